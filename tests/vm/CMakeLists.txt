@@ -1,0 +1,40 @@
+# Tests in QEMU guests. All have the label `vm`; the slow ones also have `full`.
+
+set(skipped 77)
+
+foreach(disk system kubelet)
+  add_test(NAME vm.image.${disk} COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/image ${disk})
+  set_tests_properties(vm.image.${disk} PROPERTIES
+    FIXTURES_SETUP vm_${disk}_disk LABELS vm SKIP_RETURN_CODE ${skipped} TIMEOUT 1800)
+endforeach()
+
+# One boot, in which the Python modules that are listed after MODULES run.
+function(add_guest_test name hierarchy driver)
+  cmake_parse_arguments(PARSE_ARGV 3 guest "KUBELET;FULL" "" MODULES)
+  set(test vm.${name}.${hierarchy}.${driver})
+  set(options --cgroup ${hierarchy} --driver ${driver} --program $<TARGET_FILE:coreward>)
+  set(disks vm_system_disk)
+  set(labels vm)
+  if(guest_KUBELET)
+    list(APPEND options --kubelet)
+    list(APPEND disks vm_kubelet_disk)
+  endif()
+  if(guest_FULL)
+    list(APPEND labels full)
+  endif()
+  add_test(NAME ${test} COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/run ${options} ${guest_MODULES})
+  # Longer than the harness's own deadlines, which explain themselves.
+  set_tests_properties(${test} PROPERTIES
+    FIXTURES_REQUIRED "${disks}" LABELS "${labels}" SKIP_RETURN_CODE ${skipped} TIMEOUT 1200)
+endfunction()
+
+foreach(hierarchy v1 hybrid v2)
+  foreach(driver systemd cgroupfs)
+    add_guest_test(enforce ${hierarchy} ${driver} MODULES test_limits test_pinning test_writes test_revert)
+  endforeach()
+endforeach()
+
+add_guest_test(kubelet v2 systemd KUBELET MODULES test_kubelet)
+add_guest_test(kubelet v1 cgroupfs KUBELET MODULES test_kubelet)
+add_guest_test(kubelet v2 cgroupfs KUBELET FULL MODULES test_kubelet)
+add_guest_test(kubelet v1 systemd KUBELET FULL MODULES test_kubelet)

@@ -1,0 +1,59 @@
+"""A real containerd, with one busybox image that is made here since the guest has no network."""
+import hashlib
+import io
+import json
+import tarfile
+from pathlib import Path
+
+from .cgroups import SYSTEMD_DRIVER
+from .commands import run, systemctl, write_file
+
+IMAGE = "localhost/busybox:test"
+CONFIG = Path("/etc/containerd/config.toml")
+_ARCHIVE = Path("/var/lib/busybox-image.tar")
+
+
+def _tar(files: dict[str, bytes], links: dict[str, str]) -> bytes:
+    buffer = io.BytesIO()
+    with tarfile.open(fileobj=buffer, mode="w") as archive:
+        for name, content in files.items():
+            entry = tarfile.TarInfo(name)
+            entry.size, entry.mode = len(content), 0o755
+            archive.addfile(entry, io.BytesIO(content))
+        for name, target in links.items():
+            entry = tarfile.TarInfo(name)
+            entry.type, entry.linkname = tarfile.SYMTYPE, target
+            archive.addfile(entry)
+    return buffer.getvalue()
+
+
+def _import_image() -> None:
+    layer = _tar({"bin/busybox": Path("/bin/busybox").read_bytes()},
+                 {f"bin/{applet}": "busybox" for applet in ("sh", "sleep", "cat", "grep")})
+    config = {"architecture": "amd64", "os": "linux", "config": {"Env": ["PATH=/bin"], "Cmd": ["sleep", "999999"]},
+              "rootfs": {"type": "layers", "diff_ids": [f"sha256:{hashlib.sha256(layer).hexdigest()}"]}}
+    manifest = [{"Config": "config.json", "RepoTags": [IMAGE], "Layers": ["layer.tar"]}]
+    _ARCHIVE.write_bytes(_tar({"manifest.json": json.dumps(manifest).encode(),
+                               "config.json": json.dumps(config).encode(), "layer.tar": layer}, {}))
+    run("ctr", "--namespace", "k8s.io", "images", "import", str(_ARCHIVE))
+
+
+def start() -> None:
+    write_file(CONFIG, f"""\
+version = 2
+[plugins."io.containerd.nri.v1.nri"]
+  disable = false
+[plugins."io.containerd.grpc.v1.cri"]
+  sandbox_image = "{IMAGE}"
+[plugins."io.containerd.grpc.v1.cri".containerd.runtimes.runc]
+  runtime_type = "io.containerd.runc.v2"
+  options = {{ SystemdCgroup = {json.dumps(SYSTEMD_DRIVER)} }}
+""")
+    systemctl("start", "containerd")
+    if not _ARCHIVE.exists():
+        _import_image()
+
+
+def stop() -> None:
+    systemctl("stop", "containerd")
+    CONFIG.unlink()

@@ -1,0 +1,59 @@
+"""The kubelet's configuration file, and a real kubelet that runs static pods with no API server."""
+import json
+import socket
+from collections.abc import Mapping
+from pathlib import Path
+
+from .cgroups import DRIVER
+from .commands import run, systemctl, wait_for, write_file
+
+CONFIG = Path("/var/lib/kubelet/config.yaml")
+MANIFESTS = Path("/etc/kubernetes/manifests")
+_HEALTH_ADDRESS = ("127.0.0.1", 10248)
+# Its health port opens before its cgroups are set up, and it may still exit until it has logged this.
+_STARTED = "Starting Kubelet Plugin Manager"
+
+
+def configure(settings: Mapping[str, object]) -> None:
+    MANIFESTS.mkdir(parents=True, exist_ok=True)
+    write_file(CONFIG, json.dumps({
+        "apiVersion": "kubelet.config.k8s.io/v1beta1",
+        "kind": "KubeletConfiguration",
+        "cgroupDriver": DRIVER,
+        "staticPodPath": str(MANIFESTS),
+        "address": "127.0.0.1",
+        "authentication": {"anonymous": {"enabled": True}, "webhook": {"enabled": False}},
+        "authorization": {"mode": "AlwaysAllow"},
+        "makeIPTablesUtilChains": False,
+        **settings,
+    }, indent=2))
+
+
+def is_healthy() -> bool:
+    try:
+        with socket.create_connection(_HEALTH_ADDRESS, timeout=30) as connection:
+            connection.sendall(b"GET /healthz HTTP/1.0\r\n\r\n")
+            with connection.makefile("rb") as reply:
+                return b" 200 " in reply.readline()
+    except ConnectionError:
+        return False
+
+
+def log() -> str:
+    """Of the kubelet's latest run."""
+    invocation = systemctl("show", "--value", "--property=InvocationID", "kubelet")
+    return run("journalctl", "--quiet", "--output=cat", f"_SYSTEMD_INVOCATION_ID={invocation}").stdout
+
+
+def restart() -> None:
+    """Starts it once, and fails if it exits before it has set up its cgroups."""
+    systemctl("restart", "kubelet")
+    process = Path("/proc", systemctl("show", "--value", "--property=MainPID", "kubelet"))
+    wait_for("the kubelet's health port", lambda: not process.exists() or is_healthy(), timeout=180, interval=0.3)
+    wait_for("the kubelet to start", lambda: not process.exists() or _STARTED in log(), timeout=180, interval=0.5)
+    if not process.exists():
+        raise AssertionError("the kubelet exited:\n" + "\n".join(log().splitlines()[-10:]))
+
+
+def stop() -> None:
+    systemctl("stop", "kubelet")

@@ -1,0 +1,75 @@
+"""`revert` leaves the node as the kubelet alone would have it."""
+import shutil
+
+from node import coreward, example, kubelet, processes
+from node.case import NodeTest
+from node.cgroups import (INIT_SCOPE, KUBE_RESERVED, MEMORY, PIDS, PODS, SYSTEM_SLICE, UNSET, USER_SLICE, WEIGHT,
+                          WEIGHT_PROPERTY, weight_of)
+from node.commands import systemctl, write_file
+from node.machine import ALL_CPUS, MIB
+
+LIMITED_HOST = {"cpu": "500m", "memory": "512Mi", "pids": 1000, "enforce": ["cpuset", "cpu", "memory", "pids"]}
+HOST_LIMITS = {WEIGHT: weight_of(500), MEMORY: str(512 * MIB), PIDS: "1000"}
+
+
+def limits_of(cgroup):
+    return {name: cgroup.limit(name) for name in UNSET}
+
+
+class Revert(NodeTest):
+    def test_earlier_values_return_and_cpusets_widen(self):
+        daemon = processes.start_service("daemon.service")
+        # The record must keep the values from before the first apply, not from before the last.
+        coreward.configure(reserved="2-3", system_reserved=LIMITED_HOST | {"pids": 900})
+        coreward.apply()
+        coreward.configure(system_reserved=LIMITED_HOST)
+        coreward.apply()
+        pod = processes.start_in(PODS.child("burstable"))
+        self.assert_files({SYSTEM_SLICE: HOST_LIMITS})
+        self.assert_run_on("0-1", 1, daemon)
+
+        coreward.revert()
+        self.assertTrue(PODS.exists())
+        self.assertEqual([limits_of(SYSTEM_SLICE), limits_of(PODS)], [UNSET, UNSET])
+        for cgroup in (PODS, SYSTEM_SLICE, USER_SLICE, INIT_SCOPE):
+            self.assertEqual(cgroup.effective_cpus(), ALL_CPUS, cgroup.path)
+        self.assert_run_on(ALL_CPUS, 1, daemon, pod)
+        self.assertEqual(list(coreward.DROP_INS.glob("*/*")), [])
+        with self.assert_writes_nothing():
+            self.assertEqual(coreward.revert()["changes"], [])
+
+        systemctl("daemon-reload")
+        self.assert_run_on(ALL_CPUS, 1, daemon, pod, processes.start_service("late.service"))
+        self.assertEqual([limits_of(SYSTEM_SLICE), limits_of(PODS)], [UNSET, UNSET])
+
+    def test_values_that_the_kubelet_also_writes_stay(self):
+        kubelet.configure(example.KUBELET_SETTINGS)
+        coreward.configure()
+        coreward.apply()
+        self.assertEqual(KUBE_RESERVED.effective_cpus(), "0-1")
+        coreward.revert()
+        self.assert_files(example.LIMITS)
+        self.assertEqual({cgroup.effective_cpus() for cgroup in example.LIMITS}, {ALL_CPUS})
+        systemctl("daemon-reload")
+        self.assert_files(example.LIMITS)
+
+    def test_an_administrators_settings_survive(self):
+        by_hand = processes.UNIT_FOLDER / "system.slice.d/10-administrator.conf"
+        self.addCleanup(shutil.rmtree, by_hand.parent)
+        write_file(by_hand, f"[Slice]\n{WEIGHT_PROPERTY}=50\n")
+        systemctl("daemon-reload")
+        # systemd keeps these two in the folder that holds coreward's; the first is one that coreward overwrites.
+        systemctl("set-property", "--runtime", "system.slice", "TasksMax=5000")
+        systemctl("set-property", "--runtime", "init.scope", "TasksMax=4000")
+        administrators = {SYSTEM_SLICE: {WEIGHT: "50", PIDS: "5000"}, INIT_SCOPE: {PIDS: "4000"}}
+        drop_ins = set(coreward.DROP_INS.glob("*/*"))
+
+        coreward.configure(system_reserved=LIMITED_HOST)
+        coreward.apply()
+        self.assert_files({SYSTEM_SLICE: HOST_LIMITS})
+        coreward.revert()
+        self.assert_files(administrators)
+        self.assertEqual(set(coreward.DROP_INS.glob("*/*")), drop_ins)
+        systemctl("daemon-reload")
+        self.assertEqual(systemctl("show", "--value", f"--property={WEIGHT_PROPERTY}", "system.slice"), "50")
+        self.assert_files(administrators)
