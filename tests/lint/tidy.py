@@ -1,0 +1,69 @@
+"""Usage: tidy.py BUILD-FOLDER FILE...
+
+Runs clang-tidy on the files in parallel. It is slow, so a file is skipped if all that decides its result passed before.
+"""
+import hashlib
+import json
+import os
+import shlex
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+# The compile commands are g++'s, and may name warnings that clang lacks.
+TIDY = ["clang-tidy", "--quiet", "--warnings-as-errors=*", "--extra-arg=-Wno-unknown-warning-option"]
+
+
+def included_files(entry: dict[str, str]) -> list[Path]:
+    """The source and every header that it reads, as the preprocessor finds them."""
+    command = shlex.split(entry["command"])
+    output = command.index("-o")
+    del command[output:output + 2]
+    rule = subprocess.run([*command, "-M"], cwd=entry["directory"], stdout=subprocess.PIPE, text=True, check=True)
+    return [Path(entry["directory"], name) for name in shlex.split(rule.stdout.replace("\\\n", " "))[1:]]
+
+
+def fingerprint(entry: dict[str, str], version: str) -> str:
+    """Whole files go in, not the preprocessor's output, which drops NOLINT comments and macro definitions."""
+    settings = [file for folder in Path(entry["file"]).parents if (file := folder / ".clang-tidy").exists()]
+    digest = hashlib.sha256(repr((version, TIDY, entry["command"])).encode())
+    for file in (*settings, *included_files(entry)):
+        digest.update(hashlib.sha256(file.read_bytes()).digest())
+    return digest.hexdigest()
+
+
+def main(build: Path, sources: list[Path]) -> int:
+    entries = {Path(entry["file"]).resolve(): entry
+               for entry in json.loads((build / "compile_commands.json").read_text())}
+    version = subprocess.run(["clang-tidy", "--version"], stdout=subprocess.PIPE, text=True, check=True).stdout
+    stamps = build / "tidy-passed"
+    stamps.mkdir(exist_ok=True)
+
+    def passes(source: Path) -> bool:
+        if source.resolve() not in entries:
+            print(f"{source}: no CMake target builds it", flush=True)
+            return False
+        try:
+            stamp = stamps / fingerprint(entries[source.resolve()], version)
+        except subprocess.CalledProcessError:
+            return False
+        if stamp.exists():
+            return True
+        result = subprocess.run([*TIDY, "-p", str(build), str(source)], capture_output=True, text=True, check=False)
+        if result.returncode != 0:
+            print(f"{source}: failed\n{result.stdout}{result.stderr}", flush=True)
+            return False
+        print(f"{source}: ok", flush=True)
+        stamp.touch()
+        return True
+
+    with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+        results = list(pool.map(passes, sources))
+    return 0 if all(results) else 1
+
+
+if __name__ == "__main__":
+    if len(sys.argv) < 3:
+        sys.exit(__doc__)
+    sys.exit(main(Path(sys.argv[1]), [Path(name) for name in sys.argv[2:]]))
