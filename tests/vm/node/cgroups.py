@@ -84,7 +84,7 @@ class Cgroup:
     def create(self) -> None:
         """By hand, in every hierarchy; on v1 with the parent's cpuset, as the kubelet and runc do."""
         for folder in self.folders():
-            folder.mkdir(exist_ok=True)
+            folder.mkdir(parents=True, exist_ok=True)
         if not V2:
             for name in (CPUS, MEMS):
                 self.write(name, self.read(name) or self.parent.read(name))
