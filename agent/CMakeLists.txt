@@ -1,0 +1,10 @@
+add_layer(agent log.cpp)
+target_link_libraries(agent PUBLIC cgroupfs PRIVATE CLI11::CLI11 nlohmann_json::nlohmann_json spdlog::spdlog)
+add_subdirectory(cli)
+add_subdirectory(config)
+add_subdirectory(node)
+
+add_executable(coreward main.cpp)
+target_link_libraries(coreward PRIVATE agent)
+set_target_properties(coreward PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}")
+install(TARGETS coreward)

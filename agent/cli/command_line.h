@@ -1,0 +1,33 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "agent/config/config.h"
+#include "policy/limit.h"
+
+namespace coreward {
+
+enum ExitStatus : int {
+  kExitOk = 0,
+  kExitDrift = 1,
+  kExitBadInput = 2,
+  kExitFailure = 3,
+};
+
+enum class Command { kTopology, kConfig, kPlan, kStatus, kApply, kRevert };
+
+struct Invocation {
+  Command command = Command::kPlan;
+  ConfigOverrides overrides;
+  std::optional<std::string> root;
+  bool json = false;
+  std::optional<CgroupVersion> cgroup_version;
+  bool dry_run = false;
+  bool force = false;
+};
+
+// Help, the version and usage errors are printed here, and leave only a status to exit with.
+tl::expected<Invocation, ExitStatus> parse_command_line(int argc, const char* const* argv);
+
+}  // namespace coreward

@@ -1,0 +1,149 @@
+#include "agent/cli/commands.h"
+
+#include <algorithm>
+#include <cerrno>
+#include <cstdio>
+
+#include "agent/cli/reports.h"
+#include "agent/log.h"
+#include "agent/node/apply.h"
+#include "topology/read_machine.h"
+
+namespace coreward {
+namespace {
+
+template <class Report>
+Result<void> print(const Invocation& invocation, const Report& report) {
+  const std::string text = invocation.json ? as_json(report) : as_text(report);
+  if (std::fwrite(text.data(), 1, text.size(), stdout) != text.size() || std::fflush(stdout) != 0) {
+    return system_failure("cannot write the result", errno);
+  }
+  if constexpr (requires { report.warnings; }) {
+    for (const Warning& warning : report.warnings) log(warning);
+  }
+  return {};
+}
+
+// The map is what an operator needs to mend a wrong reserved list, so a bad configuration only leaves it unmarked.
+Result<ExitStatus> show_topology(const Invocation& invocation, const Root& root) {
+  Node node{root, TRY(read_machine(root)), Hierarchy::detect(root), {}};
+  const Result<Decision> decision = load_config(root, invocation.overrides).and_then([&](Config config) {
+    node.config = std::move(config);
+    return decide(node, node.hierarchy.version());
+  });
+  const Machine& machine = node.machine;
+  TRY(print(invocation,
+            TopologyReport{machine, decision ? decision->next.pools
+                                             : Pools{{}, machine.online - machine.isolated(), machine.isolated()}}));
+  if (!decision) log(Severity::kWarning, "no reserved pool is shown: " + decision.error().message);
+  return kExitOk;
+}
+
+Result<ExitStatus> show_config(const Invocation& invocation, const Root& root) {
+  const Node node = TRY(read_node(root, invocation.overrides));
+  const Result<Decision> decision = decide(node, node.hierarchy.version());
+  ConfigReport report{describe(node.config), {}};
+  if (decision) {
+    report.entries.push_back({"driver", std::string(name_of(decision->driver.value)), decision->driver.origin});
+    report.warnings = decision->all_warnings(decision->next);
+  }
+  // Even when they do not fit the machine: the origins show where to look.
+  TRY(print(invocation, report));
+  if (!decision) return Failure(decision.error());
+  return kExitOk;
+}
+
+Result<ExitStatus> show_plan(const Invocation& invocation, const Root& root) {
+  const Node node = TRY(read_node(root, invocation.overrides));
+  const CgroupVersion version = invocation.cgroup_version.value_or(node.hierarchy.version());
+  const Decision decision = TRY(decide(node, version));
+  TRY(print(invocation, PlanReport{node, decision, version, decision.all_warnings(decision.next)}));
+  return kExitOk;
+}
+
+Result<ExitStatus> show_status(const Invocation& invocation, const Root& root) {
+  const Node node = TRY(read_node(root, invocation.overrides));
+  const Decision decision = TRY(decide(node, node.hierarchy.version()));
+  StatusReport report{node, decision, {}, decision.all_warnings(decision.in_force)};
+  report.items = TRY(compare(node, decision.in_force, /*force=*/false, report.warnings));
+  TRY(print(invocation, report));
+  return in_sync(report.items) ? kExitOk : kExitDrift;
+}
+
+ExitStatus status_after(const std::vector<Item>& items) {
+  if (std::any_of(items.begin(), items.end(), [](const Item& item) { return item.state == State::kFailed; }))
+    return kExitFailure;
+  return in_sync(items) ? kExitOk : kExitDrift;
+}
+
+std::string when_unchanged(const NodePlan& plan) {
+  return plan.cgroups.empty() ? kNothingConfigured : "Nothing to change.";
+}
+
+Result<ExitStatus> preview(const Invocation& invocation, const Node& node) {
+  const Decision decision = TRY(decide(node, node.hierarchy.version()));
+  ChangeReport report{true, {}, decision.all_warnings(decision.in_force), when_unchanged(decision.in_force)};
+  report.items = TRY(compare(node, decision.in_force, invocation.force, report.warnings));
+  std::erase_if(report.items,
+                [](const Item& item) { return item.state == State::kInPlace || item.state == State::kStopped; });
+  if (!invocation.dry_run)
+    report.warnings.push_back(
+        {"observe-mode", node.config.settings.own.mode.origin + " is \"observe\", so nothing was written"});
+  TRY(print(invocation, report));
+  return invocation.dry_run || in_sync(report.items) ? kExitOk : kExitDrift;
+}
+
+Result<ExitStatus> apply(const Invocation& invocation, const Root& root) {
+  const Node node = TRY(read_node(root, invocation.overrides));
+  if (invocation.dry_run || node.config.settings.own.mode.value == Mode::kObserve) return preview(invocation, node);
+  const auto [decision, enforced] = TRY(apply_plan(node, {invocation.force}));
+  TRY(print(invocation, ChangeReport{false, enforced.items, enforced.warnings, when_unchanged(decision.in_force)}));
+  return status_after(enforced.items);
+}
+
+Result<ExitStatus> revert(const Invocation& invocation) {
+  const Enforced enforced = TRY(revert_all(invocation.overrides));
+  TRY(print(invocation, ChangeReport{false, enforced.items, enforced.warnings, "Nothing to revert."}));
+  return status_after(enforced.items);
+}
+
+Result<Root> root_for(const Invocation& invocation) {
+  if (!invocation.root) return Root();
+  if (invocation.command == Command::kRevert || (invocation.command == Command::kApply && !invocation.dry_run)) {
+    return bad_input(
+        "--root is for reading a capture, and this command writes cgroups; run it on the node, without --root");
+  }
+  Result<Root> root = Root::open(*invocation.root);
+  if (!root) return bad_input("--root: " + root.error().message);
+  return root;
+}
+
+Result<ExitStatus> dispatch(const Invocation& invocation) {
+  const Root root = TRY(root_for(invocation));
+  switch (invocation.command) {
+    case Command::kTopology:
+      return show_topology(invocation, root);
+    case Command::kConfig:
+      return show_config(invocation, root);
+    case Command::kPlan:
+      return show_plan(invocation, root);
+    case Command::kStatus:
+      return show_status(invocation, root);
+    case Command::kApply:
+      return apply(invocation, root);
+    case Command::kRevert:
+      return revert(invocation);
+  }
+  return kExitBadInput;
+}
+
+}  // namespace
+
+ExitStatus run_command(const Invocation& invocation) {
+  const Result<ExitStatus> status = dispatch(invocation);
+  if (status) return *status;
+  log(Severity::kError, status.error().message);
+  return status.error().fault == Fault::kInput ? kExitBadInput : kExitFailure;
+}
+
+}  // namespace coreward

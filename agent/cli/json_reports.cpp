@@ -1,0 +1,132 @@
+#include <nlohmann/json.hpp>
+
+#include "agent/cli/reports.h"
+
+// These keys are an interface: add to them, and never rename or remove one.
+namespace coreward {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+template <class T>
+Json or_null(const std::optional<T>& value) {
+  return value ? Json(*value) : Json();
+}
+
+std::string dump(const Json& json) { return json.dump(2, ' ', false, Json::error_handler_t::replace) + '\n'; }
+
+Json to_json(const Pools& pools) {
+  return {{"reserved", pools.reserved.str()}, {"shared", pools.shared.str()}, {"isolated", pools.isolated.str()}};
+}
+
+Json to_json(const Warnings& warnings) {
+  Json list = Json::array();
+  for (const Warning& warning : warnings) list.push_back({{"id", warning.id}, {"message", warning.message}});
+  return list;
+}
+
+int number_of(CgroupVersion version) { return version == CgroupVersion::kV1 ? 1 : 2; }
+
+}  // namespace
+
+std::string as_json(const TopologyReport& report) {
+  const Machine& machine = report.machine;
+  Json cpus = Json::array();
+  for (const Cpu& cpu : machine.cpus) {
+    cpus.push_back({{"cpu", cpu.id},
+                    {"core", or_null(cpu.core)},
+                    {"socket", or_null(cpu.socket)},
+                    {"node", or_null(cpu.node)},
+                    {"l3", or_null(cpu.l3)}});
+  }
+  Json nodes = Json::array();
+  for (const NumaNode& node : machine.nodes)
+    nodes.push_back({{"node", node.id}, {"cpus", node.cpus.str()}, {"memory_bytes", or_null(node.memory_bytes)}});
+  Json huge_pages = Json::array();
+  for (const HugePagePool& pool : machine.huge_pages)
+    huge_pages.push_back({{"page_bytes", pool.page_bytes}, {"pages", pool.pages}});
+  return dump({{"online", machine.online.str()},
+               {"offline", (machine.present - machine.online).str()},
+               {"isolated", machine.isolated().str()},
+               {"kernel_isolated", machine.kernel_isolated.str()},
+               {"ignore_isolcpus", machine.ignore_isolcpus},
+               {"nohz_full", machine.nohz_full.str()},
+               {"pools", to_json(report.pools)},
+               {"memory_bytes", or_null(machine.memory_bytes)},
+               {"pid_limit", or_null(machine.pid_limit)},
+               {"huge_pages", std::move(huge_pages)},
+               {"nodes", std::move(nodes)},
+               {"cpus", std::move(cpus)}});
+}
+
+std::string as_json(const ConfigReport& report) {
+  Json settings = Json::array();
+  for (const ConfigEntry& entry : report.entries)
+    settings.push_back({{"key", entry.key}, {"value", entry.value}, {"origin", entry.origin}});
+  return dump({{"settings", settings}, {"warnings", to_json(report.warnings)}});
+}
+
+std::string as_json(const PlanReport& report) {
+  const NodePlan& plan = report.decision.next;
+  Json cgroups = Json::array();
+  for (const CgroupPlan& cgroup : plan.cgroups) {
+    if (cgroup.wants.empty()) continue;
+    Json files = Json::object();
+    for (const Want& want : cgroup.wants) {
+      const LimitFile& file = file_for(report.version, want.limit);
+      files[file.name] = file.format(file.in_kernel_units(want.value, report.node.machine.page_bytes));
+    }
+    cgroups.push_back({{"role", name_of(cgroup.role)}, {"path", cgroup.name.path}, {"files", files}});
+  }
+  return dump({{"cgroup_version", number_of(report.version)},
+               {"driver", name_of(report.decision.driver.value)},
+               {"pools", to_json(plan.pools)},
+               {"allocatable",
+                {{"cpu_milli", plan.allocatable.cpu_milli}, {"memory_bytes", or_null(plan.allocatable.memory_bytes)}}},
+               {"cgroups", cgroups},
+               {"warnings", to_json(report.warnings)}});
+}
+
+std::string as_json(const StatusReport& report) {
+  const Decision& decision = report.decision;
+  Json cgroups = Json::array();
+  for (const Item& item : report.items) {
+    if (cgroups.empty() || cgroups.back()["path"] != item.cgroup) {
+      const CgroupPlan* planned = decision.in_force.find(item.cgroup);
+      cgroups.push_back({{"role", planned != nullptr ? Json(name_of(planned->role)) : Json()},
+                         {"path", item.cgroup},
+                         {"exists", true},
+                         {"files", Json::object()}});
+    }
+    Json& cgroup = cgroups.back();
+    if (item.file == kCgroupItem || item.state == State::kStopped) cgroup["exists"] = false;
+    if (item.file == kCgroupItem) continue;
+    Json& slot = file_named(item.file) != nullptr ? cgroup["files"][item.file] : cgroup[item.file];
+    slot = {{"wanted", item.wanted},
+            {"actual", or_null(item.actual)},
+            {"state", status_word(item.state)},
+            {"note", item.note}};
+  }
+  return dump({{"in_sync", in_sync(report.items)},
+               {"cgroup_version", number_of(report.node.hierarchy.version())},
+               {"driver", name_of(decision.driver.value)},
+               {"kubelet", {{"running", decision.memo.kubelet.has_value()}, {"pending", decision.pending}}},
+               {"pools", to_json(decision.in_force.pools)},
+               {"cgroups", cgroups},
+               {"warnings", to_json(report.warnings)}});
+}
+
+std::string as_json(const ChangeReport& report) {
+  Json changes = Json::array();
+  for (const Item& item : report.items) {
+    changes.push_back({{"cgroup", item.cgroup},
+                       {"file", item.file},
+                       {"from", or_null(item.actual)},
+                       {"to", item.wanted},
+                       {"outcome", outcome_word(item.state)},
+                       {"note", item.note}});
+  }
+  return dump({{"dry_run", report.dry_run}, {"changes", changes}, {"warnings", to_json(report.warnings)}});
+}
+
+}  // namespace coreward

@@ -1,0 +1,59 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "agent/config/describe.h"
+#include "agent/node/node.h"
+
+// What each command has to say, and its two renderings.
+namespace coreward {
+
+struct TopologyReport {
+  const Machine& machine;
+  Pools pools;
+};
+
+struct ConfigReport {
+  std::vector<ConfigEntry> entries;
+  Warnings warnings;
+};
+
+struct PlanReport {
+  const Node& node;
+  const Decision& decision;
+  CgroupVersion version;
+  Warnings warnings;
+};
+
+struct StatusReport {
+  const Node& node;
+  const Decision& decision;
+  std::vector<Item> items;
+  Warnings warnings;
+};
+
+// Of apply and revert.
+struct ChangeReport {
+  bool dry_run = false;
+  std::vector<Item> items;
+  Warnings warnings;
+  std::string if_none;  // what to tell a person when nothing differs
+};
+
+inline constexpr const char* kNothingConfigured =
+    "Nothing to enforce: no kubelet configuration was found, and /etc/coreward/coreward.toml reserves nothing.";
+
+std::string as_text(const TopologyReport& report);
+std::string as_text(const ConfigReport& report);
+std::string as_text(const PlanReport& report);
+std::string as_text(const StatusReport& report);
+std::string as_text(const ChangeReport& report);
+
+std::string as_json(const TopologyReport& report);
+std::string as_json(const ConfigReport& report);
+std::string as_json(const PlanReport& report);
+std::string as_json(const StatusReport& report);
+std::string as_json(const ChangeReport& report);
+
+}  // namespace coreward

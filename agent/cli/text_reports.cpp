@@ -1,0 +1,130 @@
+#include <algorithm>
+
+#include <fmt/core.h>
+
+#include "agent/cli/reports.h"
+#include "agent/cli/terminal.h"
+
+namespace coreward {
+namespace {
+
+Colour colour_of(const Item& item) {
+  if (item.state == State::kInPlace || item.state == State::kChanged) return Colour::kGreen;
+  return item.state == State::kFailed || item.state == State::kDiffers ? Colour::kRed : Colour::kYellow;
+}
+
+std::string shown(const std::optional<std::string>& value) {
+  return !value ? "(absent)" : value->empty() ? "(empty)" : *value;
+}
+
+std::string title_of(const NodePlan& plan, const std::string& path) {
+  const CgroupPlan* cgroup = plan.find(path);
+  return cgroup == nullptr ? path : fmt::format("{} ({})", path, name_of(cgroup->role));
+}
+
+std::string platform_line(const char* layout, const Decision& decision) {
+  return fmt::format("cgroup {}, {} driver ({})", layout, name_of(decision.driver.value), decision.driver.origin);
+}
+
+void add_pools(Table& table, const NodePlan& plan) {
+  const auto add = [&table](const char* name, const CpuSet& cpus, const std::string& source) {
+    const std::string size = counted(static_cast<std::size_t>(cpus.size()), "CPU");
+    table.row({name, cpus.empty() ? "none" : cpus.str(), {cpus.empty() ? "" : size + source, Colour::kDim}});
+  };
+  table.line("Pools", Colour::kBold);
+  add("  reserved", plan.pools.reserved, ", from " + plan.reserved_source);
+  add("  shared", plan.pools.shared, "");
+  add("  isolated", plan.pools.isolated, ", from isolcpus");
+}
+
+void add_cgroup(Table& table, const CgroupPlan& cgroup, const PlanReport& report) {
+  table.line("");
+  table.line(title_of(report.decision.next, cgroup.name.path), Colour::kBold);
+  if (cgroup.wants.empty()) table.line("  created for the kubelet, with no limit of ours");
+  for (const Want& want : cgroup.wants) {
+    const LimitFile& file = file_for(report.version, want.limit);
+    const LimitValue value = file.in_kernel_units(want.value, report.node.machine.page_bytes);
+    const bool rounded = want.limit == Limit::kMemory && value != want.value;
+    table.row({fmt::format("  {}", file.name),
+               file.format(value),
+               {want.why + (rounded ? ", in whole pages" : ""), Colour::kDim}});
+  }
+}
+
+std::size_t count_in(const std::vector<Item>& items, State state) {
+  return static_cast<std::size_t>(
+      std::count_if(items.begin(), items.end(), [state](const Item& item) { return item.state == state; }));
+}
+
+}  // namespace
+
+std::string as_text(const ConfigReport& report) {
+  Table table;
+  for (const ConfigEntry& entry : report.entries)
+    table.row({entry.key, entry.value.empty() ? "-" : entry.value, {entry.origin, Colour::kDim}});
+  return table.str();
+}
+
+std::string as_text(const PlanReport& report) {
+  const NodePlan& plan = report.decision.next;
+  const Hierarchy& hierarchy = report.node.hierarchy;
+  const char* forced = report.version == CgroupVersion::kV1 ? "v1" : "v2";
+  Table table;
+  table.line(platform_line(report.version == hierarchy.version() ? hierarchy.layout() : forced, report.decision));
+  table.line("");
+  add_pools(table, plan);
+  for (const CgroupPlan& cgroup : plan.cgroups) add_cgroup(table, cgroup, report);
+
+  const Allocatable& allocatable = plan.allocatable;
+  table.line("");
+  table.line("Allocatable, as the scheduler will see it", Colour::kBold);
+  table.row({"  cpu", fmt::format("{}m", allocatable.cpu_milli), {allocatable.cpu_why, Colour::kDim}});
+  table.row({"  memory",
+             allocatable.memory_bytes ? std::to_string(*allocatable.memory_bytes) : "unknown",
+             {allocatable.memory_why, Colour::kDim}});
+  return table.str() + (plan.cgroups.empty() ? fmt::format("\n{}\n", kNothingConfigured) : "");
+}
+
+std::string as_text(const StatusReport& report) {
+  if (report.items.empty()) return fmt::format("{}\n", kNothingConfigured);
+  Table table;
+  table.line(platform_line(report.node.hierarchy.layout(), report.decision));
+  table.line("");
+  table.row({"", {"wanted", Colour::kDim}, {"actual", Colour::kDim}, ""});
+  std::string cgroup;
+  for (const Item& item : report.items) {
+    if (item.cgroup != cgroup) table.line(title_of(report.decision.in_force, cgroup = item.cgroup), Colour::kBold);
+    table.row({"  " + item.file,
+               item.wanted,
+               shown(item.actual),
+               {std::string(status_word(item.state)), colour_of(item)},
+               item.note});
+  }
+  table.line("");
+  table.line(in_sync(report.items) ? "In sync." : "Not in sync; `coreward apply` enforces the plan.");
+  if (report.decision.pending) table.line("A change to the kubelet's files is pending until its next start.");
+  return table.str();
+}
+
+std::string as_text(const ChangeReport& report) {
+  if (report.items.empty()) return report.if_none + '\n';
+  Table table;
+  std::string cgroup;
+  for (const Item& item : report.items) {
+    if (item.cgroup != cgroup) table.line(cgroup = item.cgroup, Colour::kBold);
+    const bool plain = item.state == State::kChanged || item.state == State::kDiffers;
+    const std::string note = plain ? item.note : fmt::format("{}: {}", outcome_word(item.state), item.note);
+    table.row({"  " + item.file,
+               fmt::format("{} -> {}", shown(item.actual), item.wanted),
+               {note, plain ? Colour::kDim : colour_of(item)}});
+  }
+  std::string total = report.dry_run ? counted(count_in(report.items, State::kDiffers), "change") + " to make"
+                                     : counted(count_in(report.items, State::kChanged), "change") + " made";
+  for (const State state : {State::kHeld, State::kPending, State::kFailed}) {
+    if (const std::size_t count = count_in(report.items, state))
+      total += fmt::format(", {} {}", count, outcome_word(state));
+  }
+  return fmt::format("{}\n{}{}.\n", table.str(), total, report.dry_run ? "; nothing was written" : "");
+}
+
+}  // namespace coreward

@@ -1,0 +1,16 @@
+#include <exception>
+
+#include "agent/cli/command_line.h"
+#include "agent/cli/commands.h"
+#include "agent/log.h"
+
+int main(int argc, char** argv) {
+  using namespace coreward;
+  try {
+    const tl::expected<Invocation, ExitStatus> invocation = parse_command_line(argc, argv);
+    return invocation ? run_command(*invocation) : invocation.error();
+  } catch (const std::exception& error) {
+    log(Severity::kError, error.what());
+    return kExitFailure;
+  }
+}

@@ -1,0 +1,83 @@
+#include "agent/node/apply.h"
+
+#include <cerrno>
+
+#include <unistd.h>
+
+#include "agent/node/platform.h"
+#include "cgroupfs/files.h"
+#include "topology/read_machine.h"
+
+namespace coreward {
+namespace {
+
+constexpr const char* kLockFile = "/run/coreward/lock";
+constexpr std::chrono::seconds kLockPatience{10};
+
+Result<void> check_can_write(const Hierarchy& hierarchy) {
+  if (::geteuid() != 0)
+    return system_failure("changing cgroups needs root; `coreward apply --dry-run` shows what would change");
+  if (hierarchy.controllers().empty()) return system_failure("no cgroup controller is mounted at /sys/fs/cgroup");
+  return {};
+}
+
+// Only another holder is a reason to stop. Where /run cannot be written, nobody else has the lock either.
+Result<Descriptor> take_lock() {
+  Result<Descriptor> lock = make_folder(kStateFolder).and_then([] { return lock_file(kLockFile, kLockPatience); });
+  if (!lock && lock.error().error_number != EWOULDBLOCK) return Descriptor();
+  return lock;
+}
+
+}  // namespace
+
+Result<Applied> apply_plan(const Node& node, const EnforceOptions& options) {
+  const CgroupVersion version = node.hierarchy.version();
+  // A bad configuration leaves no trace, not even the lock's file.
+  if (!node.root.exists(kLockFile)) TRY(decide(node, version));
+  TRY(check_can_write(node.hierarchy));
+  const Descriptor lock = TRY(take_lock());
+
+  Decision decision = TRY(decide(node, version));
+  if (decision.driver.value == CgroupDriver::kSystemd && !systemd_is_init(node.root) &&
+      !decision.in_force.cgroups.empty()) {
+    return bad_input(decision.driver.origin + ": the systemd driver needs systemd, which is not running; use cgroupfs");
+  }
+  Warnings warnings = decision.all_warnings(decision.in_force);
+  if (decision.memo_changed && !decision.in_force.cgroups.empty()) {
+    const Result<void> saved = replace_file(kMemoFile, format_memo(decision.memo));
+    if (!saved) warnings.push_back({"state-not-saved", saved.error().message});
+  }
+  Enforced enforced =
+      enforce(decision.in_force, record_or_empty(node.root, warnings), node.machine, node.hierarchy, options);
+  enforced.warnings.insert(enforced.warnings.begin(), warnings.begin(), warnings.end());
+  return Applied{std::move(decision), std::move(enforced)};
+}
+
+Result<Enforced> revert_all(const ConfigOverrides& overrides) {
+  Node node{Root(), {}, Hierarchy::detect(Root()), {}};
+  TRY(check_can_write(node.hierarchy));
+  const Descriptor lock = TRY(take_lock());
+  node.machine = TRY(read_machine(node.root));
+  const Record record = TRY(load_record(node.root));
+
+  // A kubelet may have joined since the record was written, and then its values stay too.
+  NodePlan current;
+  if (Result<Config> config = load_config(node.root, overrides)) {
+    node.config = std::move(*config);
+    if (const Result<Decision> decision = decide(node, node.hierarchy.version())) current = decision->in_force;
+  }
+  Enforced enforced = enforce(plan_to_revert(current, record), record, node.machine, node.hierarchy, {});
+  TRY(remove_path(kMemoFile));
+  for (const CgroupPlan& cgroup : current.cgroups) {
+    if (cgroup.role == Role::kPods || !cgroup.kubelet_needs || !record.contains(cgroup.name.path) ||
+        !record.at(cgroup.name.path).created)
+      continue;
+    enforced.warnings.push_back(
+        {"kubelet-needs-cgroup", "the kubelet enforces " + cgroup.name.path +
+                                     ", which only coreward creates; without coreward it will not "
+                                     "start after a reboot, until that reservation leaves enforceNodeAllocatable"});
+  }
+  return enforced;
+}
+
+}  // namespace coreward

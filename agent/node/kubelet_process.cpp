@@ -1,0 +1,74 @@
+#include "agent/node/kubelet_process.h"
+
+#include <algorithm>
+#include <array>
+#include <ctime>
+
+#include <fmt/core.h>
+
+#include "topology/process.h"
+#include "topology/text.h"
+
+namespace coreward {
+namespace {
+
+using Clock = std::chrono::system_clock;
+using Ticks = std::chrono::duration<std::uint64_t, std::centi>;
+
+// k3s and MicroK8s run the kubelet inside a larger program.
+constexpr std::array kProgramNames{"kubelet", "k3s-server", "k3s-agent", "kubelite"};
+
+// Anybody can name a process, and a pod can hold a whole cluster.
+bool is_the_hosts(const Root& root, int pid) {
+  const std::string status = root.attribute(fmt::format("/proc/{}/status", pid)).value_or("");
+  for (const std::string_view line : split(status, '\n')) {
+    if (line.starts_with("NSpid:") && words(line).size() > 2) return false;
+  }
+  return number_after(status, "Uid:") == std::uint64_t{0};
+}
+
+// Late rather than early, so that a file written just before a start never looks newer than that start.
+std::optional<Clock::time_point> boot_time(const Root& root) {
+  if (!root.is_live()) {
+    const std::optional<std::uint64_t> seconds = number_after(root.attribute("/proc/stat").value_or(""), "btime");
+    return seconds ? std::optional(Clock::from_time_t(static_cast<std::uint32_t>(*seconds + 1))) : std::nullopt;
+  }
+  timespec uptime{};
+  ::clock_gettime(CLOCK_BOOTTIME, &uptime);
+  return Clock::now() - std::chrono::seconds(uptime.tv_sec) - std::chrono::nanoseconds(uptime.tv_nsec) +
+         std::chrono::milliseconds(10);
+}
+
+}  // namespace
+
+std::optional<KubeletRun> find_kubelet(const Root& root, const std::optional<KubeletRun>& known) {
+  if (known) {
+    const std::optional<Process> process = read_process(root, known->pid);
+    if (process && !process->has_exited && process->start_ticks == known->start_ticks) return known;
+  }
+  std::optional<KubeletRun> oldest;
+  for (const std::string& name : root.subdirectories("/proc")) {
+    const std::optional<int> pid = parse_integer<int>(name);
+    const std::optional<Process> process = pid ? read_process(root, *pid) : std::nullopt;
+    if (!process || process->has_exited) continue;
+    if (std::find(kProgramNames.begin(), kProgramNames.end(), process->name) == kProgramNames.end()) continue;
+    if (is_the_hosts(root, *pid) && (!oldest || process->start_ticks < oldest->start_ticks))
+      oldest = {*pid, process->start_ticks};
+  }
+  return oldest;
+}
+
+std::optional<std::string> changed_since_start(const Root& root, const KubeletRun& run,
+                                               const std::vector<std::string>& files) {
+  const std::optional<Clock::time_point> boot = boot_time(root);
+  if (!boot) return std::nullopt;
+  for (const std::string& file : files) {
+    const Result<FileInfo> info = root.info(file);
+    // A time in the future tells only that the clock was set back, as on a node with no battery.
+    if (!info || info->modified <= *boot || info->modified > Clock::now()) continue;
+    if (std::chrono::ceil<Ticks>(info->modified - *boot) > Ticks(run.start_ticks)) return file;
+  }
+  return std::nullopt;
+}
+
+}  // namespace coreward

@@ -1,0 +1,116 @@
+#include "agent/node/node.h"
+
+#include "agent/node/platform.h"
+#include "policy/make_plan.h"
+#include "topology/read_machine.h"
+
+namespace coreward {
+namespace {
+
+// A kubelet counts CPUs, memory and pids at its start, and so do we. With none running only the CPUs stay as they were.
+Baseline baseline_now(const Machine& machine, const std::optional<Memo>& memo,
+                      const std::optional<KubeletRun>& kubelet) {
+  if (memo && kubelet && memo->kubelet == kubelet) return memo->baseline;
+  Baseline baseline = Baseline::of(machine);
+  if (memo) baseline.counted = memo->baseline.counted;
+  if (memo && !kubelet) {
+    baseline.cpus = memo->baseline.cpus;
+    baseline.kubelet_picked = memo->baseline.kubelet_picked;
+  }
+  return baseline;
+}
+
+bool runs_static_policy(const Root& root) {
+  return root.attribute("/var/lib/kubelet/cpu_manager_state").value_or("").find(R"("policyName":"static")") !=
+         std::string::npos;
+}
+
+struct Planned {
+  Setting<CgroupDriver> driver;
+  NodePlan plan;
+};
+
+Result<Planned> plan_for(const Node& node, const Settings& settings, CgroupVersion version, const Baseline& baseline) {
+  Warnings warnings;
+  const Setting<CgroupDriver> driver =
+      TRY(choose_driver(node.root, node.hierarchy, settings, node.config.runtime_driver, warnings));
+  NodePlan plan =
+      TRY(make_plan(node.machine, settings, {version, {driver.value, systemd_is_init(node.root)}}, baseline));
+  plan.warnings.insert(plan.warnings.end(), warnings.begin(), warnings.end());
+  return Planned{driver, std::move(plan)};
+}
+
+}  // namespace
+
+Result<Node> read_node(const Root& root, const ConfigOverrides& overrides) {
+  Node node{root, {}, Hierarchy::detect(root), {}};
+  node.config = TRY(load_config(root, overrides));
+  node.machine = TRY(read_machine(root));
+  return node;
+}
+
+Warnings Decision::all_warnings(const NodePlan& plan) const {
+  Warnings all = warnings;
+  all.insert(all.end(), plan.warnings.begin(), plan.warnings.end());
+  return all;
+}
+
+Result<Decision> decide(const Node& node, CgroupVersion version) {
+  const Config& config = node.config;
+  Decision decision;
+  for (const std::string& warning : config.warnings) decision.warnings.push_back({"configuration", warning});
+  const Result<std::optional<Memo>> loaded = load_memo(node.root);
+  if (!loaded) decision.warnings.push_back({"state-unusable", loaded.error().message});
+  const std::optional<Memo> last = loaded.value_or(std::nullopt);
+  const std::optional<KubeletRun> kubelet = find_kubelet(node.root, last ? last->kubelet : std::nullopt);
+  const Baseline baseline = baseline_now(node.machine, last, kubelet);
+
+  Planned next = TRY(plan_for(node, config.settings, version, baseline));
+  decision.driver = next.driver;
+  decision.in_force = decision.next = std::move(next.plan);
+  decision.memo = {{},
+                   kubelet,
+                   kubelet ? config.settings.kubelet : std::nullopt,
+                   kubelet ? config.kubelet_files : std::vector<std::string>()};
+
+  const std::optional<std::string> changed =
+      kubelet ? changed_since_start(node.root, *kubelet, config.kubelet_files) : std::nullopt;
+  if (kubelet && last && last->kubelet == kubelet && last->started_with) {
+    // Settings that differ while no file does are those that k3s generates for itself after it starts.
+    decision.pending =
+        last->started_with != config.settings.kubelet && (changed || last->kubelet_files != config.kubelet_files);
+    if (decision.pending) {
+      decision.memo = *last;
+      // Our TOML may have been changed to go with the new files, and no longer fit the old.
+      const Result<Planned> running = plan_for(node, {config.settings.own, last->started_with}, version, baseline);
+      decision.in_force = running ? until_kubelet_restarts(running->plan, decision.next)
+                                  : hold_kubelet_values(decision.next, last->started_with->static_policy.value);
+    }
+  } else if (changed) {
+    decision.pending = true;
+    decision.memo.started_with.reset();
+    decision.in_force = hold_kubelet_values(decision.next, runs_static_policy(node.root));
+  }
+  if (decision.pending) {
+    decision.warnings.push_back(
+        {"kubelet-pending",
+         (changed ? node.root.display(*changed) : "the kubelet's configuration") +
+             " changed after the kubelet started; the change is pending until the kubelet's next start"});
+  }
+  decision.memo.baseline = decision.in_force.baseline;
+  decision.memo_changed = decision.memo != last;
+  return decision;
+}
+
+Record record_or_empty(const Root& root, Warnings& warnings) {
+  const Result<Record> record = load_record(root);
+  if (!record) warnings.push_back({"state-unusable", record.error().message + "; earlier values are unknown"});
+  return record.value_or(Record());
+}
+
+Result<std::vector<Item>> compare(const Node& node, const NodePlan& plan, bool force, Warnings& warnings) {
+  const Record record = record_or_empty(node.root, warnings);
+  return survey(node.root, node.hierarchy, targets_of(plan, record, node.machine, node.hierarchy.version()), force);
+}
+
+}  // namespace coreward

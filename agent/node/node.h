@@ -1,0 +1,48 @@
+#pragma once
+
+#include <optional>
+
+#include "agent/config/config.h"
+#include "agent/node/memo.h"
+#include "cgroupfs/hierarchy.h"
+#include "cgroupfs/record.h"
+#include "cgroupfs/survey.h"
+#include "policy/node_plan.h"
+#include "topology/machine.h"
+
+// The path that every command takes: read, plan, observe, compare.
+namespace coreward {
+
+// The inputs that seldom change.
+struct Node {
+  Root root;
+  Machine machine;
+  Hierarchy hierarchy;
+  Config config;
+};
+
+Result<Node> read_node(const Root& root, const ConfigOverrides& overrides);
+
+struct Decision {
+  Setting<CgroupDriver> driver;
+  // What the files say. It differs from `in_force` only while `pending`.
+  NodePlan next;
+  NodePlan in_force;
+  bool pending = false;  // the kubelet's files have changed since it started
+  Memo memo;
+  bool memo_changed = false;
+  Warnings warnings;  // beside the plans' own
+
+  Warnings all_warnings(const NodePlan& plan) const;
+};
+
+// Plans, given the kubelet that runs now and what the last apply left.
+Result<Decision> decide(const Node& node, CgroupVersion version);
+
+// An unusable record counts as empty, with a warning: stale state must never stop enforcement.
+Record record_or_empty(const Root& root, Warnings& warnings);
+
+// Wanted beside actual, for every file of the plan and every limit that is still to be given back.
+Result<std::vector<Item>> compare(const Node& node, const NodePlan& plan, bool force, Warnings& warnings);
+
+}  // namespace coreward

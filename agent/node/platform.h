@@ -1,0 +1,16 @@
+#pragma once
+
+#include "agent/config/config.h"
+#include "cgroupfs/hierarchy.h"
+#include "policy/warning.h"
+
+namespace coreward {
+
+// A capture that does not say counts as systemd's.
+bool systemd_is_init(const Root& root);
+
+// The driver that we were told to use, or else the best evidence of the one that the kubelet uses.
+Result<Setting<CgroupDriver>> choose_driver(const Root& root, const Hierarchy& hierarchy, const Settings& settings,
+                                            const MaybeSetting<CgroupDriver>& runtime_driver, Warnings& warnings);
+
+}  // namespace coreward

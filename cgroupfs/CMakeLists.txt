@@ -1,0 +1,6 @@
+add_layer(cgroupfs
+  cpuset_move.cpp enforcer.cpp files.cpp hierarchy.cpp host_tasks.cpp libcgroup_driver.cpp limit_table.cpp
+  observe.cpp record.cpp survey.cpp systemd_bus.cpp systemd_driver.cpp target.cpp v1_cpusets.cpp)
+target_link_libraries(cgroupfs
+  PUBLIC policy
+  PRIVATE nlohmann_json::nlohmann_json PkgConfig::cgroup PkgConfig::systemd)

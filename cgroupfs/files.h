@@ -1,0 +1,24 @@
+#pragma once
+
+#include <chrono>
+#include <string>
+#include <string_view>
+
+#include "topology/descriptor.h"
+#include "topology/error.h"
+
+// Plain writes to this machine. Nothing here takes a Root: a capture is never written.
+namespace coreward {
+
+// One value in one write(), to a kernel file that must exist.
+Result<void> write_attribute(const std::string& path, std::string_view value);
+// With its parents. It is fine if it exists.
+Result<void> make_folder(const std::string& path);
+// It is fine if there is none. A folder must be empty.
+Result<void> remove_path(const std::string& path);
+// A reader, or a run after a kill, sees the old content or the new.
+Result<void> replace_file(const std::string& path, std::string_view content);
+// Exclusive, until the descriptor closes. When `patience` runs out the error number is EWOULDBLOCK.
+Result<Descriptor> lock_file(const std::string& path, std::chrono::milliseconds patience);
+
+}  // namespace coreward

@@ -1,0 +1,99 @@
+#include "cgroupfs/hierarchy.h"
+
+#include <algorithm>
+
+#include <fmt/core.h>
+
+#include "topology/text.h"
+
+namespace coreward {
+namespace {
+
+constexpr const char* kStandardMount = "/sys/fs/cgroup";
+constexpr std::array kNames{"cpu", "cpuacct", "cpuset", "memory", "pids", "hugetlb", "systemd"};
+
+void add_named(Controllers& controllers, std::string_view name) {
+  const auto* const found = std::find(kNames.begin(), kNames.end(), name);
+  if (found != kNames.end()) controllers.insert(static_cast<Controller>(found - kNames.begin()));
+}
+
+// Containers mount the same trees again, whole or in part: only a mount of the root counts, at the usual place if any.
+std::map<Controller, std::string> v1_mounts(std::string_view mountinfo) {
+  std::map<Controller, std::string> mounts;
+  for (const std::string_view line : split(mountinfo, '\n')) {
+    const std::vector<std::string_view> fields = words(line);
+    const auto dash = std::find(fields.begin(), fields.end(), "-");
+    if (dash - fields.begin() < 6 || fields.end() - dash < 4 || dash[1] != "cgroup" || fields[3] != "/") continue;
+    Controllers mounted;
+    for (const std::string_view option : split(dash[3], ','))
+      add_named(mounted, option == "name=systemd" ? "systemd" : option);
+    for (const Controller controller : mounted) {
+      std::string& mount = mounts[controller];
+      if (mount.empty() || (fields[4].starts_with(kStandardMount) && !mount.starts_with(kStandardMount)))
+        mount = fields[4];
+    }
+  }
+  return mounts;
+}
+
+}  // namespace
+
+const char* name_of(Controller controller) { return kNames.at(static_cast<std::size_t>(controller)); }
+
+std::string names_of(const Controllers& controllers) {
+  std::string names;
+  for (const Controller controller : controllers)
+    names += fmt::format("{}{}", names.empty() ? "" : " ", name_of(controller));
+  return names;
+}
+
+Controllers parse_controllers(std::string_view list) {
+  Controllers controllers;
+  for (const std::string_view name : words(list)) add_named(controllers, name);
+  return controllers;
+}
+
+Hierarchy Hierarchy::detect(const Root& root) {
+  Hierarchy hierarchy;
+  if (const auto list = root.attribute(fmt::format("{}/cgroup.controllers", kStandardMount))) {
+    hierarchy.controllers_ = parse_controllers(*list);
+    return hierarchy;
+  }
+  // A node with thousands of containers has a long mount table.
+  constexpr std::size_t kLongestMountTable = std::size_t{64} << 20;
+  hierarchy.mounts_ = v1_mounts(root.read("/proc/self/mountinfo", kLongestMountTable).value_or(""));
+  if (hierarchy.mounts_.empty()) {
+    for (const std::string& name : root.subdirectories(kStandardMount)) {
+      Controllers mounted;
+      for (const std::string_view part : split(name, ',')) add_named(mounted, part);
+      for (const Controller controller : mounted)
+        hierarchy.mounts_[controller] = fmt::format("{}/{}", kStandardMount, name);
+    }
+  }
+  for (const auto& [controller, mount] : hierarchy.mounts_) hierarchy.controllers_.insert(controller);
+  if (!hierarchy.mounts_.empty()) hierarchy.version_ = CgroupVersion::kV1;
+  hierarchy.hybrid_ = root.exists(fmt::format("{}/unified", kStandardMount));
+  return hierarchy;
+}
+
+std::string Hierarchy::folder(Controller controller, std::string_view cgroup) const {
+  return std::string(is_v1() ? mounts_.at(controller) : kStandardMount).append(cgroup);
+}
+
+std::vector<std::string> Hierarchy::folders(std::string_view cgroup) const {
+  if (!is_v1()) return {folder(Controller::kCpu, cgroup)};
+  std::set<std::string> distinct;
+  for (const Controller controller : controllers_) distinct.insert(folder(controller, cgroup));
+  return {distinct.begin(), distinct.end()};
+}
+
+std::vector<std::string> levels_of(std::string_view cgroup) {
+  std::vector<std::string> levels;
+  for (std::size_t end = 0; end < cgroup.size();) {
+    end = std::min(cgroup.find('/', end + 1), cgroup.size());
+    levels.emplace_back(cgroup.substr(0, end));
+  }
+  return levels;
+}
+
+}  // namespace coreward

@@ -1,0 +1,52 @@
+#pragma once
+
+#include <array>
+#include <map>
+#include <set>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "policy/limit.h"
+#include "topology/root.h"
+
+namespace coreward {
+
+// Those that the kubelet demands of a cgroup. kSystemd is v1's name=systemd tree, which only tracks processes.
+enum class Controller { kCpu, kCpuacct, kCpuset, kMemory, kPids, kHugetlb, kSystemd };
+using Controllers = std::set<Controller>;
+
+const char* name_of(Controller controller);
+std::string names_of(const Controllers& controllers);
+// Those that a cgroup.controllers file lists.
+Controllers parse_controllers(std::string_view list);
+
+// Where a node's cgroups are mounted.
+class Hierarchy {
+ public:
+  // A root with no cgroup tree reads as v2 with no controller.
+  static Hierarchy detect(const Root& root);
+
+  CgroupVersion version() const { return version_; }
+  bool is_v1() const { return version_ == CgroupVersion::kV1; }
+  // "v1", "hybrid" or "v2".
+  const char* layout() const { return is_v1() ? (hybrid_ ? "hybrid" : "v1") : "v2"; }
+  const Controllers& controllers() const { return controllers_; }
+  bool has(Controller controller) const { return controllers_.contains(controller); }
+
+  // On v1 the controller must be one that it has. The root cgroup's path is "".
+  std::string folder(Controller controller, std::string_view cgroup) const;
+  // Each folder that stands for the cgroup: one on v2, one a mount on v1.
+  std::vector<std::string> folders(std::string_view cgroup) const;
+
+ private:
+  CgroupVersion version_ = CgroupVersion::kV2;
+  bool hybrid_ = false;
+  Controllers controllers_;
+  std::map<Controller, std::string> mounts_;
+};
+
+// "/a" and "/a/b" for "/a/b".
+std::vector<std::string> levels_of(std::string_view cgroup);
+
+}  // namespace coreward

@@ -1,0 +1,82 @@
+#include "cgroupfs/host_tasks.h"
+
+#include <algorithm>
+#include <cerrno>
+#include <set>
+
+#include "cgroupfs/files.h"
+#include "topology/process.h"
+#include "topology/text.h"
+
+namespace coreward {
+namespace {
+
+std::vector<int> tasks_in(const Root& root, const std::string& folder) {
+  std::vector<int> tasks;
+  const std::string list = root.attribute(folder + "/tasks").value_or("");
+  for (const std::string_view word : words(list)) tasks.push_back(parse_integer<int>(word).value_or(0));
+  // To the kernel, 0 means whoever writes it.
+  std::erase(tasks, 0);
+  return tasks;
+}
+
+// Takes from `unpinned` the live user threads at or below `folder`.
+void claim_members(const Root& root, const std::string& folder, std::set<int>& unpinned, std::vector<int>& claimed) {
+  for (const int task : tasks_in(root, folder)) {
+    if (unpinned.erase(task) == 0) continue;
+    const std::optional<Process> process = read_process(root, task);
+    if (process && !process->is_kernel_thread && !process->has_exited) claimed.push_back(task);
+  }
+  for (const std::string& child : root.subdirectories(folder)) {
+    claim_members(root, std::string(folder).append("/").append(child), unpinned, claimed);
+  }
+}
+
+}  // namespace
+
+StrayTasks find_stray_tasks(const Root& root, const Hierarchy& hierarchy, const std::vector<Target>& targets) {
+  std::vector<CgroupName> pinned;
+  for (const Target& target : targets) {
+    if (target.pins_host()) pinned.push_back(target.name);
+  }
+  if (pinned.empty() || !hierarchy.is_v1() || !hierarchy.has(Controller::kCpuset)) return {};
+  // A cgroup claims its threads before its parent does.
+  const auto rank = [](const CgroupName& name) { return std::pair(name.unit == "init.scope", name.path); };
+  std::sort(pinned.begin(), pinned.end(), [&](const CgroupName& a, const CgroupName& b) { return rank(a) > rank(b); });
+
+  const std::vector<int> in_root = tasks_in(root, hierarchy.folder(Controller::kCpuset, ""));
+  std::set<int> unpinned(in_root.begin(), in_root.end());
+  StrayTasks strays;
+  for (const CgroupName& name : pinned) {
+    const bool tracked = !name.unit.empty() && hierarchy.has(Controller::kSystemd);
+    std::vector<int> claimed;
+    for (const std::string& folder :
+         tracked ? std::vector{hierarchy.folder(Controller::kSystemd, name.path)} : hierarchy.folders(name.path)) {
+      claim_members(root, folder, unpinned, claimed);
+    }
+    if (!claimed.empty()) strays.emplace_back(name.path, std::move(claimed));
+  }
+  return strays;
+}
+
+Result<void> move_tasks(const Hierarchy& hierarchy, const std::vector<int>& tasks, const std::string& cgroup) {
+  const std::string file = hierarchy.folder(Controller::kCpuset, cgroup) + "/tasks";
+  Result<void> outcome;
+  for (const int task : tasks) {
+    // One thread that the kernel will not move, a deadline task say, must not keep the others back.
+    const Result<void> moved = write_attribute(file, std::to_string(task));
+    if (!moved && moved.error().error_number != ESRCH && outcome) outcome = moved;
+  }
+  return outcome;
+}
+
+Result<void> release_tasks(const Hierarchy& hierarchy, const std::string& cgroup) {
+  // Threads fork while we move them. The few that outrun us keep every CPU all the same.
+  constexpr int kPasses = 5;
+  for (int pass = 0; pass < kPasses; ++pass) {
+    TRY(move_tasks(hierarchy, tasks_in(Root(), hierarchy.folder(Controller::kCpuset, cgroup)), ""));
+  }
+  return {};
+}
+
+}  // namespace coreward

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "cgroupfs/hierarchy.h"
+#include "cgroupfs/target.h"
+
+// On v1 nobody puts the host's processes into the cpuset hierarchy, so a pinned cgroup confines nothing until we do.
+namespace coreward {
+
+// Threads by the cgroup that they belong in. PID 1's comes first: what it starts afterwards is born pinned.
+using StrayTasks = std::vector<std::pair<std::string, std::vector<int>>>;
+
+// The threads of pinned cgroups that are still in the root cpuset. One that somebody put elsewhere is left there.
+// None on v2.
+StrayTasks find_stray_tasks(const Root& root, const Hierarchy& hierarchy, const std::vector<Target>& targets);
+
+Result<void> move_tasks(const Hierarchy& hierarchy, const std::vector<int>& tasks, const std::string& cgroup);
+
+// Returns a cpuset's own threads to the root, where CPU hotplug cannot shrink what they may use.
+Result<void> release_tasks(const Hierarchy& hierarchy, const std::string& cgroup);
+
+}  // namespace coreward

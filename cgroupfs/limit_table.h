@@ -1,0 +1,35 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "cgroupfs/hierarchy.h"
+#include "policy/limit.h"
+
+namespace coreward {
+
+// All that differs between v1, v2 and systemd for one limit.
+struct LimitFile {
+  Limit limit;
+  Controller controller;
+  const char* name;
+  const char* property;   // systemd's; null where systemd leaves the file alone
+  const char* rival;      // a property that, while set, makes systemd ignore `property`
+  const char* unlimited;  // how to write "no limit"
+  std::uint64_t initial;  // a new cgroup's number
+  std::uint64_t (*to_kernel)(std::uint64_t planned, std::uint64_t page_bytes);
+
+  // A planned value as the file will read back, so that comparing the two never finds drift that is not there.
+  LimitValue in_kernel_units(const LimitValue& planned, std::uint64_t page_bytes) const;
+  std::optional<LimitValue> parse(std::string_view text) const;
+  std::string format(const LimitValue& value) const;
+  bool is_set() const { return controller == Controller::kCpuset; }
+};
+
+const LimitFile& file_for(CgroupVersion version, Limit limit);
+// The limit that a file of either version holds.
+const LimitFile* file_named(std::string_view name);
+
+}  // namespace coreward

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+
+#include "cgroupfs/hierarchy.h"
+#include "cgroupfs/target.h"
+
+namespace coreward {
+
+// What the kernel's files say of one target.
+struct Observed {
+  bool exists = false;
+  Controllers controllers;                // those that work for this cgroup
+  std::map<Limit, std::string> files;     // of its goals, those that are there
+  std::optional<CpuSet> effective_cpus;   // v2: what its parents leave of its cpuset
+  std::map<Limit, std::uint64_t> in_use;  // memory that cannot simply be dropped, and processes
+
+  std::optional<std::string> text(Limit limit) const;
+  bool meets(const Goal& goal) const;
+};
+
+Result<Observed> observe(const Root& root, const Hierarchy& hierarchy, const Target& target);
+
+// Whether the kubelet has built its tree here.
+bool has_qos_children(const Root& root, const Hierarchy& hierarchy, const CgroupName& pods);
+// No child and no process, in any hierarchy.
+bool is_empty(const Root& root, const Hierarchy& hierarchy, const CgroupName& name);
+
+}  // namespace coreward

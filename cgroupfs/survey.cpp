@@ -1,0 +1,124 @@
+#include "cgroupfs/survey.h"
+
+#include <algorithm>
+
+#include <fmt/core.h>
+
+#include "cgroupfs/host_tasks.h"
+#include "topology/text.h"
+
+namespace coreward {
+namespace {
+
+bool is_stopped(const Target& target, const Observed& observed) {
+  return target.name.comes_and_goes() && !observed.exists;
+}
+
+// On v2 a memory limit below use makes the kernel kill until it fits; a pids limit below use fails every fork.
+std::optional<std::string> harm_of(const Goal& goal, const Observed& observed) {
+  const Limit limit = goal.file->limit;
+  const auto use = observed.in_use.find(limit);
+  if (use == observed.in_use.end()) return std::nullopt;
+  const std::uint64_t wanted = std::get<std::uint64_t>(goal.value);
+  const std::optional<LimitValue> actual = goal.file->parse(observed.text(limit).value_or("max"));
+  if (actual && wanted > std::get<std::uint64_t>(*actual)) return std::nullopt;
+  if (wanted >= (limit == Limit::kMemory ? use->second + use->second / 10 : use->second)) return std::nullopt;
+  const std::string used = limit == Limit::kMemory
+                               ? human_bytes(use->second) + " is in use, and the limit needs 10% on top"
+                               : fmt::format("{} tasks are running", use->second);
+  return used + "; reserve more, or use --force";
+}
+
+}  // namespace
+
+std::string_view status_word(State state) {
+  constexpr std::array kWords{"ok", "drift", "ok", "drift", "pending", "stopped", "drift"};
+  return kWords.at(static_cast<std::size_t>(state));
+}
+
+std::string_view outcome_word(State state) {
+  constexpr std::array kWords{"ok", "would-change", "changed", "held", "pending", "stopped", "failed"};
+  return kWords.at(static_cast<std::size_t>(state));
+}
+
+bool in_sync(const std::vector<Item>& items) {
+  return std::none_of(items.begin(), items.end(), [](const Item& item) { return item.is_drift(); });
+}
+
+Controllers needed_controllers(const Target& target, const Observed& observed, const Hierarchy& hierarchy) {
+  if (!target.planned || is_stopped(target, observed)) return {};
+  // What we create is fit for the kubelet to enforce later. An existing slice gets no more than it needs, because
+  // the cpu controller changes how its processes are scheduled.
+  if (target.kubelet_needs || (target.role != Role::kPinned && (target.ours || !observed.exists)))
+    return hierarchy.controllers();
+  Controllers needed;
+  for (const Goal& goal : target.goals) {
+    if (!goal.restoring && !goal.pending && hierarchy.has(goal.file->controller)) needed.insert(goal.file->controller);
+  }
+  return needed;
+}
+
+std::optional<Item> compare_structure(const Target& target, const Observed& observed, const Hierarchy& hierarchy) {
+  if (!target.planned || is_stopped(target, observed)) return std::nullopt;
+  if (!observed.exists) return Item{target.name.path, kCgroupItem, std::nullopt, "present", State::kDiffers, ""};
+  Controllers wanted = needed_controllers(target, observed, hierarchy);
+  wanted.insert(observed.controllers.begin(), observed.controllers.end());
+  if (wanted == observed.controllers) return std::nullopt;
+  return Item{target.name.path, kControllersItem, names_of(observed.controllers),
+              names_of(wanted), State::kDiffers,  ""};
+}
+
+Item compare_goal(const Target& target, const Goal& goal, const Observed& observed, const Hierarchy& hierarchy,
+                  bool force) {
+  const LimitFile& file = *goal.file;
+  Item item{target.name.path, file.name,       observed.text(file.limit),
+            goal.text(),      State::kDiffers, goal.restoring ? "no longer planned" : ""};
+  const auto with = [&item](State state, std::string note) {
+    item.state = state;
+    item.note = std::move(note);
+    return item;
+  };
+
+  if (observed.meets(goal)) {
+    // v2 takes any cpuset, and quietly grants less, or something else, if a parent lacks those CPUs.
+    const bool overruled = file.limit == Limit::kCpus && !goal.restoring && observed.effective_cpus &&
+                           LimitValue(*observed.effective_cpus) != goal.value;
+    if (!overruled) return with(State::kInPlace, "");
+    return with(State::kFailed,
+                fmt::format("only {} is granted; widen the cpuset of a parent cgroup", observed.effective_cpus->str()));
+  }
+  if (goal.pending) return with(State::kPending, "waits for the kubelet's next start");
+  if (is_stopped(target, observed) && !goal.restoring)
+    return with(State::kStopped, target.name.unit + " is not running");
+  if (!hierarchy.has(file.controller)) {
+    return with(State::kFailed,
+                fmt::format("the kernel offers no {} controller here; look for cgroup_disable= in /proc/cmdline",
+                            name_of(file.controller)));
+  }
+  if (const std::optional<std::string> harm = harm_of(goal, observed); harm && !force) return with(State::kHeld, *harm);
+  return item;
+}
+
+Item stray_tasks_item(const std::string& cgroup, std::size_t strays) {
+  return {cgroup, kTasksItem, fmt::format("{} unpinned", strays), "all pinned", State::kDiffers, ""};
+}
+
+Result<std::vector<Item>> survey(const Root& root, const Hierarchy& hierarchy, const std::vector<Target>& targets,
+                                 bool force) {
+  const StrayTasks strays = find_stray_tasks(root, hierarchy, targets);
+  std::vector<Item> items;
+  for (const Target& target : targets) {
+    const Observed observed = TRY(observe(root, hierarchy, target));
+    if (std::optional<Item> item = compare_structure(target, observed, hierarchy)) items.push_back(std::move(*item));
+    for (const Goal& goal : target.goals) {
+      Item item = compare_goal(target, goal, observed, hierarchy, force);
+      if (!goal.restoring || item.state != State::kInPlace) items.push_back(std::move(item));
+    }
+    for (const auto& [cgroup, tasks] : strays) {
+      if (cgroup == target.name.path) items.push_back(stray_tasks_item(cgroup, tasks.size()));
+    }
+  }
+  return items;
+}
+
+}  // namespace coreward

@@ -1,0 +1,60 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "cgroupfs/observe.h"
+#include "cgroupfs/target.h"
+
+namespace coreward {
+
+enum class State {
+  kInPlace,
+  kDiffers,
+  kChanged,  // it differed, and now does not
+  kHeld,     // it differs, and writing it would do harm
+  kPending,  // it differs, and waits for the kubelet's next start
+  kStopped,  // the service that owns the cgroup is not running
+  kFailed,   // it differs, and cannot be made right
+};
+
+// What an Item compares, where that is not a file.
+inline constexpr const char* kCgroupItem = "cgroup";
+inline constexpr const char* kControllersItem = "controllers";
+inline constexpr const char* kTasksItem = "tasks";
+
+// Wanted beside actual, for one file or other property of a cgroup.
+struct Item {
+  std::string cgroup;
+  std::string file;
+  std::optional<std::string> actual;  // before any change
+  std::string wanted;
+  State state = State::kInPlace;
+  std::string note;
+
+  bool is_drift() const { return state == State::kDiffers || state == State::kHeld || state == State::kFailed; }
+};
+
+// The word for a state in `status`, and for one that is not kInPlace in the outcome of `apply`.
+std::string_view status_word(State state);
+std::string_view outcome_word(State state);
+bool in_sync(const std::vector<Item>& items);
+
+// The controllers that the target must have, of those that the kernel offers.
+Controllers needed_controllers(const Target& target, const Observed& observed, const Hierarchy& hierarchy);
+
+// Nothing if the cgroup is there with the controllers that it needs.
+std::optional<Item> compare_structure(const Target& target, const Observed& observed, const Hierarchy& hierarchy);
+
+// `force` lowers a limit even below what is in use.
+Item compare_goal(const Target& target, const Goal& goal, const Observed& observed, const Hierarchy& hierarchy,
+                  bool force);
+
+Item stray_tasks_item(const std::string& cgroup, std::size_t strays);
+
+// Reads and compares, target by target. It writes nothing.
+Result<std::vector<Item>> survey(const Root& root, const Hierarchy& hierarchy, const std::vector<Target>& targets,
+                                 bool force);
+
+}  // namespace coreward

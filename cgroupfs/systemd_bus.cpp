@@ -1,0 +1,220 @@
+#include "cgroupfs/systemd_bus.h"
+
+#include <cerrno>
+#include <chrono>
+#include <climits>
+#include <cstdlib>
+#include <map>
+
+#include <fmt/core.h>
+#include <systemd/sd-bus.h>
+
+#include "topology/text.h"
+
+namespace coreward {
+namespace {
+
+constexpr const char* kService = "org.freedesktop.systemd1";
+constexpr const char* kManagerPath = "/org/freedesktop/systemd1";
+constexpr const char* kManager = "org.freedesktop.systemd1.Manager";
+constexpr std::chrono::microseconds kPatience = std::chrono::seconds(8);
+
+// sd-bus returns a negative error number.
+Result<void> check(int result, std::string_view action = "build a message for systemd") {
+  if (result < 0) return system_failure(fmt::format("cannot {}", action), -result);
+  return {};
+}
+
+struct BusError {
+  sd_bus_error error{};
+  ~BusError() { sd_bus_error_free(&error); }
+};
+
+struct AppendValue {
+  sd_bus_message* message;
+
+  int operator()(bool flag) const { return sd_bus_message_append(message, "v", "b", static_cast<int>(flag)); }
+  int operator()(std::uint64_t number) const { return sd_bus_message_append(message, "v", "t", number); }
+  int operator()(const std::string& text) const { return sd_bus_message_append(message, "v", "s", text.c_str()); }
+  int operator()(const CpuSet& set) const {
+    std::vector<std::uint8_t> mask(set.empty() ? 0 : static_cast<std::size_t>(set.highest() / CHAR_BIT + 1));
+    for (const int id : set)
+      mask[static_cast<std::size_t>(id / CHAR_BIT)] |= static_cast<std::uint8_t>(1U << (id % CHAR_BIT));
+    int result = sd_bus_message_open_container(message, 'v', "ay");
+    if (result >= 0) result = sd_bus_message_append_array(message, 'y', mask.data(), mask.size());
+    return result < 0 ? result : sd_bus_message_close_container(message);
+  }
+};
+
+Result<void> append_properties(sd_bus_message* message, const std::vector<Property>& properties) {
+  TRY(check(sd_bus_message_open_container(message, 'a', "(sv)")));
+  for (const Property& property : properties) {
+    TRY(check(sd_bus_message_open_container(message, 'r', "sv")));
+    TRY(check(sd_bus_message_append(message, "s", property.name)));
+    TRY(check(std::visit(AppendValue{message}, property.value)));
+    TRY(check(sd_bus_message_close_container(message)));
+  }
+  return check(sd_bus_message_close_container(message));
+}
+
+using JobResults = std::map<std::string, std::string>;
+
+int note_finished_job(sd_bus_message* signal, void* results, sd_bus_error* /*error*/) {
+  const char* job = nullptr;
+  const char* result = nullptr;
+  if (sd_bus_message_read(signal, "uoss", nullptr, &job, nullptr, &result) > 0)
+    (*static_cast<JobResults*>(results))[job] = result;
+  return 0;
+}
+
+const char* interface_of(const std::string& unit) {
+  if (unit.ends_with(".slice")) return "org.freedesktop.systemd1.Slice";
+  return unit.ends_with(".scope") ? "org.freedesktop.systemd1.Scope" : "org.freedesktop.systemd1.Service";
+}
+
+}  // namespace
+
+// Without a flush, which would wait for a systemd that has stopped reading.
+void SystemdBus::Unref::operator()(sd_bus* bus) const { sd_bus_close_unref(bus); }
+void SystemdBus::Unref::operator()(sd_bus_message* message) const { sd_bus_message_unref(message); }
+
+Result<void> SystemdBus::connect() {
+  constexpr std::string_view kAction = "reach systemd at /run/systemd/private";
+  if (unreachable_) return Failure(*unreachable_);
+  if (bus_ && sd_bus_is_open(bus_.get()) > 0) return {};
+  sd_bus* bus = nullptr;
+  TRY(check(sd_bus_new(&bus), kAction));
+  bus_.reset(bus);
+  TRY(check(sd_bus_set_address(bus, "unix:path=/run/systemd/private"), kAction));
+  TRY(check(sd_bus_start(bus), kAction));
+  // A call would wait for the handshake by a timeout of its own, of 90 s.
+  const auto deadline = std::chrono::steady_clock::now() + kPatience;
+  while (sd_bus_is_ready(bus) <= 0) {
+    if (std::chrono::steady_clock::now() > deadline) {
+      unreachable_ = check(-ETIMEDOUT, kAction).error();
+      return Failure(*unreachable_);
+    }
+    const int progress = sd_bus_process(bus, nullptr);
+    TRY(check(progress == 0 ? sd_bus_wait(bus, 100'000) : progress, kAction));
+  }
+  return {};
+}
+
+Result<SystemdBus::Message> SystemdBus::request(const char* path, const char* interface, const char* method) {
+  // ENOENT from here on means "no such unit".
+  if (const Result<void> connected = connect(); !connected) return system_failure(connected.error().message);
+  sd_bus_message* message = nullptr;
+  TRY(check(sd_bus_message_new_method_call(bus_.get(), &message, kService, path, interface, method)));
+  return Message(message);
+}
+
+Result<SystemdBus::Message> SystemdBus::unit_request(const char* method, const std::string& unit) {
+  Message message = TRY(request(kManagerPath, kManager, method));
+  TRY(check(sd_bus_message_append(message.get(), "s", unit.c_str())));
+  return message;
+}
+
+Result<SystemdBus::Message> SystemdBus::call(const Message& request, const std::string& action) {
+  BusError answer;
+  sd_bus_message* reply = nullptr;
+  const int result = sd_bus_call(bus_.get(), request.get(), kPatience.count(), &answer.error, &reply);
+  if (result >= 0) return Message(reply);
+
+  Error error{Fault::kSystem,
+              fmt::format("systemd did not {}: {}", action,
+                          printable(answer.error.message != nullptr ? answer.error.message : "")),
+              0};
+  if (sd_bus_error_has_name(&answer.error, "org.freedesktop.systemd1.UnitExists") != 0) error.error_number = EEXIST;
+  if (sd_bus_error_has_name(&answer.error, "org.freedesktop.systemd1.NoSuchUnit") != 0) error.error_number = ENOENT;
+  if (result == -ETIMEDOUT) unreachable_ = error;
+  return Failure(std::move(error));
+}
+
+Result<void> SystemdBus::run_job(const Message& request, const std::string& action) {
+  // The job may end before the reply that names it is read, so listen first.
+  JobResults results;
+  sd_bus_slot* slot = nullptr;
+  TRY(check(sd_bus_match_signal(bus_.get(), &slot, nullptr, kManagerPath, kManager, "JobRemoved", note_finished_job,
+                                &results)));
+  const std::unique_ptr<sd_bus_slot, decltype(&sd_bus_slot_unref)> match(slot, sd_bus_slot_unref);
+  const Message reply = TRY(call(request, action));
+  const char* job = nullptr;
+  TRY(check(sd_bus_message_read(reply.get(), "o", &job), action));
+
+  const auto deadline = std::chrono::steady_clock::now() + kPatience;
+  while (!results.contains(job)) {
+    if (std::chrono::steady_clock::now() > deadline) return system_failure("systemd did not " + action, ETIMEDOUT);
+    const int progress = sd_bus_process(bus_.get(), nullptr);
+    TRY(check(progress == 0 ? sd_bus_wait(bus_.get(), 100'000) : progress, action));
+  }
+  if (results[job] == "done") return {};
+  return system_failure(fmt::format("systemd did not {}: its job ended as {}", action, in_quotes(results[job])));
+}
+
+Result<void> SystemdBus::set_properties(const std::string& unit, const std::vector<Property>& properties) {
+  const Message message = TRY(unit_request("SetUnitProperties", unit));
+  TRY(check(sd_bus_message_append(message.get(), "b", /*runtime=*/1)));
+  TRY(append_properties(message.get(), properties));
+  TRY(call(message, "change " + unit));
+  return {};
+}
+
+Result<void> SystemdBus::start_transient(const std::string& unit, const std::vector<Property>& properties) {
+  const Message message = TRY(unit_request("StartTransientUnit", unit));
+  TRY(check(sd_bus_message_append(message.get(), "s", "fail")));
+  TRY(append_properties(message.get(), properties));
+  TRY(check(sd_bus_message_append(message.get(), "a(sa(sv))", 0)));
+  return run_job(message, "create " + unit);
+}
+
+// The mode "fail" never cancels another job, such as a shutdown's.
+Result<void> SystemdBus::start(const std::string& unit) {
+  const Message message = TRY(unit_request("StartUnit", unit));
+  TRY(check(sd_bus_message_append(message.get(), "s", "fail")));
+  return run_job(message, "start " + unit);
+}
+
+Result<void> SystemdBus::stop(const std::string& unit) {
+  const Message message = TRY(unit_request("StopUnit", unit));
+  TRY(check(sd_bus_message_append(message.get(), "s", "fail")));
+  return run_job(message, "stop " + unit);
+}
+
+Result<SystemdBus::Message> SystemdBus::property(const std::string& unit, const char* name, const char* type) {
+  char* encoded = nullptr;
+  TRY(check(sd_bus_path_encode("/org/freedesktop/systemd1/unit", unit.c_str(), &encoded)));
+  const std::unique_ptr<char, decltype(&std::free)> path(encoded, std::free);
+  const Message message = TRY(request(path.get(), "org.freedesktop.DBus.Properties", "Get"));
+  TRY(check(sd_bus_message_append(message.get(), "ss", interface_of(unit), name)));
+  Message reply = TRY(call(message, fmt::format("tell {} of {}", name, unit)));
+  TRY(check(sd_bus_message_enter_container(reply.get(), 'v', type), "read systemd's answer"));
+  return reply;
+}
+
+Result<std::uint64_t> SystemdBus::number(const std::string& unit, const char* name) {
+  const Message reply = TRY(property(unit, name, "t"));
+  std::uint64_t value = 0;
+  TRY(check(sd_bus_message_read(reply.get(), "t", &value), "read systemd's answer"));
+  return value;
+}
+
+Result<std::string> SystemdBus::text(const std::string& unit, const char* name) {
+  const Message reply = TRY(property(unit, name, "s"));
+  const char* value = "";
+  TRY(check(sd_bus_message_read(reply.get(), "s", &value), "read systemd's answer"));
+  return std::string(value);
+}
+
+Result<CpuSet> SystemdBus::set(const std::string& unit, const char* name) {
+  const Message reply = TRY(property(unit, name, "ay"));
+  const void* mask = nullptr;
+  std::size_t size = 0;
+  TRY(check(sd_bus_message_read_array(reply.get(), 'y', &mask, &size), "read systemd's answer"));
+  CpuSet ids;
+  for (int id = 0; id < kMaxCpus && static_cast<std::size_t>(id / CHAR_BIT) < size; ++id) {
+    if ((static_cast<const std::uint8_t*>(mask)[id / CHAR_BIT] >> (id % CHAR_BIT) & 1) != 0) ids.insert(id);
+  }
+  return ids;
+}
+
+}  // namespace coreward

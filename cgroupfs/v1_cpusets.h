@@ -1,0 +1,20 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "cgroupfs/hierarchy.h"
+#include "cgroupfs/target.h"
+
+// v1's cpuset tree belongs to no manager, and a change to one cgroup is a change to all above and below it.
+// Both drivers therefore share these direct writes.
+namespace coreward {
+
+// Gives each level of the path that has no CPUs or no memory nodes those of its parent.
+Result<void> fill_v1_cpusets(const Hierarchy& hierarchy, const std::string& cgroup);
+
+// Sets the goal on the cgroup, taking its descendants along; see order_cpuset_move.
+Result<void> move_v1_cpuset(const Hierarchy& hierarchy, const std::string& cgroup, const Goal& goal,
+                            const std::vector<CpuSet>& followed);
+
+}  // namespace coreward

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "policy/settings.h"
+#include "topology/error.h"
+
+namespace coreward {
+
+struct CgroupName {
+  std::string path;  // from the hierarchy's root: "/kube.slice/kube-reserved.slice"
+  std::string unit;  // the systemd unit that owns it, if one does
+
+  bool is_slice() const { return unit.ends_with(".slice"); }
+  // A service or a scope has a cgroup only while it runs, and we never start one.
+  bool comes_and_goes() const { return !unit.empty() && !is_slice(); }
+  bool operator==(const CgroupName&) const = default;
+};
+
+// What decides how a name is read.
+struct Naming {
+  CgroupDriver driver = CgroupDriver::kSystemd;
+  bool systemd_is_init = true;
+};
+
+// Where the kubelet puts its pods, given its `cgroupRoot`.
+Result<CgroupName> pods_cgroup(std::string_view cgroup_root, CgroupDriver driver);
+// The cgroup that the kubelet means by a `kubeReservedCgroup` or `systemReservedCgroup`.
+Result<CgroupName> kubelet_cgroup(std::string_view name, Naming naming);
+// The cgroup that a name in our TOML means: as the kubelet reads it, but a unit's name always means that unit.
+Result<CgroupName> own_cgroup(std::string_view name, Naming naming);
+
+// Whether `path` is `ancestor` or lies below it.
+bool is_within(std::string_view path, std::string_view ancestor);
+// "/a" for "/a/b", and "" for "/a": the root is the empty path.
+std::string parent_of(std::string_view path);
+
+}  // namespace coreward

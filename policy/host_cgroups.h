@@ -1,0 +1,22 @@
+#pragma once
+
+#include <vector>
+
+#include "policy/budget.h"
+#include "policy/node_plan.h"
+
+namespace coreward {
+
+// What planning the host's cgroups depends on.
+struct HostInput {
+  const Settings& settings;
+  const Division& division;
+  const Budget& budget;
+  Naming naming;
+  CgroupName pods;
+};
+
+// kube-reserved, system-reserved and the `also_pin` cgroups, in that order; those with nothing to do are left out.
+Result<std::vector<CgroupPlan>> plan_host_cgroups(const HostInput& input, Warnings& warnings);
+
+}  // namespace coreward

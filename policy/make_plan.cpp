@@ -1,0 +1,130 @@
+#include "policy/make_plan.h"
+
+#include <algorithm>
+
+#include <fmt/core.h>
+
+#include "policy/budget.h"
+#include "policy/host_cgroups.h"
+
+namespace coreward {
+namespace {
+
+Want pods_cpuset(const Machine& machine, const Settings& settings, const Division& division) {
+  if (settings.kubelet && settings.kubelet->static_policy.value) {
+    // The static policy hands containers any of these, and v1 refuses a CPU that the parent lacks.
+    const CpuSet unreserved = machine.online - division.kubelet_reserved;
+    if (settings.kubelet->cpu_options.value.strict_cpu_reservation && !unreserved.empty()) {
+      return {Limit::kCpus, unreserved, "all but the kubelet's reserved CPUs (strict-cpu-reservation)", true};
+    }
+    return {Limit::kCpus, machine.online, "all online CPUs, for the static policy to hand out", true};
+  }
+  const Pools& pools = division.pools;
+  if (division.wanted.empty())
+    return {Limit::kCpus, machine.online, "all online CPUs, as none is reserved", division.from_kubelet};
+  if (!pools.shared.empty()) return {Limit::kCpus, pools.shared, "the shared pool", division.from_kubelet};
+  return {Limit::kCpus, pools.reserved.empty() ? machine.online : pools.reserved, "the CPUs that are left",
+          division.from_kubelet};
+}
+
+CgroupPlan plan_pods(const CgroupName& name, Want cpuset, const Budget& budget) {
+  CgroupPlan pods{Role::kPods, name, pods_limits(budget), true, {}};
+  pods.wants.push_back(std::move(cpuset));
+  if (budget.from_kubelet) pods.kubelet_writes.insert(kAmountLimits.begin(), kAmountLimits.end());
+  return pods;
+}
+
+// A v1 cpuset takes no task until it has memory nodes too.
+void add_memory_nodes(CgroupPlan& cgroup, const Machine& machine) {
+  if (const Want* cpus = cgroup.find(Limit::kCpus)) {
+    cgroup.wants.push_back({Limit::kMems, machine.memory_nodes, "every node with memory", cpus->from_kubelet});
+  }
+}
+
+void warn_of_overpromise(NodePlan& plan) {
+  const Pools& pools = plan.pools;
+  if (plan.allocatable.cpu_milli <= std::int64_t{pools.shared.size()} * 1000) return;
+  const CpuSet withheld = pools.reserved | pools.isolated;
+  const bool cpus_gone = !(withheld | pools.shared).includes(plan.baseline.cpus);
+  plan.warnings.push_back(
+      {"allocatable-exceeds-pools",
+       fmt::format("the scheduler is promised {}m, but the shared pool has {} CPUs; {}", plan.allocatable.cpu_milli,
+                   pools.shared.size(),
+                   cpus_gone ? "bring the offline CPUs back, or restart the kubelet"
+                             : fmt::format("set reservedSystemCPUs: \"{}\" for the kubelet", withheld.str()))});
+}
+
+void warn_of_loose_host(NodePlan& plan, const Platform& platform) {
+  const auto pinned = [&](std::string_view path) {
+    const CgroupPlan* cgroup = plan.find(path);
+    return cgroup != nullptr && cgroup->find(Limit::kCpus) != nullptr;
+  };
+  if (pinned("/init.scope") && !pinned("/system.slice")) {
+    plan.warnings.push_back({"host-partly-pinned",
+                             "the services in system.slice are not pinned; add \"system.slice\" to cgroups.also_pin"});
+  }
+  if (platform.version == CgroupVersion::kV1 && pinned("/system.slice") && !pinned("/init.scope")) {
+    plan.warnings.push_back({"host-partly-pinned",
+                             "on cgroup v1 a new service starts on the CPUs of PID 1, which is not pinned; add "
+                             "\"init.scope\" to cgroups.also_pin"});
+  }
+}
+
+}  // namespace
+
+Result<NodePlan> make_plan(const Machine& machine, const Settings& settings, const Platform& platform,
+                           const Baseline& baseline) {
+  NodePlan plan;
+  plan.baseline = baseline;
+  const Division division = TRY(divide_cpus(machine, settings, plan.baseline, plan.warnings));
+  const Budget budget = TRY(make_budget(machine, settings, division, plan.baseline, plan.warnings));
+  plan.pools = division.pools;
+  plan.reserved_source = division.source;
+  plan.allocatable = allocatable_of(budget);
+
+  const KubeletSettings kubelet = settings.kubelet.value_or(KubeletSettings());
+  const Result<CgroupName> pods = pods_cgroup(kubelet.cgroup_root.value, platform.naming.driver);
+  if (!pods) return within(kubelet.cgroup_root.origin, pods.error());
+  plan.cgroups = TRY(plan_host_cgroups({settings, division, budget, platform.naming, *pods}, plan.warnings));
+  if (!settings.kubelet && !settings.own.divides_node()) {
+    // The files may be on their way, as during a `kubeadm reset` and `join`.
+    plan.complete = false;
+    return plan;
+  }
+  if (kubelet.cgroups_per_qos.value) {
+    plan.cgroups.insert(plan.cgroups.begin(), plan_pods(*pods, pods_cpuset(machine, settings, division), budget));
+  }
+  for (CgroupPlan& cgroup : plan.cgroups) {
+    if (platform.version == CgroupVersion::kV1) add_memory_nodes(cgroup, machine);
+    std::sort(cgroup.wants.begin(), cgroup.wants.end(), [](const Want& a, const Want& b) { return a.limit < b.limit; });
+  }
+  warn_of_overpromise(plan);
+  warn_of_loose_host(plan, platform);
+  return plan;
+}
+
+NodePlan until_kubelet_restarts(NodePlan running, const NodePlan& next) {
+  for (const CgroupPlan& cgroup : next.cgroups) {
+    // A second pods cgroup is the kubelet's to make, once it has left the first.
+    if (!cgroup.kubelet_needs || cgroup.role == Role::kPods) continue;
+    const auto same = std::find_if(running.cgroups.begin(), running.cgroups.end(),
+                                   [&](const CgroupPlan& c) { return c.name == cgroup.name; });
+    if (same != running.cgroups.end()) {
+      same->kubelet_needs = true;
+    } else {
+      running.cgroups.push_back({cgroup.role, cgroup.name, {}, true, {}});
+    }
+  }
+  return running;
+}
+
+NodePlan hold_kubelet_values(NodePlan next, bool runs_static_policy) {
+  next.complete = false;
+  for (CgroupPlan& cgroup : next.cgroups) {
+    for (Want& want : cgroup.wants)
+      want.pending = want.from_kubelet || (runs_static_policy && want.limit == Limit::kCpus);
+  }
+  return next;
+}
+
+}  // namespace coreward

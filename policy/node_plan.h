@@ -1,0 +1,64 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <set>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "policy/baseline.h"
+#include "policy/cgroup_name.h"
+#include "policy/limit.h"
+#include "policy/pools.h"
+#include "policy/warning.h"
+
+namespace coreward {
+
+enum class Role { kPods, kKubeReserved, kSystemReserved, kPinned };
+
+std::string_view name_of(Role role);
+
+// One limit's wanted value.
+struct Want {
+  Limit limit = Limit::kCpus;
+  LimitValue value;
+  std::string why;            // the arithmetic, for people
+  bool from_kubelet = false;  // it would change with the kubelet's files
+  bool pending = false;       // not to be written before the kubelet's next start
+};
+
+struct CgroupPlan {
+  Role role = Role::kPinned;
+  CgroupName name;
+  std::vector<Want> wants;
+  // The kubelet exits unless this cgroup exists with every controller.
+  bool kubelet_needs = false;
+  // What the kubelet writes here at its start, whether or not we want it too.
+  std::set<Limit> kubelet_writes;
+
+  const Want* find(Limit limit) const;
+};
+
+// What the scheduler will see.
+struct Allocatable {
+  std::int64_t cpu_milli = 0;
+  std::optional<std::int64_t> memory_bytes;
+  std::string cpu_why;
+  std::string memory_why;
+};
+
+struct NodePlan {
+  Pools pools;
+  std::string reserved_source;
+  Allocatable allocatable;
+  std::vector<CgroupPlan> cgroups;  // in the order of Role, each path once
+  Baseline baseline;                // to give to the next plan
+  // Whether a limit that we set earlier and no longer want may be put back.
+  bool complete = true;
+  Warnings warnings;
+
+  const CgroupPlan* find(std::string_view path) const;
+};
+
+}  // namespace coreward

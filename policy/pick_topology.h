@@ -1,0 +1,52 @@
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <vector>
+
+#include "topology/machine.h"
+
+namespace coreward {
+
+enum Level : std::size_t { kCore, kCache, kNode, kSocket, kLevels };
+
+// Whose idea of the machine the picker works with. They differ only where cores or sockets are not all alike.
+enum class View {
+  kActual,   // cores are sibling sets, and each unit has its own size
+  kKubelet,  // cores are firmware ids, and every core and socket is taken to have the average size
+};
+
+// The machine as the picker needs it: each CPU's units, and each unit's CPUs.
+class PickTopology {
+ public:
+  struct Row {
+    int cpu = 0;
+    std::array<int, kLevels> ids{};
+  };
+  struct Unit {
+    int id = 0;
+    std::vector<int> cpus;  // ascending
+  };
+
+  PickTopology(const std::vector<Row>& rows, View view);
+  PickTopology(const Machine& machine, View view);
+
+  const CpuSet& cpus() const { return cpus_; }
+  // In ascending order of id, so that a lower index is a lower id.
+  const std::vector<Unit>& units(Level level) const { return units_[level]; }
+  std::size_t unit_of(Level level, int cpu) const { return unit_of_[level][static_cast<std::size_t>(cpu)]; }
+  int size(Level level, std::size_t unit) const { return static_cast<int>(units_[level][unit].cpus.size()); }
+  // Rounded down.
+  int average_size(Level level) const { return cpu_count_ / static_cast<int>(units_[level].size()); }
+  // How many free CPUs make the unit count as wholly free.
+  int whole_size(Level level, std::size_t unit) const;
+
+ private:
+  View view_;
+  int cpu_count_;
+  CpuSet cpus_;
+  std::array<std::vector<Unit>, kLevels> units_;
+  std::array<std::vector<std::size_t>, kLevels> unit_of_;
+};
+
+}  // namespace coreward

@@ -1,0 +1,151 @@
+#include "policy/pools.h"
+
+#include <algorithm>
+#include <tuple>
+
+#include <fmt/core.h>
+
+#include "policy/picker.h"
+
+namespace coreward {
+namespace {
+
+CpuSet unusable_as_reserved(const Machine& machine) {
+  return machine.ignore_isolcpus ? CpuSet() : machine.kernel_isolated;
+}
+
+Result<CpuSet> listed_cpus(const Machine& machine, const Setting<CpuSet>& list) {
+  if (const CpuSet absent = list.value - machine.present; !absent.empty()) {
+    return bad_input(fmt::format("{}: this machine has no CPU {}; choose from {}", list.origin, absent.str(),
+                                 machine.present.str()));
+  }
+  if (const CpuSet isolated = list.value & unusable_as_reserved(machine); !isolated.empty()) {
+    return bad_input(fmt::format("{}: CPU {} is isolated by isolcpus, and cannot be reserved; choose from {}",
+                                 list.origin, isolated.str(), (machine.online - machine.kernel_isolated).str()));
+  }
+  return list.value;
+}
+
+// By node, then core; a core that shares a thread with the isolated pool comes last in its node.
+Result<CpuSet> counted_cpus(const Machine& machine, const Setting<int>& count, const CpuSet& earlier) {
+  const CpuSet unusable = unusable_as_reserved(machine);
+  if (earlier.size() == count.value && !earlier.intersects(unusable)) return earlier;
+
+  CpuSet split_cores;
+  for (const Cpu& cpu : machine.cpus) {
+    if (unusable.contains(cpu.id)) split_cores.insert(cpu.core.value_or(cpu.id));
+  }
+  std::vector<std::tuple<int, bool, int, int>> order;
+  for (const Cpu& cpu : machine.cpus) {
+    const int core = cpu.core.value_or(cpu.id);
+    if (!unusable.contains(cpu.id))
+      order.emplace_back(cpu.node.value_or(kMaxCpus), split_cores.contains(core), core, cpu.id);
+  }
+  if (static_cast<std::size_t>(count.value) > order.size()) {
+    return bad_input(fmt::format("{}: {} CPUs exceed the {} that are online and not isolated; reserve fewer",
+                                 count.origin, count.value, order.size()));
+  }
+  std::sort(order.begin(), order.end());
+  order.resize(static_cast<std::size_t>(count.value));
+  CpuSet picked;
+  for (const auto& entry : order) picked.insert(std::get<3>(entry));
+  return picked;
+}
+
+Result<CpuSet> static_policy_pick(const Machine& machine, const KubeletSettings& kubelet, const CpuSet& earlier) {
+  Quantity total;
+  std::string origin = kubelet.static_policy.origin;
+  for (const KubeletReservation* reservation : {&kubelet.kube_reserved, &kubelet.system_reserved}) {
+    if (!reservation->amounts.cpu) continue;
+    total = total + reservation->amounts.cpu->value;
+    origin = reservation->amounts.cpu->origin;
+  }
+  if (total.value() == 0) {
+    return bad_input(kubelet.static_policy.origin +
+                     ": the static policy needs reserved CPUs; set reservedSystemCPUs, or cpu in kubeReserved");
+  }
+  if (earlier.size() == total.value()) return earlier;
+  if (total.value() > machine.online.size()) {
+    return bad_input(fmt::format("{}: {} reserved CPUs exceed the capacity of {}; reserve fewer", origin, total.str(),
+                                 machine.online.size()));
+  }
+  return *pick_cpus(PickTopology(machine, View::kKubelet), machine.online, static_cast<int>(total.value()),
+                    kubelet.cpu_options.value);
+}
+
+Result<Division> kubelet_choice(const Machine& machine, const KubeletSettings& kubelet, Baseline& baseline,
+                                Warnings& warnings) {
+  Division division;
+  division.from_kubelet = true;
+  if (kubelet.reserved_cpus) {
+    const auto& [list, origin] = *kubelet.reserved_cpus;
+    if (const CpuSet missing = list - machine.online; !missing.empty()) {
+      warnings.push_back(
+          {"kubelet-reserved-not-online",
+           fmt::format("{}: CPU {} is not online, and the kubelet will not start until it is", origin, missing.str())});
+    }
+    // The list names the isolated CPUs only to hide them from the scheduler.
+    division.wanted = (list & machine.present) - machine.kernel_isolated;
+    division.source = origin;
+    division.chosen = true;
+    if (kubelet.static_policy.value) division.kubelet_reserved = list;
+  } else if (kubelet.static_policy.value) {
+    baseline.kubelet_picked = TRY(static_policy_pick(machine, kubelet, baseline.kubelet_picked));
+    division.kubelet_reserved = baseline.kubelet_picked;
+    division.wanted = baseline.kubelet_picked - unusable_as_reserved(machine);
+    division.source = kubelet.static_policy.origin;
+  }
+  return division;
+}
+
+Result<Division> choose_reserved(const Machine& machine, const Settings& settings, Baseline& baseline,
+                                 Warnings& warnings) {
+  Division division;
+  if (settings.kubelet) division = TRY(kubelet_choice(machine, *settings.kubelet, baseline, warnings));
+  const OwnSettings& own = settings.own;
+  if (own.reserved_cpus) {
+    division.wanted = TRY(listed_cpus(machine, *own.reserved_cpus));
+    division.source = own.reserved_cpus->origin;
+  } else if (own.reserved_count) {
+    division.wanted = baseline.counted = TRY(counted_cpus(machine, *own.reserved_count, baseline.counted));
+    division.source = own.reserved_count->origin;
+  } else {
+    return division;
+  }
+  division.chosen = true;
+  division.from_kubelet = false;
+  if (!division.kubelet_reserved.empty() && !division.kubelet_reserved.includes(division.wanted)) {
+    return bad_input(fmt::format(
+        "{}: CPU {} is outside {}, which the kubelet's static policy reserves, so it could be given "
+        "to a container; choose from that set, or change reservedSystemCPUs",
+        division.source, (division.wanted - division.kubelet_reserved).str(), division.kubelet_reserved.str()));
+  }
+  return division;
+}
+
+}  // namespace
+
+Result<Division> divide_cpus(const Machine& machine, const Settings& settings, Baseline& baseline, Warnings& warnings) {
+  Division division = TRY(choose_reserved(machine, settings, baseline, warnings));
+  Pools& pools = division.pools;
+  pools.isolated = machine.isolated();
+  pools.reserved = division.wanted & machine.online;
+  pools.shared = machine.online - pools.reserved - pools.isolated;
+
+  if (const CpuSet offline = division.wanted - machine.online; !offline.empty()) {
+    warnings.push_back(
+        {"reserved-offline", fmt::format("reserved CPU {} is offline and left out{}", offline.str(),
+                                         pools.reserved.empty() ? "; nothing is pinned until one returns" : "")});
+  }
+  if (pools.shared.empty() && !pools.reserved.empty()) {
+    // A setting is to blame, unless CPUs have gone since it was accepted.
+    if ((baseline.cpus - division.wanted - unusable_as_reserved(machine)).empty()) {
+      return bad_input(
+          fmt::format("{}: reserving {} leaves pods no CPU; reserve fewer", division.source, pools.reserved.str()));
+    }
+    warnings.push_back({"shared-offline", "every shared CPU is offline, so pods run on the reserved ones"});
+  }
+  return division;
+}
+
+}  // namespace coreward

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <compare>
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+#include "topology/error.h"
+
+namespace coreward {
+
+// A Kubernetes quantity: exact to 10^-9, so that sums round once, as the kubelet's do.
+class Quantity {
+ public:
+  Quantity() = default;
+  static Quantity whole(std::int64_t units);
+  static Quantity milli(std::int64_t thousandths);
+  // "100m", "1.5Gi", "1e3". It may be negative. One that does not fit 64 bits is refused.
+  static Result<Quantity> parse(std::string_view text);
+
+  // Both round up, and saturate.
+  std::int64_t value() const;
+  std::int64_t milli_value() const;
+  // Text that parses to the same quantity.
+  std::string str() const;
+
+  friend Quantity operator+(Quantity a, Quantity b) { return Quantity(a.nanos_ + b.nanos_); }
+  friend Quantity operator-(Quantity a, Quantity b) { return Quantity(a.nanos_ - b.nanos_); }
+  auto operator<=>(const Quantity&) const = default;
+
+ private:
+  explicit Quantity(__int128_t nanos) : nanos_(nanos) {}
+
+  __int128_t nanos_ = 0;
+};
+
+}  // namespace coreward

@@ -1,0 +1,125 @@
+#pragma once
+
+#include <optional>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "policy/limit.h"
+#include "policy/quantity.h"
+#include "topology/cpu_set.h"
+
+namespace coreward {
+
+// A value and where it came from, so that an error can name the file and the key.
+template <class T>
+struct Setting {
+  T value{};
+  // Printable. "/etc/coreward/coreward.toml:4: cpus.reserved", "/etc/default/kubelet: --reserved-cpus" or "default".
+  std::string origin = "default";
+
+  bool operator==(const Setting& other) const { return value == other.value; }
+};
+
+template <class T>
+using MaybeSetting = std::optional<Setting<T>>;
+
+enum class CgroupDriver { kSystemd, kCgroupfs };
+
+// What is set aside for one kind of daemon. No amount is negative.
+struct Amounts {
+  MaybeSetting<Quantity> cpu;
+  MaybeSetting<Quantity> memory;
+  MaybeSetting<Quantity> pids;
+
+  bool operator==(const Amounts&) const = default;
+};
+
+// What `enforceNodeAllocatable` makes the kubelet write to a reserved cgroup.
+enum class Enforcement { kNone, kCompressible, kAll };
+
+struct KubeletReservation {
+  Amounts amounts;                   // as configured: `reservedSystemCPUs` has not replaced the CPU
+  MaybeSetting<std::string> cgroup;  // as spelled; never empty
+  Setting<Enforcement> enforcement{Enforcement::kNone};
+
+  bool operator==(const KubeletReservation&) const = default;
+};
+
+// The hard eviction threshold `memory.available`. At most one part is not 0.
+struct EvictionThreshold {
+  Quantity bytes;
+  float fraction = 0;  // of capacity; single precision, because the kubelet's rounding shows in allocatable
+
+  bool operator==(const EvictionThreshold&) const = default;
+};
+
+inline const EvictionThreshold kDefaultEviction{Quantity::whole(100 << 20)};
+
+// The kubelet's `cpuManagerPolicyOptions`.
+struct CpuOptions {
+  bool full_pcpus_only = false;
+  bool distribute_across_numa = false;
+  bool distribute_across_cores = false;
+  bool align_by_uncore_cache = false;
+  bool align_by_socket = false;
+  bool strict_cpu_reservation = false;
+
+  bool operator==(const CpuOptions&) const = default;
+};
+
+enum class TopologyPolicy { kNone, kBestEffort, kRestricted, kSingleNumaNode };
+enum class TopologyScope { kContainer, kPod };
+
+// The kubelet's configuration after its own precedence, defaults and checks.
+struct KubeletSettings {
+  Setting<bool> cgroups_per_qos{true};
+  Setting<std::string> cgroup_root{"/"};
+  MaybeSetting<CgroupDriver> driver;  // only if it is set: the default says nothing about the node
+  Setting<bool> enforce_pods{true};
+  KubeletReservation kube_reserved;
+  KubeletReservation system_reserved;
+  MaybeSetting<CpuSet> reserved_cpus;          // never empty
+  Setting<EvictionThreshold> memory_eviction;  // what allocatable loses; 0 if it is off or ignored
+  Setting<bool> static_policy{false};
+  Setting<CpuOptions> cpu_options;
+  Setting<TopologyPolicy> topology_policy{TopologyPolicy::kNone};
+  Setting<TopologyScope> topology_scope{TopologyScope::kContainer};
+
+  bool operator==(const KubeletSettings&) const = default;
+};
+
+// `[system_reserved]` or `[kube_reserved]`.
+struct OwnReservation {
+  Amounts amounts;
+  MaybeSetting<std::string> cgroup;       // as spelled; never empty
+  MaybeSetting<std::set<Limit>> enforce;  // "cpuset" is kCpus, "cpu" is kCpuWeight; never kMems
+
+  bool operator==(const OwnReservation&) const = default;
+};
+
+enum class Mode { kEnforce, kObserve };
+
+// Our TOML. What is not set is absent, because most defaults depend on the node.
+struct OwnSettings {
+  Setting<Mode> mode{Mode::kEnforce};
+  MaybeSetting<std::string> kubelet_config;
+  MaybeSetting<CpuSet> reserved_cpus;  // an empty set means "no reserved pool"
+  MaybeSetting<int> reserved_count;    // from 1; never together with `reserved_cpus`
+  MaybeSetting<CgroupDriver> driver;   // absent for "auto"
+  MaybeSetting<std::vector<std::string>> also_pin;
+  OwnReservation kube_reserved;
+  OwnReservation system_reserved;
+
+  // Whether it says how to divide the node, rather than only where to look or how to write.
+  bool divides_node() const {
+    return reserved_cpus || reserved_count || kube_reserved != OwnReservation{} || system_reserved != OwnReservation{};
+  }
+};
+
+struct Settings {
+  OwnSettings own;
+  std::optional<KubeletSettings> kubelet;  // absent on a node with no kubelet configuration
+};
+
+}  // namespace coreward

@@ -1,0 +1,50 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <utility>
+
+#include <tl/expected.hpp>
+
+namespace coreward {
+
+// Whose fault a failure is, which decides the exit status.
+enum class Fault {
+  kInput,   // bad usage or configuration
+  kSystem,  // the node could not be read or changed
+};
+
+// An expected failure. The message says what failed, on which file or key, and what to do.
+struct Error {
+  Fault fault = Fault::kSystem;
+  std::string message;
+  int error_number = 0;
+};
+
+template <class T>
+using Result = tl::expected<T, Error>;
+using Failure = tl::unexpected<Error>;
+
+Failure bad_input(std::string message);
+// Appends the description of `error_number`, unless that is 0.
+Failure system_failure(std::string message, int error_number = 0);
+// The same error, with "`context`: " before its message.
+Failure within(std::string_view context, Error error);
+
+namespace detail {
+template <class T>
+T unwrap(Result<T>&& result) {
+  return *std::move(result);
+}
+inline void unwrap(Result<void>&& /*result*/) {}
+}  // namespace detail
+
+}  // namespace coreward
+
+// The value of a Result; on failure, returns its error from the enclosing function.
+#define TRY(...)                                                      \
+  __extension__({                                                     \
+    auto tried = (__VA_ARGS__);                                       \
+    if (!tried) return ::coreward::Failure(std::move(tried.error())); \
+    ::coreward::detail::unwrap(std::move(tried));                     \
+  })

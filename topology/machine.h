@@ -1,0 +1,56 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+#include "topology/cpu_set.h"
+
+namespace coreward {
+
+// An online CPU. Its core, socket and cache are the kernel's sibling sets, cut to the online CPUs.
+struct Cpu {
+  int id = 0;
+  std::optional<int> core;    // named by its lowest CPU
+  std::optional<int> socket;  // the package id; the lowest CPU where the ids do not tell the sockets apart
+  std::optional<int> node;    // the lowest node that claims the CPU
+  std::optional<int> l3;      // named by its lowest CPU
+
+  // The firmware's own numbers, which may repeat or be negative. The kubelet groups CPUs by them.
+  std::optional<int> raw_core_id;
+  std::optional<int> raw_package_id;
+  std::optional<int> raw_l3_id;
+};
+
+struct NumaNode {
+  int id = 0;
+  CpuSet cpus;
+  std::optional<std::uint64_t> memory_bytes;
+};
+
+struct HugePagePool {
+  std::uint64_t page_bytes = 0;
+  std::uint64_t pages = 0;
+};
+
+// What the kernel says of the hardware at one moment.
+struct Machine {
+  CpuSet online;
+  CpuSet present;          // online, or able to come online
+  CpuSet kernel_isolated;  // by isolcpus=, online or not
+  CpuSet nohz_full;
+  bool ignore_isolcpus = false;
+  std::vector<Cpu> cpus;        // the online ones, ascending
+  std::vector<NumaNode> nodes;  // ascending; none on a kernel without NUMA
+  CpuSet memory_nodes{0};
+  std::optional<std::uint64_t> memory_bytes;
+  std::uint64_t page_bytes = 4096;
+  std::vector<HugePagePool> huge_pages;
+  std::optional<std::uint64_t> pid_limit;  // the lower of pid_max and threads-max
+
+  // The online CPUs that count as isolated: none while the operator overrides the kernel.
+  CpuSet isolated() const;
+  std::uint64_t huge_page_bytes() const;
+};
+
+}  // namespace coreward

@@ -1,0 +1,15 @@
+#pragma once
+
+#include "topology/error.h"
+#include "topology/machine.h"
+#include "topology/root.h"
+
+namespace coreward {
+
+// While this file exists, isolated CPUs are ordinary ones. The name is StarlingX's.
+inline constexpr const char* kIgnoreIsolcpusFile = "/etc/kubernetes/ignore_isolcpus";
+
+// Reads sysfs and procfs. What a kernel does not offer is left unknown; what it garbles is an error.
+Result<Machine> read_machine(const Root& root);
+
+}  // namespace coreward

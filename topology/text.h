@@ -1,0 +1,43 @@
+#pragma once
+
+#include <charconv>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace coreward {
+
+// Strips white space, and the NUL bytes that some kernels leave at the end of sysfs files.
+std::string_view trim(std::string_view text);
+
+// Keeps empty fields: "a,,b" has three, and "" has one.
+std::vector<std::string_view> split(std::string_view text, char separator);
+
+// The runs of text between white space.
+std::vector<std::string_view> words(std::string_view text);
+
+// The whole of `text` as a number, or nothing.
+template <class Integer>
+std::optional<Integer> parse_integer(std::string_view text, int base = 10) {
+  Integer value{};
+  const char* const last = text.data() + text.size();
+  const auto [end, error] = std::from_chars(text.data(), last, value, base);
+  if (error != std::errc{} || end != last) return std::nullopt;
+  return value;
+}
+
+// The number after `key` in a file of "key number" lines, such as meminfo or memory.stat.
+std::optional<std::uint64_t> number_after(std::string_view text, std::string_view key);
+
+// Escapes control characters, so that text from outside cannot forge a log line or drive a terminal.
+std::string printable(std::string_view text);
+
+// Text from outside as a message cites it: printable, in double quotes, and cut short if it is long.
+std::string in_quotes(std::string_view text);
+
+// "100Mi" where that is exact, else one decimal: "3.8Gi".
+std::string human_bytes(std::uint64_t bytes);
+
+}  // namespace coreward
