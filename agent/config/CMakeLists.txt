@@ -1,0 +1,20 @@
+target_sources(agent PRIVATE
+  config.cpp
+  config_files.cpp
+  describe.cpp
+  environment.cpp
+  kubelet_config.cpp
+  kubelet_fields.cpp
+  kubelet_json.cpp
+  kubelet_launch.cpp
+  kubelet_settings.cpp
+  own_config.cpp
+  plain_text.cpp
+  rancher.cpp
+  read_toml.cpp
+  read_yaml.cpp
+  runtime_driver.cpp
+  service_unit.cpp
+  spelling.cpp
+  tree.cpp)
+target_link_libraries(agent PRIVATE PkgConfig::toml PkgConfig::yaml)

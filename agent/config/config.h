@@ -1,0 +1,36 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "policy/settings.h"
+#include "topology/error.h"
+#include "topology/root.h"
+
+namespace coreward {
+
+// The files named on the command line.
+struct ConfigOverrides {
+  std::optional<std::string> config;
+  std::optional<std::string> kubelet_config;
+};
+
+// Everything that the node's files say.
+struct Config {
+  Settings settings;
+  // The driver that containerd or CRI-O is configured with, if its configuration says.
+  MaybeSetting<CgroupDriver> runtime_driver;
+  // The files that were read, as paths under the root.
+  std::vector<std::string> own_files;
+  // Those that a kubelet reads at its start. Files that its own process generates, as k3s does, are left out.
+  std::vector<std::string> kubelet_files;
+  std::vector<std::string> warnings;
+};
+
+// Every path that is looked at, there or not, goes into `consulted`, even if loading fails: a change to one of
+// them is a reason to load again.
+Result<Config> load_config(const Root& root, const ConfigOverrides& overrides,
+                           std::vector<std::string>* consulted = nullptr);
+
+}  // namespace coreward

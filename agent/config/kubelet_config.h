@@ -1,0 +1,25 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "agent/config/config_files.h"
+#include "agent/config/kubelet_launch.h"
+#include "policy/settings.h"
+#include "topology/error.h"
+
+namespace coreward {
+
+struct KubeletConfig {
+  std::optional<KubeletSettings> settings;
+  std::string runtime_endpoint;  // empty if it is not set
+  std::vector<std::string> files;
+};
+
+// Reads the files that `launch` names and lays its flags over them. `named` stands for its --config, and may be a
+// KubeletConfiguration or a file of flags.
+Result<KubeletConfig> load_kubelet_config(ConfigFiles& files, const KubeletLaunch& launch,
+                                          const std::optional<TextFile>& named, std::vector<std::string>& warnings);
+
+}  // namespace coreward

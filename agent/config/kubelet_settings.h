@@ -1,0 +1,15 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "agent/config/kubelet_fields.h"
+#include "policy/settings.h"
+#include "topology/error.h"
+
+namespace coreward {
+
+// Parses the merged fields, and refuses what would stop a kubelet on any machine.
+Result<KubeletSettings> interpret_kubelet_fields(const KubeletFields& fields, std::vector<std::string>& warnings);
+
+}  // namespace coreward

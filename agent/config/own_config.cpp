@@ -1,0 +1,301 @@
+#include "agent/config/own_config.h"
+
+#include <algorithm>
+#include <functional>
+#include <numeric>
+
+#include <fmt/core.h>
+
+#include "agent/config/read_toml.h"
+#include "agent/config/spelling.h"
+#include "topology/text.h"
+
+namespace coreward {
+namespace {
+
+using Kind = TreeNode::Kind;
+using Texts = std::vector<std::string>;
+
+Result<std::string> read_text(const TreeNode& value) {
+  if (value.kind != Kind::kQuoted) return bad_input("it must be text; write it in quotes");
+  return value.text;
+}
+
+Result<Texts> read_texts(const TreeNode& value) {
+  const auto is_text = [](const TreeNode& item) { return item.kind == Kind::kQuoted && !trim(item.text).empty(); };
+  if (!value.is_list() || !std::all_of(value.children.begin(), value.children.end(), is_text)) {
+    return bad_input(R"(it must be a list of names; write it like ["a", "b"])");
+  }
+  Texts texts;
+  for (const TreeNode& item : value.children) texts.emplace_back(trim(item.text));
+  return texts;
+}
+
+// Empty text takes back what an earlier file set.
+Result<std::optional<std::string>> read_name(const TreeNode& value) {
+  const std::string text = TRY(read_text(value));
+  if (trim(text).empty()) return std::optional<std::string>();
+  return std::optional<std::string>(trim(text));
+}
+
+Result<std::optional<std::string>> read_path(const TreeNode& value) {
+  std::optional<std::string> path = TRY(read_name(value));
+  if (path && !path->starts_with('/')) return bad_input(in_quotes(*path) + " is relative; write the path from /");
+  return path;
+}
+
+Result<std::optional<CgroupDriver>> read_driver(const TreeNode& value) {
+  const std::string name = TRY(read_text(value));
+  if (name == "auto") return std::optional<CgroupDriver>();
+  const Result<CgroupDriver> driver = value_spelled(kDriverNames, name);
+  if (!driver) return bad_input(driver.error().message + ", auto");
+  return std::optional(*driver);
+}
+
+Result<CpuSet> read_cpus(const TreeNode& value) {
+  if (value.kind == Kind::kBare && parse_integer<unsigned>(value.text)) {
+    return bad_input(fmt::format(
+        "{0} could be an id or a count; write reserved = \"{0}\" for that CPU, or reserved_count = {0} for that many",
+        value.text));
+  }
+  if (!value.is_list()) return CpuSet::parse(TRY(read_text(value)));
+  CpuSet cpus;
+  for (const TreeNode& item : value.children) {
+    if (!item.is_scalar()) return bad_input("it must be a CPU list; write one like \"0-3,8\"");
+    cpus |= TRY(CpuSet::parse(item.text));
+  }
+  return cpus;
+}
+
+Result<int> read_count(const TreeNode& value) {
+  const std::optional<int> count = parse_integer<int>(trim(value.text));
+  if (!count || *count < 1 || *count > kMaxCpus) {
+    return bad_input(fmt::format("it must be a whole number from 1 to {}; write reserved = \"\" for none", kMaxCpus));
+  }
+  return *count;
+}
+
+Result<Quantity> read_amount(const TreeNode& value) {
+  // Kubernetes reads a suffix alone as 0.
+  if (value.text.find_first_of("0123456789") == std::string::npos) {
+    return bad_input(R"(it must be a quantity; write one like 2, "500m" or "1Gi")");
+  }
+  return parse_amount(value.text);
+}
+
+Result<Quantity> read_memory(const TreeNode& value) {
+  const Quantity bytes = TRY(read_amount(value));
+  const bool is_fraction = value.kind == Kind::kBare && bytes != Quantity::whole(bytes.value());
+  if (is_fraction || trim(value.text).ends_with('m')) {
+    return bad_input(in_quotes(value.text) + R"( counts fractions of a byte; write a size like "100Mi" or "0.5Gi")");
+  }
+  return bytes;
+}
+
+Result<Quantity> read_pids(const TreeNode& value) {
+  const Quantity count = TRY(read_amount(value));
+  if (count != Quantity::whole(count.value())) {
+    return bad_input(in_quotes(value.text) + " is not whole; write a number like 1000");
+  }
+  return count;
+}
+
+Result<std::set<Limit>> read_limits(const TreeNode& value) {
+  const Texts names = TRY(read_texts(value));
+  std::set<Limit> limits;
+  for (const std::string& name : names) limits.insert(TRY(value_spelled(kEnforceNames, name)));
+  return limits;
+}
+
+Result<bool> read_off(const TreeNode& value) {
+  if (value.kind != Kind::kBare || (value.text != "true" && value.text != "false")) {
+    return bad_input("it must be true or false, without quotes");
+  }
+  if (value.text == "true") return bad_input("true is not supported by this version; write false, or remove the key");
+  return false;
+}
+
+Result<bool> read_init_cpus(const TreeNode& value) {
+  constexpr Spellings<bool, 2> kReusesFirst{{{"repack", false}, {"reuse-first", true}}};
+  return value_spelled(kReusesFirst, TRY(read_text(value)));
+}
+
+Result<CpuOptions> read_cpu_options(const TreeNode& value) {
+  const Texts names = TRY(read_texts(value));
+  CpuOptions options;
+  for (const std::string& name : names) options.*TRY(value_spelled(kCpuOptionNames, name)) = true;
+  TRY(check_cpu_options(options));
+  return options;
+}
+
+std::string shown(const std::string& text) { return text; }
+std::string shown(const Texts& texts) { return comma_separated(texts); }
+std::string shown(int count) { return std::to_string(count); }
+std::string shown(const CpuSet& cpus) { return cpus.str(); }
+std::string shown(const Quantity& amount) { return amount.str(); }
+std::string shown(CgroupDriver driver) { return std::string(name_of(driver)); }
+std::string shown(const std::set<Limit>& limits) {
+  Texts names;
+  for (const Limit limit : limits) names.emplace_back(spelling_of(kEnforceNames, limit));
+  return comma_separated(names);
+}
+
+struct Key {
+  std::string name;
+  std::function<Result<void>(const TreeNode& value, const std::string& origin)> read;
+  std::function<Setting<std::string>()> show;  // empty for a key that has no effect
+};
+
+// `read` gives a T, or an optional one if the key has a way to say "not set".
+template <class T, class Read>
+Key stored(std::string name, MaybeSetting<T>& place, Read read) {
+  return {std::move(name),
+          [&place, read](const TreeNode& node, const std::string& origin) -> Result<void> {
+            std::optional<T> value = TRY(read(node));
+            place.reset();
+            if (value) place = Setting<T>{*std::move(value), origin};
+            return {};
+          },
+          [&place] {
+            return place ? Setting<std::string>{shown(place->value), place->origin} : Setting<std::string>();
+          }};
+}
+
+template <class Read>
+Key only_checked(std::string name, Read read) {
+  return {std::move(name),
+          [read](const TreeNode& node, const std::string& /*origin*/) -> Result<void> {
+            TRY(read(node));
+            return {};
+          },
+          nullptr};
+}
+
+Key mode_key(Setting<Mode>& mode) {
+  return {"mode",
+          [&mode](const TreeNode& node, const std::string& origin) -> Result<void> {
+            const std::string name = TRY(read_text(node));
+            mode.value = TRY(value_spelled(kModeNames, name));
+            mode.origin = origin;
+            return {};
+          },
+          [&mode] {
+            return Setting<std::string>{std::string(spelling_of(kModeNames, mode.value)), mode.origin};
+          }};
+}
+
+// Every key, bound to its place in `own`. A new key needs a line here and nothing else.
+std::vector<Key> keys_of(OwnSettings& own) {
+  std::vector<Key> keys{
+      mode_key(own.mode),
+      stored("kubelet.config", own.kubelet_config, read_path),
+      stored("cpus.reserved", own.reserved_cpus, read_cpus),
+      stored("cpus.reserved_count", own.reserved_count, read_count),
+      stored("cgroups.driver", own.driver, read_driver),
+      stored("cgroups.also_pin", own.also_pin, read_texts),
+      only_checked("pods.placement", read_off),
+      only_checked("pods.infra_namespaces", read_texts),
+      only_checked("pods.infra_labels", read_texts),
+      only_checked("pods.init_cpus", read_init_cpus),
+      only_checked("pods.options", read_cpu_options),
+      only_checked("isolated.offer", read_off),
+      only_checked("isolated.resource", read_text),
+  };
+  const auto add_reservation = [&](const std::string& table, OwnReservation& reservation) {
+    keys.push_back(stored(table + ".cgroup", reservation.cgroup, read_name));
+    keys.push_back(stored(table + ".cpu", reservation.amounts.cpu, read_amount));
+    keys.push_back(stored(table + ".memory", reservation.amounts.memory, read_memory));
+    keys.push_back(stored(table + ".pids", reservation.amounts.pids, read_pids));
+    keys.push_back(stored(table + ".enforce", reservation.enforce, read_limits));
+  };
+  add_reservation("system_reserved", own.system_reserved);
+  add_reservation("kube_reserved", own.kube_reserved);
+  return keys;
+}
+
+std::size_t edit_distance(std::string_view a, std::string_view b) {
+  std::vector<std::size_t> row(b.size() + 1);
+  std::iota(row.begin(), row.end(), std::size_t{0});
+  for (const char letter : a) {
+    std::size_t diagonal = row[0]++;
+    for (std::size_t i = 1; i < row.size(); ++i) {
+      const std::size_t replaced = diagonal + (letter == b[i - 1] ? 0 : 1);
+      diagonal = row[i];
+      row[i] = std::min({replaced, row[i] + 1, row[i - 1] + 1});
+    }
+  }
+  return row.back();
+}
+
+std::string_view last_part(std::string_view name) { return name.substr(name.rfind('.') + 1); }
+
+// The right name in the wrong table is near too.
+std::string_view nearest_name(const std::vector<Key>& keys, std::string_view unknown, bool is_table) {
+  unknown = unknown.substr(0, 100);
+  std::string_view nearest;
+  std::size_t least = std::string::npos;
+  for (const Key& key : keys) {
+    const std::string_view known =
+        std::string_view(key.name).substr(0, is_table ? key.name.find('.') : key.name.size());
+    const std::size_t distance =
+        std::min(edit_distance(unknown, known), 2 * edit_distance(last_part(unknown), last_part(known)) + 2);
+    if (distance < least) {
+      least = distance;
+      nearest = known;
+    }
+  }
+  return nearest;
+}
+
+Result<void> read_table(const TreeNode& table, const std::string& prefix, const std::string& file,
+                        const std::vector<Key>& keys) {
+  for (const TreeNode& value : table.children) {
+    const std::string name = prefix + value.key;
+    const std::string as_table = name + ".";
+    const auto key = std::find_if(keys.begin(), keys.end(), [&](const Key& known) { return known.name == name; });
+    if (key != keys.end()) {
+      const std::string origin = fmt::format("{}:{}: {}", file, value.line, name);
+      TRY(blame(origin, key->read(value, origin)));
+    } else if (std::none_of(keys.begin(), keys.end(),
+                            [&](const Key& known) { return known.name.starts_with(as_table); })) {
+      return bad_input(fmt::format("{}:{}: unknown key {}; the nearest known one is {}", file, value.line,
+                                   in_quotes(name), nearest_name(keys, name, value.is_map() && prefix.empty())));
+    } else if (value.is_map()) {
+      TRY(read_table(value, as_table, file, keys));
+    } else {
+      return bad_input(fmt::format("{0}:{1}: {2}: it must be a table; write [{2}], and its keys below that", file,
+                                   value.line, name));
+    }
+  }
+  return {};
+}
+
+}  // namespace
+
+Result<OwnSettings> parse_own_settings(const std::vector<TextFile>& files) {
+  OwnSettings own;
+  const std::vector<Key> keys = keys_of(own);
+  for (const TextFile& file : files) {
+    const TreeNode document = TRY(read_toml(file.text, file.name()));
+    if (document.find({"cpus", "reserved"}) != nullptr) own.reserved_count.reset();
+    if (document.find({"cpus", "reserved_count"}) != nullptr) own.reserved_cpus.reset();
+    TRY(read_table(document, "", file.name(), keys));
+    if (own.reserved_cpus && own.reserved_count) {
+      return bad_input(own.reserved_count->origin + ": cpus.reserved is set too; keep one of them");
+    }
+  }
+  return own;
+}
+
+std::vector<ConfigEntry> describe_own_settings(const OwnSettings& settings) {
+  OwnSettings bound = settings;
+  std::vector<ConfigEntry> entries;
+  for (const Key& key : keys_of(bound)) {
+    if (!key.show) continue;
+    const Setting<std::string> setting = key.show();
+    entries.push_back({key.name, printable(setting.value), setting.origin});
+  }
+  return entries;
+}
+
+}  // namespace coreward

@@ -1,0 +1,100 @@
+#include "agent/config/read_toml.h"
+
+#include <algorithm>
+#include <optional>
+
+#include <fmt/core.h>
+#include <toml++/toml.h>
+
+#include "topology/text.h"
+
+namespace coreward {
+namespace {
+
+using Kind = TreeNode::Kind;
+
+constexpr int kDeepest = 64;
+
+Failure too_deep(const std::string& name, std::ptrdiff_t line) {
+  return bad_input(fmt::format("{}:{}: it nests deeper than the limit of {} levels; flatten it", name, line, kDeepest));
+}
+
+// The place of the last character of the string that opens at `at`.
+std::size_t end_of_string(std::string_view text, std::size_t at) {
+  const char quote = text[at];
+  const std::string triple(3, quote);
+  const bool multiline = text.substr(at).starts_with(triple);
+  for (at += multiline ? 3 : 1; at < text.size(); ++at) {
+    if (quote == '"' && text[at] == '\\') {
+      ++at;
+    } else if (multiline && text.substr(at).starts_with(triple)) {
+      return std::min(text.find_first_not_of(quote, at), text.size()) - 1;
+    } else if (!multiline && text[at] == quote) {
+      return at;
+    }
+  }
+  return text.size();
+}
+
+// toml++ bounds the nesting of values but not the parts of a dotted key, and enough of those overflow its stack.
+std::optional<std::size_t> find_overlong_key(std::string_view text) {
+  int dots = 0;
+  for (std::size_t at = 0; at < text.size(); ++at) {
+    const char next = text[at];
+    if (next == '.' && ++dots > kDeepest) return at;
+    if (next == '\n' || next == '=' || next == ',') dots = 0;
+    if (next == '#') at = std::min(text.find('\n', at), text.size()) - 1;
+    if (next == '"' || next == '\'') at = end_of_string(text, at);
+  }
+  return std::nullopt;
+}
+
+std::string bare_text(const toml::node& value) {
+  if (const auto* integer = value.as_integer()) return std::to_string(integer->get());
+  if (const auto* boolean = value.as_boolean()) return boolean->get() ? "true" : "false";
+  // The shortest text that gives the same double, which is what was typed.
+  if (const auto* real = value.as_floating_point()) return fmt::format("{}", real->get());
+  return "a date or time";
+}
+
+Result<TreeNode> convert(const toml::node& value, const std::string& name, int depth) {
+  TreeNode node;
+  node.line = static_cast<int>(value.source().begin.line);
+  if (depth > kDeepest) return too_deep(name, node.line);
+  if (const toml::table* table = value.as_table()) {
+    node.kind = Kind::kMap;
+    for (const auto& entry : *table) {
+      TreeNode child = TRY(convert(entry.second, name, depth + 1));
+      child.key = entry.first.str();
+      node.children.push_back(std::move(child));
+    }
+    std::stable_sort(node.children.begin(), node.children.end(),
+                     [](const TreeNode& a, const TreeNode& b) { return a.line < b.line; });
+  } else if (const toml::array* array = value.as_array()) {
+    node.kind = Kind::kList;
+    for (const toml::node& item : *array) node.children.push_back(TRY(convert(item, name, depth + 1)));
+  } else if (const auto* string = value.as_string()) {
+    node.kind = Kind::kQuoted;
+    node.text = string->get();
+  } else {
+    node.kind = Kind::kBare;
+    node.text = bare_text(value);
+  }
+  return node;
+}
+
+}  // namespace
+
+Result<TreeNode> read_toml(std::string_view text, const std::string& name) {
+  if (const std::optional<std::size_t> at = find_overlong_key(text)) {
+    return too_deep(name, std::count(text.begin(), text.begin() + *at, '\n') + 1);
+  }
+  try {
+    return convert(toml::parse(text), name, 0);
+  } catch (const toml::parse_error& error) {
+    return bad_input(fmt::format("{}:{}: not valid TOML: {}; write key = value, with text such as \"0-1\" in quotes",
+                                 name, error.source().begin.line, printable(error.description())));
+  }
+}
+
+}  // namespace coreward

@@ -1,0 +1,14 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "agent/config/tree.h"
+#include "topology/error.h"
+
+namespace coreward {
+
+// A map, whose entries are in the order of their lines. Errors start with `name` and the line.
+Result<TreeNode> read_toml(std::string_view text, const std::string& name);
+
+}  // namespace coreward

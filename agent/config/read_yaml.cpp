@@ -1,0 +1,199 @@
+#include "agent/config/read_yaml.h"
+
+#include <algorithm>
+#include <map>
+#include <sstream>
+
+#include <fmt/core.h>
+#include <yaml-cpp/eventhandler.h>
+#include <yaml-cpp/exceptions.h>
+#include <yaml-cpp/parser.h>
+
+#include "agent/config/plain_text.h"
+#include "topology/text.h"
+
+namespace coreward {
+namespace {
+
+using Kind = TreeNode::Kind;
+
+// The parser can be stopped only by an exception.
+class Refusal : public YAML::Exception {
+ public:
+  using YAML::Exception::Exception;
+};
+
+std::string too_deep(const YamlLimits& limits) {
+  return fmt::format("it nests deeper than the limit of {} levels; flatten it", limits.depth);
+}
+
+// The scanner queues the tokens of a whole bracketed value before the parser can count its depth, at some hundred
+// bytes each. The slack is for brackets in strings and comments.
+bool has_runaway_brackets(std::string_view text, const YamlLimits& limits) {
+  constexpr std::size_t kSlack = 4096;
+  std::size_t open = 0;
+  for (const char next : text) {
+    if ((next == '[' || next == '{') && ++open > limits.depth + kSlack) return true;
+    if ((next == ']' || next == '}') && open > 0) --open;
+  }
+  return false;
+}
+
+// Turns keys and values, which alternate, into entries.
+std::vector<TreeNode> entries_of(std::vector<TreeNode> items) {
+  std::vector<TreeNode> entries;
+  std::vector<TreeNode> merged;
+  std::map<std::string, std::size_t> places;
+  for (std::size_t i = 0; i + 1 < items.size(); i += 2) {
+    const TreeNode& key = items[i];
+    TreeNode& value = items[i + 1];
+    if (key.kind == Kind::kBare && key.text == "<<") {
+      if (value.is_list()) {
+        std::move(value.children.begin(), value.children.end(), std::back_inserter(merged));
+      } else {
+        merged.push_back(std::move(value));
+      }
+      continue;
+    }
+    value.key = key.text;
+    value.line = key.line;
+    const std::size_t place = places.emplace(key.text, entries.size()).first->second;
+    if (place == entries.size()) entries.emplace_back();
+    entries[place] = std::move(value);
+  }
+  for (TreeNode& source : merged) {
+    if (!source.is_map()) {
+      YAML::Mark mark;
+      mark.line = source.line - 1;
+      throw Refusal(mark, "<< merges only maps; give it the alias of one");
+    }
+    for (TreeNode& entry : source.children) {
+      if (places.emplace(entry.key, entries.size()).second) entries.push_back(std::move(entry));
+    }
+  }
+  return entries;
+}
+
+class TreeBuilder : public YAML::EventHandler {
+ public:
+  explicit TreeBuilder(const YamlLimits& limits) : limits_(limits) {}
+
+  std::vector<TreeNode> take_documents() { return std::move(documents_); }
+
+  void OnDocumentStart(const YAML::Mark& mark) override {
+    // At a stray comma the parser yields empty documents for ever.
+    if (mark.pos == document_start_) throw YAML::ParserException(mark, "unexpected character");
+    document_start_ = mark.pos;
+  }
+  void OnDocumentEnd() override { anchors_.clear(); }
+
+  void OnNull(const YAML::Mark& mark, YAML::anchor_t anchor) override { add(start(Kind::kNull, mark), anchor); }
+  void OnScalar(const YAML::Mark& mark, const std::string& tag, YAML::anchor_t anchor,
+                const std::string& value) override {
+    add(start(tag == "?" ? Kind::kBare : Kind::kQuoted, mark, value), anchor);
+  }
+  void OnAlias(const YAML::Mark& mark, YAML::anchor_t anchor) override {
+    mark_ = mark;
+    const auto found = anchors_.find(anchor);
+    if (found == anchors_.end()) throw Refusal(mark, "an alias is inside the value that it names; remove it");
+    charge(found->second, open_.size());
+    add(found->second, YAML::NullAnchor);
+  }
+
+  void OnSequenceStart(const YAML::Mark& mark, const std::string& /*tag*/, YAML::anchor_t anchor,
+                       YAML::EmitterStyle::value /*style*/) override {
+    open_.push_back({start(Kind::kList, mark), anchor});
+  }
+  void OnMapStart(const YAML::Mark& mark, const std::string& /*tag*/, YAML::anchor_t anchor,
+                  YAML::EmitterStyle::value /*style*/) override {
+    open_.push_back({start(Kind::kMap, mark), anchor});
+  }
+  void OnSequenceEnd() override { close(); }
+  void OnMapEnd() override { close(); }
+
+ private:
+  struct Open {
+    TreeNode node;
+    YAML::anchor_t anchor;
+  };
+
+  void charge(const TreeNode& node, std::size_t depth) {
+    if (depth > limits_.depth) throw Refusal(mark_, too_deep(limits_));
+    bytes_ += node.key.size() + node.text.size();
+    if (++values_ > limits_.values || bytes_ > limits_.bytes) {
+      throw Refusal(mark_, fmt::format("with its aliases expanded it passes the limit of {} values or {}B; shorten it",
+                                       limits_.values, human_bytes(limits_.bytes)));
+    }
+    for (const TreeNode& child : node.children) charge(child, depth + 1);
+  }
+
+  TreeNode start(Kind kind, const YAML::Mark& mark, const std::string& text = "") {
+    mark_ = mark;
+    TreeNode node{kind, mark.line + 1, "", text, {}};
+    charge(node, open_.size());
+    return node;
+  }
+
+  void close() {
+    Open last = std::move(open_.back());
+    open_.pop_back();
+    if (last.node.is_map()) last.node.children = entries_of(std::move(last.node.children));
+    add(std::move(last.node), last.anchor);
+  }
+
+  void add(TreeNode node, YAML::anchor_t anchor) {
+    if (anchor != YAML::NullAnchor) {
+      charge(node, open_.size());
+      anchors_[anchor] = node;
+    }
+    if (!open_.empty()) {
+      open_.back().node.children.push_back(std::move(node));
+    } else if (!node.is_null()) {
+      documents_.push_back(std::move(node));
+    }
+  }
+
+  YamlLimits limits_;
+  std::size_t values_ = 0;
+  std::size_t bytes_ = 0;
+  YAML::Mark mark_;
+  int document_start_ = -1;
+  std::vector<Open> open_;
+  std::map<YAML::anchor_t, TreeNode> anchors_;
+  std::vector<TreeNode> documents_;
+};
+
+}  // namespace
+
+Result<std::vector<TreeNode>> read_yaml(std::string_view bytes, const std::string& name, const YamlLimits& limits) {
+  const std::string text = TRY(plain_text(bytes, name));
+  // The last line end may be one that was added.
+  if (text.size() > limits.bytes + 1) {
+    return bad_input(
+        fmt::format("{}: it is larger than the limit of {}B; shorten it", name, human_bytes(limits.bytes)));
+  }
+  if (has_runaway_brackets(text, limits)) return bad_input(name + ": " + too_deep(limits));
+
+  const auto line_of = [&](const YAML::Exception& error) {
+    return std::max<std::ptrdiff_t>(
+        1, std::min<std::ptrdiff_t>(error.mark.line + 1, std::count(text.begin(), text.end(), '\n')));
+  };
+  // Without an end marker, the scanner lets a quote that is never closed swallow the rest of the text.
+  std::istringstream stream(text + "...\n");
+  TreeBuilder builder(limits);
+  try {
+    YAML::Parser parser(stream);
+    while (parser.HandleNextDocument(builder)) {
+    }
+  } catch (const Refusal& error) {
+    return bad_input(fmt::format("{}:{}: {}", name, line_of(error), error.msg));
+  } catch (const YAML::Exception& error) {
+    const std::string cause = error.msg == YAML::ErrorMsg::DOC_IN_SCALAR ? "a quote is never closed" : error.msg;
+    return bad_input(
+        fmt::format("{}:{}: not valid YAML or JSON: {}; check the quotes, the brackets and the indentation (no tabs)",
+                    name, line_of(error), printable(cause.substr(0, 120))));
+  }
+  return builder.take_documents();
+}
+
+}  // namespace coreward

@@ -1,0 +1,24 @@
+#pragma once
+
+#include <cstddef>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "agent/config/tree.h"
+#include "topology/error.h"
+
+namespace coreward {
+
+// For all documents together, with their aliases expanded.
+struct YamlLimits {
+  std::size_t bytes = std::size_t{1} << 20;
+  std::size_t depth = 64;
+  std::size_t values = 100'000;  // keys count too
+};
+
+// The documents in YAML or JSON text, less the empty ones. Aliases and merge keys are resolved, and of two equal keys
+// the later stays. Errors start with `name` and the line.
+Result<std::vector<TreeNode>> read_yaml(std::string_view bytes, const std::string& name, const YamlLimits& limits = {});
+
+}  // namespace coreward

@@ -1,0 +1,159 @@
+#include "agent/config/service_unit.h"
+
+#include <array>
+#include <map>
+
+#include <fmt/core.h>
+
+#include "topology/text.h"
+
+namespace coreward {
+namespace {
+
+// Highest priority first.
+constexpr std::array kUnitFolders{"/etc/systemd/system", "/run/systemd/system", "/usr/local/lib/systemd/system",
+                                  "/usr/lib/systemd/system", "/lib/systemd/system"};
+
+// The values of each key of [Service], since the last empty one, which resets it.
+using Directives = std::map<std::string, std::vector<CommandWord>>;
+
+// Without comments, and with continued lines joined.
+std::vector<std::string> logical_lines(std::string_view text) {
+  std::vector<std::string> lines;
+  bool continued = false;
+  for (const std::string_view line : split(text, '\n')) {
+    if (trim(line).starts_with('#') || trim(line).starts_with(';')) continue;
+    if (!continued) lines.emplace_back();
+    lines.back() += line;
+    const std::size_t backslashes = line.size() - (line.find_last_not_of('\\') + 1);
+    continued = backslashes % 2 == 1;
+    if (continued) lines.back().back() = ' ';
+  }
+  return lines;
+}
+
+// Of the specifiers only "%%" bears on the flags that we read, in eviction thresholds.
+std::string with_single_percents(std::string_view text) {
+  std::string result;
+  for (; !text.empty(); text.remove_prefix(text.starts_with("%%") ? 2 : 1)) result += text.front();
+  return result;
+}
+
+void read_directives(const TextFile& file, Directives& directives) {
+  bool in_service = false;
+  for (const std::string& whole : logical_lines(file.text)) {
+    const std::string_view line = trim(whole);
+    if (line.starts_with('[')) in_service = line == "[Service]";
+    const std::size_t equals = line.find('=');
+    if (!in_service || equals == std::string_view::npos) continue;
+    std::vector<CommandWord>& values = directives[std::string(trim(line.substr(0, equals)))];
+    const std::string_view value = trim(line.substr(equals + 1));
+    if (value.empty()) {
+      values.clear();
+    } else {
+      values.push_back({with_single_percents(value), file.name()});
+    }
+  }
+}
+
+// The unit, then its drop-ins by name. A drop-in hides one of the same name in a folder of lower priority.
+Result<std::vector<std::string>> unit_paths(ConfigFiles& files, const std::string& name) {
+  std::vector<std::string> paths;
+  std::map<std::string, std::string> drop_ins;
+  for (const char* const folder : kUnitFolders) {
+    const std::string unit = path_from(folder, name);
+    if (paths.empty() && files.exists(unit)) paths.push_back(unit);
+    const std::vector<std::string> found = TRY(files.glob(unit + ".d/*.conf"));
+    for (const std::string& path : found) drop_ins.emplace(file_name_of(path), path);
+  }
+  for (const auto& drop_in : drop_ins) paths.push_back(drop_in.second);
+  return paths;
+}
+
+void set_environment(const CommandWord& directive, Variables& variables) {
+  for (const CommandWord& word : command_words(directive.text, directive.file)) {
+    const std::size_t equals = word.text.find('=');
+    if (equals != std::string::npos)
+      variables.set({word.text.substr(0, equals), word.text.substr(equals + 1), word.file});
+  }
+}
+
+Result<void> read_environment_file(ConfigFiles& files, const std::string& path, ServiceUnit& unit) {
+  const std::optional<TextFile> file = TRY(files.read_maskable(path));
+  if (!file) return {};
+  unit.files.push_back(path);
+  std::vector<Assignment> assignments = TRY(parse_assignments(*file));
+  for (Assignment& assignment : assignments) {
+    if (!assignment.exported) {
+      unit.variables.set(std::move(assignment));
+    } else if (trim(assignment.value).starts_with('-')) {
+      unit.warnings.push_back(
+          fmt::format("{}: {}: systemd ignores a line with \"export\", so its flags do not count; remove that word",
+                      file->name(), in_quotes(assignment.name)));
+    }
+  }
+  return {};
+}
+
+Result<void> read_environment_files(ConfigFiles& files, const std::vector<CommandWord>& directives, ServiceUnit& unit) {
+  for (const CommandWord& directive : directives) {
+    const bool optional = directive.text.starts_with('-');
+    const std::string pattern = directive.text.substr(optional ? 1 : 0);
+    if (!pattern.starts_with('/')) continue;  // as systemd does
+    const std::vector<std::string> paths = TRY(files.glob(pattern));
+    if (directives.size() > ConfigFiles::kMostDropIns) {
+      return bad_input(fmt::format("{}: EnvironmentFile: there are more than the limit of {}; merge some",
+                                   directive.file, ConfigFiles::kMostDropIns));
+    }
+    for (const std::string& path : paths) TRY(read_environment_file(files, path, unit));
+    if (paths.empty() && !optional) {
+      unit.can_start = false;
+      unit.warnings.push_back(
+          fmt::format("{}: EnvironmentFile: {} does not exist yet, and the service cannot start without it",
+                      directive.file, in_quotes(pattern)));
+    }
+  }
+  return {};
+}
+
+Result<std::vector<CommandWord>> command_of(const CommandWord& directive, const Variables& variables) {
+  const std::string_view line = directive.text;
+  const std::string_view prefixes = line.substr(0, line.find_first_not_of("@-:+!"));
+  std::vector<CommandWord> command = command_words(line.substr(prefixes.size()), directive.file);
+  if (prefixes.find(':') == std::string_view::npos) command = TRY(variables.expand(command));
+  for (std::size_t i = 0; i + 2 < command.size(); ++i) {
+    const std::string program = file_name_of(command[i].text);
+    const std::string& option = command[i + 1].text;
+    if ((program == "sh" || program == "bash") && option.starts_with('-') && option.ends_with('c')) {
+      return variables.expand(command_words(command[i + 2].text, command[i + 2].file));
+    }
+  }
+  return command;
+}
+
+}  // namespace
+
+Result<ServiceUnit> read_service_unit(ConfigFiles& files, const std::string& name) {
+  ServiceUnit unit;
+  Directives directives;
+  const std::vector<std::string> paths = TRY(unit_paths(files, name));
+  for (const std::string& path : paths) {
+    const std::optional<TextFile> file = TRY(files.read_maskable(path));
+    if (!file) continue;
+    if (file->text.empty() && file_name_of(path) == name) return unit;  // masked
+    unit.files.push_back(path);
+    read_directives(*file, directives);
+  }
+
+  // Files override Environment=, wherever they are named.
+  for (const CommandWord& directive : directives["Environment"]) set_environment(directive, unit.variables);
+  TRY(read_environment_files(files, directives["EnvironmentFile"], unit));
+  for (const CommandWord& directive : directives["WorkingDirectory"]) {
+    unit.working_directory = path_from("/", directive.text.substr(directive.text.starts_with('-') ? 1 : 0));
+  }
+  const std::vector<CommandWord>& starts = directives["ExecStart"];
+  if (!starts.empty()) unit.command = TRY(command_of(starts.back(), unit.variables));
+  return unit;
+}
+
+}  // namespace coreward

@@ -1,0 +1,24 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "agent/config/config_files.h"
+#include "agent/config/environment.h"
+#include "topology/error.h"
+
+namespace coreward {
+
+// What systemd would start for a service, by its files.
+struct ServiceUnit {
+  std::vector<CommandWord> command;  // expanded; for `sh -c`, the words of the script; empty if there is none
+  std::string working_directory = "/";
+  Variables variables;
+  bool can_start = true;  // false while an environment file that it needs is missing
+  std::vector<std::string> files;
+  std::vector<std::string> warnings;
+};
+
+Result<ServiceUnit> read_service_unit(ConfigFiles& files, const std::string& name);
+
+}  // namespace coreward

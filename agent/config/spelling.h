@@ -1,0 +1,115 @@
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "policy/settings.h"
+#include "topology/error.h"
+#include "topology/text.h"
+
+namespace coreward {
+
+// How a value is written in a file. Reading and printing share each table.
+template <class T>
+struct Spelling {
+  std::string_view name;
+  T value;
+};
+
+template <class T, std::size_t N>
+using Spellings = std::array<Spelling<T>, N>;
+
+inline constexpr Spellings<Mode, 2> kModeNames{{{"enforce", Mode::kEnforce}, {"observe", Mode::kObserve}}};
+inline constexpr Spellings<CgroupDriver, 2> kDriverNames{
+    {{"systemd", CgroupDriver::kSystemd}, {"cgroupfs", CgroupDriver::kCgroupfs}}};
+inline constexpr Spellings<Limit, 4> kEnforceNames{
+    {{"cpuset", Limit::kCpus}, {"cpu", Limit::kCpuWeight}, {"memory", Limit::kMemory}, {"pids", Limit::kPids}}};
+inline constexpr Spellings<bool, 2> kCpuPolicyNames{{{"none", false}, {"static", true}}};
+inline constexpr Spellings<bool CpuOptions::*, 6> kCpuOptionNames{{
+    {"full-pcpus-only", &CpuOptions::full_pcpus_only},
+    {"distribute-cpus-across-numa", &CpuOptions::distribute_across_numa},
+    {"distribute-cpus-across-cores", &CpuOptions::distribute_across_cores},
+    {"prefer-align-cpus-by-uncorecache", &CpuOptions::align_by_uncore_cache},
+    {"align-by-socket", &CpuOptions::align_by_socket},
+    {"strict-cpu-reservation", &CpuOptions::strict_cpu_reservation},
+}};
+inline constexpr Spellings<TopologyPolicy, 4> kTopologyPolicyNames{{
+    {"none", TopologyPolicy::kNone},
+    {"best-effort", TopologyPolicy::kBestEffort},
+    {"restricted", TopologyPolicy::kRestricted},
+    {"single-numa-node", TopologyPolicy::kSingleNumaNode},
+}};
+inline constexpr Spellings<TopologyScope, 2> kTopologyScopeNames{
+    {{"container", TopologyScope::kContainer}, {"pod", TopologyScope::kPod}}};
+// The kubelet's keys; ours has "pids".
+inline constexpr Spellings<MaybeSetting<Quantity> Amounts::*, 3> kKubeletAmountNames{
+    {{"cpu", &Amounts::cpu}, {"memory", &Amounts::memory}, {"pid", &Amounts::pids}}};
+
+// The kubelet's names for one of its two reservations.
+struct ReservationNames {
+  std::string_view amounts;
+  std::string_view cgroup;
+  std::string_view enforced;
+  std::string_view compressible;
+  KubeletReservation KubeletSettings::*member;
+};
+
+inline constexpr std::array<ReservationNames, 2> kReservationNames{{
+    {"kubeReserved", "kubeReservedCgroup", "kube-reserved", "kube-reserved-compressible",
+     &KubeletSettings::kube_reserved},
+    {"systemReserved", "systemReservedCgroup", "system-reserved", "system-reserved-compressible",
+     &KubeletSettings::system_reserved},
+}};
+
+template <class Texts>
+std::string comma_separated(const Texts& texts) {
+  std::string joined;
+  for (const auto& text : texts) joined.append(joined.empty() ? "" : ", ").append(text);
+  return joined;
+}
+
+template <class T, std::size_t N>
+std::string_view spelling_of(const Spellings<T, N>& spellings, T value) {
+  for (const Spelling<T>& spelling : spellings) {
+    if (spelling.value == value) return spelling.name;
+  }
+  return "";
+}
+
+template <class T, std::size_t N>
+Result<T> value_spelled(const Spellings<T, N>& spellings, std::string_view name) {
+  std::vector<std::string_view> known;
+  for (const Spelling<T>& spelling : spellings) {
+    if (spelling.name == name) return spelling.value;
+    known.push_back(spelling.name);
+  }
+  return bad_input(in_quotes(name) + " is unknown; write one of " + comma_separated(known));
+}
+
+// The result, with `origin` before the message of its error.
+template <class T>
+Result<T> blame(std::string_view origin, Result<T> result) {
+  if (!result) return within(origin, std::move(result.error()));
+  return result;
+}
+
+// The spellings of Go and of YAML 1.1, in any case.
+Result<bool> parse_boolean(std::string_view text);
+// A quantity that is not negative.
+Result<Quantity> parse_amount(std::string_view text);
+
+// "100Mi" or "5%"; "0%" and "100%" are no threshold.
+Result<EvictionThreshold> parse_threshold(std::string_view text);
+// Text that parses to the same threshold.
+std::string threshold_text(const EvictionThreshold& threshold);
+
+// The items of `enforceNodeAllocatable`.
+std::vector<std::string_view> enforced_names(const KubeletSettings& settings);
+std::vector<std::string_view> cpu_option_names(const CpuOptions& options);
+// Refuses the pairs of options that the kubelet refuses.
+Result<void> check_cpu_options(const CpuOptions& options);
+
+}  // namespace coreward

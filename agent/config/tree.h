@@ -1,0 +1,37 @@
+#pragma once
+
+#include <initializer_list>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace coreward {
+
+// A value in a YAML, JSON or TOML document. Scalars stay text, so that "0.1" reaches Quantity unrounded.
+struct TreeNode {
+  enum class Kind {
+    kNull,
+    kQuoted,
+    kBare,  // a number, a boolean, or a YAML string without quotes
+    kList,
+    kMap,
+  };
+
+  Kind kind = Kind::kNull;
+  int line = 0;     // from 1; in a map, the line of the key
+  std::string key;  // in a map, where no two are the same
+  std::string text;
+  std::vector<TreeNode> children;
+
+  bool is_null() const { return kind == Kind::kNull; }
+  bool is_scalar() const { return kind == Kind::kQuoted || kind == Kind::kBare; }
+  bool is_list() const { return kind == Kind::kList; }
+  bool is_map() const { return kind == Kind::kMap; }
+
+  // The value at the end of a path of keys, or null.
+  const TreeNode* find(std::initializer_list<std::string_view> path) const;
+  // Empty unless there is a scalar.
+  std::string text_at(std::initializer_list<std::string_view> path) const;
+};
+
+}  // namespace coreward
