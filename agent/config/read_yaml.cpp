@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <optional>
 #include <sstream>
 
 #include <fmt/core.h>
@@ -37,6 +38,14 @@ bool has_runaway_brackets(std::string_view text, const YamlLimits& limits) {
     if ((next == ']' || next == '}') && open > 0) --open;
   }
   return false;
+}
+
+// Whether the document that starts `text` may end at `end`. JSON objects follow one another with no marker.
+bool is_document_boundary(std::string_view text, std::size_t end) {
+  const std::string_view before = text.substr(0, end);
+  const std::string_view after = text.substr(end);
+  return after.starts_with("---") || after.starts_with("...") || after.starts_with('{') || before.starts_with("...") ||
+         before.find("\n...") != std::string_view::npos;
 }
 
 // Turns keys and values, which alternate, into entries.
@@ -76,18 +85,26 @@ std::vector<TreeNode> entries_of(std::vector<TreeNode> items) {
 
 class TreeBuilder : public YAML::EventHandler {
  public:
-  explicit TreeBuilder(const YamlLimits& limits) : limits_(limits) {}
+  TreeBuilder(std::string_view text, const YamlLimits& limits) : text_(text), limits_(limits) {}
 
   std::vector<TreeNode> take_documents() { return std::move(documents_); }
 
   void OnDocumentStart(const YAML::Mark& mark) override {
-    // At a stray comma the parser yields empty documents for ever.
-    if (mark.pos == document_start_) throw YAML::ParserException(mark, "unexpected character");
-    document_start_ = mark.pos;
+    // The parser takes any text that does not fit its document for a new one, and at a stray comma does so for ever.
+    const std::size_t start = std::min(static_cast<std::size_t>(mark.pos), text_.size());
+    if (document_start_ && !is_document_boundary(text_.substr(*document_start_), start - *document_start_)) {
+      throw YAML::ParserException(mark, "this does not fit the lines above");
+    }
+    document_start_ = start;
   }
   void OnDocumentEnd() override { anchors_.clear(); }
 
-  void OnNull(const YAML::Mark& mark, YAML::anchor_t anchor) override { add(start(Kind::kNull, mark), anchor); }
+  void OnNull(const YAML::Mark& mark, YAML::anchor_t anchor) override {
+    // The parser lets a last line with no ": " pass for a key, and puts its missing value where the key is.
+    const bool awaits_value = !open_.empty() && open_.back().is_block_map && open_.back().node.children.size() % 2 == 1;
+    if (awaits_value && mark.pos == mark_.pos) throw YAML::ParserException(mark, "a key needs a colon and a space");
+    add(start(Kind::kNull, mark), anchor);
+  }
   void OnScalar(const YAML::Mark& mark, const std::string& tag, YAML::anchor_t anchor,
                 const std::string& value) override {
     add(start(tag == "?" ? Kind::kBare : Kind::kQuoted, mark, value), anchor);
@@ -105,8 +122,8 @@ class TreeBuilder : public YAML::EventHandler {
     open_.push_back({start(Kind::kList, mark), anchor});
   }
   void OnMapStart(const YAML::Mark& mark, const std::string& /*tag*/, YAML::anchor_t anchor,
-                  YAML::EmitterStyle::value /*style*/) override {
-    open_.push_back({start(Kind::kMap, mark), anchor});
+                  YAML::EmitterStyle::value style) override {
+    open_.push_back({start(Kind::kMap, mark), anchor, style == YAML::EmitterStyle::Block});
   }
   void OnSequenceEnd() override { close(); }
   void OnMapEnd() override { close(); }
@@ -115,6 +132,7 @@ class TreeBuilder : public YAML::EventHandler {
   struct Open {
     TreeNode node;
     YAML::anchor_t anchor;
+    bool is_block_map = false;
   };
 
   void charge(const TreeNode& node, std::size_t depth) {
@@ -153,11 +171,12 @@ class TreeBuilder : public YAML::EventHandler {
     }
   }
 
+  std::string_view text_;
   YamlLimits limits_;
   std::size_t values_ = 0;
   std::size_t bytes_ = 0;
   YAML::Mark mark_;
-  int document_start_ = -1;
+  std::optional<std::size_t> document_start_;
   std::vector<Open> open_;
   std::map<YAML::anchor_t, TreeNode> anchors_;
   std::vector<TreeNode> documents_;
@@ -179,8 +198,9 @@ Result<std::vector<TreeNode>> read_yaml(std::string_view bytes, const std::strin
         1, std::min<std::ptrdiff_t>(error.mark.line + 1, std::count(text.begin(), text.end(), '\n')));
   };
   // Without an end marker, the scanner lets a quote that is never closed swallow the rest of the text.
-  std::istringstream stream(text + "...\n");
-  TreeBuilder builder(limits);
+  const std::string ended = text + "...\n";
+  std::istringstream stream(ended);
+  TreeBuilder builder(ended, limits);
   try {
     YAML::Parser parser(stream);
     while (parser.HandleNextDocument(builder)) {
