@@ -1,0 +1,1 @@
+add_unit_test(cgroupfs cgroupfs cgroupfs_test.cpp)

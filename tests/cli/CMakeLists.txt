@@ -1,0 +1,9 @@
+# The read-only commands, run as a user runs them, on captures. Those that write are tested in guests.
+find_package(Python3 REQUIRED COMPONENTS Interpreter)
+foreach(module plan status topology)
+  add_test(NAME cli.${module} COMMAND Python3::Interpreter -B -m unittest --verbose test_${module}
+    WORKING_DIRECTORY "${CMAKE_CURRENT_SOURCE_DIR}")
+  # A sanitizer's own exit status is 1, which here means drift.
+  set_tests_properties(cli.${module} PROPERTIES TIMEOUT 600
+    ENVIRONMENT "COREWARD=$<TARGET_FILE:coreward>;ASAN_OPTIONS=exitcode=99;UBSAN_OPTIONS=exitcode=99")
+endforeach()

@@ -1,0 +1,1 @@
+add_unit_test(topology topology topology_test.cpp)

@@ -1,0 +1,70 @@
+import json
+import os
+
+from capture import CaptureTest
+
+PODS = "/sys/fs/cgroup/kubepods.slice"
+BOOT = 1_700_000_000
+# As version 1 writes it. Every later release must still read this.
+BASELINE_V1 = {"version": 1, "cpus": "0-7", "counted": "", "kubelet_picked": "", "memory_bytes": 16777216000,
+               "pids": 127000, "kubelet": {"pid": 50, "start_ticks": 1000, "files": ["/var/lib/kubelet/config.yaml"],
+                                           "started_with": json.dumps({"apiVersion": "kubelet.config.k8s.io/v1beta1",
+                                                                       "kind": "KubeletConfiguration"})}}
+
+
+class Status(CaptureTest):
+    def setUp(self):
+        """A node that is as a kubelet with no reservations leaves it."""
+        super().setUp()
+        self.make_machine()
+        os.utime(self.configure_kubelet(), (BOOT, BOOT))
+        for folder in ("/sys/fs/cgroup", PODS):
+            self.write(f"{folder}/cgroup.controllers", "cpuset cpu io memory hugetlb pids")
+        for name, value in (("cpuset.cpus", "0-7"), ("cpu.weight", 313), ("memory.max", 16777216000),
+                            ("pids.max", 127000)):
+            self.write(f"{PODS}/{name}", value)
+
+    def start_kubelet(self, status="Uid:\t0\t0\t0\t0\nNSpid:\t50"):
+        self.write("/proc/stat", f"btime {BOOT}")
+        self.write("/proc/50/stat", "50 (kubelet) S 1 1 1 0 -1 0 0 0 0 0 0 0 0 0 20 0 1 0 1000 0 0")
+        self.write("/proc/50/status", status)
+
+    def states(self, expect=0):
+        files = self.report("status", expect=expect)["cgroups"][0]["files"]
+        return {name: file["state"] for name, file in files.items() if file["state"] != "ok"}
+
+    def test_drift_exits_1(self):
+        self.assertIn("In sync.", self.coreward("status").stdout)
+        self.write(f"{PODS}/cpu.weight", 50)
+        self.assertEqual(self.states(expect=1), {"cpu.weight": "drift"})
+        self.assertRegex(self.coreward("status", expect=1).stdout, r"cpu.weight +313 +50 +drift")
+
+    def test_a_missing_controller_is_drift(self):
+        self.write(f"{PODS}/cgroup.controllers", "cpuset cpu memory pids")
+        self.assertIn("hugetlb", self.report("status", expect=1)["cgroups"][0]["controllers"]["wanted"])
+
+    def test_a_change_under_a_running_kubelet_is_pending(self):
+        self.configure_kubelet(kubeReserved={"cpu": "1"})
+        self.assertEqual(self.states(expect=1), {"cpu.weight": "drift"})
+        self.start_kubelet()
+        self.assertEqual(self.states(), {"cpu.weight": "pending"})
+        self.assertIn("pending until its next start", self.coreward("status").stdout)
+        self.assertEqual(self.report("plan")["allocatable"]["cpu_milli"], 7000)
+
+    def test_while_pending_drift_is_judged_by_what_the_kubelet_started_with(self):
+        self.start_kubelet()
+        self.write("/run/coreward/baseline.json", json.dumps(BASELINE_V1))
+        self.configure_kubelet(kubeReserved={"cpu": "1"})
+        self.write(f"{PODS}/pids.max", 5)
+        self.assertEqual(self.states(expect=1), {"cpu.weight": "pending", "pids.max": "drift"})
+
+    def test_a_users_or_a_pods_kubelet_is_not_the_nodes(self):
+        for status, running in (("Uid:\t0\nNSpid:\t50", True), ("Uid:\t1000\nNSpid:\t50", False),
+                                ("Uid:\t0\nNSpid:\t50\t7", False)):
+            self.start_kubelet(status)
+            self.assertEqual(self.report("status")["kubelet"], {"running": running, "pending": False})
+
+    def test_damaged_state_draws_a_warning_and_stops_nothing(self):
+        for name in ("baseline", "record"):
+            self.write(f"/run/coreward/{name}.json", "{")
+        self.assertEqual([warning["id"] for warning in self.report("status")["warnings"]], ["state-unusable"] * 2)
