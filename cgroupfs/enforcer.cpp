@@ -239,7 +239,7 @@ class Pass {
     // Where the file cannot tell, the writer's word has to do.
     const bool unverifiable =
         now.state == State::kStopped || (is_v1_cpuset(goal) && (goal.restoring || !write.outcome));
-    if (unverifiable ? !write.outcome : now.state != State::kInPlace) {
+    if (unverifiable ? !write.outcome : now.is_drift()) {
       if (!write.outcome) return report(failed(write.item, write.outcome.error().message));
       const std::string hint =
           target.name.unit.empty() ? "" : "; see `journalctl -b _PID=1` and `systemctl cat " + target.name.unit + "`";

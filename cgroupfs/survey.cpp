@@ -10,6 +10,8 @@
 namespace coreward {
 namespace {
 
+constexpr const char* kWaitsForKubelet = "waits for the kubelet's next start";
+
 bool is_stopped(const Target& target, const Observed& observed) {
   return target.name.comes_and_goes() && !observed.exists;
 }
@@ -83,11 +85,15 @@ Item compare_goal(const Target& target, const Goal& goal, const Observed& observ
     // v2 takes any cpuset, and quietly grants less, or something else, if a parent lacks those CPUs.
     const bool overruled = file.limit == Limit::kCpus && !goal.restoring && observed.effective_cpus &&
                            LimitValue(*observed.effective_cpus) != goal.value;
-    if (!overruled) return with(State::kInPlace, "");
-    return with(State::kFailed,
-                fmt::format("only {} is granted; widen the cpuset of a parent cgroup", observed.effective_cpus->str()));
+    if (overruled) {
+      return with(State::kFailed, fmt::format("only {} is granted; widen the cpuset of a parent cgroup",
+                                              observed.effective_cpus->str()));
+    }
+    if (goal.next.value_or(goal.value) == goal.value) return with(State::kInPlace, "");
+    item.wanted = file.format(*goal.next);
+    return with(State::kPending, kWaitsForKubelet);
   }
-  if (goal.pending) return with(State::kPending, "waits for the kubelet's next start");
+  if (goal.pending) return with(State::kPending, kWaitsForKubelet);
   if (is_stopped(target, observed) && !goal.restoring)
     return with(State::kStopped, target.name.unit + " is not running");
   if (!hierarchy.has(file.controller)) {

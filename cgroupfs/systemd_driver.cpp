@@ -40,6 +40,7 @@ class SystemdDriver final : public Driver {
 
   Result<void> set(const CgroupName& name, const std::vector<Goal>& goals) override {
     std::vector<Property> properties;
+    std::vector<Property> to_unset;
     for (const Goal& goal : goals) {
       const LimitFile& file = *goal.file;
       if (file.rival != nullptr && TRY(bus_.number(name.unit, file.rival)) != kUnset)
@@ -49,10 +50,13 @@ class SystemdDriver final : public Driver {
       } else {
         // systemd refuses a limit of 0, which is what less than a page comes to.
         const std::uint64_t number = std::max<std::uint64_t>(std::get<std::uint64_t>(goal.value), 1);
-        properties.emplace_back(file.property, goal.restoring && number == file.initial ? kUnset : number);
+        properties.emplace_back(file.property, number);
+        if (goal.restoring && number == file.initial && number != kUnset) to_unset.emplace_back(file.property, kUnset);
       }
     }
-    return bus_.set_properties(name.unit, properties);
+    TRY(bus_.set_properties(name.unit, properties));
+    // In a second step, because systemd leaves a file as it is when the last property that needs it goes.
+    return to_unset.empty() ? Result<void>() : bus_.set_properties(name.unit, to_unset);
   }
 
   Result<void> remove(const CgroupName& name) override {
@@ -124,6 +128,7 @@ class SystemdDriver final : public Driver {
     const Result<void> created = bus_.start_transient(target.name.unit, all);
     if (created || created.error().error_number != EEXIST) return created;
     TRY(bus_.start(target.name.unit));
+    if (properties.empty() && Root().exists(hierarchy_.folder(Controller::kSystemd, target.name.path))) return {};
     // If the unit was active and only its folder gone, any property makes systemd create it again.
     return bus_.set_properties(target.name.unit,
                                properties.empty() ? std::vector<Property>{{"TasksAccounting", true}} : properties);

@@ -43,6 +43,7 @@ std::vector<Target> targets_of(const NodePlan& plan, const Record& record, const
       const LimitFile& file = file_for(version, want.limit);
       target.goals.push_back({&file, file.in_kernel_units(want.value, machine.page_bytes), want.pending, false,
                               cgroup.kubelet_writes.contains(want.limit)});
+      if (want.next) target.goals.back().next = file.in_kernel_units(*want.next, machine.page_bytes);
     }
     targets.push_back(std::move(target));
   }

@@ -16,6 +16,7 @@ struct Goal {
   bool pending = false;
   bool restoring = false;  // the plan no longer wants this limit, so the value is the earlier one
   bool kubelet_writes = false;
+  std::optional<LimitValue> next{};  // after the kubelet's next start
 
   std::string text() const { return file->format(value); }
 };

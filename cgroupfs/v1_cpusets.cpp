@@ -18,7 +18,8 @@ std::string file_in(const std::string& folder, const LimitFile& file) {
 Result<CpuSet> read_set(const std::string& path) { return CpuSet::parse(TRY(Root().read(path))); }
 
 Result<std::vector<CpusetNode>> read_tree(const std::string& top, const LimitFile& file) {
-  std::vector<CpusetNode> tree{{top, 0, TRY(read_set(file_in(top, file)))}};
+  const CpuSet top_set = TRY(read_set(file_in(top, file)));
+  std::vector<CpusetNode> tree{{top, 0, top_set}};
   for (std::size_t parent = 0; parent < tree.size(); ++parent) {
     for (const std::string& name : Root().subdirectories(tree[parent].folder)) {
       std::string folder = fmt::format("{}/{}", tree[parent].folder, name);

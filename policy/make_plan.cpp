@@ -104,6 +104,13 @@ Result<NodePlan> make_plan(const Machine& machine, const Settings& settings, con
 }
 
 NodePlan until_kubelet_restarts(NodePlan running, const NodePlan& next) {
+  for (CgroupPlan& cgroup : running.cgroups) {
+    const CgroupPlan* later = next.find(cgroup.name.path);
+    for (Want& want : cgroup.wants) {
+      const Want* then = later == nullptr ? nullptr : later->find(want.limit);
+      if (then != nullptr && then->value != want.value) want.next = then->value;
+    }
+  }
   for (const CgroupPlan& cgroup : next.cgroups) {
     // A second pods cgroup is the kubelet's to make, once it has left the first.
     if (!cgroup.kubelet_needs || cgroup.role == Role::kPods) continue;

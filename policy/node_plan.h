@@ -23,9 +23,10 @@ std::string_view name_of(Role role);
 struct Want {
   Limit limit = Limit::kCpus;
   LimitValue value;
-  std::string why;            // the arithmetic, for people
-  bool from_kubelet = false;  // it would change with the kubelet's files
-  bool pending = false;       // not to be written before the kubelet's next start
+  std::string why;                   // the arithmetic, for people
+  bool from_kubelet = false;         // it would change with the kubelet's files
+  bool pending = false;              // not to be written before the kubelet's next start
+  std::optional<LimitValue> next{};  // what that start will change it to
 };
 
 struct CgroupPlan {

@@ -41,7 +41,8 @@ inline void unwrap(Result<void>&& /*result*/) {}
 
 }  // namespace coreward
 
-// The value of a Result; on failure, returns its error from the enclosing function.
+// The value of a Result; on failure, returns its error from the enclosing function. Never use it in a braced
+// initialiser after another element: GCC does not destroy what was built so far.
 #define TRY(...)                                                      \
   __extension__({                                                     \
     auto tried = (__VA_ARGS__);                                       \

@@ -1,6 +1,4 @@
 """Weights, memory limits and PID limits reach the kernel, and never squeeze what is running."""
-import unittest
-
 from node import coreward, example, kubelet, machine, processes
 from node.case import NodeTest
 from node.cgroups import (CPUS, KUBE_RESERVED, MEMORY, MEMORY_USE, MEMS, PIDS, PODS, SYSTEM_RESERVED, SYSTEMD_DRIVER,
@@ -65,17 +63,17 @@ class Limits(NodeTest):
         self.assert_files({service: example.LIMITS[KUBE_RESERVED] | {CPUS: "0-1"}})
         self.assert_run_on("0-1", pid)
 
-    @unittest.skipUnless(SYSTEMD_DRIVER, "only the systemd driver expands slice names")
-    def test_a_nested_slice_gets_and_keeps_every_controller(self):
-        nested = Cgroup("/kube.slice/kube-reserved.slice")
-        kubelet.configure(example.KUBELET_SETTINGS | {"kubeReservedCgroup": "/kube-reserved.slice"})
-        coreward.configure(reserved=None)
-        coreward.apply()
-        self.assert_fit_for_the_kubelet(nested)
-        systemctl("daemon-reload")
-        self.assertTrue(coreward.status()["in_sync"])
-        self.assert_fit_for_the_kubelet(nested)
-        self.assert_files({nested: example.LIMITS[KUBE_RESERVED]})
+    if SYSTEMD_DRIVER:  # only this driver expands slice names
+        def test_a_nested_slice_gets_and_keeps_every_controller(self):
+            nested = Cgroup("/kube.slice/kube-reserved.slice")
+            kubelet.configure(example.KUBELET_SETTINGS | {"kubeReservedCgroup": "/kube-reserved.slice"})
+            coreward.configure(reserved=None)
+            coreward.apply()
+            self.assert_fit_for_the_kubelet(nested)
+            systemctl("daemon-reload")
+            self.assertTrue(coreward.status()["in_sync"])
+            self.assert_fit_for_the_kubelet(nested)
+            self.assert_files({nested: example.LIMITS[KUBE_RESERVED]})
 
     def test_apply_needs_no_dbus_daemon(self):
         self.addCleanup(systemctl, "start", "dbus.socket", "dbus.service")

@@ -1,6 +1,4 @@
 """Real processes run on the CPUs of their pool."""
-import unittest
-
 from node import coreward, machine, processes
 from node.case import NodeTest
 from node.cgroups import CPUS, INIT_SCOPE, PODS, SYSTEM_RESERVED, SYSTEM_SLICE, USER_SLICE, V2, WEIGHT, weight_of
@@ -70,22 +68,22 @@ class Pinning(NodeTest):
         self.assert_files({PODS: {CPUS: "2-5", WEIGHT: weight_of(4000)}})
         self.assert_run_on("2-5", pod)
 
-    @unittest.skipIf(V2, "on v2 the kernel narrows children itself")
-    def test_children_that_equalled_the_pods_cgroup_follow_it_and_narrower_ones_keep_what_they_can(self):
-        coreward.configure(reserved="0-1")
-        coreward.apply()
-        deep, overlapping, untouched, evicted = BURSTABLE.child("a"), *(BURSTABLE.child(name) for name in "bcd")
-        BURSTABLE.create()
-        pids = {cgroup: processes.start_in(cgroup) for cgroup in (deep, overlapping, untouched, evicted)}
-        for cgroup, cpus in ((overlapping, "3-4"), (untouched, "5"), (evicted, "2-3")):
-            cgroup.write(CPUS, cpus)
-        coreward.configure(reserved="2-3")
-        coreward.apply()
-        expected = {deep: "0-1,4-5", overlapping: "4", untouched: "5"}
-        self.assert_files({cgroup: {CPUS: cpus} for cgroup, cpus in (expected | {BURSTABLE: "0-1,4-5"}).items()})
-        for cgroup, cpus in expected.items():
-            self.assert_run_on(cpus, pids[cgroup])
-        self.assertLessEqual(parse_cpus(processes.allowed_cpus(pids[evicted])), {0, 1, 4, 5})
+    if not V2:  # on v2 the kernel narrows children itself
+        def test_children_that_equalled_the_pods_cgroup_follow_it_and_narrower_ones_keep_what_they_can(self):
+            coreward.configure(reserved="0-1")
+            coreward.apply()
+            deep, overlapping, untouched, evicted = BURSTABLE.child("a"), *(BURSTABLE.child(name) for name in "bcd")
+            BURSTABLE.create()
+            pids = {cgroup: processes.start_in(cgroup) for cgroup in (deep, overlapping, untouched, evicted)}
+            for cgroup, cpus in ((overlapping, "3-4"), (untouched, "5"), (evicted, "2-3")):
+                cgroup.write(CPUS, cpus)
+            coreward.configure(reserved="2-3")
+            coreward.apply()
+            expected = {deep: "0-1,4-5", overlapping: "4", untouched: "5"}
+            self.assert_files({cgroup: {CPUS: cpus} for cgroup, cpus in (expected | {BURSTABLE: "0-1,4-5"}).items()})
+            for cgroup, cpus in expected.items():
+                self.assert_run_on(cpus, pids[cgroup])
+            self.assertLessEqual(parse_cpus(processes.allowed_cpus(pids[evicted])), {0, 1, 4, 5})
 
     def test_cpus_that_go_offline_and_return_change_no_weight(self):
         coreward.configure()
