@@ -60,6 +60,7 @@ class Pass {
       if (!settled)
         report(failed({targets[i].name.path, kCgroupItem, std::nullopt, "present", {}, ""}, settled.error().message));
     }
+    if (hierarchy_.is_v1() && !options_.returned.empty()) return_cpus(targets);
     pin_tasks(targets);
     save();
     return std::move(result_);
@@ -75,6 +76,15 @@ class Pass {
 
   Driver& driver(const CgroupName& name) const { return name.unit.empty() ? *libcgroup_ : *systemd_; }
   bool is_v1_cpuset(const Goal& goal) const { return hierarchy_.is_v1() && goal.file->is_set(); }
+  // Reports the item as held back, if it is one to be left alone for now.
+  bool postpone(Item item) {
+    const auto found = options_.postponed.find({item.cgroup, item.file});
+    if (found == options_.postponed.end()) return false;
+    item.state = State::kHeld;
+    item.note = found->second;
+    report(std::move(item));
+    return true;
+  }
   void report(Item item) { result_.items.push_back(std::move(item)); }
 
   // A node whose /run is full is still better off divided.
@@ -119,6 +129,10 @@ class Pass {
       return {};
     }
     std::optional<Item> structure = compare_structure(target, before, hierarchy_);
+    if (structure && postpone(*structure)) {
+      if (!before.exists) return {};
+      structure.reset();
+    }
     const std::size_t first_item = result_.items.size();
     const Result<void> prepared = structure ? prepare(target, before) : Result<void>();
     // Read again even if nothing was prepared: a change to an earlier target may have changed this one's files.
@@ -175,7 +189,7 @@ class Pass {
         if (!due) item = failed(item, due.error().message);
       }
       if (item.state == State::kDiffers) {
-        writes.push_back({goal, std::move(item), {}});
+        if (!postpone(item)) writes.push_back({goal, std::move(item), {}});
       } else if (item.state != State::kInPlace) {
         report(std::move(item));
       } else if (goal.restoring) {
@@ -193,7 +207,7 @@ class Pass {
       return true;
     }
     if (goal.restoring) return !observed.exists && target.name.comes_and_goes() && !is_v1_cpuset(goal);
-    if (TRY(driver(target.name).remembers(target.name, goal))) return false;
+    if (!options_.ask_systemd || TRY(driver(target.name).remembers(target.name, goal))) return false;
     if (observed.exists && item.actual == item.wanted)
       item.note = "systemd held another value, and would have written it at a reload";
     return true;
@@ -275,6 +289,24 @@ class Pass {
     const RecordedCgroup& recorded = record_[target.name.path];
     const auto is_left = [&](const Goal& goal) { return recorded.limits.contains(goal.file->limit); };
     if (std::none_of(target.goals.begin(), target.goals.end(), is_left)) record_.erase(target.name.path);
+  }
+
+  // A pinned cgroup gets its CPUs back with its goal. The others on the way to it have none, yet the kubelet exits
+  // if it cannot give every CPU to a cgroup below them.
+  void return_cpus(const std::vector<Target>& targets) {
+    for (const Target& target : targets) {
+      if (!target.planned) continue;
+      for (const std::string& level : levels_of(target.name.path)) {
+        const CgroupPlan* planned = plan_.find(level);
+        if (planned != nullptr && planned->find(Limit::kCpus) != nullptr) break;
+        const Result<std::optional<CpuSet>> was =
+            refill_v1_cpuset(hierarchy_, level, machine_.online, options_.returned);
+        if (was && !*was) continue;
+        const Item item{
+            level, "cpuset.cpus", was ? std::optional((*was)->str()) : std::nullopt, machine_.online.str(), {}, ""};
+        report(was ? concluded(item, {}) : failed(item, was.error().message));
+      }
+    }
   }
 
   // Sweeps until a pass finds none, because a thread may fork before we reach it.

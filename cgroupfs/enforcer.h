@@ -1,5 +1,8 @@
 #pragma once
 
+#include <map>
+#include <string>
+#include <utility>
 #include <vector>
 
 #include "cgroupfs/hierarchy.h"
@@ -9,8 +12,16 @@
 
 namespace coreward {
 
+// An Item's cgroup and file.
+using ItemKey = std::pair<std::string, std::string>;
+// What is to be left as it is for now, and why.
+using Postponed = std::map<ItemKey, std::string>;
+
 struct EnforceOptions {
-  bool force = false;  // lower a limit even below what is in use
+  bool force = false;       // lower a limit even below what is in use
+  bool ask_systemd = true;  // check the values that it would write at a reload, beside those in the files
+  Postponed postponed{};
+  CpuSet returned{};  // CPUs that have just come back online
 };
 
 struct Enforced {

@@ -79,9 +79,7 @@ Result<Observed> observe(const Root& root, const Hierarchy& hierarchy, const Tar
 }
 
 bool has_qos_children(const Root& root, const Hierarchy& hierarchy, const CgroupName& pods) {
-  const std::string child =
-      pods.is_slice() ? pods.unit.substr(0, pods.unit.rfind('.')) + "-burstable.slice" : "burstable";
-  const std::vector<std::string> folders = hierarchy.folders(pods.path + "/" + child);
+  const std::vector<std::string> folders = hierarchy.folders(burstable_path(pods));
   return std::any_of(folders.begin(), folders.end(), [&](const std::string& folder) { return root.exists(folder); });
 }
 

@@ -33,7 +33,9 @@ class SystemdDriver final : public Driver {
       TRY(bus_.set_properties(target.name.unit, properties));
     }
     for (const Controller controller : missing) {
-      if (!is_managed(controller)) TRY(add_unmanaged(target.name.path, controller));
+      // systemd does not notice that a v2 controller was switched off behind its back.
+      if (!is_managed(controller) || (observed.exists && !hierarchy_.is_v1()))
+        TRY(add_directly(target.name.path, controller));
     }
     return {};
   }
@@ -134,7 +136,7 @@ class SystemdDriver final : public Driver {
                                properties.empty() ? std::vector<Property>{{"TasksAccounting", true}} : properties);
   }
 
-  Result<void> add_unmanaged(const std::string& path, Controller controller) const {
+  Result<void> add_directly(const std::string& path, Controller controller) const {
     if (hierarchy_.is_v1()) return make_folder(hierarchy_.folder(controller, path));
     for (const std::string& level : levels_of(path)) {
       TRY(write_attribute(hierarchy_.folder(controller, parent_of(level)) + "/cgroup.subtree_control",

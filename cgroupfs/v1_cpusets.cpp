@@ -93,4 +93,14 @@ Result<void> move_v1_cpuset(const Hierarchy& hierarchy, const std::string& cgrou
   return outcome;
 }
 
+Result<std::optional<CpuSet>> refill_v1_cpuset(const Hierarchy& hierarchy, const std::string& cgroup,
+                                               const CpuSet& online, const CpuSet& returned) {
+  if (!hierarchy.has(Controller::kCpuset)) return std::nullopt;
+  const LimitFile& file = file_for(CgroupVersion::kV1, Limit::kCpus);
+  const Result<CpuSet> set = read_set(file_in(hierarchy.folder(Controller::kCpuset, cgroup), file));
+  if (!set || set->includes(online) || !(*set | returned).includes(online)) return std::nullopt;
+  TRY(move_v1_cpuset(hierarchy, cgroup, {&file, online}, {*set}));
+  return std::optional(*set);
+}
+
 }  // namespace coreward

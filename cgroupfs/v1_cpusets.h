@@ -17,4 +17,8 @@ Result<void> fill_v1_cpusets(const Hierarchy& hierarchy, const std::string& cgro
 Result<void> move_v1_cpuset(const Hierarchy& hierarchy, const std::string& cgroup, const Goal& goal,
                             const std::vector<CpuSet>& followed);
 
+// Gives all online CPUs to a cpuset that lacks only `returned` ones. The result is what it had, if it was changed.
+Result<std::optional<CpuSet>> refill_v1_cpuset(const Hierarchy& hierarchy, const std::string& cgroup,
+                                               const CpuSet& online, const CpuSet& returned);
+
 }  // namespace coreward

@@ -131,6 +131,11 @@ Result<CgroupName> pods_cgroup(std::string_view cgroup_root, CgroupDriver driver
   return slice_named(fmt::format("{}", fmt::join(components, "-")));
 }
 
+std::string burstable_path(const CgroupName& pods) {
+  if (!pods.is_slice()) return pods.path + "/burstable";
+  return fmt::format("{}/{}-burstable{}", pods.path, pods.unit.substr(0, pods.unit.size() - kSlice.size()), kSlice);
+}
+
 Result<CgroupName> kubelet_cgroup(std::string_view name, Naming naming) {
   const Components components = TRY(components_below_root(name));
   if (naming.driver == CgroupDriver::kCgroupfs) return literal(components, naming);

@@ -26,6 +26,8 @@ struct Naming {
 
 // Where the kubelet puts its pods, given its `cgroupRoot`.
 Result<CgroupName> pods_cgroup(std::string_view cgroup_root, CgroupDriver driver);
+// The first cgroup that the kubelet makes below that one.
+std::string burstable_path(const CgroupName& pods);
 // The cgroup that the kubelet means by a `kubeReservedCgroup` or `systemReservedCgroup`.
 Result<CgroupName> kubelet_cgroup(std::string_view name, Naming naming);
 // The cgroup that a name in our TOML means: as the kubelet reads it, but a unit's name always means that unit.

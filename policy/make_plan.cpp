@@ -41,6 +41,20 @@ void add_memory_nodes(CgroupPlan& cgroup, const Machine& machine) {
   }
 }
 
+// With policy `none` the kubelet gives each cgroup that it enforces every CPU, and exits if v1 refuses that.
+void unpin_above_kubelets_cgroups(NodePlan& plan) {
+  for (CgroupPlan& above : plan.cgroups) {
+    for (const CgroupPlan& below : plan.cgroups) {
+      if (&above == &below || !below.kubelet_needs || !is_within(below.name.path, above.name.path)) continue;
+      if (std::erase_if(above.wants, [](const Want& want) { return want.limit == Limit::kCpus; }) == 0) continue;
+      plan.warnings.push_back(
+          {"host-partly-pinned",
+           fmt::format("{} is not pinned, because on cgroup v1 the kubelet could then not start; move {} out of it",
+                       above.name.path, below.name.path)});
+    }
+  }
+}
+
 void warn_of_overpromise(NodePlan& plan) {
   const Pools& pools = plan.pools;
   if (plan.allocatable.cpu_milli <= std::int64_t{pools.shared.size()} * 1000) return;
@@ -94,6 +108,7 @@ Result<NodePlan> make_plan(const Machine& machine, const Settings& settings, con
   if (kubelet.cgroups_per_qos.value) {
     plan.cgroups.insert(plan.cgroups.begin(), plan_pods(*pods, pods_cpuset(machine, settings, division), budget));
   }
+  if (platform.version == CgroupVersion::kV1 && !kubelet.static_policy.value) unpin_above_kubelets_cgroups(plan);
   for (CgroupPlan& cgroup : plan.cgroups) {
     if (platform.version == CgroupVersion::kV1) add_memory_nodes(cgroup, machine);
     std::sort(cgroup.wants.begin(), cgroup.wants.end(), [](const Want& a, const Want& b) { return a.limit < b.limit; });
@@ -123,6 +138,15 @@ NodePlan until_kubelet_restarts(NodePlan running, const NodePlan& next) {
     }
   }
   return running;
+}
+
+NodePlan essentials_of(NodePlan plan) {
+  plan.complete = false;
+  plan.warnings.clear();
+  std::erase_if(plan.cgroups,
+                [](const CgroupPlan& cgroup) { return cgroup.role == Role::kPods || !cgroup.kubelet_needs; });
+  for (CgroupPlan& cgroup : plan.cgroups) cgroup.wants.clear();
+  return plan;
 }
 
 NodePlan hold_kubelet_values(NodePlan next, bool runs_static_policy) {

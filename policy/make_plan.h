@@ -23,4 +23,7 @@ NodePlan until_kubelet_restarts(NodePlan running, const NodePlan& next);
 // The same where we do not know: whatever comes from its files waits.
 NodePlan hold_kubelet_values(NodePlan next, bool runs_static_policy);
 
+// No limit at all, only the cgroups without which the kubelet would not start.
+NodePlan essentials_of(NodePlan plan);
+
 }  // namespace coreward

@@ -110,6 +110,7 @@ struct OwnSettings {
   MaybeSetting<std::vector<std::string>> also_pin;
   OwnReservation kube_reserved;
   OwnReservation system_reserved;
+  MaybeSetting<std::string> metrics_file;  // empty for none
 
   // Whether it says how to divide the node, rather than only where to look or how to write.
   bool divides_node() const {

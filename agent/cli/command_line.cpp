@@ -46,6 +46,7 @@ tl::expected<Invocation, ExitStatus> parse_command_line(int argc, const char* co
   CLI::App* apply = add_command("apply", Command::kApply, "Enforce the plan once, and print what changed");
   apply->add_flag("--dry-run", invocation.dry_run, "Print what would change, and write nothing");
   apply->add_flag("--force", invocation.force, "Lower a memory or pids limit even below what is in use");
+  add_command("run", Command::kRun, "The service: apply the plan, and keep it so");
   add_command("revert", Command::kRevert, "Leave the node as the kubelet alone would have it");
 
   try {

@@ -15,7 +15,7 @@ enum ExitStatus : int {
   kExitFailure = 3,
 };
 
-enum class Command { kTopology, kConfig, kPlan, kStatus, kApply, kRevert };
+enum class Command { kTopology, kConfig, kPlan, kStatus, kApply, kRun, kRevert };
 
 struct Invocation {
   Command command = Command::kPlan;

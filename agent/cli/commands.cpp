@@ -7,6 +7,7 @@
 #include "agent/cli/reports.h"
 #include "agent/log.h"
 #include "agent/node/apply.h"
+#include "agent/service/service.h"
 #include "topology/read_machine.h"
 
 namespace coreward {
@@ -110,7 +111,8 @@ Result<ExitStatus> revert(const Invocation& invocation) {
 
 Result<Root> root_for(const Invocation& invocation) {
   if (!invocation.root) return Root();
-  if (invocation.command == Command::kRevert || (invocation.command == Command::kApply && !invocation.dry_run)) {
+  const Command command = invocation.command;
+  if (command == Command::kRun || command == Command::kRevert || (command == Command::kApply && !invocation.dry_run)) {
     return bad_input(
         "--root is for reading a capture, and this command writes cgroups; run it on the node, without --root");
   }
@@ -132,6 +134,8 @@ Result<ExitStatus> dispatch(const Invocation& invocation) {
       return show_status(invocation, root);
     case Command::kApply:
       return apply(invocation, root);
+    case Command::kRun:
+      return run_service(invocation.overrides).map([] { return kExitOk; });
     case Command::kRevert:
       return revert(invocation);
   }

@@ -43,8 +43,10 @@ Result<KubeletConfig> load_kubelet(ConfigFiles& files, const KubeletLaunch& laun
 
 Result<Config> load(ConfigFiles& files, const ConfigOverrides& overrides) {
   Config config;
-  const std::vector<TextFile> own_files = TRY(read_own_files(files, overrides.config));
+  std::vector<TextFile> own_files;
+  if (!overrides.own) own_files = TRY(read_own_files(files, overrides.config));
   config.settings.own = TRY(parse_own_settings(own_files));
+  if (overrides.own) config.settings.own = *overrides.own;
   for (const TextFile& file : own_files) {
     if (file.is_under_root) config.own_files.push_back(file.path);
   }

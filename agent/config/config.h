@@ -14,6 +14,8 @@ namespace coreward {
 struct ConfigOverrides {
   std::optional<std::string> config;
   std::optional<std::string> kubelet_config;
+  // In place of reading our TOML, for a service whose file has broken.
+  std::optional<OwnSettings> own{};
 };
 
 // Everything that the node's files say.

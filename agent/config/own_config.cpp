@@ -44,6 +44,15 @@ Result<std::optional<std::string>> read_path(const TreeNode& value) {
   return path;
 }
 
+// The service replaces this file, as root. The ending keeps a slip from naming one that matters.
+Result<std::string> read_metrics_file(const TreeNode& value) {
+  const std::optional<std::string> path = TRY(read_path(value));
+  if (path && !path->ends_with(".prom")) {
+    return bad_input(in_quotes(*path) + " would not be read by node_exporter; end the file's name in .prom");
+  }
+  return path.value_or("");
+}
+
 Result<std::optional<CgroupDriver>> read_driver(const TreeNode& value) {
   const std::string name = TRY(read_text(value));
   if (name == "auto") return std::optional<CgroupDriver>();
@@ -193,6 +202,7 @@ std::vector<Key> keys_of(OwnSettings& own) {
       stored("cpus.reserved_count", own.reserved_count, read_count),
       stored("cgroups.driver", own.driver, read_driver),
       stored("cgroups.also_pin", own.also_pin, read_texts),
+      stored("metrics.textfile", own.metrics_file, read_metrics_file),
       only_checked("pods.placement", read_off),
       only_checked("pods.infra_namespaces", read_texts),
       only_checked("pods.infra_labels", read_texts),

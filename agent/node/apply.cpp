@@ -12,6 +12,7 @@ namespace coreward {
 namespace {
 
 constexpr const char* kLockFile = "/run/coreward/lock";
+constexpr const char* kServiceLockFile = "/run/coreward/service.lock";
 constexpr std::chrono::seconds kLockPatience{10};
 
 Result<void> check_can_write(const Hierarchy& hierarchy) {
@@ -22,13 +23,39 @@ Result<void> check_can_write(const Hierarchy& hierarchy) {
 }
 
 // Only another holder is a reason to stop. Where /run cannot be written, nobody else has the lock either.
-Result<Descriptor> take_lock() {
-  Result<Descriptor> lock = make_folder(kStateFolder).and_then([] { return lock_file(kLockFile, kLockPatience); });
+Result<Descriptor> take_lock(const char* file = kLockFile, std::chrono::milliseconds patience = kLockPatience) {
+  Result<Descriptor> lock = make_folder(kStateFolder).and_then([&] { return lock_file(file, patience); });
   if (!lock && lock.error().error_number != EWOULDBLOCK) return Descriptor();
   return lock;
 }
 
+// The warnings so far.
+Warnings save_memo(const Decision& decision) {
+  Warnings warnings = decision.all_warnings(decision.in_force);
+  if (!decision.memo_changed || decision.in_force.cgroups.empty()) return warnings;
+  const Result<void> saved = replace_file(kMemoFile, format_memo(decision.memo));
+  if (!saved) warnings.push_back({"state-not-saved", saved.error().message});
+  return warnings;
+}
+
 }  // namespace
+
+Result<Descriptor> become_the_service() {
+  TRY(check_can_write(Hierarchy::detect(Root())));
+  Result<Descriptor> lock = take_lock(kServiceLockFile, std::chrono::seconds(2));
+  if (!lock) return bad_input("the service is already running; see `systemctl status coreward`");
+  return lock;
+}
+
+Result<Applied> observe_plan(const Node& node) {
+  const Descriptor lock = TRY(take_lock());
+  Applied applied;
+  applied.decision = TRY(decide(node, node.hierarchy.version()));
+  applied.enforced.warnings = save_memo(applied.decision);
+  applied.enforced.items = TRY(compare(node, applied.decision.in_force, /*force=*/false, applied.enforced.warnings));
+  std::erase_if(applied.enforced.items, [](const Item& item) { return item.state == State::kInPlace; });
+  return applied;
+}
 
 Result<Applied> apply_plan(const Node& node, const EnforceOptions& options) {
   const CgroupVersion version = node.hierarchy.version();
@@ -42,11 +69,7 @@ Result<Applied> apply_plan(const Node& node, const EnforceOptions& options) {
       !decision.in_force.cgroups.empty()) {
     return bad_input(decision.driver.origin + ": the systemd driver needs systemd, which is not running; use cgroupfs");
   }
-  Warnings warnings = decision.all_warnings(decision.in_force);
-  if (decision.memo_changed && !decision.in_force.cgroups.empty()) {
-    const Result<void> saved = replace_file(kMemoFile, format_memo(decision.memo));
-    if (!saved) warnings.push_back({"state-not-saved", saved.error().message});
-  }
+  Warnings warnings = save_memo(decision);
   Enforced enforced =
       enforce(decision.in_force, record_or_empty(node.root, warnings), node.machine, node.hierarchy, options);
   enforced.warnings.insert(enforced.warnings.begin(), warnings.begin(), warnings.end());
@@ -56,6 +79,9 @@ Result<Applied> apply_plan(const Node& node, const EnforceOptions& options) {
 Result<Enforced> revert_all(const ConfigOverrides& overrides) {
   Node node{Root(), {}, Hierarchy::detect(Root()), {}};
   TRY(check_can_write(node.hierarchy));
+  const Result<Descriptor> no_service = take_lock(kServiceLockFile, {});
+  if (!no_service)
+    return bad_input("the service is running, and would undo a revert at once; stop it first: systemctl stop coreward");
   const Descriptor lock = TRY(take_lock());
   node.machine = TRY(read_machine(node.root));
   const Record record = TRY(load_record(node.root));

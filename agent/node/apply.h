@@ -3,7 +3,7 @@
 #include "agent/node/node.h"
 #include "cgroupfs/enforcer.h"
 
-// The two things that change this machine. Each takes the one lock.
+// What changes this machine, under the one lock.
 namespace coreward {
 
 struct Applied {
@@ -12,6 +12,12 @@ struct Applied {
 };
 
 Result<Applied> apply_plan(const Node& node, const EnforceOptions& options);
+
+// The same with no write to a cgroup, for a service that only observes.
+Result<Applied> observe_plan(const Node& node);
+
+// Held for as long as the service runs. It keeps out a second one, and `revert`.
+Result<Descriptor> become_the_service();
 
 // Works from the record, so a broken configuration does not stop it.
 Result<Enforced> revert_all(const ConfigOverrides& overrides);

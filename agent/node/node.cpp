@@ -97,6 +97,7 @@ Result<Decision> decide(const Node& node, CgroupVersion version) {
          (changed ? node.root.display(*changed) : "the kubelet's configuration") +
              " changed after the kubelet started; the change is pending until the kubelet's next start"});
   }
+  if (node.essentials_only) decision.in_force = essentials_of(decision.next);
   decision.memo.baseline = decision.in_force.baseline;
   decision.memo_changed = decision.memo != last;
   return decision;

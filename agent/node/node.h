@@ -19,6 +19,8 @@ struct Node {
   Machine machine;
   Hierarchy hierarchy;
   Config config;
+  // Our TOML is broken and was never good, so nothing says what the operator wants.
+  bool essentials_only = false;
 };
 
 Result<Node> read_node(const Root& root, const ConfigOverrides& overrides);

@@ -173,6 +173,16 @@ TEST_F(Plan, NamesACgroupOnceThoughTwoRolesShareIt) {
   EXPECT_THAT(summary(plan()), ElementsAre(testing::_, "/system.slice: - - 102 104857600 738"));
 }
 
+TEST_F(Plan, OnV1NeverPinsAboveACgroupThatTheKubeletWidens) {
+  use_the_example();
+  kubelet().kube_reserved.cgroup->value = "/system-kube.slice";
+  settings.own.reserved_cpus = list("0-1");
+  EXPECT_THAT(summary(plan()), Contains("/system.slice: 0-1 - 102 104857600 1000"));
+  platform.version = CgroupVersion::kV1;
+  EXPECT_THAT(summary(plan()), Contains("/system.slice: - - 102 104857600 1000"));
+  EXPECT_THAT(warning_ids(plan()), Contains("host-partly-pinned"));
+}
+
 TEST_F(Plan, LeavesOutWhatItCannotKnow) {
   machine.memory_bytes.reset();
   kubelet().kube_reserved.amounts.memory = amount("1Gi");

@@ -55,7 +55,7 @@ class Writes(NodeTest):
         # The same machine by another name, so that only the option can be the reason.
         same_machine = "/"
         with self.assert_writes_nothing():
-            for command in ("apply", "revert"):
+            for command in ("apply", "run", "revert"):
                 self.assertIn("--root", run("coreward", command, "--root", same_machine, expect=2).stderr)
 
     def test_observe_mode_reports_drift_and_never_writes(self):

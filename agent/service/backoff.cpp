@@ -1,0 +1,64 @@
+#include "agent/service/backoff.h"
+
+#include <algorithm>
+#include <set>
+
+#include <fmt/core.h>
+
+namespace coreward {
+
+void Backoff::learn(const std::vector<Item>& items, Time now) {
+  std::set<ItemKey> troubled;
+  for (const Item& item : items) {
+    const ItemKey key{item.cgroup, item.file};
+    troubled.insert(key);
+    if (item.state != State::kChanged && item.state != State::kFailed) continue;
+    Trouble& trouble = troubles_[key];
+    const bool failed = item.state == State::kFailed;
+    const bool again = failed == trouble.failing &&
+                       (failed || (item.actual == trouble.their_value && now <= trouble.resume() + kSoon));
+    if (!again) trouble = {item.actual, 0, failed, now, {}, ""};
+    trouble.last_write = now;
+    if (failed) {
+      trouble.wait = std::clamp(2 * trouble.wait, kFirstRetry, kLongestWait);
+      trouble.why = item.note;
+    } else if (++trouble.rounds >= kRoundsOfAFight) {
+      trouble.wait = std::clamp(2 * trouble.wait, kFirstTruce, kLongestWait);
+      trouble.why =
+          fmt::format("another writer keeps changing it back, so it is left for {} s; find and stop that writer",
+                      trouble.wait.count());
+    }
+  }
+  std::erase_if(troubles_, [&](const auto& entry) {
+    return !troubled.contains(entry.first) && (entry.second.failing || now > entry.second.resume() + kSoon);
+  });
+}
+
+Postponed Backoff::postponed(Time now) const {
+  Postponed postponed;
+  for (const auto& [key, trouble] : troubles_) {
+    if (now < trouble.resume()) postponed[key] = trouble.why;
+  }
+  return postponed;
+}
+
+std::vector<ItemKey> Backoff::contested() const {
+  std::vector<ItemKey> keys;
+  for (const auto& [key, trouble] : troubles_) {
+    if (trouble.is_fight()) keys.push_back(key);
+  }
+  return keys;
+}
+
+std::optional<Backoff::Time> Backoff::next_look(Time now) const {
+  std::optional<Time> next;
+  for (const auto& [key, trouble] : troubles_) {
+    if (!trouble.failing && !trouble.is_fight()) continue;
+    // The second look is the one that finds the fight over.
+    const Time look = now < trouble.resume() ? trouble.resume() : trouble.resume() + 2 * kSoon;
+    if (look > now) next = std::min(look, next.value_or(look));
+  }
+  return next;
+}
+
+}  // namespace coreward

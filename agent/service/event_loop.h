@@ -1,0 +1,59 @@
+#pragma once
+
+#include <chrono>
+#include <functional>
+#include <memory>
+
+#include "topology/error.h"
+
+struct sd_event;
+struct sd_event_source;
+
+namespace coreward {
+
+using Instant = std::chrono::steady_clock::time_point;
+
+// One thing that the loop waits for. It ends when this object does.
+class EventSource {
+ public:
+  void set_enabled(bool enabled);
+  // Of a timer: fires once, at `when`, in place of any earlier setting.
+  void fire_at(Instant when);
+  // Of a descriptor: whether room to write counts too.
+  void set_wants_write(bool wanted);
+
+ private:
+  friend class EventLoop;
+  struct Unref {
+    void operator()(sd_event_source* source) const;
+  };
+
+  std::unique_ptr<std::function<void()>> handler_;
+  std::unique_ptr<sd_event_source, Unref> source_;
+};
+
+// sd-event, which also feeds systemd's watchdog.
+class EventLoop {
+ public:
+  static Result<EventLoop> create();
+
+  Result<EventSource> on_readable(int fd, std::function<void()> handler);
+  Result<EventSource> on_signal(int signal, std::function<void()> handler);
+  // It starts unset.
+  Result<EventSource> timer(std::function<void()> handler);
+
+  Result<void> run();
+  void stop();
+
+ private:
+  struct Unref {
+    void operator()(sd_event* event) const;
+  };
+
+  template <class Add>
+  Result<EventSource> add(std::function<void()> handler, Add add_source);
+
+  std::unique_ptr<sd_event, Unref> event_;
+};
+
+}  // namespace coreward

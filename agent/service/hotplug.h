@@ -1,0 +1,25 @@
+#pragma once
+
+#include <optional>
+#include <string_view>
+
+#include "topology/cpu_set.h"
+#include "topology/descriptor.h"
+#include "topology/error.h"
+
+namespace coreward {
+
+// The kernel's word that a CPU or memory went off- or online. Sysfs gives inotify nothing; this needs no udev.
+class HotplugSocket {
+ public:
+  static Result<HotplugSocket> open();
+
+  int fd() const { return socket_.get(); }
+  // Nothing if nothing happened; else the CPUs that came online, which may be none.
+  std::optional<CpuSet> drain();
+
+ private:
+  Descriptor socket_;
+};
+
+}  // namespace coreward

@@ -1,0 +1,86 @@
+#include "agent/service/inputs.h"
+
+#include <array>
+#include <climits>
+#include <cstdlib>
+
+#include "topology/read_machine.h"
+
+namespace coreward {
+namespace {
+
+class Reader {
+ public:
+  Reader(const Root& root, ConfigOverrides overrides, Machine machine)
+      : overrides_(std::move(overrides)), node_{root, std::move(machine), Hierarchy::detect(root), {}} {}
+
+  // The node with the kubelet's files as they are, and either our TOML as it is or `own`.
+  Result<Node> usable(const std::optional<OwnSettings>& own) {
+    overrides_.own = own;
+    Node node = with(TRY(load_config(node_.root, overrides_, &consulted_)));
+    const Decision decision = TRY(decide(node, node.hierarchy.version()));
+    kubelet_runs_with_files_ = decision.memo.kubelet && !decision.pending;
+    return node;
+  }
+
+  // When the files cannot be used, in order of preference.
+  std::optional<Node> fall_back(const std::optional<Node>& last) {
+    if (!last || last->essentials_only) {
+      Result<Node> bare = usable(OwnSettings());
+      if (!bare) return std::nullopt;
+      bare->essentials_only = true;
+      return *bare;
+    }
+    // Going by the kubelet's old files would fight it after its next start.
+    const OwnSettings& own = last->config.settings.own;
+    if (Result<Node> node = usable(own)) return *node;
+
+    // Our settings no longer fit the kubelet's. Once it runs with those, they have to win.
+    OwnSettings neutral;
+    neutral.mode = own.mode;
+    neutral.kubelet_config = own.kubelet_config;
+    neutral.metrics_file = own.metrics_file;
+    Result<Node> node = usable(neutral);
+    if (node && kubelet_runs_with_files_ && node->config.settings.kubelet != last->config.settings.kubelet)
+      return *node;
+    return with(last->config);
+  }
+
+  std::set<std::string> watched() const {
+    std::set<std::string> paths(consulted_.begin(), consulted_.end());
+    paths.insert(kIgnoreIsolcpusFile);
+    // A file that is a link changes where it leads.
+    for (const std::string& path : consulted_) {
+      std::array<char, PATH_MAX> target{};
+      if (::realpath(path.c_str(), target.data()) != nullptr && !std::string_view(target.data()).starts_with("/dev/"))
+        paths.insert(target.data());
+    }
+    return paths;
+  }
+
+ private:
+  Node with(Config config) const {
+    Node node = node_;
+    node.config = std::move(config);
+    return node;
+  }
+
+  ConfigOverrides overrides_;
+  Node node_;
+  std::vector<std::string> consulted_;
+  bool kubelet_runs_with_files_ = false;
+};
+
+}  // namespace
+
+Inputs read_inputs(const Root& root, const ConfigOverrides& overrides, const Inputs& last) {
+  Result<Machine> machine = read_machine(root);
+  if (!machine) return {last.node, machine.error(), last.watched};
+  Reader reader(root, overrides, std::move(*machine));
+  Result<Node> node = reader.usable(std::nullopt);
+  if (node) return {std::move(*node), std::nullopt, reader.watched()};
+  std::optional<Node> fallback = reader.fall_back(last.node);
+  return {std::move(fallback), node.error(), reader.watched()};
+}
+
+}  // namespace coreward

@@ -1,0 +1,65 @@
+#include "agent/service/metrics.h"
+
+#include <fmt/core.h>
+
+namespace coreward {
+namespace {
+
+std::string label(std::string_view name, std::string_view value) {
+  std::string escaped;
+  for (const char letter : value) {
+    if (letter == '\\' || letter == '"' || letter == '\n') escaped += '\\';
+    escaped += letter == '\n' ? 'n' : letter;
+  }
+  return fmt::format("{}=\"{}\"", name, escaped);
+}
+
+class Exposition {
+ public:
+  void begin(std::string_view name, std::string_view help) {
+    name_ = fmt::format("coreward_{}", name);
+    text_ +=
+        fmt::format("# HELP {0} {1}\n# TYPE {0} {2}\n", name_, help, name.ends_with("_total") ? "counter" : "gauge");
+  }
+  void single(std::string_view name, std::string_view help, std::int64_t value) {
+    begin(name, help);
+    text_ += fmt::format("{} {}\n", name_, value);
+  }
+  template <class Number>
+  void sample(const std::string& labels, Number value) {
+    text_ += fmt::format("{}{{{}}} {}\n", name_, labels, value);
+  }
+  void sample(const ItemKey& key, std::uint64_t value) {
+    sample(label("cgroup", key.first) + "," + label("file", key.second), value);
+  }
+
+  const std::string& text() const { return text_; }
+
+ private:
+  std::string name_;
+  std::string text_;
+};
+
+}  // namespace
+
+std::string format_metrics(const Metrics& metrics) {
+  Exposition out;
+  out.begin("pool_cpus", "CPUs in each pool.");
+  out.sample(label("pool", "reserved"), metrics.pools.reserved.size());
+  out.sample(label("pool", "shared"), metrics.pools.shared.size());
+  out.sample(label("pool", "isolated"), metrics.pools.isolated.size());
+  out.single("in_sync", "Whether the cgroups matched the plan after the last pass.", metrics.in_sync ? 1 : 0);
+  out.single("config_valid", "Whether the configuration files as they are now could be used.",
+             metrics.config_valid ? 1 : 0);
+  out.single("last_success_timestamp_seconds", "When a pass last left the cgroups matching the plan.",
+             metrics.last_success);
+  out.begin("repairs_total", "Changes made since the service started.");
+  for (const auto& [key, count] : metrics.repairs) out.sample(key, count);
+  out.begin("errors_total", "Changes that failed since the service started.");
+  for (const auto& [key, count] : metrics.errors) out.sample(key, count);
+  out.begin("contested", "Files that another writer keeps changing back.");
+  for (const ItemKey& key : metrics.contested) out.sample(key, 1);
+  return out.text();
+}
+
+}  // namespace coreward

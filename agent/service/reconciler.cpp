@@ -1,0 +1,152 @@
+#include "agent/service/reconciler.h"
+
+#include <algorithm>
+#include <ctime>
+
+#include <fmt/core.h>
+
+#include "cgroupfs/files.h"
+
+namespace coreward {
+namespace {
+
+constexpr std::chrono::seconds kRetryAfterFailedPass{5};
+
+bool observes(const Node& node) { return node.config.settings.own.mode.value == Mode::kObserve; }
+
+// Every path whose change could put the node out of step with the plan.
+std::set<std::string> cgroup_paths(const Node& node, const NodePlan& plan) {
+  const Hierarchy& hierarchy = node.hierarchy;
+  std::set<std::string> paths;
+  const auto add_folders = [&](const std::string& cgroup) {
+    for (std::string& folder : hierarchy.folders(cgroup)) paths.insert(std::move(folder));
+  };
+  for (const CgroupPlan& cgroup : plan.cgroups) {
+    add_folders(cgroup.name.path);
+    for (const Want& want : cgroup.wants) {
+      const LimitFile& file = file_for(hierarchy.version(), want.limit);
+      if (hierarchy.has(file.controller))
+        paths.insert(fmt::format("{}/{}", hierarchy.folder(file.controller, cgroup.name.path), file.name));
+    }
+    if (hierarchy.is_v1()) continue;
+    // A controller's files come and go with no event of their own.
+    for (const std::string& level : levels_of(cgroup.name.path))
+      paths.insert(hierarchy.folder(Controller::kCpu, parent_of(level)) + "/cgroup.subtree_control");
+  }
+  // A kubelet may turn out to use the other driver.
+  const std::optional<KubeletSettings>& kubelet = node.config.settings.kubelet;
+  for (const CgroupDriver driver : {CgroupDriver::kSystemd, CgroupDriver::kCgroupfs}) {
+    if (const Result<CgroupName> pods = pods_cgroup(kubelet ? kubelet->cgroup_root.value : "/", driver))
+      add_folders(burstable_path(*pods));
+  }
+  return paths;
+}
+
+std::string summary(const Node& node, const Applied& applied, const Metrics& metrics) {
+  if (applied.decision.in_force.cgroups.empty()) return "Nothing to enforce; waiting for a configuration";
+  const std::vector<Item>& items = applied.enforced.items;
+  const auto drift = std::find_if(items.begin(), items.end(), [](const Item& item) { return item.is_drift(); });
+  std::string text = drift == items.end() ? "In sync" : fmt::format("Not in sync: {} {}", drift->cgroup, drift->file);
+  if (!metrics.contested.empty())
+    text += "; another writer keeps changing " + metrics.contested.front().second + " back";
+  if (observes(node)) text += " (observing only)";
+  const auto list = [](const CpuSet& cpus) { return cpus.empty() ? "none" : cpus.str(); };
+  const Pools& pools = metrics.pools;
+  text += fmt::format("; reserved {}, shared {}, isolated {}", list(pools.reserved), list(pools.shared),
+                      list(pools.isolated));
+  return applied.decision.pending ? text + "; a change waits for the kubelet's next start" : text;
+}
+
+}  // namespace
+
+void Reconciler::reread(bool news) {
+  inputs_ = read_inputs(Root(), overrides_, inputs_);
+  news_ = news_ || news;
+}
+
+void Reconciler::pass(const CpuSet& returned) {
+  const Time now = std::chrono::steady_clock::now();
+  // What is safe to fall back on depends on the kubelet that runs, and this pass may be for a new one.
+  if (inputs_.fault) reread(/*news=*/false);
+  if (news_) backoff_.forget();
+
+  Warnings warnings = std::exchange(complaints_, {});
+  metrics_.config_valid = !inputs_.fault;
+  metrics_.in_sync = false;
+  pass_failed_ = false;
+  status_ = "Nothing is enforced";
+  if (inputs_.node) {
+    const Result<Applied> applied = apply(*inputs_.node, returned, now);
+    if (applied) {
+      take_in(*inputs_.node, *applied, std::chrono::steady_clock::now());
+      warnings.insert(warnings.end(), applied->enforced.warnings.begin(), applied->enforced.warnings.end());
+    } else {
+      pass_failed_ = true;
+      reporter_.condition(Severity::kError, applied.error().message);
+      status_ = "Cannot enforce: " + applied.error().message;
+    }
+  }
+  if (inputs_.fault) {
+    const char* kept =
+        inputs_.node && !inputs_.node->essentials_only ? "keeping the last good settings" : "no limit is enforced";
+    reporter_.condition(Severity::kError, fmt::format("{}; {}", inputs_.fault->message, kept),
+                        {{"WARNING_ID", "configuration-broken"}});
+    status_ = fmt::format("Broken configuration, {}: {}", kept, inputs_.fault->message);
+  }
+  write_metrics(warnings);
+  for (const Warning& warning : warnings)
+    reporter_.condition(Severity::kWarning, warning.message, {{"WARNING_ID", warning.id}});
+  reporter_.end_pass();
+}
+
+Result<Applied> Reconciler::apply(const Node& node, const CpuSet& returned, Time now) {
+  if (observes(node)) return observe_plan(node);
+  // systemd's copy of a value is only asked for on news: a change to it shows in the file anyway.
+  return apply_plan(node,
+                    {.force = false, .ask_systemd = news_, .postponed = backoff_.postponed(now), .returned = returned});
+}
+
+void Reconciler::take_in(const Node& node, const Applied& applied, Time now) {
+  const std::vector<Item>& items = applied.enforced.items;
+  news_ = false;
+  // A kubelet widens cpusets at every start. That is no fight, however often it starts.
+  if (std::exchange(kubelet_, applied.decision.memo.kubelet) != applied.decision.memo.kubelet) backoff_.forget();
+  if (!observes(node)) backoff_.learn(items, now);
+  for (const Item& item : items) {
+    reporter_.item(item);
+    if (item.state == State::kChanged) ++metrics_.repairs[{item.cgroup, item.file}];
+    if (item.state == State::kFailed) ++metrics_.errors[{item.cgroup, item.file}];
+  }
+  metrics_.pools = applied.decision.in_force.pools;
+  metrics_.contested = backoff_.contested();
+  metrics_.in_sync = in_sync(items) && !node.essentials_only;
+  if (metrics_.in_sync) metrics_.last_success = std::time(nullptr);
+  watched_cgroups_ = cgroup_paths(node, applied.decision.in_force);
+  status_ = summary(node, applied, metrics_);
+}
+
+void Reconciler::write_metrics(Warnings& warnings) {
+  const MaybeSetting<std::string> setting =
+      inputs_.node ? inputs_.node->config.settings.own.metrics_file : std::nullopt;
+  const std::string file = setting ? setting->value : kDefaultMetricsFile;
+  if (file != metrics_file_) {
+    // A collector would go on serving the old file's figures.
+    if (!metrics_file_.empty()) (void)remove_path(metrics_file_);
+    metrics_file_ = file;
+    metrics_text_.clear();
+  }
+  std::string text = format_metrics(metrics_);
+  if (file.empty() || text == metrics_text_) return;
+  const Result<void> written = make_folder(parent_of(file)).and_then([&] { return replace_file(file, text); });
+  if (written) {
+    metrics_text_ = std::move(text);
+  } else {
+    warnings.push_back({"metrics-not-written", written.error().message + "; see metrics.textfile"});
+  }
+}
+
+std::optional<Reconciler::Time> Reconciler::next_look(Time now) const {
+  return pass_failed_ ? now + kRetryAfterFailedPass : backoff_.next_look(now);
+}
+
+}  // namespace coreward

@@ -1,0 +1,54 @@
+#pragma once
+
+#include <set>
+#include <string>
+
+#include "agent/node/apply.h"
+#include "agent/service/backoff.h"
+#include "agent/service/inputs.h"
+#include "agent/service/metrics.h"
+#include "agent/service/reporter.h"
+
+namespace coreward {
+
+// One pass after another, and what is remembered between them. It knows nothing of events.
+class Reconciler {
+ public:
+  using Time = Backoff::Time;
+
+  explicit Reconciler(ConfigOverrides overrides) : overrides_(std::move(overrides)) {}
+
+  // `news` says that something is known to have changed, so that earlier trouble is no reason to wait.
+  void reread(bool news);
+  // `returned` are the CPUs that have lately come online.
+  void pass(const CpuSet& returned);
+
+  const std::set<std::string>& watched_files() const { return inputs_.watched; }
+  const std::set<std::string>& watched_cgroups() const { return watched_cgroups_; }
+  std::optional<Time> next_look(Time now) const;
+  bool is_fighting() const { return !metrics_.contested.empty(); }
+  const std::string& status() const { return status_; }
+  // Something wrong with the service itself, to be said once.
+  void complain(const Error& error) { complaints_.push_back({"service", error.message}); }
+
+ private:
+  Result<Applied> apply(const Node& node, const CpuSet& returned, Time now);
+  void take_in(const Node& node, const Applied& applied, Time now);
+  void write_metrics(Warnings& warnings);
+
+  ConfigOverrides overrides_;
+  Inputs inputs_;
+  bool news_ = true;
+  bool pass_failed_ = false;
+  std::optional<KubeletRun> kubelet_;
+  Backoff backoff_;
+  Metrics metrics_;
+  std::string metrics_file_;
+  std::string metrics_text_;
+  Reporter reporter_;
+  Warnings complaints_;
+  std::set<std::string> watched_cgroups_;
+  std::string status_;
+};
+
+}  // namespace coreward

@@ -1,0 +1,32 @@
+#include "agent/service/reporter.h"
+
+#include <utility>
+
+#include <fmt/core.h>
+
+namespace coreward {
+
+void Reporter::item(const Item& item) {
+  const std::string from = item.actual.value_or("(absent)");
+  const std::string outcome(item.state == State::kDiffers ? "drift" : outcome_word(item.state));
+  const LogFields fields{
+      {"CGROUP", item.cgroup}, {"FILE", item.file}, {"FROM", from}, {"TO", item.wanted}, {"OUTCOME", outcome}};
+  const std::string note = item.note.empty() ? "" : ": " + item.note;
+  if (item.state == State::kChanged) {
+    return log(Severity::kInfo,
+               fmt::format("{} {} changed from {} to {}{}", item.cgroup, item.file, from, item.wanted, note), fields);
+  }
+  const Severity severity = item.state == State::kFailed ? Severity::kError
+                            : item.is_drift()            ? Severity::kWarning
+                                                         : Severity::kInfo;
+  condition(severity, fmt::format("{} {} is {} and should be {}{}", item.cgroup, item.file, from, item.wanted, note),
+            fields);
+}
+
+void Reporter::condition(Severity severity, const std::string& message, const LogFields& fields) {
+  if (still_true_.insert(message).second && !said_.contains(message)) log(severity, message, fields);
+}
+
+void Reporter::end_pass() { said_ = std::exchange(still_true_, {}); }
+
+}  // namespace coreward

@@ -1,0 +1,184 @@
+#include "agent/service/service.h"
+
+#include <algorithm>
+#include <csignal>
+
+#include <systemd/sd-daemon.h>
+
+#include "agent/service/event_loop.h"
+#include "agent/service/hotplug.h"
+#include "agent/service/reconciler.h"
+#include "agent/service/watcher.h"
+#include "topology/text.h"
+
+namespace coreward {
+namespace {
+
+using namespace std::chrono_literals;
+using Clock = std::chrono::steady_clock;
+
+// For what sends no event: a new PID limit, huge pages, a missed event.
+constexpr auto kSafetyNet = 60s;
+// An editor or a deployment takes several steps to save its files.
+constexpr auto kFilesSettle = 200ms;
+constexpr auto kFilesSettleAtMost = 2s;
+// Older kernels update cpusets a little after they announce a CPU.
+constexpr auto kHotplugSettles = 1s;
+// A flood of events gets this many answers at once, and then one an interval.
+constexpr int kBurst = 100;
+constexpr auto kInterval = 10ms;
+constexpr auto kIntervalInAFight = 1s;
+
+// Turns events into passes. There is one timer, set to the earliest thing that is due.
+class Service {
+ public:
+  Service(EventLoop& loop, const ConfigOverrides& overrides) : loop_(loop), reconciler_(overrides) {}
+
+  Result<void> start() {
+    for (const int signal : {SIGTERM, SIGINT})
+      sources_.push_back(TRY(loop_.on_signal(signal, [this] { loop_.stop(); })));
+    sources_.push_back(TRY(loop_.on_signal(SIGHUP, [this] { on_news(Clock::now()); })));
+    timer_ = TRY(loop_.timer([this] { on_timer(); }));
+    // Without one of these we are slower to notice, which is no reason to leave the node undivided.
+    for (const Result<void>& listening : {listen_to_files(), listen_to_cgroups(), listen_to_hotplug()}) {
+      if (!listening) log(Severity::kWarning, listening.error().message + "; such changes are seen only once a minute");
+    }
+    reread_at_ = Clock::now();
+    on_timer();
+    sd_notify(0, "READY=1");
+    return {};
+  }
+
+ private:
+  Result<void> listen_to_files() {
+    files_ = TRY(Watcher::create(Watcher::Kind::kFiles));
+    file_events_ = TRY(loop_.on_readable(files_->fd(), [this] {
+      const Instant now = Clock::now();
+      pace(now);
+      if (!files_->drain()) return schedule();
+      if (!news_since_) news_since_ = now;
+      on_news(std::min(now + kFilesSettle, *news_since_ + kFilesSettleAtMost));
+    }));
+    return {};
+  }
+
+  Result<void> listen_to_cgroups() {
+    cgroups_ = TRY(Watcher::create(Watcher::Kind::kCgroups));
+    cgroup_events_ = TRY(loop_.on_readable(cgroups_->fd(), [this] {
+      pace(Clock::now());
+      // While files are changing, a pass waits for them: this may be a kubelet that has already read them.
+      if (cgroups_->drain() && !news_since_) pass();
+      schedule();
+    }));
+    return {};
+  }
+
+  Result<void> listen_to_hotplug() {
+    hotplug_ = TRY(HotplugSocket::open());
+    sources_.push_back(TRY(loop_.on_readable(hotplug_->fd(), [this] {
+      const std::optional<CpuSet> returned = hotplug_->drain();
+      if (!returned) return;
+      returned_ |= *returned;
+      hotplug_settled_at_ = Clock::now() + kHotplugSettles;
+      on_news(Clock::now() + kInterval);
+    })));
+    return {};
+  }
+
+  void on_news(Instant reread_at) {
+    if (!news_since_) news_since_ = Clock::now();
+    reread_at_ = reread_at;
+    schedule();
+  }
+
+  void on_timer() {
+    const Instant now = Clock::now();
+    const auto is_due = [now](std::optional<Instant>& when) {
+      return when && *when <= now && std::exchange(when, std::nullopt);
+    };
+    if (is_due(muted_until_)) set_listening(true);
+    const bool settled = is_due(hotplug_settled_at_);
+    if (settled || reread_at_ <= now) {
+      reconciler_.reread(std::exchange(news_since_, std::nullopt) || settled);
+      reread_at_ = now + kSafetyNet;
+      if (watch(files_, reconciler_.watched_files())) reread_at_ = now + kFilesSettle;
+      pass();
+      if (settled) returned_ = {};
+    } else if (is_due(look_at_) && !news_since_) {
+      pass();
+    }
+    schedule();
+  }
+
+  void pass() {
+    reconciler_.pass(returned_);
+    look_at_ = watch(cgroups_, reconciler_.watched_cgroups()) ? Clock::now() : reconciler_.next_look(Clock::now());
+    if (status_ == reconciler_.status()) return;
+    status_ = reconciler_.status();
+    sd_notifyf(0, "STATUS=%s", printable(status_).c_str());
+  }
+
+  // Whether to look once more, because something may have changed before its watch began.
+  bool watch(std::optional<Watcher>& watcher, const std::set<std::string>& paths) {
+    const Result<bool> grew = watcher ? watcher->watch(paths) : false;
+    if (!grew) reconciler_.complain(grew.error());
+    return grew.value_or(false);
+  }
+
+  // Events that arrive while we are not listening wait in the kernel, which merges those that repeat.
+  void pace(Instant now) {
+    paid_until_ = std::max(paid_until_, now - kBurst * kInterval) + kInterval;
+    if (reconciler_.is_fighting()) paid_until_ = now + kIntervalInAFight;
+    if (paid_until_ <= now) return;
+    muted_until_ = paid_until_;
+    set_listening(false);
+  }
+
+  void set_listening(bool listening) {
+    if (file_events_) file_events_->set_enabled(listening);
+    if (cgroup_events_) cgroup_events_->set_enabled(listening);
+  }
+
+  void schedule() {
+    Instant next = reread_at_;
+    for (const std::optional<Instant>& when : {look_at_, muted_until_, hotplug_settled_at_})
+      next = std::min(next, when.value_or(next));
+    timer_.fire_at(next);
+  }
+
+  EventLoop& loop_;
+  Reconciler reconciler_;
+  std::optional<Watcher> files_;
+  std::optional<Watcher> cgroups_;
+  std::optional<HotplugSocket> hotplug_;
+  std::optional<EventSource> file_events_;
+  std::optional<EventSource> cgroup_events_;
+  std::vector<EventSource> sources_;
+  EventSource timer_;
+
+  Instant reread_at_;
+  std::optional<Instant> news_since_;
+  std::optional<Instant> look_at_;
+  std::optional<Instant> hotplug_settled_at_;
+  std::optional<Instant> muted_until_;
+  Instant paid_until_;
+  CpuSet returned_;
+  std::string status_;
+};
+
+}  // namespace
+
+Result<void> run_service(const ConfigOverrides& overrides) {
+  log_to_journal_if_connected();
+  // A reader of our log that goes away must not take us with it.
+  std::signal(SIGPIPE, SIG_IGN);
+  const Descriptor only_service = TRY(become_the_service());
+  EventLoop loop = TRY(EventLoop::create());
+  Service service(loop, overrides);
+  TRY(service.start());
+  TRY(loop.run());
+  sd_notify(0, "STOPPING=1\nSTATUS=Stopped; the limits stay in place");
+  return {};
+}
+
+}  // namespace coreward

@@ -1,0 +1,10 @@
+#pragma once
+
+#include "agent/config/config.h"
+
+namespace coreward {
+
+// Applies the plan and keeps it so, until SIGTERM or SIGINT. The limits stay when it ends.
+Result<void> run_service(const ConfigOverrides& overrides);
+
+}  // namespace coreward

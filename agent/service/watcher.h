@@ -1,0 +1,38 @@
+#pragma once
+
+#include <map>
+#include <set>
+#include <string>
+
+#include "topology/descriptor.h"
+#include "topology/error.h"
+
+namespace coreward {
+
+// Tells, through inotify, when one of a set of paths appears, goes or is written. The paths need not exist: each
+// folder on the way to one is watched for the next name.
+class Watcher {
+ public:
+  enum class Kind {
+    kFiles,    // a write counts when the file is closed, and a path that is a folder stands for all in it
+    kCgroups,  // a write counts at once
+  };
+
+  static Result<Watcher> create(Kind kind);
+
+  int fd() const { return inotify_.get(); }
+
+  // Replaces the set. True if a folder is watched that was not before: it may have changed unseen.
+  Result<bool> watch(const std::set<std::string>& paths);
+  // Reads what has happened. True if any of it concerns the paths.
+  bool drain();
+
+ private:
+  using Names = std::set<std::string, std::less<>>;
+
+  Kind kind_ = Kind::kFiles;
+  Descriptor inotify_;
+  std::map<int, Names> names_;  // by watch; "" stands for any name
+};
+
+}  // namespace coreward

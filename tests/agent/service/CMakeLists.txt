@@ -1,0 +1,1 @@
+add_unit_test(service agent service_test.cpp)

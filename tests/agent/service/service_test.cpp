@@ -1,0 +1,138 @@
+// The parts of the service that write no cgroup. The guests prove the rest.
+#include <filesystem>
+
+#include <gmock/gmock.h>
+
+#include "agent/service/backoff.h"
+#include "agent/service/inputs.h"
+#include "agent/service/metrics.h"
+#include "agent/service/watcher.h"
+#include "support/support.h"
+
+namespace coreward {
+namespace {
+
+using namespace std::chrono_literals;
+using testing::HasSubstr;
+
+Item item(State state, const std::string& from = "50") { return {"/a", "cpu.weight", from, "157", state, "why"}; }
+
+class BackingOff : public testing::Test {
+ protected:
+  void repair(const std::string& from = "50") { backoff.learn({item(State::kChanged, from)}, now += 100ms); }
+
+  Backoff backoff;
+  Backoff::Time now;
+};
+
+TEST_F(BackingOff, FromAFightDoublesAndEndsWhenTheOtherWriterStops) {
+  for (int round = 1; round < Backoff::kRoundsOfAFight; ++round) repair();
+  EXPECT_TRUE(backoff.postponed(now).empty());
+  repair();
+  EXPECT_EQ(backoff.contested().size(), 1U);
+  EXPECT_EQ(backoff.postponed(now + 4s).size(), 1U);
+  EXPECT_EQ(backoff.next_look(now), now + 5s);
+  backoff.learn({item(State::kHeld)}, now += 5s);
+  repair();
+  EXPECT_EQ(backoff.next_look(now), now + 10s);
+  backoff.learn({}, now = *backoff.next_look(now + 10s));
+  EXPECT_TRUE(backoff.contested().empty());
+  EXPECT_EQ(backoff.next_look(now), std::nullopt);
+}
+
+TEST_F(BackingOff, IsNotForEditsThatDifferOrComeSeldom) {
+  for (int round = 0; round < 100; ++round) repair(std::to_string(round));
+  EXPECT_TRUE(backoff.contested().empty());
+  for (int round = 0; round < 100; ++round, now += 10s) repair();
+  EXPECT_TRUE(backoff.contested().empty());
+}
+
+TEST_F(BackingOff, FromAFailureDoublesUpToALimit) {
+  for (const auto wait : {1s, 2s, 4s, 8s, 16s, 32s, 64s, 128s, 256s, 300s, 300s}) {
+    backoff.learn({item(State::kFailed)}, now);
+    EXPECT_EQ(backoff.postponed(now).at({"/a", "cpu.weight"}), "why");
+    ASSERT_EQ(backoff.next_look(now), now + wait);
+    EXPECT_TRUE(backoff.postponed(now += wait).empty());
+  }
+  EXPECT_TRUE(backoff.contested().empty());
+}
+
+TEST(Metrics, KeepANameFromOutsideInsideItsLabel) {
+  Metrics metrics;
+  metrics.pools.shared = cpus("2-5");
+  metrics.repairs[{"/a\"} 1\nb\\", "pids.max"}] = 3;
+  EXPECT_THAT(format_metrics(metrics), HasSubstr("coreward_pool_cpus{pool=\"shared\"} 4\n"));
+  EXPECT_THAT(format_metrics(metrics), HasSubstr(R"(coreward_repairs_total{cgroup="/a\"} 1\nb\\",file="pids.max"} 3)"));
+}
+
+TEST(Watcher, FollowsAFileWhoseFoldersDoNotExistYet) {
+  const TempTree tree;
+  const std::set<std::string> paths{tree.path() + "/a/b/file", tree.path() + "/conf.d"};
+  Watcher watcher = must(Watcher::create(Watcher::Kind::kFiles));
+  EXPECT_TRUE(must(watcher.watch(paths)));
+  tree.write("/other", "");
+  EXPECT_FALSE(watcher.drain());
+  for (const char* path : {"/a/b/file", "/conf.d/any"}) {
+    tree.write(path, "new");
+    EXPECT_TRUE(watcher.drain());
+    EXPECT_TRUE(must(watcher.watch(paths)));
+    tree.write(path, "changed");
+    EXPECT_TRUE(watcher.drain());
+  }
+  EXPECT_FALSE(must(watcher.watch(paths)));
+  std::filesystem::remove_all(tree.path() + "/a");
+  EXPECT_TRUE(watcher.drain());
+}
+
+class LastGood : public testing::Test {
+ protected:
+  void write_toml(const std::string& text) const { tree.write("/etc/coreward/coreward.toml", text); }
+  void write_kubelet(const std::string& text) const {
+    tree.write("/var/lib/kubelet/config.yaml",
+               "apiVersion: kubelet.config.k8s.io/v1beta1\nkind: KubeletConfiguration\n" + text);
+  }
+  NodePlan plan() {
+    inputs = read_inputs(tree.root(), {}, inputs);
+    return must(decide(inputs.node.value(), CgroupVersion::kV2)).in_force;
+  }
+
+  TempTree tree{{"/sys/devices/system/cpu/online", "0-7"}};
+  Inputs inputs;
+};
+
+TEST_F(LastGood, TomlStaysWhileTheKubeletsFilesAreStillFollowed) {
+  write_toml("cpus.reserved = '0-1'");
+  EXPECT_EQ(plan().pools.reserved, cpus("0-1"));
+  write_kubelet("kubeReserved: {cpu: '3'}");
+  for (const char* broken : {"cpus.reserved = ", "cpus.reserved = '9'"}) {
+    write_toml(broken);
+    EXPECT_EQ(plan().pools.reserved, cpus("0-1"));
+    EXPECT_EQ(plan().allocatable.cpu_milli, 5000);
+    EXPECT_THAT(inputs.fault.value().message, HasSubstr("coreward.toml"));
+  }
+  write_kubelet("kubeReserved: [");
+  EXPECT_EQ(plan().allocatable.cpu_milli, 5000);
+}
+
+TEST_F(LastGood, TomlYieldsOnceAKubeletRunsWithSettingsThatItDoesNotFit) {
+  write_toml("cpus.reserved = '0-1'");
+  plan();
+  write_kubelet("cpuManagerPolicy: static\nreservedSystemCPUs: 2-3");
+  EXPECT_EQ(plan().pools.reserved, cpus("0-1"));
+  tree.write("/proc/50/stat", "50 (kubelet) S 1 1 1 0 -1 0 0 0 0 0 0 0 0 0 20 0 1 0 1000 0 0");
+  tree.write("/proc/50/status", "Uid: 0");
+  EXPECT_EQ(plan().pools.reserved, cpus("2-3"));
+}
+
+TEST_F(LastGood, WithNoneOnlyWhatTheKubeletDemandsIsCreated) {
+  write_toml("nonsense");
+  write_kubelet("enforceNodeAllocatable: [pods, kube-reserved]\nkubeReserved: {cpu: '1'}\nkubeReservedCgroup: /kube");
+  const NodePlan bare = plan();
+  ASSERT_EQ(bare.cgroups.size(), 1U);
+  EXPECT_EQ(bare.cgroups[0].name.path, "/kube.slice");
+  EXPECT_TRUE(bare.cgroups[0].wants.empty());
+  EXPECT_FALSE(bare.complete);
+}
+
+}  // namespace
+}  // namespace coreward

@@ -1,0 +1,53 @@
+"""coreward as a service, from the unit file that the packages ship."""
+import json
+import os
+import shutil
+from pathlib import Path
+
+from .commands import run, systemctl, wait_for
+from .coreward import STATE, Json
+
+METRICS = STATE / "coreward.prom"
+_UNIT = Path("/etc/systemd/system/coreward.service")
+
+
+def start() -> int:
+    """Returns its process once it is ready."""
+    if not _UNIT.exists():
+        os.symlink("/usr/local/bin/coreward", "/usr/bin/coreward")
+        shutil.copy("/in/coreward.service", _UNIT)
+    systemctl("start", "coreward")
+    return pid()
+
+
+def stop() -> None:
+    systemctl("stop", "coreward")
+
+
+def show(name: str) -> str:
+    return systemctl("show", "--value", f"--property={name}", "coreward")
+
+
+def pid() -> int:
+    return int(show("MainPID"))
+
+
+def metrics() -> dict[str, int]:
+    """By name and labels, as the file spells them."""
+    samples = (line.rpartition(" ") for line in METRICS.read_text().splitlines() if not line.startswith("#"))
+    return {name: int(value) for name, _, value in samples}
+
+
+def wait_for_metric(name: str, value: int) -> None:
+    wait_for(f"{name} to be {value}", lambda: metrics().get(name, 0) == value, timeout=40)
+
+
+def journal() -> list[Json]:
+    """Of its latest run."""
+    run("journalctl", "--sync")
+    text = run("journalctl", "--quiet", "--output=json", f"_SYSTEMD_INVOCATION_ID={show('InvocationID')}").stdout
+    return [json.loads(line) for line in text.splitlines()]
+
+
+def cpu_seconds(process: int) -> float:
+    return int(Path(f"/proc/{process}/schedstat").read_text().split()[0]) / 1e9
