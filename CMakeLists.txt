@@ -43,6 +43,7 @@ add_subdirectory(topology)
 add_subdirectory(policy)
 add_subdirectory(cgroupfs)
 add_subdirectory(agent)
+add_subdirectory(packaging)
 
 enable_testing()
 add_subdirectory(tests)

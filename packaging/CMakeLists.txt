@@ -1,0 +1,10 @@
+# What `cmake --install` puts beside the program.
+
+set(COREWARD_UNIT_DIR lib/systemd/system CACHE STRING "Where the systemd unit goes: absolute, or below the prefix")
+
+install(FILES man/coreward.8 DESTINATION "${CMAKE_INSTALL_MANDIR}/man8")
+install(FILES man/coreward.toml.5 DESTINATION "${CMAKE_INSTALL_MANDIR}/man5")
+install(FILES completion.sh DESTINATION "${CMAKE_INSTALL_DATADIR}/bash-completion/completions" RENAME coreward)
+
+configure_file(install_for_prefix.cmake.in install_for_prefix.cmake @ONLY)
+install(SCRIPT "${CMAKE_CURRENT_BINARY_DIR}/install_for_prefix.cmake")

@@ -1,0 +1,37 @@
+# shellcheck shell=bash
+# Bash completion for coreward(8).
+
+_coreward() {
+  local current=${COMP_WORDS[COMP_CWORD]} previous=${COMP_WORDS[COMP_CWORD - 1]} word command=''
+  local commands='topology config plan status apply run revert'
+  local options='-h --help --version --config --kubelet-config --root -o --output'
+  local candidates=()
+
+  # Bash splits --option=value into three words.
+  if [[ $current == = ]]; then
+    current=''
+  elif [[ $previous == = ]]; then
+    previous=${COMP_WORDS[COMP_CWORD - 2]}
+  fi
+
+  for word in "${COMP_WORDS[@]:1:COMP_CWORD-1}"; do
+    [[ " $commands " != *" $word "* ]] || command=$word
+  done
+  case $command in
+    '') options+=" $commands" ;;
+    plan) options+=' --cgroup-version' ;;
+    apply) options+=' --dry-run --force' ;;
+  esac
+
+  case $previous in
+    --config | --kubelet-config) candidates=(-f) ;;
+    --root) candidates=(-d) ;;
+    -o | --output) candidates=(-W 'text json') ;;
+    --cgroup-version) candidates=(-W '1 2') ;;
+    *) candidates=(-W "$options") ;;
+  esac
+  [[ ${candidates[0]} == -W ]] || compopt -o filenames 2>/dev/null
+  mapfile -t COMPREPLY < <(compgen "${candidates[@]}" -- "$current")
+}
+
+complete -F _coreward coreward
