@@ -134,7 +134,7 @@ class Pass {
       structure.reset();
     }
     const std::size_t first_item = result_.items.size();
-    const Result<void> prepared = structure ? prepare(target, before) : Result<void>();
+    Result<void> prepared = structure ? prepare(target, before) : Result<void>();
     // Read again even if nothing was prepared: a change to an earlier target may have changed this one's files.
     const Observed observed = result_.items.empty() && !structure ? before : TRY(observe(root_, hierarchy_, target));
     if (!prepared && !observed.exists) return prepared;

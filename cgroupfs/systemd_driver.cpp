@@ -62,7 +62,7 @@ class SystemdDriver final : public Driver {
   }
 
   Result<void> remove(const CgroupName& name) override {
-    const Result<void> stopped = bus_.stop(name.unit);
+    Result<void> stopped = bus_.stop(name.unit);
     if (!stopped && stopped.error().error_number != ENOENT) return stopped;
     for (const std::string& folder : hierarchy_.folders(name.path)) TRY(remove_path(folder));
     return {};
@@ -127,7 +127,7 @@ class SystemdDriver final : public Driver {
     all.emplace_back("Description", fmt::format("Kubernetes node slice ({})", name_of(target.role)));
     // As the kubelet has it: with the default ones, a shutdown would stop the pods before the kubelet can.
     if (target.role == Role::kPods) all.emplace_back("DefaultDependencies", false);
-    const Result<void> created = bus_.start_transient(target.name.unit, all);
+    Result<void> created = bus_.start_transient(target.name.unit, all);
     if (created || created.error().error_number != EEXIST) return created;
     TRY(bus_.start(target.name.unit));
     if (properties.empty() && Root().exists(hierarchy_.folder(Controller::kSystemd, target.name.path))) return {};

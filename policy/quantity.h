@@ -26,7 +26,7 @@ class Quantity {
 
   friend Quantity operator+(Quantity a, Quantity b) { return Quantity(a.nanos_ + b.nanos_); }
   friend Quantity operator-(Quantity a, Quantity b) { return Quantity(a.nanos_ - b.nanos_); }
-  auto operator<=>(const Quantity&) const = default;
+  auto operator<=>(const Quantity&) const = default;  // NOLINT(modernize-use-nullptr): it compares with 0
 
  private:
   explicit Quantity(__int128_t nanos) : nanos_(nanos) {}

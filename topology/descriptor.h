@@ -17,6 +17,7 @@ class Descriptor {
     return *this;
   }
   ~Descriptor() {
+    // NOLINTNEXTLINE(clang-analyzer-core.Undefined*): it thinks that TRY destroys the variable being initialised.
     if (fd_ >= 0) ::close(fd_);
   }
 

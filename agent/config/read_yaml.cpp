@@ -24,6 +24,26 @@ class Refusal : public YAML::Exception {
   using YAML::Exception::Exception;
 };
 
+// JSON spells a character beyond U+FFFF as two \u escapes, which YAML refuses, and spells as one \U.
+std::string join_surrogates(std::string text) {
+  if (!trim(text).starts_with('{') && !trim(text).starts_with('[')) return text;
+  const auto unit_at = [&text](std::size_t at) {
+    const std::string_view escape = std::string_view(text).substr(std::min(at, text.size()), 6);
+    return escape.size() == 6 && escape.starts_with("\\u") ? parse_integer<unsigned>(escape.substr(2), 16).value_or(0)
+                                                           : 0;
+  };
+  std::string joined;
+  for (std::size_t at = 0; at < text.size();) {
+    const unsigned high = text[at] == '\\' ? unit_at(at) : 0;
+    const bool is_pair = high >> 10 == 0xd800 >> 10 && unit_at(at + 6) >> 10 == 0xdc00 >> 10;
+    const std::size_t length = is_pair ? 12 : text[at] == '\\' ? 2 : 1;
+    joined += is_pair ? fmt::format("\\U{:08x}", 0x10000 + ((high & 0x3ff) << 10 | (unit_at(at + 6) & 0x3ff)))
+                      : text.substr(at, length);
+    at += length;
+  }
+  return joined;
+}
+
 std::string too_deep(const YamlLimits& limits) {
   return fmt::format("it nests deeper than the limit of {} levels; flatten it", limits.depth);
 }
@@ -185,7 +205,7 @@ class TreeBuilder : public YAML::EventHandler {
 }  // namespace
 
 Result<std::vector<TreeNode>> read_yaml(std::string_view bytes, const std::string& name, const YamlLimits& limits) {
-  const std::string text = TRY(plain_text(bytes, name));
+  const std::string text = join_surrogates(TRY(plain_text(bytes, name)));
   // The last line end may be one that was added.
   if (text.size() > limits.bytes + 1) {
     return bad_input(

@@ -44,7 +44,7 @@ Result<HotplugSocket> HotplugSocket::open() {
   return hotplug;
 }
 
-std::optional<CpuSet> HotplugSocket::drain() {
+std::optional<CpuSet> HotplugSocket::drain() const {
   constexpr std::string_view kCpuOnline = "online@/devices/system/cpu/cpu";
   bool happened = false;
   CpuSet returned;

@@ -16,7 +16,7 @@ class HotplugSocket {
 
   int fd() const { return socket_.get(); }
   // Nothing if nothing happened; else the CPUs that came online, which may be none.
-  std::optional<CpuSet> drain();
+  std::optional<CpuSet> drain() const;
 
  private:
   Descriptor socket_;
