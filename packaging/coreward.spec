@@ -1,0 +1,105 @@
+# Debian's rpm has no macros for systemd or CMake, and those of RHEL and SUSE differ, so the commands are spelled out.
+%{!?_unitdir:%global _unitdir %{_prefix}/lib/systemd/system}
+
+Name:           coreward
+Version:        0.1.0
+Release:        1%{?dist}
+Summary:        Divide a Kubernetes node between the host and its pods
+License:        Apache-2.0
+Group:          System/Management
+Source0:        %{name}-%{version}.tar.gz
+
+BuildRequires:  cmake >= 3.21
+BuildRequires:  gcc-c++ >= 11
+%if 0%{?suse_version}
+BuildRequires:  ninja
+%else
+BuildRequires:  ninja-build
+%endif
+# RHEL, Fedora and SUSE all derive these names from the files that the build looks for.
+BuildRequires:  cmake(CLI11)
+BuildRequires:  cmake(fmt)
+BuildRequires:  cmake(nlohmann_json)
+BuildRequires:  cmake(spdlog)
+BuildRequires:  cmake(tl-expected)
+BuildRequires:  pkgconfig(libcgroup)
+BuildRequires:  pkgconfig(libsystemd)
+BuildRequires:  pkgconfig(tomlplusplus)
+BuildRequires:  pkgconfig(yaml-cpp)
+Requires(preun): coreutils
+# So that systemctl is there to enable the unit when both arrive in one transaction.
+OrderWithRequires: systemd
+
+%description
+coreward splits a node's CPUs into reserved, shared and isolated pools, and
+enforces the CPU, memory and process ID limits of the pods cgroup and of the
+reserved cgroups beside an unmodified kubelet. Its service sets them before
+the kubelet starts and repairs them when they drift, on cgroup v1 and v2.
+
+%prep
+%setup -q
+
+%build
+export CXXFLAGS="${CXXFLAGS:-%{optflags}}"
+export LDFLAGS="${LDFLAGS:-%{?build_ldflags}} -pie -Wl,-z,relro,-z,now"
+cmake -S . -B obj -G Ninja -DCMAKE_BUILD_TYPE=None -DCMAKE_INSTALL_PREFIX=%{_prefix} -DCOREWARD_UNIT_DIR=%{_unitdir}
+cmake --build obj %{?_smp_mflags}
+
+%install
+DESTDIR=%{buildroot} cmake --install obj
+# Debian's rpm fails to compress them.
+gzip -9n %{buildroot}%{_mandir}/man?/*
+
+%check
+test "$(obj/coreward --version)" = "coreward %{version}"
+
+%post
+# Enabled outright: the distributions' presets would leave it off, and the next boot undivided.
+if [ "$1" -eq 1 ]; then
+  systemctl --quiet enable coreward.service || :
+  echo "coreward is enabled for the next boot, but not started."
+  echo "  See what it would enforce:  coreward plan"
+  echo "  Start it now:               systemctl start coreward"
+fi
+
+%preun
+if [ "$1" -eq 0 ]; then
+  systemctl --quiet --no-reload disable coreward.service || :
+  if [ -d /run/systemd/system ]; then
+    systemctl stop coreward.service || :
+  fi
+  # Without the state folder nothing was enforced since boot, or this is an image being built.
+  if [ -d /run/coreward ]; then
+    if timeout 60 %{_bindir}/coreward revert; then
+      rm -rf /run/coreward || :
+    else
+      echo "coreward: revert failed; its limits may stay until the next reboot" >&2
+    fi
+  fi
+fi
+
+%postun
+if [ -d /run/systemd/system ]; then
+  systemctl daemon-reload || :
+  if [ "$1" -ge 1 ]; then
+    systemctl try-restart coreward.service || :
+  fi
+fi
+
+%files
+%license LICENSE
+%doc docs/*.md
+%{_bindir}/coreward
+%{_unitdir}/coreward.service
+%{_mandir}/man5/coreward.toml.5*
+%{_mandir}/man8/coreward.8*
+%dir %{_datadir}/bash-completion
+%dir %{_datadir}/bash-completion/completions
+%{_datadir}/bash-completion/completions/coreward
+%dir %{_sysconfdir}/coreward
+%dir %{_sysconfdir}/coreward/conf.d
+%config(noreplace) %{_sysconfdir}/coreward/coreward.toml
+
+%changelog
+* Fri Dec 25 2026 Coreward maintainers <maintainers@users.noreply.coreward.example> - 0.1.0-1
+- First release.
