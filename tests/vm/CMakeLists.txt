@@ -46,3 +46,5 @@ add_guest_test(kubelet v2 systemd KUBELET MODULES ${with_kubelet})
 add_guest_test(kubelet v1 cgroupfs KUBELET MODULES ${with_kubelet})
 add_guest_test(kubelet v2 cgroupfs KUBELET FULL MODULES ${with_kubelet})
 add_guest_test(kubelet v1 systemd KUBELET FULL MODULES ${with_kubelet})
+
+add_subdirectory(package)
