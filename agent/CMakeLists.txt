@@ -3,7 +3,10 @@ target_link_libraries(agent PUBLIC cgroupfs PRIVATE CLI11::CLI11 nlohmann_json::
 add_subdirectory(cli)
 add_subdirectory(config)
 add_subdirectory(node)
+add_subdirectory(nri)
+add_subdirectory(render)
 add_subdirectory(service)
+add_subdirectory(simulate)
 
 add_executable(coreward main.cpp)
 target_link_libraries(coreward PRIVATE agent)

@@ -255,11 +255,13 @@ class Pass {
         now.state == State::kStopped || (is_v1_cpuset(goal) && (goal.restoring || !write.outcome));
     if (unverifiable ? !write.outcome : now.is_drift()) {
       if (!write.outcome) return report(failed(write.item, write.outcome.error().message));
-      const std::string hint =
-          target.name.unit.empty() ? "" : "; see `journalctl -b _PID=1` and `systemctl cat " + target.name.unit + "`";
-      return report(failed(write.item, now.state == State::kFailed
-                                           ? now.note
-                                           : "it reads " + now.actual.value_or("nothing") + " after the write" + hint));
+      if (now.state == State::kFailed) return report(failed(write.item, now.note));
+      Item undone = failed(
+          write.item,
+          fmt::format("it reads {} after the write: another writer has changed it{}", now.actual.value_or("nothing"),
+                      target.name.unit.empty() ? "" : ", or systemd could not (see `journalctl -b _PID=1`)"));
+      undone.undone = true;
+      return report(std::move(undone));
     }
     if (!goal.restoring || write.item.actual) report(concluded(write.item, {}));
     if (goal.restoring) give_back(target, goal);

@@ -68,8 +68,7 @@ Result<Record> parse_record(std::string_view text) try {
   if (json.at("version").get<int>() != kFormatVersion) return system_failure("it was written by a later coreward");
   Record record;
   for (const auto& item : json.at("cgroups").items()) {
-    const Result<CgroupName> name = own_cgroup(item.key(), {CgroupDriver::kCgroupfs, false});
-    if (!name || name->path != item.key()) return system_failure(in_quotes(item.key()) + " is no cgroup path");
+    if (!is_cgroup_path(item.key())) return system_failure(in_quotes(item.key()) + " is no cgroup path");
     record[item.key()] = TRY(cgroup_from(item.value()));
   }
   return record;

@@ -32,6 +32,7 @@ struct Item {
   std::string wanted;
   State state = State::kInPlace;
   std::string note;
+  bool undone = false;  // it failed only in that the file did not keep what was written
 
   bool is_drift() const { return state == State::kDiffers || state == State::kHeld || state == State::kFailed; }
 };

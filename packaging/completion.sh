@@ -3,7 +3,7 @@
 
 _coreward() {
   local current=${COMP_WORDS[COMP_CWORD]} previous=${COMP_WORDS[COMP_CWORD - 1]} word command=''
-  local commands='topology config plan status apply run revert'
+  local commands='topology config plan status apply run revert simulate render'
   local options='-h --help --version --config --kubelet-config --root -o --output'
   local candidates=()
 
@@ -21,6 +21,7 @@ _coreward() {
     '') options+=" $commands" ;;
     plan) options+=' --cgroup-version' ;;
     apply) options+=' --dry-run --force' ;;
+    simulate) options+=' --as' ;;
   esac
 
   case $previous in
@@ -28,6 +29,7 @@ _coreward() {
     --root) candidates=(-d) ;;
     -o | --output) candidates=(-W 'text json') ;;
     --cgroup-version) candidates=(-W '1 2') ;;
+    --as) candidates=(-W 'coreward kubelet') ;;
     *) candidates=(-W "$options") ;;
   esac
   [[ ${candidates[0]} == -W ]] || compopt -o filenames 2>/dev/null

@@ -24,8 +24,10 @@ BuildRequires:  cmake(spdlog)
 BuildRequires:  cmake(tl-expected)
 BuildRequires:  pkgconfig(libcgroup)
 BuildRequires:  pkgconfig(libsystemd)
+BuildRequires:  pkgconfig(protobuf-lite)
 BuildRequires:  pkgconfig(tomlplusplus)
 BuildRequires:  pkgconfig(yaml-cpp)
+BuildRequires:  /usr/bin/protoc
 Requires(preun): coreutils
 # So that systemctl is there to enable the unit when both arrive in one transaction.
 OrderWithRequires: systemd

@@ -155,6 +155,11 @@ Result<CgroupName> own_cgroup(std::string_view name, Naming naming) {
   return literal(components, naming);
 }
 
+bool is_cgroup_path(std::string_view path) {
+  const Result<CgroupName> name = own_cgroup(path, {CgroupDriver::kCgroupfs, false});
+  return name && name->path == path;
+}
+
 bool is_within(std::string_view path, std::string_view ancestor) {
   return path.starts_with(ancestor) && (path.size() == ancestor.size() || path[ancestor.size()] == '/');
 }

@@ -33,6 +33,8 @@ Result<CgroupName> kubelet_cgroup(std::string_view name, Naming naming);
 // The cgroup that a name in our TOML means: as the kubelet reads it, but a unit's name always means that unit.
 Result<CgroupName> own_cgroup(std::string_view name, Naming naming);
 
+// Whether a path from a file of ours is still a clean one, which cannot leave the hierarchy.
+bool is_cgroup_path(std::string_view path);
 // Whether `path` is `ancestor` or lies below it.
 bool is_within(std::string_view path, std::string_view ancestor);
 // "/a" for "/a/b", and "" for "/a": the root is the empty path.

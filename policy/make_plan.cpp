@@ -10,7 +10,7 @@
 namespace coreward {
 namespace {
 
-Want pods_cpuset(const Machine& machine, const Settings& settings, const Division& division) {
+Want pods_cpuset(const Machine& machine, const Settings& settings, const Division& division, bool places) {
   if (settings.kubelet && settings.kubelet->static_policy.value) {
     // The static policy hands containers any of these, and v1 refuses a CPU that the parent lacks.
     const CpuSet unreserved = machine.online - division.kubelet_reserved;
@@ -22,6 +22,9 @@ Want pods_cpuset(const Machine& machine, const Settings& settings, const Divisio
   const Pools& pools = division.pools;
   if (division.wanted.empty())
     return {Limit::kCpus, machine.online, "all online CPUs, as none is reserved", division.from_kubelet};
+  if (const CpuSet both = pools.shared | pools.reserved; places && !both.empty()) {
+    return {Limit::kCpus, both, "the shared and reserved pools, for placement to hand out", division.from_kubelet};
+  }
   if (!pools.shared.empty()) return {Limit::kCpus, pools.shared, "the shared pool", division.from_kubelet};
   return {Limit::kCpus, pools.reserved.empty() ? machine.online : pools.reserved, "the CPUs that are left",
           division.from_kubelet};
@@ -32,6 +35,34 @@ CgroupPlan plan_pods(const CgroupName& name, Want cpuset, const Budget& budget) 
   pods.wants.push_back(std::move(cpuset));
   if (budget.from_kubelet) pods.kubelet_writes.insert(kAmountLimits.begin(), kAmountLimits.end());
   return pods;
+}
+
+Result<bool> can_place(const PodSettings& pods, const KubeletSettings& kubelet, const Division& division,
+                       Warnings& warnings) {
+  if (!pods.places()) return false;
+  const auto inactive = [&](const std::string& cause) {
+    warnings.push_back({"placement-inactive", "no container is placed, because " + cause});
+    return false;
+  };
+  if (kubelet.static_policy.value)
+    return inactive("the kubelet's static policy does that (" + kubelet.static_policy.origin +
+                    "); set cpuManagerPolicy: none");
+  if (!kubelet.cgroups_per_qos.value) return inactive("without cgroupsPerQOS nothing tells a pod's class");
+  if (!division.wanted.empty()) return true;
+  return bad_input(
+      pods.placement->origin +
+      ": placement needs reserved CPUs for the infrastructure pods; set cpus.reserved or cpus.reserved_count");
+}
+
+// Infrastructure pods share the reserved CPUs with the host, and the pods cgroup weighs as much as the whole node.
+void weigh_host_like_pods(NodePlan& plan) {
+  Want weight = *plan.cgroups.front().find(Limit::kCpuWeight);
+  weight.why = "as the pods cgroup, with which it shares its CPUs";
+  weight.yields = true;
+  for (CgroupPlan& cgroup : plan.cgroups) {
+    const bool weighed = cgroup.find(Limit::kCpuWeight) != nullptr || cgroup.kubelet_writes.contains(Limit::kCpuWeight);
+    if (!weighed && cgroup.find(Limit::kCpus) != nullptr) cgroup.wants.push_back(weight);
+  }
 }
 
 // A v1 cpuset takes no task until it has memory nodes too.
@@ -105,9 +136,12 @@ Result<NodePlan> make_plan(const Machine& machine, const Settings& settings, con
     plan.complete = false;
     return plan;
   }
+  plan.places_containers = TRY(can_place(settings.own.pods, kubelet, division, plan.warnings));
   if (kubelet.cgroups_per_qos.value) {
-    plan.cgroups.insert(plan.cgroups.begin(), plan_pods(*pods, pods_cpuset(machine, settings, division), budget));
+    plan.cgroups.insert(plan.cgroups.begin(),
+                        plan_pods(*pods, pods_cpuset(machine, settings, division, plan.places_containers), budget));
   }
+  if (plan.places_containers) weigh_host_like_pods(plan);
   if (platform.version == CgroupVersion::kV1 && !kubelet.static_policy.value) unpin_above_kubelets_cgroups(plan);
   for (CgroupPlan& cgroup : plan.cgroups) {
     if (platform.version == CgroupVersion::kV1) add_memory_nodes(cgroup, machine);
@@ -142,6 +176,7 @@ NodePlan until_kubelet_restarts(NodePlan running, const NodePlan& next) {
 
 NodePlan essentials_of(NodePlan plan) {
   plan.complete = false;
+  plan.places_containers = false;
   plan.warnings.clear();
   std::erase_if(plan.cgroups,
                 [](const CgroupPlan& cgroup) { return cgroup.role == Role::kPods || !cgroup.kubelet_needs; });
@@ -151,6 +186,7 @@ NodePlan essentials_of(NodePlan plan) {
 
 NodePlan hold_kubelet_values(NodePlan next, bool runs_static_policy) {
   next.complete = false;
+  next.places_containers = next.places_containers && !runs_static_policy;
   for (CgroupPlan& cgroup : next.cgroups) {
     for (Want& want : cgroup.wants)
       want.pending = want.from_kubelet || (runs_static_policy && want.limit == Limit::kCpus);

@@ -27,6 +27,7 @@ struct Want {
   bool from_kubelet = false;         // it would change with the kubelet's files
   bool pending = false;              // not to be written before the kubelet's next start
   std::optional<LimitValue> next{};  // what that start will change it to
+  bool yields = false;               // it gives way to a value that somebody else has set
 };
 
 struct CgroupPlan {
@@ -57,6 +58,7 @@ struct NodePlan {
   Baseline baseline;                // to give to the next plan
   // Whether a limit that we set earlier and no longer want may be put back.
   bool complete = true;
+  bool places_containers = false;
   Warnings warnings;
 
   const CgroupPlan* find(std::string_view path) const;

@@ -48,6 +48,8 @@ PickTopology::PickTopology(const std::vector<Row>& rows, View view)
       units_[level].push_back({id, {cpus.begin(), cpus.end()}});
     }
   }
+  for (const Unit& core : units_[kCore])
+    has_even_cores_ = has_even_cores_ && core.cpus.size() == units_[kCore][0].cpus.size();
 }
 
 int PickTopology::whole_size(Level level, std::size_t unit) const {

@@ -38,12 +38,14 @@ class PickTopology {
   int size(Level level, std::size_t unit) const { return static_cast<int>(units_[level][unit].cpus.size()); }
   // Rounded down.
   int average_size(Level level) const { return cpu_count_ / static_cast<int>(units_[level].size()); }
+  bool has_even_cores() const { return has_even_cores_; }
   // How many free CPUs make the unit count as wholly free.
   int whole_size(Level level, std::size_t unit) const;
 
  private:
   View view_;
   int cpu_count_;
+  bool has_even_cores_ = true;
   CpuSet cpus_;
   std::array<std::vector<Unit>, kLevels> units_;
   std::array<std::vector<std::size_t>, kLevels> unit_of_;

@@ -14,6 +14,8 @@ struct Pools {
   CpuSet reserved;
   CpuSet shared;
   CpuSet isolated;
+
+  bool operator==(const Pools&) const = default;
 };
 
 // The pools, and how the reserved one came about.

@@ -98,6 +98,21 @@ struct OwnReservation {
   bool operator==(const OwnReservation&) const = default;
 };
 
+// Where a container finds its CPUs when an earlier one of its pod has left some idle.
+enum class InitCpus { kRepack, kReuseFirst };
+
+// `[pods]`.
+struct PodSettings {
+  MaybeSetting<bool> placement;
+  MaybeSetting<std::vector<std::string>> infra_namespaces;
+  MaybeSetting<std::vector<std::string>> infra_labels;  // each "key=value"
+  MaybeSetting<InitCpus> init_cpus;
+  MaybeSetting<CpuOptions> options;
+
+  bool places() const { return placement && placement->value; }
+  bool operator==(const PodSettings&) const = default;
+};
+
 enum class Mode { kEnforce, kObserve };
 
 // Our TOML. What is not set is absent, because most defaults depend on the node.
@@ -110,11 +125,13 @@ struct OwnSettings {
   MaybeSetting<std::vector<std::string>> also_pin;
   OwnReservation kube_reserved;
   OwnReservation system_reserved;
+  PodSettings pods;
   MaybeSetting<std::string> metrics_file;  // empty for none
 
   // Whether it says how to divide the node, rather than only where to look or how to write.
   bool divides_node() const {
-    return reserved_cpus || reserved_count || kube_reserved != OwnReservation{} || system_reserved != OwnReservation{};
+    return reserved_cpus || reserved_count || pods.places() || kube_reserved != OwnReservation{} ||
+           system_reserved != OwnReservation{};
   }
 };
 

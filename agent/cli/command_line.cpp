@@ -12,7 +12,9 @@ tl::expected<Invocation, ExitStatus> parse_command_line(int argc, const char* co
   Invocation invocation;
   CLI::App app("Divides a Kubernetes node's CPUs, memory and process ids between the host and its pods.", "coreward");
   app.set_version_flag("--version", "coreward " COREWARD_VERSION);
-  app.footer("Exit status: 0 fine, 1 drift, 2 bad usage or configuration, 3 could not read or enforce.");
+  app.footer(
+      "Exit status: 0 fine, 1 drift or a pod that does not fit, 2 bad usage or configuration,\n3 could not read or "
+      "enforce.");
   app.require_subcommand(0, 1);
   app.fallthrough();
 
@@ -48,6 +50,20 @@ tl::expected<Invocation, ExitStatus> parse_command_line(int argc, const char* co
   apply->add_flag("--force", invocation.force, "Lower a memory or pids limit even below what is in use");
   add_command("run", Command::kRun, "The service: apply the plan, and keep it so");
   add_command("revert", Command::kRevert, "Leave the node as the kubelet alone would have it");
+
+  CLI::App* simulate =
+      add_command("simulate", Command::kSimulate, "Show which CPUs the pods in these manifests would get");
+  simulate->add_option("FILE", invocation.manifests, "YAML or JSON; - for standard input")->required();
+  simulate
+      ->add_option_function<std::string>(
+          "--as", [&](const std::string& who) { invocation.as_kubelet = who == "kubelet"; },
+          "Who places them: kubelet is the stock static policy")
+      ->check(CLI::IsMember({"coreward", "kubelet"}));
+
+  add_command("render", Command::kRender, "Print the configuration that makes a neighbour agree with ours")
+      ->add_option("WHAT", "Whose configuration")
+      ->required()
+      ->check(CLI::IsMember({"kubelet"}));
 
   try {
     app.parse(argc, argv);

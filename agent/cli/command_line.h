@@ -15,7 +15,7 @@ enum ExitStatus : int {
   kExitFailure = 3,
 };
 
-enum class Command { kTopology, kConfig, kPlan, kStatus, kApply, kRun, kRevert };
+enum class Command { kTopology, kConfig, kPlan, kStatus, kApply, kRun, kRevert, kSimulate, kRender };
 
 struct Invocation {
   Command command = Command::kPlan;
@@ -25,6 +25,8 @@ struct Invocation {
   std::optional<CgroupVersion> cgroup_version;
   bool dry_run = false;
   bool force = false;
+  std::vector<std::string> manifests;
+  bool as_kubelet = false;
 };
 
 // Help, the version and usage errors are printed here, and leave only a status to exit with.

@@ -8,6 +8,7 @@
 #include "agent/log.h"
 #include "agent/node/apply.h"
 #include "agent/service/service.h"
+#include "agent/simulate/manifests.h"
 #include "topology/read_machine.h"
 
 namespace coreward {
@@ -66,10 +67,32 @@ Result<ExitStatus> show_plan(const Invocation& invocation, const Root& root) {
 Result<ExitStatus> show_status(const Invocation& invocation, const Root& root) {
   const Node node = TRY(read_node(root, invocation.overrides));
   const Decision decision = TRY(decide(node, node.hierarchy.version()));
-  StatusReport report{node, decision, {}, decision.all_warnings(decision.in_force)};
+  StatusReport report{node, decision, {}, decision.all_warnings(decision.in_force), std::nullopt};
+  if (decision.in_force.places_containers) report.placement = placement_status(root, report.warnings);
   report.items = TRY(compare(node, decision.in_force, /*force=*/false, report.warnings));
   TRY(print(invocation, report));
   return in_sync(report.items) ? kExitOk : kExitDrift;
+}
+
+Result<ExitStatus> show_simulation(const Invocation& invocation, const Root& root) {
+  const Node node = TRY(read_node(root, invocation.overrides));
+  const Decision decision = TRY(decide(node, node.hierarchy.version()));
+  const std::vector<PodSpec> pods = TRY(load_manifests(invocation.manifests));
+  Simulation simulation = TRY(simulate(pods, node.machine, node.config.settings, decision.next,
+                                       invocation.as_kubelet ? Policy::kKubelet : Policy::kCoreward));
+  const Warnings of_plan = decision.all_warnings(decision.next);
+  simulation.warnings.insert(simulation.warnings.begin(), of_plan.begin(), of_plan.end());
+  TRY(print(invocation, simulation));
+  const bool all_fit = std::none_of(simulation.pods.begin(), simulation.pods.end(),
+                                    [](const PlacedPod& pod) { return pod.error.has_value(); });
+  return all_fit ? kExitOk : kExitDrift;
+}
+
+Result<ExitStatus> render(const Invocation& invocation, const Root& root) {
+  const Node node = TRY(read_node(root, invocation.overrides));
+  const Decision decision = TRY(decide(node, node.hierarchy.version()));
+  TRY(print(invocation, render_kubelet(node, decision)));
+  return kExitOk;
 }
 
 ExitStatus status_after(const std::vector<Item>& items) {
@@ -136,6 +159,10 @@ Result<ExitStatus> dispatch(const Invocation& invocation) {
       return apply(invocation, root);
     case Command::kRun:
       return run_service(invocation.overrides).map([] { return kExitOk; });
+    case Command::kSimulate:
+      return show_simulation(invocation, root);
+    case Command::kRender:
+      return render(invocation, root);
     case Command::kRevert:
       return revert(invocation);
   }

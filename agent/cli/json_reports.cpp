@@ -25,6 +25,33 @@ Json to_json(const Warnings& warnings) {
   return list;
 }
 
+Json to_json(const PlacementState& state) {
+  return {{"active", state.inactive.empty()},
+          {"reason", state.inactive},
+          {"exclusive", state.exclusive().str()},
+          {"shared", state.free.str()},
+          {"infrastructure_milli", state.infrastructure_milli()},
+          {"reserved_milli", state.reserved.size() * 1000},
+          {"unplaced_starts", state.unplaced},
+          {"refusals", state.refused}};
+}
+
+Json containers_of(const PlacementState& state) {
+  Json list = Json::array();
+  for (const auto& [uid, pod] : state.pods) {
+    for (const auto& [id, container] : pod.running) {
+      list.push_back({{"namespace", pod.facts.space},
+                      {"pod", pod.facts.name},
+                      {"name", container.facts.name},
+                      {"id", id},
+                      {"pool", name_of(Ledger::pool_of(pod, container))},
+                      {"cpus", state.cpus_of(pod, container).str()},
+                      {"request_milli", container.facts.request_milli}});
+    }
+  }
+  return list;
+}
+
 int number_of(CgroupVersion version) { return version == CgroupVersion::kV1 ? 1 : 2; }
 
 }  // namespace
@@ -112,6 +139,8 @@ std::string as_json(const StatusReport& report) {
                {"driver", name_of(decision.driver.value)},
                {"kubelet", {{"running", decision.memo.kubelet.has_value()}, {"pending", decision.pending}}},
                {"pools", to_json(decision.in_force.pools)},
+               {"placement", report.placement ? to_json(*report.placement) : Json()},
+               {"containers", report.placement ? containers_of(*report.placement) : Json::array()},
                {"cgroups", cgroups},
                {"warnings", to_json(report.warnings)}});
 }
@@ -127,6 +156,29 @@ std::string as_json(const ChangeReport& report) {
                        {"note", item.note}});
   }
   return dump({{"dry_run", report.dry_run}, {"changes", changes}, {"warnings", to_json(report.warnings)}});
+}
+
+std::string as_json(const KubeletDropIn& drop_in) {
+  return dump({{"content", drop_in.yaml}, {"warnings", to_json(drop_in.warnings)}});
+}
+
+std::string as_json(const Simulation& simulation) {
+  Json pods = Json::array();
+  for (const PlacedPod& pod : simulation.pods) {
+    Json containers = Json::array();
+    for (const PlacedContainer& container : pod.containers) {
+      containers.push_back(
+          {{"name", container.name}, {"pool", name_of(container.pool)}, {"cpus", container.cpus.str()}});
+    }
+    pods.push_back({{"namespace", pod.space},
+                    {"name", pod.name},
+                    {"error", or_null(pod.error)},
+                    {"request_milli", pod.request_milli},
+                    {"holds", pod.holds.str()},
+                    {"containers", std::move(containers)}});
+  }
+  return dump(
+      {{"pods", std::move(pods)}, {"shared", simulation.shared.str()}, {"warnings", to_json(simulation.warnings)}});
 }
 
 }  // namespace coreward

@@ -5,6 +5,9 @@
 
 #include "agent/config/describe.h"
 #include "agent/node/node.h"
+#include "agent/nri/placement_state.h"
+#include "agent/render/kubelet_drop_in.h"
+#include "policy/simulation.h"
 
 // What each command has to say, and its two renderings.
 namespace coreward {
@@ -31,6 +34,7 @@ struct StatusReport {
   const Decision& decision;
   std::vector<Item> items;
   Warnings warnings;
+  std::optional<PlacementState> placement;
 };
 
 // Of apply and revert.
@@ -49,11 +53,16 @@ std::string as_text(const ConfigReport& report);
 std::string as_text(const PlanReport& report);
 std::string as_text(const StatusReport& report);
 std::string as_text(const ChangeReport& report);
+std::string as_text(const PlacementState& state);
+std::string as_text(const Simulation& simulation);
+inline std::string as_text(const KubeletDropIn& drop_in) { return drop_in.yaml; }
 
 std::string as_json(const TopologyReport& report);
 std::string as_json(const ConfigReport& report);
 std::string as_json(const PlanReport& report);
 std::string as_json(const StatusReport& report);
 std::string as_json(const ChangeReport& report);
+std::string as_json(const Simulation& simulation);
+std::string as_json(const KubeletDropIn& drop_in);
 
 }  // namespace coreward

@@ -103,7 +103,7 @@ std::string as_text(const StatusReport& report) {
   table.line("");
   table.line(in_sync(report.items) ? "In sync." : "Not in sync; `coreward apply` enforces the plan.");
   if (report.decision.pending) table.line("A change to the kubelet's files is pending until its next start.");
-  return table.str();
+  return report.placement ? table.str() + "\n" + as_text(*report.placement) : table.str();
 }
 
 std::string as_text(const ChangeReport& report) {

@@ -116,29 +116,44 @@ Result<std::set<Limit>> read_limits(const TreeNode& value) {
   return limits;
 }
 
-Result<bool> read_off(const TreeNode& value) {
+Result<bool> read_boolean(const TreeNode& value) {
   if (value.kind != Kind::kBare || (value.text != "true" && value.text != "false")) {
     return bad_input("it must be true or false, without quotes");
   }
-  if (value.text == "true") return bad_input("true is not supported by this version; write false, or remove the key");
+  return value.text == "true";
+}
+
+Result<bool> read_off(const TreeNode& value) {
+  if (TRY(read_boolean(value)))
+    return bad_input("true is not supported by this version; write false, or remove the key");
   return false;
 }
 
-Result<bool> read_init_cpus(const TreeNode& value) {
-  constexpr Spellings<bool, 2> kReusesFirst{{{"repack", false}, {"reuse-first", true}}};
-  return value_spelled(kReusesFirst, TRY(read_text(value)));
+Result<Texts> read_labels(const TreeNode& value) {
+  Texts labels = TRY(read_texts(value));
+  for (const std::string& label : labels) {
+    if (split(label, '=').size() != 2 || label.starts_with('=') || words(label).size() != 1)
+      return bad_input(in_quotes(label) + R"( is not a label; write it like "key=value")");
+  }
+  return labels;
 }
+
+Result<InitCpus> read_init_cpus(const TreeNode& value) { return value_spelled(kInitCpusNames, TRY(read_text(value))); }
 
 Result<CpuOptions> read_cpu_options(const TreeNode& value) {
   const Texts names = TRY(read_texts(value));
   CpuOptions options;
   for (const std::string& name : names) options.*TRY(value_spelled(kCpuOptionNames, name)) = true;
   TRY(check_cpu_options(options));
+  if (options.align_by_socket) return bad_input("align-by-socket is not supported; remove it");
   return options;
 }
 
 std::string shown(const std::string& text) { return text; }
 std::string shown(const Texts& texts) { return comma_separated(texts); }
+std::string shown(bool flag) { return flag ? "true" : "false"; }
+std::string shown(InitCpus choice) { return std::string(spelling_of(kInitCpusNames, choice)); }
+std::string shown(const CpuOptions& options) { return comma_separated(cpu_option_names(options)); }
 std::string shown(int count) { return std::to_string(count); }
 std::string shown(const CpuSet& cpus) { return cpus.str(); }
 std::string shown(const Quantity& amount) { return amount.str(); }
@@ -203,11 +218,11 @@ std::vector<Key> keys_of(OwnSettings& own) {
       stored("cgroups.driver", own.driver, read_driver),
       stored("cgroups.also_pin", own.also_pin, read_texts),
       stored("metrics.textfile", own.metrics_file, read_metrics_file),
-      only_checked("pods.placement", read_off),
-      only_checked("pods.infra_namespaces", read_texts),
-      only_checked("pods.infra_labels", read_texts),
-      only_checked("pods.init_cpus", read_init_cpus),
-      only_checked("pods.options", read_cpu_options),
+      stored("pods.placement", own.pods.placement, read_boolean),
+      stored("pods.infra_namespaces", own.pods.infra_namespaces, read_texts),
+      stored("pods.infra_labels", own.pods.infra_labels, read_labels),
+      stored("pods.init_cpus", own.pods.init_cpus, read_init_cpus),
+      stored("pods.options", own.pods.options, read_cpu_options),
       only_checked("isolated.offer", read_off),
       only_checked("isolated.resource", read_text),
   };

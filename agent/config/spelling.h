@@ -27,6 +27,8 @@ inline constexpr Spellings<CgroupDriver, 2> kDriverNames{
     {{"systemd", CgroupDriver::kSystemd}, {"cgroupfs", CgroupDriver::kCgroupfs}}};
 inline constexpr Spellings<Limit, 4> kEnforceNames{
     {{"cpuset", Limit::kCpus}, {"cpu", Limit::kCpuWeight}, {"memory", Limit::kMemory}, {"pids", Limit::kPids}}};
+inline constexpr Spellings<InitCpus, 2> kInitCpusNames{
+    {{"repack", InitCpus::kRepack}, {"reuse-first", InitCpus::kReuseFirst}}};
 inline constexpr Spellings<bool, 2> kCpuPolicyNames{{{"none", false}, {"static", true}}};
 inline constexpr Spellings<bool CpuOptions::*, 6> kCpuOptionNames{{
     {"full-pcpus-only", &CpuOptions::full_pcpus_only},

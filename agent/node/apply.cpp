@@ -5,6 +5,8 @@
 #include <unistd.h>
 
 #include "agent/node/platform.h"
+#include "agent/nri/placement_state.h"
+#include "agent/nri/release.h"
 #include "cgroupfs/files.h"
 #include "topology/read_machine.h"
 
@@ -27,6 +29,13 @@ Result<Descriptor> take_lock(const char* file = kLockFile, std::chrono::millisec
   Result<Descriptor> lock = make_folder(kStateFolder).and_then([&] { return lock_file(file, patience); });
   if (!lock && lock.error().error_number != EWOULDBLOCK) return Descriptor();
   return lock;
+}
+
+void end_placement(const Node& node, const Settings& settings, Enforced& enforced) {
+  if (!node.root.exists(kPlacementFile)) return;
+  const bool is_static = settings.kubelet && settings.kubelet->static_policy.value;
+  const std::vector<Item> items = release_containers(node.machine, node.hierarchy, !is_static);
+  enforced.items.insert(enforced.items.end(), items.begin(), items.end());
 }
 
 // The warnings so far.
@@ -73,6 +82,8 @@ Result<Applied> apply_plan(const Node& node, const EnforceOptions& options) {
   Enforced enforced =
       enforce(decision.in_force, record_or_empty(node.root, warnings), node.machine, node.hierarchy, options);
   enforced.warnings.insert(enforced.warnings.begin(), warnings.begin(), warnings.end());
+  if (decision.in_force.complete && !decision.in_force.places_containers)
+    end_placement(node, decision.settings, enforced);
   return Applied{std::move(decision), std::move(enforced)};
 }
 
@@ -93,6 +104,7 @@ Result<Enforced> revert_all(const ConfigOverrides& overrides) {
     if (const Result<Decision> decision = decide(node, node.hierarchy.version())) current = decision->in_force;
   }
   Enforced enforced = enforce(plan_to_revert(current, record), record, node.machine, node.hierarchy, {});
+  end_placement(node, node.config.settings, enforced);
   TRY(remove_path(kMemoFile));
   for (const CgroupPlan& cgroup : current.cgroups) {
     if (cgroup.role == Role::kPods || !cgroup.kubelet_needs || !record.contains(cgroup.name.path) ||

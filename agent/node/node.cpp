@@ -25,6 +25,23 @@ bool runs_static_policy(const Root& root) {
          std::string::npos;
 }
 
+// A file's first value is the record's once we have written it.
+void yield_to_administrator(const Node& node, NodePlan& plan) {
+  const Record record = load_record(node.root).value_or(Record());
+  for (CgroupPlan& cgroup : plan.cgroups) {
+    std::erase_if(cgroup.wants, [&](const Want& want) {
+      const LimitFile& file = file_for(node.hierarchy.version(), want.limit);
+      if (!want.yields || !node.hierarchy.has(file.controller)) return false;
+      const auto recorded = record.find(cgroup.name.path);
+      const bool known = recorded != record.end() && recorded->second.limits.contains(want.limit);
+      const std::optional<std::string> first =
+          known ? recorded->second.limits.at(want.limit).earlier
+                : node.root.attribute(node.hierarchy.folder(file.controller, cgroup.name.path) + "/" + file.name);
+      return first && file.parse(*first) != LimitValue(file.initial);
+    });
+  }
+}
+
 struct Planned {
   Setting<CgroupDriver> driver;
   NodePlan plan;
@@ -37,6 +54,7 @@ Result<Planned> plan_for(const Node& node, const Settings& settings, CgroupVersi
   NodePlan plan =
       TRY(make_plan(node.machine, settings, {version, {driver.value, systemd_is_init(node.root)}}, baseline));
   plan.warnings.insert(plan.warnings.end(), warnings.begin(), warnings.end());
+  if (plan.places_containers) yield_to_administrator(node, plan);
   return Planned{driver, std::move(plan)};
 }
 
@@ -67,6 +85,7 @@ Result<Decision> decide(const Node& node, CgroupVersion version) {
 
   Planned next = TRY(plan_for(node, config.settings, version, baseline));
   decision.driver = next.driver;
+  decision.settings = config.settings;
   decision.in_force = decision.next = std::move(next.plan);
   decision.memo = {{},
                    kubelet,
@@ -82,7 +101,8 @@ Result<Decision> decide(const Node& node, CgroupVersion version) {
     if (decision.pending) {
       decision.memo = *last;
       // Our TOML may have been changed to go with the new files, and no longer fit the old.
-      const Result<Planned> running = plan_for(node, {config.settings.own, last->started_with}, version, baseline);
+      decision.settings.kubelet = last->started_with;
+      const Result<Planned> running = plan_for(node, decision.settings, version, baseline);
       decision.in_force = running ? until_kubelet_restarts(running->plan, decision.next)
                                   : hold_kubelet_values(decision.next, last->started_with->static_policy.value);
     }

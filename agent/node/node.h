@@ -30,6 +30,7 @@ struct Decision {
   // What the files say. It differs from `in_force` only while `pending`.
   NodePlan next;
   NodePlan in_force;
+  Settings settings;     // those of `in_force`
   bool pending = false;  // the kubelet's files have changed since it started
   Memo memo;
   bool memo_changed = false;

@@ -14,7 +14,8 @@ void Backoff::learn(const std::vector<Item>& items, Time now) {
     troubled.insert(key);
     if (item.state != State::kChanged && item.state != State::kFailed) continue;
     Trouble& trouble = troubles_[key];
-    const bool failed = item.state == State::kFailed;
+    // A writer that is quicker than our reading back is still a writer.
+    const bool failed = item.state == State::kFailed && !item.undone;
     const bool again = failed == trouble.failing &&
                        (failed || (item.actual == trouble.their_value && now <= trouble.resume() + kSoon));
     if (!again) trouble = {item.actual, 0, failed, now, {}, ""};

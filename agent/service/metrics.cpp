@@ -40,13 +40,28 @@ class Exposition {
   std::string text_;
 };
 
+void add_placement(Exposition& out, const PlacementState& state) {
+  out.single("placement_active", "Whether new containers are being placed.", state.inactive.empty() ? 1 : 0);
+  out.begin("containers", "Running containers in each pool.");
+  for (const Pool pool : {Pool::kReserved, Pool::kShared, Pool::kExclusive})
+    out.sample(label("pool", name_of(pool)), state.containers_in(pool));
+  out.single("infrastructure_request_millicores", "What the containers on the reserved CPUs request.",
+             state.infrastructure_milli());
+  out.single("unplaced_starts_total", "Containers that started while coreward was away, since the boot.",
+             static_cast<std::int64_t>(state.unplaced));
+  out.single("refusals_total", "Creations and resizes that were refused, since the boot.",
+             static_cast<std::int64_t>(state.refused));
+}
+
 }  // namespace
 
 std::string format_metrics(const Metrics& metrics) {
   Exposition out;
   out.begin("pool_cpus", "CPUs in each pool.");
   out.sample(label("pool", "reserved"), metrics.pools.reserved.size());
-  out.sample(label("pool", "shared"), metrics.pools.shared.size());
+  const CpuSet exclusive = metrics.placement ? metrics.placement->exclusive() : CpuSet();
+  out.sample(label("pool", "shared"), (metrics.pools.shared - exclusive).size());
+  out.sample(label("pool", "exclusive"), exclusive.size());
   out.sample(label("pool", "isolated"), metrics.pools.isolated.size());
   out.single("in_sync", "Whether the cgroups matched the plan after the last pass.", metrics.in_sync ? 1 : 0);
   out.single("config_valid", "Whether the configuration files as they are now could be used.",
@@ -59,6 +74,7 @@ std::string format_metrics(const Metrics& metrics) {
   for (const auto& [key, count] : metrics.errors) out.sample(key, count);
   out.begin("contested", "Files that another writer keeps changing back.");
   for (const ItemKey& key : metrics.contested) out.sample(key, 1);
+  if (metrics.placement) add_placement(out, *metrics.placement);
   return out.text();
 }
 

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "agent/nri/placement_state.h"
 #include "cgroupfs/enforcer.h"
 #include "policy/pools.h"
 
@@ -20,6 +21,7 @@ struct Metrics {
   std::map<ItemKey, std::uint64_t> errors;
   std::vector<ItemKey> contested;
   std::int64_t last_success = 0;  // seconds since 1970
+  std::optional<PlacementState> placement;
 };
 
 // In Prometheus' text format. The names are an interface.

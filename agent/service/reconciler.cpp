@@ -123,6 +123,24 @@ void Reconciler::take_in(const Node& node, const Applied& applied, Time now) {
   if (metrics_.in_sync) metrics_.last_success = std::time(nullptr);
   watched_cgroups_ = cgroup_paths(node, applied.decision.in_force);
   status_ = summary(node, applied, metrics_);
+  const NodePlan& plan = applied.decision.in_force;
+  placement_order_.reset();
+  if (plan.places_containers && !observes(node))
+    placement_order_ = {plan.pools, applied.decision.settings, plan.cgroups.front().name};
+}
+
+void Reconciler::publish(std::optional<PlacementState> placement) {
+  metrics_.placement = std::move(placement);
+  Warnings said_at_the_next_pass;
+  write_metrics(said_at_the_next_pass);
+}
+
+std::string Reconciler::status() const {
+  const std::optional<PlacementState>& placement = metrics_.placement;
+  if (!placement) return status_;
+  if (!placement->inactive.empty()) return fmt::format("{}; placing nothing: {}", status_, placement->inactive);
+  const CpuSet exclusive = placement->exclusive();
+  return fmt::format("{}; placing containers, exclusive {}", status_, exclusive.empty() ? "none" : exclusive.str());
 }
 
 void Reconciler::write_metrics(Warnings& warnings) {

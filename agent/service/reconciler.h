@@ -11,6 +11,17 @@
 
 namespace coreward {
 
+struct PlacementOrder {
+  Pools pools;
+  Settings settings;
+  CgroupName pods_cgroup;
+
+  bool operator==(const PlacementOrder& other) const {
+    return pools == other.pools && settings.own.pods == other.settings.own.pods &&
+           settings.kubelet == other.settings.kubelet && pods_cgroup == other.pods_cgroup;
+  }
+};
+
 // One pass after another, and what is remembered between them. It knows nothing of events.
 class Reconciler {
  public:
@@ -23,11 +34,17 @@ class Reconciler {
   // `returned` are the CPUs that have lately come online.
   void pass(const CpuSet& returned);
 
+  // What the last good pass wants of placement; nothing while that is off.
+  const std::optional<PlacementOrder>& placement_order() const { return placement_order_; }
+  // Of the inputs that the order was made from.
+  const Node& node() const { return *inputs_.node; }
+  void publish(std::optional<PlacementState> placement);
+
   const std::set<std::string>& watched_files() const { return inputs_.watched; }
   const std::set<std::string>& watched_cgroups() const { return watched_cgroups_; }
   std::optional<Time> next_look(Time now) const;
   bool is_fighting() const { return !metrics_.contested.empty(); }
-  const std::string& status() const { return status_; }
+  std::string status() const;
   // Something wrong with the service itself, to be said once.
   void complain(const Error& error) { complaints_.push_back({"service", error.message}); }
 
@@ -41,6 +58,7 @@ class Reconciler {
   bool news_ = true;
   bool pass_failed_ = false;
   std::optional<KubeletRun> kubelet_;
+  std::optional<PlacementOrder> placement_order_;
   Backoff backoff_;
   Metrics metrics_;
   std::string metrics_file_;

@@ -5,6 +5,7 @@
 
 #include <systemd/sd-daemon.h>
 
+#include "agent/nri/plugin.h"
 #include "agent/service/event_loop.h"
 #include "agent/service/hotplug.h"
 #include "agent/service/reconciler.h"
@@ -113,9 +114,35 @@ class Service {
   void pass() {
     reconciler_.pass(returned_);
     look_at_ = watch(cgroups_, reconciler_.watched_cgroups()) ? Clock::now() : reconciler_.next_look(Clock::now());
-    if (status_ == reconciler_.status()) return;
-    status_ = reconciler_.status();
-    sd_notifyf(0, "STATUS=%s", printable(status_).c_str());
+    steer_plugin();
+    show_status();
+  }
+
+  void steer_plugin() {
+    const std::optional<PlacementOrder>& order = reconciler_.placement_order();
+    if (plugin_ && (!order || order->pods_cgroup != order_->pods_cgroup)) {
+      plugin_.reset();
+      reconciler_.publish(std::nullopt);
+    }
+    if (!order) return;
+    if (plugin_ && order == order_) return plugin_->check();
+    order_ = order;
+    const Node& node = reconciler_.node();
+    PlacerSettings settings{make_ground(node.machine, order->pools, order->settings), order->settings.own.pods,
+                            order->pods_cgroup};
+    if (plugin_) return plugin_->reconfigure(std::move(settings));
+    Result<std::unique_ptr<Plugin>> started =
+        Plugin::start(loop_, std::move(settings), node.hierarchy, [this](const PlacementState& state) {
+          reconciler_.publish(state);
+          show_status();
+        });
+    if (!started) return reconciler_.complain(started.error());
+    plugin_ = std::move(*started);
+  }
+
+  void show_status() {
+    const std::string status = printable(reconciler_.status());
+    if (std::exchange(status_, status) != status) sd_notifyf(0, "STATUS=%s", status.c_str());
   }
 
   // Whether to look once more, because something may have changed before its watch began.
@@ -155,6 +182,8 @@ class Service {
   std::optional<EventSource> cgroup_events_;
   std::vector<EventSource> sources_;
   EventSource timer_;
+  std::unique_ptr<Plugin> plugin_;
+  std::optional<PlacementOrder> order_;
 
   Instant reread_at_;
   std::optional<Instant> news_since_;

@@ -15,7 +15,7 @@ class Watcher {
  public:
   enum class Kind {
     kFiles,    // a write counts when the file is closed, and a path that is a folder stands for all in it
-    kCgroups,  // a write counts at once
+    kCgroups,  // a write counts at once, and a path stands only for itself
   };
 
   static Result<Watcher> create(Kind kind);

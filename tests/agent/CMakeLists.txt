@@ -1,2 +1,3 @@
 add_subdirectory(config)
 add_subdirectory(service)
+add_subdirectory(nri)

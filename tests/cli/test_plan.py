@@ -79,6 +79,20 @@ class Plan(CaptureTest):
                 for part in ("coreward.toml:1", line.split()[0], cause):
                     self.assertIn(part, result.stderr)
 
+    def test_the_rendered_drop_in_makes_a_kubelet_agree_with_the_toml(self):
+        self.make_machine(isolated="6-7")
+        self.write(TOML, 'cpus.reserved = "0-1"\npods.placement = true\n'
+                         'system_reserved = {memory = "1.5Gi", pids = 1000, enforce = ["cpuset", "memory"]}')
+        alone = self.report("plan")
+        self.configure_kubelet(cpuManagerPolicy="static", reservedSystemCPUs="0-1", systemReserved={"memory": "1Gi"},
+                               cpuManagerPolicyOptions={"strict-cpu-reservation": "true"})
+        self.assertIn("render kubelet", self.coreward("plan").stderr)
+        rendered = self.coreward("render", "kubelet").stdout
+        self.write("/etc/kubelet.d/50-coreward.conf", rendered)
+        self.write("/etc/default/kubelet", "KUBELET_EXTRA_ARGS=--config-dir=/etc/kubelet.d")
+        self.assertEqual(self.report("plan"), alone)
+        self.assertEqual(self.coreward("render", "kubelet").stdout, rendered)
+
     def test_bad_usage_exits_2(self):
         for arguments in ((), ("plna",), ("plan", "-o", "xml"), ("plan", "--cgroup-version", "3"),
                           ("plan", "--config", "/no/such.toml")):

@@ -47,4 +47,11 @@ add_guest_test(kubelet v1 cgroupfs KUBELET MODULES ${with_kubelet})
 add_guest_test(kubelet v2 cgroupfs KUBELET FULL MODULES ${with_kubelet})
 add_guest_test(kubelet v1 systemd KUBELET FULL MODULES ${with_kubelet})
 
+add_guest_test(placement v2 systemd KUBELET MODULES test_placement)
+add_guest_test(placement v1 cgroupfs KUBELET FULL MODULES test_placement)
+add_guest_test(recovery v2 systemd KUBELET FULL MODULES test_placement_recovery)
+add_guest_test(recovery v1 cgroupfs KUBELET FULL MODULES test_placement_recovery)
+add_guest_test(api v2 systemd KUBELET FULL MODULES test_placement_api)
+add_guest_test(api v1 cgroupfs KUBELET FULL MODULES test_placement_api)
+
 add_subdirectory(package)

@@ -4,11 +4,11 @@ import os
 import select
 import statistics
 import time
-from pathlib import Path
 
 from node import coreward, service
 from node.cgroups import DRIVER, PIDS, PODS, V2
 from node.commands import run
+from node.service import figure
 
 SAMPLES = 50
 REPAIRS = 10_000
@@ -42,10 +42,6 @@ def seconds_to_set_property(value: int) -> float:
     began = time.monotonic()
     run("systemctl", "set-property", "--runtime", "job.slice", f"TasksMax={value}")
     return time.monotonic() - began
-
-
-def figure(pid: int, file: str, key: str) -> int:
-    return int(Path(f"/proc/{pid}/{file}").read_text().partition(f"\n{key}:")[2].split()[0])
 
 
 def main() -> None:

@@ -1,11 +1,15 @@
 """coreward agrees with a real kubelet, and prepares a node on which it starts."""
+from pathlib import Path
+
 from node import containerd, coreward, example, kubelet, pods
 from node.case import NodeAssertions, NodeTest
 from node.cgroups import (CPUS, KUBE_RESERVED, KUBELET_CONTROLLERS, MEMORY, PIDS, PODS, ROOT, SYSTEM_RESERVED,
                           SYSTEMD_DRIVER, V2, WEIGHT, weight_of)
-from node.commands import systemctl, wait_for
+from node.commands import run, systemctl, wait_for, write_file
 from node.machine import ALL_CPUS, MIB
 from node.reset import reset_node
+
+DROP_IN = Path("/etc/kubelet.d/50-coreward.conf")
 
 
 def restart_kubelet() -> None:
@@ -77,6 +81,20 @@ class WithoutApply(NodeTest):
             ROOT.write("cgroup.subtree_control", " ".join(f"+{name}" for name in KUBELET_CONTROLLERS))
         KUBE_RESERVED.create()
         SYSTEM_RESERVED.create()
+
+    def test_it_starts_with_the_rendered_drop_in_and_then_agrees_with_the_toml(self):
+        coreward.configure(system_reserved={"memory": "256Mi", "pids": 1000}, pods={"placement": True})
+        wanted = {name: value for name, value in coreward.planned_files()[PODS].items() if name != CPUS}
+        # These reserved cgroups do not exist, so the kubelet would exit if the drop-in left them in force.
+        kubelet.configure(example.KUBELET_SETTINGS | {"kubeReserved": {"cpu": "100m"}})
+        write_file(DROP_IN, run("coreward", "render", "kubelet").stdout)
+        write_file(kubelet.FLAGS, f"KUBELET_EXTRA_ARGS=--config-dir={DROP_IN.parent}\n")
+        self.addCleanup(kubelet.FLAGS.unlink)
+        self.addCleanup(containerd.stop)
+        containerd.start()
+        self.addCleanup(kubelet.stop)
+        restart_kubelet()
+        self.assert_files({PODS: wanted})
 
     def test_what_the_kubelet_writes_equals_the_plan(self):
         kubelet.configure(example.KUBELET_SETTINGS)

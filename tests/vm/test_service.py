@@ -57,8 +57,8 @@ class Drift(ServiceTest):
             self.assert_soon(wanted)
             service.wait_for_metric("coreward_in_sync", 1)
         if V2:
-            PODS.write("cgroup.subtree_control", "-cpuset -hugetlb")
-            ROOT.write("cgroup.subtree_control", "-cpuset -hugetlb")
+            for cgroup in (PODS, SYSTEM_SLICE, ROOT):
+                cgroup.write("cgroup.subtree_control", "-cpuset -hugetlb")
             self.assert_soon(wanted)
             self.assert_soon_run_on("0-1", 1)
         wait_for("every controller", lambda: run("coreward", "status", expect=None).returncode == 0, timeout=20)

@@ -139,7 +139,7 @@ TEST(OwnConfig, RefusalsNameFileLineKeyAndFix) {
       {"kube_reserved.memory = 1.5", "1: kube_reserved.memory:", "0.5Gi"},
       {"kube_reserved.pids = 0.5", "1: kube_reserved.pids:", "not whole"},
       {"kube_reserved.enforce = ['io']", "1: kube_reserved.enforce:", "cpuset, cpu, memory, pids"},
-      {"pods.placement = true", "1: pods.placement:", "not supported by this version"},
+      {"pods.infra_labels = ['a']", "1: pods.infra_labels:", "key=value"},
       {"isolated.offer = true", "1: isolated.offer:", "not supported by this version"},
       {"isolated.offer = 'false'", "1: isolated.offer:", "without quotes"},
       {"pods.init_cpus = 'leak'", "1: pods.init_cpus:", "repack"},

@@ -40,6 +40,16 @@ TEST_F(BackingOff, FromAFightDoublesAndEndsWhenTheOtherWriterStops) {
   EXPECT_EQ(backoff.next_look(now), std::nullopt);
 }
 
+TEST_F(BackingOff, CountsAWriteThatWasUndoneBeforeItCouldBeReadBack) {
+  Item undone = item(State::kFailed);
+  undone.undone = true;
+  for (int round = 0; round < Backoff::kRoundsOfAFight; round += 2) {
+    repair();
+    backoff.learn({undone}, now);
+  }
+  EXPECT_EQ(backoff.contested().size(), 1U);
+}
+
 TEST_F(BackingOff, IsNotForEditsThatDifferOrComeSeldom) {
   for (int round = 0; round < 100; ++round) repair(std::to_string(round));
   EXPECT_TRUE(backoff.contested().empty());

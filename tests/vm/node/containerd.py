@@ -43,6 +43,9 @@ def start() -> None:
 version = 2
 [plugins."io.containerd.nri.v1.nri"]
   disable = false
+  # The default of 2 s is for a real machine; emulation can stall a process for longer.
+  plugin_request_timeout = "20s"
+  plugin_registration_timeout = "20s"
 [plugins."io.containerd.grpc.v1.cri"]
   sandbox_image = "{IMAGE}"
 [plugins."io.containerd.grpc.v1.cri".containerd.runtimes.runc]
@@ -52,6 +55,10 @@ version = 2
     systemctl("start", "containerd")
     if not _ARCHIVE.exists():
         _import_image()
+
+
+def log() -> str:
+    return run("journalctl", "--quiet", "--output=cat", "--unit=containerd").stdout
 
 
 def stop() -> None:

@@ -8,8 +8,10 @@ from .cgroups import DRIVER
 from .commands import run, systemctl, wait_for, write_file
 
 CONFIG = Path("/var/lib/kubelet/config.yaml")
+FLAGS = Path("/etc/default/kubelet")
 MANIFESTS = Path("/etc/kubernetes/manifests")
 _HEALTH_ADDRESS = ("127.0.0.1", 10248)
+_PODS_ADDRESS = ("127.0.0.1", 10255)
 # Its health port opens before its cgroups are set up, and it may still exit until it has logged this.
 _STARTED = "Starting Kubelet Plugin Manager"
 
@@ -24,6 +26,7 @@ def configure(settings: Mapping[str, object]) -> None:
         "address": "127.0.0.1",
         "authentication": {"anonymous": {"enabled": True}, "webhook": {"enabled": False}},
         "authorization": {"mode": "AlwaysAllow"},
+        "readOnlyPort": _PODS_ADDRESS[1],
         "makeIPTablesUtilChains": False,
         **settings,
     }, indent=2))
@@ -37,6 +40,14 @@ def is_healthy() -> bool:
                 return b" 200 " in reply.readline()
     except ConnectionError:
         return False
+
+
+def pod_reasons() -> dict[str, str | None]:
+    """Each pod that it knows, with the reason if it has refused it."""
+    with socket.create_connection(_PODS_ADDRESS, timeout=30) as connection, connection.makefile("rb") as reply:
+        connection.sendall(b"GET /pods HTTP/1.0\r\n\r\n")
+        listed = json.loads(reply.read().partition(b"\r\n\r\n")[2])["items"] or []
+    return {pod["metadata"]["name"]: pod["status"].get("reason") for pod in listed}
 
 
 def log() -> str:

@@ -1,8 +1,10 @@
-"""Static pods, on the host's network."""
+"""Pods, on the host's network. They are static ones, unless a test hands `manifest` to an API server."""
 import json
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
-from .cgroups import PODS
+from .cgroups import PODS, V2, Cgroup
 from .commands import wait_for, write_file
 from .containerd import IMAGE
 from .kubelet import MANIFESTS
@@ -10,23 +12,42 @@ from .kubelet import MANIFESTS
 _LOGS = Path("/var/log/pods")
 
 
-def add(name: str, cpu: str = "200m") -> None:
-    """A Guaranteed pod with one container, which logs the CPUs that it starts on."""
-    container = {"name": "app", "image": IMAGE, "imagePullPolicy": "Never",
-                 "command": ["sh", "-c", "grep Cpus_allowed_list /proc/self/status; exec sleep 999999"],
-                 "resources": {"limits": {"cpu": cpu, "memory": "32Mi"}}}
-    write_file(MANIFESTS / f"{name}.json", json.dumps({
-        "apiVersion": "v1", "kind": "Pod", "metadata": {"name": name, "namespace": "default"},
-        "spec": {"hostNetwork": True, "terminationGracePeriodSeconds": 0, "containers": [container]}}))
+def manifest(name: str, cpu: str = "200m", namespace: str = "default", init_cpu: str | None = None,
+             look_at: int | None = None) -> dict[str, Any]:
+    """A Guaranteed pod. Its containers first log their own CPUs, and then those of the host's process `look_at`."""
+    def container(container_name: str, request: str, then: str) -> Mapping[str, object]:
+        other = f"/proc/{look_at}/status" if look_at else ""
+        return {"name": container_name, "image": IMAGE, "imagePullPolicy": "Never",
+                "command": ["sh", "-c", f"grep -h Cpus_allowed_list /proc/self/status {other}; {then}"],
+                "env": [{"name": "WHO", "value": f"{name}/{container_name}"}],
+                "resources": {"limits": {"cpu": request, "memory": "32Mi"}}}
+
+    return {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": name, "namespace": namespace},
+            "spec": {"hostNetwork": True, "hostPID": look_at is not None, "terminationGracePeriodSeconds": 0,
+                     "initContainers": [container("init", init_cpu, "exit")] if init_cpu else [],
+                     "containers": [container("app", cpu, "exec sleep 999999")]}}
 
 
-def first_cpus(name: str) -> str:
+def add(name: str, cpu: str = "200m", **details: Any) -> None:
+    write_file(MANIFESTS / f"{name}.json", json.dumps(manifest(name, cpu, **details)))
+
+
+def remove(name: str) -> None:
+    (MANIFESTS / f"{name}.json").unlink()
+
+
+def logged_cpus(name: str, container: str = "app", lines: int = 1, run: int = 0) -> list[str]:
     """What the container itself read when it started."""
-    def logged() -> list[str]:
-        return [cpus for log in _LOGS.glob(f"default_{name}-node_*/app/0.log")
-                for cpus in log.read_text().partition("Cpus_allowed_list:")[2].split()]
+    def logged() -> list[str] | None:
+        logs = [log for pod in (name, f"{name}-node") for log in _LOGS.glob(f"*_{pod}_*/{container}/{run}.log")]
+        found = [line.split()[-1] for log in logs for line in log.read_text().splitlines()]
+        return found if len(found) >= lines else None
 
-    return wait_for(f"pod {name} to start", logged, timeout=240, interval=0.3)[0]
+    return wait_for(f"pod {name} to start", logged, timeout=240, interval=0.3)
+
+
+def first_cpus(name: str, container: str = "app") -> str:
+    return logged_cpus(name, container)[0]
 
 
 def pids() -> list[int]:
@@ -37,8 +58,42 @@ def pids() -> list[int]:
     return found
 
 
+def _sleepers() -> dict[int, str]:
+    """Each container that has settled, with its name; a pause container has none."""
+    found = {}
+    for pid in pids():
+        if Path(f"/proc/{pid}/comm").read_text() == "sleep\n":
+            found[pid] = Path(f"/proc/{pid}/environ").read_text().partition("WHO=")[2].partition("\0")[0]
+    return found
+
+
+def pid_of(name: str) -> int:
+    def find() -> int | None:
+        try:
+            return next((pid for pid, who in _sleepers().items() if who == f"{name}/app"), None)
+        except OSError:  # another pod has just ended
+            return None
+
+    return wait_for(f"pod {name} to run", find, timeout=240, interval=0.3)
+
+
+def pause_pids() -> list[int]:
+    return [pid for pid, who in _sleepers().items() if not who]
+
+
+def quotas(pid: int) -> tuple[bool, bool]:
+    """Whether the container of this process, and its pod, have a CPU quota."""
+    lines = (line.split(":", 2) for line in Path(f"/proc/{pid}/cgroup").read_text().splitlines())
+    container = Cgroup(next(path for _, names, path in lines if V2 or "cpu" in names.split(",")))
+
+    def has_quota(cgroup: Cgroup) -> bool:
+        return cgroup.read("cpu.max" if V2 else "cpu.cfs_quota_us").split()[0] not in ("max", "-1")
+
+    return has_quota(container), has_quota(container.parent)
+
+
 def remove_all() -> None:
-    for manifest in MANIFESTS.iterdir():
-        manifest.unlink()
+    for file in MANIFESTS.iterdir():
+        file.unlink()
     counter = PODS.file("pids.current")
     wait_for("the pods to end", lambda: counter.read_text() == "0\n", timeout=120, interval=0.3)

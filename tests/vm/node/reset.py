@@ -1,6 +1,7 @@
 """Returns the guest to how it booted. It does not rely on `revert`, so that one failure does not cause others."""
 import shutil
 from contextlib import suppress
+from pathlib import Path
 
 from . import coreward, kubelet, processes
 from .cgroups import HIERARCHIES, INIT_SCOPE, ROOT, SYSTEM_SLICE, USER_SLICE, V2, Cgroup, remove_tree
@@ -34,7 +35,7 @@ def reset_node() -> None:
     systemctl("stop", *{cgroup.name for cgroup in added | {USER_SLICE} if cgroup.is_slice})
     for cgroup in added:
         cgroup.remove()
-    for folder in (coreward.STATE, coreward.DROP_INS):
+    for folder in (coreward.STATE, coreward.DROP_INS, Path("/run/systemd/transient/init.scope.d")):
         with suppress(FileNotFoundError):
             shutil.rmtree(folder)
     systemctl("daemon-reload")

@@ -1,0 +1,198 @@
+#include "agent/nri/placement_state.h"
+
+#include <algorithm>
+
+#include <nlohmann/json.hpp>
+
+#include "topology/process.h"
+#include "topology/text.h"
+
+namespace coreward {
+namespace {
+
+using Json = nlohmann::json;
+
+constexpr int kFormatVersion = 1;
+constexpr std::size_t kLargestState = std::size_t{32} << 20;
+constexpr int kDeepestState = 16;
+
+std::string dump(const Json& json) { return json.dump(-1, ' ', false, Json::error_handler_t::replace); }
+
+// FNV-1a, of the compact JSON with its keys in order.
+std::uint32_t checksum_of(std::string_view text) {
+  std::uint32_t hash = 2'166'136'261;
+  for (const char byte : text) hash = (hash ^ static_cast<unsigned char>(byte)) * 16'777'619;
+  return hash;
+}
+
+Json to_json(const Ledger::Pod& pod) {
+  Json running = Json::array();
+  for (const auto& [id, container] : pod.running) {
+    const ContainerFacts& facts = container.facts;
+    running.push_back({{"id", id},
+                       {"name", facts.name},
+                       {"milli", facts.request_milli},
+                       {"nodes", facts.near_nodes.str()},
+                       {"cpus", container.exclusive.str()}});
+  }
+  Json last_runs = Json::array();
+  for (const auto& [name, run] : pod.last_runs)
+    last_runs.push_back({{"name", name}, {"milli", run.request_milli}, {"cpus", run.exclusive.str()}});
+  const PodFacts& facts = pod.facts;
+  return {{"uid", facts.uid},
+          {"namespace", facts.space},
+          {"name", facts.name},
+          {"guaranteed", facts.guaranteed},
+          {"infrastructure", facts.infrastructure},
+          {"milli", facts.request_milli},
+          {"held", pod.held.str()},
+          {"peak", pod.peak},
+          {"running", std::move(running)},
+          {"last_runs", std::move(last_runs)}};
+}
+
+Result<CpuSet> set_in(const Json& json, const char* key) { return CpuSet::parse(json.at(key).get<std::string>()); }
+
+std::int64_t milli_in(const Json& json) {
+  return std::clamp<std::int64_t>(json.at("milli").get<std::int64_t>(), 0, std::numeric_limits<int>::max());
+}
+
+Result<Ledger::Pod> pod_from(const Json& json) {
+  Ledger::Pod pod;
+  PodFacts& facts = pod.facts;
+  json.at("uid").get_to(facts.uid);
+  json.at("namespace").get_to(facts.space);
+  json.at("name").get_to(facts.name);
+  json.at("guaranteed").get_to(facts.guaranteed);
+  json.at("infrastructure").get_to(facts.infrastructure);
+  facts.request_milli = milli_in(json);
+  pod.peak = std::clamp(json.at("peak").get<int>(), 0, kMaxCpus);
+  pod.held = TRY(set_in(json, "held"));
+  for (const Json& entry : json.at("running")) {
+    Ledger::Container& container = pod.running[entry.at("id").get<std::string>()];
+    entry.at("id").get_to(container.facts.id);
+    entry.at("name").get_to(container.facts.name);
+    container.facts.request_milli = milli_in(entry);
+    container.facts.near_nodes = TRY(set_in(entry, "nodes"));
+    container.exclusive = TRY(set_in(entry, "cpus"));
+  }
+  for (const Json& entry : json.at("last_runs")) {
+    Ledger::Run& run = pod.last_runs[entry.at("name").get<std::string>()];
+    run.request_milli = milli_in(entry);
+    run.exclusive = TRY(set_in(entry, "cpus"));
+  }
+  return pod;
+}
+
+Result<PlacementState> state_from(const Json& json) {
+  PlacementState state;
+  json.at("pid").get_to(state.pid);
+  json.at("inactive").get_to(state.inactive);
+  json.at("unplaced").get_to(state.unplaced);
+  json.at("refused").get_to(state.refused);
+  state.reserved = TRY(set_in(json, "reserved"));
+  state.free = TRY(set_in(json, "free"));
+  for (const Json& entry : json.at("pods")) {
+    Ledger::Pod pod = TRY(pod_from(entry));
+    state.pods[entry.at("uid").get<std::string>()] = std::move(pod);
+  }
+  for (const Json& entry : json.at("cgroups")) {
+    CgroupName& name = state.cgroups.emplace_back();
+    entry.at("path").get_to(name.path);
+    entry.at("unit").get_to(name.unit);
+    if (!is_cgroup_path(name.path)) return system_failure(in_quotes(name.path) + " is no cgroup path");
+  }
+  return state;
+}
+
+}  // namespace
+
+CpuSet PlacementState::exclusive() const {
+  CpuSet held;
+  for (const auto& [uid, pod] : pods) held |= pod.held;
+  return held;
+}
+
+const CpuSet& PlacementState::cpus_of(const Ledger::Pod& pod, const Ledger::Container& container) const {
+  return Ledger::cpus_of(pod, container, reserved, free);
+}
+
+std::size_t PlacementState::containers_in(Pool pool) const {
+  std::size_t count = 0;
+  for (const auto& [uid, pod] : pods) {
+    for (const auto& [id, container] : pod.running) count += Ledger::pool_of(pod, container) == pool ? 1U : 0U;
+  }
+  return count;
+}
+
+std::int64_t PlacementState::infrastructure_milli() const {
+  std::int64_t total = 0;
+  for (const auto& [uid, pod] : pods) {
+    for (const auto& [id, container] : pod.running)
+      total += pod.facts.infrastructure ? container.facts.request_milli : 0;
+  }
+  return total;
+}
+
+std::string format_placement(const PlacementState& state) {
+  Json pods = Json::array();
+  for (const auto& [uid, pod] : state.pods) pods.push_back(to_json(pod));
+  Json cgroups = Json::array();
+  for (const CgroupName& name : state.cgroups) cgroups.push_back({{"path", name.path}, {"unit", name.unit}});
+  const std::string data = dump({{"pid", state.pid},
+                                 {"inactive", state.inactive},
+                                 {"reserved", state.reserved.str()},
+                                 {"free", state.free.str()},
+                                 {"unplaced", state.unplaced},
+                                 {"refused", state.refused},
+                                 {"pods", std::move(pods)},
+                                 {"cgroups", std::move(cgroups)}});
+  return R"({"version":)" + std::to_string(kFormatVersion) + R"(,"checksum":)" + std::to_string(checksum_of(data)) +
+         R"(,"state":)" + data + "}\n";
+}
+
+Result<PlacementState> parse_placement(std::string_view text) try {
+  // Printing the state again, for its checksum, recurses.
+  const Json json = Json::parse(
+      text, [](int depth, Json::parse_event_t /*event*/, Json& /*value*/) { return depth < kDeepestState; });
+  if (json.at("version").get<int>() != kFormatVersion) return system_failure("it was written by a later coreward");
+  if (json.at("checksum").get<std::uint32_t>() != checksum_of(dump(json.at("state"))))
+    return system_failure("its checksum is wrong");
+  return state_from(json.at("state"));
+} catch (const Json::exception& error) {
+  return system_failure(printable(error.what()));
+}
+
+Result<std::optional<PlacementState>> load_placement(const Root& root) {
+  const std::optional<std::string> text = TRY(root.read_if_present(kPlacementFile, kLargestState));
+  if (!text) return std::optional<PlacementState>();
+  Result<PlacementState> state = parse_placement(*text);
+  if (!state) return system_failure("cannot use " + root.display(kPlacementFile) + ": " + state.error().message);
+  return std::optional(std::move(*state));
+}
+
+PlacementState placement_status(const Root& root, Warnings& warnings) {
+  const Result<std::optional<PlacementState>> loaded = load_placement(root);
+  if (!loaded) warnings.push_back({"state-unusable", loaded.error().message});
+  PlacementState state = loaded.value_or(std::nullopt).value_or(PlacementState());
+  const std::optional<Process> service = read_process(root, state.pid);
+  if (loaded && (!service || service->has_exited)) state.inactive = "the service is not running";
+  if (!state.inactive.empty()) warnings.push_back({"placement-inactive", "no container is placed: " + state.inactive});
+  if (state.free.empty() && state.containers_in(Pool::kShared) > 0) {
+    warnings.push_back(
+        {"shared-pool-empty", "every shared CPU is exclusive now, so the other containers run on the reserved CPUs"});
+  }
+  for (const auto& [uid, pod] : state.pods) {
+    for (const auto& [id, container] : pod.running) {
+      const int due = pod.due(container.facts.request_milli);
+      if (container.exclusive.size() >= due) continue;
+      warnings.push_back(
+          {"exclusive-short", printable(pod.facts.space + "/" + pod.facts.name + "/" + container.facts.name) + " has " +
+                                  std::to_string(container.exclusive.size()) + " of its " + std::to_string(due) +
+                                  " exclusive CPUs, until more are free"});
+    }
+  }
+  return state;
+}
+
+}  // namespace coreward

@@ -1,0 +1,330 @@
+#include "agent/nri/placer.h"
+
+#include <algorithm>
+#include <utility>
+
+#include <fmt/core.h>
+
+#include "agent/log.h"
+#include "agent/nri/locality.h"
+#include "topology/text.h"
+
+namespace coreward {
+namespace {
+
+ContainerFacts facts_of(const PodFacts& pod, const RuntimeContainer& container) {
+  ContainerFacts facts{container.id, container.name, container.request_milli.value_or(0)};
+  if (exclusive_count(pod.guaranteed, facts.request_milli) > 0) facts.near_nodes = near_nodes(Root(), container);
+  return facts;
+}
+
+bool has_exclusive(const Ledger::Pod& pod) {
+  return std::any_of(pod.running.begin(), pod.running.end(),
+                     [](const auto& entry) { return !entry.second.exclusive.empty(); });
+}
+
+void log_container(Severity severity, const PodFacts& pod, const std::string& container, const std::string& what) {
+  log(severity, fmt::format("{}/{}/{} {}", pod.space, pod.name, container, what),
+      {{"NAMESPACE", pod.space}, {"POD", pod.name}, {"CONTAINER", container}});
+}
+
+}  // namespace
+
+Placer::Placer(PlacerSettings settings, ContainerCgroups& cgroups, PlacementState remembered)
+    : settings_(std::move(settings.pods)),
+      pods_cgroup_(std::move(settings.pods_cgroup)),
+      cgroups_(cgroups),
+      ledger_(std::move(settings.ground)),
+      remembered_(std::move(remembered)),
+      unplaced_(remembered_->unplaced),
+      refused_(remembered_->refused) {}
+
+void Placer::reconfigure(PlacerSettings settings) {
+  settings_ = std::move(settings.pods);
+  ledger_.set_ground(std::move(settings.ground));
+  for (auto& [uid, pod] : pods_) {
+    pod.facts.infrastructure = is_infrastructure(settings_, pod.facts.space, pod.labels);
+    ledger_.set_infrastructure(uid, pod.facts.infrastructure);
+  }
+  behind_ = true;
+}
+
+Assignments Placer::synchronize(const std::vector<Sandbox>& sandboxes,
+                                const std::vector<RuntimeContainer>& containers) {
+  const Ledger::Pods remembered = remembered_ ? std::move(remembered_->pods) : Ledger::Pods(ledger_.pods());
+  remembered_.reset();
+  ledger_ = Ledger(ledger_.ground());
+  pods_.clear();
+  containers_.clear();
+
+  // The list has stopped sandboxes too, and does not say which.
+  std::map<std::string_view, const Sandbox*> by_id;
+  for (const Sandbox& sandbox : sandboxes) {
+    by_id[sandbox.id] = &sandbox;
+    const std::optional<CgroupName> pause = cgroup_below(pods_cgroup_, sandbox.cgroups_path);
+    if (pause && cgroups_.has_processes(*pause)) enter(sandbox);
+  }
+  for (const RuntimeContainer& container : containers) {
+    if (const auto sandbox = by_id.find(container.sandbox_id); sandbox != by_id.end())
+      adopt(enter(*sandbox->second), container, remembered);
+  }
+  for (const auto& [uid, pod] : pods_) {
+    const auto found = remembered.find(uid);
+    if (found == remembered.end()) continue;
+    Ledger::Pod history = found->second;
+    history.facts.infrastructure = pod.facts.infrastructure;
+    ledger_.adopt_history(history);
+  }
+  ledger_.fill_shortfalls();
+  return pending();
+}
+
+void Placer::adopt(const PodEntry& pod, const RuntimeContainer& container, const Ledger::Pods& remembered) {
+  if (containers_.contains(container.id)) return;
+  const ContainerEntry& entry = containers_[container.id] = entry_for(pod, container);
+  const ContainerFacts facts = facts_of(pod.facts, container);
+  // What we remember is newer than what the runtime was told, if we moved the container through its cgroup.
+  CpuSet claim =
+      entry.told.size() == exclusive_count(pod.facts.guaranteed, facts.request_milli) ? entry.told : CpuSet();
+  if (const auto known = remembered.find(pod.facts.uid); known != remembered.end()) {
+    const auto run = known->second.running.find(container.id);
+    if (run != known->second.running.end() && run->second.facts.request_milli == facts.request_milli)
+      claim = run->second.exclusive;
+  }
+  if (container.cpus.empty() && !stands_down()) {
+    ++unplaced_;
+    log_container(Severity::kWarning, pod.facts, container.name,
+                  "started while coreward was away, and is placed only now");
+  }
+  ledger_.adopt(pod.facts, facts, claim);
+}
+
+Placer::PodEntry& Placer::enter(const Sandbox& sandbox) {
+  const auto [entry, is_new] = pods_.try_emplace(sandbox.uid);
+  PodEntry& pod = entry->second;
+  if (!is_new && pod.sandbox_id == sandbox.id) return pod;
+  pod.sandbox_id = sandbox.id;
+  pod.labels = sandbox.labels;
+  pod.cgroup = cgroup_below(pods_cgroup_, sandbox.cgroup_parent);
+  pod.pause = cgroup_below(pods_cgroup_, sandbox.cgroups_path);
+  // The other classes have a cgroup of their own in between.
+  const bool guaranteed = pod.cgroup && parent_of(pod.cgroup->path) == pods_cgroup_.path;
+  pod.facts = {sandbox.uid,
+               sandbox.space,
+               sandbox.name,
+               guaranteed,
+               is_infrastructure(settings_, sandbox.space, sandbox.labels),
+               sandbox.request_milli};
+  return pod;
+}
+
+Placer::ContainerEntry Placer::entry_for(const PodEntry& pod, const RuntimeContainer& container) const {
+  return {pod.facts.uid, cgroup_below(pods_cgroup_, container.cgroups_path), container.started,
+          CpuSet::parse(container.cpus).value_or(CpuSet()), container.has_quota};
+}
+
+void Placer::run_sandbox(const Sandbox& sandbox) { ensure_pod(enter(sandbox)); }
+
+// By id, since a late event for an old sandbox must not free what the pod's new one uses.
+void Placer::stop_sandbox(const std::string& sandbox_id) {
+  const auto pod = std::find_if(pods_.begin(), pods_.end(),
+                                [&](const auto& entry) { return entry.second.sandbox_id == sandbox_id; });
+  if (pod != pods_.end()) remove_pod(std::string(pod->first));
+}
+
+void Placer::remove_pod(const std::string& uid) {
+  if (const auto pod = ledger_.pods().find(uid); pod != ledger_.pods().end()) {
+    for (const auto& [id, container] : pod->second.running) containers_.erase(id);
+    behind_ = behind_ || !pod->second.held.empty();
+  }
+  ledger_.remove_pod(uid);
+  pods_.erase(uid);
+}
+
+Granted<Placer::Creation> Placer::create(const Sandbox& sandbox, const RuntimeContainer& container) {
+  if (meets_rival(container)) return Creation{};
+  if (const auto known = containers_.find(container.id); known != containers_.end() && known->second.uid != sandbox.uid)
+    forget(container.id);
+  const PodFacts pod = enter(sandbox).facts;
+  const ContainerFacts facts = facts_of(pod, container);
+  // An init container's exit may be reported only after the next container's creation.
+  forget_exited(pod.uid, &container);
+
+  Granted<void> started = ledger_.start(pod, facts);
+  if (!started) {
+    sweep();
+    enter(sandbox);
+    started = ledger_.start(pod, facts);
+  }
+  if (!started) {
+    ++refused_;
+    log_container(Severity::kWarning, pod, container.name, "is refused: " + started.error().str());
+    return tl::unexpected(started.error());
+  }
+
+  const Ledger::Pod& placed = ledger_.pods().at(pod.uid);
+  const Ledger::Container& running = placed.running.at(container.id);
+  const bool exclusive = !running.exclusive.empty();
+  ContainerEntry& entry = containers_[container.id] = entry_for(pods_.at(pod.uid), container);
+  entry.told = ledger_.cpus_of(placed, running);
+  entry.quota_due = entry.quota_due && !exclusive;
+  if (exclusive) log_container(Severity::kInfo, pod, container.name, "gets CPUs " + entry.told.str());
+  return Creation{Assignment{container.id, entry.told.str(), exclusive}, pending()};
+}
+
+void Placer::start(const Sandbox& sandbox, const RuntimeContainer& container) {
+  if (!containers_.contains(container.id)) {
+    // It slipped in between the runtime's list and its first event.
+    adopt(enter(sandbox), container, {});
+    ledger_.fill_shortfalls();
+    behind_ = true;
+  }
+  ContainerEntry& entry = containers_.at(container.id);
+  entry.started = true;
+  // A runtime loses an update that meets a container between its creation and its start.
+  const Ledger::Pod& pod = ledger_.pods().at(entry.uid);
+  ensure_cpus(entry.cgroup, ledger_.cpus_of(pod, pod.running.at(container.id)));
+  ensure_pod(pods_.at(entry.uid));
+}
+
+Granted<Assignments> Placer::update(const std::string& container_id, const RuntimeContainer& wanted) {
+  const auto entry = containers_.find(container_id);
+  if (meets_rival(wanted) || entry == containers_.end()) return pending();
+  const std::string uid = entry->second.uid;
+  if (wanted.request_milli) {
+    if (const Granted<void> resized = ledger_.resize(uid, container_id, *wanted.request_milli); !resized) {
+      ++refused_;
+      return tl::unexpected(resized.error());
+    }
+  }
+  // The kubelet sends the quota with every resize.
+  entry->second.quota_due = entry->second.quota_due || wanted.has_quota;
+  return pending();
+}
+
+void Placer::forget(const std::string& container_id) {
+  if (const auto entry = containers_.extract(container_id)) ledger_.stop(entry.mapped().uid, container_id);
+}
+
+Assignments Placer::pending() {
+  Assignments assignments;
+  if (stands_down()) return assignments;
+  const std::string shared = ledger_.shared().str();
+  for (const auto& [uid, pod] : ledger_.pods()) {
+    for (const auto& [id, container] : pod.running) {
+      ContainerEntry& entry = containers_.at(id);
+      const CpuSet& cpus = ledger_.cpus_of(pod, container);
+      const bool lifts_quota = !container.exclusive.empty() && std::exchange(entry.quota_due, false);
+      if (entry.told == cpus && !lifts_quota) continue;
+      entry.told = cpus;
+      assignments.push_back({id, &cpus == &ledger_.shared() ? shared : cpus.str(), lifts_quota});
+    }
+  }
+  return assignments;
+}
+
+bool Placer::audit(std::chrono::milliseconds budget) {
+  const auto deadline = std::chrono::steady_clock::now() + budget;
+  if (std::exchange(behind_, false)) audited_up_to_.clear();
+  for (auto pod = pods_.upper_bound(audited_up_to_); pod != pods_.end(); ++pod) {
+    ensure_pod(pod->second);
+    if (const auto placed = ledger_.pods().find(pod->first); placed != ledger_.pods().end()) {
+      for (const auto& [id, container] : placed->second.running) {
+        const ContainerEntry& entry = containers_.at(id);
+        if (!entry.started) continue;
+        ensure_cpus(entry.cgroup, ledger_.cpus_of(placed->second, container));
+        if (!container.exclusive.empty()) ensure_no_quota(entry.cgroup);
+      }
+    }
+    audited_up_to_ = pod->first;
+    if (std::chrono::steady_clock::now() > deadline) return false;
+  }
+  audited_up_to_.clear();
+  return true;
+}
+
+void Placer::sweep() {
+  std::vector<std::string> gone;
+  for (const auto& [uid, pod] : pods_) {
+    forget_exited(uid);
+    const auto placed = ledger_.pods().find(uid);
+    // CRI-O runs no pause container, so for it only a cgroup that is gone counts.
+    const bool idle = placed == ledger_.pods().end() || placed->second.running.empty();
+    if (idle && pod.cgroup && !cgroups_.cpus(*pod.cgroup)) gone.push_back(uid);
+  }
+  for (const std::string& uid : gone) remove_pod(uid);
+}
+
+// A container is also over once a `successor` of its name is created.
+void Placer::forget_exited(const std::string& uid, const RuntimeContainer* successor) {
+  const auto pod = ledger_.pods().find(uid);
+  if (pod == ledger_.pods().end()) return;
+  std::vector<std::string> exited;
+  for (const auto& [id, container] : pod->second.running) {
+    const ContainerEntry& entry = containers_.at(id);
+    const bool replaced = successor != nullptr && successor->name == container.facts.name && successor->id != id;
+    if (replaced || (entry.started && entry.cgroup && !cgroups_.has_processes(*entry.cgroup))) exited.push_back(id);
+  }
+  for (const std::string& id : exited) forget(id);
+}
+
+// We are the last plugin, so a cpuset in a request is the static policy's or an earlier plugin's.
+bool Placer::meets_rival(const RuntimeContainer& container) {
+  if (!container.cpus.empty() && !stands_down()) {
+    rival_ = fmt::format(
+        "a container arrived with the cpuset {}, so another NRI plugin or the kubelet's static policy places "
+        "containers; "
+        "turn that off, and restart coreward",
+        in_quotes(container.cpus));
+    log(Severity::kError, "placing nothing: " + rival_);
+  }
+  return stands_down();
+}
+
+void Placer::ensure_cpus(const std::optional<CgroupName>& cgroup, const CpuSet& cpus) {
+  if (!cgroup || cpus.empty() || stands_down()) return;
+  if (const std::optional<CpuSet> actual = cgroups_.cpus(*cgroup); actual && *actual != cpus)
+    complain(cgroups_.set_cpus(*cgroup, cpus));
+}
+
+void Placer::ensure_no_quota(const std::optional<CgroupName>& cgroup) {
+  if (cgroup && !stands_down() && cgroups_.has_quota(*cgroup)) complain(cgroups_.lift_quota(*cgroup));
+}
+
+// NRI reaches neither the pause container nor the pod's own quota.
+void Placer::ensure_pod(const PodEntry& pod) {
+  const CpuSet& reserved = ledger_.ground().pools.reserved;
+  ensure_cpus(pod.pause, reserved.empty() ? ledger_.shared() : reserved);
+  const auto placed = ledger_.pods().find(pod.facts.uid);
+  if (placed != ledger_.pods().end() && has_exclusive(placed->second)) ensure_no_quota(pod.cgroup);
+}
+
+void Placer::complain(const Result<void>& outcome) {
+  if (!outcome && std::exchange(last_complaint_, outcome.error().message) != outcome.error().message)
+    log(Severity::kError, last_complaint_);
+}
+
+PlacementState Placer::state() const {
+  if (remembered_) return *remembered_;
+  PlacementState state{0,         rival_,  ledger_.ground().pools.reserved, ledger_.free(), ledger_.pods(), {},
+                       unplaced_, refused_};
+  if (stands_down()) return state;
+  for (const auto& [uid, pod] : pods_) {
+    if (pod.pause) state.cgroups.push_back(*pod.pause);
+  }
+  for (const auto& [id, container] : containers_) {
+    if (container.cgroup) state.cgroups.push_back(*container.cgroup);
+  }
+  return state;
+}
+
+std::set<std::string> Placer::quota_files() const {
+  std::set<std::string> files;
+  for (const auto& [uid, pod] : ledger_.pods()) {
+    if (const auto& cgroup = pods_.at(uid).cgroup; cgroup && has_exclusive(pod))
+      files.insert(cgroups_.quota_file(*cgroup));
+  }
+  return files;
+}
+
+}  // namespace coreward

@@ -1,0 +1,1 @@
+target_sources(agent PRIVATE kubelet_drop_in.cpp)

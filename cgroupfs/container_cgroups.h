@@ -1,0 +1,33 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "cgroupfs/hierarchy.h"
+#include "policy/cgroup_name.h"
+
+namespace coreward {
+
+// The cgroups of pods and containers, for what a reply to the runtime cannot carry. They vanish at any moment, which
+// is never an error.
+class ContainerCgroups {
+ public:
+  virtual ~ContainerCgroups() = default;
+
+  // Nothing if there is no such cgroup; empty if it has no cpuset of its own.
+  virtual std::optional<CpuSet> cpus(const CgroupName& name) const = 0;
+  virtual bool has_processes(const CgroupName& name) const = 0;
+  virtual bool has_quota(const CgroupName& name) const = 0;
+  virtual std::string quota_file(const CgroupName& name) const = 0;
+
+  virtual Result<void> set_cpus(const CgroupName& name, const CpuSet& cpus) = 0;
+  virtual Result<void> lift_quota(const CgroupName& name) = 0;
+  // Ends a batch of changes, and with it any connection to systemd.
+  virtual void finish() = 0;
+};
+
+// This machine's.
+std::unique_ptr<ContainerCgroups> make_container_cgroups(Hierarchy hierarchy);
+
+}  // namespace coreward

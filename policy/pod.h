@@ -1,0 +1,35 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <string>
+#include <string_view>
+
+#include "policy/settings.h"
+
+namespace coreward {
+
+// What placement needs to know of a pod.
+struct PodFacts {
+  std::string uid;
+  std::string space;  // its namespace
+  std::string name;
+  bool guaranteed = false;
+  bool infrastructure = false;
+  std::int64_t request_milli = 0;  // what the scheduler counts; 0 if unknown
+
+  bool operator==(const PodFacts&) const = default;
+};
+
+enum class Pool { kReserved, kShared, kExclusive };
+
+std::string_view name_of(Pool pool);
+
+using Labels = std::map<std::string, std::string, std::less<>>;
+
+bool is_infrastructure(const PodSettings& settings, std::string_view space, const Labels& labels);
+
+// How many CPUs of its own the static policy gives a container with this request; 0 for one that shares.
+int exclusive_count(bool guaranteed, std::int64_t request_milli);
+
+}  // namespace coreward

@@ -1,0 +1,185 @@
+#include "policy/simulation.h"
+
+#include <algorithm>
+#include <list>
+
+#include <fmt/core.h>
+
+#include "policy/ledger.h"
+#include "policy/picker.h"
+#include "policy/static_policy.h"
+
+namespace coreward {
+namespace {
+
+std::string key_of(const PodSpec& pod) { return pod.space + "/" + pod.name; }
+
+// Drives the ledger with the events that a runtime would send.
+class Ours {
+ public:
+  Ours(Ground ground, const PodSettings& settings) : ledger_(std::move(ground)), settings_(settings) {}
+
+  Granted<void> admit(const PodSpec& spec, PlacedPod& placed) {
+    const PodFacts facts{key_of(spec),
+                         spec.space,
+                         spec.name,
+                         spec.guaranteed,
+                         is_infrastructure(settings_, spec.space, spec.labels),
+                         placed.request_milli};
+    for (const ContainerSpec& container : spec.containers) {
+      if (const Granted<void> started = ledger_.start(facts, {container.name, container.name, container.cpu_milli});
+          !started) {
+        ledger_.remove_pod(facts.uid);
+        return tl::unexpected(
+            Refusal{started.error().reason, fmt::format("container {}: {}", container.name, started.error().detail)});
+      }
+      const Ledger::Pod& pod = ledger_.pods().at(facts.uid);
+      const Ledger::Container& running = pod.running.at(container.name);
+      placed.containers.push_back({container.name, Ledger::pool_of(pod, running), ledger_.cpus_of(pod, running)});
+      placed.holds = pod.held;
+      if (container.kind == ContainerSpec::Kind::kInit) ledger_.stop(facts.uid, container.name);
+    }
+    return {};
+  }
+  void remove(const PodSpec& spec, const PlacedPod& /*placed*/) { ledger_.remove_pod(key_of(spec)); }
+  const CpuSet& shared() const { return ledger_.shared(); }
+
+ private:
+  Ledger ledger_;
+  const PodSettings& settings_;
+};
+
+class Theirs {
+ public:
+  explicit Theirs(StaticPolicy policy) : policy_(std::move(policy)) {}
+
+  Granted<void> admit(const PodSpec& spec, PlacedPod& placed) {
+    const Granted<std::vector<CpuSet>> assigned = policy_.admit(spec);
+    if (!assigned) return tl::unexpected(assigned.error());
+    for (std::size_t i = 0; i < assigned->size(); ++i) {
+      const CpuSet& cpus = (*assigned)[i];
+      placed.containers.push_back({spec.containers[i].name, cpus.empty() ? Pool::kShared : Pool::kExclusive, cpus});
+      placed.holds |= cpus;
+    }
+    return {};
+  }
+  void remove(const PodSpec& /*spec*/, const PlacedPod& placed) { policy_.release(placed.holds); }
+  const CpuSet& shared() const { return policy_.default_set(); }
+
+ private:
+  StaticPolicy policy_;
+};
+
+Granted<void> check_node_is_large_enough(const PodSpec& spec, const PlacedPod& placed, const Allocatable& allocatable) {
+  if (placed.request_milli > allocatable.cpu_milli) {
+    return tl::unexpected(Refusal{"OutOfcpu", fmt::format("it requests {}m, and the node's allocatable is {}m",
+                                                          placed.request_milli, allocatable.cpu_milli)});
+  }
+  if (const std::int64_t memory = spec.request(&ContainerSpec::memory_bytes);
+      memory > allocatable.memory_bytes.value_or(memory)) {
+    return tl::unexpected(Refusal{"OutOfmemory", fmt::format("it requests {} bytes, and the node's allocatable is {}",
+                                                             memory, *allocatable.memory_bytes)});
+  }
+  return {};
+}
+
+// Which of several pods the scheduler would send elsewhere is its choice, so too large a sum is only a warning.
+void warn_of_totals(Simulation& simulation, std::int64_t memory_bytes, const Allocatable& allocatable) {
+  std::int64_t cpu_milli = 0;
+  for (const PlacedPod& pod : simulation.pods) cpu_milli += pod.error ? 0 : pod.request_milli;
+  const auto warn = [&](const std::string& amounts) {
+    simulation.warnings.push_back(
+        {"requests-exceed-allocatable",
+         "the pods request " + amounts + " allocatable, so the scheduler would not send them all here"});
+  };
+  if (cpu_milli > allocatable.cpu_milli) warn(fmt::format("{}m of CPU, with {}m", cpu_milli, allocatable.cpu_milli));
+  if (memory_bytes > allocatable.memory_bytes.value_or(memory_bytes))
+    warn(fmt::format("{} bytes of memory, with {}", memory_bytes, *allocatable.memory_bytes));
+}
+
+std::int64_t saturating_sum(std::int64_t a, std::int64_t b) {
+  return std::min(a, std::numeric_limits<std::int64_t>::max() - b) + b;
+}
+
+template <class Manager>
+Simulation run(const std::vector<PodSpec>& specs, Manager manager, const Allocatable& allocatable) {
+  using Entries = std::list<std::pair<const PodSpec*, PlacedPod>>;
+  Entries entries;
+  std::map<std::string, Entries::iterator> by_name;
+  for (const PodSpec& spec : specs) {
+    if (const auto earlier = by_name.find(key_of(spec)); earlier != by_name.end()) {
+      const auto& [earlier_spec, earlier_placed] = *earlier->second;
+      if (*earlier_spec == spec && !earlier_placed.error) continue;
+      manager.remove(*earlier_spec, earlier_placed);
+      entries.erase(earlier->second);
+      by_name.erase(earlier);
+    }
+    if (spec.deleted) continue;
+    PlacedPod placed{spec.space, spec.name, std::nullopt, spec.request(&ContainerSpec::cpu_milli), {}, {}};
+    Granted<void> admitted = manager.admit(spec, placed);
+    if (admitted && !(admitted = check_node_is_large_enough(spec, placed, allocatable))) manager.remove(spec, placed);
+    if (!admitted) placed = {spec.space, spec.name, admitted.error().str(), placed.request_milli, {}, {}};
+    by_name[key_of(spec)] = entries.emplace(entries.end(), &spec, std::move(placed));
+  }
+
+  Simulation simulation{{}, manager.shared(), {}};
+  std::int64_t memory_bytes = 0;
+  for (auto& [spec, placed] : entries) {
+    for (PlacedContainer& container : placed.containers) {
+      if (container.pool == Pool::kShared) container.cpus = simulation.shared;
+    }
+    if (!placed.error) memory_bytes = saturating_sum(memory_bytes, spec->request(&ContainerSpec::memory_bytes));
+    simulation.pods.push_back(std::move(placed));
+  }
+  warn_of_totals(simulation, memory_bytes, allocatable);
+  return simulation;
+}
+
+// The kubelet's own reservation if it has one, else ours.
+CpuSet reserved_by_kubelet(const Machine& machine, const KubeletSettings& kubelet, const NodePlan& plan,
+                           const CpuOptions& options) {
+  if (kubelet.reserved_cpus) return kubelet.reserved_cpus->value;
+  if (kubelet.static_policy.value) return plan.baseline.kubelet_picked;
+  if (!plan.pools.reserved.empty()) return plan.pools.reserved;
+  const auto count = static_cast<int>(plan.baseline.cpus.size() - plan.allocatable.cpu_milli / 1000);
+  return pick_cpus(PickTopology(machine, View::kKubelet), machine.online, count, options).value_or(CpuSet());
+}
+
+}  // namespace
+
+std::int64_t PodSpec::request(std::int64_t ContainerSpec::*resource) const {
+  std::int64_t running = 0;
+  std::int64_t peak = 0;
+  for (const ContainerSpec& container : containers) {
+    const std::int64_t with_it = saturating_sum(running, container.*resource);
+    peak = std::max(peak, with_it);
+    if (container.kind != ContainerSpec::Kind::kInit) running = with_it;
+  }
+  if (pod_level && (*pod_level).*resource > 0) peak = (*pod_level).*resource;
+  return saturating_sum(peak, overhead.*resource);
+}
+
+Result<Simulation> simulate(const std::vector<PodSpec>& pods, const Machine& machine, const Settings& settings,
+                            const NodePlan& plan, Policy policy) {
+  constexpr const char* kNoReserved =
+      "there is no reserved CPU, which placement and the static policy both need; set cpus.reserved or "
+      "cpus.reserved_count";
+  Ground ground = make_ground(machine, plan.pools, settings);
+  if (policy == Policy::kCoreward) {
+    if (plan.pools.reserved.empty()) return bad_input(kNoReserved);
+    return run(pods, Ours(std::move(ground), settings.own.pods), plan.allocatable);
+  }
+  const KubeletSettings kubelet = settings.kubelet.value_or(KubeletSettings());
+  if (kubelet.static_policy.value) ground.rules.options = kubelet.cpu_options.value;
+  const CpuSet reserved = reserved_by_kubelet(machine, kubelet, plan, ground.rules.options);
+  if (reserved.empty()) return bad_input(kNoReserved);
+  Allocatable allocatable = plan.allocatable;
+  // Our TOML alone also hides the isolated CPUs from the scheduler; a stock kubelet does not.
+  if (!settings.kubelet) allocatable.cpu_milli = std::int64_t{(machine.online - reserved).size()} * 1000;
+  Simulation simulation = run(pods, Theirs(StaticPolicy(machine, reserved, ground.rules)), allocatable);
+  if (ground.rules.options.align_by_socket)
+    simulation.warnings.push_back({"configuration", "the option align-by-socket is not simulated"});
+  return simulation;
+}
+
+}  // namespace coreward

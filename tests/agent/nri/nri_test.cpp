@@ -1,0 +1,278 @@
+#include <fstream>
+#include <random>
+
+#include <gmock/gmock.h>
+#include <nri.pb.h>
+
+#include "agent/nri/locality.h"
+#include "agent/nri/session.h"
+#include "support/fake_runtime.h"
+#include "topology/text.h"
+
+extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size);
+
+namespace coreward {
+namespace {
+
+using testing::ElementsAre;
+using testing::HasSubstr;
+using testing::IsEmpty;
+
+const CgroupName kPodsSlice{"/kubepods.slice", "kubepods.slice"};
+
+std::string call(const std::string& method, const std::string& payload) {
+  nri::Request request;
+  request.set_method(method);
+  request.set_payload(payload);
+  return encode({WireMessage::kRuntimeCalls, 1, WireMessage::kRequest, request.SerializeAsString()});
+}
+
+nri::Response response_in(const std::string& bytes) {
+  nri::Response response;
+  EXPECT_TRUE(response.ParseFromString(must(WireDecoder().feed(bytes)).at(0).body));
+  return response;
+}
+
+nri::Event exclusive_container(const std::string& name) {
+  nri::Event event;
+  event.mutable_pod()->set_id(name);
+  event.mutable_pod()->set_uid(name);
+  event.mutable_pod()->mutable_host()->set_cgroup_parent("kubepods-pod" + name + ".slice");
+  event.mutable_container()->set_id(name);
+  event.mutable_container()->set_pod_id(name);
+  event.mutable_container()->mutable_host()->mutable_resources()->mutable_cpu()->mutable_shares()->set_value(4096);
+  return event;
+}
+
+TEST(Wire, CutsALongMessageIntoFramesThatTheRuntimeAcceptsAndReadsThemByteByByte) {
+  const WireMessage message{WireMessage::kRuntimeCalls, 7, WireMessage::kResponse, std::string(9000, 'x')};
+  const std::string bytes = encode(message);
+  EXPECT_EQ(bytes.substr(0, 8), std::string("\0\0\0\1\0\0\x10\0", 8));
+  EXPECT_EQ(bytes.size(), 9000 + 10 + 3 * 8);
+  WireDecoder decoder;
+  for (std::size_t i = 0; i + 1 < bytes.size(); ++i) ASSERT_THAT(must(decoder.feed(bytes.substr(i, 1))), IsEmpty());
+  EXPECT_TRUE(must(decoder.feed(bytes.substr(bytes.size() - 1))).at(0) == message);
+}
+
+TEST(Wire, RefusesAnOversizedFrameOrMessageAtItsHeader) {
+  EXPECT_FALSE(WireDecoder().feed(std::string("\0\0\0\1\0\x40\0\x0b", 8)));
+  EXPECT_FALSE(WireDecoder().feed(std::string("\0\0\0\1\0\0\0\x0a\0\x40\0\1\0\0\0\1\1\0", 18)));
+}
+
+TEST(Runtime, SharesGiveBackTheRequest) {
+  for (const std::int64_t milli : {3, 100, 999, 1000, 1001, 2500, 255'000})
+    EXPECT_EQ(request_milli_of(shares_of_milli(milli), 0, 0), milli);
+  EXPECT_EQ(request_milli_of(2, 0, 0), 0);
+  EXPECT_EQ(request_milli_of(262'144, 30'000'000, 100'000), 300'000);
+}
+
+TEST(Runtime, NamesOnlyCgroupsBelowThePods) {
+  EXPECT_EQ(cgroup_below(kPodsSlice, "kubepods-burstable-poda_b.slice:crio:1f").value().path,
+            "/kubepods.slice/kubepods-burstable.slice/kubepods-burstable-poda_b.slice/crio-1f.scope");
+  EXPECT_EQ(cgroup_below(kPodsSlice, "/kubepods.slice/kubepods-poda.slice").value().unit, "kubepods-poda.slice");
+  for (const char* name : {"", "system.slice:x:y", "kubepods.slice", "kubepods-a.slice:x:../../y"})
+    EXPECT_FALSE(cgroup_below(kPodsSlice, name)) << name;
+  EXPECT_FALSE(cgroup_below({"/kubepods", ""}, "/kubepods/../system.slice"));
+}
+
+TEST(Runtime, LocalityIsTheMemorysOrElseTheDevices) {
+  const TempTree tree{{"/sys/kernel/iommu_groups/7/devices/0000:81:00.1/numa_node", "1\n"},
+                      {"/sys/dev/char/231:0/device/numa_node", "3\n"}};
+  RuntimeContainer container;
+  container.devices = {{"/dev/vfio/7"}, {"/dev/infiniband/uverbs0", false, 231, 0}, {"/dev/null", false, 1, 3}};
+  EXPECT_EQ(near_nodes(tree.root(), container), cpus("1,3"));
+  container.mems = "0";
+  EXPECT_EQ(near_nodes(tree.root(), container), cpus("0"));
+}
+
+class Conversation : public testing::Test {
+ protected:
+  FakeCgroups cgroups;
+  Placer placer{placer_settings(regular_machine(2, 2, 2), kPodsSlice), cgroups, {}};
+  Session session{placer};
+};
+
+TEST_F(Conversation, WithARealContainerd) {
+  const auto path = shared_path("vectors/nri-wire.txt");
+  if (!path) GTEST_SKIP() << kNoShared;
+  std::ifstream file(*path);
+  std::optional<Session> connection;
+  std::vector<std::string> creations;
+  for (std::string sender, method, hex; file >> sender >> method >> hex;) {
+    if (method == "RegisterPlugin") connection.emplace(placer);
+    if (sender != "runtime") continue;
+    std::string bytes;
+    for (std::size_t i = 0; i < hex.size(); i += 2)
+      bytes += static_cast<char>(parse_integer<int>(hex.substr(i, 2), 16).value());
+    const std::string answer = must(connection->receive(bytes));
+    if (method != "CreateContainer") continue;
+    nri::CreateReply reply;
+    ASSERT_TRUE(reply.ParseFromString(response_in(answer).payload()));
+    const nri::Cpu& own = reply.adjustment().host().resources().cpu();
+    creations.push_back(own.cpus() + " quota " + std::to_string(own.quota().value()));
+    for (const nri::Update& update : reply.updates())
+      creations.back() += ", other " + update.host().resources().cpu().cpus();
+  }
+  creations.resize(3);
+  EXPECT_THAT(creations, ElementsAre("2-7 quota 0", "2 quota -1, other 3-7", "2-3 quota -1, other 4-7"));
+  EXPECT_THAT(connection->runtime(), HasSubstr("containerd"));
+  EXPECT_EQ(placer.state().containers_in(Pool::kExclusive), 1U);
+}
+
+TEST_F(Conversation, TakesAListInPartsAndEventsByName) {
+  const nri::Event first = exclusive_container("a");
+  nri::SynchronizeRequest part;
+  *part.add_containers() = first.container();
+  part.set_more(true);
+  nri::UpdatesReply reply;
+  ASSERT_TRUE(reply.ParseFromString(
+      response_in(must(session.receive(call("Synchronize", part.SerializeAsString())))).payload()));
+  EXPECT_TRUE(reply.more() && reply.updates().empty());
+  part.Clear();
+  *part.add_pods() = first.pod();
+  ASSERT_TRUE(reply.ParseFromString(
+      response_in(must(session.receive(call("Synchronize", part.SerializeAsString())))).payload()));
+  EXPECT_EQ(reply.updates(0).host().resources().cpu().cpus(), "4-7");
+  EXPECT_TRUE(reply.updates(0).ignore_failure());
+
+  const std::string create = call("CreateContainer", exclusive_container("b").SerializeAsString());
+  cgroups.cpusets["/kubepods.slice/kubepods-poda.slice"];
+  EXPECT_THAT(response_in(must(session.receive(create))).status().message(),
+              HasSubstr("needs 4 exclusive CPUs, and 2 are free"));
+  must(session.receive(call("StopPodSandbox", first.SerializeAsString())));
+  EXPECT_EQ(response_in(must(session.receive(create))).status().code(), 0);
+  EXPECT_EQ(response_in(must(session.receive(call("UpdatePodSandbox", "")))).status().code(), 12);
+}
+
+TEST(Fuzzer, FindsNothingInSeededMutationsOfAConversation) {
+  std::string conversation = call("Synchronize", "");
+  for (const char* method :
+       {"RunPodSandbox", "CreateContainer", "StartContainer", "UpdateContainer", "StopContainer", "StopPodSandbox"}) {
+    for (const char* name : {"a", "b"}) conversation += call(method, exclusive_container(name).SerializeAsString());
+  }
+  std::mt19937 random(5);
+  testing::internal::CaptureStderr();
+  for (int round = 0; round < 2000; ++round) {
+    std::vector<std::uint8_t> bytes(conversation.begin(), conversation.end());
+    for (auto flips = random() % 4; flips > 0; --flips)
+      bytes[random() % bytes.size()] ^= static_cast<std::uint8_t>(1U << random() % 8);
+    LLVMFuzzerTestOneInput(bytes.data(), bytes.size());
+  }
+  EXPECT_THAT(testing::internal::GetCapturedStderr(), HasSubstr("gets CPUs")) << "the mutations never reach the ledger";
+}
+
+class Placing : public testing::Test {
+ protected:
+  Placing() { placer.synchronize({}, {}); }
+
+  // Creates and starts it as a runtime would.
+  RuntimeContainer run(const Sandbox& pod, const std::string& name, std::int64_t milli) {
+    RuntimeContainer container = container_in(pod, name, milli);
+    const Placer::Creation creation = placer.create(pod, container).value();
+    others = creation.others;
+    container.cpus = creation.own.value().cpus;
+    container.has_quota = !creation.own->lifts_quota;
+    container.started = true;
+    cgroups.cpusets[pod.cgroup_parent];
+    cgroups.cpusets[container.cgroups_path] = cpus(container.cpus);
+    placer.start(pod, container);
+    return container;
+  }
+
+  const Machine machine = regular_machine(1, 4, 2);
+  const Sandbox web = sandbox_named("web", 100, false);
+  const Sandbox fast = sandbox_named("fast", 2000);
+  FakeCgroups cgroups;
+  Placer placer{placer_settings(machine), cgroups, {}};
+  Assignments others;
+};
+
+TEST_F(Placing, NarrowsInTheReplyAndWidensThroughTheCgroup) {
+  const RuntimeContainer shared = run(web, "c", 1000);
+  cgroups.quotas = {web.cgroup_parent, fast.cgroup_parent};
+  cgroups.cpusets[fast.cgroups_path];
+  EXPECT_EQ(run(fast, "c", 2000).cpus, "2-3");
+  EXPECT_THAT(others, ElementsAre(Assignment{"web-c", "4-7"}));
+  EXPECT_THAT(cgroups.quotas, ElementsAre(web.cgroup_parent));
+  EXPECT_EQ(cgroups.cpusets[fast.cgroups_path], cpus("0-1"));
+  EXPECT_THAT(placer.pending(), IsEmpty());
+
+  cgroups.cpusets[shared.cgroups_path] = cpus("4-7");
+  placer.stop_sandbox("an older sandbox");
+  EXPECT_FALSE(placer.is_behind());
+  placer.stop_sandbox(fast.id);
+  EXPECT_TRUE(placer.is_behind());
+  placer.audit(std::chrono::hours(1));
+  EXPECT_EQ(cgroups.cpusets[shared.cgroups_path], cpus("2-7"));
+  EXPECT_THAT(placer.pending(), ElementsAre(Assignment{"web-c", "2-7"}));
+}
+
+TEST_F(Placing, AsksTheKernelAboutAnExitThatIsReportedLate) {
+  cgroups.exited.insert(run(fast, "init", 2000).cgroups_path);
+  EXPECT_EQ(run(fast, "app", 2000).cpus, "2-3");
+  placer.forget("fast-init");
+  EXPECT_EQ(placer.state().exclusive(), cpus("2-3"));
+}
+
+TEST_F(Placing, SweepsAPodWhoseEndWasNeverReportedBeforeItRefuses) {
+  const Sandbox large = sandbox_named("large", 6000);
+  cgroups.exited.insert(run(fast, "c", 2000).cgroups_path);
+  EXPECT_FALSE(placer.create(large, container_in(large, "c", 6000)));
+  cgroups.cpusets.erase(fast.cgroup_parent);
+  EXPECT_EQ(run(large, "c", 6000).cpus, "2-7");
+}
+
+TEST_F(Placing, LiftsTheQuotaAgainAtEveryResize) {
+  run(fast, "c", 2000);
+  EXPECT_THAT(placer.update("fast-c", container_in(fast, "c", 2000)).value(),
+              ElementsAre(Assignment{"fast-c", "2-3", true}));
+  EXPECT_THAT(placer.update("fast-c", container_in(fast, "c", 3000)).value(),
+              ElementsAre(Assignment{"fast-c", "2-4", true}));
+  EXPECT_THAT(placer.update("fast-c", container_in(fast, "c", 500)).value(),
+              ElementsAre(Assignment{"fast-c", "2-7", false}));
+}
+
+TEST_F(Placing, StandsDownBeforeAnotherWriterOfCpusets) {
+  run(web, "c", 100);
+  RuntimeContainer pinned = container_in(fast, "c", 2000);
+  pinned.cpus = "5";
+  EXPECT_FALSE(placer.create(fast, pinned).value().own);
+  EXPECT_THAT(placer.synchronize({web}, {container_in(web, "c", 100)}), IsEmpty());
+  EXPECT_THAT(placer.state().inactive, HasSubstr("another NRI plugin"));
+}
+
+TEST_F(Placing, RebuildsFromTheRuntimeWithOrWithoutItsState) {
+  const Sandbox idle = sandbox_named("idle", 2000);
+  const Sandbox late = sandbox_named("a-late-one", 1000);
+  run(idle, "c", 2000);
+  placer.forget("idle-c");
+  const RuntimeContainer kept = run(fast, "c", 2000);
+  const PlacementState saved = must(parse_placement(format_placement(placer.state())));
+  EXPECT_TRUE(saved == placer.state());
+
+  for (const auto& [state, expected] : {std::pair(saved, "6"), std::pair(PlacementState(), "2")}) {
+    Placer restarted(placer_settings(machine), cgroups, state);
+    EXPECT_THAT(restarted.synchronize({idle, fast, late}, {container_in(late, "c", 1000), kept}),
+                ElementsAre(Assignment{"a-late-one-c", expected, true}));
+    EXPECT_EQ(restarted.state().unplaced, 1U);
+  }
+}
+
+// As version 1 writes it. Every later release must still read this text.
+constexpr std::string_view kStateV1 =
+    R"({"version":1,"checksum":2432682788,"state":{"cgroups":[{"path":"/kubepods/poda/c","unit":""}],"free":"4-7","inactive":"",)"
+    R"("pid":9,"pods":[{"guaranteed":true,"held":"2-3","infrastructure":false,"last_runs":[{"cpus":"2-3","milli":2000,"name":"c"}],)"
+    R"("milli":2000,"name":"a","namespace":"default","peak":2,"running":[{"cpus":"2-3","id":"1","milli":2000,"name":"c","nodes":""}],)"
+    R"("uid":"a"}],"refused":0,"reserved":"0-1","unplaced":0}})";
+
+TEST(PlacementState, OpensAsWrittenAndNotOnceDamaged) {
+  std::string text(kStateV1);
+  EXPECT_EQ(must(parse_placement(text)).exclusive(), cpus("2-3"));
+  EXPECT_FALSE(parse_placement(text.substr(0, 100)));
+  EXPECT_THAT(parse_placement(text.replace(text.find("4-7"), 1, "5")).error().message, HasSubstr("checksum"));
+  EXPECT_FALSE(parse_placement(R"({"version":1,"checksum":1,"state":)" + std::string(100'000, '[') +
+                               std::string(100'000, ']') + "}"));
+}
+
+}  // namespace
+}  // namespace coreward

@@ -1,0 +1,122 @@
+import json
+
+from capture import SHARED, TOML, CaptureTest, needs_shared
+
+
+def container(spec):
+    """From "[init:|sidecar:]NAME=CPU"."""
+    kind, _, rest = spec.rpartition(":")
+    name, cpu = rest.split("=")
+    policy = {"restartPolicy": "Always"} if kind == "sidecar" else {}
+    return {"name": name, "resources": {"limits": {"cpu": cpu, "memory": "16Mi"}}, **policy}
+
+
+def pod(name, *specs, **metadata):
+    return {"kind": "Pod", "metadata": {"name": name, **metadata},
+            "spec": {"initContainers": [container(spec) for spec in specs if ":" in spec],
+                     "containers": [container(spec) for spec in specs if ":" not in spec]}}
+
+
+def removal(name):
+    return {"kind": "Pod", "metadata": {"name": name, "deletionTimestamp": "2026-01-01T00:00:00Z"}}
+
+
+def placed(result):
+    return {entry["name"]: entry["error"].partition(":")[0] if entry["error"]
+            else {one["name"]: one["cpus"] for one in entry["containers"]} for entry in result["pods"]}
+
+
+class Simulate(CaptureTest):
+    def setUp(self):
+        super().setUp()
+        self.make_machine()
+        self.write(TOML, 'cpus.reserved = "0"')
+
+    def manifest(self, *documents):
+        texts = (text if isinstance(text, str) else json.dumps(text) for text in documents)
+        return str(self.write("/pods.yaml", "\n---\n".join(texts)))
+
+    def simulate(self, *documents, options=(), expect=0):
+        return self.report("simulate", self.manifest(*documents), *options, expect=expect)
+
+    def test_pods_that_fill_the_node_fit_where_the_static_policy_leaks(self):
+        pods = pod("leak", "init:init=1", "app=2"), pod("rest", "app=5")
+        result = self.simulate(*pods)
+        self.assertEqual(placed(result), {"leak": {"init": "1", "app": "2-3"}, "rest": {"app": "1,4-7"}})
+        self.assertEqual((result["pods"][0]["holds"], result["shared"]), ("2-3", "0"))
+        stock = self.simulate(*pods, options=("--as", "kubelet"), expect=1)
+        self.assertEqual((stock["pods"][0]["holds"], placed(stock)["rest"]), ("1-3", "UnexpectedAdmissionError"))
+        text = self.coreward("simulate", "--as", "kubelet", self.manifest(*pods), expect=1).stdout
+        self.assertIn("holds 1-3, and the scheduler counts 2000m", text)
+        self.assertIn("default/rest does not fit", text)
+
+    def test_each_kind_of_container_gets_its_pool(self):
+        self.write(TOML, 'cpus.reserved = "0-1"\npods.infra_labels = ["tier=platform"]')
+        burstable = pod("burstable", "c=1")
+        del burstable["spec"]["containers"][0]["resources"]["limits"]["memory"]
+        result = self.simulate(burstable, pod("dns", "c=2", namespace="kube-system"), pod("mixed", "a=1", "b=1500m"),
+                               pod("labelled", "c=1", labels={"tier": "platform"}), pod("mixed", "a=1", "b=1500m"))
+        self.assertEqual([(one["pool"], one["cpus"]) for entry in result["pods"] for one in entry["containers"]],
+                         [("shared", "3-7"), ("reserved", "0-1"), ("exclusive", "2"), ("shared", "3-7"),
+                          ("reserved", "0-1")])
+
+    def test_a_pod_that_does_not_fit_takes_nothing(self):
+        result = self.simulate(pod("big", "a=4", "b=4"), pod("huge", "c=100500m"), pod("fits", "c=7"), expect=1)
+        self.assertEqual(placed(result), {"big": "InsufficientCPUs", "huge": "OutOfcpu", "fits": {"c": "1-7"}})
+
+    def test_with_ignore_isolcpus_a_container_holds_both_kinds(self):
+        self.make_machine(isolated="6-7")
+        self.assertEqual(placed(self.simulate(pod("a", "c=4"))), {"a": {"c": "2-5"}})
+        self.write("/etc/kubernetes/ignore_isolcpus", "")
+        self.assertEqual(placed(self.simulate(pod("a", "c=4"))), {"a": {"c": "4-7"}})
+
+    def test_workloads_lists_and_other_objects(self):
+        template = {"template": {"spec": pod("", "c=1")["spec"]}}
+        done = pod("done", "c=7") | {"status": {"phase": "Succeeded"}}
+        result = self.simulate(
+            "kind: Service\nmetadata: {name: web}",
+            {"kind": "Deployment", "metadata": {"name": "web"}, "spec": {"replicas": 2, **template}},
+            {"kind": "CronJob", "metadata": {"name": "nightly"}, "spec": {"jobTemplate": {"spec": template}}},
+            {"kind": "List", "items": [done, pod("gone", "c=1"), removal("gone")]})
+        self.assertEqual(placed(result), {"web-0": {"c": "1"}, "web-1": {"c": "2"}, "nightly": {"c": "3"}})
+
+    def test_a_name_stays_text(self):
+        name = 'a"\x1b[2J\N{ROCKET}'
+        self.assertEqual(list(placed(self.simulate(pod(name, "c=1")))), [name])
+        self.assertNotIn("\x1b", self.coreward("simulate", self.manifest(pod(name, "c=1"))).stdout)
+
+    def test_bad_input_is_refused_by_file_line_and_key(self):
+        for document, cause in ((pod("a", "c=1x"), "pods.yaml:1: limits.cpu"), (pod("a"), "spec.containers"),
+                                (pod("a", "c=1", "c=2"), "a name of its own"), ("just: text", "kind"),
+                                ({"kind": "Pod", "metadata": {"name": "a"}, "spec": {"containers": {}}}, "a list"),
+                                ("[" * 100_000, "deep"), ("", "empty"), ("kind: pod", "no kind"),
+                                ({"kind": "Deployment", "metadata": {"name": "a"},
+                                  "spec": {"replicas": 10**9, "template": pod("", "c=1")}}, "the limit is")):
+            self.assertIn(cause, self.coreward("simulate", self.manifest(document), expect=2).stderr)
+        self.write(TOML, "")
+        self.assertIn("cpus.reserved", self.coreward("simulate", self.manifest(pod("a", "c=1")), expect=2).stderr)
+
+    def replay(self, steps, options):
+        """A removed pod is not listed, so this looks before each removal and at the end."""
+        documents, expected = [], {}
+        for step in [*steps, {"remove": None}]:
+            if "add" in step:
+                documents.append(pod(step["add"], *step["containers"]))
+                expected[step["add"]] = step.get("cpus", step.get("refused"))
+                continue
+            refused = any(isinstance(outcome, str) for outcome in expected.values())
+            if "add" in steps[len(documents) - 1]:
+                self.assertEqual(placed(self.simulate(*documents, options=options, expect=int(refused))), expected)
+            documents.append(removal(step["remove"]))
+            expected.pop(step["remove"], None)
+
+    @needs_shared
+    def test_every_pick_equals_the_real_kubelets(self):
+        recordings = json.loads((SHARED / "vectors/kubelet-picks.json").read_text())
+        self.assertTrue(recordings)
+        for recording in recordings:
+            self.unpack(recording["machine"])
+            self.configure_kubelet(cpuManagerPolicy="static", **recording["kubelet"])
+            for who in ("kubelet",) if recording["init"] else ("kubelet", "coreward"):
+                with self.subTest(who, machine=recording["machine"], kubelet=recording["kubelet"]):
+                    self.replay(recording["steps"], ("--as", who))

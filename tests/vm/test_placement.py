@@ -1,0 +1,65 @@
+"""Real containers run where the rules say, by what they read in /proc/self/status."""
+import os
+import signal
+
+from node import coreward, kubelet, machine, pods, service
+from node.cgroups import CPUS, PODS, SYSTEM_SLICE, WEIGHT
+from node.commands import systemctl, wait_for, write_file
+from node.placement_case import PlacementTest
+
+
+class Placement(PlacementTest):
+    def test_each_pool_and_a_node_filled_exactly(self):
+        write_file(machine.IGNORE_ISOLCPUS, "")
+        self.start_node("0", {"reservedSystemCPUs": "0"})
+        self.wait_until_placing()
+        pods.add("dns", "2", namespace="kube-system")
+        pods.add("web")
+        self.assertEqual((pods.first_cpus("dns"), pods.first_cpus("web")), ("0", "1-7"))
+        web = pods.pid_of("web")
+
+        pods.add("leak", "2", init_cpu="1", look_at=web)
+        self.assertEqual(pods.logged_cpus("leak", "init", lines=2), ["1", "2-7"])
+        self.assertEqual(pods.logged_cpus("leak", lines=2), ["2-3", "1,4-7"])
+        leak = pods.pid_of("leak")
+        self.assertEqual((pods.quotas(leak), pods.quotas(web)), ((False, False), (True, True)))
+        self.assert_run_on("0", *pods.pause_pids())
+        checked = coreward.status()
+        self.assertEqual({entry["pod"]: (entry["pool"], entry["cpus"]) for entry in checked["containers"]},
+                         {"dns-node": ("reserved", "0"), "web-node": ("shared", "1,4-7"),
+                          "leak-node": ("exclusive", "2-3")})
+        self.assertEqual((checked["placement"]["infrastructure_milli"], checked["placement"]["reserved_milli"]),
+                         (2000, 1000))
+        self.assertEqual(service.metrics()['coreward_containers{pool="exclusive"}'], 1)
+
+        systemctl("daemon-reload")
+        os.kill(leak, signal.SIGKILL)
+        self.assertEqual(pods.logged_cpus("leak", run=1)[0], "2-3")
+        self.assert_no_quota(pods.pid_of("leak"))
+
+        # The scheduler counts 2 of 7 CPUs for "leak". The static policy would hold 3, and refuse the last pod.
+        pods.remove("dns")
+        pods.remove("web")
+        wait_for("the kubelet to let them go", lambda: set(kubelet.pod_reasons()) == {"leak-node"}, interval=0.5)
+        pods.add("rest", "5")
+        self.assertEqual(pods.first_cpus("rest"), "1,4-7")
+
+    def test_freed_cpus_reach_the_shared_containers_and_placement_can_end(self):
+        self.start_node()
+        self.wait_until_placing()
+        self.assert_soon({PODS: {CPUS: "0-5"}, SYSTEM_SLICE: {WEIGHT: PODS.read(WEIGHT)}})
+        pods.add("shared")
+        pods.add("all", "4")
+        self.assertEqual(pods.first_cpus("all"), "2-5")
+        shared = pods.pid_of("shared")
+        self.assert_soon_run_on("0-1", shared)
+        self.assertIn("shared-pool-empty", [warning["id"] for warning in coreward.status()["warnings"]])
+        pods.remove("all")
+        self.assert_soon_run_on("2-5", shared)
+
+        pods.add("half", "2")
+        half = pods.pid_of("half")
+        self.assert_run_on("4-5", shared)
+        service.stop()
+        coreward.revert()
+        self.assert_run_on(machine.ALL_CPUS, shared, half, *pods.pause_pids())
