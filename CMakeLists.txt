@@ -1,6 +1,7 @@
 cmake_minimum_required(VERSION 3.21)
 project(coreward VERSION 0.1.0 LANGUAGES CXX)
 
+option(COREWARD_ISOLCPUS "Build coreward-isolcpus, which needs gRPC" ON)
 option(COREWARD_WERROR "Treat warnings as errors" OFF)
 option(COREWARD_SANITIZE "Build with ASan and UBSan" OFF)
 option(COREWARD_UNIT_TESTS "Build the unit and command tests" OFF)

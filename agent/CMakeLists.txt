@@ -12,3 +12,7 @@ add_executable(coreward main.cpp)
 target_link_libraries(coreward PRIVATE agent)
 set_target_properties(coreward PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}")
 install(TARGETS coreward)
+
+if(COREWARD_ISOLCPUS)
+  add_subdirectory(isolcpus)
+endif()

@@ -6,5 +6,11 @@ install(FILES man/coreward.8 DESTINATION "${CMAKE_INSTALL_MANDIR}/man8")
 install(FILES man/coreward.toml.5 DESTINATION "${CMAKE_INSTALL_MANDIR}/man5")
 install(FILES completion.sh DESTINATION "${CMAKE_INSTALL_DATADIR}/bash-completion/completions" RENAME coreward)
 
+set(programs coreward)
+if(COREWARD_ISOLCPUS)
+  install(FILES man/coreward-isolcpus.8 DESTINATION "${CMAKE_INSTALL_MANDIR}/man8")
+  list(APPEND programs coreward-isolcpus)
+endif()
+
 configure_file(install_for_prefix.cmake.in install_for_prefix.cmake @ONLY)
 install(SCRIPT "${CMAKE_CURRENT_BINARY_DIR}/install_for_prefix.cmake")

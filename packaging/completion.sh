@@ -15,18 +15,22 @@ _coreward() {
   fi
 
   for word in "${COMP_WORDS[@]:1:COMP_CWORD-1}"; do
-    [[ " $commands " != *" $word "* ]] || command=$word
+    [[ " $commands kubelet openshift systemd kernel-args " != *" $word "* ]] || command=$word
   done
   case $command in
     '') options+=" $commands" ;;
     plan) options+=' --cgroup-version' ;;
     apply) options+=' --dry-run --force' ;;
     simulate) options+=' --as' ;;
+    render) options+=' --output-dir kubelet openshift systemd kernel-args' ;;
+    kubelet | systemd) options+=' --output-dir' ;;
+    openshift) options+=' --output-dir --reserved' ;;
+    kernel-args) options+=' --output-dir --isolated' ;;
   esac
 
   case $previous in
     --config | --kubelet-config) candidates=(-f) ;;
-    --root) candidates=(-d) ;;
+    --root | --output-dir) candidates=(-d) ;;
     -o | --output) candidates=(-W 'text json') ;;
     --cgroup-version) candidates=(-W '1 2') ;;
     --as) candidates=(-W 'coreward kubelet') ;;
@@ -36,4 +40,5 @@ _coreward() {
   mapfile -t COMPREPLY < <(compgen "${candidates[@]}" -- "$current")
 }
 
-complete -F _coreward coreward
+# Where no word fits, an operand is a file.
+complete -o default -F _coreward coreward

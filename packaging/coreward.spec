@@ -22,11 +22,14 @@ BuildRequires:  cmake(fmt)
 BuildRequires:  cmake(nlohmann_json)
 BuildRequires:  cmake(spdlog)
 BuildRequires:  cmake(tl-expected)
+BuildRequires:  pkgconfig(grpc++)
 BuildRequires:  pkgconfig(libcgroup)
 BuildRequires:  pkgconfig(libsystemd)
 BuildRequires:  pkgconfig(protobuf-lite)
 BuildRequires:  pkgconfig(tomlplusplus)
 BuildRequires:  pkgconfig(yaml-cpp)
+BuildRequires:  pkgconfig(zlib)
+BuildRequires:  /usr/bin/grpc_cpp_plugin
 BuildRequires:  /usr/bin/protoc
 Requires(preun): coreutils
 # So that systemctl is there to enable the unit when both arrive in one transaction.
@@ -37,6 +40,16 @@ coreward splits a node's CPUs into reserved, shared and isolated pools, and
 enforces the CPU, memory and process ID limits of the pods cgroup and of the
 reserved cgroups beside an unmodified kubelet. Its service sets them before
 the kubelet starts and repairs them when they drift, on cgroup v1 and v2.
+
+%package isolcpus
+Summary:        Offer a node's isolated CPUs as a Kubernetes resource
+Group:          System/Management
+Requires:       %{name} = %{version}-%{release}
+OrderWithRequires: systemd
+
+%description isolcpus
+This kubelet device plugin offers each CPU that the kernel isolates as one
+device. coreward confines a container to the CPUs that it was granted.
 
 %prep
 %setup -q
@@ -87,6 +100,36 @@ if [ -d /run/systemd/system ]; then
     systemctl try-restart coreward.service || :
   fi
 fi
+
+%post isolcpus
+# It offers nothing until the configuration says so, and can therefore start at once.
+if [ "$1" -eq 1 ]; then
+  systemctl --quiet enable coreward-isolcpus.service || :
+  if [ -d /run/systemd/system ]; then
+    systemctl start coreward-isolcpus.service || :
+  fi
+fi
+
+%preun isolcpus
+if [ "$1" -eq 0 ]; then
+  systemctl --quiet --no-reload disable coreward-isolcpus.service || :
+  if [ -d /run/systemd/system ]; then
+    systemctl stop coreward-isolcpus.service || :
+  fi
+fi
+
+%postun isolcpus
+if [ -d /run/systemd/system ]; then
+  systemctl daemon-reload || :
+  if [ "$1" -ge 1 ]; then
+    systemctl try-restart coreward-isolcpus.service || :
+  fi
+fi
+
+%files isolcpus
+%{_bindir}/coreward-isolcpus
+%{_unitdir}/coreward-isolcpus.service
+%{_mandir}/man8/coreward-isolcpus.8*
 
 %files
 %license LICENSE

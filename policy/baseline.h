@@ -16,6 +16,7 @@ struct Baseline {
   // The CPUs picked for `reserved_count`, and by the static policy; empty until picked.
   CpuSet counted;
   CpuSet kubelet_picked;
+  bool counted_is_spread = false;
 
   static Baseline of(const Machine& machine) {
     return {machine.online, machine.memory_bytes, machine.pid_limit, {}, {}};

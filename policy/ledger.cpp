@@ -5,6 +5,8 @@
 
 #include <fmt/core.h>
 
+#include "topology/text.h"
+
 namespace coreward {
 namespace {
 
@@ -16,7 +18,7 @@ struct Needs {
 Needs needs_of(const Ledger::Pod& pod) {
   Needs needs;
   for (const auto& [id, container] : pod.running) {
-    const int due = pod.due(container.facts.request_milli);
+    const int due = pod.due(container.facts);
     needs.exclusive += due;
     if (due == 0) needs.shared_milli += container.facts.request_milli;
   }
@@ -40,11 +42,14 @@ void note_smaller_request(Ledger::Pod& pod, const std::map<std::string, Ledger::
   const auto last = earlier.find(container.name);
   if (last == earlier.end()) return;
   pod.facts.request_milli -= std::max<std::int64_t>(last->second.request_milli - container.request_milli, 0);
-  pod.peak -= std::max(pod.due(last->second.request_milli) - pod.due(container.request_milli), 0);
+  if (container.granted.empty())
+    pod.peak -= std::max(pod.due(last->second.request_milli) - pod.due(container.request_milli), 0);
 }
 
 void record(Ledger::Pod& pod, const ContainerFacts& container, const CpuSet& exclusive) {
-  pod.running[container.id] = {container, exclusive};
+  Ledger::Container& running = pod.running[container.id];
+  running.facts = container;
+  running.exclusive = exclusive;
   pod.last_runs[container.name] = {container.request_milli, exclusive};
   pod.held |= exclusive;
 }
@@ -67,7 +72,8 @@ Ground make_ground(const Machine& machine, const Pools& pools, const Settings& s
       PickTopology(machine, View::kActual),
       pools,
       {pods.options.value_or(kubelet.cpu_options).value, kubelet.topology_policy.value, kubelet.topology_scope.value},
-      pods.init_cpus ? pods.init_cpus->value : InitCpus::kRepack};
+      pods.init_cpus ? pods.init_cpus->value : InitCpus::kRepack,
+      settings.own.isolated.offers() ? pools.isolated : CpuSet()};
 }
 
 CpuSet Ledger::Pod::idle() const {
@@ -116,6 +122,7 @@ void Ledger::set_ground(Ground ground) {
   for (auto& [uid, pod] : pods_) {
     pod.held &= ground_.pools.shared;
     for (auto& [id, container] : pod.running) container.exclusive &= ground_.pools.shared;
+    honour_grants(pod);
     free_ -= pod.held;
   }
   fill_shortfalls();
@@ -129,13 +136,15 @@ void Ledger::set_infrastructure(const std::string& uid, bool infrastructure) {
   pod.peak = 0;
   free_ |= std::exchange(pod.held, {});
   for (auto& [id, container] : pod.running) container.exclusive = {};
+  honour_grants(pod);
   fill_shortfalls();
 }
 
 void Ledger::adopt(const PodFacts& facts, const ContainerFacts& container, const CpuSet& claim) {
   Pod& pod = pods_.try_emplace(facts.uid, Pod{facts, {}, {}, {}, 0}).first->second;
-  const CpuSet kept = claim.size() <= pod.due(container.request_milli) ? claim & free_ : CpuSet();
+  const CpuSet kept = claim.size() <= pod.due(container) ? claim & free_ : CpuSet();
   record(pod, container, kept);
+  honour_grants(pod);
   free_ -= kept;
 }
 
@@ -159,7 +168,7 @@ void Ledger::fill_shortfalls() {
   const PickTopology& topology = ground_.topology;
   for (auto& [uid, pod] : pods_) {
     for (auto& [id, container] : pod.running) {
-      const int missing = pod.due(container.facts.request_milli) - container.exclusive.size();
+      const int missing = pod.due(container.facts) - container.exclusive.size();
       if (missing == 0) continue;
       const CpuSet available = free_ | pod.idle();
       const int count = std::min(missing, available.size());
@@ -181,23 +190,25 @@ void Ledger::fill_shortfalls() {
 
 Pool Ledger::pool_of(const Pod& pod, const Container& container) {
   if (pod.facts.infrastructure) return Pool::kReserved;
+  if (!container.isolated.empty()) return Pool::kIsolated;
   return container.exclusive.empty() ? Pool::kShared : Pool::kExclusive;
 }
 
 const CpuSet& Ledger::cpus_of(const Pod& pod, const Container& container, const CpuSet& reserved, const CpuSet& free) {
-  if (!container.exclusive.empty()) return container.exclusive;
+  if (!container.own().empty()) return container.own();
   // Every reserved CPU may be offline.
   return free.empty() || (pod.facts.infrastructure && !reserved.empty()) ? reserved : free;
 }
 
 Granted<void> Ledger::place(Pod& pod, const ContainerFacts& container, const CpuSet& own) const {
-  const int count = pod.due(container.request_milli);
+  const int count = pod.due(container);
   const Granted<CpuSet> exclusive = count == own.size() ? own
                                     : count == 0        ? CpuSet()
                                                         : pick_exclusive(pod, container, own);
   if (!exclusive) return tl::unexpected(exclusive.error());
   note_smaller_request(pod, pod.last_runs, container);
   record(pod, container, *exclusive);
+  honour_grants(pod);
   give_back_surplus(pod);
   return {};
 }
@@ -206,7 +217,7 @@ Granted<void> Ledger::place(Pod& pod, const ContainerFacts& container, const Cpu
 Granted<CpuSet> Ledger::pick_exclusive(const Pod& pod, const ContainerFacts& container, const CpuSet& own) const {
   const PickTopology& topology = ground_.topology;
   const AllocationRules& rules = ground_.rules;
-  const int count = pod.due(container.request_milli);
+  const int count = pod.due(container);
   const CpuSet idle = pod.idle();
   const CpuSet available = count < own.size() ? own : free_ | idle;
   if (count > available.size()) {
@@ -243,12 +254,33 @@ Granted<CpuSet> Ledger::pick_exclusive(const Pod& pod, const ContainerFacts& con
   return rest ? *reused | *rest : take(available, count);
 }
 
+// The kubelet keeps the books of devices, so there is nothing to count here.
+void Ledger::honour_grants(Pod& pod) const {
+  for (auto& [id, container] : pod.running)
+    container.isolated = pod.facts.infrastructure ? CpuSet() : container.facts.granted & ground_.offered;
+}
+
 void Ledger::commit(Pod pod) {
   Pod& entry = pods_[pod.facts.uid];
   free_ |= entry.held;
   free_ -= pod.held;
   entry = std::move(pod);
   if (has_shortfall_) fill_shortfalls();
+}
+
+std::optional<Warning> shortfall_of(const Ledger::Pod& pod, const Ledger::Container& container) {
+  const int due = pod.due(container.facts);
+  const CpuSet unused = container.facts.granted - container.isolated;
+  if (container.exclusive.size() >= due && unused.empty()) return std::nullopt;
+  const std::string name = printable(fmt::format("{}/{}/{}", pod.facts.space, pod.facts.name, container.facts.name));
+  if (unused.empty()) {
+    return Warning{"exclusive-short", fmt::format("{} has {} of its {} exclusive CPUs, until more are free", name,
+                                                  container.exclusive.size(), due)};
+  }
+  return Warning{"isolated-unused",
+                 fmt::format("{} was granted isolated CPU {}, but does not run there: {}", name, unused.str(),
+                             pod.facts.infrastructure ? "an infrastructure pod stays on the reserved CPUs"
+                                                      : "it is offline, or no longer offered")};
 }
 
 }  // namespace coreward

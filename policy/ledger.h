@@ -15,6 +15,7 @@ struct Ground {
   Pools pools;  // exclusive CPUs are taken from `shared`
   AllocationRules rules;
   InitCpus init_cpus = InitCpus::kRepack;
+  CpuSet offered{};  // the isolated CPUs on which a container may run
 };
 
 // Takes `pods.options` from our TOML, or else from the kubelet's configuration, and the topology policy from there.
@@ -25,6 +26,7 @@ struct ContainerFacts {
   std::string name;
   std::int64_t request_milli = 0;
   CpuSet near_nodes{};  // those of its memory or devices, where known
+  CpuSet granted{};     // the isolated CPUs that the kubelet gave it as devices
 
   bool operator==(const ContainerFacts&) const = default;
 };
@@ -37,8 +39,11 @@ class Ledger {
  public:
   struct Container {
     ContainerFacts facts;
-    CpuSet exclusive;  // fewer than it is due only after its CPUs were taken away and no others are free
+    CpuSet exclusive;   // fewer than it is due only after its CPUs were taken away and no others are free
+    CpuSet isolated{};  // those of its grant that are online and offered
 
+    // Empty for a container that runs on a pool.
+    const CpuSet& own() const { return isolated.empty() ? exclusive : isolated; }
     bool operator==(const Container&) const = default;
   };
   // The last run of a container of some name.
@@ -57,6 +62,9 @@ class Ledger {
 
     int due(std::int64_t request_milli) const {
       return facts.infrastructure ? 0 : exclusive_count(facts.guaranteed, request_milli);
+    }
+    int due(const ContainerFacts& container) const {
+      return container.granted.empty() ? due(container.request_milli) : 0;
     }
     CpuSet idle() const;
     bool operator==(const Pod&) const = default;
@@ -94,6 +102,7 @@ class Ledger {
  private:
   Granted<void> place(Pod& pod, const ContainerFacts& container, const CpuSet& own) const;
   Granted<CpuSet> pick_exclusive(const Pod& pod, const ContainerFacts& container, const CpuSet& own) const;
+  void honour_grants(Pod& pod) const;
   void commit(Pod pod);
 
   Ground ground_;
@@ -101,5 +110,8 @@ class Ledger {
   Pods pods_;
   bool has_shortfall_ = false;
 };
+
+// Nothing if the container has all the CPUs that it is due or was granted.
+std::optional<Warning> shortfall_of(const Ledger::Pod& pod, const Ledger::Container& container);
 
 }  // namespace coreward

@@ -22,6 +22,8 @@ Want pods_cpuset(const Machine& machine, const Settings& settings, const Divisio
   const Pools& pools = division.pools;
   if (division.wanted.empty())
     return {Limit::kCpus, machine.online, "all online CPUs, as none is reserved", division.from_kubelet};
+  if (places && settings.own.isolated.offers())
+    return {Limit::kCpus, machine.online, "every pool, for placement to hand out", division.from_kubelet};
   if (const CpuSet both = pools.shared | pools.reserved; places && !both.empty()) {
     return {Limit::kCpus, both, "the shared and reserved pools, for placement to hand out", division.from_kubelet};
   }
@@ -131,12 +133,13 @@ Result<NodePlan> make_plan(const Machine& machine, const Settings& settings, con
   const Result<CgroupName> pods = pods_cgroup(kubelet.cgroup_root.value, platform.naming.driver);
   if (!pods) return within(kubelet.cgroup_root.origin, pods.error());
   plan.cgroups = TRY(plan_host_cgroups({settings, division, budget, platform.naming, *pods}, plan.warnings));
-  if (!settings.kubelet && !settings.own.divides_node()) {
+  if (!settings.kubelet && !settings.openshift_cpus && !settings.own.divides_node()) {
     // The files may be on their way, as during a `kubeadm reset` and `join`.
     plan.complete = false;
     return plan;
   }
   plan.places_containers = TRY(can_place(settings.own.pods, kubelet, division, plan.warnings));
+  plan.offers_isolated = plan.places_containers && settings.own.isolated.offers();
   if (kubelet.cgroups_per_qos.value) {
     plan.cgroups.insert(plan.cgroups.begin(),
                         plan_pods(*pods, pods_cpuset(machine, settings, division, plan.places_containers), budget));
@@ -176,7 +179,7 @@ NodePlan until_kubelet_restarts(NodePlan running, const NodePlan& next) {
 
 NodePlan essentials_of(NodePlan plan) {
   plan.complete = false;
-  plan.places_containers = false;
+  plan.places_containers = plan.offers_isolated = false;
   plan.warnings.clear();
   std::erase_if(plan.cgroups,
                 [](const CgroupPlan& cgroup) { return cgroup.role == Role::kPods || !cgroup.kubelet_needs; });
@@ -187,6 +190,7 @@ NodePlan essentials_of(NodePlan plan) {
 NodePlan hold_kubelet_values(NodePlan next, bool runs_static_policy) {
   next.complete = false;
   next.places_containers = next.places_containers && !runs_static_policy;
+  next.offers_isolated = next.offers_isolated && next.places_containers;
   for (CgroupPlan& cgroup : next.cgroups) {
     for (Want& want : cgroup.wants)
       want.pending = want.from_kubelet || (runs_static_policy && want.limit == Limit::kCpus);

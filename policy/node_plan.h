@@ -59,6 +59,7 @@ struct NodePlan {
   // Whether a limit that we set earlier and no longer want may be put back.
   bool complete = true;
   bool places_containers = false;
+  bool offers_isolated = false;  // only while it places
   Warnings warnings;
 
   const CgroupPlan* find(std::string_view path) const;

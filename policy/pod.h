@@ -21,13 +21,24 @@ struct PodFacts {
   bool operator==(const PodFacts&) const = default;
 };
 
-enum class Pool { kReserved, kShared, kExclusive };
+enum class Pool { kReserved, kShared, kExclusive, kIsolated };
 
 std::string_view name_of(Pool pool);
 
 using Labels = std::map<std::string, std::string, std::less<>>;
 
-bool is_infrastructure(const PodSettings& settings, std::string_view space, const Labels& labels);
+// What a pod's author writes to ask for OpenShift's management CPUs. Its value says nothing more.
+inline constexpr std::string_view kManagementAnnotation = "target.workload.openshift.io/management";
+
+// What a pod says of itself.
+struct PodMarks {
+  Labels labels;
+  bool management = false;  // it has that annotation
+
+  bool operator==(const PodMarks&) const = default;
+};
+
+bool is_infrastructure(const PodSettings& settings, std::string_view space, const PodMarks& marks);
 
 // How many CPUs of its own the static policy gives a container with this request; 0 for one that shares.
 int exclusive_count(bool guaranteed, std::int64_t request_milli);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <tuple>
+#include <utility>
 
 #include <fmt/core.h>
 
@@ -26,29 +27,44 @@ Result<CpuSet> listed_cpus(const Machine& machine, const Setting<CpuSet>& list) 
   return list.value;
 }
 
-// By node, then core; a core that shares a thread with the isolated pool comes last in its node.
-Result<CpuSet> counted_cpus(const Machine& machine, const Setting<int>& count, const CpuSet& earlier) {
+// By node, then core; a core that shares a thread with the isolated pool comes last in its node. Spreading takes one
+// core from each node in turn.
+Result<CpuSet> counted_cpus(const Machine& machine, const Setting<int>& count, bool spread, const CpuSet& earlier) {
   const CpuSet unusable = unusable_as_reserved(machine);
   if (earlier.size() == count.value && !earlier.intersects(unusable)) return earlier;
 
+  struct Candidate {
+    int turn;
+    int node;
+    bool is_split;
+    int core;
+    int cpu;
+
+    auto key() const { return std::tie(turn, node, is_split, core, cpu); }
+  };
   CpuSet split_cores;
   for (const Cpu& cpu : machine.cpus) {
     if (unusable.contains(cpu.id)) split_cores.insert(cpu.core.value_or(cpu.id));
   }
-  std::vector<std::tuple<int, bool, int, int>> order;
+  std::vector<Candidate> order;
   for (const Cpu& cpu : machine.cpus) {
     const int core = cpu.core.value_or(cpu.id);
     if (!unusable.contains(cpu.id))
-      order.emplace_back(cpu.node.value_or(kMaxCpus), split_cores.contains(core), core, cpu.id);
+      order.push_back({0, cpu.node.value_or(kMaxCpus), split_cores.contains(core), core, cpu.id});
   }
   if (static_cast<std::size_t>(count.value) > order.size()) {
     return bad_input(fmt::format("{}: {} CPUs exceed the {} that are online and not isolated; reserve fewer",
                                  count.origin, count.value, order.size()));
   }
-  std::sort(order.begin(), order.end());
-  order.resize(static_cast<std::size_t>(count.value));
+  const auto before = [](const Candidate& a, const Candidate& b) { return a.key() < b.key(); };
+  std::sort(order.begin(), order.end(), before);
+  for (std::size_t i = 1; spread && i < order.size(); ++i) {
+    const Candidate& last = order[i - 1];
+    if (order[i].node == last.node) order[i].turn = last.turn + (order[i].core == last.core ? 0 : 1);
+  }
+  std::sort(order.begin(), order.end(), before);
   CpuSet picked;
-  for (const auto& entry : order) picked.insert(std::get<3>(entry));
+  for (int i = 0; i < count.value; ++i) picked.insert(order[static_cast<std::size_t>(i)].cpu);
   return picked;
 }
 
@@ -98,17 +114,38 @@ Result<Division> kubelet_choice(const Machine& machine, const KubeletSettings& k
   return division;
 }
 
+// The kubelet's list may name the isolated CPUs as well, which is no disagreement.
+void warn_of_other_sources(const Machine& machine, const Settings& settings, const Division& division,
+                           Warnings& warnings) {
+  const auto compare = [&](const MaybeSetting<CpuSet>& other, const CpuSet& excused) {
+    if (!other || other->value - excused == division.wanted - excused) return;
+    warnings.push_back({"reserved-sources-differ",
+                        fmt::format("the reserved CPUs are {} by {}, which is used, but {} by {}; make them agree",
+                                    division.wanted.empty() ? "none" : division.wanted.str(), division.source,
+                                    other->value.str(), other->origin)});
+  };
+  compare(settings.openshift_cpus, {});
+  if (settings.kubelet && !division.from_kubelet) compare(settings.kubelet->reserved_cpus, machine.kernel_isolated);
+}
+
 Result<Division> choose_reserved(const Machine& machine, const Settings& settings, Baseline& baseline,
                                  Warnings& warnings) {
   Division division;
   if (settings.kubelet) division = TRY(kubelet_choice(machine, *settings.kubelet, baseline, warnings));
   const OwnSettings& own = settings.own;
+  const MaybeSetting<CpuSet>& openshift = settings.openshift_cpus;
   if (own.reserved_cpus) {
     division.wanted = TRY(listed_cpus(machine, *own.reserved_cpus));
     division.source = own.reserved_cpus->origin;
   } else if (own.reserved_count) {
-    division.wanted = baseline.counted = TRY(counted_cpus(machine, *own.reserved_count, baseline.counted));
+    const bool spread = own.reserved_spread && own.reserved_spread->value;
+    if (std::exchange(baseline.counted_is_spread, spread) != spread) baseline.counted = {};
+    division.wanted = baseline.counted = TRY(counted_cpus(machine, *own.reserved_count, spread, baseline.counted));
     division.source = own.reserved_count->origin;
+  } else if (openshift && (division.kubelet_reserved.empty() || division.kubelet_reserved.includes(openshift->value))) {
+    // Where the static policy would hand these CPUs out, its own set stands: this file is not ours to refuse.
+    division.wanted = TRY(listed_cpus(machine, *openshift));
+    division.source = openshift->origin;
   } else {
     return division;
   }
@@ -127,6 +164,7 @@ Result<Division> choose_reserved(const Machine& machine, const Settings& setting
 
 Result<Division> divide_cpus(const Machine& machine, const Settings& settings, Baseline& baseline, Warnings& warnings) {
   Division division = TRY(choose_reserved(machine, settings, baseline, warnings));
+  warn_of_other_sources(machine, settings, division, warnings);
   Pools& pools = division.pools;
   pools.isolated = machine.isolated();
   pools.reserved = division.wanted & machine.online;

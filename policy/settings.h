@@ -105,12 +105,24 @@ enum class InitCpus { kRepack, kReuseFirst };
 struct PodSettings {
   MaybeSetting<bool> placement;
   MaybeSetting<std::vector<std::string>> infra_namespaces;
-  MaybeSetting<std::vector<std::string>> infra_labels;  // each "key=value"
+  MaybeSetting<std::vector<std::string>> infra_labels;           // each "key=value"
+  MaybeSetting<std::vector<std::string>> management_namespaces;  // one may end in "*"
   MaybeSetting<InitCpus> init_cpus;
   MaybeSetting<CpuOptions> options;
 
   bool places() const { return placement && placement->value; }
   bool operator==(const PodSettings&) const = default;
+};
+
+// `[isolated]`.
+struct IsolatedSettings {
+  MaybeSetting<bool> offer;
+  MaybeSetting<std::string> resource;
+
+  bool offers() const { return offer && offer->value; }
+  // The default is StarlingX's, so that its manifests run unchanged.
+  std::string resource_name() const { return resource ? resource->value : "windriver.com/isolcpus"; }
+  bool operator==(const IsolatedSettings&) const = default;
 };
 
 enum class Mode { kEnforce, kObserve };
@@ -121,11 +133,13 @@ struct OwnSettings {
   MaybeSetting<std::string> kubelet_config;
   MaybeSetting<CpuSet> reserved_cpus;  // an empty set means "no reserved pool"
   MaybeSetting<int> reserved_count;    // from 1; never together with `reserved_cpus`
-  MaybeSetting<CgroupDriver> driver;   // absent for "auto"
+  MaybeSetting<bool> reserved_spread;
+  MaybeSetting<CgroupDriver> driver;  // absent for "auto"
   MaybeSetting<std::vector<std::string>> also_pin;
   OwnReservation kube_reserved;
   OwnReservation system_reserved;
   PodSettings pods;
+  IsolatedSettings isolated;
   MaybeSetting<std::string> metrics_file;  // empty for none
 
   // Whether it says how to divide the node, rather than only where to look or how to write.
@@ -138,6 +152,7 @@ struct OwnSettings {
 struct Settings {
   OwnSettings own;
   std::optional<KubeletSettings> kubelet;  // absent on a node with no kubelet configuration
+  MaybeSetting<CpuSet> openshift_cpus{};   // from OpenShift's workload pinning file; never empty
 };
 
 }  // namespace coreward

@@ -5,6 +5,7 @@
 
 #include <fmt/core.h>
 
+#include "policy/isolated.h"
 #include "policy/ledger.h"
 #include "policy/picker.h"
 #include "policy/static_policy.h"
@@ -14,37 +15,90 @@ namespace {
 
 std::string key_of(const PodSpec& pod) { return pod.space + "/" + pod.name; }
 
+// The kubelet's device manager, with our plugin's preference.
+class Devices {
+ public:
+  Devices(CpuSet offered, IsolatedSettings settings) : free_(std::move(offered)), settings_(std::move(settings)) {}
+
+  // For each container. What a plain init container had goes to later ones first.
+  Granted<std::vector<CpuSet>> admit(const PickTopology& topology, const PodSpec& spec) {
+    std::vector<CpuSet> grants;
+    CpuSet taken;
+    CpuSet reusable;
+    for (const ContainerSpec& container : spec.containers) {
+      const auto count = static_cast<int>(std::min<std::int64_t>(container.isolated_cpus, kMaxCpus + 1));
+      const std::optional<CpuSet> grant = count == 0 ? CpuSet()
+                                          : count <= reusable.size()
+                                              ? pick_isolated(topology, reusable, {}, count)
+                                              : pick_isolated(topology, free_ - taken, reusable, count);
+      if (!grant) return tl::unexpected(shortage(container, (free_ - taken).size() + reusable.size()));
+      taken |= *grant;
+      reusable = container.kind == ContainerSpec::Kind::kInit ? reusable | *grant : reusable - *grant;
+      grants.push_back(*grant);
+    }
+    free_ -= taken;
+    taken_[key_of(spec)] = std::move(taken);
+    return grants;
+  }
+  void remove(const PodSpec& spec) {
+    if (const auto taken = taken_.extract(key_of(spec))) free_ |= taken.mapped();
+  }
+
+ private:
+  Refusal shortage(const ContainerSpec& container, int available) const {
+    return {"OutOf" + settings_.resource_name(),
+            fmt::format("container {}: it needs {} isolated CPUs, and {}", container.name, container.isolated_cpus,
+                        settings_.offers() ? fmt::format("{} are free", available)
+                                           : "none is offered; set isolated.offer = true")};
+  }
+
+  CpuSet free_;
+  IsolatedSettings settings_;
+  std::map<std::string, CpuSet> taken_;
+};
+
 // Drives the ledger with the events that a runtime would send.
 class Ours {
  public:
-  Ours(Ground ground, const PodSettings& settings) : ledger_(std::move(ground)), settings_(settings) {}
+  Ours(Ground ground, const OwnSettings& settings)
+      : devices_(ground.offered, settings.isolated), ledger_(std::move(ground)), settings_(settings.pods) {}
 
   Granted<void> admit(const PodSpec& spec, PlacedPod& placed) {
+    const Granted<std::vector<CpuSet>> grants = devices_.admit(ledger_.ground().topology, spec);
+    if (!grants) return tl::unexpected(grants.error());
     const PodFacts facts{key_of(spec),
                          spec.space,
                          spec.name,
                          spec.guaranteed,
-                         is_infrastructure(settings_, spec.space, spec.labels),
+                         is_infrastructure(settings_, spec.space, spec.marks),
                          placed.request_milli};
-    for (const ContainerSpec& container : spec.containers) {
-      if (const Granted<void> started = ledger_.start(facts, {container.name, container.name, container.cpu_milli});
+    for (std::size_t i = 0; i < spec.containers.size(); ++i) {
+      const ContainerSpec& container = spec.containers[i];
+      const CpuSet& granted = (*grants)[i];
+      if (const Granted<void> started =
+              ledger_.start(facts, {container.name, container.name, container.cpu_milli, {}, granted});
           !started) {
-        ledger_.remove_pod(facts.uid);
+        remove(spec, placed);
         return tl::unexpected(
             Refusal{started.error().reason, fmt::format("container {}: {}", container.name, started.error().detail)});
       }
       const Ledger::Pod& pod = ledger_.pods().at(facts.uid);
       const Ledger::Container& running = pod.running.at(container.name);
-      placed.containers.push_back({container.name, Ledger::pool_of(pod, running), ledger_.cpus_of(pod, running)});
+      placed.containers.push_back(
+          {container.name, Ledger::pool_of(pod, running), ledger_.cpus_of(pod, running), shortfall_of(pod, running)});
       placed.holds = pod.held;
       if (container.kind == ContainerSpec::Kind::kInit) ledger_.stop(facts.uid, container.name);
     }
     return {};
   }
-  void remove(const PodSpec& spec, const PlacedPod& /*placed*/) { ledger_.remove_pod(key_of(spec)); }
+  void remove(const PodSpec& spec, const PlacedPod& /*placed*/) {
+    ledger_.remove_pod(key_of(spec));
+    devices_.remove(spec);
+  }
   const CpuSet& shared() const { return ledger_.shared(); }
 
  private:
+  Devices devices_;
   Ledger ledger_;
   const PodSettings& settings_;
 };
@@ -127,6 +181,7 @@ Simulation run(const std::vector<PodSpec>& specs, Manager manager, const Allocat
   for (auto& [spec, placed] : entries) {
     for (PlacedContainer& container : placed.containers) {
       if (container.pool == Pool::kShared) container.cpus = simulation.shared;
+      if (container.shortfall) simulation.warnings.push_back(*container.shortfall);
     }
     if (!placed.error) memory_bytes = saturating_sum(memory_bytes, spec->request(&ContainerSpec::memory_bytes));
     simulation.pods.push_back(std::move(placed));
@@ -167,7 +222,7 @@ Result<Simulation> simulate(const std::vector<PodSpec>& pods, const Machine& mac
   Ground ground = make_ground(machine, plan.pools, settings);
   if (policy == Policy::kCoreward) {
     if (plan.pools.reserved.empty()) return bad_input(kNoReserved);
-    return run(pods, Ours(std::move(ground), settings.own.pods), plan.allocatable);
+    return run(pods, Ours(std::move(ground), settings.own), plan.allocatable);
   }
   const KubeletSettings kubelet = settings.kubelet.value_or(KubeletSettings());
   if (kubelet.static_policy.value) ground.rules.options = kubelet.cpu_options.value;

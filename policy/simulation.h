@@ -18,6 +18,7 @@ struct ContainerSpec {
   Kind kind = Kind::kApp;
   std::int64_t cpu_milli = 0;
   std::int64_t memory_bytes = 0;
+  std::int64_t isolated_cpus = 0;
 
   bool operator==(const ContainerSpec&) const = default;
 };
@@ -26,7 +27,7 @@ struct ContainerSpec {
 struct PodSpec {
   std::string space;
   std::string name;
-  Labels labels;
+  PodMarks marks;
   bool guaranteed = false;
   bool deleted = false;                    // this only removes the earlier pod of that name
   std::vector<ContainerSpec> containers;   // in the order of starting
@@ -42,6 +43,7 @@ struct PlacedContainer {
   std::string name;
   Pool pool = Pool::kShared;
   CpuSet cpus;
+  std::optional<Warning> shortfall{};
 };
 
 struct PlacedPod {

@@ -50,6 +50,8 @@ struct Machine {
 
   // The online CPUs that count as isolated: none while the operator overrides the kernel.
   CpuSet isolated() const;
+  // The online CPUs that share a core with one of these, and these themselves.
+  CpuSet whole_cores(const CpuSet& some) const;
   std::uint64_t huge_page_bytes() const;
 };
 

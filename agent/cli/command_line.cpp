@@ -7,6 +7,35 @@
 #include "agent/log.h"
 
 namespace coreward {
+namespace {
+
+void add_text(CLI::App& app, const char* name, const char* kind, std::optional<std::string>& text, const char* help) {
+  app.add_option_function<std::string>(
+         name, [&text](const std::string& given) { text = given; }, help)
+      ->type_name(kind);
+}
+
+CLI::App* add_command(CLI::App& app, Invocation& invocation, const char* name, Command command, const char* help) {
+  return app.add_subcommand(name, help)->callback([&invocation, command] { invocation.command = command; });
+}
+
+void add_render(CLI::App& app, Invocation& invocation) {
+  CLI::App& render = *app.add_subcommand("render", "Print the configuration that makes a neighbour agree with ours");
+  render.require_subcommand(1);
+  add_text(render, "--output-dir", "DIR", invocation.output_folder, "Write the files into this folder");
+  add_command(render, invocation, "kubelet", Command::kRenderKubelet, "The kubelet's drop-in");
+  CLI::App& openshift = *add_command(render, invocation, "openshift", Command::kRenderOpenshift,
+                                     "The MachineConfigs for workload partitioning");
+  openshift.add_option("FILE", invocation.operand, "The cluster's Infrastructure; - for standard input")->required();
+  add_text(openshift, "--reserved", "LIST", invocation.cpu_list, "Also pin the management workload to these CPUs");
+  add_command(render, invocation, "systemd", Command::kRenderSystemd,
+              "The kube-reserved slice, and the drop-ins that put the kubelet and the runtime there");
+  add_text(*add_command(render, invocation, "kernel-args", Command::kRenderKernelArguments,
+                        "The boot arguments that isolate CPUs"),
+           "LIST,--isolated", "LIST", invocation.cpu_list, "The CPUs; by default those that are isolated now");
+}
+
+}  // namespace
 
 tl::expected<Invocation, ExitStatus> parse_command_line(int argc, const char* const* argv) {
   Invocation invocation;
@@ -18,25 +47,19 @@ tl::expected<Invocation, ExitStatus> parse_command_line(int argc, const char* co
   app.require_subcommand(0, 1);
   app.fallthrough();
 
-  const auto add_path = [&app](const char* name, const char* kind, std::optional<std::string>& path, const char* help) {
-    app.add_option_function<std::string>(
-           name, [&path](const std::string& given) { path = given; }, help)
-        ->type_name(kind);
-  };
-  add_path("--config", "FILE", invocation.overrides.config, "Our TOML, in place of /etc/coreward");
-  add_path("--kubelet-config", "FILE", invocation.overrides.kubelet_config, "The kubelet's configuration or flags");
-  add_path("--root", "DIR", invocation.root, "Read a capture of a node in place of this machine");
+  add_text(app, "--config", "FILE", invocation.overrides.config, "Our TOML, in place of /etc/coreward");
+  add_text(app, "--kubelet-config", "FILE", invocation.overrides.kubelet_config,
+           "The kubelet's configuration or flags");
+  add_text(app, "--root", "DIR", invocation.root, "Read a capture of a node in place of this machine");
   app.add_option_function<std::string>(
          "-o,--output", [&](const std::string& format) { invocation.json = format == "json"; },
          "How to print the result")
       ->check(CLI::IsMember({"text", "json"}));
 
-  const auto add_command = [&](const char* name, Command command, const char* help) {
-    return app.add_subcommand(name, help)->callback([&invocation, command] { invocation.command = command; });
-  };
-  add_command("topology", Command::kTopology, "Map the sockets, NUMA nodes, caches and cores, marked by pool");
-  add_command("config", Command::kConfig, "Show each setting and where it came from");
-  add_command("plan", Command::kPlan, "Show the pools, and each cgroup's values with their arithmetic")
+  add_command(app, invocation, "topology", Command::kTopology,
+              "Map the sockets, NUMA nodes, caches and cores, marked by pool");
+  add_command(app, invocation, "config", Command::kConfig, "Show each setting and where it came from");
+  add_command(app, invocation, "plan", Command::kPlan, "Show the pools, and each cgroup's values with their arithmetic")
       ->add_option_function<std::string>(
           "--cgroup-version",
           [&](const std::string& version) {
@@ -44,15 +67,16 @@ tl::expected<Invocation, ExitStatus> parse_command_line(int argc, const char* co
           },
           "Plan for this version in place of the node's")
       ->check(CLI::IsMember({"1", "2"}));
-  add_command("status", Command::kStatus, "Compare the cgroups with the plan");
-  CLI::App* apply = add_command("apply", Command::kApply, "Enforce the plan once, and print what changed");
+  add_command(app, invocation, "status", Command::kStatus, "Compare the cgroups with the plan");
+  CLI::App* apply =
+      add_command(app, invocation, "apply", Command::kApply, "Enforce the plan once, and print what changed");
   apply->add_flag("--dry-run", invocation.dry_run, "Print what would change, and write nothing");
   apply->add_flag("--force", invocation.force, "Lower a memory or pids limit even below what is in use");
-  add_command("run", Command::kRun, "The service: apply the plan, and keep it so");
-  add_command("revert", Command::kRevert, "Leave the node as the kubelet alone would have it");
+  add_command(app, invocation, "run", Command::kRun, "The service: apply the plan, and keep it so");
+  add_command(app, invocation, "revert", Command::kRevert, "Leave the node as the kubelet alone would have it");
 
-  CLI::App* simulate =
-      add_command("simulate", Command::kSimulate, "Show which CPUs the pods in these manifests would get");
+  CLI::App* simulate = add_command(app, invocation, "simulate", Command::kSimulate,
+                                   "Show which CPUs the pods in these manifests would get");
   simulate->add_option("FILE", invocation.manifests, "YAML or JSON; - for standard input")->required();
   simulate
       ->add_option_function<std::string>(
@@ -60,10 +84,7 @@ tl::expected<Invocation, ExitStatus> parse_command_line(int argc, const char* co
           "Who places them: kubelet is the stock static policy")
       ->check(CLI::IsMember({"coreward", "kubelet"}));
 
-  add_command("render", Command::kRender, "Print the configuration that makes a neighbour agree with ours")
-      ->add_option("WHAT", "Whose configuration")
-      ->required()
-      ->check(CLI::IsMember({"kubelet"}));
+  add_render(app, invocation);
 
   try {
     app.parse(argc, argv);

@@ -15,7 +15,20 @@ enum ExitStatus : int {
   kExitFailure = 3,
 };
 
-enum class Command { kTopology, kConfig, kPlan, kStatus, kApply, kRun, kRevert, kSimulate, kRender };
+enum class Command {
+  kTopology,
+  kConfig,
+  kPlan,
+  kStatus,
+  kApply,
+  kRun,
+  kRevert,
+  kSimulate,
+  kRenderKubelet,
+  kRenderOpenshift,
+  kRenderSystemd,
+  kRenderKernelArguments
+};
 
 struct Invocation {
   Command command = Command::kPlan;
@@ -27,6 +40,9 @@ struct Invocation {
   bool force = false;
   std::vector<std::string> manifests;
   bool as_kubelet = false;
+  std::string operand;  // of a command that takes one
+  std::optional<std::string> cpu_list;
+  std::optional<std::string> output_folder;
 };
 
 // Help, the version and usage errors are printed here, and leave only a status to exit with.

@@ -3,12 +3,17 @@
 #include <algorithm>
 #include <cerrno>
 #include <cstdio>
+#include <filesystem>
 
 #include "agent/cli/reports.h"
+#include "agent/config/config_files.h"
+#include "agent/config/read_stream.h"
+#include "agent/config/spelling.h"
 #include "agent/log.h"
 #include "agent/node/apply.h"
 #include "agent/service/service.h"
 #include "agent/simulate/manifests.h"
+#include "cgroupfs/files.h"
 #include "topology/read_machine.h"
 
 namespace coreward {
@@ -77,7 +82,8 @@ Result<ExitStatus> show_status(const Invocation& invocation, const Root& root) {
 Result<ExitStatus> show_simulation(const Invocation& invocation, const Root& root) {
   const Node node = TRY(read_node(root, invocation.overrides));
   const Decision decision = TRY(decide(node, node.hierarchy.version()));
-  const std::vector<PodSpec> pods = TRY(load_manifests(invocation.manifests));
+  const std::vector<PodSpec> pods =
+      TRY(load_manifests(invocation.manifests, node.config.settings.own.isolated.resource_name()));
   Simulation simulation = TRY(simulate(pods, node.machine, node.config.settings, decision.next,
                                        invocation.as_kubelet ? Policy::kKubelet : Policy::kCoreward));
   const Warnings of_plan = decision.all_warnings(decision.next);
@@ -88,10 +94,42 @@ Result<ExitStatus> show_simulation(const Invocation& invocation, const Root& roo
   return all_fit ? kExitOk : kExitDrift;
 }
 
-Result<ExitStatus> render(const Invocation& invocation, const Root& root) {
+Result<std::optional<CpuSet>> listed_cpus(const Invocation& invocation, const char* option) {
+  if (!invocation.cpu_list) return std::nullopt;
+  const CpuSet cpus = TRY(blame(option, CpuSet::parse(*invocation.cpu_list)));
+  if (cpus.empty()) return bad_input(std::string(option) + ": it is empty; give a list of CPUs, such as 0-1");
+  return cpus;
+}
+
+Result<Rendering> rendering_for(const Invocation& invocation, const Root& root) {
+  if (invocation.command == Command::kRenderOpenshift) {
+    const std::optional<CpuSet> reserved = TRY(listed_cpus(invocation, "--reserved"));
+    const std::string text = TRY(read_stream(invocation.operand, ConfigFiles::kLargestFile));
+    return render_openshift(text, stream_name(invocation.operand), reserved);
+  }
   const Node node = TRY(read_node(root, invocation.overrides));
+  if (invocation.command == Command::kRenderKernelArguments) {
+    const std::optional<CpuSet> isolated = TRY(listed_cpus(invocation, "--isolated"));
+    return render_kernel_arguments(node.machine, node.config.settings, isolated.value_or(node.machine.kernel_isolated));
+  }
   const Decision decision = TRY(decide(node, node.hierarchy.version()));
-  TRY(print(invocation, render_kubelet(node, decision)));
+  return invocation.command == Command::kRenderSystemd ? render_systemd(node, decision)
+                                                       : render_kubelet(node, decision);
+}
+
+Result<ExitStatus> render(const Invocation& invocation, const Root& root) {
+  if (invocation.output_folder == "") return bad_input("--output-dir: it is empty; name a folder");
+  Rendering rendering = TRY(rendering_for(invocation, root));
+  if (invocation.output_folder) {
+    rendering.text.clear();
+    for (const RenderedFile& file : rendering.files) {
+      const std::string path = std::filesystem::absolute(*invocation.output_folder) / file.path;
+      TRY(make_folder(parent_of(path)));
+      TRY(replace_file(path, file.content));
+      rendering.text += printable(path) + '\n';
+    }
+  }
+  TRY(print(invocation, rendering));
   return kExitOk;
 }
 
@@ -161,7 +199,10 @@ Result<ExitStatus> dispatch(const Invocation& invocation) {
       return run_service(invocation.overrides).map([] { return kExitOk; });
     case Command::kSimulate:
       return show_simulation(invocation, root);
-    case Command::kRender:
+    case Command::kRenderKubelet:
+    case Command::kRenderOpenshift:
+    case Command::kRenderSystemd:
+    case Command::kRenderKernelArguments:
       return render(invocation, root);
     case Command::kRevert:
       return revert(invocation);

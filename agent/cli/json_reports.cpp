@@ -158,8 +158,10 @@ std::string as_json(const ChangeReport& report) {
   return dump({{"dry_run", report.dry_run}, {"changes", changes}, {"warnings", to_json(report.warnings)}});
 }
 
-std::string as_json(const KubeletDropIn& drop_in) {
-  return dump({{"content", drop_in.yaml}, {"warnings", to_json(drop_in.warnings)}});
+std::string as_json(const Rendering& rendering) {
+  Json files = Json::array();
+  for (const RenderedFile& file : rendering.files) files.push_back({{"path", file.path}, {"content", file.content}});
+  return dump({{"content", rendering.text}, {"files", std::move(files)}, {"warnings", to_json(rendering.warnings)}});
 }
 
 std::string as_json(const Simulation& simulation) {

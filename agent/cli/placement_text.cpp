@@ -18,6 +18,7 @@ Table with_heading() {
 
 Table::Cell cell_of(Pool pool) {
   return {std::string(name_of(pool)), pool == Pool::kExclusive  ? Colour::kGreen
+                                      : pool == Pool::kIsolated ? Colour::kMagenta
                                       : pool == Pool::kReserved ? Colour::kYellow
                                                                 : Colour::kPlain};
 }

@@ -6,7 +6,7 @@
 #include "agent/config/describe.h"
 #include "agent/node/node.h"
 #include "agent/nri/placement_state.h"
-#include "agent/render/kubelet_drop_in.h"
+#include "agent/render/render.h"
 #include "policy/simulation.h"
 
 // What each command has to say, and its two renderings.
@@ -55,7 +55,7 @@ std::string as_text(const StatusReport& report);
 std::string as_text(const ChangeReport& report);
 std::string as_text(const PlacementState& state);
 std::string as_text(const Simulation& simulation);
-inline std::string as_text(const KubeletDropIn& drop_in) { return drop_in.yaml; }
+inline std::string as_text(const Rendering& rendering) { return rendering.text; }
 
 std::string as_json(const TopologyReport& report);
 std::string as_json(const ConfigReport& report);
@@ -63,6 +63,6 @@ std::string as_json(const PlanReport& report);
 std::string as_json(const StatusReport& report);
 std::string as_json(const ChangeReport& report);
 std::string as_json(const Simulation& simulation);
-std::string as_json(const KubeletDropIn& drop_in);
+std::string as_json(const Rendering& rendering);
 
 }  // namespace coreward

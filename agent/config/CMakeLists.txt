@@ -8,9 +8,11 @@ target_sources(agent PRIVATE
   kubelet_json.cpp
   kubelet_launch.cpp
   kubelet_settings.cpp
+  openshift_pinning.cpp
   own_config.cpp
   plain_text.cpp
   rancher.cpp
+  read_stream.cpp
   read_toml.cpp
   read_yaml.cpp
   runtime_driver.cpp

@@ -5,6 +5,7 @@
 #include "agent/config/config_files.h"
 #include "agent/config/kubelet_config.h"
 #include "agent/config/kubelet_launch.h"
+#include "agent/config/openshift_pinning.h"
 #include "agent/config/own_config.h"
 #include "agent/config/runtime_driver.h"
 #include "topology/text.h"
@@ -50,6 +51,8 @@ Result<Config> load(ConfigFiles& files, const ConfigOverrides& overrides) {
   for (const TextFile& file : own_files) {
     if (file.is_under_root) config.own_files.push_back(file.path);
   }
+
+  config.settings.openshift_cpus = TRY(read_openshift_pinning(files));
 
   const KubeletLaunch launch = TRY(find_kubelet_launch(files));
   config.warnings = launch.warnings;

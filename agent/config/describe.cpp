@@ -51,6 +51,8 @@ std::string_view name_of(CgroupDriver driver) { return spelling_of(kDriverNames,
 std::vector<ConfigEntry> describe(const Config& config) {
   std::vector<ConfigEntry> entries = describe_own_settings(config.settings.own);
   if (config.settings.kubelet) describe_kubelet(*config.settings.kubelet, entries);
+  if (const MaybeSetting<CpuSet>& cpus = config.settings.openshift_cpus)
+    entries.push_back({"openshift.management_cpus", cpus->value.str(), cpus->origin});
   if (const MaybeSetting<CgroupDriver>& driver = config.runtime_driver) {
     entries.push_back({"runtime.cgroup_driver", std::string(name_of(driver->value)), driver->origin});
   }

@@ -1,6 +1,7 @@
 #include "agent/config/own_config.h"
 
 #include <algorithm>
+#include <cctype>
 #include <functional>
 #include <numeric>
 
@@ -123,10 +124,37 @@ Result<bool> read_boolean(const TreeNode& value) {
   return value.text == "true";
 }
 
-Result<bool> read_off(const TreeNode& value) {
-  if (TRY(read_boolean(value)))
-    return bad_input("true is not supported by this version; write false, or remove the key");
-  return false;
+// The kubelet's rule for an extended resource.
+Result<std::string> read_resource(const TreeNode& value) {
+  std::string name(trim(TRY(read_text(value))));
+  const auto is_word = [](std::string_view word, std::size_t longest, std::string_view marks, bool may_be_upper) {
+    const auto is_plain = [=](unsigned char c) {
+      return std::isalnum(c) != 0 && (may_be_upper || std::isupper(c) == 0);
+    };
+    return !word.empty() && word.size() <= longest && is_plain(static_cast<unsigned char>(word.front())) &&
+           is_plain(static_cast<unsigned char>(word.back())) && std::all_of(word.begin(), word.end(), [&](char c) {
+             return is_plain(static_cast<unsigned char>(c)) || marks.find(c) != std::string::npos;
+           });
+  };
+  const std::vector<std::string_view> parts = split(name, '/');
+  const std::vector<std::string_view> labels = split(parts[0], '.');
+  if (parts.size() != 2 || parts[0].size() > 244 || !is_word(parts[1], 63, "-_.", true) ||
+      !std::all_of(labels.begin(), labels.end(),
+                   [&](std::string_view label) { return is_word(label, 63, "-", false); }) ||
+      parts[0].ends_with("kubernetes.io") || name.starts_with("requests.")) {
+    return bad_input(in_quotes(name) +
+                     R"( is no resource name; write one like "example.com/isolcpus", outside kubernetes.io)");
+  }
+  return name;
+}
+
+Result<Texts> read_namespaces(const TreeNode& value) {
+  Texts names = TRY(read_texts(value));
+  for (const std::string& name : names) {
+    if (name.find('*') < name.size() - 1)
+      return bad_input(in_quotes(name) + R"( has * before its end; write it like "openshift-*")");
+  }
+  return names;
 }
 
 Result<Texts> read_labels(const TreeNode& value) {
@@ -167,7 +195,7 @@ std::string shown(const std::set<Limit>& limits) {
 struct Key {
   std::string name;
   std::function<Result<void>(const TreeNode& value, const std::string& origin)> read;
-  std::function<Setting<std::string>()> show;  // empty for a key that has no effect
+  std::function<Setting<std::string>()> show;
 };
 
 // `read` gives a T, or an optional one if the key has a way to say "not set".
@@ -183,16 +211,6 @@ Key stored(std::string name, MaybeSetting<T>& place, Read read) {
           [&place] {
             return place ? Setting<std::string>{shown(place->value), place->origin} : Setting<std::string>();
           }};
-}
-
-template <class Read>
-Key only_checked(std::string name, Read read) {
-  return {std::move(name),
-          [read](const TreeNode& node, const std::string& /*origin*/) -> Result<void> {
-            TRY(read(node));
-            return {};
-          },
-          nullptr};
 }
 
 Key mode_key(Setting<Mode>& mode) {
@@ -215,16 +233,18 @@ std::vector<Key> keys_of(OwnSettings& own) {
       stored("kubelet.config", own.kubelet_config, read_path),
       stored("cpus.reserved", own.reserved_cpus, read_cpus),
       stored("cpus.reserved_count", own.reserved_count, read_count),
+      stored("cpus.reserved_spread", own.reserved_spread, read_boolean),
       stored("cgroups.driver", own.driver, read_driver),
       stored("cgroups.also_pin", own.also_pin, read_texts),
       stored("metrics.textfile", own.metrics_file, read_metrics_file),
       stored("pods.placement", own.pods.placement, read_boolean),
-      stored("pods.infra_namespaces", own.pods.infra_namespaces, read_texts),
+      stored("pods.infra_namespaces", own.pods.infra_namespaces, read_namespaces),
       stored("pods.infra_labels", own.pods.infra_labels, read_labels),
+      stored("pods.management_namespaces", own.pods.management_namespaces, read_namespaces),
       stored("pods.init_cpus", own.pods.init_cpus, read_init_cpus),
       stored("pods.options", own.pods.options, read_cpu_options),
-      only_checked("isolated.offer", read_off),
-      only_checked("isolated.resource", read_text),
+      stored("isolated.offer", own.isolated.offer, read_boolean),
+      stored("isolated.resource", own.isolated.resource, read_resource),
   };
   const auto add_reservation = [&](const std::string& table, OwnReservation& reservation) {
     keys.push_back(stored(table + ".cgroup", reservation.cgroup, read_name));
@@ -309,6 +329,9 @@ Result<OwnSettings> parse_own_settings(const std::vector<TextFile>& files) {
       return bad_input(own.reserved_count->origin + ": cpus.reserved is set too; keep one of them");
     }
   }
+  if (own.isolated.offers() && !own.pods.places())
+    return bad_input(own.isolated.offer->origin +
+                     ": only placement can put a container there; set pods.placement = true");
   return own;
 }
 
@@ -316,7 +339,6 @@ std::vector<ConfigEntry> describe_own_settings(const OwnSettings& settings) {
   OwnSettings bound = settings;
   std::vector<ConfigEntry> entries;
   for (const Key& key : keys_of(bound)) {
-    if (!key.show) continue;
     const Setting<std::string> setting = key.show();
     entries.push_back({key.name, printable(setting.value), setting.origin});
   }

@@ -25,6 +25,7 @@ std::string format_memo(const Memo& memo) {
   Json json{{"version", kFormatVersion},
             {"cpus", baseline.cpus.str()},
             {"counted", baseline.counted.str()},
+            {"counted_is_spread", baseline.counted_is_spread},
             {"kubelet_picked", baseline.kubelet_picked.str()}};
   if (baseline.memory_bytes) json["memory_bytes"] = *baseline.memory_bytes;
   if (baseline.pids) json["pids"] = *baseline.pids;
@@ -41,6 +42,7 @@ Result<Memo> parse_memo(std::string_view text) try {
   Memo memo;
   memo.baseline.cpus = TRY(set_in(json, "cpus"));
   memo.baseline.counted = TRY(set_in(json, "counted"));
+  memo.baseline.counted_is_spread = json.value("counted_is_spread", false);
   memo.baseline.kubelet_picked = TRY(set_in(json, "kubelet_picked"));
   memo.baseline.memory_bytes = number_in(json, "memory_bytes");
   memo.baseline.pids = number_in(json, "pids");

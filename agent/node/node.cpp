@@ -12,7 +12,10 @@ Baseline baseline_now(const Machine& machine, const std::optional<Memo>& memo,
                       const std::optional<KubeletRun>& kubelet) {
   if (memo && kubelet && memo->kubelet == kubelet) return memo->baseline;
   Baseline baseline = Baseline::of(machine);
-  if (memo) baseline.counted = memo->baseline.counted;
+  if (memo) {
+    baseline.counted = memo->baseline.counted;
+    baseline.counted_is_spread = memo->baseline.counted_is_spread;
+  }
   if (memo && !kubelet) {
     baseline.cpus = memo->baseline.cpus;
     baseline.kubelet_picked = memo->baseline.kubelet_picked;

@@ -33,6 +33,8 @@ Json to_json(const Ledger::Pod& pod) {
                        {"name", facts.name},
                        {"milli", facts.request_milli},
                        {"nodes", facts.near_nodes.str()},
+                       {"granted", facts.granted.str()},
+                       {"isolated", container.isolated.str()},
                        {"cpus", container.exclusive.str()}});
   }
   Json last_runs = Json::array();
@@ -74,6 +76,8 @@ Result<Ledger::Pod> pod_from(const Json& json) {
     entry.at("name").get_to(container.facts.name);
     container.facts.request_milli = milli_in(entry);
     container.facts.near_nodes = TRY(set_in(entry, "nodes"));
+    container.facts.granted = TRY(set_in(entry, "granted"));
+    container.isolated = TRY(set_in(entry, "isolated"));
     container.exclusive = TRY(set_in(entry, "cpus"));
   }
   for (const Json& entry : json.at("last_runs")) {
@@ -184,12 +188,7 @@ PlacementState placement_status(const Root& root, Warnings& warnings) {
   }
   for (const auto& [uid, pod] : state.pods) {
     for (const auto& [id, container] : pod.running) {
-      const int due = pod.due(container.facts.request_milli);
-      if (container.exclusive.size() >= due) continue;
-      warnings.push_back(
-          {"exclusive-short", printable(pod.facts.space + "/" + pod.facts.name + "/" + container.facts.name) + " has " +
-                                  std::to_string(container.exclusive.size()) + " of its " + std::to_string(due) +
-                                  " exclusive CPUs, until more are free"});
+      if (std::optional<Warning> shortfall = shortfall_of(pod, container)) warnings.push_back(*std::move(shortfall));
     }
   }
   return state;

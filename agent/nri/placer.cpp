@@ -12,15 +12,9 @@
 namespace coreward {
 namespace {
 
-ContainerFacts facts_of(const PodFacts& pod, const RuntimeContainer& container) {
-  ContainerFacts facts{container.id, container.name, container.request_milli.value_or(0)};
-  if (exclusive_count(pod.guaranteed, facts.request_milli) > 0) facts.near_nodes = near_nodes(Root(), container);
-  return facts;
-}
-
-bool has_exclusive(const Ledger::Pod& pod) {
+bool has_own_cpus(const Ledger::Pod& pod) {
   return std::any_of(pod.running.begin(), pod.running.end(),
-                     [](const auto& entry) { return !entry.second.exclusive.empty(); });
+                     [](const auto& entry) { return !entry.second.own().empty(); });
 }
 
 void log_container(Severity severity, const PodFacts& pod, const std::string& container, const std::string& what) {
@@ -33,6 +27,7 @@ void log_container(Severity severity, const PodFacts& pod, const std::string& co
 Placer::Placer(PlacerSettings settings, ContainerCgroups& cgroups, PlacementState remembered)
     : settings_(std::move(settings.pods)),
       pods_cgroup_(std::move(settings.pods_cgroup)),
+      grants_(std::move(settings.grants)),
       cgroups_(cgroups),
       ledger_(std::move(settings.ground)),
       remembered_(std::move(remembered)),
@@ -41,9 +36,10 @@ Placer::Placer(PlacerSettings settings, ContainerCgroups& cgroups, PlacementStat
 
 void Placer::reconfigure(PlacerSettings settings) {
   settings_ = std::move(settings.pods);
+  grants_ = std::move(settings.grants);
   ledger_.set_ground(std::move(settings.ground));
   for (auto& [uid, pod] : pods_) {
-    pod.facts.infrastructure = is_infrastructure(settings_, pod.facts.space, pod.labels);
+    pod.facts.infrastructure = is_infrastructure(settings_, pod.facts.space, pod.marks);
     ledger_.set_infrastructure(uid, pod.facts.infrastructure);
   }
   behind_ = true;
@@ -56,6 +52,7 @@ Assignments Placer::synchronize(const std::vector<Sandbox>& sandboxes,
   ledger_ = Ledger(ledger_.ground());
   pods_.clear();
   containers_.clear();
+  refresh_grants();
 
   // The list has stopped sandboxes too, and does not say which.
   std::map<std::string_view, const Sandbox*> by_id;
@@ -104,7 +101,7 @@ Placer::PodEntry& Placer::enter(const Sandbox& sandbox) {
   PodEntry& pod = entry->second;
   if (!is_new && pod.sandbox_id == sandbox.id) return pod;
   pod.sandbox_id = sandbox.id;
-  pod.labels = sandbox.labels;
+  pod.marks = sandbox.marks;
   pod.cgroup = cgroup_below(pods_cgroup_, sandbox.cgroup_parent);
   pod.pause = cgroup_below(pods_cgroup_, sandbox.cgroups_path);
   // The other classes have a cgroup of their own in between.
@@ -113,9 +110,20 @@ Placer::PodEntry& Placer::enter(const Sandbox& sandbox) {
                sandbox.space,
                sandbox.name,
                guaranteed,
-               is_infrastructure(settings_, sandbox.space, sandbox.labels),
+               is_infrastructure(settings_, sandbox.space, sandbox.marks),
                sandbox.request_milli};
   return pod;
+}
+
+void Placer::refresh_grants() {
+  if (grants_) complain(grants_->refresh());
+}
+
+ContainerFacts Placer::facts_of(const PodFacts& pod, const RuntimeContainer& container) const {
+  ContainerFacts facts{container.id, container.name, container.request_milli.value_or(0)};
+  if (grants_) facts.granted = grants_->of(pod.uid, container.name);
+  if (exclusive_count(pod.guaranteed, facts.request_milli) > 0) facts.near_nodes = near_nodes(Root(), container);
+  return facts;
 }
 
 Placer::ContainerEntry Placer::entry_for(const PodEntry& pod, const RuntimeContainer& container) const {
@@ -142,7 +150,8 @@ void Placer::remove_pod(const std::string& uid) {
 }
 
 Granted<Placer::Creation> Placer::create(const Sandbox& sandbox, const RuntimeContainer& container) {
-  if (meets_rival(container)) return Creation{};
+  if (meets_rival(sandbox.marks, container)) return Creation{};
+  refresh_grants();
   if (const auto known = containers_.find(container.id); known != containers_.end() && known->second.uid != sandbox.uid)
     forget(container.id);
   const PodFacts pod = enter(sandbox).facts;
@@ -164,17 +173,20 @@ Granted<Placer::Creation> Placer::create(const Sandbox& sandbox, const RuntimeCo
 
   const Ledger::Pod& placed = ledger_.pods().at(pod.uid);
   const Ledger::Container& running = placed.running.at(container.id);
-  const bool exclusive = !running.exclusive.empty();
+  const bool has_own = !running.own().empty();
   ContainerEntry& entry = containers_[container.id] = entry_for(pods_.at(pod.uid), container);
   entry.told = ledger_.cpus_of(placed, running);
-  entry.quota_due = entry.quota_due && !exclusive;
-  if (exclusive) log_container(Severity::kInfo, pod, container.name, "gets CPUs " + entry.told.str());
-  return Creation{Assignment{container.id, entry.told.str(), exclusive}, pending()};
+  entry.quota_due = entry.quota_due && !has_own;
+  if (has_own) log_container(Severity::kInfo, pod, container.name, "gets CPUs " + entry.told.str());
+  if (const std::optional<Warning> shortfall = shortfall_of(placed, running))
+    log(Severity::kWarning, shortfall->message, {{"WARNING_ID", shortfall->id}});
+  return Creation{Assignment{container.id, entry.told.str(), has_own}, pending()};
 }
 
 void Placer::start(const Sandbox& sandbox, const RuntimeContainer& container) {
   if (!containers_.contains(container.id)) {
     // It slipped in between the runtime's list and its first event.
+    refresh_grants();
     adopt(enter(sandbox), container, {});
     ledger_.fill_shortfalls();
     behind_ = true;
@@ -189,7 +201,7 @@ void Placer::start(const Sandbox& sandbox, const RuntimeContainer& container) {
 
 Granted<Assignments> Placer::update(const std::string& container_id, const RuntimeContainer& wanted) {
   const auto entry = containers_.find(container_id);
-  if (meets_rival(wanted) || entry == containers_.end()) return pending();
+  if (meets_rival({}, wanted) || entry == containers_.end()) return pending();
   const std::string uid = entry->second.uid;
   if (wanted.request_milli) {
     if (const Granted<void> resized = ledger_.resize(uid, container_id, *wanted.request_milli); !resized) {
@@ -214,7 +226,7 @@ Assignments Placer::pending() {
     for (const auto& [id, container] : pod.running) {
       ContainerEntry& entry = containers_.at(id);
       const CpuSet& cpus = ledger_.cpus_of(pod, container);
-      const bool lifts_quota = !container.exclusive.empty() && std::exchange(entry.quota_due, false);
+      const bool lifts_quota = !container.own().empty() && std::exchange(entry.quota_due, false);
       if (entry.told == cpus && !lifts_quota) continue;
       entry.told = cpus;
       assignments.push_back({id, &cpus == &ledger_.shared() ? shared : cpus.str(), lifts_quota});
@@ -233,7 +245,7 @@ bool Placer::audit(std::chrono::milliseconds budget) {
         const ContainerEntry& entry = containers_.at(id);
         if (!entry.started) continue;
         ensure_cpus(entry.cgroup, ledger_.cpus_of(placed->second, container));
-        if (!container.exclusive.empty()) ensure_no_quota(entry.cgroup);
+        if (!container.own().empty()) ensure_no_quota(entry.cgroup);
       }
     }
     audited_up_to_ = pod->first;
@@ -268,9 +280,10 @@ void Placer::forget_exited(const std::string& uid, const RuntimeContainer* succe
   for (const std::string& id : exited) forget(id);
 }
 
-// We are the last plugin, so a cpuset in a request is the static policy's or an earlier plugin's.
-bool Placer::meets_rival(const RuntimeContainer& container) {
-  if (!container.cpus.empty() && !stands_down()) {
+// We are the last plugin, so a cpuset in a request is the static policy's or an earlier plugin's. The exception
+// is a management pod, to which CRI-O's workload drop-in gives one.
+bool Placer::meets_rival(const PodMarks& pod, const RuntimeContainer& container) {
+  if (!container.cpus.empty() && !pod.management && !stands_down()) {
     rival_ = fmt::format(
         "a container arrived with the cpuset {}, so another NRI plugin or the kubelet's static policy places "
         "containers; "
@@ -296,7 +309,7 @@ void Placer::ensure_pod(const PodEntry& pod) {
   const CpuSet& reserved = ledger_.ground().pools.reserved;
   ensure_cpus(pod.pause, reserved.empty() ? ledger_.shared() : reserved);
   const auto placed = ledger_.pods().find(pod.facts.uid);
-  if (placed != ledger_.pods().end() && has_exclusive(placed->second)) ensure_no_quota(pod.cgroup);
+  if (placed != ledger_.pods().end() && has_own_cpus(placed->second)) ensure_no_quota(pod.cgroup);
 }
 
 void Placer::complain(const Result<void>& outcome) {
@@ -321,7 +334,7 @@ PlacementState Placer::state() const {
 std::set<std::string> Placer::quota_files() const {
   std::set<std::string> files;
   for (const auto& [uid, pod] : ledger_.pods()) {
-    if (const auto& cgroup = pods_.at(uid).cgroup; cgroup && has_exclusive(pod))
+    if (const auto& cgroup = pods_.at(uid).cgroup; cgroup && has_own_cpus(pod))
       files.insert(cgroups_.quota_file(*cgroup));
   }
   return files;

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "agent/nri/device_grants.h"
 #include "agent/nri/placement_state.h"
 #include "agent/nri/runtime.h"
 #include "cgroupfs/container_cgroups.h"
@@ -17,6 +18,7 @@ struct PlacerSettings {
   Ground ground;
   PodSettings pods;
   CgroupName pods_cgroup;
+  std::optional<DeviceGrants> grants{};  // while isolated CPUs are offered
 };
 
 // Turns a runtime's events into the ledger's, and the ledger's assignments into replies. Every handler can be called
@@ -61,7 +63,7 @@ class Placer {
   struct PodEntry {
     std::string sandbox_id;
     PodFacts facts;
-    Labels labels;
+    PodMarks marks;
     std::optional<CgroupName> cgroup;
     std::optional<CgroupName> pause;
   };
@@ -74,11 +76,13 @@ class Placer {
   };
 
   PodEntry& enter(const Sandbox& sandbox);
+  ContainerFacts facts_of(const PodFacts& pod, const RuntimeContainer& container) const;
+  void refresh_grants();
   ContainerEntry entry_for(const PodEntry& pod, const RuntimeContainer& container) const;
   void adopt(const PodEntry& pod, const RuntimeContainer& container, const Ledger::Pods& remembered);
   void remove_pod(const std::string& uid);
   void forget_exited(const std::string& uid, const RuntimeContainer* successor = nullptr);
-  bool meets_rival(const RuntimeContainer& container);
+  bool meets_rival(const PodMarks& pod, const RuntimeContainer& container);
   void ensure_cpus(const std::optional<CgroupName>& cgroup, const CpuSet& cpus);
   void ensure_no_quota(const std::optional<CgroupName>& cgroup);
   void ensure_pod(const PodEntry& pod);
@@ -86,6 +90,7 @@ class Placer {
 
   PodSettings settings_;
   CgroupName pods_cgroup_;
+  std::optional<DeviceGrants> grants_;
   ContainerCgroups& cgroups_;
   Ledger ledger_;
   std::optional<PlacementState> remembered_;

@@ -16,7 +16,7 @@ struct Sandbox {
   std::string uid;
   std::string space;
   std::string name;
-  Labels labels;
+  PodMarks marks;
   std::int64_t request_milli = 0;
   std::string cgroup_parent;
   std::string cgroups_path;  // the pause container's

@@ -63,7 +63,10 @@ Sandbox from_wire(const nri::Pod& pod) {
                   request_of(host.requests()).value_or(0),
                   host.cgroup_parent(),
                   host.cgroups_path()};
-  for (const nri::Pod::Label& label : pod.labels()) sandbox.labels[label.key()] = label.value();
+  for (const nri::Pod::Label& label : pod.labels()) sandbox.marks.labels[label.key()] = label.value();
+  sandbox.marks.management =
+      std::any_of(pod.annotations().begin(), pod.annotations().end(),
+                  [](const auto& annotation) { return annotation.key() == kManagementAnnotation; });
   return sandbox;
 }
 

@@ -1,1 +1,1 @@
-target_sources(agent PRIVATE kubelet_drop_in.cpp)
+target_sources(agent PRIVATE kernel_arguments.cpp kubelet_drop_in.cpp machine_configs.cpp systemd_units.cpp)

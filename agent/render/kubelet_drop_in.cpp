@@ -1,9 +1,8 @@
-#include "agent/render/kubelet_drop_in.h"
-
 #include <fmt/core.h>
 
 #include "agent/config/describe.h"
 #include "agent/config/spelling.h"
+#include "agent/render/render.h"
 
 namespace coreward {
 namespace {
@@ -16,10 +15,10 @@ apiVersion: kubelet.config.k8s.io/v1beta1
 kind: KubeletConfiguration
 )";
 
-std::string amounts_field(std::string_view field, const Amounts& amounts) {
+std::string amounts_field(std::string_view field, const Amounts& ours, const Amounts& theirs) {
   std::string lines;
   for (const auto& [name, member] : kKubeletAmountNames) {
-    if (const MaybeSetting<Quantity>& amount = amounts.*member)
+    if (const MaybeSetting<Quantity>& amount = ours.*member ? ours.*member : theirs.*member)
       lines += fmt::format("  {}: \"{}\"\n", name, amount->value.str());
   }
   return lines.empty() ? "" : fmt::format("{}:\n{}", field, lines);
@@ -43,21 +42,28 @@ std::string without_reserved_cgroups(const Settings& settings, Warnings& warning
 
 }  // namespace
 
-KubeletDropIn render_kubelet(const Node& node, const Decision& decision) {
+Rendering render_kubelet(const Node& node, const Decision& decision) {
   const Settings& settings = node.config.settings;
   const OwnSettings& own = settings.own;
-  KubeletDropIn drop_in{kHeader, {}};
-  std::string& yaml = drop_in.yaml;
+  const KubeletSettings kubelet = settings.kubelet.value_or(KubeletSettings());
+  Warnings warnings;
+  std::string yaml = kHeader;
   yaml += fmt::format("cgroupDriver: {}\n", name_of(decision.driver.value));
-  if (own.pods.places()) yaml += "cpuManagerPolicy: none\ncpuManagerPolicyOptions: null\n";
-  yaml += amounts_field("kubeReserved", own.kube_reserved.amounts) +
-          amounts_field("systemReserved", own.system_reserved.amounts);
+  yaml += kubelet.static_policy.value && !own.pods.places() ? "cpuManagerPolicy: static\n"
+                                                            : "cpuManagerPolicy: none\ncpuManagerPolicyOptions: null\n";
+  yaml += amounts_field("kubeReserved", own.kube_reserved.amounts, kubelet.kube_reserved.amounts) +
+          amounts_field("systemReserved", own.system_reserved.amounts, kubelet.system_reserved.amounts);
   // The isolated CPUs are listed too, so that the scheduler does not count them.
   if (const Pools& pools = decision.next.pools; !pools.reserved.empty()) {
     yaml += fmt::format("reservedSystemCPUs: \"{}\"\n", (pools.reserved | pools.isolated).str());
-    yaml += without_reserved_cgroups(settings, drop_in.warnings);
+    yaml += without_reserved_cgroups(settings, warnings);
   }
-  return drop_in;
+  if (own.pods.places() && !own.pods.options && kubelet.cpu_options.value != CpuOptions()) {
+    warnings.push_back({"differs-from-kubelet",
+                        fmt::format("this drop-in clears {}; to keep placing by them, list them in pods.options",
+                                    kubelet.cpu_options.origin)});
+  }
+  return {{{"50-coreward.conf", yaml}}, yaml, warnings};
 }
 
 }  // namespace coreward

@@ -43,7 +43,7 @@ class Exposition {
 void add_placement(Exposition& out, const PlacementState& state) {
   out.single("placement_active", "Whether new containers are being placed.", state.inactive.empty() ? 1 : 0);
   out.begin("containers", "Running containers in each pool.");
-  for (const Pool pool : {Pool::kReserved, Pool::kShared, Pool::kExclusive})
+  for (const Pool pool : {Pool::kReserved, Pool::kShared, Pool::kExclusive, Pool::kIsolated})
     out.sample(label("pool", name_of(pool)), state.containers_in(pool));
   out.single("infrastructure_request_millicores", "What the containers on the reserved CPUs request.",
              state.infrastructure_milli());

@@ -18,7 +18,8 @@ struct PlacementOrder {
 
   bool operator==(const PlacementOrder& other) const {
     return pools == other.pools && settings.own.pods == other.settings.own.pods &&
-           settings.kubelet == other.settings.kubelet && pods_cgroup == other.pods_cgroup;
+           settings.own.isolated == other.settings.own.isolated && settings.kubelet == other.settings.kubelet &&
+           pods_cgroup == other.pods_cgroup;
   }
 };
 

@@ -130,6 +130,9 @@ class Service {
     const Node& node = reconciler_.node();
     PlacerSettings settings{make_ground(node.machine, order->pools, order->settings), order->settings.own.pods,
                             order->pods_cgroup};
+    if (const IsolatedSettings& isolated = order->settings.own.isolated;
+        isolated.offers() && !node.machine.ignore_isolcpus)
+      settings.grants.emplace(Root(), isolated.resource_name());
     if (plugin_) return plugin_->reconfigure(std::move(settings));
     Result<std::unique_ptr<Plugin>> started =
         Plugin::start(loop_, std::move(settings), node.hierarchy, [this](const PlacementState& state) {

@@ -3,15 +3,13 @@
 #include <algorithm>
 #include <array>
 #include <cctype>
-#include <cerrno>
 #include <cstring>
 
-#include <fcntl.h>
 #include <fmt/core.h>
 
+#include "agent/config/read_stream.h"
 #include "agent/config/read_yaml.h"
 #include "agent/config/spelling.h"
-#include "topology/descriptor.h"
 
 namespace coreward {
 namespace {
@@ -44,7 +42,8 @@ struct Amount {
 
 class Converter {
  public:
-  Converter(const std::string& file, std::vector<PodSpec>& pods) : file_(file), pods_(pods) {}
+  Converter(const std::string& file, std::string_view isolated_resource, std::vector<PodSpec>& pods)
+      : file_(file), isolated_resource_(isolated_resource), pods_(pods) {}
 
   // The API server leaves `kind` out of the items of a typed list.
   Result<void> add(const TreeNode& object, std::string_view implied_kind) {
@@ -112,6 +111,12 @@ class Converter {
     const Amount memory = TRY(amount(resources, "memory"));
     container.cpu_milli = cpu.requested().milli_value();
     container.memory_bytes = memory.requested().value();
+    const Amount isolated = TRY(amount(resources, isolated_resource_));
+    container.isolated_cpus = isolated.requested().value();
+    if (isolated.requested() != Quantity::whole(container.isolated_cpus) ||
+        isolated.requested() != isolated.limit.value_or(isolated.requested()))
+      return wrong(resources, isolated_resource_,
+                   "the API server takes only a whole number, the same as request and as limit");
     return cpu.is_guaranteed() && memory.is_guaranteed();
   }
 
@@ -150,7 +155,8 @@ class Converter {
     if (pod.deleted) return pod;
 
     const TreeNode* labels = TRY(child(source, {"metadata", "labels"}, TreeNode::Kind::kMap));
-    for (const TreeNode& label : labels->children) pod.labels[label.key] = label.text;
+    for (const TreeNode& label : labels->children) pod.marks.labels[label.key] = label.text;
+    pod.marks.management = source.find({"metadata", "annotations", kManagementAnnotation}) != nullptr;
     const TreeNode& spec = *TRY(child(source, {"spec"}, TreeNode::Kind::kMap));
     pod.guaranteed = true;
     TRY(read_containers(spec, "initContainers", pod));
@@ -195,42 +201,26 @@ class Converter {
   }
 
   const std::string& file_;
+  std::string_view isolated_resource_;
   std::vector<PodSpec>& pods_;
 };
 
-// Unlike a node's files these may be pipes, as from `kubectl get` or `helm template`.
-Result<std::string> read_stream(const std::string& file) {
-  const Descriptor input(file == "-" ? ::dup(STDIN_FILENO) : ::open(file.c_str(), O_RDONLY | O_CLOEXEC));
-  std::string text;
-  std::array<char, 65536> buffer;
-  ssize_t count = input ? 1 : -1;
-  while (count > 0 && text.size() <= kLargestManifest &&
-         (count = ::read(input.get(), buffer.data(), buffer.size())) > 0) {
-    text.append(buffer.data(), static_cast<std::size_t>(count));
-  }
-  const int error_number = errno;
-  if (count < 0) return bad_input(system_failure("cannot read " + printable(file), error_number).value().message);
-  if (count > 0)
-    return bad_input(fmt::format("{}: it is larger than the limit of {}B; split it", printable(file),
-                                 human_bytes(kLargestManifest)));
-  return text;
-}
-
 }  // namespace
 
-Result<void> read_manifests(std::string_view text, const std::string& file, std::vector<PodSpec>& pods) {
+Result<void> read_manifests(std::string_view text, const std::string& file, std::string_view isolated_resource,
+                            std::vector<PodSpec>& pods) {
   const std::vector<TreeNode> documents = TRY(read_yaml(text, file, kLimits));
   if (documents.empty()) return bad_input(file + ": it is empty; did the command that wrote it fail?");
-  Converter converter(file, pods);
+  Converter converter(file, isolated_resource, pods);
   for (const TreeNode& document : documents) TRY(converter.add(document, ""));
   return {};
 }
 
-Result<std::vector<PodSpec>> load_manifests(const std::vector<std::string>& files) {
+Result<std::vector<PodSpec>> load_manifests(const std::vector<std::string>& files, std::string_view isolated_resource) {
   std::vector<PodSpec> pods;
   for (const std::string& file : files) {
-    const std::string text = TRY(read_stream(file));
-    TRY(read_manifests(text, file == "-" ? "standard input" : printable(file), pods));
+    const std::string text = TRY(read_stream(file, kLargestManifest));
+    TRY(read_manifests(text, stream_name(file), isolated_resource, pods));
   }
   return pods;
 }

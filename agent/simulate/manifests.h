@@ -15,9 +15,10 @@ inline constexpr std::size_t kMostContainers = 100;
 
 // Appends the pods in YAML or JSON text: Pods, lists of them, and one for each replica of a workload. Objects of
 // other kinds, and pods that have finished, are passed over.
-Result<void> read_manifests(std::string_view text, const std::string& file, std::vector<PodSpec>& pods);
+Result<void> read_manifests(std::string_view text, const std::string& file, std::string_view isolated_resource,
+                            std::vector<PodSpec>& pods);
 
 // The same for files on this machine; "-" is standard input.
-Result<std::vector<PodSpec>> load_manifests(const std::vector<std::string>& files);
+Result<std::vector<PodSpec>> load_manifests(const std::vector<std::string>& files, std::string_view isolated_resource);
 
 }  // namespace coreward

@@ -1,4 +1,5 @@
 import json
+import re
 
 from capture import SHARED, TOML, CaptureTest, needs_shared
 
@@ -79,19 +80,33 @@ class Plan(CaptureTest):
                 for part in ("coreward.toml:1", line.split()[0], cause):
                     self.assertIn(part, result.stderr)
 
-    def test_the_rendered_drop_in_makes_a_kubelet_agree_with_the_toml(self):
+    def test_a_count_is_packed_or_spread_over_the_nodes(self):
+        self.make_machine(cores=4, isolated="8-9")
+        for count, packed, spread in ((2, "0-1", "0-1"), (4, "0-3", "0-1,10-11"), (7, "0-6", "0-3,10-12")):
+            for flag, expected in (("false", packed), ("true", spread)):
+                self.write(TOML, f"cpus = {{reserved_count = {count}, reserved_spread = {flag}}}")
+                self.assertEqual(self.report("plan")["pools"]["reserved"], expected)
+
+    def test_openshifts_pinning_file_ranks_between_our_toml_and_the_kubelet(self):
+        def reserved():
+            plan = self.report("plan")
+            differences = [one["message"] for one in plan["warnings"] if one["id"] == "reserved-sources-differ"]
+            return plan["pools"]["reserved"], [re.findall(r"(\S+) by /", message) for message in differences]
+
         self.make_machine(isolated="6-7")
-        self.write(TOML, 'cpus.reserved = "0-1"\npods.placement = true\n'
-                         'system_reserved = {memory = "1.5Gi", pids = 1000, enforce = ["cpuset", "memory"]}')
-        alone = self.report("plan")
-        self.configure_kubelet(cpuManagerPolicy="static", reservedSystemCPUs="0-1", systemReserved={"memory": "1Gi"},
-                               cpuManagerPolicyOptions={"strict-cpu-reservation": "true"})
-        self.assertIn("render kubelet", self.coreward("plan").stderr)
-        rendered = self.coreward("render", "kubelet").stdout
-        self.write("/etc/kubelet.d/50-coreward.conf", rendered)
-        self.write("/etc/default/kubelet", "KUBELET_EXTRA_ARGS=--config-dir=/etc/kubelet.d")
-        self.assertEqual(self.report("plan"), alone)
-        self.assertEqual(self.coreward("render", "kubelet").stdout, rendered)
+        self.configure_kubelet(reservedSystemCPUs="0-1,6-7")
+        pinning = "/etc/kubernetes/openshift-workload-pinning"
+        for cpuset, expected in (("", ("0-1", [])), ("0,1", ("0-1", [])), ("2-3", ("2-3", [["2-3", "0-1,6-7"]]))):
+            self.write(pinning, json.dumps({"management": {"cpuset": cpuset}}))
+            self.assertEqual(reserved(), expected)
+        self.write(TOML, 'cpus.reserved = "0-1"')
+        self.assertEqual(reserved(), ("0-1", [["0-1", "2-3"]]))
+        self.write(TOML, "")
+        self.configure_kubelet(reservedSystemCPUs="0-1", cpuManagerPolicy="static")
+        self.assertEqual(reserved(), ("0-1", [["0-1", "2-3"]]))
+        for text in ('{"management": {"cpuset": "two"}}', '{"management": "0-1"}', "{"):
+            self.write(pinning, text)
+            self.assertIn(pinning, self.coreward("plan", expect=2).stderr)
 
     def test_bad_usage_exits_2(self):
         for arguments in ((), ("plna",), ("plan", "-o", "xml"), ("plan", "--cgroup-version", "3"),

@@ -4,11 +4,13 @@ from capture import SHARED, TOML, CaptureTest, needs_shared
 
 
 def container(spec):
-    """From "[init:|sidecar:]NAME=CPU"."""
+    """From "[init:|sidecar:]NAME=CPU[+ISOLATED]"."""
     kind, _, rest = spec.rpartition(":")
     name, cpu = rest.split("=")
     policy = {"restartPolicy": "Always"} if kind == "sidecar" else {}
-    return {"name": name, "resources": {"limits": {"cpu": cpu, "memory": "16Mi"}}, **policy}
+    cpu, _, isolated = cpu.partition("+")
+    devices = {"windriver.com/isolcpus": isolated} if isolated else {}
+    return {"name": name, "resources": {"limits": {"cpu": cpu, "memory": "16Mi"} | devices}, **policy}
 
 
 def pod(name, *specs, **metadata):
@@ -38,6 +40,26 @@ class Simulate(CaptureTest):
 
     def simulate(self, *documents, options=(), expect=0):
         return self.report("simulate", self.manifest(*documents), *options, expect=expect)
+
+    def test_isolated_cpus_go_to_those_that_ask_for_the_resource(self):
+        self.make_machine(isolated="4-7")
+        self.assertIn("isolated.offer", self.simulate(pod("a", "app=1+1"), expect=1)["pods"][0]["error"])
+        self.write(TOML, 'cpus.reserved = "0"\npods.placement = true\nisolated.offer = true')
+        result = self.simulate(pod("gone", "app=1+4"), removal("gone"), pod("a", "init:init=1+1", "app=1+2"),
+                               pod("b", "app=2+3"), pod("c", "app=2+1"), pod("d", "app=1+1", namespace="kube-system"),
+                               pod("e", "app=2"), expect=1)
+        self.assertEqual(placed(result), {"a": {"init": "4", "app": "4-5"}, "b": "OutOfwindriver.com/isolcpus",
+                                          "c": {"app": "6"}, "d": {"app": "0"}, "e": {"app": "2-3"}})
+        self.assertEqual((result["pods"][0]["holds"], result["pods"][0]["containers"][1]["pool"]), ("", "isolated"))
+        self.assertIn("isolated-unused", [warning["id"] for warning in result["warnings"]])
+        self.assertIn("whole number", self.coreward("simulate", self.manifest(pod("a", "app=1+0.5")), expect=2).stderr)
+
+    def test_the_management_annotation_counts_only_where_it_is_allowed(self):
+        self.write(TOML, 'cpus.reserved = "0"\npods.management_namespaces = ["openshift-*"]')
+        marked = {"target.workload.openshift.io/management": '{"effect": "PreferredDuringScheduling"}'}
+        result = self.simulate(pod("a", "app=100m", namespace="openshift-dns", annotations=marked),
+                               pod("b", "app=100m", namespace="openshift-dns"), pod("c", "app=100m", annotations=marked))
+        self.assertEqual(placed(result), {"a": {"app": "0"}, "b": {"app": "1-7"}, "c": {"app": "1-7"}})
 
     def test_pods_that_fill_the_node_fit_where_the_static_policy_leaks(self):
         pods = pod("leak", "init:init=1", "app=2"), pod("rest", "app=5")

@@ -22,8 +22,8 @@ def coreward(*arguments):
     return output(os.environ["COREWARD"], *arguments)
 
 
-def commands():
-    return set(re.findall(r"^  ([a-z]\S*)", coreward("--help").partition("Subcommands:")[2], re.MULTILINE))
+def commands(*above):
+    return set(re.findall(r"^  ([a-z]\S*)", coreward(*above, "--help").partition("Subcommands:")[2], re.M))
 
 
 def options(*command):
@@ -65,7 +65,7 @@ class Completion(unittest.TestCase):
     def test_after_a_command_it_offers_that_commands_options(self):
         for command in commands():
             with self.subTest(command):
-                self.assertEqual(completions(command, ""), options() | options(command))
+                self.assertEqual(completions(command, ""), options() | options(command) | commands(command))
 
     def test_it_offers_an_options_values(self):
         self.assertEqual(completions("plan", "-o", ""), {"text", "json"})

@@ -10,9 +10,9 @@ endforeach()
 
 # One boot, in which the Python modules that are listed after MODULES run.
 function(add_guest_test name hierarchy driver)
-  cmake_parse_arguments(PARSE_ARGV 3 guest "KUBELET;FULL" "" MODULES)
+  cmake_parse_arguments(PARSE_ARGV 3 guest "KUBELET;FULL" "" "MODULES;OPTIONS")
   set(test vm.${name}.${hierarchy}.${driver})
-  set(options --cgroup ${hierarchy} --driver ${driver} --program $<TARGET_FILE:coreward>)
+  set(options --cgroup ${hierarchy} --driver ${driver} --program $<TARGET_FILE:coreward> --timeout 1500 ${guest_OPTIONS})
   set(disks vm_system_disk)
   set(labels vm)
   if(guest_KUBELET)
@@ -25,7 +25,7 @@ function(add_guest_test name hierarchy driver)
   add_test(NAME ${test} COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/run ${options} ${guest_MODULES})
   # Longer than the harness's own deadlines, which explain themselves.
   set_tests_properties(${test} PROPERTIES
-    FIXTURES_REQUIRED "${disks}" LABELS "${labels}" SKIP_RETURN_CODE ${skipped} TIMEOUT 1200)
+    FIXTURES_REQUIRED "${disks}" LABELS "${labels}" SKIP_RETURN_CODE ${skipped} TIMEOUT 1800)
 endfunction()
 
 foreach(hierarchy v1 hybrid v2)
@@ -53,5 +53,11 @@ add_guest_test(recovery v2 systemd KUBELET FULL MODULES test_placement_recovery)
 add_guest_test(recovery v1 cgroupfs KUBELET FULL MODULES test_placement_recovery)
 add_guest_test(api v2 systemd KUBELET FULL MODULES test_placement_api)
 add_guest_test(api v1 cgroupfs KUBELET FULL MODULES test_placement_api)
+
+add_guest_test(reboot v2 systemd KUBELET FULL MODULES test_placement_reboot)
+add_guest_test(isolated v2 systemd KUBELET FULL OPTIONS --isolated 4-7 MODULES test_isolated)
+add_guest_test(isolated v1 cgroupfs KUBELET FULL OPTIONS --isolated 4-7 MODULES test_isolated.Isolated)
+add_guest_test(takeover v2 systemd KUBELET FULL MODULES test_takeover)
+add_guest_test(takeover v1 cgroupfs KUBELET FULL MODULES test_takeover.FromTheStaticPolicy)
 
 add_subdirectory(package)

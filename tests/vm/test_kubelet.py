@@ -87,9 +87,7 @@ class WithoutApply(NodeTest):
         wanted = {name: value for name, value in coreward.planned_files()[PODS].items() if name != CPUS}
         # These reserved cgroups do not exist, so the kubelet would exit if the drop-in left them in force.
         kubelet.configure(example.KUBELET_SETTINGS | {"kubeReserved": {"cpu": "100m"}})
-        write_file(DROP_IN, run("coreward", "render", "kubelet").stdout)
-        write_file(kubelet.FLAGS, f"KUBELET_EXTRA_ARGS=--config-dir={DROP_IN.parent}\n")
-        self.addCleanup(kubelet.FLAGS.unlink)
+        kubelet.use_rendered_drop_in()
         self.addCleanup(containerd.stop)
         containerd.start()
         self.addCleanup(kubelet.stop)

@@ -28,7 +28,7 @@ class WithAnApiServer(PlacementTest):
         web, grows = pods.pid_of("web"), pods.pid_of("grows")
         self.assert_run_on("2", grows)
 
-        for cpu, own, shared in (("3", "2-4", "5"), ("2", "2-3", "4-5")):
+        for cpu, own, shared in (("3", "2,4-5", "3"), ("2", "4-5", "2-3")):
             resources = {"requests": {"cpu": cpu}, "limits": {"cpu": cpu}}
             api_server.request("PATCH", f"{NAMESPACE}/pods/grows/resize",
                                {"spec": {"containers": [{"name": "app", "resources": resources}]}})

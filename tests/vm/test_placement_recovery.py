@@ -84,8 +84,6 @@ class Recovery(PlacementTest):
 
 class OtherPlacers(PlacementTest):
     def test_beside_the_static_policy_nothing_is_placed_and_its_leak_refuses_a_pod(self):
-        (kubelet.CONFIG.parent / "cpu_manager_state").unlink(missing_ok=True)
-        self.addCleanup((kubelet.CONFIG.parent / "cpu_manager_state").unlink)
         self.start_node("0", {"reservedSystemCPUs": "0", "cpuManagerPolicy": "static"})
         self.assertIn("placement-inactive", self.warning_ids())
         pods.add("stock", "2", init_cpu="1")

@@ -161,6 +161,34 @@ TEST(Fuzzer, FindsNothingInSeededMutationsOfAConversation) {
   EXPECT_THAT(testing::internal::GetCapturedStderr(), HasSubstr("gets CPUs")) << "the mutations never reach the ledger";
 }
 
+TEST(Grants, ComeFromTheKubeletsCheckpointAndOutlastItsDamage) {
+  const TempTree tree{{kDeviceCheckpointFile, R"({"Data":{"PodDeviceEntries":[
+      {"PodUID":"a","ContainerName":"new","ResourceName":"x.org/cpus","DeviceIDs":{"0":["3"],"1":["7","6"]}},
+      {"PodUID":"a","ContainerName":"old","ResourceName":"x.org/cpus","DeviceIDs":["2"]},
+      {"PodUID":"b","ContainerName":"new","ResourceName":"x.org/gpus","DeviceIDs":{"-1":["4"]}}]},"Checksum":1})"}};
+  DeviceGrants grants(tree.root(), "x.org/cpus");
+  must(grants.refresh());
+  tree.write(kDeviceCheckpointFile, R"({"Data":[]})");
+  EXPECT_FALSE(grants.refresh());
+  EXPECT_THAT((std::vector{grants.of("a", "new"), grants.of("a", "old"), grants.of("b", "new")}), ElementsAre(cpus("3,6-7"), cpus("2"), CpuSet()));
+  tree.write(kDeviceCheckpointFile, R"({"Data":{"PodDeviceEntries":null}})");
+  must(grants.refresh());
+  EXPECT_EQ(grants.of("a", "new"), CpuSet());
+}
+
+TEST(Rivals, TheCpusetThatCrioGivesAManagementPodIsNone) {
+  FakeCgroups cgroups;
+  Placer placer(placer_settings(regular_machine(2, 2, 2)), cgroups, {});
+  placer.synchronize({}, {});
+  Sandbox pod = sandbox_named("operator", 100);
+  RuntimeContainer container = container_in(pod, "app", 100);
+  container.cpus = "0-1";
+  pod.marks.management = true;
+  EXPECT_EQ(placer.create(pod, container).value().own.value().cpus, "2-7");
+  pod.marks.management = false;
+  EXPECT_FALSE(placer.create(pod, container).value().own);
+}
+
 class Placing : public testing::Test {
  protected:
   Placing() { placer.synchronize({}, {}); }

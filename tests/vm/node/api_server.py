@@ -60,5 +60,4 @@ def start() -> None:
 
 
 def stop() -> None:
-    kubelet.FLAGS.unlink()
     systemctl("kill", "--signal=KILL", "api-server", "etcd")

@@ -2,11 +2,14 @@
 import hashlib
 import io
 import json
+import os
+import signal
 import tarfile
+from contextlib import suppress
 from pathlib import Path
 
-from .cgroups import SYSTEMD_DRIVER
-from .commands import run, systemctl, write_file
+from .cgroups import SYSTEM_SLICE, SYSTEMD_DRIVER
+from .commands import run, systemctl, wait_for, write_file
 
 IMAGE = "localhost/busybox:test"
 CONFIG = Path("/etc/containerd/config.toml")
@@ -63,4 +66,11 @@ def log() -> str:
 
 def stop() -> None:
     systemctl("stop", "containerd")
+    # Its shims outlive it on purpose, and would keep its cgroup.
+    folder = SYSTEM_SLICE.folder("systemd") / "containerd.service"
+    with suppress(OSError):
+        for pid in (folder / "cgroup.procs").read_text().split():
+            with suppress(ProcessLookupError):
+                os.kill(int(pid), signal.SIGKILL)
+    wait_for("containerd's cgroup to go", lambda: not folder.exists())
     CONFIG.unlink()

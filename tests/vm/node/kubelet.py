@@ -9,6 +9,8 @@ from .commands import run, systemctl, wait_for, write_file
 
 CONFIG = Path("/var/lib/kubelet/config.yaml")
 FLAGS = Path("/etc/default/kubelet")
+DROP_INS = Path("/etc/kubelet.d")
+CPU_STATE = Path("/var/lib/kubelet/cpu_manager_state")
 MANIFESTS = Path("/etc/kubernetes/manifests")
 _HEALTH_ADDRESS = ("127.0.0.1", 10248)
 _PODS_ADDRESS = ("127.0.0.1", 10255)
@@ -30,6 +32,13 @@ def configure(settings: Mapping[str, object]) -> None:
         "makeIPTablesUtilChains": False,
         **settings,
     }, indent=2))
+
+
+def use_rendered_drop_in() -> None:
+    """From its next start."""
+    write_file(DROP_INS / "50-coreward.conf", run("coreward", "render", "kubelet").stdout)
+    flags = FLAGS.read_text().strip() if FLAGS.exists() else "KUBELET_EXTRA_ARGS="
+    write_file(FLAGS, f"{flags} --config-dir={DROP_INS}\n")
 
 
 def is_healthy() -> bool:

@@ -11,6 +11,9 @@ class PlacementTest(ServiceTest):
         kubelet.configure(kubelet_settings or {})
         coreward.configure(reserved, pods={"placement": True})
         self.start()
+        self.start_kubernetes()
+
+    def start_kubernetes(self) -> None:
         self.addCleanup(containerd.stop)
         containerd.start()
         self.addCleanup(kubelet.stop)

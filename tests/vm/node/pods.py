@@ -9,20 +9,28 @@ from .commands import wait_for, write_file
 from .containerd import IMAGE
 from .kubelet import MANIFESTS
 
+ISOLATED_RESOURCE = "windriver.com/isolcpus"
 _LOGS = Path("/var/log/pods")
 
 
 def manifest(name: str, cpu: str = "200m", namespace: str = "default", init_cpu: str | None = None,
-             look_at: int | None = None) -> dict[str, Any]:
-    """A Guaranteed pod. Its containers first log their own CPUs, and then those of the host's process `look_at`."""
+             look_at: int | None = None, isolated: int = 0, claims: Mapping[str, str] | None = None) -> dict[str, Any]:
+    """A Guaranteed pod. Its containers first log their own CPUs, and then those of the host's process `look_at`.
+
+    `claims` become both annotations and variables.
+    """
+    devices = {ISOLATED_RESOURCE: str(isolated)} if isolated else {}
+
     def container(container_name: str, request: str, then: str) -> Mapping[str, object]:
         other = f"/proc/{look_at}/status" if look_at else ""
         return {"name": container_name, "image": IMAGE, "imagePullPolicy": "Never",
                 "command": ["sh", "-c", f"grep -h Cpus_allowed_list /proc/self/status {other}; {then}"],
-                "env": [{"name": "WHO", "value": f"{name}/{container_name}"}],
-                "resources": {"limits": {"cpu": request, "memory": "32Mi"}}}
+                "env": [{"name": key, "value": value}
+                        for key, value in {"WHO": f"{name}/{container_name}", **(claims or {})}.items()],
+                "resources": {"limits": {"cpu": request, "memory": "32Mi"} | devices}}
 
-    return {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": name, "namespace": namespace},
+    return {"apiVersion": "v1", "kind": "Pod",
+            "metadata": {"name": name, "namespace": namespace, "annotations": claims},
             "spec": {"hostNetwork": True, "hostPID": look_at is not None, "terminationGracePeriodSeconds": 0,
                      "initContainers": [container("init", init_cpu, "exit")] if init_cpu else [],
                      "containers": [container("app", cpu, "exec sleep 999999")]}}
@@ -58,12 +66,16 @@ def pids() -> list[int]:
     return found
 
 
+def variable(pid: int, name: str) -> str:
+    return Path(f"/proc/{pid}/environ").read_text().partition(f"{name}=")[2].partition("\0")[0]
+
+
 def _sleepers() -> dict[int, str]:
     """Each container that has settled, with its name; a pause container has none."""
     found = {}
     for pid in pids():
         if Path(f"/proc/{pid}/comm").read_text() == "sleep\n":
-            found[pid] = Path(f"/proc/{pid}/environ").read_text().partition("WHO=")[2].partition("\0")[0]
+            found[pid] = variable(pid, "WHO")
     return found
 
 

@@ -27,7 +27,7 @@ def _added_cgroups() -> set[Cgroup]:
 
 def reset_node() -> None:
     processes.stop_all()
-    for file in (coreward.CONFIG, kubelet.CONFIG, IGNORE_ISOLCPUS):
+    for file in (coreward.CONFIG, kubelet.CONFIG, kubelet.FLAGS, kubelet.CPU_STATE, IGNORE_ISOLCPUS):
         file.unlink(missing_ok=True)
     if not V2:
         _dissolve_v1_cpusets()
@@ -40,4 +40,5 @@ def reset_node() -> None:
             shutil.rmtree(folder)
     systemctl("daemon-reload")
     if V2:
-        ROOT.write("cgroup.subtree_control", "-cpuset -hugetlb")
+        for cgroup in (SYSTEM_SLICE, ROOT):
+            cgroup.write("cgroup.subtree_control", "-cpuset -hugetlb")

@@ -8,14 +8,18 @@ from .commands import run, systemctl, wait_for
 from .coreward import STATE, Json
 
 METRICS = STATE / "coreward.prom"
-_UNIT = Path("/etc/systemd/system/coreward.service")
+
+
+def install(name: str) -> None:
+    unit = Path(f"/etc/systemd/system/{name}.service")
+    if not unit.exists():
+        os.symlink(f"/usr/local/bin/{name}", f"/usr/bin/{name}")
+        shutil.copy(f"/in/{unit.name}", unit)
 
 
 def start() -> int:
     """Returns its process once it is ready."""
-    if not _UNIT.exists():
-        os.symlink("/usr/local/bin/coreward", "/usr/bin/coreward")
-        shutil.copy("/in/coreward.service", _UNIT)
+    install("coreward")
     systemctl("start", "coreward")
     return pid()
 

@@ -30,7 +30,9 @@ class ServiceTest(NodeTest):
             raise
 
     def assert_soon_run_on(self, cpus: str, *pids: int) -> None:
-        wait_for(f"{pids} to run on {cpus}", lambda: set(map(processes.allowed_cpus, pids)) == {cpus}, timeout=PATIENCE)
+        with suppress(AssertionError):
+            wait_for("a move", lambda: set(map(processes.allowed_cpus, pids)) == {cpus}, timeout=PATIENCE)
+        self.assert_run_on(cpus, *pids)
 
     def warning_ids(self) -> set[str | None]:
         return {entry.get("COREWARD_WARNING_ID") for entry in service.journal()}

@@ -92,6 +92,15 @@ class Lifecycle:
         self.assertEqual([entry["MESSAGE"] for entry in service.journal() if "COREWARD_OUTCOME" in entry], [])
         self.assertEqual((coreward.STATE / "record.json").read_text(), record)
 
+    def test_the_device_plugins_package_starts_it_and_takes_it_away(self):
+        def state():
+            return systemctl("show", "--value", "--property=ActiveState", "coreward-isolcpus")
+
+        run(*self.INSTALL_PLUGIN)
+        self.assertEqual((state(), systemctl("is-enabled", "coreward-isolcpus")), ("active", "enabled"))
+        run(*self.REMOVE_PLUGIN)
+        self.assertEqual((state(), PROGRAM.exists()), ("inactive", True))
+
     def test_an_upgrade_leaves_it_stopped(self):
         self.start_enforcing()
         service.stop()
@@ -124,6 +133,9 @@ class Lifecycle:
 
 
 class Deb(Lifecycle, ServiceTest):
+    INSTALL_PLUGIN = "dpkg", "--install", "isolcpus.deb"
+    REMOVE_PLUGIN = "dpkg", "--purge", "coreward-isolcpus"
+
     def install(self, name):
         said = output_of("dpkg", "--install", f"{name}.deb")
         self.assertEqual(run("dpkg-query", "--show", "--showformat=${Version}\n", "coreward").stdout,
@@ -146,6 +158,9 @@ class Deb(Lifecycle, ServiceTest):
 
 
 class Rpm(Lifecycle, ServiceTest):
+    INSTALL_PLUGIN = "rpm", "--install", "--nodeps", "isolcpus.rpm"
+    REMOVE_PLUGIN = "rpm", "--erase", "coreward-isolcpus"
+
     def install(self, name):
         # The guest's libraries are in dpkg's database, where rpm does not look.
         said = output_of("rpm", "--upgrade", "--nodeps", f"{name}.rpm")
