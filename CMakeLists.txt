@@ -46,6 +46,7 @@ pkg_check_modules(protobuf REQUIRED IMPORTED_TARGET protobuf-lite)
 pkg_check_modules(systemd REQUIRED IMPORTED_TARGET libsystemd)
 pkg_check_modules(toml REQUIRED IMPORTED_TARGET tomlplusplus)
 pkg_check_modules(yaml REQUIRED IMPORTED_TARGET yaml-cpp)
+pkg_check_modules(zlib REQUIRED IMPORTED_TARGET zlib)
 
 add_subdirectory(topology)
 add_subdirectory(policy)

@@ -11,6 +11,10 @@ namespace coreward {
 
 enum class Severity { kInfo, kWarning, kError };
 
+inline std::string_view name_of(Severity severity) {
+  return severity == Severity::kInfo ? "info" : severity == Severity::kWarning ? "warning" : "error";
+}
+
 // Journal fields, by their names after "COREWARD_". Standard error gets the message alone.
 using LogFields = std::vector<std::pair<const char*, std::string>>;
 

@@ -18,21 +18,24 @@ void add_named(Controllers& controllers, std::string_view name) {
 }
 
 // Containers mount the same trees again, whole or in part: only a mount of the root counts, at the usual place if any.
-std::map<Controller, std::string> v1_mounts(std::string_view mountinfo) {
+std::map<Controller, std::string> v1_mounts(std::string_view mountinfo, std::vector<std::string>& extra) {
   std::map<Controller, std::string> mounts;
   for (const std::string_view line : split(mountinfo, '\n')) {
     const std::vector<std::string_view> fields = words(line);
     const auto dash = std::find(fields.begin(), fields.end(), "-");
-    if (dash - fields.begin() < 6 || fields.end() - dash < 4 || dash[1] != "cgroup" || fields[3] != "/") continue;
+    if (dash - fields.begin() < 6 || fields.end() - dash < 4 || dash[1] != "cgroup") continue;
     Controllers mounted;
     for (const std::string_view option : split(dash[3], ','))
       add_named(mounted, option == "name=systemd" ? "systemd" : option);
+    if (!mounted.empty()) extra.emplace_back(fields[4]);
+    if (fields[3] != "/") continue;
     for (const Controller controller : mounted) {
       std::string& mount = mounts[controller];
       if (mount.empty() || (fields[4].starts_with(kStandardMount) && !mount.starts_with(kStandardMount)))
         mount = fields[4];
     }
   }
+  for (const auto& [controller, mount] : mounts) std::erase(extra, mount);
   return mounts;
 }
 
@@ -61,7 +64,8 @@ Hierarchy Hierarchy::detect(const Root& root) {
   }
   // A node with thousands of containers has a long mount table.
   constexpr std::size_t kLongestMountTable = std::size_t{64} << 20;
-  hierarchy.mounts_ = v1_mounts(root.read("/proc/self/mountinfo", kLongestMountTable).value_or(""));
+  hierarchy.mounts_ =
+      v1_mounts(root.read("/proc/self/mountinfo", kLongestMountTable).value_or(""), hierarchy.extra_mounts_);
   if (hierarchy.mounts_.empty()) {
     for (const std::string& name : root.subdirectories(kStandardMount)) {
       Controllers mounted;

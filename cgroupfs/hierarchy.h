@@ -38,12 +38,15 @@ class Hierarchy {
   std::string folder(Controller controller, std::string_view cgroup) const;
   // Each folder that stands for the cgroup: one on v2, one a mount on v1.
   std::vector<std::string> folders(std::string_view cgroup) const;
+  // v1: where the same hierarchies, or parts of them, are mounted once more.
+  const std::vector<std::string>& extra_mounts() const { return extra_mounts_; }
 
  private:
   CgroupVersion version_ = CgroupVersion::kV2;
   bool hybrid_ = false;
   Controllers controllers_;
   std::map<Controller, std::string> mounts_;
+  std::vector<std::string> extra_mounts_;
 };
 
 // "/a" and "/a/b" for "/a/b".

@@ -30,6 +30,8 @@ void observe_v1_folders(const Root& root, const Hierarchy& hierarchy, const Cgro
   }
 }
 
+}  // namespace
+
 std::optional<std::uint64_t> read_use(const Root& root, const std::string& folder, Limit limit, bool v1) {
   const auto number = [&](const char* file) {
     return parse_integer<std::uint64_t>(root.attribute(folder + file).value_or(""));
@@ -40,8 +42,6 @@ std::optional<std::uint64_t> read_use(const Root& root, const std::string& folde
   const std::string stat = root.attribute(folder + "/memory.stat").value_or("");
   return *charged - std::min(*charged, number_after(stat, v1 ? "total_inactive_file" : "inactive_file").value_or(0));
 }
-
-}  // namespace
 
 std::optional<std::string> Observed::text(Limit limit) const {
   const auto found = files.find(limit);

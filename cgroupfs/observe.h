@@ -23,6 +23,9 @@ struct Observed {
 
 Result<Observed> observe(const Root& root, const Hierarchy& hierarchy, const Target& target);
 
+// Of a memory or pids limit, from the cgroup's folder.
+std::optional<std::uint64_t> read_use(const Root& root, const std::string& folder, Limit limit, bool v1);
+
 // Whether the kubelet has built its tree here.
 bool has_qos_children(const Root& root, const Hierarchy& hierarchy, const CgroupName& pods);
 // No child and no process, in any hierarchy.

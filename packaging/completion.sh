@@ -3,7 +3,7 @@
 
 _coreward() {
   local current=${COMP_WORDS[COMP_CWORD]} previous=${COMP_WORDS[COMP_CWORD - 1]} word command=''
-  local commands='topology config plan status apply run revert simulate render'
+  local commands='topology config plan status apply run revert simulate doctor explain snapshot render'
   local options='-h --help --version --config --kubelet-config --root -o --output'
   local candidates=()
 

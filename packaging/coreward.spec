@@ -141,6 +141,7 @@ fi
 %dir %{_datadir}/bash-completion
 %dir %{_datadir}/bash-completion/completions
 %{_datadir}/bash-completion/completions/coreward
+%{_datadir}/coreward
 %dir %{_sysconfdir}/coreward
 %dir %{_sysconfdir}/coreward/conf.d
 %config(noreplace) %{_sysconfdir}/coreward/coreward.toml

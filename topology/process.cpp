@@ -1,28 +1,69 @@
 #include "topology/process.h"
 
-#include <fmt/core.h>
+#include <algorithm>
+#include <array>
 
+#include <fmt/core.h>
+#include <sched.h>
+
+#include "topology/cpu_set.h"
 #include "topology/text.h"
 
 namespace coreward {
+namespace {
+
+// Positions after the name, which is the one field that may hold spaces and brackets.
+enum Field : std::size_t {
+  kState = 0,
+  kFlags = 6,
+  kUserTime = 11,
+  kSystemTime = 12,
+  kThreads = 17,
+  kStartTime = 19,
+  kProcessor = 36,
+  kPolicy = 38
+};
+constexpr std::array kFields{kState, kFlags, kUserTime, kSystemTime, kThreads, kStartTime, kProcessor, kPolicy};
+
+constexpr std::uint64_t kKernelThreadFlag = 0x00200000;
+constexpr std::uint64_t kNoSetAffinityFlag = 0x04000000;
+
+}  // namespace
 
 std::optional<Process> read_process(const Root& root, int pid) {
-  // Positions after the name, which is the one field that may hold spaces and brackets.
-  constexpr std::size_t kState = 0;
-  constexpr std::size_t kFlags = 6;
-  constexpr std::size_t kStartTime = 19;
-  constexpr std::uint64_t kKernelThreadFlag = 0x00200000;
+  std::optional<Process> process = parse_stat(root.attribute(fmt::format("/proc/{}/stat", pid)).value_or(""));
+  if (process) process->pid = pid;
+  return process;
+}
 
-  const std::string stat = root.attribute(fmt::format("/proc/{}/stat", pid)).value_or("");
+std::optional<Process> parse_stat(std::string_view stat) {
   const std::size_t open = stat.find('(');
   const std::size_t close = stat.rfind(')');
   if (close == std::string::npos || open > close) return std::nullopt;
-  const std::vector<std::string_view> fields = words(std::string_view(stat).substr(close + 1));
+  const std::vector<std::string_view> fields = words(stat.substr(close + 1));
   if (fields.size() <= kStartTime) return std::nullopt;
-  return Process{pid, stat.substr(open + 1, close - open - 1),
-                 (parse_integer<std::uint64_t>(fields[kFlags]).value_or(0) & kKernelThreadFlag) != 0,
-                 fields[kState] == "Z" || fields[kState] == "X",
-                 parse_integer<std::uint64_t>(fields[kStartTime]).value_or(0)};
+  const auto number = [&](Field field) {
+    return field < fields.size() ? parse_integer<std::uint64_t>(fields[field]).value_or(0) : 0;
+  };
+  Process process{parse_integer<int>(trim(stat.substr(0, open))).value_or(0),
+                  std::string(stat.substr(open + 1, close - open - 1)), (number(kFlags) & kKernelThreadFlag) != 0,
+                  fields[kState] == "Z" || fields[kState] == "X", number(kStartTime)};
+  process.is_bound = (number(kFlags) & kNoSetAffinityFlag) != 0;
+  process.is_realtime = number(kPolicy) == SCHED_FIFO || number(kPolicy) == SCHED_RR;
+  process.has_run = number(kUserTime) + number(kSystemTime) > 0 || fields[kState] == "R";
+  process.threads = parse_integer<int>(fields[kThreads]).value_or(1);
+  if (fields.size() > kProcessor && number(kProcessor) < kMaxCpus)
+    process.last_cpu = static_cast<int>(number(kProcessor));
+  return process;
+}
+
+std::string bare_stat(std::string_view stat) {
+  const std::size_t after_name = stat.rfind(')') + 1;
+  std::string bare(stat.substr(0, after_name));
+  std::size_t position = 0;
+  for (const std::string_view field : words(stat.substr(after_name)))
+    bare.append(" ").append(std::find(kFields.begin(), kFields.end(), position++) != kFields.end() ? field : "0");
+  return bare + '\n';
 }
 
 }  // namespace coreward

@@ -15,9 +15,17 @@ struct Process {
   bool is_kernel_thread = false;
   bool has_exited = false;
   std::uint64_t start_ticks = 0;  // hundredths of a second after boot
+  bool is_bound = false;          // the kernel refuses to change its affinity
+  bool is_realtime = false;
+  bool has_run = false;  // for a tick or more, or it is runnable now
+  int threads = 1;
+  std::optional<int> last_cpu{};
 };
 
 // Nothing if it is gone, which is normal.
 std::optional<Process> read_process(const Root& root, int pid);
+std::optional<Process> parse_stat(std::string_view stat);
+// The same line with 0 for each field that parse_stat ignores. Some of those are addresses.
+std::string bare_stat(std::string_view stat);
 
 }  // namespace coreward

@@ -95,7 +95,23 @@ Result<Descriptor> Root::open_path(const std::string& path, int flags) const {
   return system_failure("cannot read " + display(path), error_number);
 }
 
+Root Root::recorded_in(Recording& recording) const {
+  Root root = *this;
+  root.recording_ = &recording;
+  return root;
+}
+
 Result<std::string> Root::read(const std::string& path, std::size_t limit) const {
+  if (recording_ == nullptr) return read_afresh(path, limit);
+  // A file that was only seen is recorded as empty.
+  if (const auto known = recording_->find(path); known != recording_->end() && !known->second.value_or("").empty())
+    return *known->second;
+  std::string content = TRY(read_afresh(path, limit));
+  (*recording_)[path] = content;
+  return content;
+}
+
+Result<std::string> Root::read_afresh(const std::string& path, std::size_t limit) const {
   const Descriptor file = TRY(open_path(path, kReadFlags));
   struct stat status {};
   if (::fstat(file.get(), &status) != 0 || !S_ISREG(status.st_mode)) {
@@ -141,6 +157,15 @@ Result<std::vector<DirectoryEntry>> Root::list(const std::string& path) const {
     if (name != "." && name != "..") entries.push_back({std::string(name), is_directory(stream.get(), *entry)});
   }
   std::sort(entries.begin(), entries.end(), [](const auto& a, const auto& b) { return a.name < b.name; });
+  if (recording_ == nullptr) return entries;
+  recording_->try_emplace(path);
+  // The kernel's folders have many files, and none counts by its name alone.
+  const bool is_kernels = path.starts_with("/proc") || path.starts_with("/sys");
+  for (const DirectoryEntry& entry : entries) {
+    if (entry.is_directory || !is_kernels)
+      recording_->try_emplace(path + "/" + entry.name,
+                              entry.is_directory ? std::nullopt : std::optional<std::string>(""));
+  }
   return entries;
 }
 
@@ -156,6 +181,8 @@ Result<FileInfo> Root::info(const std::string& path) const {
   const Descriptor file = TRY(open_path(path, O_PATH));
   struct stat status {};
   if (::fstat(file.get(), &status) != 0) return system_failure("cannot examine " + display(path), errno);
+  if (recording_ != nullptr)
+    recording_->try_emplace(path, S_ISDIR(status.st_mode) ? std::nullopt : std::optional<std::string>(""));
   const auto modified = std::chrono::seconds(status.st_mtim.tv_sec) + std::chrono::nanoseconds(status.st_mtim.tv_nsec);
   return FileInfo{S_ISDIR(status.st_mode), std::chrono::system_clock::time_point(modified)};
 }

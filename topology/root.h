@@ -2,6 +2,7 @@
 
 #include <chrono>
 #include <cstddef>
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
@@ -23,6 +24,9 @@ struct FileInfo {
   std::chrono::system_clock::time_point modified;
 };
 
+// Each path that was found, with a file's content; a folder has none.
+using Recording = std::map<std::string, std::optional<std::string>>;
+
 // The file system of a node: this machine's, or a capture in a folder. Every read goes through one.
 // Paths are absolute, as the node would spell them. Neither ".." nor a link leads out of a capture.
 class Root {
@@ -32,6 +36,10 @@ class Root {
   // This machine.
   Root() = default;
   static Result<Root> open(const std::string& directory);
+
+  // The same root, noting in `recording` all that it finds. A file is then read only once, so that a capture made of
+  // the recording agrees with itself.
+  Root recorded_in(Recording& recording) const;
 
   bool is_live() const { return directory_ == nullptr; }
   // The path as the user of the command would have to type it.
@@ -56,6 +64,9 @@ class Root {
  private:
   Result<Descriptor> open_path(const std::string& path, int flags) const;
 
+  Result<std::string> read_afresh(const std::string& path, std::size_t limit) const;
+
+  Recording* recording_ = nullptr;
   std::string name_;
   std::shared_ptr<const Descriptor> directory_;
 };

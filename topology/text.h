@@ -37,6 +37,15 @@ std::string printable(std::string_view text);
 // Text from outside as a message cites it: printable, in double quotes, and cut short if it is long.
 std::string in_quotes(std::string_view text);
 
+// One word of a shell command, whatever the text holds.
+std::string shell_word(std::string_view text);
+
+// The 32-bit FNV-1a hash.
+std::uint32_t fnv1a(std::string_view text);
+
+// "1 core", "2 cores".
+std::string counted(std::size_t count, std::string_view noun);
+
 // "100Mi" where that is exact, else one decimal: "3.8Gi".
 std::string human_bytes(std::uint64_t bytes);
 

@@ -42,8 +42,8 @@ tl::expected<Invocation, ExitStatus> parse_command_line(int argc, const char* co
   CLI::App app("Divides a Kubernetes node's CPUs, memory and process ids between the host and its pods.", "coreward");
   app.set_version_flag("--version", "coreward " COREWARD_VERSION);
   app.footer(
-      "Exit status: 0 fine, 1 drift or a pod that does not fit, 2 bad usage or configuration,\n3 could not read or "
-      "enforce.");
+      "Exit status: 0 fine, 1 drift, findings or a pod that does not fit,\n2 bad usage or configuration, 3 could not "
+      "read or enforce.");
   app.require_subcommand(0, 1);
   app.fallthrough();
 
@@ -84,6 +84,21 @@ tl::expected<Invocation, ExitStatus> parse_command_line(int argc, const char* co
           "Who places them: kubelet is the stock static policy")
       ->check(CLI::IsMember({"coreward", "kubelet"}));
 
+  add_command(app, invocation, "doctor", Command::kDoctor, "Find faults, each with its evidence and a fix");
+  add_command(app, invocation, "explain", Command::kExplain,
+              "Show why a process or a pod runs where it does, or who may use a CPU")
+      ->add_option_function<std::vector<std::string>>(
+          "WHAT",
+          [&](const std::vector<std::string>& words) {
+            invocation.operand = words[0] + (words.size() > 1 ? " " + words[1] : "");
+          },
+          "A process id, NAMESPACE/POD, or a CPU such as cpu6")
+      ->expected(1, 2)
+      ->required();
+  add_command(app, invocation, "snapshot", Command::kSnapshot,
+              "Save what the read-only commands read, without secrets, for use with --root")
+      ->add_option("FILE", invocation.operand, "A .tar.gz; - for standard output")
+      ->required();
   add_render(app, invocation);
 
   try {

@@ -8,23 +8,29 @@
 #include "agent/cli/reports.h"
 #include "agent/config/config_files.h"
 #include "agent/config/read_stream.h"
+#include "agent/config/saved_config.h"
 #include "agent/config/spelling.h"
+#include "agent/inspect/facts.h"
 #include "agent/log.h"
 #include "agent/node/apply.h"
 #include "agent/service/service.h"
 #include "agent/simulate/manifests.h"
+#include "agent/snapshot/snapshot.h"
+#include "agent/snapshot/tar_gz.h"
 #include "cgroupfs/files.h"
 #include "topology/read_machine.h"
 
 namespace coreward {
 namespace {
 
+Result<void> write_to(std::FILE* stream, std::string_view bytes) {
+  if (std::fwrite(bytes.data(), 1, bytes.size(), stream) == bytes.size() && std::fflush(stream) == 0) return {};
+  return system_failure("cannot write the result", errno);
+}
+
 template <class Report>
 Result<void> print(const Invocation& invocation, const Report& report) {
-  const std::string text = invocation.json ? as_json(report) : as_text(report);
-  if (std::fwrite(text.data(), 1, text.size(), stdout) != text.size() || std::fflush(stdout) != 0) {
-    return system_failure("cannot write the result", errno);
-  }
+  TRY(write_to(stdout, invocation.json ? as_json(report) : as_text(report)));
   if constexpr (requires { report.warnings; }) {
     for (const Warning& warning : report.warnings) log(warning);
   }
@@ -92,6 +98,37 @@ Result<ExitStatus> show_simulation(const Invocation& invocation, const Root& roo
   const bool all_fit = std::none_of(simulation.pods.begin(), simulation.pods.end(),
                                     [](const PlacedPod& pod) { return pod.error.has_value(); });
   return all_fit ? kExitOk : kExitDrift;
+}
+
+Result<ExitStatus> show_diagnosis(const Invocation& invocation, const Root& root) {
+  const Diagnosis diagnosis = diagnose(TRY(gather_facts(root, invocation.overrides, Depth::kOnPinnedCpus)));
+  TRY(print(invocation, diagnosis));
+  return diagnosis.is_healthy() ? kExitOk : kExitDrift;
+}
+
+Result<ExitStatus> show_explanation(const Invocation& invocation, const Root& root) {
+  const Facts facts = TRY(gather_facts(root, invocation.overrides, Depth::kAll));
+  Explanation explanation = TRY(explain(facts, invocation.operand));
+  for (const Error& fault : facts.faults) explanation.warnings.push_back({"configuration-broken", fault.message});
+  TRY(print(invocation, explanation));
+  return kExitOk;
+}
+
+Result<ExitStatus> save_snapshot(const Invocation& invocation, const Root& root) {
+  const std::string& file = invocation.operand;
+  if (file == "-" && ::isatty(STDOUT_FILENO) != 0)
+    return bad_input("an archive is not for a terminal; name a file, or use a pipe");
+  const Recording snapshot = TRY(take_snapshot(root, invocation.overrides));
+  const std::string archive = TRY(to_tar_gz(snapshot));
+  if (file == "-") return write_to(stdout, archive).map([] { return kExitOk; });
+  // Replacing would remove a device such as /dev/null, or the link that /dev/stdout is.
+  std::error_code unheeded;
+  const std::filesystem::file_status status = std::filesystem::symlink_status(file, unheeded);
+  if (file.empty() || (std::filesystem::exists(status) && !std::filesystem::is_regular_file(status)))
+    return bad_input(in_quotes(file) + " is not a regular file; name one, or - for standard output");
+  TRY(replace_file(file, archive));
+  TRY(print(invocation, SnapshotReport{file, snapshot.size(), archive.size()}));
+  return kExitOk;
 }
 
 Result<std::optional<CpuSet>> listed_cpus(const Invocation& invocation, const char* option) {
@@ -179,6 +216,8 @@ Result<Root> root_for(const Invocation& invocation) {
   }
   Result<Root> root = Root::open(*invocation.root);
   if (!root) return bad_input("--root: " + root.error().message);
+  // Some commands go on without a configuration, but none with a snapshot that it does not understand.
+  TRY(load_saved_config(*root));
   return root;
 }
 
@@ -199,6 +238,12 @@ Result<ExitStatus> dispatch(const Invocation& invocation) {
       return run_service(invocation.overrides).map([] { return kExitOk; });
     case Command::kSimulate:
       return show_simulation(invocation, root);
+    case Command::kDoctor:
+      return show_diagnosis(invocation, root);
+    case Command::kExplain:
+      return show_explanation(invocation, root);
+    case Command::kSnapshot:
+      return save_snapshot(invocation, root);
     case Command::kRenderKubelet:
     case Command::kRenderOpenshift:
     case Command::kRenderSystemd:

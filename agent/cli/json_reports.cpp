@@ -52,6 +52,15 @@ Json containers_of(const PlacementState& state) {
   return list;
 }
 
+Json to_json(const Explanation::Row& row) {
+  Json object = Json::object();
+  for (const auto& [key, value] : row) {
+    const std::string* text = std::get_if<std::string>(&value);
+    object[key] = text == nullptr ? Json(std::get<std::int64_t>(value)) : text->empty() ? Json() : Json(*text);
+  }
+  return object;
+}
+
 int number_of(CgroupVersion version) { return version == CgroupVersion::kV1 ? 1 : 2; }
 
 }  // namespace
@@ -156,6 +165,34 @@ std::string as_json(const ChangeReport& report) {
                        {"note", item.note}});
   }
   return dump({{"dry_run", report.dry_run}, {"changes", changes}, {"warnings", to_json(report.warnings)}});
+}
+
+std::string as_json(const Diagnosis& diagnosis) {
+  Json findings = Json::array();
+  for (const Finding& finding : diagnosis.findings) {
+    findings.push_back({{"id", finding.id},
+                        {"severity", name_of(finding.severity)},
+                        {"message", finding.message},
+                        {"evidence", finding.evidence},
+                        {"fix", finding.fix}});
+  }
+  Json checks = Json::object();
+  for (const auto& [id, result] : diagnosis.checks) checks[std::string(id)] = result;
+  return dump({{"findings", std::move(findings)}, {"checks", std::move(checks)}});
+}
+
+std::string as_json(const Explanation& explanation) {
+  Json json = to_json(explanation.summary);
+  for (const Explanation::Section& section : explanation.sections) {
+    Json& rows = json[section.key] = Json::array();
+    for (const Explanation::Row& row : section.rows) rows.push_back(to_json(row));
+  }
+  json["warnings"] = to_json(explanation.warnings);
+  return dump(json);
+}
+
+std::string as_json(const SnapshotReport& report) {
+  return dump({{"file", report.file}, {"entries", report.entries}, {"bytes", report.bytes}});
 }
 
 std::string as_json(const Rendering& rendering) {

@@ -4,6 +4,8 @@
 #include <vector>
 
 #include "agent/config/describe.h"
+#include "agent/doctor/doctor.h"
+#include "agent/explain/explain.h"
 #include "agent/node/node.h"
 #include "agent/nri/placement_state.h"
 #include "agent/render/render.h"
@@ -45,6 +47,12 @@ struct ChangeReport {
   std::string if_none;  // what to tell a person when nothing differs
 };
 
+struct SnapshotReport {
+  std::string file;
+  std::size_t entries = 0;
+  std::size_t bytes = 0;
+};
+
 inline constexpr const char* kNothingConfigured =
     "Nothing to enforce: no kubelet configuration was found, and /etc/coreward/coreward.toml reserves nothing.";
 
@@ -55,6 +63,9 @@ std::string as_text(const StatusReport& report);
 std::string as_text(const ChangeReport& report);
 std::string as_text(const PlacementState& state);
 std::string as_text(const Simulation& simulation);
+std::string as_text(const Diagnosis& diagnosis);
+std::string as_text(const Explanation& explanation);
+std::string as_text(const SnapshotReport& report);
 inline std::string as_text(const Rendering& rendering) { return rendering.text; }
 
 std::string as_json(const TopologyReport& report);
@@ -63,6 +74,9 @@ std::string as_json(const PlanReport& report);
 std::string as_json(const StatusReport& report);
 std::string as_json(const ChangeReport& report);
 std::string as_json(const Simulation& simulation);
+std::string as_json(const Diagnosis& diagnosis);
+std::string as_json(const Explanation& explanation);
+std::string as_json(const SnapshotReport& report);
 std::string as_json(const Rendering& rendering);
 
 }  // namespace coreward

@@ -4,6 +4,8 @@
 #include <string_view>
 #include <vector>
 
+#include "topology/text.h"
+
 namespace coreward {
 
 enum class Colour { kPlain = 0, kBold = 1, kDim = 2, kRed = 31, kGreen = 32, kYellow = 33, kMagenta = 35 };
@@ -30,8 +32,5 @@ class Table {
  private:
   std::vector<std::vector<Cell>> rows_;
 };
-
-// "1 core", "2 cores".
-std::string counted(std::size_t count, std::string_view noun);
 
 }  // namespace coreward

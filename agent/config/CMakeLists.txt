@@ -16,6 +16,7 @@ target_sources(agent PRIVATE
   read_toml.cpp
   read_yaml.cpp
   runtime_driver.cpp
+  saved_config.cpp
   service_unit.cpp
   spelling.cpp
   tree.cpp)

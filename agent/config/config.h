@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "agent/config/config_files.h"
 #include "policy/settings.h"
 #include "topology/error.h"
 #include "topology/root.h"
@@ -28,7 +29,13 @@ struct Config {
   // Those that a kubelet reads at its start. Files that its own process generates, as k3s does, are left out.
   std::vector<std::string> kubelet_files;
   std::vector<std::string> warnings;
+  // A snapshot lacks the kubelet's files, and says instead which of them changed after the kubelet had started.
+  bool is_saved = false;
+  std::optional<std::string> saved_change;
 };
+
+// Our TOML files, in the order of reading.
+Result<std::vector<TextFile>> read_own_files(ConfigFiles& files, const std::optional<std::string>& named);
 
 // Every path that is looked at, there or not, goes into `consulted`, even if loading fails: a change to one of
 // them is a reason to load again.

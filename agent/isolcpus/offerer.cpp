@@ -29,17 +29,17 @@ constexpr auto kFilesSettle = 200ms;
 constexpr std::chrono::milliseconds kFirstRetry = 20ms;
 
 // The resource's name, or why nothing is offered.
-tl::expected<std::string, std::string> wanted_offer(const Inputs& inputs) {
-  if (!inputs.node || inputs.node->essentials_only) return tl::unexpected("the configuration is broken");
+Result<std::string> wanted_offer(const Inputs& inputs) {
+  if (!inputs.node || inputs.node->essentials_only) return system_failure("the configuration is broken");
   const Node& node = *inputs.node;
   const OwnSettings& own = node.config.settings.own;
-  if (!own.isolated.offers()) return tl::unexpected("isolated.offer is off");
-  if (own.mode.value == Mode::kObserve) return tl::unexpected("the mode is \"observe\"");
+  if (!own.isolated.offers()) return system_failure("isolated.offer is off");
+  if (own.mode.value == Mode::kObserve) return system_failure("the mode is \"observe\"");
   if (isolated_devices(node.machine).empty())
-    return tl::unexpected(node.machine.ignore_isolcpus ? "ignore_isolcpus exists" : "the kernel isolates no CPU");
+    return system_failure(node.machine.ignore_isolcpus ? "ignore_isolcpus exists" : "the kernel isolates no CPU");
   const Result<Decision> decision = decide(node, node.hierarchy.version());
-  if (!decision) return tl::unexpected(decision.error().message);
-  if (!decision->in_force.offers_isolated) return tl::unexpected("no container is placed; see `coreward status`");
+  if (!decision) return Failure(decision.error());
+  if (!decision->in_force.offers_isolated) return system_failure("no container is placed; see `coreward status`");
   return own.isolated.resource_name();
 }
 
@@ -93,17 +93,17 @@ class Offerer {
     if (files_.watch(inputs_.watched).value_or(false)) look_within(kFilesSettle);
     (void)kubelet_.watch({kKubeletSocket});
 
-    const tl::expected<std::string, std::string> offered =
+    const Result<std::string> offered =
         wanted_offer(inputs_).and_then([this](const std::string& resource) { return offer(resource); });
     if (!offered) server_.reset();
-    const std::string status = offered ? "Offering " + *offered : "Offering nothing: " + offered.error();
+    const std::string status = offered ? "Offering " + *offered : "Offering nothing: " + offered.error().message;
     if (std::exchange(status_, status) == status) return;
     log(Severity::kInfo, status);
     sd_notifyf(0, "STATUS=%s", printable(status).c_str());
   }
 
   // What is on offer, in words.
-  tl::expected<std::string, std::string> offer(const std::string& resource) {
+  Result<std::string> offer(const std::string& resource) {
     const Machine& machine = inputs_.node->machine;
     // A kubelet that starts deletes every socket in the folder, and makes its own anew.
     const bool is_unread = kubelet_.drain();
@@ -111,11 +111,11 @@ class Offerer {
     if (std::exchange(resource_, resource) != resource || is_stale || (server_ && server_->is_abandoned()))
       server_.reset();
     if (!server_) {
-      if (!Root().exists(kKubeletSocket)) return tl::unexpected("waiting for the kubelet");
+      if (!Root().exists(kKubeletSocket)) return system_failure("waiting for the kubelet");
       Result<std::unique_ptr<DeviceServer>> started = DeviceServer::start(machine, resource);
       if (!started) {
         look_within(std::exchange(retry_, std::min(2 * retry_, kSafetyNet)));
-        return tl::unexpected(started.error().message);
+        return Failure(started.error());
       }
       server_ = std::move(*started);
       status_.clear();

@@ -1,8 +1,10 @@
 #include "agent/node/node.h"
 
+#include "agent/inspect/cpu_manager_state.h"
 #include "agent/node/platform.h"
 #include "policy/make_plan.h"
 #include "topology/read_machine.h"
+#include "topology/text.h"
 
 namespace coreward {
 namespace {
@@ -24,8 +26,7 @@ Baseline baseline_now(const Machine& machine, const std::optional<Memo>& memo,
 }
 
 bool runs_static_policy(const Root& root) {
-  return root.attribute("/var/lib/kubelet/cpu_manager_state").value_or("").find(R"("policyName":"static")") !=
-         std::string::npos;
+  return root.attribute(kCpuManagerStateFile).value_or("").find(R"("policyName":"static")") != std::string::npos;
 }
 
 // A file's first value is the record's once we have written it.
@@ -95,8 +96,10 @@ Result<Decision> decide(const Node& node, CgroupVersion version) {
                    kubelet ? config.settings.kubelet : std::nullopt,
                    kubelet ? config.kubelet_files : std::vector<std::string>()};
 
-  const std::optional<std::string> changed =
-      kubelet ? changed_since_start(node.root, *kubelet, config.kubelet_files) : std::nullopt;
+  const std::optional<std::string> changed = !kubelet ? std::nullopt
+                                             : config.is_saved
+                                                 ? config.saved_change
+                                                 : changed_since_start(node.root, *kubelet, config.kubelet_files);
   if (kubelet && last && last->kubelet == kubelet && last->started_with) {
     // Settings that differ while no file does are those that k3s generates for itself after it starts.
     decision.pending =
@@ -117,7 +120,7 @@ Result<Decision> decide(const Node& node, CgroupVersion version) {
   if (decision.pending) {
     decision.warnings.push_back(
         {"kubelet-pending",
-         (changed ? node.root.display(*changed) : "the kubelet's configuration") +
+         (changed ? printable(*changed) : "the kubelet's configuration") +
              " changed after the kubelet started; the change is pending until the kubelet's next start"});
   }
   if (node.essentials_only) decision.in_force = essentials_of(decision.next);

@@ -6,7 +6,6 @@
 #include "cgroupfs/observe.h"
 
 namespace coreward {
-namespace {
 
 // Two trees prove nothing: the old one outlives a change of driver.
 MaybeSetting<CgroupDriver> driver_in_use(const Root& root, const Hierarchy& hierarchy, const Settings& settings) {
@@ -19,8 +18,6 @@ MaybeSetting<CgroupDriver> driver_in_use(const Root& root, const Hierarchy& hier
   }
   return found;
 }
-
-}  // namespace
 
 bool systemd_is_init(const Root& root) {
   if (root.exists("/run/systemd/system")) return true;

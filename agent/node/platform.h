@@ -13,4 +13,7 @@ bool systemd_is_init(const Root& root);
 Result<Setting<CgroupDriver>> choose_driver(const Root& root, const Hierarchy& hierarchy, const Settings& settings,
                                             const MaybeSetting<CgroupDriver>& runtime_driver, Warnings& warnings);
 
+// The driver under which the kubelet has built its tree, if it has built exactly one.
+MaybeSetting<CgroupDriver> driver_in_use(const Root& root, const Hierarchy& hierarchy, const Settings& settings);
+
 }  // namespace coreward

@@ -18,13 +18,6 @@ constexpr int kDeepestState = 16;
 
 std::string dump(const Json& json) { return json.dump(-1, ' ', false, Json::error_handler_t::replace); }
 
-// FNV-1a, of the compact JSON with its keys in order.
-std::uint32_t checksum_of(std::string_view text) {
-  std::uint32_t hash = 2'166'136'261;
-  for (const char byte : text) hash = (hash ^ static_cast<unsigned char>(byte)) * 16'777'619;
-  return hash;
-}
-
 Json to_json(const Ledger::Pod& pod) {
   Json running = Json::array();
   for (const auto& [id, container] : pod.running) {
@@ -151,7 +144,7 @@ std::string format_placement(const PlacementState& state) {
                                  {"refused", state.refused},
                                  {"pods", std::move(pods)},
                                  {"cgroups", std::move(cgroups)}});
-  return R"({"version":)" + std::to_string(kFormatVersion) + R"(,"checksum":)" + std::to_string(checksum_of(data)) +
+  return R"({"version":)" + std::to_string(kFormatVersion) + R"(,"checksum":)" + std::to_string(fnv1a(data)) +
          R"(,"state":)" + data + "}\n";
 }
 
@@ -160,7 +153,7 @@ Result<PlacementState> parse_placement(std::string_view text) try {
   const Json json = Json::parse(
       text, [](int depth, Json::parse_event_t /*event*/, Json& /*value*/) { return depth < kDeepestState; });
   if (json.at("version").get<int>() != kFormatVersion) return system_failure("it was written by a later coreward");
-  if (json.at("checksum").get<std::uint32_t>() != checksum_of(dump(json.at("state"))))
+  if (json.at("checksum").get<std::uint32_t>() != fnv1a(dump(json.at("state"))))
     return system_failure("its checksum is wrong");
   return state_from(json.at("state"));
 } catch (const Json::exception& error) {

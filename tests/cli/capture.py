@@ -58,10 +58,11 @@ class CaptureTest(unittest.TestCase):
         header = {"apiVersion": "kubelet.config.k8s.io/v1beta1", "kind": "KubeletConfiguration"}
         return self.write(KUBELET, json.dumps(header | settings))
 
-    def coreward(self, *arguments: str, expect: int = 0) -> subprocess.CompletedProcess[str]:
+    def coreward(self, *arguments: str, expect: int | None = 0) -> subprocess.CompletedProcess[str]:
         result = subprocess.run([os.environ["COREWARD"], "--root", str(self.root), *arguments],
                                 capture_output=True, text=True, timeout=120, check=False)
-        self.assertEqual(result.returncode, expect, result.stdout + result.stderr)
+        if expect is not None:
+            self.assertEqual(result.returncode, expect, result.stdout + result.stderr)
         return result
 
     def report(self, *arguments: str, expect: int = 0) -> Any:

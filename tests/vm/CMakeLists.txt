@@ -60,4 +60,9 @@ add_guest_test(isolated v1 cgroupfs KUBELET FULL OPTIONS --isolated 4-7 MODULES 
 add_guest_test(takeover v2 systemd KUBELET FULL MODULES test_takeover)
 add_guest_test(takeover v1 cgroupfs KUBELET FULL MODULES test_takeover.FromTheStaticPolicy)
 
+add_guest_test(doctor v2 systemd KUBELET FULL OPTIONS --isolated none MODULES test_doctor.StockKubelet)
+add_guest_test(doctor v1 cgroupfs KUBELET FULL OPTIONS --isolated none
+  MODULES test_doctor.StockKubelet.test_faults_of_its_cgroups)
+add_guest_test(jitter v2 systemd KUBELET FULL MODULES test_doctor.IsolatedCpus)
+
 add_subdirectory(package)

@@ -68,6 +68,10 @@ def log() -> str:
 def restart() -> None:
     """Starts it once, and fails if it exits before it has set up its cgroups."""
     systemctl("restart", "kubelet")
+    wait_until_started()
+
+
+def wait_until_started() -> None:
     process = Path("/proc", systemctl("show", "--value", "--property=MainPID", "kubelet"))
     wait_for("the kubelet's health port", lambda: not process.exists() or is_healthy(), timeout=180, interval=0.3)
     wait_for("the kubelet to start", lambda: not process.exists() or _STARTED in log(), timeout=180, interval=0.5)

@@ -1,0 +1,87 @@
+#include <algorithm>
+
+#include <fmt/core.h>
+
+#include "agent/cli/reports.h"
+#include "agent/cli/terminal.h"
+
+namespace coreward {
+namespace {
+
+// It comes first, since node-problem-detector keeps only the beginning.
+std::string headline_of(const Diagnosis& diagnosis) {
+  const auto checks = [&](std::string_view result) {
+    return std::count_if(diagnosis.checks.begin(), diagnosis.checks.end(),
+                         [&](const auto& check) { return check.result == result; });
+  };
+  std::string ids;
+  std::set<std::string_view> named;
+  for (const Finding& finding : diagnosis.findings) {
+    if (finding.severity != Severity::kInfo && named.insert(finding.id).second)
+      ids += (ids.empty() ? "" : ", ") + finding.id;
+  }
+  const auto blind = checks("not-checked");
+  return fmt::format("{}. {} of {} checks passed{}.", ids.empty() ? "No fault found" : "Found " + ids, checks("passed"),
+                     diagnosis.checks.size(), blind == 0 ? "" : fmt::format(", and {} could not look", blind));
+}
+
+std::string text_of(const Explanation::Field& field) {
+  const std::string* text = std::get_if<std::string>(&field.value);
+  return text == nullptr ? std::to_string(std::get<std::int64_t>(field.value)) : text->empty() ? "-" : *text;
+}
+
+std::string heading_of(const Explanation::Field& field) {
+  std::string heading = field.key;
+  std::replace(heading.begin(), heading.end(), '_', ' ');
+  return heading;
+}
+
+}  // namespace
+
+std::string as_text(const Diagnosis& diagnosis) {
+  Table table;
+  table.line(headline_of(diagnosis), Colour::kBold);
+  for (const Finding& finding : diagnosis.findings) {
+    table.line("");
+    table.line(fmt::format("{}: {}", name_of(finding.severity), finding.id),
+               finding.severity == Severity::kError     ? Colour::kRed
+               : finding.severity == Severity::kWarning ? Colour::kYellow
+                                                        : Colour::kBold);
+    table.line("  " + finding.message);
+    for (const std::string& line : finding.evidence) table.line("  - " + line);
+    table.line("  Fix:");
+    for (const std::string_view line : split(finding.fix, '\n'))
+      table.line(fmt::format("    {}", line), line.starts_with('#') ? Colour::kDim : Colour::kGreen);
+  }
+  return table.str();
+}
+
+std::string as_text(const Explanation& explanation) {
+  Table summary;
+  for (const Explanation::Field& field : explanation.summary)
+    summary.row({{heading_of(field), Colour::kDim}, text_of(field)});
+  std::string text = summary.str();
+  for (const Explanation::Section& section : explanation.sections) {
+    if (section.rows.empty()) continue;
+    Table table;
+    table.line("");
+    table.line(section.title, Colour::kBold);
+    std::vector<Table::Cell> cells{""};
+    for (const Explanation::Field& field : section.rows.front()) cells.emplace_back(heading_of(field), Colour::kDim);
+    table.row(cells);
+    for (const Explanation::Row& row : section.rows) {
+      cells = {""};
+      for (const Explanation::Field& field : row) cells.emplace_back(text_of(field));
+      table.row(cells);
+    }
+    text += table.str();
+  }
+  return text;
+}
+
+std::string as_text(const SnapshotReport& report) {
+  return fmt::format("Saved {} files and folders in {} ({}B). Unpack it into a folder, and give that to --root.\n",
+                     report.entries, printable(report.file), human_bytes(report.bytes));
+}
+
+}  // namespace coreward

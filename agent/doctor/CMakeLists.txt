@@ -1,0 +1,2 @@
+target_sources(agent PRIVATE
+  cgroup_checks.cpp doctor.cpp fixes.cpp intruder_checks.cpp kubelet_state_checks.cpp load_checks.cpp pool_checks.cpp)

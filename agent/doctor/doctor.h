@@ -1,0 +1,35 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "agent/log.h"
+
+namespace coreward {
+
+struct Facts;
+
+struct Finding {
+  Severity severity = Severity::kInfo;
+  std::string message;
+  std::vector<std::string> evidence;
+  std::string fix;  // for a root shell: commands, and comments for what takes a decision
+  std::string id{};
+};
+using Findings = std::vector<Finding>;
+
+struct Diagnosis {
+  struct Outcome {
+    std::string_view id;
+    std::string_view result;  // "passed", "found" or "not-checked"
+  };
+
+  Findings findings;  // the gravest first
+  std::vector<Outcome> checks;
+
+  bool is_healthy() const { return findings.empty() || findings.front().severity == Severity::kInfo; }
+};
+
+Diagnosis diagnose(const Facts& facts);
+
+}  // namespace coreward

@@ -1,0 +1,59 @@
+#include "agent/doctor/fixes.h"
+
+#include <fmt/core.h>
+
+#include "agent/config/config_files.h"
+#include "topology/text.h"
+
+namespace coreward::fixes {
+namespace {
+
+// k3s and RKE2 run the kubelet from a unit of their own.
+std::string kubelet_unit(const Facts& facts) {
+  for (const char* name : {"kubelet", "k3s-server", "k3s-agent", "kubelite"}) {
+    const Task* task = facts.host_process(name);
+    if (task != nullptr && task->cgroups.path.ends_with(".service"))
+      return shell_word(file_name_of(task->cgroups.path));
+  }
+  return "kubelet.service";
+}
+
+}  // namespace
+
+std::string comment(std::string_view text) { return "# " + printable(text) + "\n"; }
+
+std::string restart_kubelet(const Facts& facts) { return fmt::format("systemctl restart {}\n", kubelet_unit(facts)); }
+
+std::string discard_cpu_state(const Facts& facts) {
+  return fmt::format("{0}systemctl stop {1}\nmv {2} {2}.old\nsystemctl start {1}\n",
+                     comment("Running containers may get other CPUs; drain the node first if that matters."),
+                     kubelet_unit(facts), kCpuManagerStateFile);
+}
+
+std::string recreate(const SeenPod& pod) {
+  if (pod.name.empty()) return comment("Then delete the pod with the uid " + pod.uid + ".");
+  return fmt::format("kubectl delete pod --namespace={} -- {}\n", shell_word(pod.space), shell_word(pod.name));
+}
+
+std::string set_and_apply(std::string_view key, std::string_view value) {
+  return fmt::format("mkdir -p /etc/coreward/conf.d\necho {} >/etc/coreward/conf.d/zz-{}.toml\ncoreward apply\n",
+                     shell_word(fmt::format("{} = {}", key, value)), key);
+}
+
+std::string confine_to_pools(const Facts& facts) {
+  const std::string lasting = comment("The coreward service keeps it so, also after a reboot.");
+  if (!facts.division.pools.reserved.empty()) return lasting + "coreward apply\n";
+  return lasting + set_and_apply("cpus.reserved_count", facts.division.pools.shared.size() > 2 ? "2" : "1");
+}
+
+std::string set_limit(const Facts& facts, const std::string& cgroup, Controller controller, const char* file,
+                      const std::string& value, const std::string& property) {
+  if (facts.naming.systemd_is_init &&
+      (cgroup.ends_with(".slice") || cgroup.ends_with(".scope") || cgroup.ends_with(".service")))
+    return fmt::format("systemctl set-property --runtime -- {} {}\n", shell_word(file_name_of(cgroup)),
+                       shell_word(property));
+  return fmt::format("echo {} >{}\n", shell_word(value),
+                     shell_word(facts.node.hierarchy.folder(controller, cgroup) + "/" + file));
+}
+
+}  // namespace coreward::fixes

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <string>
+
+#include "agent/inspect/facts.h"
+
+// The lines of which fixes are made. Each ends in a newline, and text from the node stays text in it.
+namespace coreward::fixes {
+
+std::string comment(std::string_view text);
+std::string restart_kubelet(const Facts& facts);
+// The kubelet makes it anew, and picks again for each running container.
+std::string discard_cpu_state(const Facts& facts);
+std::string recreate(const SeenPod& pod);
+// A drop-in with one key, whose value is TOML, and then `apply`.
+std::string set_and_apply(std::string_view key, std::string_view value);
+// `apply`, after reserving CPUs if none is.
+std::string confine_to_pools(const Facts& facts);
+// Through systemd if the cgroup is a unit's, so that a reload keeps it. `property` is "Name=value".
+std::string set_limit(const Facts& facts, const std::string& cgroup, Controller controller, const char* file,
+                      const std::string& value, const std::string& property);
+
+}  // namespace coreward::fixes

@@ -1,0 +1,206 @@
+#include <algorithm>
+
+#include <fmt/core.h>
+
+#include "agent/doctor/checks.h"
+#include "agent/doctor/fixes.h"
+#include "topology/text.h"
+
+namespace coreward::checks {
+namespace {
+
+using fixes::comment;
+
+// Where what is driven off the pinned CPUs can go. Any shared CPU may be the next to become exclusive.
+CpuSet refuge(const Facts& facts) {
+  const CpuSet reserved = facts.division.pools.reserved - facts.pinned();
+  return reserved.empty() ? facts.node.machine.online - facts.pinned() : reserved;
+}
+
+std::string mask_of(const CpuSet& cpus) {
+  std::vector<std::uint32_t> groups(cpus.empty() ? 1 : static_cast<std::size_t>(cpus.highest()) / 32 + 1);
+  for (const int cpu : cpus) groups[static_cast<std::size_t>(cpu) / 32] |= 1U << (cpu % 32);
+  std::string mask = fmt::format("{:x}", groups.back());
+  for (auto group = groups.rbegin() + 1; group != groups.rend(); ++group) mask += fmt::format(",{:08x}", *group);
+  return mask;
+}
+
+struct Intrusion {
+  CpuSet may;
+  CpuSet did;
+};
+
+Intrusion intrusion_of(const Task& task, const CpuSet& forbidden) {
+  Intrusion intrusion;
+  for (const Thread& thread : task.threads) {
+    if (!thread.allowed.intersects(forbidden)) continue;
+    const CpuSet may = thread.allowed & forbidden;
+    intrusion.may |= may;
+    // A kernel thread is put somewhere when it is created, whether or not it ever has work.
+    const std::optional<int> last = thread.stat.last_cpu;
+    if (last && may.contains(*last) && (thread.stat.has_run || !task.process.is_kernel_thread))
+      intrusion.did.insert(*last);
+  }
+  return intrusion;
+}
+
+// Sorts the intruders by what moves them.
+class Eviction {
+ public:
+  explicit Eviction(const Facts& facts) : facts_(facts), refuge_(refuge(facts)) {}
+
+  void add(const Task& task, const Facts::Resident& resident) {
+    if (task.is_unbound_worker()) return add_workqueues();
+    if (resident.container != nullptr && !resident.container->is_sandbox) {
+      has_containers_ = true;
+      return;
+    }
+    has_host_ = has_host_ || (resident.pod == nullptr && !task.process.is_kernel_thread);
+    // Every new service inherits the mask of PID 1, and on newer kernels so does every container.
+    if (task.process.pid != 1 && !is_runtime(task.process.name)) pids_ += fmt::format(" {}", task.process.pid);
+  }
+  void add_workqueues() { has_workqueues_ = true; }
+
+  std::string fix() const {
+    std::string fix;
+    if (has_host_) fix += comment("Confine the host's services to the reserved CPUs.") + pin_host();
+    if (!pids_.empty())
+      fix += fmt::format("for pid in{}; do taskset --all-tasks --pid --cpu-list {} \"$pid\" >/dev/null || true; done\n",
+                         pids_, refuge_.str());
+    if (has_workqueues_) fix += fmt::format("echo {} >{}\n", mask_of(refuge_), kWorkqueueMask);
+    if (has_containers_)
+      fix += comment("The static policy moves shared containers within 10 s. If they stay, see the other findings.");
+    return fix;
+  }
+
+ private:
+  static bool is_runtime(std::string_view name) {
+    return name.starts_with("containerd") || name.starts_with("k3s") || name.starts_with("rke2") || name == "crio";
+  }
+
+  std::string pin_host() const {
+    const Division& division = facts_.division;
+    if (division.pools.reserved.empty() || (division.chosen && division.wanted.size() >= 2))
+      return fixes::confine_to_pools(facts_);
+    return comment("First see that " + division.pools.reserved.str() + " is enough for the whole host.") +
+           fixes::set_and_apply("system_reserved.enforce", R"(["cpuset"])");
+  }
+
+  const Facts& facts_;
+  CpuSet refuge_;
+  std::string pids_;
+  bool has_host_ = false;
+  bool has_workqueues_ = false;
+  bool has_containers_ = false;
+};
+
+}  // namespace
+
+Verdict intruder(const Facts& facts) {
+  const CpuSet pinned = facts.pinned();
+  if (pinned.empty()) return seen(facts.cpu_state).map([](auto /*state*/) { return Findings(); });
+  std::vector<std::string> did;
+  std::vector<std::string> may;
+  Eviction eviction(facts);
+  for (const Task& task : *TRY(seen(facts.tasks))) {
+    // An interrupt's thread follows its interrupt.
+    if (!task.is_movable() || (task.process.is_kernel_thread && task.process.name.starts_with("irq/"))) continue;
+    const Facts::Resident resident = facts.resident_of(task.cgroups.path);
+    const bool is_owner = resident.container != nullptr && resident.container->has_own_cpus;
+    const Intrusion intrusion = intrusion_of(task, is_owner ? pinned - resident.container->cpus : pinned);
+    if (intrusion.may.empty()) continue;
+    const std::string where = resident.container != nullptr ? "in " + resident.pod->label(*resident.container)
+                              : task.process.is_kernel_thread
+                                  ? "of the kernel"
+                                  : "in " + printable(task.cgroups.path.empty() ? "/" : task.cgroups.path);
+    if (intrusion.did.empty()) {
+      may.push_back(fmt::format("{} {} may run on {}", task.label(), where, intrusion.may.str()));
+    } else {
+      did.push_back(fmt::format("{} {} last ran on {}", task.label(), where, intrusion.did.str()));
+    }
+    eviction.add(task, resident);
+  }
+  const std::size_t ran = did.size();
+  const std::size_t tasks = ran + may.size();
+  if (facts.workqueue_cpus && facts.workqueue_cpus->intersects(pinned)) {
+    did.push_back("unbound workqueues may run on " + (*facts.workqueue_cpus & pinned).str());
+    eviction.add_workqueues();
+  }
+  did.insert(did.end(), may.begin(), may.end());
+  if (did.empty()) return {};
+  return Findings{{ran > 0 ? Severity::kWarning : Severity::kInfo,
+                   fmt::format("{} may run on the exclusive or isolated CPUs {}, and {} last ran there",
+                               tasks == 0 ? "kernel work" : counted(tasks, "other process"), pinned.str(),
+                               ran == 0 ? "none" : std::to_string(ran)),
+                   did, eviction.fix()}};
+}
+
+Verdict irq_on_pinned_cpu(const Facts& facts) {
+  const CpuSet pinned = facts.pinned();
+  if (pinned.empty()) return seen(facts.cpu_state).map([](auto /*state*/) { return Findings(); });
+  std::vector<std::string> did;
+  std::vector<std::string> may;
+  std::string movable;
+  for (const Interrupt& interrupt : *TRY(seen(facts.interrupts))) {
+    if (!interrupt.allowed.intersects(pinned)) continue;
+    if (interrupt.is_movable) movable += fmt::format(" {}", interrupt.number);
+    if (const CpuSet hit = interrupt.targets & interrupt.fired & pinned; interrupt.is_movable && !hit.empty()) {
+      did.push_back(fmt::format("{} fires on {}", interrupt.label(), hit.str()));
+    } else {
+      may.push_back(fmt::format("{} may fire on {}{}", interrupt.label(), (interrupt.allowed & pinned).str(),
+                                interrupt.is_movable ? "" : "; the kernel places it"));
+    }
+  }
+  const std::size_t fired = did.size();
+  did.insert(did.end(), may.begin(), may.end());
+  if (did.empty()) return {};
+  const std::string cpus = refuge(facts).str();
+  std::string fix = comment(
+      fmt::format("To last, boot with irqaffinity={}, and with managed_irq among the flags of isolcpus=.", cpus));
+  for (const char* rival : {"irqbalance", "tuned"}) {
+    if (facts.host_process(rival) != nullptr)
+      fix += comment(
+          fmt::format("{} runs, and will move them back unless it is told to avoid the CPUs {}.", rival, pinned.str()));
+  }
+  if (!movable.empty())
+    fix += fmt::format("for irq in{}; do echo {} >\"/proc/irq/$irq/smp_affinity_list\" || true; done\n", movable, cpus);
+  return Findings{
+      {fired > 0 ? Severity::kWarning : Severity::kInfo,
+       fmt::format("{} may fire on the exclusive or isolated CPUs {}, and {} that can be moved did",
+                   counted(did.size(), "interrupt"), pinned.str(), fired == 0 ? "none" : std::to_string(fired)),
+       did, fix}};
+}
+
+// From Linux 6.2, a task keeps the mask that it inherited when it enters a cpuset.
+Verdict inherited_affinity(const Facts& facts) {
+  const std::vector<Task>& tasks = *TRY(seen(facts.tasks));
+  TRY(seen(facts.pods));
+  const CpuSet ordinary = facts.node.machine.online - facts.node.machine.kernel_isolated;
+  const Task* runtime =
+      facts.host_process("containerd") != nullptr ? facts.host_process("containerd") : facts.host_process("crio");
+  const Task& ancestor = runtime != nullptr ? *runtime : tasks.front();
+  if ((runtime == nullptr && ancestor.process.pid != 1) || ancestor.allowed().includes(ordinary)) return {};
+  Finding finding{Severity::kWarning,
+                  fmt::format("containers use only a part of their CPUs: they have inherited the affinity {} of {}",
+                              ancestor.allowed().str(), ancestor.label()),
+                  {},
+                  comment("Drop CPUAffinity= from systemd's configuration and systemd.cpu_affinity= from the boot "
+                          "arguments, and reboot;") +
+                      comment("coreward confines the host by cpuset instead. Until then:")};
+  std::set<const SeenContainer*> looked_at;
+  for (const Task& task : tasks) {
+    const auto [pod, container] = facts.resident_of(task.cgroups.path);
+    // Only its first process, since a program may pin its workers as it likes.
+    if (container == nullptr || container->is_sandbox || !looked_at.insert(container).second) continue;
+    if (task.allowed() != (container->effective & ancestor.allowed()) ||
+        task.allowed().includes(container->effective & ordinary))
+      continue;
+    finding.evidence.push_back(fmt::format("{} in {} has {} of {}", task.label(), pod->label(*container),
+                                           task.allowed().str(), container->effective.str()));
+    finding.fix +=
+        fmt::format("taskset --all-tasks --pid --cpu-list {} {}\n", container->effective.str(), task.process.pid);
+  }
+  return finding.evidence.empty() ? Findings() : Findings{finding};
+}
+
+}  // namespace coreward::checks

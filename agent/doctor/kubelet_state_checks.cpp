@@ -1,0 +1,166 @@
+#include <algorithm>
+
+#include <fmt/core.h>
+
+#include "agent/doctor/checks.h"
+#include "agent/doctor/fixes.h"
+#include "topology/text.h"
+
+namespace coreward::checks {
+namespace {
+
+// Null where there is no file, and no sign that there should be one.
+Result<const CpuManagerState*> state_of(const Facts& facts) {
+  const std::optional<CpuManagerState>& state = *TRY(seen(facts.cpu_state));
+  if (state) return &*state;
+  const std::optional<KubeletSettings>& kubelet = facts.node.config.settings.kubelet;
+  if (kubelet && kubelet->static_policy.value)
+    return system_failure(std::string("there is no ") + kCpuManagerStateFile);
+  return nullptr;
+}
+
+Result<const CpuManagerState*> legible_state_of(const Facts& facts) {
+  const CpuManagerState* state = TRY(state_of(facts));
+  if (state != nullptr && state->policy.empty())
+    return system_failure(std::string(kCpuManagerStateFile) + " is damaged");
+  return state;
+}
+
+std::string shown(const CpuSet& cpus) { return cpus.empty() ? "none" : cpus.str(); }
+
+// The static policy's own checks at its start.
+std::vector<std::string> objections_to(const CpuManagerState& state, const CpuSet& online, const CpuSet& reserved,
+                                       bool strict) {
+  const CpuSet held = state.held();
+  if (state.shared.empty())
+    return held.empty() ? std::vector<std::string>()
+                        : std::vector<std::string>{"its default set is empty, and containers hold " + held.str()};
+  std::vector<std::string> objections;
+  if (const CpuSet wrong = strict ? reserved & state.shared : reserved - state.shared; !wrong.empty()) {
+    objections.push_back(fmt::format("reserved CPU {} is {} its default set {}{}", wrong.str(),
+                                     strict ? "in" : "not in", state.shared.str(),
+                                     strict                   ? ", against strict-cpu-reservation"
+                                     : wrong.intersects(held) ? ", and a container holds it"
+                                                              : ""));
+  }
+  if (const CpuSet twice = (held & state.shared) - reserved; !twice.empty())
+    objections.push_back(fmt::format("CPU {} is both in its default set and held by a container", twice.str()));
+  if (const CpuSet expected = strict ? online - reserved : online; (held | state.shared) != expected)
+    objections.push_back(fmt::format("it accounts for the CPUs {}, and the kubelet will find {}",
+                                     (held | state.shared).str(), shown(expected)));
+  return objections;
+}
+
+std::optional<Finding> leak_of(const SeenPod& pod, const CpuManagerState::Holdings& holdings) {
+  CpuSet held;
+  CpuSet in_use;
+  int largest = 0;
+  std::vector<std::string> evidence;
+  for (const auto& [name, cpus] : holdings) {
+    const auto is_it = [&name = name, &cpus = cpus](const SeenContainer& one) {
+      return one.name.empty() ? one.cpus == cpus : one.name == name;
+    };
+    const bool runs = std::any_of(pod.containers.begin(), pod.containers.end(), is_it);
+    held |= cpus;
+    if (runs) in_use |= cpus;
+    largest = std::max(largest, cpus.size());
+    evidence.push_back(
+        fmt::format("container {} has {}, and {}", printable(name), cpus.str(), runs ? "runs" : "does not run"));
+  }
+  const int counted = pod.whole_cpus.value_or(std::max(largest, in_use.size()));
+  if (held == in_use || held.size() <= counted) return std::nullopt;
+  return Finding{
+      Severity::kWarning,
+      fmt::format("{} holds the CPUs {} while the scheduler counts {}: CPU {} is left to a finished init container, so "
+                  "a pod that "
+                  "the scheduler sends here may fail with UnexpectedAdmissionError",
+                  pod.label(), held.str(), counted, (held - in_use).str()),
+      evidence,
+      fixes::comment("Give the init container a fractional CPU amount, such as 900m, and recreate the pod.") +
+          fixes::comment("With pods.placement = true in place of the static policy, no pod leaks.") +
+          fixes::recreate(pod)};
+}
+
+}  // namespace
+
+Verdict cpu_manager_checksum(const Facts& facts) {
+  const CpuManagerState* state = TRY(state_of(facts));
+  if (state == nullptr || !state->damage) return {};
+  return Findings{{Severity::kError,
+                   fmt::format("the kubelet will not start with {}: {}", kCpuManagerStateFile, *state->damage),
+                   {},
+                   fixes::discard_cpu_state(facts)}};
+}
+
+Verdict stale_cpu_manager_state(const Facts& facts) {
+  const CpuManagerState* state = TRY(legible_state_of(facts));
+  if (state == nullptr) return {};
+  TRY(facts.kubelet_is_known);
+  const std::optional<KubeletSettings>& kubelet = facts.node.config.settings.kubelet;
+  if (!kubelet) return system_failure("no kubelet configuration was found");
+  const char* policy = kubelet->static_policy.value ? "static" : "none";
+  std::vector<std::string> objections;
+  if (state->policy != policy) {
+    objections.push_back(fmt::format("its policy is {}, and the kubelet's is \"{}\" ({})", in_quotes(state->policy),
+                                     policy, kubelet->static_policy.origin));
+  } else if (kubelet->static_policy.value) {
+    objections = objections_to(*state, facts.node.machine.online, facts.kubelet_reserves,
+                               kubelet->cpu_options.value.strict_cpu_reservation);
+  }
+  if (objections.empty()) return {};
+  return Findings{{Severity::kError,
+                   fmt::format("the kubelet's next start will refuse {}: {}", kCpuManagerStateFile, objections[0]),
+                   {objections.begin() + 1, objections.end()},
+                   fixes::discard_cpu_state(facts)}};
+}
+
+Verdict leaked_init_cpus(const Facts& facts) {
+  const CpuManagerState* state = TRY(legible_state_of(facts));
+  if (state == nullptr || state->pods.empty()) return {};
+  if (state->pods.contains("")) return system_failure(std::string(kCpuManagerStateFile) + " is too old to name pods");
+  std::map<std::string_view, const SeenPod*> by_uid;
+  for (const SeenPod& pod : *TRY(seen(facts.pods))) by_uid[pod.uid] = &pod;
+
+  Findings findings;
+  CpuSet stranded;
+  std::vector<std::string> vanished;
+  for (const auto& [uid, holdings] : state->pods) {
+    if (const auto pod = by_uid.find(uid); pod != by_uid.end()) {
+      if (std::optional<Finding> leak = leak_of(*pod->second, holdings); leak && pod->second->guaranteed)
+        findings.push_back(*std::move(leak));
+      continue;
+    }
+    for (const auto& [name, cpus] : holdings) {
+      stranded |= cpus - state->shared;
+      vanished.push_back(printable(fmt::format("container {} of pod {} has {}", name, uid, cpus.str())));
+    }
+  }
+  if (!stranded.empty()) {
+    findings.push_back({Severity::kWarning,
+                        fmt::format("the kubelet's books give CPU {} to pods that are gone", stranded.str()), vanished,
+                        fixes::comment("A kubelet that runs frees them within seconds. If this stays:") +
+                            fixes::discard_cpu_state(facts)});
+  }
+  return findings;
+}
+
+// The kubelet never checks this.
+Verdict double_booked_cpus(const Facts& facts) {
+  const CpuManagerState* state = TRY(legible_state_of(facts));
+  if (state == nullptr) return {};
+  CpuSet taken;
+  CpuSet twice;
+  for (const auto& [uid, holdings] : state->pods) {
+    CpuSet held;
+    for (const auto& [name, cpus] : holdings) held |= cpus - state->shared;
+    twice |= taken & held;
+    taken |= held;
+  }
+  if (twice.empty()) return {};
+  return Findings{{Severity::kWarning,
+                   fmt::format("the kubelet has given CPU {} to more than one pod as its own", twice.str()),
+                   {},
+                   fixes::discard_cpu_state(facts)}};
+}
+
+}  // namespace coreward::checks

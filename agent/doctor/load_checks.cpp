@@ -1,0 +1,155 @@
+#include <algorithm>
+
+#include <fmt/core.h>
+
+#include "agent/doctor/checks.h"
+#include "agent/doctor/fixes.h"
+#include "topology/text.h"
+
+namespace coreward::checks {
+namespace {
+
+using fixes::comment;
+
+// Both, so that neither a moment's burst nor one that has ended counts.
+bool is_high(const std::optional<Pressure>& pressure, double percent) {
+  return pressure && pressure->last_10s >= percent && pressure->last_60s >= percent / 2;
+}
+
+std::string raise_limit(const Facts& facts, const SeenCgroup& cgroup, Limit limit) {
+  const CgroupPlan* planned = facts.decision ? facts.decision->in_force.find(cgroup.name.path) : nullptr;
+  if (cgroup.role == Role::kPods)
+    return comment("Move pods away, or reserve less. This shows the arithmetic:") + "coreward plan\n";
+  if (planned != nullptr && planned->find(limit) != nullptr)
+    return comment(
+               "Reserve more, or enforce only the CPU: the -compressible item of enforceNodeAllocatable, or `enforce` "
+               "in our TOML.") +
+           "coreward config\n";
+  const LimitFile& file = file_for(facts.node.hierarchy.version(), limit);
+  return fixes::set_limit(facts, cgroup.name.path, file.controller, file.name, file.unlimited,
+                          fmt::format("{}=infinity", file.property));
+}
+
+std::vector<std::string> signs_of_shortage(const SeenCgroup& cgroup, Limit limit) {
+  const std::uint64_t most = cgroup.limits.at(limit);
+  const std::uint64_t used = cgroup.in_use.at(limit);
+  std::vector<std::string> signs;
+  if (used >= most - most / 10)
+    signs.push_back(limit == Limit::kMemory ? fmt::format("it uses {} of {}", human_bytes(used), human_bytes(most))
+                                            : fmt::format("it has {} of {} tasks", used, most));
+  if (limit != Limit::kMemory) return signs;
+  if (cgroup.out_of_memory > 0)
+    signs.push_back(
+        fmt::format("it has run out of memory {}, and the kernel then kills", counted(cgroup.out_of_memory, "time")));
+  // The pods' pressure includes that of each container at its own limit.
+  if (cgroup.role != Role::kPods && is_high(cgroup.memory_pressure, 10))
+    signs.push_back(fmt::format("it waits for memory {:.0f}% of the time", cgroup.memory_pressure->last_10s));
+  return signs;
+}
+
+}  // namespace
+
+Verdict throttled_exclusive(const Facts& facts) {
+  const bool v1 = facts.node.hierarchy.is_v1();
+  Findings findings;
+  for (const SeenPod& pod : *TRY(seen(facts.pods))) {
+    Finding finding;
+    const auto look_at = [&](const std::string& label, const std::string& cgroup, const Quota& quota) {
+      if (!quota.milli) return;
+      if (quota.throttled > 0) finding.severity = Severity::kWarning;
+      finding.evidence.push_back(fmt::format("{} has a quota of {}m, and was throttled in {} of {} periods", label,
+                                             *quota.milli, quota.throttled, quota.periods));
+      // v1 refuses a child more than its parent has, so the pod goes first.
+      finding.fix.insert(0, fixes::set_limit(facts, cgroup, Controller::kCpu, v1 ? "cpu.cfs_quota_us" : "cpu.max",
+                                             v1 ? "-1" : "max", "CPUQuota="));
+    };
+    const auto is_pinned = [](const SeenContainer& container) { return container.has_own_cpus; };
+    if (std::none_of(pod.containers.begin(), pod.containers.end(), is_pinned)) continue;
+    for (const SeenContainer& container : pod.containers) {
+      if (is_pinned(container)) look_at(pod.label(container), container.cgroup, container.quota);
+    }
+    look_at("the pod", pod.cgroup, pod.quota);
+    if (finding.evidence.empty()) continue;
+    finding.message = fmt::format("{} has CPUs of its own, and yet a quota {} it", pod.label(),
+                                  finding.severity == Severity::kWarning ? "throttles" : "can throttle");
+    finding.fix.insert(0, comment("This lasts until the pod restarts. Placement, and the static policy from 1.33, lift "
+                                  "the quota themselves."));
+    findings.push_back(std::move(finding));
+  }
+  return findings;
+}
+
+Verdict reserved_overloaded(const Facts& facts) {
+  const CpuSet& reserved = facts.division.pools.reserved;
+  std::vector<std::string> evidence;
+  if (facts.placement && facts.placement->infrastructure_milli() > reserved.size() * std::int64_t{1000})
+    evidence.push_back(fmt::format("infrastructure pods request {}m of {}m", facts.placement->infrastructure_milli(),
+                                   reserved.size() * 1000));
+  bool is_blind = false;
+  for (const SeenCgroup& cgroup : TRY(seen(facts.layout))->named) {
+    if (cgroup.role == Role::kPods || !cgroup.exists || cgroup.name.unit == "user.slice" ||
+        (reserved.empty() && cgroup.origin.empty()))
+      continue;
+    is_blind = is_blind || !cgroup.cpu_pressure;
+    if (is_high(cgroup.cpu_pressure, 40))
+      evidence.push_back(
+          fmt::format("{} waits for a CPU {:.0f}% of the time", cgroup.name.path, cgroup.cpu_pressure->last_10s));
+  }
+  if (evidence.empty())
+    return is_blind ? Verdict(system_failure("the kernel reports no CPU pressure, which takes cgroup v2 and psi=1"))
+                    : Findings();
+  return Findings{
+      {Severity::kWarning,
+       fmt::format("what is reserved{} is too little for the host; the kubelet's probes and heartbeats may be late",
+                   reserved.empty() ? "" : ", CPU " + reserved.str() + ","),
+       evidence,
+       comment("Reserve another core, or stop what is busy there. This shows who that is:") +
+           "systemd-cgtop --order=cpu --iterations=2 --batch\n"}};
+}
+
+Verdict near_limit(const Facts& facts) {
+  Findings findings;
+  for (const SeenCgroup& cgroup : TRY(seen(facts.layout))->named) {
+    for (const Limit limit : {Limit::kMemory, Limit::kPids}) {
+      const std::vector<std::string> signs =
+          cgroup.limits.contains(limit) ? signs_of_shortage(cgroup, limit) : std::vector<std::string>();
+      if (signs.empty()) continue;
+      findings.push_back({Severity::kWarning,
+                          fmt::format("{} is near its {} limit: {}", cgroup.name.path,
+                                      limit == Limit::kMemory ? "memory" : "pids", signs[0]),
+                          {signs.begin() + 1, signs.end()},
+                          raise_limit(facts, cgroup, limit)});
+    }
+  }
+  return findings;
+}
+
+// The pods' weight grows with the machine, and system.slice keeps systemd's default.
+Verdict host_outweighed(const Facts& facts) {
+  const std::vector<SeenCgroup>& named = TRY(seen(facts.layout))->named;
+  TRY(seen(facts.items));
+  const SeenCgroup& pods = named.front();
+  const auto host =
+      std::find_if(named.begin(), named.end(), [](const SeenCgroup& one) { return one.name.unit == "system.slice"; });
+  if (host == named.end() || !host->limits.contains(Limit::kCpuWeight) || !pods.limits.contains(Limit::kCpuWeight))
+    return {};
+  const CpuSet& online = facts.node.machine.online;
+  const LimitFile& file = file_for(facts.node.hierarchy.version(), Limit::kCpuWeight);
+  const std::int64_t reserved = online.size() * std::int64_t{1000} - facts.decision->in_force.allocatable.cpu_milli -
+                                facts.division.pools.isolated.size() * std::int64_t{1000};
+  const std::uint64_t due = file.to_kernel(shares_of_milli(reserved), 0);
+  const std::uint64_t weight = host->limits.at(Limit::kCpuWeight);
+  if (weight != file.initial || due < 2 * weight ||
+      !pods.effective.value_or(online).includes(facts.division.pools.reserved))
+    return {};
+  return Findings{
+      {Severity::kInfo,
+       fmt::format(
+           "{}m is reserved, but under load system.slice gets far less: its weight is {}, against {} for the pods",
+           reserved, weight, pods.limits.at(Limit::kCpuWeight)),
+       {},
+       fixes::set_limit(facts, host->name.path, file.controller, file.name, std::to_string(due),
+                        fmt::format("{}={}", file.property, due))}};
+}
+
+}  // namespace coreward::checks

@@ -1,0 +1,270 @@
+#include "agent/explain/explain.h"
+
+#include <algorithm>
+
+#include <fmt/core.h>
+
+#include "agent/inspect/cgroup_files.h"
+#include "agent/inspect/facts.h"
+
+namespace coreward {
+namespace {
+
+using Row = Explanation::Row;
+using Rows = std::vector<Row>;
+
+Row level(std::string where, const char* limit, std::string value) {
+  return {{"limit", limit}, {"value", std::move(value)}, {"level", std::move(where)}};
+}
+
+// From the root down, each cgroup that leaves less than its parent. `cpus` ends as what is left.
+Rows levels_for(const Facts& facts, const Membership& cgroups, CpuSet& cpus) {
+  const Node& node = facts.node;
+  cpus = node.machine.online;
+  Rows rows{level("the machine", "cpus", cpus.str())};
+  for (const std::string& path : levels_of(cgroups.cpuset)) {
+    // v2 ignores a cpuset that has nothing in common with its parent's.
+    const CpuSet left = cpus & CgroupFiles{node.root, node.hierarchy, path}.cpuset("cpuset.cpus").value_or(cpus);
+    if (!left.empty() && left != cpus) rows.push_back(level(path, "cpus", (cpus = left).str()));
+  }
+  CpuSet nodes = node.machine.memory_nodes;
+  for (const std::string& path : levels_of(cgroups.cpuset)) {
+    const CpuSet left = nodes & CgroupFiles{node.root, node.hierarchy, path}.cpuset("cpuset.mems").value_or(nodes);
+    if (!left.empty() && left != nodes) rows.push_back(level(path, "memory nodes", (nodes = left).str()));
+  }
+  for (const Limit limit : {Limit::kMemory, Limit::kPids}) {
+    std::uint64_t least = kUnlimited;
+    for (const std::string& path : levels_of(limit == Limit::kMemory ? cgroups.memory : cgroups.pids)) {
+      const std::uint64_t value = CgroupFiles{node.root, node.hierarchy, path}.limit(limit).value_or(kUnlimited);
+      if (value >= least) continue;
+      least = value;
+      rows.push_back(limit == Limit::kMemory ? level(path, "memory", human_bytes(value))
+                                             : level(path, "pids", std::to_string(value)));
+    }
+  }
+  return rows;
+}
+
+void add_quota(const std::string& cgroup, const Quota& quota, Rows& rows) {
+  if (quota.milli) rows.push_back(level(cgroup, "cpu quota", fmt::format("{}m", *quota.milli)));
+}
+
+std::string pools_of(const Facts& facts, const CpuSet& cpus) {
+  std::string names;
+  for (const Pool pool : {Pool::kReserved, Pool::kShared, Pool::kExclusive, Pool::kIsolated}) {
+    if (std::any_of(cpus.begin(), cpus.end(), [&](int cpu) { return facts.pool_of(cpu) == name_of(pool); }))
+      names.append(names.empty() ? "" : ", ").append(name_of(pool));
+  }
+  return names;
+}
+
+Explanation explain_thread(const Facts& facts, const Task& task, const Thread& thread) {
+  const auto [pod, container] = facts.resident_of(task.cgroups.path);
+  CpuSet cpus;
+  Rows rows = levels_for(facts, task.cgroups, cpus);
+  if (pod != nullptr) add_quota(pod->cgroup, pod->quota, rows);
+  if (container != nullptr) add_quota(container->cgroup, container->quota, rows);
+  const CpuSet allowed = thread.allowed & facts.node.machine.online;
+  if (allowed != cpus)
+    rows.push_back(level(task.process.is_bound ? "the kernel's binding" : "its own affinity", "cpus", allowed.str()));
+
+  Rows others;
+  for (const Thread& other : task.threads) {
+    if (other.allowed != thread.allowed)
+      others.push_back({{"thread", other.stat.pid}, {"name", other.stat.name}, {"cpus", other.allowed.str()}});
+  }
+  Row summary{{"pid", thread.stat.pid},
+              {"name", thread.stat.name},
+              {"cgroup", task.cgroups.path.empty() ? "/" : task.cgroups.path},
+              {"pod", pod != nullptr ? pod->label() : ""},
+              {"container", container != nullptr ? container->label() : ""},
+              {"cpus", allowed.str()},
+              {"pool", pools_of(facts, allowed)},
+              {"last_cpu", ""}};
+  if (thread.stat.last_cpu) summary.back().value = *thread.stat.last_cpu;
+  return {summary, {{"levels", "What narrows it", rows}, {"threads", "Its threads that have other CPUs", others}}};
+}
+
+std::optional<Explanation> explain_process(const Facts& facts, int id) {
+  if (!facts.tasks) return std::nullopt;
+  for (const Task& task : *facts.tasks) {
+    for (const Thread& thread : task.threads) {
+      if (thread.stat.pid == id) return explain_thread(facts, task, thread);
+    }
+  }
+  return std::nullopt;
+}
+
+Explanation explain_pod(const Facts& facts, const SeenPod& pod) {
+  CpuSet cpus;
+  Rows levels = levels_for(facts, {pod.cgroup, pod.cgroup, pod.cgroup, pod.cgroup}, cpus);
+  add_quota(pod.cgroup, pod.quota, levels);
+  std::map<const SeenContainer*, int> first_pids;
+  for (std::size_t i = 0; facts.tasks && i < facts.tasks->size(); ++i)
+    first_pids.try_emplace(facts.resident_of((*facts.tasks)[i].cgroups.path).container, (*facts.tasks)[i].process.pid);
+  Rows containers;
+  for (const SeenContainer& container : pod.containers) {
+    const CpuSet& own = container.effective.empty() ? cpus : container.effective;
+    containers.push_back({{"name", container.label()},
+                          {"cpus", own.str()},
+                          {"pool", pools_of(facts, own)},
+                          {"quota", container.quota.milli ? fmt::format("{}m", *container.quota.milli) : ""},
+                          {"pid", ""}});
+    if (first_pids.contains(&container)) containers.back().back().value = first_pids.at(&container);
+  }
+  const char* qos = pod.guaranteed                                                  ? "Guaranteed"
+                    : parent_of(pod.cgroup).find("besteffort") != std::string::npos ? "BestEffort"
+                                                                                    : "Burstable";
+  return {{{"pod", pod.label()}, {"uid", pod.uid}, {"qos", qos}, {"cgroup", pod.cgroup}},
+          {{"containers", "Its containers", containers}, {"levels", "What narrows them all", levels}}};
+}
+
+std::string reason_for(const Facts& facts, int cpu) {
+  const Machine& machine = facts.node.machine;
+  if (!machine.online.contains(cpu)) return "it is offline";
+  if (facts.exclusive.contains(cpu))
+    return facts.placement ? "placement gave it to a Guaranteed pod" : "a Guaranteed pod is pinned to it";
+  if (facts.division.pools.isolated.contains(cpu)) return "the boot argument isolcpus= names it";
+  if (facts.division.pools.reserved.contains(cpu)) return facts.division.source;
+  return machine.kernel_isolated.contains(cpu) ? "it is isolated, but ignore_isolcpus overrides that"
+                                               : "nothing reserves, isolates or holds it";
+}
+
+// A container that runs there, or else whoever has it in the books.
+std::string owner_of(const Facts& facts, int cpu) {
+  std::map<std::string_view, const SeenPod*> by_uid;
+  for (std::size_t i = 0; facts.pods && i < facts.pods->size(); ++i) {
+    const SeenPod& pod = *(by_uid[(*facts.pods)[i].uid] = &(*facts.pods)[i]);
+    for (const SeenContainer& container : pod.containers) {
+      if (container.has_own_cpus && container.cpus.contains(cpu)) return pod.label(container);
+    }
+  }
+  for (const auto& [uid, pod] : facts.placement ? facts.placement->pods : Ledger::Pods()) {
+    if (pod.held.contains(cpu))
+      return fmt::format("{}/{}, for a container that does not run", pod.facts.space, pod.facts.name);
+  }
+  const CpuManagerState state = facts.cpu_state.value_or(std::nullopt).value_or(CpuManagerState());
+  for (const auto& [uid, holdings] : state.pods) {
+    for (const auto& [name, cpus] : holdings) {
+      if (cpus.contains(cpu) && facts.exclusive.contains(cpu))
+        return fmt::format("{}/{}, which does not run", by_uid.contains(uid) ? by_uid.at(uid)->label() : "pod " + uid,
+                           name);
+    }
+  }
+  return "";
+}
+
+// By container or cgroup, so that thousands of threads make a page.
+Rows visitors_of(const Facts& facts, int cpu) {
+  struct Group {
+    std::int64_t threads = 0;
+    std::int64_t last_here = 0;
+    const Task* example = nullptr;
+  };
+  std::map<std::string, Group> groups;
+  for (const Task& task : *facts.tasks) {
+    const auto [pod, container] = facts.resident_of(task.cgroups.path);
+    if (container != nullptr && container->has_own_cpus && container->cpus.contains(cpu)) continue;
+    const std::string who = container != nullptr ? pod->label(*container)
+                            : task.process.is_kernel_thread
+                                ? (task.is_movable() ? "the kernel, movable" : "the kernel, bound")
+                            : task.cgroups.path.empty() ? "/"
+                                                        : task.cgroups.path;
+    for (const Thread& thread : task.threads) {
+      if (!thread.allowed.contains(cpu)) continue;
+      Group& group = groups[who];
+      const bool was_here = thread.stat.last_cpu == cpu;
+      if (group.example == nullptr || (was_here && group.last_here == 0)) group.example = &task;
+      ++group.threads;
+      group.last_here += was_here ? 1 : 0;
+    }
+  }
+  Rows rows;
+  for (const auto& [who, group] : groups)
+    rows.push_back({{"who", who},
+                    {"threads", group.threads},
+                    {"last_ran_here", group.last_here},
+                    {"such_as", group.example->label()}});
+  return rows;
+}
+
+Explanation explain_cpu(const Facts& facts, int cpu) {
+  const Machine& machine = facts.node.machine;
+  Explanation explanation{{{"cpu", cpu},
+                           {"siblings", (machine.whole_cores({cpu}) - CpuSet{cpu}).str()},
+                           {"pool", std::string(facts.pool_of(cpu))},
+                           {"why", reason_for(facts, cpu)},
+                           {"owner", owner_of(facts, cpu)},
+                           {"node", ""}},
+                          {}};
+  for (const NumaNode& node : machine.nodes) {
+    if (node.cpus.contains(cpu)) explanation.summary.back().value = node.id;
+  }
+  const auto add = [&](const char* key, const char* title, const auto& part, const auto& rows_of) {
+    if (part) return explanation.sections.push_back({key, title, rows_of()});
+    explanation.warnings.push_back({"not-checked", part.error().message});
+  };
+  add("others", "Who else may run there", facts.tasks, [&] { return visitors_of(facts, cpu); });
+  add("interrupts", "Interrupts that may fire there", facts.interrupts, [&] {
+    Rows rows;
+    for (const Interrupt& interrupt : *facts.interrupts) {
+      if (interrupt.allowed.contains(cpu))
+        rows.push_back({{"irq", interrupt.number},
+                        {"device", interrupt.device},
+                        {"has_fired_here", interrupt.fired.contains(cpu) ? "yes" : "no"}});
+    }
+    return rows;
+  });
+  return explanation;
+}
+
+Result<Explanation> explain_pod_named(const Facts& facts, std::string_view name) {
+  if (!facts.pods) return Failure(facts.pods.error());
+  std::vector<const SeenPod*> found;
+  for (const SeenPod& pod : *facts.pods) {
+    if (pod.uid == name || pod.name == name || pod.space + "/" + pod.name == name) found.push_back(&pod);
+  }
+  if (found.size() == 1 && !name.empty()) return explain_pod(facts, *found[0]);
+  if (found.empty() || name.empty())
+    return bad_input(fmt::format("no pod here is called {}; give a process id, a CPU such as cpu6, or NAMESPACE/POD",
+                                 in_quotes(name)));
+  return bad_input(fmt::format("{} fits {} ({}) and {} ({}); give NAMESPACE/POD, or the uid", in_quotes(name),
+                               found[0]->label(), printable(found[0]->uid), found[1]->label(),
+                               printable(found[1]->uid)));
+}
+
+// The number in "cpu6", "cpu:6" or "cpu 6".
+std::optional<int> number_with(std::string_view prefix, std::string_view subject) {
+  if (!subject.starts_with(prefix)) return std::nullopt;
+  subject.remove_prefix(prefix.size());
+  if (subject.starts_with(':') || subject.starts_with(' ')) subject.remove_prefix(1);
+  return subject.starts_with('-') ? std::nullopt : parse_integer<int>(subject);
+}
+
+}  // namespace
+
+Result<Explanation> explain(const Facts& facts, std::string_view subject) {
+  const std::optional<int> bare = number_with("", subject);
+  const std::optional<int> pid = bare ? bare : number_with("pid", subject);
+  const std::optional<int> cpu = bare ? bare : number_with("cpu", subject);
+  if (std::optional<Explanation> process = pid ? explain_process(facts, *pid) : std::nullopt)
+    return *std::move(process);
+  const CpuSet& present = facts.node.machine.present;
+  if (cpu && *cpu < kMaxCpus && present.contains(*cpu)) return explain_cpu(facts, *cpu);
+  if (pid && !facts.tasks) return Failure(facts.tasks.error());
+  if (pid) return bad_input(fmt::format("there is no process {}", *pid));
+  if (cpu) return bad_input(fmt::format("there is no CPU {}; choose from {}", *cpu, present.str()));
+  return explain_pod_named(facts, subject.substr(subject.starts_with("pod:") || subject.starts_with("pod ") ? 4 : 0));
+}
+
+void read_all_levels(const Facts& facts) {
+  CpuSet cpus;
+  for (std::size_t i = 0; facts.tasks && i < facts.tasks->size(); ++i)
+    levels_for(facts, (*facts.tasks)[i].cgroups, cpus);
+  for (std::size_t i = 0; facts.pods && i < facts.pods->size(); ++i) {
+    const std::string& path = (*facts.pods)[i].cgroup;
+    levels_for(facts, {path, path, path, path}, cpus);
+  }
+}
+
+}  // namespace coreward

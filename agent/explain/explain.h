@@ -1,0 +1,40 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "policy/warning.h"
+#include "topology/error.h"
+
+namespace coreward {
+
+struct Facts;
+
+// The same keys label the text and the JSON.
+struct Explanation {
+  struct Field {
+    const char* key;
+    std::variant<std::string, std::int64_t> value;  // empty text is unknown
+  };
+  using Row = std::vector<Field>;
+  struct Section {
+    const char* key;
+    const char* title;
+    std::vector<Row> rows;
+  };
+
+  Row summary;
+  std::vector<Section> sections;
+  Warnings warnings{};
+};
+
+// `subject` is "1234" or "pid:1234"; "cpu6" or "cpu:6"; or a pod's name, namespace/name or uid, after "pod:" if need
+// be. A number that is no process's is taken for a CPU.
+Result<Explanation> explain(const Facts& facts, std::string_view subject);
+
+// Reads all that `explain` might, for a snapshot.
+void read_all_levels(const Facts& facts);
+
+}  // namespace coreward

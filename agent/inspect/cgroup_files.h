@@ -1,0 +1,43 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "cgroupfs/limit_table.h"
+#include "topology/text.h"
+
+namespace coreward {
+
+// One cgroup's files. What is absent or garbled is unknown.
+struct CgroupFiles {
+  const Root& root;
+  const Hierarchy& hierarchy;
+  std::string path;
+
+  std::optional<std::string> text(Controller controller, const char* name) const {
+    if (hierarchy.is_v1() && !hierarchy.has(controller)) return std::nullopt;
+    return root.attribute(hierarchy.folder(controller, path) + "/" + name);
+  }
+  std::optional<CpuSet> cpuset(const char* name) const {
+    const std::optional<std::string> list = text(Controller::kCpuset, name);
+    const Result<CpuSet> cpus = CpuSet::parse(list.value_or(""));
+    return cpus && !cpus->empty() ? std::optional(*cpus) : std::nullopt;
+  }
+  // What its parents leave of its cpuset.
+  std::optional<CpuSet> effective_cpus() const {
+    const std::optional<CpuSet> effective =
+        cpuset(hierarchy.is_v1() ? "cpuset.effective_cpus" : "cpuset.cpus.effective");
+    return effective ? effective : cpuset("cpuset.cpus");
+  }
+  // A weight, or a limit that is not "max".
+  std::optional<std::uint64_t> limit(Limit which) const {
+    const LimitFile& file = file_for(hierarchy.version(), which);
+    const std::optional<LimitValue> value = file.parse(text(file.controller, file.name).value_or(""));
+    return value && *value != LimitValue(kUnlimited) ? std::optional(std::get<std::uint64_t>(*value)) : std::nullopt;
+  }
+  std::uint64_t counter(Controller controller, const char* name, std::string_view key) const {
+    return number_after(text(controller, name).value_or(""), key).value_or(0);
+  }
+};
+
+}  // namespace coreward

@@ -1,0 +1,223 @@
+#include "agent/inspect/facts.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "agent/node/platform.h"
+#include "cgroupfs/observe.h"
+#include "topology/read_machine.h"
+
+namespace coreward {
+namespace {
+
+Result<void> read_configuration(const Root& root, ConfigOverrides overrides, Facts& facts) {
+  Result<Config> config = load_config(root, overrides);
+  if (config) {
+    facts.node.config = std::move(*config);
+    return {};
+  }
+  const Error first = config.error();
+  if (is_absent(first) && (overrides.config || overrides.kubelet_config)) return Failure(first);
+  facts.faults.push_back(first);
+  // A fault in our TOML should not hide the kubelet's.
+  overrides.own = OwnSettings();
+  config = load_config(root, overrides);
+  if (config) {
+    facts.node.config = std::move(*config);
+    return {};
+  }
+  if (config.error().message != first.message) facts.faults.push_back(config.error());
+  facts.kubelet_is_known = system_failure("the kubelet's configuration cannot be used");
+  return {};
+}
+
+void read_plan(Facts& facts) {
+  const Node& node = facts.node;
+  const Machine& machine = node.machine;
+  const bool is_whole = facts.faults.empty();
+  facts.decision = is_whole ? decide(node, node.hierarchy.version()) : system_failure("there is no plan");
+  facts.items = system_failure("the configuration gives no plan");
+  if (is_whole && !facts.decision) facts.faults.push_back(facts.decision.error());
+
+  Warnings unheeded;
+  Baseline baseline = Baseline::of(machine);
+  const Division none{{{}, machine.online - machine.isolated(), machine.isolated()}, {}, "", false, false, {}};
+  facts.division = divide_cpus(machine, {{}, node.config.settings.kubelet}, baseline, unheeded).value_or(none);
+  facts.kubelet_reserves = facts.division.kubelet_reserved;
+  if (!facts.decision) return;
+
+  const NodePlan& plan = facts.decision->in_force;
+  baseline = plan.baseline;
+  facts.division = divide_cpus(machine, facts.decision->settings, baseline, unheeded).value_or(facts.division);
+  facts.warnings = facts.decision->all_warnings(plan);
+  if (plan.places_containers) facts.placement = placement_status(node.root, facts.warnings);
+  facts.items = compare(node, plan, /*force=*/false, facts.warnings);
+}
+
+void find_pods_cgroup(Facts& facts) {
+  const Node& node = facts.node;
+  Settings settings = node.config.settings;
+  // Our own setting says where the pods should be. What counts here is where they are.
+  const MaybeSetting<CgroupDriver> told = std::exchange(settings.own.driver, std::nullopt);
+  facts.driver_in_use = driver_in_use(node.root, node.hierarchy, settings);
+  if (!facts.driver_in_use)
+    settings.own.driver = told ? told : settings.kubelet ? settings.kubelet->driver : std::nullopt;
+  Warnings unheeded;
+  const Setting<CgroupDriver> driver =
+      choose_driver(node.root, node.hierarchy, settings, node.config.runtime_driver, unheeded)
+          .value_or(Setting<CgroupDriver>());
+  facts.naming = {driver.value, systemd_is_init(node.root)};
+
+  const std::string top = settings.kubelet ? settings.kubelet->cgroup_root.value : "/";
+  facts.pods_cgroup = pods_cgroup(top, driver.value).value_or(*pods_cgroup("/", driver.value));
+  const Result<CgroupName> other =
+      pods_cgroup(top, driver.value == CgroupDriver::kSystemd ? CgroupDriver::kCgroupfs : CgroupDriver::kSystemd);
+  if (other && has_qos_children(node.root, node.hierarchy, *other) &&
+      has_qos_children(node.root, node.hierarchy, facts.pods_cgroup))
+    facts.second_pods_cgroup = *other;
+}
+
+// Not from the plan, which leaves out a cgroup that has nothing to enforce, and may have failed.
+std::vector<NamedCgroup> named_cgroups(const Facts& facts) {
+  const Settings& settings = facts.node.config.settings;
+  const KubeletSettings kubelet = settings.kubelet.value_or(KubeletSettings());
+  std::vector<NamedCgroup> named{{Role::kPods, facts.pods_cgroup, "", false}};
+  const auto add = [&](Role role, const Result<CgroupName>& name, const std::string& origin, bool kubelet_needs) {
+    if (!name) return;
+    const auto same =
+        std::find_if(named.begin(), named.end(), [&](const NamedCgroup& other) { return other.name == *name; });
+    if (same == named.end()) return named.push_back({role, *name, origin, kubelet_needs});
+    same->kubelet_needs = same->kubelet_needs || kubelet_needs;
+  };
+  const auto add_reserved = [&](Role role, const KubeletReservation& theirs, const OwnReservation& ours) {
+    if (theirs.cgroup && theirs.enforcement.value != Enforcement::kNone)
+      return add(role, kubelet_cgroup(theirs.cgroup->value, facts.naming), theirs.cgroup->origin, true);
+    if (const MaybeSetting<std::string>& name = ours.cgroup ? ours.cgroup : theirs.cgroup)
+      add(role, own_cgroup(name->value, facts.naming), name->origin, false);
+  };
+  add_reserved(Role::kKubeReserved, kubelet.kube_reserved, settings.own.kube_reserved);
+  add_reserved(Role::kSystemReserved, kubelet.system_reserved, settings.own.system_reserved);
+  if (facts.naming.systemd_is_init) {
+    for (const char* slice : {"system.slice", "user.slice"})
+      add(Role::kPinned, own_cgroup(slice, facts.naming), "", false);
+  }
+  return named;
+}
+
+// By the books of the static policy or our own. Failing those, a Guaranteed container that has just as many CPUs as
+// its limit was pinned by somebody.
+void find_owners(Facts& facts) {
+  const Machine& machine = facts.node.machine;
+  const CpuManagerState state = facts.cpu_state.value_or(std::nullopt).value_or(CpuManagerState());
+  std::map<std::string_view, const Ledger::Container*> placed;
+  if (facts.placement) {
+    facts.exclusive = facts.placement->exclusive();
+    for (const auto& [uid, pod] : facts.placement->pods) {
+      for (const auto& [id, container] : pod.running) placed[id] = &container;
+    }
+  }
+  // StarlingX's kubelet enters its platform pods too, with the reserved CPUs.
+  facts.exclusive = (facts.exclusive | (state.held() - state.shared)) & machine.online;
+  if (!facts.pods) return;
+  for (SeenPod& pod : *facts.pods) {
+    for (SeenContainer& container : pod.containers) {
+      const CpuSet& cpus = container.cpus;
+      if (container.is_sandbox || cpus.empty()) continue;
+      if (const auto ours = placed.find(container.id); ours != placed.end()) {
+        container.has_own_cpus = !ours->second->own().empty();
+        continue;
+      }
+      const bool fits_its_limit = pod.guaranteed && container.quota.milli == cpus.size() * std::int64_t{1000} &&
+                                  !facts.placement && state.policy != "static" &&
+                                  !cpus.includes(facts.division.pools.shared) &&
+                                  !cpus.intersects(facts.division.pools.reserved);
+      container.has_own_cpus =
+          (pod.guaranteed && facts.exclusive.includes(cpus)) || machine.isolated().includes(cpus) || fits_its_limit;
+      if (fits_its_limit) facts.exclusive |= cpus - machine.isolated();
+    }
+  }
+}
+
+void index_residents(Facts& facts) {
+  for (std::size_t i = 0; facts.pods && i < facts.pods->size(); ++i) {
+    const SeenPod& pod = (*facts.pods)[i];
+    facts.residents[pod.cgroup] = {i, std::nullopt};
+    for (std::size_t j = 0; j < pod.containers.size(); ++j) facts.residents[pod.containers[j].cgroup] = {i, j};
+  }
+}
+
+// For a node whose log folders do not tell.
+void mark_pause_containers(Facts& facts) {
+  if (!facts.tasks) return;
+  for (const Task& task : *facts.tasks) {
+    const auto found = facts.residents.find(task.cgroups.path);
+    if (task.process.name != "pause" || found == facts.residents.end() || !found->second.second) continue;
+    SeenContainer& container = (*facts.pods)[found->second.first].containers[*found->second.second];
+    container.is_sandbox = container.is_sandbox || (container.name.empty() && !container.has_own_cpus);
+  }
+}
+
+bool withholds_cpu_controller(const Facts& facts) {
+  return facts.layout &&
+         std::any_of(facts.layout->named.begin(), facts.layout->named.end(), [](const SeenCgroup& cgroup) {
+           return cgroup.role == Role::kPods && cgroup.withheld.contains(Controller::kCpu);
+         });
+}
+
+}  // namespace
+
+Facts::Resident Facts::resident_of(std::string_view cgroup) const {
+  for (; !cgroup.empty() && is_within(cgroup, pods_cgroup.path); cgroup = cgroup.substr(0, cgroup.rfind('/'))) {
+    const auto found = residents.find(cgroup);
+    if (found == residents.end()) continue;
+    const auto& [pod, container] = found->second;
+    return {&(*pods)[pod], container ? &(*pods)[pod].containers[*container] : nullptr};
+  }
+  return {};
+}
+
+// Anybody can name a process, and a pod can hold a whole cluster.
+const Task* Facts::host_process(std::string_view name) const {
+  if (!tasks) return nullptr;
+  const auto found = std::find_if(tasks->begin(), tasks->end(), [&](const Task& task) {
+    const std::string& path = task.cgroups.path;
+    return task.process.name == name && !is_within(path, pods_cgroup.path) && !is_within(path, "/user.slice") &&
+           !path.ends_with(".scope");
+  });
+  return found == tasks->end() ? nullptr : &*found;
+}
+
+std::string_view Facts::pool_of(int cpu) const {
+  if (!node.machine.online.contains(cpu)) return "offline";
+  if (exclusive.contains(cpu)) return name_of(Pool::kExclusive);
+  return name_of(division.pools.isolated.contains(cpu)   ? Pool::kIsolated
+                 : division.pools.reserved.contains(cpu) ? Pool::kReserved
+                                                         : Pool::kShared);
+}
+
+Result<Facts> gather_facts(const Root& root, const ConfigOverrides& overrides, Depth depth) {
+  Facts facts;
+  facts.node = {root, {}, Hierarchy::detect(root), {}};
+  facts.node.machine = TRY(read_machine(root));
+  TRY(read_configuration(root, overrides, facts));
+  read_plan(facts);
+  find_pods_cgroup(facts);
+  facts.has_containerd_config = root.exists("/etc/containerd/config.toml");
+  facts.has_enforced = !load_record(root).value_or(Record()).empty();
+
+  const Hierarchy& hierarchy = facts.node.hierarchy;
+  facts.cpu_state = read_cpu_manager_state(root);
+  facts.layout = read_layout(root, hierarchy, named_cgroups(facts));
+  facts.pods = read_pods(root, hierarchy, facts.pods_cgroup);
+  index_residents(facts);
+  find_owners(facts);
+  // A real-time thread anywhere may be what keeps the cpu controller off.
+  facts.tasks = read_tasks(
+      root, depth == Depth::kAll || withholds_cpu_controller(facts) ? facts.node.machine.present : facts.pinned());
+  mark_pause_containers(facts);
+  facts.interrupts = read_interrupts(root);
+  if (const Result<CpuSet> mask = root.read(kWorkqueueMask).and_then(CpuSet::parse_mask)) facts.workqueue_cpus = *mask;
+  return facts;
+}
+
+}  // namespace coreward

@@ -1,0 +1,66 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "agent/inspect/cpu_manager_state.h"
+#include "agent/inspect/host_cgroups.h"
+#include "agent/inspect/interrupts.h"
+#include "agent/inspect/pod_tree.h"
+#include "agent/inspect/tasks.h"
+#include "agent/node/node.h"
+#include "agent/nri/placement_state.h"
+
+namespace coreward {
+
+inline constexpr const char* kWorkqueueMask = "/sys/devices/virtual/workqueue/cpumask";
+
+// All that `doctor` and `explain` know of a node. A broken node is the point, so each part may have failed alone.
+struct Facts {
+  struct Resident {
+    const SeenPod* pod = nullptr;
+    const SeenContainer* container = nullptr;
+  };
+
+  Node node;                  // with as much of the configuration as could be read
+  std::vector<Error> faults;  // of the configuration
+  Result<void> kubelet_is_known;
+  Result<Decision> decision;
+  Division division;
+  CpuSet kubelet_reserves;  // under the static policy, at its next start
+  Naming naming;
+  CgroupName pods_cgroup;
+  MaybeSetting<CgroupDriver> driver_in_use;
+  std::optional<CgroupName> second_pods_cgroup;  // under the other driver
+  bool has_containerd_config = false;
+  bool has_enforced = false;  // coreward has, since the boot
+  Warnings warnings;          // those that `status` gives
+  Result<std::vector<Item>> items;
+  std::optional<PlacementState> placement;
+
+  Result<std::optional<CpuManagerState>> cpu_state;
+  Result<CgroupLayout> layout;
+  Result<std::vector<SeenPod>> pods;
+  Result<std::vector<Task>> tasks;
+  Result<std::vector<Interrupt>> interrupts;
+  std::optional<CpuSet> workqueue_cpus;  // where unbound work may run
+  CpuSet exclusive;                      // held by a pod, by the kubelet's books or by ours
+
+  // The pod and container to which a cgroup belongs, as far as it does.
+  Resident resident_of(std::string_view cgroup) const;
+  const Task* host_process(std::string_view name) const;
+  CpuSet pinned() const { return exclusive | division.pools.isolated; }
+  std::string_view pool_of(int cpu) const;
+
+  std::map<std::string, std::pair<std::size_t, std::optional<std::size_t>>, std::less<>> residents;  // by cgroup
+};
+
+// Which threads are looked at closely.
+enum class Depth { kOnPinnedCpus, kAll };
+
+// It fails only without a machine, or if a file that the command line names is missing.
+Result<Facts> gather_facts(const Root& root, const ConfigOverrides& overrides, Depth depth);
+
+}  // namespace coreward

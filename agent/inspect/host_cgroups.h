@@ -1,0 +1,57 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "cgroupfs/hierarchy.h"
+#include "policy/node_plan.h"
+
+namespace coreward {
+
+// A cgroup that a configuration or systemd gives a role.
+struct NamedCgroup {
+  Role role = Role::kPinned;
+  CgroupName name;
+  std::string origin;  // empty if nobody named it
+  bool kubelet_needs = false;
+};
+
+// Shares of the time in which tasks waited, in percent.
+struct Pressure {
+  double last_10s = 0;
+  double last_60s = 0;
+};
+
+struct SeenCgroup : NamedCgroup {
+  std::vector<std::string> missing_folders;
+  bool exists = false;                         // in any hierarchy
+  std::map<Controller, std::string> withheld;  // v2: the ancestor that does not pass a controller down
+  std::optional<CpuSet> cpus;
+  std::optional<CpuSet> effective;
+  std::map<Limit, std::uint64_t> limits;  // those that are set
+  std::map<Limit, std::uint64_t> in_use;
+  std::uint64_t out_of_memory = 0;  // how often it has hit its own limit with nothing to reclaim
+  std::optional<Pressure> cpu_pressure;
+  std::optional<Pressure> memory_pressure;
+  std::optional<std::set<Limit>> set_by_unit;  // what systemd's files set, for a slice
+};
+
+// What the kernel says of a controller in /proc/cgroups.
+enum class Offer { kUnknown, kNotBuilt, kDisabled, kBoundToV1, kFree };
+
+struct CgroupLayout {
+  std::vector<SeenCgroup> named;
+  std::map<Controller, Offer> lacking;    // of those that the kubelet needs
+  std::vector<std::string> top_cgroups;   // the first two levels, outside the pods
+  std::vector<std::string> extra_mounts;  // v1: of a hierarchy that is mounted in /sys/fs/cgroup too
+};
+
+Result<CgroupLayout> read_layout(const Root& root, const Hierarchy& hierarchy, const std::vector<NamedCgroup>& named);
+
+// The lines of a unit's file that read_layout looks at.
+std::string limit_lines_of(std::string_view unit_file);
+
+}  // namespace coreward

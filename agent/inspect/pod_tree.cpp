@@ -1,0 +1,162 @@
+#include "agent/inspect/pod_tree.h"
+
+#include <algorithm>
+
+#include <fmt/core.h>
+
+#include "agent/inspect/cgroup_files.h"
+
+namespace coreward {
+namespace {
+
+struct Names {
+  std::map<std::string, std::pair<std::string, std::string>, std::less<>> pods;  // by uid: namespace and name
+  std::map<std::string, std::string, std::less<>> containers;                    // by id
+};
+
+// NAMESPACE_POD_UID, and POD_NAMESPACE_CONTAINER-ID.log. No name in Kubernetes has an underscore.
+Names read_names(const Root& root) {
+  Names names;
+  for (const std::string& folder : root.subdirectories("/var/log/pods")) {
+    const std::vector<std::string_view> parts = split(folder, '_');
+    if (parts.size() == 3) names.pods.emplace(parts[2], std::pair(parts[0], parts[1]));
+  }
+  for (const DirectoryEntry& link : root.list("/var/log/containers").value_or(std::vector<DirectoryEntry>())) {
+    std::string_view last = split(link.name, '_').back();
+    const std::size_t dash = last.rfind('-');
+    if (dash == std::string_view::npos || !last.ends_with(".log")) continue;
+    last.remove_suffix(4);
+    names.containers.emplace(last.substr(dash + 1), last.substr(0, dash));
+  }
+  return names;
+}
+
+// "podUID", or "kubepods-burstable-podUID.slice" with underscores for the dashes.
+std::optional<std::string> uid_in(std::string_view folder) {
+  if (folder.ends_with(".slice")) folder = split(folder.substr(0, folder.size() - 6), '-').back();
+  if (!folder.starts_with("pod")) return std::nullopt;
+  std::string uid(folder.substr(3));
+  std::replace(uid.begin(), uid.end(), '_', '-');
+  return uid;
+}
+
+// "ID", "crio-ID" or "cri-containerd-ID.scope".
+std::string id_in(std::string_view folder) {
+  if (folder.ends_with(".scope")) folder.remove_suffix(6);
+  return std::string(split(folder, '-').back());
+}
+
+Quota read_quota(const CgroupFiles& files) {
+  const std::string text = files.hierarchy.is_v1()
+                               ? files.text(Controller::kCpu, "cpu.cfs_quota_us").value_or("") + " " +
+                                     files.text(Controller::kCpu, "cpu.cfs_period_us").value_or("100000")
+                               : files.text(Controller::kCpu, "cpu.max").value_or("");
+  const std::vector<std::string_view> parts = words(text);
+  const auto number = [&](std::size_t i) {
+    return i < parts.size() ? parse_integer<std::uint32_t>(parts[i]).value_or(0) : 0;
+  };
+  if (number(0) == 0 || number(1) == 0) return {};
+  const std::string stat = files.text(Controller::kCpu, "cpu.stat").value_or("");
+  return {std::int64_t{number(0)} * 1000 / number(1), number_after(stat, "nr_periods").value_or(0),
+          number_after(stat, "nr_throttled").value_or(0)};
+}
+
+std::optional<int> whole_cpus_of(const CgroupFiles& pod) {
+  // Shares end there.
+  constexpr int kMostTold = 256;
+  const std::optional<std::uint64_t> weight = pod.limit(Limit::kCpuWeight);
+  const LimitFile& file = file_for(pod.hierarchy.version(), Limit::kCpuWeight);
+  for (int count = 0; weight && count < kMostTold; ++count) {
+    if (file.to_kernel(shares_of_milli((count + 1) * std::int64_t{1000}), 0) > *weight) return count;
+  }
+  return std::nullopt;
+}
+
+class TreeReader {
+ public:
+  TreeReader(const Root& root, const Hierarchy& hierarchy)
+      : root_(root),
+        hierarchy_(hierarchy),
+        names_(read_names(root)),
+        tree_(!hierarchy.is_v1() || hierarchy.has(Controller::kCpuset) ? Controller::kCpuset
+                                                                       : *hierarchy.controllers().begin()) {}
+
+  std::vector<SeenPod> pods_in(const std::string& top) const {
+    std::vector<SeenPod> pods;
+    for (const std::string& child : children(top)) {
+      const std::string path = fmt::format("{}/{}", top, child);
+      if (const std::optional<std::string> uid = uid_in(child)) {
+        pods.push_back(read_pod(*uid, path));
+        pods.back().guaranteed = true;
+        continue;
+      }
+      for (const std::string& grandchild : children(path)) {
+        if (const std::optional<std::string> uid = uid_in(grandchild))
+          pods.push_back(read_pod(*uid, fmt::format("{}/{}", path, grandchild)));
+      }
+    }
+    return pods;
+  }
+
+  bool can_list(const std::string& cgroup) const {
+    const Result<std::vector<DirectoryEntry>> entries = root_.list(hierarchy_.folder(tree_, cgroup));
+    return entries || is_absent(entries.error());
+  }
+
+ private:
+  std::vector<std::string> children(const std::string& cgroup) const {
+    return root_.subdirectories(hierarchy_.folder(tree_, cgroup));
+  }
+
+  SeenPod read_pod(const std::string& uid, const std::string& path) const {
+    const CgroupFiles files{root_, hierarchy_, path};
+    SeenPod pod{uid, "", "", path, false, whole_cpus_of(files), read_quota(files), {}};
+    if (const auto named = names_.pods.find(uid); named != names_.pods.end())
+      std::tie(pod.space, pod.name) = named->second;
+    for (const std::string& child : children(path)) {
+      const CgroupFiles own{root_, hierarchy_, fmt::format("{}/{}", path, child)};
+      // crun keeps a container's processes one level down.
+      if (child.starts_with("crio-conmon-") || (own.text(tree_, "cgroup.procs") == "" && children(own.path).empty()))
+        continue;
+      SeenContainer& container = pod.containers.emplace_back();
+      container.id = id_in(child);
+      if (const auto named = names_.containers.find(container.id); named != names_.containers.end())
+        container.name = named->second;
+      container.cgroup = own.path;
+      container.cpus = own.cpuset("cpuset.cpus").value_or(CpuSet());
+      container.effective = own.effective_cpus().value_or(CpuSet());
+      container.mems = own.cpuset("cpuset.mems").value_or(CpuSet());
+      container.quota = read_quota(own);
+    }
+    // The sandbox is the one that has no log.
+    const bool any_named = std::any_of(pod.containers.begin(), pod.containers.end(),
+                                       [](const SeenContainer& one) { return !one.name.empty(); });
+    for (SeenContainer& container : pod.containers) container.is_sandbox = any_named && container.name.empty();
+    return pod;
+  }
+
+  const Root& root_;
+  const Hierarchy& hierarchy_;
+  Names names_;
+  Controller tree_;
+};
+
+}  // namespace
+
+std::string SeenPod::label() const { return printable(name.empty() ? "pod " + uid : space + "/" + name); }
+
+std::string SeenPod::label(const SeenContainer& container) const { return label() + "/" + container.label(); }
+
+std::string SeenContainer::label() const {
+  return printable(is_sandbox ? "(pause)" : name.empty() ? id.substr(0, 12) : name);
+}
+
+Result<std::vector<SeenPod>> read_pods(const Root& root, const Hierarchy& hierarchy, const CgroupName& pods) {
+  if (!root.exists("/sys/fs/cgroup") && !hierarchy.is_v1())
+    return system_failure("there is no cgroup tree in /sys/fs/cgroup");
+  const TreeReader reader(root, hierarchy);
+  if (!reader.can_list(pods.path)) return system_failure("cannot list the cgroup " + pods.path);
+  return reader.pods_in(pods.path);
+}
+
+}  // namespace coreward

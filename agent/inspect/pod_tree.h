@@ -1,0 +1,51 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "cgroupfs/hierarchy.h"
+#include "policy/cgroup_name.h"
+
+namespace coreward {
+
+struct Quota {
+  std::optional<std::int64_t> milli;
+  std::uint64_t periods = 0;
+  std::uint64_t throttled = 0;
+};
+
+struct SeenContainer {
+  std::string id;
+  std::string name;  // empty if nothing tells it
+  std::string cgroup;
+  CpuSet cpus;       // as set; empty if it follows its pod
+  CpuSet effective;  // empty without the cpuset controller
+  CpuSet mems;
+  Quota quota;
+  bool is_sandbox = false;
+  bool has_own_cpus = false;
+
+  std::string label() const;
+};
+
+struct SeenPod {
+  std::string uid;
+  std::string space;  // both empty if nothing tells them
+  std::string name;
+  std::string cgroup;
+  bool guaranteed = false;
+  std::optional<int> whole_cpus;  // how many the scheduler counts, going by the weight of its cgroup
+  Quota quota;
+  std::vector<SeenContainer> containers;  // those that run
+
+  // "default/web", and "default/web/app"; printable.
+  std::string label() const;
+  std::string label(const SeenContainer& container) const;
+};
+
+// The pods that have a cgroup. Their names come from the kubelet's log folders, so no runtime or API server is asked.
+Result<std::vector<SeenPod>> read_pods(const Root& root, const Hierarchy& hierarchy, const CgroupName& pods);
+
+}  // namespace coreward

@@ -1,0 +1,93 @@
+#include "agent/inspect/tasks.h"
+
+#include <algorithm>
+
+#include <fmt/core.h>
+
+#include "topology/text.h"
+
+namespace coreward {
+namespace {
+
+std::optional<CpuSet> read_allowed(const Root& root, const std::string& folder) {
+  // At the start of a line, since a process can put anything but a newline into its name.
+  constexpr std::string_view kKey = "\nCpus_allowed_list:";
+  const std::string status = "\n" + root.read(folder + "/status").value_or("");
+  const std::size_t found = status.find(kKey);
+  if (found == std::string::npos) return std::nullopt;
+  const std::size_t begin = found + kKey.size();
+  Result<CpuSet> allowed = CpuSet::parse(std::string_view(status).substr(begin, status.find('\n', begin) - begin));
+  return allowed ? std::optional(std::move(*allowed)) : std::nullopt;
+}
+
+std::vector<int> ids_in(const Root& root, const std::string& folder) {
+  std::vector<int> ids;
+  for (const std::string& name : root.subdirectories(folder)) {
+    if (const std::optional<int> id = parse_integer<int>(name)) ids.push_back(*id);
+  }
+  std::sort(ids.begin(), ids.end());
+  return ids;
+}
+
+}  // namespace
+
+std::string Task::label() const { return fmt::format("{} ({})", printable(process.name), process.pid); }
+
+Membership parse_membership(std::string_view text) {
+  std::map<std::string_view, std::string_view> by_controller;
+  for (const std::string_view line : split(text, '\n')) {
+    const std::size_t first = line.find(':');
+    const std::size_t second = line.find(':', first + 1);
+    if (second == std::string_view::npos) continue;
+    std::string_view path = line.substr(second + 1);
+    // Seen from inside a cgroup namespace, a path may lead out of the mount.
+    if (!path.starts_with('/') || path == "/" || (std::string(path) + "/").find("/../") != std::string::npos) path = "";
+    for (const std::string_view name : split(line.substr(first + 1, second - first - 1), ','))
+      by_controller[name] = path;
+  }
+  const auto path_for = [&](std::initializer_list<std::string_view> names) {
+    for (const std::string_view name : names) {
+      if (const auto found = by_controller.find(name); found != by_controller.end()) return std::string(found->second);
+    }
+    return std::string();
+  };
+  return {path_for({"name=systemd", "pids", ""}), path_for({"cpuset", ""}), path_for({"memory", ""}),
+          path_for({"pids", ""})};
+}
+
+std::optional<Task> read_task(const Root& root, int pid, const CpuSet& of_interest) {
+  const std::string folder = fmt::format("/proc/{}", pid);
+  const std::optional<Process> process = read_process(root, pid);
+  if (!process || (process->has_exited && process->threads <= 1)) return std::nullopt;
+  std::optional<CpuSet> allowed = read_allowed(root, folder);
+  const std::optional<std::string> cgroups = root.attribute(folder + "/cgroup");
+  if (!allowed) return std::nullopt;
+  Task task{*process, parse_membership(cgroups.value_or("")), {{*process, std::move(*allowed)}}};
+  if (process->threads == 1) return task;
+
+  for (const int id : ids_in(root, folder + "/task")) {
+    const std::string own = fmt::format("{}/task/{}", folder, id);
+    std::optional<CpuSet> cpus = id == pid ? std::nullopt : read_allowed(root, own);
+    if (!cpus) continue;
+    std::optional<Process> stat =
+        cpus->intersects(of_interest) ? parse_stat(root.read(own + "/stat").value_or("")) : Process();
+    if (!stat) continue;
+    stat->pid = id;
+    task.threads.push_back({std::move(*stat), std::move(*cpus)});
+  }
+  return task;
+}
+
+Result<std::vector<Task>> read_tasks(const Root& root, const CpuSet& of_interest) {
+  std::vector<Task> tasks;
+  for (const int pid : ids_in(root, "/proc")) {
+    if (root.is_live() && pid == ::getpid()) continue;
+    if (std::optional<Task> task = read_task(root, pid, of_interest)) tasks.push_back(std::move(*task));
+  }
+  // Mounted with hidepid, it shows a user only that user's own.
+  if (tasks.empty() || (root.is_live() && tasks.front().process.pid != 1))
+    return system_failure("/proc does not show the node's processes");
+  return tasks;
+}
+
+}  // namespace coreward

@@ -1,0 +1,45 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "topology/cpu_set.h"
+#include "topology/process.h"
+
+namespace coreward {
+
+// A process's cgroup. On v1 it has one for each controller. The root cgroup's path is "".
+struct Membership {
+  std::string path;  // the one that tells its unit or container
+  std::string cpuset;
+  std::string memory;
+  std::string pids;
+};
+
+struct Thread {
+  Process stat;  // only its id, unless it may run on a CPU of interest
+  CpuSet allowed;
+};
+
+struct Task {
+  Process process;
+  Membership cgroups;
+  std::vector<Thread> threads;  // the main one first; never empty
+
+  const CpuSet& allowed() const { return threads.front().allowed; }
+  // Whether an operator can take it off a CPU. A kernel worker that is bound to no CPU follows the workqueue mask.
+  bool is_movable() const { return !process.is_bound || is_unbound_worker(); }
+  bool is_unbound_worker() const { return process.is_kernel_thread && process.name.starts_with("kworker/u"); }
+  // "sshd (812)", printable.
+  std::string label() const;
+};
+
+Membership parse_membership(std::string_view text);
+
+// Nothing if it is gone, which is normal.
+std::optional<Task> read_task(const Root& root, int pid, const CpuSet& of_interest);
+// Every process but this one, by id. It fails where others' processes cannot be seen.
+Result<std::vector<Task>> read_tasks(const Root& root, const CpuSet& of_interest);
+
+}  // namespace coreward

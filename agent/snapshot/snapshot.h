@@ -1,0 +1,11 @@
+#pragma once
+
+#include "agent/config/config.h"
+
+namespace coreward {
+
+// What the read-only commands read, less all that they do not use. As a folder under --root it answers as the node
+// does.
+Result<Recording> take_snapshot(const Root& root, const ConfigOverrides& overrides);
+
+}  // namespace coreward

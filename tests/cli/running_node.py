@@ -1,0 +1,93 @@
+"""A capture of a node at work: cgroups, processes, pods and interrupts, as a stock kubeadm node has them."""
+import json
+import re
+import shutil
+from collections.abc import Mapping
+
+from capture import CaptureTest
+
+CGROUPS = "/sys/fs/cgroup"
+CPU_STATE = "/var/lib/kubelet/cpu_manager_state"
+PODS = "/kubepods.slice"
+KERNEL_THREAD = 0x00200000
+BOUND = 0x04000000
+CONTROLLERS = "cpuset cpu memory pids"
+
+
+def weight(milli: int) -> int:
+    return 1 + (milli * 1024 // 1000 - 2) * 9999 // 262142
+
+
+def stat_line(pid: int, name: str, last_cpu: int = 0, flags: int = 0, threads: int = 1, policy: int = 0) -> str:
+    fields = ["S", *["0"] * 49]
+    for position, value in {6: flags, 11: 5, 17: threads, 19: 100, 25: 140737488, 36: last_cpu, 38: policy}.items():
+        fields[position] = str(value)
+    return f"{pid} ({name}) {' '.join(fields)}"
+
+
+class RunningNode(CaptureTest):
+    def setUp(self) -> None:
+        super().setUp()
+        self.make_machine()
+        self.kubelet()
+        self.write("/etc/containerd/config.toml", 'version = 2\n[plugins."io.containerd.grpc.v1.cri".containerd'
+                                                  ".runtimes.runc.options]\nSystemdCgroup = true")
+        self.write(CPU_STATE, '{"policyName":"none","defaultCpuSet":"","checksum":1353318690}')
+        (self.root / "run/systemd/transient").mkdir(parents=True)
+        for path in ("", "/system.slice", PODS, f"{PODS}/kubepods-burstable.slice"):
+            self.cgroup(path)
+        self.cgroup(PODS, {"cpu.weight": weight(8000), "memory.max": 16777216000, "pids.max": 127000})
+        self.write("/proc/interrupts", " ".join(f"CPU{cpu}" for cpu in range(8)))
+        self.process(1, "systemd", "/init.scope")
+        self.process(500, "containerd", "/system.slice/containerd.service")
+        self.process(600, "kubelet", "/system.slice/kubelet.service")
+        self.next_pid = 1000
+
+    def kubelet(self, **settings: object) -> None:
+        self.configure_kubelet(**{"cgroupDriver": "systemd", **settings})
+
+    def use_static_policy(self, shared: str, entries: Mapping[str, object], **settings: object) -> None:
+        """With 0-1 reserved. The kubelet takes a state file that has no checksum."""
+        self.kubelet(**{"cpuManagerPolicy": "static", "reservedSystemCPUs": "0-1", **settings})
+        self.cgroup(PODS, {"cpu.weight": weight(6000)})
+        self.write(CPU_STATE, json.dumps({"policyName": "static", "defaultCpuSet": shared, "entries": entries}))
+
+    def cgroup(self, path: str, files: Mapping[str, object] | None = None) -> None:
+        defaults = {"cgroup.controllers": CONTROLLERS, "cpu.pressure": "some avg10=0.00 avg60=0.00 avg300=0.00 total=1"}
+        for name, text in (defaults | dict(files or {})).items():
+            self.write(f"{CGROUPS}{path}/{name}", text)
+
+    def use_cgroup_v1(self, *paths: str) -> None:
+        shutil.rmtree(self.root / CGROUPS[1:])
+        names = ("cpu", "cpuset", "memory", "pids", "systemd")
+        self.write("/proc/self/mountinfo", "\n".join(
+            f"30 25 0:26 / {CGROUPS}/{name} rw - cgroup cgroup rw,{name.replace('systemd', 'name=systemd')}"
+            for name in names))
+        for name in names:
+            for path in paths:
+                (self.root / f"{CGROUPS[1:]}/{name}{path}").mkdir(parents=True)
+
+    def process(self, pid: int, name: str, cgroup: str, cpus: str = "0-7", **stat: int) -> None:
+        self.write(f"/proc/{pid}/stat", stat_line(pid, name, **stat))
+        self.write(f"/proc/{pid}/status", f"Name:\t{name}\nUid:\t0\t0\t0\t0\nCpus_allowed_list:\t{cpus}")
+        self.write(f"/proc/{pid}/cgroup", f"0::{cgroup}")
+
+    def pod(self, name: str, milli: int, containers: Mapping[str, str], guaranteed: bool = True) -> dict[str, str]:
+        """Its uid is "uid-NAME". Returns the cgroup of each container, and of the pod as ""."""
+        above = f"{PODS}/kubepods" if guaranteed else f"{PODS}/kubepods-burstable.slice/kubepods-burstable"
+        cgroups = {"": f"{above}-poduid_{name}.slice"}
+        self.cgroup(cgroups[""], {"cpu.weight": weight(milli)})
+        self.write(f"/var/log/pods/default_{name}_uid-{name}/app/0.log", "what the pod printed")
+        for container, cpus in containers.items():
+            self.next_pid += 1
+            self.write(f"/var/log/containers/{name}_default_{container}-{self.next_pid:064}.log", "what it printed")
+            cgroups[container] = f"{cgroups['']}/cri-containerd-{self.next_pid:064}.scope"
+            self.cgroup(cgroups[container], {"cpuset.cpus": cpus, "cgroup.procs": self.next_pid})
+            self.process(self.next_pid, container, cgroups[container], cpus, last_cpu=int(re.split("[-,]", cpus)[0]))
+        return cgroups
+
+    def interrupt(self, number: int, device: str, cpus: str, fired_on: int) -> None:
+        counts = " ".join("9" if cpu == fired_on else "0" for cpu in range(8))
+        table = (self.root / "proc/interrupts").read_text()
+        self.write("/proc/interrupts", f"{table} {number}: {counts} PCI-MSI 1-edge {device}")
+        self.write(f"/proc/irq/{number}/smp_affinity_list", cpus)

@@ -1,0 +1,89 @@
+import json
+import tarfile
+import tempfile
+from pathlib import Path
+
+from capture import KUBELET, TOML
+from running_node import CGROUPS, PODS, RunningNode
+
+COMMANDS = ("topology", "config", "plan", "status", "doctor", "explain 1001", "explain cpu2", "explain a")
+SECRET = "hunter2"
+
+
+class Snapshot(RunningNode):
+    def setUp(self):
+        super().setUp()
+        self.use_static_policy("0-1,5-7", {"uid-a": {"init": "4", "app": "2-3"}}, systemReserved={"memory": "1Gi"},
+                               staticPodURLHeader={"Authorization": [SECRET]})
+        self.cgroup(self.pod("a", 2000, {"app": "2-3"})["app"], {"memory.max": 32 << 20})
+        self.interrupt(31, "eth0", "0-3", fired_on=2)
+        self.write(TOML, f'# {SECRET}\nsystem_reserved.memory = "2Gi"  # {SECRET}')
+
+    def answers(self):
+        results = {command: self.coreward(*command.split(), expect=None) for command in COMMANDS}
+        return {command: (result.returncode, result.stdout, result.stderr) for command, result in results.items()}
+
+    def switch_to_snapshot(self):
+        """Returns all of its content."""
+        folder = Path(self.enterContext(tempfile.TemporaryDirectory()))
+        self.coreward("snapshot", str(folder / "node.tar.gz"))
+        self.start_afresh()
+        with tarfile.open(folder / "node.tar.gz") as archive:
+            for member in archive:
+                self.assertTrue((member.isfile() or member.isdir()) and ".." not in member.name, member.name)
+            archive.extractall(self.root)
+        return "".join(file.read_text() for file in self.root.rglob("*") if file.is_file())
+
+    def test_it_answers_as_the_node_does_and_so_does_its_own_snapshot(self):
+        self.write("/proc/stat", "btime 1700000000")
+        expected = self.answers()
+        self.assertIn("leaked-init-cpus", expected["doctor"][1])
+        self.assertIn("kubelet-pending", expected["status"][2])
+        for _ in range(2):
+            self.switch_to_snapshot()
+            self.assertEqual(self.answers(), expected)
+
+    def test_so_it_does_on_v1_and_with_a_broken_configuration(self):
+        self.use_cgroup_v1(f"{PODS}/kubepods-burstable.slice")
+        self.write(KUBELET, "kind: KubeletConfiguration\nreservedSystemCPUs: many")
+        expected = self.answers()
+        self.assertIn("configuration-broken", expected["doctor"][1])
+        self.switch_to_snapshot()
+        self.assertEqual(self.answers(), expected)
+
+    def test_it_holds_no_secret(self):
+        for path in ("/proc/600/environ", "/proc/600/cmdline", "/proc/cmdline", "/var/lib/kubelet/pki/kubelet.key"):
+            self.write(path, SECRET)
+        self.write("/etc/default/kubelet", f"TOKEN={SECRET}\nKUBELET_EXTRA_ARGS=--node-labels={SECRET}")
+        self.write("/etc/systemd/system/kubelet.service.d/proxy.conf", f"[Service]\nEnvironment=PROXY={SECRET}")
+        self.write("/etc/systemd/system/system.slice.d/a.conf", f"[Unit]\nDescription={SECRET}")
+        self.write("/etc/containerd/config.toml", f'[plugins.cri.registry.configs.a.auth]\npassword = "{SECRET}"')
+        content = self.switch_to_snapshot()
+        for unwanted in (SECRET, "printed", "140737488"):
+            self.assertNotIn(unwanted, content)
+        self.assertIn("reservedSystemCPUs", content)
+
+    def test_nothing_outside_the_root_is_read_through_it(self):
+        outside = Path(self.enterContext(tempfile.TemporaryDirectory()), "pids.max")
+        outside.write_text("424242\n")
+        self.process(1001, "app", f"/../../../..{outside.parent}")
+        for name, target in (("pids.max", outside), ("memory.max", "../" * 20 + str(outside)[1:])):
+            link = self.root / f"{CGROUPS[1:]}{PODS}/{name}"
+            link.unlink()
+            link.symlink_to(target)
+        self.assertNotIn("424242", str(self.answers()) + self.switch_to_snapshot())
+
+    def test_the_first_format_opens_and_a_later_one_is_refused(self):
+        settings = '{"kind": "KubeletConfiguration", "apiVersion": "v1", "reservedSystemCPUs": "2-3"}'
+        self.write("/coreward-snapshot.json", json.dumps({
+            "version": 1, "warnings": [], "runtime": {"driver": "systemd", "origin": "/r"},
+            "kubelet": {"settings": settings, "files": ["/k"], "origins": {"reservedSystemCPUs": "/k:3"}}}))
+        self.assertRegex(self.coreward("plan").stdout, r"reserved +2-3 .*from /k:3")
+        self.write("/coreward-snapshot.json", '{"version": 2}')
+        for command in ("topology", "doctor"):
+            self.assertIn("a later coreward", self.coreward(command, expect=2).stderr)
+
+    def test_only_a_regular_file_is_replaced(self):
+        (self.root / "link").symlink_to(self.write("/precious", "kept"))
+        self.coreward("snapshot", str(self.root / "link"), expect=2)
+        self.assertEqual((self.root / "link").read_text(), "kept\n")
