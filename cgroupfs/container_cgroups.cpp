@@ -1,6 +1,7 @@
 #include "cgroupfs/container_cgroups.h"
 
 #include "cgroupfs/files.h"
+#include "cgroupfs/host_tasks.h"
 #include "cgroupfs/limit_table.h"
 #include "cgroupfs/systemd_bus.h"
 #include "cgroupfs/v1_cpusets.h"
@@ -20,14 +21,15 @@ class RealCgroups final : public ContainerCgroups {
   }
 
   bool has_processes(const CgroupName& name) const override {
-    if (hierarchy_.is_v1()) return has_v1_processes(file(Controller::kCpuset, name, ""));
+    if (hierarchy_.is_v1()) return !v1_tasks(file(Controller::kCpu, name, "")).empty();
     return number_after(root_.attribute(file(Controller::kCpuset, name, "/cgroup.events")).value_or(""), "populated") ==
            std::uint64_t{1};
   }
 
-  bool has_quota(const CgroupName& name) const override {
-    const std::string quota = root_.attribute(quota_file(name)).value_or("max");
-    return !quota.starts_with("max") && quota != "-1";
+  std::optional<std::int64_t> quota(const CgroupName& name) const override {
+    const std::string text = root_.attribute(quota_file(name)).value_or("");
+    const std::optional<std::uint32_t> microseconds = parse_integer<std::uint32_t>(split(text, ' ').front());
+    return microseconds ? std::optional(std::int64_t{*microseconds} * 1000 / period(name)) : std::nullopt;
   }
 
   std::string quota_file(const CgroupName& name) const override {
@@ -36,16 +38,19 @@ class RealCgroups final : public ContainerCgroups {
 
   Result<void> set_cpus(const CgroupName& name, const CpuSet& cpus) override {
     const LimitFile& limit = file_for(hierarchy_.version(), Limit::kCpus);
-    if (hierarchy_.is_v1()) return unless_gone(name, move_v1_cpuset(hierarchy_, name.path, {&limit, cpus}, {}));
+    if (hierarchy_.is_v1()) return unless_gone(name, set_v1_cpus(name, {&limit, cpus}));
     if (name.unit.empty())
       return unless_gone(name, write_attribute(file(Controller::kCpuset, name, "/cpuset.cpus"), cpus.str()));
     return unless_gone(name, bus_.set_properties(name.unit, {{limit.property, cpus}}));
   }
 
-  Result<void> lift_quota(const CgroupName& name) override {
-    if (!name.unit.empty())
-      return unless_gone(name, bus_.set_properties(name.unit, {{"CPUQuotaPerSecUSec", kUnlimited}}));
-    return unless_gone(name, write_attribute(quota_file(name), hierarchy_.is_v1() ? "-1" : "max"));
+  Result<void> set_quota(const CgroupName& name, std::optional<std::int64_t> milli) override {
+    if (!name.unit.empty()) {
+      const std::uint64_t per_second = milli ? static_cast<std::uint64_t>(*milli) * 1000 : kUnlimited;
+      return unless_gone(name, bus_.set_properties(name.unit, {{"CPUQuotaPerSecUSec", per_second}}));
+    }
+    const std::string text = milli ? std::to_string(*milli * period(name) / 1000) : hierarchy_.is_v1() ? "-1" : "max";
+    return unless_gone(name, write_attribute(quota_file(name), text));
   }
 
   void finish() override { bus_ = SystemdBus(); }
@@ -56,13 +61,28 @@ class RealCgroups final : public ContainerCgroups {
     return hierarchy_.has(controller) ? hierarchy_.folder(controller, name.path) + leaf : "";
   }
 
-  bool has_v1_processes(const std::string& folder) const {
-    if (folder.empty()) return false;
-    if (!root_.attribute(folder + "/cgroup.procs").value_or("").empty()) return true;
+  std::int64_t period(const CgroupName& name) const {
+    const std::string text =
+        root_.attribute(file(Controller::kCpu, name, hierarchy_.is_v1() ? "/cpu.cfs_period_us" : "/cpu.max"))
+            .value_or("");
+    return std::max(parse_integer<int>(split(text, ' ').back()).value_or(100'000), 1);
+  }
+
+  std::vector<int> v1_tasks(const std::string& folder) const {
+    if (folder.empty()) return {};
+    std::vector<int> tasks = tasks_in(root_, folder);
     for (const std::string& child : root_.subdirectories(folder)) {
-      if (has_v1_processes(std::string(folder).append("/").append(child))) return true;
+      const std::vector<int> below = v1_tasks(std::string(folder).append("/").append(child));
+      tasks.insert(tasks.end(), below.begin(), below.end());
     }
-    return false;
+    return tasks;
+  }
+
+  // When a v1 cpuset's last CPU goes offline, the kernel moves its tasks to the parent, and never back.
+  Result<void> set_v1_cpus(const CgroupName& name, const Goal& goal) {
+    const bool was_emptied = v1_tasks(file(Controller::kCpuset, name, "")).empty();
+    TRY(move_v1_cpuset(hierarchy_, name.path, goal, {}));
+    return was_emptied ? move_tasks(hierarchy_, v1_tasks(file(Controller::kCpu, name, "")), name.path) : Result<void>();
   }
 
   Result<void> unless_gone(const CgroupName& name, const Result<void>& outcome) const {

@@ -18,11 +18,12 @@ class ContainerCgroups {
   // Nothing if there is no such cgroup; empty if it has no cpuset of its own.
   virtual std::optional<CpuSet> cpus(const CgroupName& name) const = 0;
   virtual bool has_processes(const CgroupName& name) const = 0;
-  virtual bool has_quota(const CgroupName& name) const = 0;
+  // In thousandths of a CPU; nothing for no limit.
+  virtual std::optional<std::int64_t> quota(const CgroupName& name) const = 0;
   virtual std::string quota_file(const CgroupName& name) const = 0;
 
   virtual Result<void> set_cpus(const CgroupName& name, const CpuSet& cpus) = 0;
-  virtual Result<void> lift_quota(const CgroupName& name) = 0;
+  virtual Result<void> set_quota(const CgroupName& name, std::optional<std::int64_t> milli) = 0;
   // Ends a batch of changes, and with it any connection to systemd.
   virtual void finish() = 0;
 };

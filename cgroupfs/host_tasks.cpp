@@ -11,15 +11,6 @@
 namespace coreward {
 namespace {
 
-std::vector<int> tasks_in(const Root& root, const std::string& folder) {
-  std::vector<int> tasks;
-  const std::string list = root.attribute(folder + "/tasks").value_or("");
-  for (const std::string_view word : words(list)) tasks.push_back(parse_integer<int>(word).value_or(0));
-  // To the kernel, 0 means whoever writes it.
-  std::erase(tasks, 0);
-  return tasks;
-}
-
 // Takes from `unpinned` the live user threads at or below `folder`.
 void claim_members(const Root& root, const std::string& folder, std::set<int>& unpinned, std::vector<int>& claimed) {
   for (const int task : tasks_in(root, folder)) {
@@ -33,6 +24,15 @@ void claim_members(const Root& root, const std::string& folder, std::set<int>& u
 }
 
 }  // namespace
+
+std::vector<int> tasks_in(const Root& root, const std::string& folder) {
+  std::vector<int> tasks;
+  const std::string list = root.attribute(folder + "/tasks").value_or("");
+  for (const std::string_view word : words(list)) tasks.push_back(parse_integer<int>(word).value_or(0));
+  // To the kernel, 0 means whoever writes it.
+  std::erase(tasks, 0);
+  return tasks;
+}
 
 StrayTasks find_stray_tasks(const Root& root, const Hierarchy& hierarchy, const std::vector<Target>& targets) {
   std::vector<CgroupName> pinned;

@@ -22,4 +22,7 @@ Result<void> move_tasks(const Hierarchy& hierarchy, const std::vector<int>& task
 // Returns a cpuset's own threads to the root, where CPU hotplug cannot shrink what they may use.
 Result<void> release_tasks(const Hierarchy& hierarchy, const std::string& cgroup);
 
+// The threads in one v1 folder.
+std::vector<int> tasks_in(const Root& root, const std::string& folder);
+
 }  // namespace coreward

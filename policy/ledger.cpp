@@ -82,7 +82,20 @@ CpuSet Ledger::Pod::idle() const {
   return idle;
 }
 
-Granted<void> Ledger::start(const PodFacts& facts, const ContainerFacts& container) {
+bool Ledger::repeats_pod_request(const PodFacts& facts, const ContainerFacts& container) const {
+  const auto known = pods_.find(facts.uid);
+  if (known == pods_.end() || container.request_milli != facts.request_milli) return false;
+  const Pod& pod = known->second;
+  // A container may have been resized to that amount.
+  const auto last = pod.last_runs.find(container.name);
+  if (pod.due(container) == 0 || (last != pod.last_runs.end() && !last->second.exclusive.empty())) return false;
+  return std::any_of(pod.running.begin(), pod.running.end(), [&](const auto& entry) {
+    return entry.second.facts.name != container.name && entry.second.facts.request_milli == container.request_milli;
+  });
+}
+
+Granted<void> Ledger::start(const PodFacts& facts, ContainerFacts container) {
+  if (repeats_pod_request(facts, container)) container.request_milli = 0;
   const auto known = pods_.find(facts.uid);
   if (known != pods_.end() && known->second.running.contains(container.id)) return {};
   Pod pod = known != pods_.end() ? known->second : Pod{facts, {}, {}, {}, 0};

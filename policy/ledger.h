@@ -74,7 +74,7 @@ class Ledger {
   explicit Ledger(Ground ground) : ground_(std::move(ground)), free_(ground_.pools.shared) {}
 
   // A refusal changes nothing, and neither does a repeat. An earlier run of the same name is taken to have stopped.
-  Granted<void> start(const PodFacts& pod, const ContainerFacts& container);
+  Granted<void> start(const PodFacts& pod, ContainerFacts container);
   Granted<void> resize(const std::string& uid, const std::string& id, std::int64_t request_milli);
   void stop(const std::string& uid, const std::string& id);
   void remove_pod(const std::string& uid);
@@ -87,6 +87,10 @@ class Ledger {
   void adopt(const PodFacts& pod, const ContainerFacts& container, const CpuSet& claim);
   void adopt_history(const Pod& remembered);
   void fill_shortfalls();
+
+  // With resources at the pod's level, each container that has none of its own arrives with the whole pod's. The
+  // scheduler counts those once, so only the first container gets them, and the others count as asking for nothing.
+  bool repeats_pod_request(const PodFacts& pod, const ContainerFacts& container) const;
 
   const Ground& ground() const { return ground_; }
   const Pods& pods() const { return pods_; }

@@ -175,7 +175,10 @@ Result<Division> divide_cpus(const Machine& machine, const Settings& settings, B
         {"reserved-offline", fmt::format("reserved CPU {} is offline and left out{}", offline.str(),
                                          pools.reserved.empty() ? "; nothing is pinned until one returns" : "")});
   }
-  if (pools.shared.empty() && !pools.reserved.empty()) {
+  // The static policy hands out isolated CPUs too. OpenShift can isolate all that it does not reserve.
+  const bool has_static_cpus =
+      !division.kubelet_reserved.empty() && !division.kubelet_reserved.includes(machine.online);
+  if (pools.shared.empty() && !pools.reserved.empty() && !has_static_cpus) {
     // A setting is to blame, unless CPUs have gone since it was accepted.
     if ((baseline.cpus - division.wanted - unusable_as_reserved(machine)).empty()) {
       return bad_input(

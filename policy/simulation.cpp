@@ -13,7 +13,7 @@
 namespace coreward {
 namespace {
 
-std::string key_of(const PodSpec& pod) { return pod.space + "/" + pod.name; }
+std::string key_of(const PodSpec& pod) { return pod.space + "/" + pod.name + "/" + pod.workload; }
 
 // The kubelet's device manager, with our plugin's preference.
 class Devices {
@@ -75,8 +75,10 @@ class Ours {
     for (std::size_t i = 0; i < spec.containers.size(); ++i) {
       const ContainerSpec& container = spec.containers[i];
       const CpuSet& granted = (*grants)[i];
-      if (const Granted<void> started =
-              ledger_.start(facts, {container.name, container.name, container.cpu_milli, {}, granted});
+      // That is what the kubelet passes to the runtime.
+      const bool inherits = container.cpu_milli == 0 && spec.pod_level && spec.guaranteed;
+      const std::int64_t milli = inherits ? spec.pod_level->cpu_milli : container.cpu_milli;
+      if (const Granted<void> started = ledger_.start(facts, {container.name, container.name, milli, {}, granted});
           !started) {
         remove(spec, placed);
         return tl::unexpected(

@@ -27,6 +27,7 @@ struct ContainerSpec {
 struct PodSpec {
   std::string space;
   std::string name;
+  std::string workload;  // "Deployment/web", for a pod from a template
   PodMarks marks;
   bool guaranteed = false;
   bool deleted = false;                    // this only removes the earlier pod of that name

@@ -16,7 +16,6 @@ endif()
 if(COREWARD_UNIT_TESTS)
   find_package(GTest REQUIRED)
 
-
   # add_unit_test(NAME LIBRARY SOURCE...): one program of GoogleTest cases.
   function(add_unit_test name library)
     add_executable(${name}_test ${ARGN})
@@ -29,6 +28,7 @@ if(COREWARD_UNIT_TESTS)
   add_subdirectory(policy)
   add_subdirectory(cgroupfs)
   add_subdirectory(agent)
+  add_subdirectory(fuzz)
   add_subdirectory(cli)
   add_subdirectory(packaging)
 endif()

@@ -183,7 +183,9 @@ Result<FileInfo> Root::info(const std::string& path) const {
   if (::fstat(file.get(), &status) != 0) return system_failure("cannot examine " + display(path), errno);
   if (recording_ != nullptr)
     recording_->try_emplace(path, S_ISDIR(status.st_mode) ? std::nullopt : std::optional<std::string>(""));
-  const auto modified = std::chrono::seconds(status.st_mtim.tv_sec) + std::chrono::nanoseconds(status.st_mtim.tv_nsec);
+  // `cp -p`, `mv` and package managers leave an old modification time. In a capture it is the only one that is kept.
+  const timespec& time = is_live() ? status.st_ctim : status.st_mtim;
+  const auto modified = std::chrono::seconds(time.tv_sec) + std::chrono::nanoseconds(time.tv_nsec);
   return FileInfo{S_ISDIR(status.st_mode), std::chrono::system_clock::time_point(modified)};
 }
 

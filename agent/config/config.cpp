@@ -35,6 +35,7 @@ Result<Config> load_neighbours(ConfigFiles& files, const ConfigOverrides& overri
   const KubeletLaunch launch = TRY(find_kubelet_launch(files));
   config.warnings = launch.warnings;
   config.settings.own = own;
+  if (launch.flags.root_dir) config.kubelet_folder = launch.flags.root_dir->value;
   KubeletConfig kubelet = TRY(load_kubelet(files, launch, overrides, config));
   config.settings.kubelet = std::move(kubelet.settings);
   config.kubelet_files = std::move(kubelet.files);

@@ -28,10 +28,13 @@ struct Config {
   std::vector<std::string> own_files;
   // Those that a kubelet reads at its start. Files that its own process generates, as k3s does, are left out.
   std::vector<std::string> kubelet_files;
+  std::string kubelet_folder = "/var/lib/kubelet";  // its --root-dir
   std::vector<std::string> warnings;
   // A snapshot lacks the kubelet's files, and says instead which of them changed after the kubelet had started.
   bool is_saved = false;
   std::optional<std::string> saved_change;
+
+  std::string cpu_state_file() const { return kubelet_folder + "/cpu_manager_state"; }
 };
 
 // Our TOML files, in the order of reading.

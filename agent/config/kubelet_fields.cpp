@@ -133,7 +133,7 @@ Result<KubeletFlags> parse_kubelet_flags(const std::vector<CommandWord>& argumen
     std::string name = word->text.substr(0, equals);
     std::replace(name.begin(), name.end(), '_', '-');
     const FieldRule* const rule = rule_with(&FieldRule::flag, name);
-    if (rule == nullptr && name != "--config" && name != "--config-dir") continue;
+    if (rule == nullptr && name != "--config" && name != "--config-dir" && name != "--root-dir") continue;
 
     const std::string origin = fmt::format("{}: {}", word->file, name);
     const auto next = word + 1;
@@ -153,7 +153,9 @@ Result<KubeletFlags> parse_kubelet_flags(const std::vector<CommandWord>& argumen
       flags.settings.push_back({name, value, origin});
       continue;
     }
-    MaybeSetting<std::string>& path = name == "--config" ? flags.config : flags.config_dir;
+    MaybeSetting<std::string>& path = name == "--config"     ? flags.config
+                                      : name == "--root-dir" ? flags.root_dir
+                                                             : flags.config_dir;
     path.reset();
     if (!value.empty()) path = Setting<std::string>{path_from(working_directory, value), origin};
   }

@@ -27,6 +27,7 @@ struct KubeletFlags {
   MaybeSetting<std::string> config;
   MaybeSetting<std::string> config_dir;
   std::vector<KubeletFlag> settings;
+  MaybeSetting<std::string> root_dir{};
 
   bool empty() const { return !config && !config_dir && settings.empty(); }
 };

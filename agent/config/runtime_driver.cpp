@@ -103,7 +103,13 @@ MaybeSetting<CgroupDriver> find_runtime_driver(ConfigFiles& files, const std::st
                                                const std::optional<std::string>& rancher_folder,
                                                std::vector<std::string>& warnings) {
   const auto or_warn = [&](const Result<MaybeDriver>& driver) {
-    if (!driver) warnings.push_back("the runtime's cgroup driver is unknown: " + driver.error().message);
+    // The parser's own words may quote a line with a registry's password, and warnings go into snapshots.
+    constexpr std::string_view kSyntax = ": not valid TOML";
+    const std::string cause = driver ? "" : driver.error().message;
+    const std::size_t syntax = cause.find(kSyntax);
+    if (!driver)
+      warnings.push_back("the runtime's cgroup driver is unknown: " +
+                         (syntax == std::string::npos ? cause : cause.substr(0, syntax + kSyntax.size())));
     return driver.value_or(std::nullopt);
   };
   const auto mentions = [&](std::string_view word) { return endpoint.find(word) != std::string::npos; };

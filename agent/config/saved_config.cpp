@@ -56,6 +56,7 @@ Result<Config> config_from(const Json& json) {
   for (const auto& [name, origin] : origins_in(*config.settings.kubelet)) {
     if (kubelet.at("origins").contains(name)) *origin = text_in(kubelet.at("origins").at(name));
   }
+  config.kubelet_folder = kubelet.value("folder", config.kubelet_folder);
   kubelet.at("files").get_to(config.kubelet_files);
   if (kubelet.contains("changed_since_start")) config.saved_change = text_in(kubelet.at("changed_since_start"));
   return config;
@@ -88,7 +89,8 @@ std::string format_saved_config(const Result<Config>& config) {
       json["runtime"] = {{"driver", spelling_of(kDriverNames, driver->value)}, {"origin", driver->origin}};
   }
   if (std::optional<KubeletSettings> settings = config ? config->settings.kubelet : std::nullopt) {
-    Json& kubelet = json["kubelet"] = {{"settings", to_kubelet_json(*settings)}, {"files", config->kubelet_files}};
+    Json& kubelet = json["kubelet"] = {
+        {"settings", to_kubelet_json(*settings)}, {"files", config->kubelet_files}, {"folder", config->kubelet_folder}};
     for (const auto& [name, origin] : origins_in(*settings)) kubelet["origins"][name] = *origin;
     if (config->saved_change) kubelet["changed_since_start"] = *config->saved_change;
   }

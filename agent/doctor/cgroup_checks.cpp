@@ -46,7 +46,9 @@ void blame_realtime_threads(const Facts& facts, Finding& finding) {
       if (!thread.stat.is_realtime || task.process.is_kernel_thread || task.cgroups.path.empty()) continue;
       finding.evidence.push_back(fmt::format("{} in {} has a real-time thread, {}, which can block it", task.label(),
                                              printable(task.cgroups.path), thread.stat.pid));
-      finding.fix.insert(0, fmt::format("chrt --other --pid 0 {}\n", thread.stat.pid));
+      finding.fix +=
+          comment(fmt::format("Only if that is refused, and {} can do without real time: chrt --other --pid 0 {}",
+                              task.label(), thread.stat.pid));
     }
   }
 }
@@ -225,8 +227,10 @@ Verdict driver_mismatch(const Facts& facts) {
       told ? *told : facts.driver_in_use.value_or(Setting<CgroupDriver>{CgroupDriver::kCgroupfs});
   const bool has_containers = facts.pods && std::any_of(facts.pods->begin(), facts.pods->end(),
                                                         [](const SeenPod& pod) { return !pod.containers.empty(); });
-  if (!config.runtime_driver && has_containers) return {};
-  if (!config.runtime_driver && (!facts.has_containerd_config || facts.host_process("crio") != nullptr))
+  // Containers in the tree of the runtime's driver show that the two have agreed.
+  if (has_containers && (!config.runtime_driver || config.runtime_driver == facts.driver_in_use)) return {};
+  if (!config.runtime_driver && (!facts.has_containerd_config || facts.host_process("crio") != nullptr ||
+                                 facts.host_process("dockerd") != nullptr))
     return system_failure("the runtime's configuration names no cgroup driver");
   const Setting<CgroupDriver> runtimes = config.runtime_driver.value_or(
       Setting<CgroupDriver>{CgroupDriver::kCgroupfs, "/etc/containerd/config.toml has no SystemdCgroup"});
@@ -286,7 +290,7 @@ Verdict drift(const Facts& facts) {
       {Severity::kWarning,
        fmt::format("the cgroups differ from {} in {}", is_ours ? "the plan" : "what the kubelet wrote at its start",
                    counted(evidence.size(), "place")),
-       evidence, is_ours ? "coreward apply\n" : fixes::restart_kubelet(facts)}};
+       evidence, is_ours ? fixes::apply(facts) : fixes::restart_kubelet(facts)}};
 }
 
 Verdict systemd_disagrees(const Facts& facts) {

@@ -74,7 +74,6 @@ struct Advice {
 
 constexpr const char* kRenderKubelet =
     "# This prints the kubelet's drop-in, and how to put it into use:\ncoreward render kubelet\n";
-constexpr const char* kBringOnline = "for cpu in /sys/devices/system/cpu/cpu[0-9]*/online; do echo 1 >\"$cpu\"; done\n";
 constexpr const char* kShowConfig =
     "# Change the setting that the message names. This shows each one's origin:\ncoreward config\n";
 constexpr const char* kShowStatus = "# This lists each container's CPUs:\ncoreward status\n";
@@ -82,9 +81,6 @@ constexpr std::array kAdvice{
     Advice{"allocatable-exceeds-pools", Severity::kWarning, kRenderKubelet},
     Advice{"differs-from-kubelet", Severity::kWarning, kRenderKubelet},
     Advice{"reserved-sources-differ", Severity::kWarning, kRenderKubelet},
-    Advice{"kubelet-reserved-not-online", Severity::kError, kBringOnline},
-    Advice{"reserved-offline", Severity::kWarning, kBringOnline},
-    Advice{"shared-offline", Severity::kWarning, kBringOnline},
     Advice{"placement-inactive", Severity::kWarning,
            "# Remove the cause that the message names, then:\nsystemctl restart coreward\n"},
     Advice{"exclusive-short", Severity::kWarning, kShowStatus},
@@ -95,7 +91,29 @@ constexpr std::array kAdvice{
     Advice{"nothing-to-enforce", Severity::kWarning, kShowConfig},
 };
 
+// Only those that the plan misses: others may be offline on purpose.
+std::optional<CpuSet> offline_cpus_behind(const Facts& facts, const Warning& warning) {
+  const Machine& machine = facts.node.machine;
+  const auto& kubelet = facts.node.config.settings.kubelet;
+  const CpuSet offline = machine.present - machine.online;
+  if (warning.id == "reserved-offline") return offline & facts.division.wanted;
+  if (warning.id == "shared-offline")
+    return (offline & facts.decision->in_force.baseline.cpus) - machine.kernel_isolated;
+  if (warning.id == "kubelet-reserved-not-online" && kubelet && kubelet->reserved_cpus)
+    return offline & kubelet->reserved_cpus->value;
+  return std::nullopt;
+}
+
 Finding finding_for(const Facts& facts, const Warning& warning) {
+  if (const std::optional<CpuSet> offline = offline_cpus_behind(facts, warning)) {
+    std::string fix;
+    for (const int cpu : *offline) fix += fmt::format("echo 1 >/sys/devices/system/cpu/cpu{}/online\n", cpu);
+    return {warning.id.starts_with("kubelet") ? Severity::kError : Severity::kWarning,
+            warning.message,
+            {},
+            fix.empty() ? kShowConfig : fix,
+            warning.id};
+  }
   const auto* const advice =
       std::find_if(kAdvice.begin(), kAdvice.end(), [&](const Advice& one) { return one.id == warning.id; });
   if (advice != kAdvice.end()) return {advice->severity, warning.message, {}, advice->fix, warning.id};

@@ -27,7 +27,7 @@ std::string restart_kubelet(const Facts& facts) { return fmt::format("systemctl 
 std::string discard_cpu_state(const Facts& facts) {
   return fmt::format("{0}systemctl stop {1}\nmv {2} {2}.old\nsystemctl start {1}\n",
                      comment("Running containers may get other CPUs; drain the node first if that matters."),
-                     kubelet_unit(facts), kCpuManagerStateFile);
+                     kubelet_unit(facts), shell_word(facts.node.config.cpu_state_file()));
 }
 
 std::string recreate(const SeenPod& pod) {
@@ -35,15 +35,32 @@ std::string recreate(const SeenPod& pod) {
   return fmt::format("kubectl delete pod --namespace={} -- {}\n", shell_word(pod.space), shell_word(pod.name));
 }
 
-std::string set_and_apply(std::string_view key, std::string_view value) {
-  return fmt::format("mkdir -p /etc/coreward/conf.d\necho {} >/etc/coreward/conf.d/zz-{}.toml\ncoreward apply\n",
-                     shell_word(fmt::format("{} = {}", key, value)), key);
+std::string apply(const Facts& facts) {
+  const Setting<Mode>& mode = facts.node.config.settings.own.mode;
+  return (mode.value == Mode::kObserve ? comment("First set " + mode.origin + " to \"enforce\".") : "") +
+         "coreward apply\n";
+}
+
+std::string change_kubelet(const Facts& facts, std::string_view change) {
+  const std::optional<KubeletSettings>& kubelet = facts.node.config.settings.kubelet;
+  std::string fix = comment(change);
+  if (kubelet && (kubelet->kube_reserved.cgroup || kubelet->system_reserved.cgroup))
+    fix += comment("It refuses a list of CPUs beside reserved cgroups: name those in coreward.toml instead.");
+  if (kubelet && kubelet->static_policy.value)
+    fix += comment("Stop it, delete " + facts.node.config.cpu_state_file() + ", and start it.");
+  return fix + comment("This shows which file has each setting:") + "coreward config\n";
+}
+
+std::string set_and_apply(const Facts& facts, std::string_view key, std::string_view value) {
+  return fmt::format("mkdir -p /etc/coreward/conf.d\necho {} >/etc/coreward/conf.d/zz-{}.toml\n",
+                     shell_word(fmt::format("{} = {}", key, value)), key) +
+         apply(facts);
 }
 
 std::string confine_to_pools(const Facts& facts) {
   const std::string lasting = comment("The coreward service keeps it so, also after a reboot.");
-  if (!facts.division.pools.reserved.empty()) return lasting + "coreward apply\n";
-  return lasting + set_and_apply("cpus.reserved_count", facts.division.pools.shared.size() > 2 ? "2" : "1");
+  if (!facts.division.pools.reserved.empty()) return lasting + apply(facts);
+  return lasting + set_and_apply(facts, "cpus.reserved_count", facts.division.pools.shared.size() > 2 ? "2" : "1");
 }
 
 std::string set_limit(const Facts& facts, const std::string& cgroup, Controller controller, const char* file,

@@ -12,8 +12,11 @@ std::string restart_kubelet(const Facts& facts);
 // The kubelet makes it anew, and picks again for each running container.
 std::string discard_cpu_state(const Facts& facts);
 std::string recreate(const SeenPod& pod);
+std::string apply(const Facts& facts);
+// Pasting it changes nothing, since a restart before the edit would only do harm.
+std::string change_kubelet(const Facts& facts, std::string_view change);
 // A drop-in with one key, whose value is TOML, and then `apply`.
-std::string set_and_apply(std::string_view key, std::string_view value);
+std::string set_and_apply(const Facts& facts, std::string_view key, std::string_view value);
 // `apply`, after reserving CPUs if none is.
 std::string confine_to_pools(const Facts& facts);
 // Through systemd if the cgroup is a unit's, so that a reload keeps it. `property` is "Name=value".

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "agent/config/spelling.h"
 #include "agent/doctor/checks.h"
 #include "agent/doctor/fixes.h"
 #include "topology/text.h"
@@ -55,14 +56,24 @@ class Eviction {
       has_containers_ = true;
       return;
     }
-    has_host_ = has_host_ || (resident.pod == nullptr && !task.process.is_kernel_thread);
-    // Every new service inherits the mask of PID 1, and on newer kernels so does every container.
-    if (task.process.pid != 1 && !is_runtime(task.process.name)) pids_ += fmt::format(" {}", task.process.pid);
+    const bool is_hosts = resident.pod == nullptr && !task.process.is_kernel_thread;
+    const auto is_inside = [this](const Thread& thread) { return facts_.pinned().includes(thread.allowed); };
+    if (is_hosts && std::any_of(task.threads.begin(), task.threads.end(), is_inside))
+      deliberate_.append(" ").append(task.label());
+    // A mask is inherited, and on newer kernels by containers too, so it is only for what no cpuset of ours reaches.
+    if (is_hosts && is_pinned_with_the_host(task)) {
+      has_host_ = true;
+    } else {
+      pids_ += fmt::format(" {}", task.process.pid);
+    }
   }
   void add_workqueues() { has_workqueues_ = true; }
 
   std::string fix() const {
     std::string fix;
+    if (!deliberate_.empty())
+      fix +=
+          comment("STOP if these belong there, as a virtual switch may; the lines below move them too:" + deliberate_);
     if (has_host_) fix += comment("Confine the host's services to the reserved CPUs.") + pin_host();
     if (!pids_.empty())
       fix += fmt::format("for pid in{}; do taskset --all-tasks --pid --cpu-list {} \"$pid\" >/dev/null || true; done\n",
@@ -74,21 +85,30 @@ class Eviction {
   }
 
  private:
-  static bool is_runtime(std::string_view name) {
-    return name.starts_with("containerd") || name.starts_with("k3s") || name.starts_with("rke2") || name == "crio";
+  static bool is_pinned_with_the_host(const Task& task) {
+    const auto starts = [&](const char* prefix) { return task.process.name.starts_with(prefix); };
+    const auto is_in = [&](const char* cgroup) { return is_within(task.cgroups.path, cgroup); };
+    return task.process.pid == 1 || is_in("/system.slice") || is_in("/user.slice") || is_in("/init.scope") ||
+           starts("containerd") || starts("crio") || starts("docker") || starts("k3s") || starts("rke2") ||
+           starts("kube");
   }
 
   std::string pin_host() const {
     const Division& division = facts_.division;
-    if (division.pools.reserved.empty() || (division.chosen && division.wanted.size() >= 2))
-      return fixes::confine_to_pools(facts_);
+    const MaybeSetting<std::set<Limit>>& enforce = facts_.node.config.settings.own.system_reserved.enforce;
+    const bool pins = enforce ? enforce->value.contains(Limit::kCpus) : division.chosen && division.wanted.size() >= 2;
+    if (division.pools.reserved.empty() || pins) return fixes::confine_to_pools(facts_);
+    std::string names = R"("cpuset")";
+    for (const Limit limit : enforce ? enforce->value : std::set<Limit>())
+      names += fmt::format(", \"{}\"", spelling_of(kEnforceNames, limit));
     return comment("First see that " + division.pools.reserved.str() + " is enough for the whole host.") +
-           fixes::set_and_apply("system_reserved.enforce", R"(["cpuset"])");
+           fixes::set_and_apply(facts_, "system_reserved.enforce", "[" + names + "]");
   }
 
   const Facts& facts_;
   CpuSet refuge_;
   std::string pids_;
+  std::string deliberate_;
   bool has_host_ = false;
   bool has_workqueues_ = false;
   bool has_containers_ = false;
@@ -98,7 +118,7 @@ class Eviction {
 
 Verdict intruder(const Facts& facts) {
   const CpuSet pinned = facts.pinned();
-  if (pinned.empty()) return seen(facts.cpu_state).map([](auto /*state*/) { return Findings(); });
+  if (pinned.empty()) return facts.owners_are_known.map([] { return Findings(); });
   std::vector<std::string> did;
   std::vector<std::string> may;
   Eviction eviction(facts);
@@ -137,7 +157,7 @@ Verdict intruder(const Facts& facts) {
 
 Verdict irq_on_pinned_cpu(const Facts& facts) {
   const CpuSet pinned = facts.pinned();
-  if (pinned.empty()) return seen(facts.cpu_state).map([](auto /*state*/) { return Findings(); });
+  if (pinned.empty()) return facts.owners_are_known.map([] { return Findings(); });
   std::vector<std::string> did;
   std::vector<std::string> may;
   std::string movable;

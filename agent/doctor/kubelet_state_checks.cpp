@@ -9,20 +9,20 @@
 namespace coreward::checks {
 namespace {
 
+std::string file_of(const Facts& facts) { return printable(facts.node.config.cpu_state_file()); }
+
 // Null where there is no file, and no sign that there should be one.
 Result<const CpuManagerState*> state_of(const Facts& facts) {
   const std::optional<CpuManagerState>& state = *TRY(seen(facts.cpu_state));
   if (state) return &*state;
   const std::optional<KubeletSettings>& kubelet = facts.node.config.settings.kubelet;
-  if (kubelet && kubelet->static_policy.value)
-    return system_failure(std::string("there is no ") + kCpuManagerStateFile);
+  if (kubelet && kubelet->static_policy.value) return system_failure("there is no " + file_of(facts));
   return nullptr;
 }
 
 Result<const CpuManagerState*> legible_state_of(const Facts& facts) {
   const CpuManagerState* state = TRY(state_of(facts));
-  if (state != nullptr && state->policy.empty())
-    return system_failure(std::string(kCpuManagerStateFile) + " is damaged");
+  if (state != nullptr && state->policy.empty()) return system_failure(file_of(facts) + " is damaged");
   return state;
 }
 
@@ -87,7 +87,7 @@ Verdict cpu_manager_checksum(const Facts& facts) {
   const CpuManagerState* state = TRY(state_of(facts));
   if (state == nullptr || !state->damage) return {};
   return Findings{{Severity::kError,
-                   fmt::format("the kubelet will not start with {}: {}", kCpuManagerStateFile, *state->damage),
+                   fmt::format("the kubelet will not start with {}: {}", file_of(facts), *state->damage),
                    {},
                    fixes::discard_cpu_state(facts)}};
 }
@@ -104,12 +104,18 @@ Verdict stale_cpu_manager_state(const Facts& facts) {
     objections.push_back(fmt::format("its policy is {}, and the kubelet's is \"{}\" ({})", in_quotes(state->policy),
                                      policy, kubelet->static_policy.origin));
   } else if (kubelet->static_policy.value) {
-    objections = objections_to(*state, facts.node.machine.online, facts.kubelet_reserves,
-                               kubelet->cpu_options.value.strict_cpu_reservation);
+    const CpuSet& online = facts.node.machine.online;
+    const CpuSet& reserved = facts.kubelet_reserves;
+    // StarlingX's kubelet reserves strictly without being told to. One that runs with such books has accepted them.
+    const bool is_accepted = facts.decision && facts.decision->memo.kubelet && !facts.decision->pending &&
+                             !kubelet->cpu_options.value.strict_cpu_reservation &&
+                             (state->shared | facts.exclusive) == online - reserved;
+    if (!is_accepted)
+      objections = objections_to(*state, online, reserved, kubelet->cpu_options.value.strict_cpu_reservation);
   }
   if (objections.empty()) return {};
   return Findings{{Severity::kError,
-                   fmt::format("the kubelet's next start will refuse {}: {}", kCpuManagerStateFile, objections[0]),
+                   fmt::format("the kubelet's next start will refuse {}: {}", file_of(facts), objections[0]),
                    {objections.begin() + 1, objections.end()},
                    fixes::discard_cpu_state(facts)}};
 }
@@ -117,7 +123,7 @@ Verdict stale_cpu_manager_state(const Facts& facts) {
 Verdict leaked_init_cpus(const Facts& facts) {
   const CpuManagerState* state = TRY(legible_state_of(facts));
   if (state == nullptr || state->pods.empty()) return {};
-  if (state->pods.contains("")) return system_failure(std::string(kCpuManagerStateFile) + " is too old to name pods");
+  if (state->pods.contains("")) return system_failure(file_of(facts) + " is too old to name pods");
   std::map<std::string_view, const SeenPod*> by_uid;
   for (const SeenPod& pod : *TRY(seen(facts.pods))) by_uid[pod.uid] = &pod;
 
@@ -152,7 +158,7 @@ Verdict double_booked_cpus(const Facts& facts) {
   CpuSet twice;
   for (const auto& [uid, holdings] : state->pods) {
     CpuSet held;
-    for (const auto& [name, cpus] : holdings) held |= cpus - state->shared;
+    for (const auto& [name, cpus] : holdings) held |= cpus & facts.exclusive;
     twice |= taken & held;
     taken |= held;
   }

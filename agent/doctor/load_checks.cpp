@@ -50,6 +50,7 @@ std::vector<std::string> signs_of_shortage(const SeenCgroup& cgroup, Limit limit
 }  // namespace
 
 Verdict throttled_exclusive(const Facts& facts) {
+  TRY(facts.owners_are_known);
   const bool v1 = facts.node.hierarchy.is_v1();
   Findings findings;
   for (const SeenPod& pod : *TRY(seen(facts.pods))) {
@@ -114,8 +115,12 @@ Verdict near_limit(const Facts& facts) {
       const std::vector<std::string> signs =
           cgroup.limits.contains(limit) ? signs_of_shortage(cgroup, limit) : std::vector<std::string>();
       if (signs.empty()) continue;
-      findings.push_back({Severity::kWarning,
-                          fmt::format("{} is near its {} limit: {}", cgroup.name.path,
+      // The count of kills lasts as long as the cgroup does.
+      const std::uint64_t used = cgroup.in_use.at(limit);
+      const bool has_passed =
+          signs.size() == 1 && cgroup.out_of_memory > 0 && used > 0 && used < cgroup.limits.at(limit) / 2;
+      findings.push_back({has_passed ? Severity::kInfo : Severity::kWarning,
+                          fmt::format("{} {} near its {} limit: {}", cgroup.name.path, has_passed ? "was" : "is",
                                       limit == Limit::kMemory ? "memory" : "pids", signs[0]),
                           {signs.begin() + 1, signs.end()},
                           raise_limit(facts, cgroup, limit)});

@@ -34,10 +34,14 @@ std::vector<std::string> sharers_on(const Facts& facts, const CpuSet& cpus) {
 
 std::string reserve_strictly(const Facts& facts) {
   const Pools& pools = facts.division.pools;
-  return comment(fmt::format(
-             R"(Give the kubelet reservedSystemCPUs: "{}" and cpuManagerPolicyOptions: {{strict-cpu-reservation: "true"}}. Then:)",
-             (pools.reserved | pools.isolated).str())) +
-         fixes::discard_cpu_state(facts);
+  if (pools.shared.empty())
+    return comment("Every CPU that is not reserved is isolated. Isolate fewer, or if this is meant:") +
+           fmt::format("touch {}\n", kIgnoreIsolcpusFile);
+  return fixes::change_kubelet(
+      facts,
+      fmt::format(
+          R"(Give the kubelet reservedSystemCPUs: "{}" and, from 1.33, the CPU policy option strict-cpu-reservation.)",
+          (pools.reserved | pools.isolated).str()));
 }
 
 std::optional<std::string> misalignment_of(const Facts& facts, const SeenContainer& container) {
@@ -68,8 +72,10 @@ Verdict isolated_in_shared_pool(const Facts& facts) {
   const KubeletSettings* kubelet = static_kubelet(facts);
   std::vector<std::string> evidence = sharers_on(facts, isolated);
   if (kubelet != nullptr) {
-    const CpuSet open =
-        kubelet->cpu_options.value.strict_cpu_reservation ? isolated - facts.kubelet_reserves : isolated;
+    const CpuManagerState state = facts.cpu_state.value_or(std::nullopt).value_or(CpuManagerState());
+    const bool is_strict = state.policy == "static" ? !state.shared.intersects(facts.kubelet_reserves)
+                                                    : kubelet->cpu_options.value.strict_cpu_reservation;
+    const CpuSet open = is_strict ? isolated - facts.kubelet_reserves : isolated;
     if (!open.empty())
       evidence.insert(evidence.begin(), fmt::format("the static policy hands out CPU {} like any other", open.str()));
   } else if (!facts.placement) {
@@ -128,17 +134,18 @@ Verdict split_core(const Facts& facts) {
   const CpuSet& isolated = division.pools.isolated;
   report(Pool::kIsolated, isolated, {}, Severity::kWarning,
          comment("Boot with the arguments that this prints:") +
-             fmt::format("coreward render kernel-args {}\n", machine.whole_cores(isolated).str()));
+             fmt::format(
+                 "coreward render kernel-args {}\n",
+                 shell_word((machine.whole_cores(isolated) - machine.whole_cores(division.pools.reserved)).str())));
 
   const std::string whole = (machine.whole_cores(division.pools.reserved) - isolated).str();
   const bool is_kubelets = division.from_kubelet || !division.kubelet_reserved.empty();
   // A kubelet that reserves half a core by its own choice is the usual case.
   report(Pool::kReserved, division.pools.reserved, isolated, division.chosen ? Severity::kWarning : Severity::kInfo,
-         !is_kubelets ? fixes::set_and_apply("cpus.reserved", '"' + whole + '"')
-                      : comment(fmt::format("Give the kubelet reservedSystemCPUs: \"{}\". Then:",
-                                            machine.whole_cores(division.pools.reserved | isolated).str())) +
-                            (static_kubelet(facts) != nullptr ? fixes::discard_cpu_state(facts)
-                                                              : fixes::restart_kubelet(facts)));
+         is_kubelets
+             ? fixes::change_kubelet(facts, fmt::format("Give the kubelet reservedSystemCPUs: \"{}\".",
+                                                        machine.whole_cores(division.pools.reserved | isolated).str()))
+             : fixes::set_and_apply(facts, "cpus.reserved", '"' + whole + '"'));
   report(Pool::kExclusive, facts.exclusive, isolated, Severity::kInfo,
          comment("Ask for whole cores. The CPU policy option full-pcpus-only refuses anything else.") +
              "coreward topology\n");
@@ -159,6 +166,7 @@ Verdict uneven_cores(const Facts& facts) {
 
 Verdict numa_misaligned(const Facts& facts) {
   if (facts.node.machine.nodes.size() < 2) return {};
+  TRY(facts.owners_are_known);
   Findings findings;
   for (const SeenPod& pod : *TRY(seen(facts.pods))) {
     for (const SeenContainer& container : pod.containers) {

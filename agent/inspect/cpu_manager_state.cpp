@@ -123,10 +123,11 @@ CpuManagerState parse_cpu_manager_state(std::string_view text) {
   return state;
 }
 
-Result<std::optional<CpuManagerState>> read_cpu_manager_state(const Root& root) {
-  const std::optional<std::string> text = TRY(root.read_if_present(kCpuManagerStateFile));
-  if (!text) return std::nullopt;
-  return parse_cpu_manager_state(*text);
+Result<std::optional<CpuManagerState>> read_cpu_manager_state(const Root& root, const std::string& file) {
+  const Result<std::string> text = root.read(file);
+  if (text) return parse_cpu_manager_state(*text);
+  if (is_absent(text.error())) return std::nullopt;
+  return system_failure("cannot read " + printable(file));
 }
 
 }  // namespace coreward

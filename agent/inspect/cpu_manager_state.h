@@ -10,8 +10,6 @@
 
 namespace coreward {
 
-inline constexpr const char* kCpuManagerStateFile = "/var/lib/kubelet/cpu_manager_state";
-
 // The books of the kubelet's CPU manager, from any of its four layouts.
 struct CpuManagerState {
   using Holdings = std::map<std::string, CpuSet>;  // by container name
@@ -28,6 +26,6 @@ struct CpuManagerState {
 
 CpuManagerState parse_cpu_manager_state(std::string_view text);
 // Nothing if there is no file.
-Result<std::optional<CpuManagerState>> read_cpu_manager_state(const Root& root);
+Result<std::optional<CpuManagerState>> read_cpu_manager_state(const Root& root, const std::string& file);
 
 }  // namespace coreward

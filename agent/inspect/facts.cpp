@@ -116,8 +116,18 @@ void find_owners(Facts& facts) {
       for (const auto& [id, container] : pod.running) placed[id] = &container;
     }
   }
-  // StarlingX's kubelet enters its platform pods too, with the reserved CPUs.
-  facts.exclusive = (facts.exclusive | (state.held() - state.shared)) & machine.online;
+  if (const auto& kubelet = facts.node.config.settings.kubelet;
+      state.policy.empty() && (!facts.cpu_state || (kubelet && kubelet->static_policy.value)))
+    facts.owners_are_known = system_failure("without the kubelet's cpu_manager_state, the exclusive CPUs are unknown");
+  // StarlingX's kubelet also enters its platform pods, with the reserved CPUs, and those that have isolated ones.
+  for (const auto& [uid, holdings] : state.pods) {
+    for (const auto& [name, cpus] : holdings) {
+      if (cpus != facts.division.pools.reserved)
+        facts.exclusive |= cpus - state.shared - (facts.kubelet_reserves & machine.isolated());
+    }
+  }
+  for (const auto& [uid, cpus] : state.pod_level) facts.exclusive |= cpus;
+  facts.exclusive &= machine.online;
   if (!facts.pods) return;
   for (SeenPod& pod : *facts.pods) {
     for (SeenContainer& container : pod.containers) {
@@ -197,7 +207,7 @@ std::string_view Facts::pool_of(int cpu) const {
 
 Result<Facts> gather_facts(const Root& root, const ConfigOverrides& overrides, Depth depth) {
   Facts facts;
-  facts.node = {root, {}, Hierarchy::detect(root), {}};
+  facts.node = bare_node(root);
   facts.node.machine = TRY(read_machine(root));
   TRY(read_configuration(root, overrides, facts));
   read_plan(facts);
@@ -206,7 +216,7 @@ Result<Facts> gather_facts(const Root& root, const ConfigOverrides& overrides, D
   facts.has_enforced = !load_record(root).value_or(Record()).empty();
 
   const Hierarchy& hierarchy = facts.node.hierarchy;
-  facts.cpu_state = read_cpu_manager_state(root);
+  facts.cpu_state = read_cpu_manager_state(root, facts.node.config.cpu_state_file());
   facts.layout = read_layout(root, hierarchy, named_cgroups(facts));
   facts.pods = read_pods(root, hierarchy, facts.pods_cgroup);
   index_residents(facts);

@@ -47,6 +47,7 @@ struct Facts {
   Result<std::vector<Interrupt>> interrupts;
   std::optional<CpuSet> workqueue_cpus;  // where unbound work may run
   CpuSet exclusive;                      // held by a pod, by the kubelet's books or by ours
+  Result<void> owners_are_known;
 
   // The pod and container to which a cgroup belongs, as far as it does.
   Resident resident_of(std::string_view cgroup) const;

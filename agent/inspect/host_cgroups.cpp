@@ -133,12 +133,16 @@ Offer offer_in(const std::optional<std::string>& table, Controller controller) {
 
 std::vector<std::string> read_top_cgroups(const Root& root, const Hierarchy& hierarchy) {
   std::set<std::string> paths;
+  const auto add = [&](const std::string& mount, const std::string& path) {
+    // A misplaced container's cgroup may outlive it.
+    if (path.find(':') == std::string::npos || root.attribute(mount + path + "/cgroup.procs") != "") paths.insert(path);
+  };
   for (const std::string& mount : hierarchy.folders("")) {
     for (const std::string& top : root.subdirectories(mount)) {
-      paths.insert("/" + top);
+      add(mount, "/" + top);
       if (top == "kubepods" || top == "kubepods.slice") continue;
       for (const std::string& child : root.subdirectories(fmt::format("{}/{}", mount, top)))
-        paths.insert(fmt::format("/{}/{}", top, child));
+        add(mount, fmt::format("/{}/{}", top, child));
     }
   }
   return {paths.begin(), paths.end()};

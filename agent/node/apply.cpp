@@ -88,7 +88,7 @@ Result<Applied> apply_plan(const Node& node, const EnforceOptions& options) {
 }
 
 Result<Enforced> revert_all(const ConfigOverrides& overrides) {
-  Node node{Root(), {}, Hierarchy::detect(Root()), {}};
+  Node node = bare_node(Root());
   TRY(check_can_write(node.hierarchy));
   const Result<Descriptor> no_service = take_lock(kServiceLockFile, {});
   if (!no_service)

@@ -25,8 +25,9 @@ Baseline baseline_now(const Machine& machine, const std::optional<Memo>& memo,
   return baseline;
 }
 
-bool runs_static_policy(const Root& root) {
-  return root.attribute(kCpuManagerStateFile).value_or("").find(R"("policyName":"static")") != std::string::npos;
+bool runs_static_policy(const Node& node) {
+  const auto state = read_cpu_manager_state(node.root, node.config.cpu_state_file()).value_or(std::nullopt);
+  return state && state->policy == "static";
 }
 
 // A file's first value is the record's once we have written it.
@@ -64,8 +65,15 @@ Result<Planned> plan_for(const Node& node, const Settings& settings, CgroupVersi
 
 }  // namespace
 
+Node bare_node(const Root& root) {
+  Node node;
+  node.root = root;
+  node.hierarchy = Hierarchy::detect(root);
+  return node;
+}
+
 Result<Node> read_node(const Root& root, const ConfigOverrides& overrides) {
-  Node node{root, {}, Hierarchy::detect(root), {}};
+  Node node = bare_node(root);
   node.config = TRY(load_config(root, overrides));
   node.machine = TRY(read_machine(root));
   return node;
@@ -115,7 +123,7 @@ Result<Decision> decide(const Node& node, CgroupVersion version) {
   } else if (changed) {
     decision.pending = true;
     decision.memo.started_with.reset();
-    decision.in_force = hold_kubelet_values(decision.next, runs_static_policy(node.root));
+    decision.in_force = hold_kubelet_values(decision.next, runs_static_policy(node));
   }
   if (decision.pending) {
     decision.warnings.push_back(

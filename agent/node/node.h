@@ -23,6 +23,8 @@ struct Node {
   bool essentials_only = false;
 };
 
+// With neither its machine nor its configuration yet.
+Node bare_node(const Root& root);
 Result<Node> read_node(const Root& root, const ConfigOverrides& overrides);
 
 struct Decision {

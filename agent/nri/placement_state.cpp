@@ -69,8 +69,8 @@ Result<Ledger::Pod> pod_from(const Json& json) {
     entry.at("name").get_to(container.facts.name);
     container.facts.request_milli = milli_in(entry);
     container.facts.near_nodes = TRY(set_in(entry, "nodes"));
-    container.facts.granted = TRY(set_in(entry, "granted"));
-    container.isolated = TRY(set_in(entry, "isolated"));
+    container.facts.granted = TRY(CpuSet::parse(entry.value("granted", "")));
+    container.isolated = TRY(CpuSet::parse(entry.value("isolated", "")));
     container.exclusive = TRY(set_in(entry, "cpus"));
   }
   for (const Json& entry : json.at("last_runs")) {
@@ -79,6 +79,14 @@ Result<Ledger::Pod> pod_from(const Json& json) {
     run.exclusive = TRY(set_in(entry, "cpus"));
   }
   return pod;
+}
+
+Result<CgroupName> cgroup_from(const Json& json) {
+  CgroupName name;
+  json.at("path").get_to(name.path);
+  json.at("unit").get_to(name.unit);
+  if (!is_cgroup_path(name.path)) return system_failure(in_quotes(name.path) + " is no cgroup path");
+  return name;
 }
 
 Result<PlacementState> state_from(const Json& json) {
@@ -93,11 +101,10 @@ Result<PlacementState> state_from(const Json& json) {
     Ledger::Pod pod = TRY(pod_from(entry));
     state.pods[entry.at("uid").get<std::string>()] = std::move(pod);
   }
-  for (const Json& entry : json.at("cgroups")) {
-    CgroupName& name = state.cgroups.emplace_back();
-    entry.at("path").get_to(name.path);
-    entry.at("unit").get_to(name.unit);
-    if (!is_cgroup_path(name.path)) return system_failure(in_quotes(name.path) + " is no cgroup path");
+  for (const Json& entry : json.at("cgroups")) state.cgroups.push_back(TRY(cgroup_from(entry)));
+  for (const Json& entry : json.value("lifted", Json::array())) {
+    const CgroupName cgroup = TRY(cgroup_from(entry));
+    state.lifted[cgroup.path] = {cgroup, milli_in(entry)};
   }
   return state;
 }
@@ -136,6 +143,9 @@ std::string format_placement(const PlacementState& state) {
   for (const auto& [uid, pod] : state.pods) pods.push_back(to_json(pod));
   Json cgroups = Json::array();
   for (const CgroupName& name : state.cgroups) cgroups.push_back({{"path", name.path}, {"unit", name.unit}});
+  Json lifted = Json::array();
+  for (const auto& [path, quota] : state.lifted)
+    lifted.push_back({{"path", path}, {"unit", quota.cgroup.unit}, {"milli", quota.milli}});
   const std::string data = dump({{"pid", state.pid},
                                  {"inactive", state.inactive},
                                  {"reserved", state.reserved.str()},
@@ -143,6 +153,7 @@ std::string format_placement(const PlacementState& state) {
                                  {"unplaced", state.unplaced},
                                  {"refused", state.refused},
                                  {"pods", std::move(pods)},
+                                 {"lifted", std::move(lifted)},
                                  {"cgroups", std::move(cgroups)}});
   return R"({"version":)" + std::to_string(kFormatVersion) + R"(,"checksum":)" + std::to_string(fnv1a(data)) +
          R"(,"state":)" + data + "}\n";

@@ -13,6 +13,14 @@ namespace coreward {
 
 inline constexpr const char* kPlacementFile = "/run/coreward/placement.json";
 
+struct LiftedQuota {
+  CgroupName cgroup;
+  std::int64_t milli = 0;
+
+  bool operator==(const LiftedQuota&) const = default;
+};
+using LiftedQuotas = std::map<std::string, LiftedQuota>;  // by path
+
 // What the service knows of containers. It is for `status`, `revert` and the service's next start, and never the
 // authority: the runtime is.
 struct PlacementState {
@@ -24,6 +32,7 @@ struct PlacementState {
   std::vector<CgroupName> cgroups;  // each whose cpuset is ours
   std::uint64_t unplaced = 0;       // containers that started while we were away
   std::uint64_t refused = 0;
+  LiftedQuotas lifted{};
 
   CpuSet exclusive() const;
   const CpuSet& cpus_of(const Ledger::Pod& pod, const Ledger::Container& container) const;

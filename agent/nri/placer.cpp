@@ -31,6 +31,7 @@ Placer::Placer(PlacerSettings settings, ContainerCgroups& cgroups, PlacementStat
       cgroups_(cgroups),
       ledger_(std::move(settings.ground)),
       remembered_(std::move(remembered)),
+      lifted_(remembered_->lifted),
       unplaced_(remembered_->unplaced),
       refused_(remembered_->refused) {}
 
@@ -61,10 +62,17 @@ Assignments Placer::synchronize(const std::vector<Sandbox>& sandboxes,
     const std::optional<CgroupName> pause = cgroup_below(pods_cgroup_, sandbox.cgroups_path);
     if (pause && cgroups_.has_processes(*pause)) enter(sandbox);
   }
-  for (const RuntimeContainer& container : containers) {
-    if (const auto sandbox = by_id.find(container.sandbox_id); sandbox != by_id.end())
-      adopt(enter(*sandbox->second), container, remembered);
+  // Those that run claim their CPUs first. One that was only created may have been given up for another of its name.
+  std::set<std::pair<std::string_view, std::string_view>> names;
+  for (const bool started : {true, false}) {
+    for (const RuntimeContainer& container : containers) {
+      const auto sandbox = by_id.find(container.sandbox_id);
+      if (container.started != started || sandbox == by_id.end()) continue;
+      if (names.emplace(sandbox->second->uid, container.name).second || started)
+        adopt(enter(*sandbox->second), container, remembered);
+    }
   }
+  std::erase_if(lifted_, [this](const auto& entry) { return !cgroups_.cpus(entry.second.cgroup); });
   for (const auto& [uid, pod] : pods_) {
     const auto found = remembered.find(uid);
     if (found == remembered.end()) continue;
@@ -79,15 +87,17 @@ Assignments Placer::synchronize(const std::vector<Sandbox>& sandboxes,
 void Placer::adopt(const PodEntry& pod, const RuntimeContainer& container, const Ledger::Pods& remembered) {
   if (containers_.contains(container.id)) return;
   const ContainerEntry& entry = containers_[container.id] = entry_for(pod, container);
-  const ContainerFacts facts = facts_of(pod.facts, container);
+  ContainerFacts facts = facts_of(pod.facts, container);
+  const auto known = remembered.find(pod.facts.uid);
+  const Ledger::Container* before = known != remembered.end() && known->second.running.contains(container.id)
+                                        ? &known->second.running.at(container.id)
+                                        : nullptr;
+  if ((before == nullptr || before->exclusive.empty()) && ledger_.repeats_pod_request(pod.facts, facts))
+    facts.request_milli = 0;
   // What we remember is newer than what the runtime was told, if we moved the container through its cgroup.
-  CpuSet claim =
-      entry.told.size() == exclusive_count(pod.facts.guaranteed, facts.request_milli) ? entry.told : CpuSet();
-  if (const auto known = remembered.find(pod.facts.uid); known != remembered.end()) {
-    const auto run = known->second.running.find(container.id);
-    if (run != known->second.running.end() && run->second.facts.request_milli == facts.request_milli)
-      claim = run->second.exclusive;
-  }
+  const CpuSet claim = before != nullptr && before->facts.request_milli == facts.request_milli ? before->exclusive
+                       : entry.told.size() == exclusive_count(pod.facts.guaranteed, facts.request_milli) ? entry.told
+                                                                                                         : CpuSet();
   if (container.cpus.empty() && !stands_down()) {
     ++unplaced_;
     log_container(Severity::kWarning, pod.facts, container.name,
@@ -127,8 +137,9 @@ ContainerFacts Placer::facts_of(const PodFacts& pod, const RuntimeContainer& con
 }
 
 Placer::ContainerEntry Placer::entry_for(const PodEntry& pod, const RuntimeContainer& container) const {
-  return {pod.facts.uid, cgroup_below(pods_cgroup_, container.cgroups_path), container.started,
-          CpuSet::parse(container.cpus).value_or(CpuSet()), container.has_quota};
+  return {pod.facts.uid,         cgroup_below(pods_cgroup_, container.cgroups_path),
+          container.started,     CpuSet::parse(container.cpus).value_or(CpuSet()),
+          container.quota_milli, !stands_down()};
 }
 
 void Placer::run_sandbox(const Sandbox& sandbox) { ensure_pod(enter(sandbox)); }
@@ -145,6 +156,8 @@ void Placer::remove_pod(const std::string& uid) {
     for (const auto& [id, container] : pod->second.running) containers_.erase(id);
     behind_ = behind_ || !pod->second.held.empty();
   }
+  if (const auto pod = pods_.find(uid); pod != pods_.end() && pod->second.cgroup)
+    std::erase_if(lifted_, [&](const auto& entry) { return is_within(entry.first, pod->second.cgroup->path); });
   ledger_.remove_pod(uid);
   pods_.erase(uid);
 }
@@ -176,7 +189,7 @@ Granted<Placer::Creation> Placer::create(const Sandbox& sandbox, const RuntimeCo
   const bool has_own = !running.own().empty();
   ContainerEntry& entry = containers_[container.id] = entry_for(pods_.at(pod.uid), container);
   entry.told = ledger_.cpus_of(placed, running);
-  entry.quota_due = entry.quota_due && !has_own;
+  if (has_own) lift_in_reply(entry);
   if (has_own) log_container(Severity::kInfo, pod, container.name, "gets CPUs " + entry.told.str());
   if (const std::optional<Warning> shortfall = shortfall_of(placed, running))
     log(Severity::kWarning, shortfall->message, {{"WARNING_ID", shortfall->id}});
@@ -195,13 +208,13 @@ void Placer::start(const Sandbox& sandbox, const RuntimeContainer& container) {
   entry.started = true;
   // A runtime loses an update that meets a container between its creation and its start.
   const Ledger::Pod& pod = ledger_.pods().at(entry.uid);
-  ensure_cpus(entry.cgroup, ledger_.cpus_of(pod, pod.running.at(container.id)));
+  if (ensure_cpus(entry.cgroup, ledger_.cpus_of(pod, pod.running.at(container.id)))) entry.told = {};
   ensure_pod(pods_.at(entry.uid));
 }
 
 Granted<Assignments> Placer::update(const std::string& container_id, const RuntimeContainer& wanted) {
   const auto entry = containers_.find(container_id);
-  if (meets_rival({}, wanted) || entry == containers_.end()) return pending();
+  if (stands_down() || entry == containers_.end()) return pending();
   const std::string uid = entry->second.uid;
   if (wanted.request_milli) {
     if (const Granted<void> resized = ledger_.resize(uid, container_id, *wanted.request_milli); !resized) {
@@ -210,12 +223,23 @@ Granted<Assignments> Placer::update(const std::string& container_id, const Runti
     }
   }
   // The kubelet sends the quota with every resize.
-  entry->second.quota_due = entry->second.quota_due || wanted.has_quota;
+  if (wanted.quota_milli) entry->second.quota = wanted.quota_milli;
+  // A cpuset here, as from `crictl update`, is drift, which the reply overrides.
+  if (!wanted.cpus.empty()) entry->second.told = {};
   return pending();
 }
 
 void Placer::forget(const std::string& container_id) {
-  if (const auto entry = containers_.extract(container_id)) ledger_.stop(entry.mapped().uid, container_id);
+  const auto entry = containers_.extract(container_id);
+  if (!entry) return;
+  ledger_.stop(entry.mapped().uid, container_id);
+  if (entry.mapped().cgroup) lifted_.erase(entry.mapped().cgroup->path);
+}
+
+// Whether there is a quota to lift.
+bool Placer::lift_in_reply(ContainerEntry& entry) {
+  if (entry.quota && entry.cgroup) lifted_[entry.cgroup->path] = {*entry.cgroup, *entry.quota};
+  return std::exchange(entry.quota, std::nullopt).has_value();
 }
 
 Assignments Placer::pending() {
@@ -226,7 +250,7 @@ Assignments Placer::pending() {
     for (const auto& [id, container] : pod.running) {
       ContainerEntry& entry = containers_.at(id);
       const CpuSet& cpus = ledger_.cpus_of(pod, container);
-      const bool lifts_quota = !container.own().empty() && std::exchange(entry.quota_due, false);
+      const bool lifts_quota = !container.own().empty() && lift_in_reply(entry);
       if (entry.told == cpus && !lifts_quota) continue;
       entry.told = cpus;
       assignments.push_back({id, &cpus == &ledger_.shared() ? shared : cpus.str(), lifts_quota});
@@ -242,10 +266,11 @@ bool Placer::audit(std::chrono::milliseconds budget) {
     ensure_pod(pod->second);
     if (const auto placed = ledger_.pods().find(pod->first); placed != ledger_.pods().end()) {
       for (const auto& [id, container] : placed->second.running) {
-        const ContainerEntry& entry = containers_.at(id);
+        ContainerEntry& entry = containers_.at(id);
         if (!entry.started) continue;
-        ensure_cpus(entry.cgroup, ledger_.cpus_of(placed->second, container));
-        if (!container.own().empty()) ensure_no_quota(entry.cgroup);
+        // The CPUs may return to what the runtime was last told, and it must then write them all the same.
+        if (ensure_cpus(entry.cgroup, ledger_.cpus_of(placed->second, container))) entry.told = {};
+        ensure_quota(entry.cgroup, !container.own().empty());
       }
     }
     audited_up_to_ = pod->first;
@@ -294,14 +319,19 @@ bool Placer::meets_rival(const PodMarks& pod, const RuntimeContainer& container)
   return stands_down();
 }
 
-void Placer::ensure_cpus(const std::optional<CgroupName>& cgroup, const CpuSet& cpus) {
-  if (!cgroup || cpus.empty() || stands_down()) return;
-  if (const std::optional<CpuSet> actual = cgroups_.cpus(*cgroup); actual && *actual != cpus)
-    complain(cgroups_.set_cpus(*cgroup, cpus));
+bool Placer::ensure_cpus(const std::optional<CgroupName>& cgroup, const CpuSet& cpus) {
+  if (!cgroup || cpus.empty() || stands_down() || cgroups_.cpus(*cgroup).value_or(cpus) == cpus) return false;
+  complain(cgroups_.set_cpus(*cgroup, cpus));
+  return true;
 }
 
-void Placer::ensure_no_quota(const std::optional<CgroupName>& cgroup) {
-  if (cgroup && !stands_down() && cgroups_.has_quota(*cgroup)) complain(cgroups_.lift_quota(*cgroup));
+// A quota that we have lifted returns when the CPUs that stood in for it go.
+void Placer::ensure_quota(const std::optional<CgroupName>& cgroup, bool is_lifted) {
+  if (!cgroup || stands_down() || (!is_lifted && !lifted_.contains(cgroup->path))) return;
+  const std::optional<std::int64_t> quota = cgroups_.quota(*cgroup);
+  if (quota) lifted_[cgroup->path] = {*cgroup, *quota};
+  if (quota.has_value() == is_lifted)
+    complain(cgroups_.set_quota(*cgroup, is_lifted ? std::nullopt : std::optional(lifted_.at(cgroup->path).milli)));
 }
 
 // NRI reaches neither the pause container nor the pod's own quota.
@@ -309,7 +339,8 @@ void Placer::ensure_pod(const PodEntry& pod) {
   const CpuSet& reserved = ledger_.ground().pools.reserved;
   ensure_cpus(pod.pause, reserved.empty() ? ledger_.shared() : reserved);
   const auto placed = ledger_.pods().find(pod.facts.uid);
-  if (placed != ledger_.pods().end() && has_own_cpus(placed->second)) ensure_no_quota(pod.cgroup);
+  if (placed != ledger_.pods().end() && !placed->second.running.empty())
+    ensure_quota(pod.cgroup, has_own_cpus(placed->second));
 }
 
 void Placer::complain(const Result<void>& outcome) {
@@ -319,14 +350,13 @@ void Placer::complain(const Result<void>& outcome) {
 
 PlacementState Placer::state() const {
   if (remembered_) return *remembered_;
-  PlacementState state{0,         rival_,  ledger_.ground().pools.reserved, ledger_.free(), ledger_.pods(), {},
-                       unplaced_, refused_};
-  if (stands_down()) return state;
+  PlacementState state{0,        rival_, ledger_.ground().pools.reserved, ledger_.free(), ledger_.pods(), {}, unplaced_,
+                       refused_, lifted_};
   for (const auto& [uid, pod] : pods_) {
     if (pod.pause) state.cgroups.push_back(*pod.pause);
   }
   for (const auto& [id, container] : containers_) {
-    if (container.cgroup) state.cgroups.push_back(*container.cgroup);
+    if (container.cgroup && container.is_ours) state.cgroups.push_back(*container.cgroup);
   }
   return state;
 }

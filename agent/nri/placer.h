@@ -71,8 +71,9 @@ class Placer {
     std::string uid;
     std::optional<CgroupName> cgroup;
     bool started = false;
-    CpuSet told;  // what the runtime believes, and would write again
-    bool quota_due = false;
+    CpuSet told;                        // what the runtime last wrote; empty if somebody has written since
+    std::optional<std::int64_t> quota;  // the runtime's, until it is told to lift it
+    bool is_ours = true;
   };
 
   PodEntry& enter(const Sandbox& sandbox);
@@ -83,8 +84,10 @@ class Placer {
   void remove_pod(const std::string& uid);
   void forget_exited(const std::string& uid, const RuntimeContainer* successor = nullptr);
   bool meets_rival(const PodMarks& pod, const RuntimeContainer& container);
-  void ensure_cpus(const std::optional<CgroupName>& cgroup, const CpuSet& cpus);
-  void ensure_no_quota(const std::optional<CgroupName>& cgroup);
+  bool lift_in_reply(ContainerEntry& entry);
+  // Whether it had to write.
+  bool ensure_cpus(const std::optional<CgroupName>& cgroup, const CpuSet& cpus);
+  void ensure_quota(const std::optional<CgroupName>& cgroup, bool is_lifted);
   void ensure_pod(const PodEntry& pod);
   void complain(const Result<void>& outcome);
 
@@ -96,6 +99,7 @@ class Placer {
   std::optional<PlacementState> remembered_;
   std::map<std::string, PodEntry> pods_;              // by uid
   std::map<std::string, ContainerEntry> containers_;  // by id
+  LiftedQuotas lifted_;
   std::string rival_;
   std::string last_complaint_;
   std::string audited_up_to_;

@@ -21,6 +21,13 @@ std::vector<Item> release_containers(const Machine& machine, const Hierarchy& hi
       items.push_back({name.path, "cpuset.cpus", actual->str(), all.str(), set ? State::kChanged : State::kFailed,
                        set ? "placement is off" : set.error().message});
     }
+    for (const auto& [path, lifted] : state->lifted) {
+      if (!cgroups->cpus(lifted.cgroup) || cgroups->quota(lifted.cgroup)) continue;
+      const Result<void> set = cgroups->set_quota(lifted.cgroup, lifted.milli);
+      items.push_back({path, hierarchy.is_v1() ? "cpu.cfs_quota_us" : "cpu.max", "no limit",
+                       std::to_string(lifted.milli) + "m", set ? State::kChanged : State::kFailed,
+                       set ? "placement is off" : set.error().message});
+    }
   }
   if (in_sync(items)) (void)remove_path(kPlacementFile);
   return items;

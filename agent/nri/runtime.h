@@ -35,7 +35,7 @@ struct RuntimeContainer {
   std::string name;
   bool started = false;
   std::optional<std::int64_t> request_milli;
-  bool has_quota = false;
+  std::optional<std::int64_t> quota_milli;
   std::string cpus;
   std::string mems;
   std::string cgroups_path;

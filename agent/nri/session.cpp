@@ -53,6 +53,13 @@ std::optional<std::int64_t> request_of(const nri::Resources& resources) {
   return request_milli_of(cpu.shares().value(), cpu.quota().value(), cpu.period().value());
 }
 
+std::optional<std::int64_t> quota_of(const nri::Cpu& cpu) {
+  if (cpu.quota().value() <= 0) return std::nullopt;
+  const std::uint64_t period = cpu.period().value() == 0 ? 100'000 : cpu.period().value();
+  return static_cast<std::int64_t>(
+      std::clamp<__int128_t>(__int128_t{cpu.quota().value()} * 1000 / period, 1, kMaxCpus * 1000));
+}
+
 Sandbox from_wire(const nri::Pod& pod) {
   const nri::Pod::Linux& host = pod.host();
   Sandbox sandbox{pod.id(),
@@ -72,16 +79,9 @@ Sandbox from_wire(const nri::Pod& pod) {
 
 RuntimeContainer from_wire(const nri::Container& container, const nri::Resources& resources) {
   const nri::Cpu& cpu = resources.cpu();
-  RuntimeContainer converted{container.id(),
-                             container.pod_id(),
-                             container.name(),
-                             container.state() > kStateCreated,
-                             request_of(resources),
-                             cpu.quota().value() > 0,
-                             cpu.cpus(),
-                             cpu.mems(),
-                             container.host().cgroups_path(),
-                             {}};
+  RuntimeContainer converted{
+      container.id(), container.pod_id(), container.name(), container.state() > kStateCreated, request_of(resources),
+      quota_of(cpu),  cpu.cpus(),         cpu.mems(),       container.host().cgroups_path(),   {}};
   for (const nri::Container::Device& device : container.host().devices()) {
     converted.devices.push_back({device.path(), device.type() == "b", device.major_number(), device.minor_number()});
   }

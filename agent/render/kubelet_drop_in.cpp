@@ -57,6 +57,11 @@ Rendering render_kubelet(const Node& node, const Decision& decision) {
   if (const Pools& pools = decision.next.pools; !pools.reserved.empty()) {
     yaml += fmt::format("reservedSystemCPUs: \"{}\"\n", (pools.reserved | pools.isolated).str());
     yaml += without_reserved_cgroups(settings, warnings);
+  } else if (!pools.isolated.empty()) {
+    warnings.push_back({"allocatable-exceeds-pools",
+                        fmt::format("with no reserved CPU, pods run on the isolated CPUs {} and the scheduler counts "
+                                    "them; set cpus.reserved or cpus.reserved_count, and render again",
+                                    pools.isolated.str())});
   }
   if (own.pods.places() && !own.pods.options && kubelet.cpu_options.value != CpuOptions()) {
     warnings.push_back({"differs-from-kubelet",

@@ -3,11 +3,23 @@
 #include <array>
 #include <climits>
 #include <cstdlib>
+#include <utility>
 
+#include "agent/config/own_config.h"
 #include "topology/read_machine.h"
+#include "topology/text.h"
 
 namespace coreward {
 namespace {
+
+// The settings that do not divide the node.
+OwnSettings harmless_part(const OwnSettings& own) {
+  OwnSettings part;
+  part.mode = own.mode;
+  part.kubelet_config = own.kubelet_config;
+  part.metrics_file = own.metrics_file;
+  return part;
+}
 
 class Reader {
  public:
@@ -26,7 +38,7 @@ class Reader {
   // When the files cannot be used, in order of preference.
   std::optional<Node> fall_back(const std::optional<Node>& last) {
     if (!last || last->essentials_only) {
-      Result<Node> bare = usable(OwnSettings());
+      Result<Node> bare = usable(harmless_part(salvage_own_settings()));
       if (!bare) return std::nullopt;
       bare->essentials_only = true;
       return *bare;
@@ -36,11 +48,7 @@ class Reader {
     if (Result<Node> node = usable(own)) return *node;
 
     // Our settings no longer fit the kubelet's. Once it runs with those, they have to win.
-    OwnSettings neutral;
-    neutral.mode = own.mode;
-    neutral.kubelet_config = own.kubelet_config;
-    neutral.metrics_file = own.metrics_file;
-    Result<Node> node = usable(neutral);
+    Result<Node> node = usable(harmless_part(own));
     if (node && kubelet_runs_with_files_ && node->config.settings.kubelet != last->config.settings.kubelet)
       return *node;
     return with(last->config);
@@ -59,6 +67,20 @@ class Reader {
   }
 
  private:
+  // Even a file that is broken further down can say that nothing is to be written.
+  OwnSettings salvage_own_settings() const {
+    ConfigFiles reader(node_.root);
+    std::vector<TextFile> files = read_own_files(reader, overrides_.config).value_or(std::vector<TextFile>());
+    if (Result<OwnSettings> whole = parse_own_settings(files)) return *std::move(whole);
+    for (TextFile& file : files) {
+      const std::string text = std::exchange(file.text, "");
+      for (const std::string_view line : split(text, '\n')) {
+        if (trim(line).starts_with("mode")) file.text = line;
+      }
+    }
+    return parse_own_settings(files).value_or(OwnSettings());
+  }
+
   Node with(Config config) const {
     Node node = node_;
     node.config = std::move(config);

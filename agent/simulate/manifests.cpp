@@ -176,7 +176,7 @@ class Converter {
   }
 
   Result<void> append(const TreeNode& object, const PodSpec& pod, std::size_t replicas) {
-    if (replicas > kMostPods - pods_.size())
+    if (replicas > kMostPods - std::min(pods_.size(), kMostPods))
       return wrong(object, "spec", fmt::format("the limit is {} pods in all; simulate one node's share", kMostPods));
     for (std::size_t replica = 0; replica < replicas; ++replica) {
       pods_.push_back(pod);
@@ -197,7 +197,28 @@ class Converter {
         count == nullptr || count->is_null() ? 1 : parse_integer<std::size_t>(count->text);
     if (!replicas) return wrong(*count, key, "it must be a whole number");
     const TreeNode* source = TRY(child(*spec, {"template"}, TreeNode::Kind::kMap));
-    return append(object, TRY(read_pod(object, *source)), *replicas);
+    PodSpec pod = TRY(read_pod(object, *source));
+    pod.workload = fmt::format("{}/{}", kind, pod.name);
+    const std::size_t first = pods_.size();
+    TRY(append(object, pod, *replicas));
+    remove_surplus_replicas(pod, first);
+    return {};
+  }
+
+  // The pods from `first` on replace all that an earlier document made of the same workload.
+  void remove_surplus_replicas(const PodSpec& workload, std::size_t first) {
+    std::set<std::string> surplus;
+    for (std::size_t i = 0; i < pods_.size(); ++i) {
+      if (pods_[i].workload != workload.workload || pods_[i].space != workload.space) continue;
+      surplus.erase(pods_[i].name);
+      if (i < first && !pods_[i].deleted) surplus.insert(pods_[i].name);
+    }
+    PodSpec removal = workload;
+    removal.deleted = true;
+    for (const std::string& name : surplus) {
+      removal.name = name;
+      pods_.insert(pods_.begin() + static_cast<std::ptrdiff_t>(first), removal);
+    }
   }
 
   const std::string& file_;

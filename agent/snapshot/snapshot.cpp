@@ -51,10 +51,10 @@ std::optional<std::string> fit_to_share(const std::string& path, const std::stri
       return line.starts_with("Uid:") || line.starts_with("NSpid:") || line.starts_with("Cpus_allowed_list:");
     });
   }
-  if (path.starts_with("/sys/") || path.starts_with("/proc/irq/") || path.starts_with("/proc/sys/kernel/") ||
-      (path.starts_with("/proc/") && path.ends_with("/cgroup")) ||
-      is_among({"/proc/meminfo", "/proc/cgroups", "/proc/interrupts", kCpuManagerStateFile, kWorkloadPinningFile,
-                kRecordFile, kMemoFile, kPlacementFile})) {
+  if (path.starts_with("/sys/") || path.ends_with("/cpu_manager_state") || path.starts_with("/proc/irq/") ||
+      path.starts_with("/proc/sys/kernel/") || (path.starts_with("/proc/") && path.ends_with("/cgroup")) ||
+      is_among({"/proc/meminfo", "/proc/cgroups", "/proc/interrupts", kWorkloadPinningFile, kRecordFile, kMemoFile,
+                kPlacementFile})) {
     return text;
   }
   if (path.find("/systemd/") != std::string::npos &&
@@ -66,10 +66,12 @@ std::optional<std::string> fit_to_share(const std::string& path, const std::stri
   return std::nullopt;
 }
 
-void add_own_files(const Root& root, const ConfigOverrides& overrides, Recording& snapshot) {
-  ConfigFiles files(root);
-  for (const TextFile& file : read_own_files(files, overrides.config).value_or(std::vector<TextFile>()))
+Result<void> add_own_files(const Root& root, const ConfigOverrides& overrides, Recording& snapshot) {
+  ConfigFiles reader(root);
+  const std::vector<TextFile> files = TRY(read_own_files(reader, overrides.config));
+  for (const TextFile& file : files)
     snapshot[overrides.config ? "/etc/coreward/coreward.toml" : file.path] = without_comments(file.text);
+  return {};
 }
 
 Result<Config> neighbours_config(const Facts& facts) {
@@ -87,7 +89,13 @@ Result<Recording> take_snapshot(const Root& root, const ConfigOverrides& overrid
   Recording seen;
   const Facts facts = TRY(gather_facts(root.recorded_in(seen), overrides, Depth::kAll));
   read_all_levels(facts);
-  Recording snapshot{{kSnapshotFile, format_saved_config(neighbours_config(facts))}};
+  Recording snapshot;
+  const Result<void> has_own_files = add_own_files(root, overrides, snapshot);
+  snapshot[kSnapshotFile] =
+      format_saved_config(has_own_files ? neighbours_config(facts)
+                                        : Failure(facts.faults.empty() ? has_own_files.error() : facts.faults.front()));
+  // A folder in its place cannot be read either, so that no check passes for want of the file.
+  if (!facts.cpu_state) snapshot[path_from("/", facts.node.config.cpu_state_file())] = std::nullopt;
 
   const std::string self = root.is_live() ? fmt::format("/proc/{}", ::getpid()) : "/proc/self/smaps";
   for (const auto& [path, content] : seen) {
@@ -99,7 +107,6 @@ Result<Recording> take_snapshot(const Root& root, const ConfigOverrides& overrid
       snapshot.emplace(path, std::nullopt);
     }
   }
-  add_own_files(root, overrides, snapshot);
   // A live node tells these through system calls.
   snapshot["/proc/self/smaps"] = fmt::format("KernelPageSize: {} kB\n", facts.node.machine.page_bytes / 1024);
   snapshot["/proc/1/comm"] = facts.naming.systemd_is_init ? "systemd\n" : "init\n";

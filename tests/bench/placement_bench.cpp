@@ -1,6 +1,12 @@
-#include <benchmark/benchmark.h>
+#include <algorithm>
+#include <utility>
 
+#include <benchmark/benchmark.h>
+#include <fmt/core.h>
+
+#include "agent/nri/session.h"
 #include "support/fake_runtime.h"
+#include "support/nri_calls.h"
 
 namespace coreward {
 namespace {
@@ -21,24 +27,58 @@ void decision(benchmark::State& state) {
 }
 BENCHMARK(decision)->Arg(512)->Arg(8192)->Unit(benchmark::kMicrosecond);
 
-// The dearest event: one that changes the shared pool, so that every running container needs an update.
-void event(benchmark::State& state) {
-  FakeCgroups cgroups;
-  Placer placer(placer_settings(regular_machine(2, 32, 2)), cgroups, {});
-  placer.synchronize({}, {});
-  for (int number = 0; number < state.range(0); ++number) {
-    const Sandbox pod = sandbox_named(std::to_string(number), 100, /*guaranteed=*/false);
-    placer.create(pod, container_in(pod, std::string(64, 'c'), 100)).value();
-  }
-  const Sandbox pod = sandbox_named("resized", 500);
-  placer.create(pod, container_in(pod, "c", 500)).value();
-  std::int64_t milli = 0;
-  for ([[maybe_unused]] const auto iteration : state) {
-    milli = milli == 2000 ? 4000 : 2000;
-    benchmark::DoNotOptimize(placer.update("resized-c", container_in(pod, "c", milli)).value());
-  }
+google::protobuf::RepeatedPtrField<nri::Update> updates_in(std::string_view method, const std::string& reply) {
+  nri::Response response;
+  response.ParseFromString(must(WireDecoder().feed(reply)).at(0).body);
+  const auto updates = [&](auto message) {
+    message.ParseFromString(response.payload());
+    return message.updates();
+  };
+  return method == "CreateContainer" ? updates(nri::CreateReply()) : updates(nri::UpdatesReply());
 }
-BENCHMARK(event)->Arg(250)->Arg(2500)->Unit(benchmark::kMicrosecond);
+
+// From the bytes of a request to those of its reply. The pods are by turns shared and exclusive, and the second kind is
+// the dearest event there is: every shared container needs an update.
+void handler(benchmark::State& state) {
+  FakeCgroups cgroups;
+  Placer placer(placer_settings(regular_machine(2, 32, 2), {"/kubepods.slice", "kubepods.slice"}), cgroups, {});
+  Session session(placer);
+  must(session.receive(runtime_call("Synchronize", "")));
+  const auto bytes_of = [](const char* method, std::int64_t number, std::uint64_t shares) {
+    nri::Event event = exclusive_container(fmt::format("{:064}", number), shares);
+    // containerd's own requests are about this large.
+    event.mutable_pod()->add_annotations()->set_value(std::string(3500, 'x'));
+    return runtime_call(method, event.SerializeAsString());
+  };
+  for (std::int64_t number = 0; number < state.range(0); ++number)
+    must(session.receive(bytes_of("CreateContainer", number, 102)));
+
+  std::vector<double> seconds;
+  std::map<std::string, std::string> told;
+  std::int64_t updates = 0;
+  std::int64_t needless = 0;
+  std::int64_t round = 0;
+  for ([[maybe_unused]] const auto iteration : state) {
+    for (const char* method :
+         {"RunPodSandbox", "CreateContainer", "StartContainer", "StopContainer", "StopPodSandbox"}) {
+      const std::string request = bytes_of(method, -1, round % 2 == 0 ? 102 : 2048);
+      const auto began = std::chrono::steady_clock::now();
+      const std::string reply = must(session.receive(request));
+      seconds.push_back(std::chrono::duration<double>(std::chrono::steady_clock::now() - began).count());
+      for (const nri::Update& update : updates_in(method, reply)) {
+        const std::string& cpus = update.host().resources().cpu().cpus();
+        ++updates;
+        needless += std::exchange(told[update.container_id()], cpus) == cpus ? 1 : 0;
+      }
+    }
+    ++round;
+  }
+  std::sort(seconds.begin(), seconds.end());
+  state.counters["p99_seconds"] = seconds[seconds.size() * 99 / 100];
+  state.counters["updates_per_event"] = static_cast<double>(updates) / static_cast<double>(seconds.size());
+  state.counters["needless_updates"] = static_cast<double>(needless);
+}
+BENCHMARK(handler)->Arg(250)->Arg(2500)->Iterations(1000);
 
 }  // namespace
 }  // namespace coreward

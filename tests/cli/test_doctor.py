@@ -67,6 +67,27 @@ class Healthy(DoctorTest):
             self.assertEqual(checks[name], "not-checked", name)
         self.assertIn("could not look", self.coreward("doctor").stdout.splitlines()[0])
 
+    def test_so_do_the_books_of_starlingxs_kubelet(self):
+        self.write(f"{CPU}/isolated", "6-7")
+        self.use_static_policy("2-5", {"uid-a": {"app": "0-1"}, "uid-b": {"app": "0-1"}}, reservedSystemCPUs="0-1,6-7")
+        self.cgroup(PODS, {"cpu.weight": weight(4000)})
+        for name in "ab":
+            self.pod(name, 100, {"app": "0-1"}, guaranteed=False)
+        self.assert_healthy()
+
+    def test_a_kubelet_that_has_followed_its_runtime_is_no_mismatch(self):
+        self.kubelet(cgroupDriver="cgroupfs")
+        self.pod("web", 100, {"app": "0-7"})
+        self.cgroup("/system.slice/kubepods-pod1.slice:cri-containerd:2", {"cgroup.procs": ""})
+        self.assert_healthy()
+
+    def test_the_books_are_sought_in_the_kubelets_root_dir(self):
+        self.kubelet(cpuManagerPolicy="static", reservedSystemCPUs="0-1")
+        self.write("/etc/default/kubelet", "KUBELET_EXTRA_ARGS=--root-dir=/data")
+        self.assertEqual(self.report("doctor", expect=1)["checks"]["intruder"], "not-checked")
+        self.write("/data/cpu_manager_state", "{")
+        self.assert_found("cpu-manager-checksum", "mv /data/cpu_manager_state ")
+
     def test_a_broken_toml_hides_no_other_fault(self):
         self.write(TOML, "cpus.reserve = 1")
         self.kubelet(cpuManagerPolicy="static", reservedSystemCPUs="0")
@@ -216,6 +237,17 @@ class Pools(DoctorTest):
         self.assert_found("ignore-isolcpus", "5-7", severity="info")
         self.assert_healthy()
 
+    def test_a_node_that_isolates_all_that_it_does_not_reserve(self):
+        self.write(f"{CPU}/isolated", "2-7")
+        self.use_static_policy("0-7", {})
+        self.assert_absent("configuration-broken")
+        self.assert_found("isolated-in-shared-pool", "touch /etc/kubernetes/ignore_isolcpus")
+
+    def test_only_the_cpu_that_is_missed_is_brought_online(self):
+        self.write(f"{CPU}/online", "0,2-5")
+        self.write(TOML, 'cpus.reserved = "0-1"')
+        self.assertEqual(re.findall(r"cpu\d", self.assert_found("reserved-offline")), ["cpu1"])
+
     def test_half_a_core_reserved(self):
         self.write(TOML, 'cpus.reserved = "0-2"')
         self.assert_found("split-core", "reserved CPU 2", 'cpus.reserved = "0-3"')
@@ -264,7 +296,7 @@ class Jitter(DoctorTest):
         self.process(21, "kswapd0", "/", last_cpu=6, flags=KERNEL_THREAD)
         self.process(22, "kworker/u16:1", "/", last_cpu=7, flags=KERNEL_THREAD | BOUND)
         text = self.assert_found("intruder", "kswapd0 (21) of the kernel last ran on 6", "workqueue/cpumask")
-        self.assertEqual(re.search(r"for pid in ([\d ]+)", text)[1], "21 600")
+        self.assertEqual(re.search(r"for pid in ([\d ]+)", text)[1], "21")
 
     def test_interrupts_likewise(self):
         self.interrupt(30, "nvme0q8", "7", fired_on=7)
@@ -291,12 +323,14 @@ class Jitter(DoctorTest):
 class Load(DoctorTest):
     def test_a_host_near_its_limits(self):
         for files, sign in (({"memory.max": 512 << 20, "memory.current": 503 << 20}, "503Mi of 512Mi"),
-                            ({"memory.stat": f"inactive_file {400 << 20}"}, None),
+                            ({"memory.stat": f"inactive_file {200 << 20}"}, None),
                             ({"memory.events": "oom_kill 3"}, "3 times"),
                             ({"memory.pressure": "full avg10=30.00 avg60=20.00 avg300=1.00"}, "30% of the time"),
                             ({"pids.max": 100, "pids.current": 95}, "95 of 100 tasks")):
             self.cgroup("/system.slice", files)
             self.assert_found("near-limit", sign) if sign else self.assert_absent("near-limit")
+        self.cgroup("/system.slice", {"pids.current": 1, "memory.pressure": "", "memory.current": 201 << 20})
+        self.assert_found("near-limit", "was near", severity="info")
 
     def test_reserved_cpus_that_are_too_few(self):
         self.use_static_policy("0-7", {})

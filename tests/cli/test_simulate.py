@@ -61,6 +61,14 @@ class Simulate(CaptureTest):
                                pod("b", "app=100m", namespace="openshift-dns"), pod("c", "app=100m", annotations=marked))
         self.assertEqual(placed(result), {"a": {"app": "0"}, "b": {"app": "1-7"}, "c": {"app": "1-7"}})
 
+    def test_a_workload_is_replaced_only_by_one_of_its_own_kind(self):
+        def workload(kind, replicas):
+            return {"kind": kind, "metadata": {"name": "db"},
+                    "spec": {"replicas": replicas, "template": pod("", "c=2")}}
+
+        result = self.simulate(workload("Deployment", 3), workload("Deployment", 1), workload("StatefulSet", 1))
+        self.assertEqual([entry["holds"] for entry in result["pods"]], ["2-3", "4-5"])
+
     def test_pods_that_fill_the_node_fit_where_the_static_policy_leaks(self):
         pods = pod("leak", "init:init=1", "app=2"), pod("rest", "app=5")
         result = self.simulate(*pods)

@@ -4,7 +4,7 @@ import tempfile
 from pathlib import Path
 
 from capture import KUBELET, TOML
-from running_node import CGROUPS, PODS, RunningNode
+from running_node import CGROUPS, CPU_STATE, PODS, RunningNode
 
 COMMANDS = ("topology", "config", "plan", "status", "doctor", "explain 1001", "explain cpu2", "explain a")
 SECRET = "hunter2"
@@ -51,13 +51,22 @@ class Snapshot(RunningNode):
         self.switch_to_snapshot()
         self.assertEqual(self.answers(), expected)
 
+    def test_what_could_not_be_read_does_not_pass_in_the_snapshot(self):
+        self.write("/etc/coreward/conf.d/a.toml", "\0")
+        (self.root / CPU_STATE[1:]).unlink()
+        (self.root / CPU_STATE[1:]).mkdir()
+        self.switch_to_snapshot()
+        checks = self.report("doctor", expect=1)["checks"]
+        self.assertEqual((checks["configuration-broken"], checks["cpu-manager-checksum"]), ("found", "not-checked"))
+
     def test_it_holds_no_secret(self):
         for path in ("/proc/600/environ", "/proc/600/cmdline", "/proc/cmdline", "/var/lib/kubelet/pki/kubelet.key"):
             self.write(path, SECRET)
         self.write("/etc/default/kubelet", f"TOKEN={SECRET}\nKUBELET_EXTRA_ARGS=--node-labels={SECRET}")
         self.write("/etc/systemd/system/kubelet.service.d/proxy.conf", f"[Service]\nEnvironment=PROXY={SECRET}")
         self.write("/etc/systemd/system/system.slice.d/a.conf", f"[Unit]\nDescription={SECRET}")
-        self.write("/etc/containerd/config.toml", f'[plugins.cri.registry.configs.a.auth]\npassword = "{SECRET}"')
+        self.write("/etc/containerd/config.toml", f'[plugins.cri.registry.configs.a.auth]\npassword = "{SECRET}"'
+                   + f'\n["u:{SECRET}@host"]' * 2)
         content = self.switch_to_snapshot()
         for unwanted in (SECRET, "printed", "140737488"):
             self.assertNotIn(unwanted, content)

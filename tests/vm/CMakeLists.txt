@@ -2,11 +2,13 @@
 
 set(skipped 77)
 
-foreach(disk system kubelet)
+foreach(disk system newer kubelet)
   add_test(NAME vm.image.${disk} COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/image ${disk})
   set_tests_properties(vm.image.${disk} PROPERTIES
     FIXTURES_SETUP vm_${disk}_disk LABELS vm SKIP_RETURN_CODE ${skipped} TIMEOUT 1800)
 endforeach()
+
+set_tests_properties(vm.image.newer PROPERTIES LABELS "vm;full")
 
 # One boot, in which the Python modules that are listed after MODULES run.
 function(add_guest_test name hierarchy driver)
@@ -28,9 +30,10 @@ function(add_guest_test name hierarchy driver)
     FIXTURES_REQUIRED "${disks}" LABELS "${labels}" SKIP_RETURN_CODE ${skipped} TIMEOUT 1800)
 endfunction()
 
+set(enforcement test_limits test_pinning test_writes test_revert)
 foreach(hierarchy v1 hybrid v2)
   foreach(driver systemd cgroupfs)
-    add_guest_test(enforce ${hierarchy} ${driver} MODULES test_limits test_pinning test_writes test_revert)
+    add_guest_test(enforce ${hierarchy} ${driver} MODULES ${enforcement})
   endforeach()
 endforeach()
 
@@ -64,5 +67,26 @@ add_guest_test(doctor v2 systemd KUBELET FULL OPTIONS --isolated none MODULES te
 add_guest_test(doctor v1 cgroupfs KUBELET FULL OPTIONS --isolated none
   MODULES test_doctor.StockKubelet.test_faults_of_its_cgroups)
 add_guest_test(jitter v2 systemd KUBELET FULL MODULES test_doctor.IsolatedCpus)
+
+add_guest_test(faults v2 systemd FULL MODULES test_faults.Faults)
+add_guest_test(faults v1 cgroupfs FULL MODULES test_faults.Faults)
+add_guest_test(disabled v2 systemd FULL OPTIONS --append cgroup_disable=pids MODULES test_faults.DisabledController)
+
+# Debian 13's kernel and systemd. With the cgroupfs driver, the program is built against its libcgroup 3 as well.
+set(libcgroup3 "${CMAKE_CURRENT_BINARY_DIR}/libcgroup3")
+add_executable(coreward_libcgroup3 EXCLUDE_FROM_ALL ../../agent/main.cpp ../../cgroupfs/libcgroup_driver.cpp)
+target_include_directories(coreward_libcgroup3 SYSTEM PRIVATE "${libcgroup3}/usr/include")
+target_link_directories(coreward_libcgroup3 PRIVATE "${libcgroup3}/usr/lib/x86_64-linux-gnu")
+target_link_libraries(coreward_libcgroup3 PRIVATE :libcgroup.so.3 agent)
+# That library needs a newer glibc, which only the guest has.
+target_link_options(coreward_libcgroup3 PRIVATE LINKER:--as-needed,--allow-shlib-undefined)
+add_test(NAME vm.build.libcgroup3 COMMAND sh -ec [[ln -sfn "$("$0" newer)/libcgroup3" "$1" && shift && exec "$@"]]
+  ${CMAKE_CURRENT_SOURCE_DIR}/image ${libcgroup3} ${CMAKE_COMMAND} --build ${PROJECT_BINARY_DIR} -t coreward_libcgroup3)
+set_tests_properties(vm.build.libcgroup3 PROPERTIES
+  FIXTURES_SETUP libcgroup3 FIXTURES_REQUIRED vm_newer_disk LABELS "vm;full")
+add_guest_test(newer v2 systemd FULL OPTIONS --system newer MODULES ${enforcement})
+add_guest_test(newer v2 cgroupfs FULL OPTIONS --system newer --program $<TARGET_FILE:coreward_libcgroup3>
+  MODULES ${enforcement})
+set_property(TEST vm.newer.v2.systemd vm.newer.v2.cgroupfs APPEND PROPERTY FIXTURES_REQUIRED libcgroup3)
 
 add_subdirectory(package)

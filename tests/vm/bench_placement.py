@@ -6,6 +6,7 @@ from pathlib import Path
 import nri
 from node import coreward, service
 from node.cgroups import PODS
+from node.figures import pss_mib, report
 from nri import field, nested
 
 CONTAINERS = 250
@@ -31,12 +32,13 @@ def main() -> None:
         listener.listen()
         coreward.configure(pods={"placement": True})
         pid = service.start()
+        before = pss_mib(pid)
         runtime = nri.Peer(listener.accept()[0])
         runtime.call(nri.RUNTIME_CALLS, "Synchronize", b"".join(map(pod_and_container, range(CONTAINERS))))
         next(runtime.messages())
         service.wait_for_metric('coreward_containers{pool="shared"}', CONTAINERS)
         time.sleep(3)
-        print(f"with {CONTAINERS} containers: PSS {service.figure(pid, 'smaps_rollup', 'Pss')} KiB")
+        report(f"memory (PSS) with {CONTAINERS} containers", "itself with none", pss_mib(pid), before, "MiB")
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""In a guest: how quickly the service repairs, how often it wakes, and how much memory it keeps."""
+"""In a guest: how quickly the service repairs, and how much memory it keeps."""
 import ctypes
 import os
 import select
@@ -6,13 +6,12 @@ import statistics
 import time
 
 from node import coreward, service
-from node.cgroups import DRIVER, PIDS, PODS, V2
-from node.commands import run
-from node.service import figure
+from node.cgroups import PIDS, PODS
+from node.commands import systemctl
+from node.figures import pss_mib, report, seconds_for
 
 SAMPLES = 50
 REPAIRS = 10_000
-IDLE_SECONDS = 180
 IN_MODIFY = 2
 
 
@@ -38,12 +37,6 @@ class Editor:
         return time.monotonic() - began
 
 
-def seconds_to_set_property(value: int) -> float:
-    began = time.monotonic()
-    run("systemctl", "set-property", "--runtime", "job.slice", f"TasksMax={value}")
-    return time.monotonic() - began
-
-
 def main() -> None:
     coreward.configure()
     pid = service.start()
@@ -53,25 +46,15 @@ def main() -> None:
         time.sleep(0.3)
         ours.append(editor.seconds_to_repair())
         time.sleep(0.3)
-        theirs.append(seconds_to_set_property(5000 + sample))
-    repair, peer = statistics.median(ours), statistics.median(theirs)
-    print(f"cgroup {'v2' if V2 else 'v1'}, {DRIVER} driver")
-    print(f"repair, median of {SAMPLES}: {repair * 1000:.1f} ms; systemctl set-property: {peer * 1000:.1f} ms; "
-          f"ratio {repair / peer:.2f}", flush=True)
+        limit = f"TasksMax={5000 + sample}"
+        theirs.append(seconds_for(lambda: systemctl("set-property", "--runtime", "job.slice", limit)))
+    report(f"repair of a limit, median of {SAMPLES}", "one `systemctl set-property`",
+           statistics.median(ours), statistics.median(theirs), "s")
 
-    time.sleep(2)
-    before = figure(pid, "status", "voluntary_ctxt_switches")
-    time.sleep(IDLE_SECONDS)
-    wakeups = figure(pid, "status", "voluntary_ctxt_switches") - before
-    print(f"idle: {wakeups * 60 / IDLE_SECONDS:.1f} wake-ups a minute, "
-          f"those for a watchdog of {service.show('WatchdogUSec')} included")
-
-    memory = [(figure(pid, "smaps_rollup", "Pss"), figure(pid, "smaps_rollup", "Anonymous"))]
+    before = pss_mib(pid)
     for _ in range(REPAIRS):
         editor.seconds_to_repair()
-    memory.append((figure(pid, "smaps_rollup", "Pss"), figure(pid, "smaps_rollup", "Anonymous")))
-    for (pss, anonymous), when in zip(memory, ("before", "after")):
-        print(f"{when} {REPAIRS} repairs: PSS {pss} KiB, of which heap and stack {anonymous} KiB")
+    report(f"memory (PSS) after {REPAIRS:,} repairs", "itself before them", pss_mib(pid), before, "MiB")
 
 
 if __name__ == "__main__":

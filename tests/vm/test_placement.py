@@ -57,9 +57,11 @@ class Placement(PlacementTest):
         pods.remove("all")
         self.assert_soon_run_on("2-5", shared)
 
-        pods.add("half", "2")
+        pods.add("half", "2", look_at=shared)
+        self.assertEqual(pods.logged_cpus("half", lines=2), ["2-3", "4-5"])
         half = pods.pid_of("half")
         self.assert_run_on("4-5", shared)
         service.stop()
         coreward.revert()
         self.assert_run_on(machine.ALL_CPUS, shared, half, *pods.pause_pids())
+        self.assertEqual(pods.quotas(half), (True, True))

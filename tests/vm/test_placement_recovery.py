@@ -81,6 +81,13 @@ class Recovery(PlacementTest):
         machine.set_online(5, True)
         assert_soon_placed(rest="5,7", second="4,6", first="1,3")
 
+        # On v1 the kernel takes the processes out of a cpuset that loses its last CPU.
+        pods.add("single", "1")
+        self.assertEqual(pods.first_cpus("single"), "5")
+        pids["single"] = pods.pid_of("single")
+        machine.set_online(5, False)
+        assert_soon_placed(single="7", rest="0,2")
+
 
 class OtherPlacers(PlacementTest):
     def test_beside_the_static_policy_nothing_is_placed_and_its_leak_refuses_a_pod(self):

@@ -9,6 +9,7 @@ from node.cgroups import (CPUS, KUBE_RESERVED, MEMORY, PIDS, PODS, ROOT, SYSTEM_
                           Cgroup, weight_of)
 from node.commands import run, systemctl, wait_for, write_file
 from node.machine import IGNORE_ISOLCPUS, MIB
+from node.figures import cpu_seconds
 from node.service_case import ServiceTest
 
 BURSTABLE = PODS.child("burstable")
@@ -105,10 +106,10 @@ class Drift(ServiceTest):
             wait_for("the fight", lambda: PODS.write(PIDS, "500") or done(), interval=0.01)
 
         fight_until(lambda: contested in service.metrics())
-        count, spent, began = service.metrics()[repairs], service.cpu_seconds(pid), time.monotonic()
+        count, spent, began = service.metrics()[repairs], cpu_seconds(pid), time.monotonic()
         fight_until(lambda: time.monotonic() > began + 4)
         self.assertLessEqual(service.metrics()[repairs], count + 1)
-        self.assertLess(service.cpu_seconds(pid) - spent, 2, "it spins")
+        self.assertLess(cpu_seconds(pid) - spent, 2, "it spins")
         self.assertTrue(any("another writer" in entry["MESSAGE"] for entry in service.journal()))
         self.assert_soon({PODS: {PIDS: wanted}})
         service.wait_for_metric(contested, 0)

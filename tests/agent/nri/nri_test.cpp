@@ -1,5 +1,4 @@
 #include <fstream>
-#include <random>
 
 #include <gmock/gmock.h>
 #include <nri.pb.h>
@@ -7,9 +6,8 @@
 #include "agent/nri/locality.h"
 #include "agent/nri/session.h"
 #include "support/fake_runtime.h"
+#include "support/nri_calls.h"
 #include "topology/text.h"
-
-extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size);
 
 namespace coreward {
 namespace {
@@ -20,28 +18,10 @@ using testing::IsEmpty;
 
 const CgroupName kPodsSlice{"/kubepods.slice", "kubepods.slice"};
 
-std::string call(const std::string& method, const std::string& payload) {
-  nri::Request request;
-  request.set_method(method);
-  request.set_payload(payload);
-  return encode({WireMessage::kRuntimeCalls, 1, WireMessage::kRequest, request.SerializeAsString()});
-}
-
 nri::Response response_in(const std::string& bytes) {
   nri::Response response;
   EXPECT_TRUE(response.ParseFromString(must(WireDecoder().feed(bytes)).at(0).body));
   return response;
-}
-
-nri::Event exclusive_container(const std::string& name) {
-  nri::Event event;
-  event.mutable_pod()->set_id(name);
-  event.mutable_pod()->set_uid(name);
-  event.mutable_pod()->mutable_host()->set_cgroup_parent("kubepods-pod" + name + ".slice");
-  event.mutable_container()->set_id(name);
-  event.mutable_container()->set_pod_id(name);
-  event.mutable_container()->mutable_host()->mutable_resources()->mutable_cpu()->mutable_shares()->set_value(4096);
-  return event;
 }
 
 TEST(Wire, CutsALongMessageIntoFramesThatTheRuntimeAcceptsAndReadsThemByteByByte) {
@@ -126,39 +106,22 @@ TEST_F(Conversation, TakesAListInPartsAndEventsByName) {
   part.set_more(true);
   nri::UpdatesReply reply;
   ASSERT_TRUE(reply.ParseFromString(
-      response_in(must(session.receive(call("Synchronize", part.SerializeAsString())))).payload()));
+      response_in(must(session.receive(runtime_call("Synchronize", part.SerializeAsString())))).payload()));
   EXPECT_TRUE(reply.more() && reply.updates().empty());
   part.Clear();
   *part.add_pods() = first.pod();
   ASSERT_TRUE(reply.ParseFromString(
-      response_in(must(session.receive(call("Synchronize", part.SerializeAsString())))).payload()));
+      response_in(must(session.receive(runtime_call("Synchronize", part.SerializeAsString())))).payload()));
   EXPECT_EQ(reply.updates(0).host().resources().cpu().cpus(), "4-7");
   EXPECT_TRUE(reply.updates(0).ignore_failure());
 
-  const std::string create = call("CreateContainer", exclusive_container("b").SerializeAsString());
+  const std::string create = runtime_call("CreateContainer", exclusive_container("b").SerializeAsString());
   cgroups.cpusets["/kubepods.slice/kubepods-poda.slice"];
   EXPECT_THAT(response_in(must(session.receive(create))).status().message(),
               HasSubstr("needs 4 exclusive CPUs, and 2 are free"));
-  must(session.receive(call("StopPodSandbox", first.SerializeAsString())));
+  must(session.receive(runtime_call("StopPodSandbox", first.SerializeAsString())));
   EXPECT_EQ(response_in(must(session.receive(create))).status().code(), 0);
-  EXPECT_EQ(response_in(must(session.receive(call("UpdatePodSandbox", "")))).status().code(), 12);
-}
-
-TEST(Fuzzer, FindsNothingInSeededMutationsOfAConversation) {
-  std::string conversation = call("Synchronize", "");
-  for (const char* method :
-       {"RunPodSandbox", "CreateContainer", "StartContainer", "UpdateContainer", "StopContainer", "StopPodSandbox"}) {
-    for (const char* name : {"a", "b"}) conversation += call(method, exclusive_container(name).SerializeAsString());
-  }
-  std::mt19937 random(5);
-  testing::internal::CaptureStderr();
-  for (int round = 0; round < 2000; ++round) {
-    std::vector<std::uint8_t> bytes(conversation.begin(), conversation.end());
-    for (auto flips = random() % 4; flips > 0; --flips)
-      bytes[random() % bytes.size()] ^= static_cast<std::uint8_t>(1U << random() % 8);
-    LLVMFuzzerTestOneInput(bytes.data(), bytes.size());
-  }
-  EXPECT_THAT(testing::internal::GetCapturedStderr(), HasSubstr("gets CPUs")) << "the mutations never reach the ledger";
+  EXPECT_EQ(response_in(must(session.receive(runtime_call("UpdatePodSandbox", "")))).status().code(), 12);
 }
 
 TEST(Grants, ComeFromTheKubeletsCheckpointAndOutlastItsDamage) {
@@ -170,7 +133,8 @@ TEST(Grants, ComeFromTheKubeletsCheckpointAndOutlastItsDamage) {
   must(grants.refresh());
   tree.write(kDeviceCheckpointFile, R"({"Data":[]})");
   EXPECT_FALSE(grants.refresh());
-  EXPECT_THAT((std::vector{grants.of("a", "new"), grants.of("a", "old"), grants.of("b", "new")}), ElementsAre(cpus("3,6-7"), cpus("2"), CpuSet()));
+  EXPECT_THAT((std::vector{grants.of("a", "new"), grants.of("a", "old"), grants.of("b", "new")}),
+              ElementsAre(cpus("3,6-7"), cpus("2"), CpuSet()));
   tree.write(kDeviceCheckpointFile, R"({"Data":{"PodDeviceEntries":null}})");
   must(grants.refresh());
   EXPECT_EQ(grants.of("a", "new"), CpuSet());
@@ -199,7 +163,7 @@ class Placing : public testing::Test {
     const Placer::Creation creation = placer.create(pod, container).value();
     others = creation.others;
     container.cpus = creation.own.value().cpus;
-    container.has_quota = !creation.own->lifts_quota;
+    if (creation.own->lifts_quota) container.quota_milli.reset();
     container.started = true;
     cgroups.cpusets[pod.cgroup_parent];
     cgroups.cpusets[container.cgroups_path] = cpus(container.cpus);
@@ -217,11 +181,11 @@ class Placing : public testing::Test {
 
 TEST_F(Placing, NarrowsInTheReplyAndWidensThroughTheCgroup) {
   const RuntimeContainer shared = run(web, "c", 1000);
-  cgroups.quotas = {web.cgroup_parent, fast.cgroup_parent};
+  cgroups.quotas = {{web.cgroup_parent, 1000}, {fast.cgroup_parent, 2000}};
   cgroups.cpusets[fast.cgroups_path];
   EXPECT_EQ(run(fast, "c", 2000).cpus, "2-3");
   EXPECT_THAT(others, ElementsAre(Assignment{"web-c", "4-7"}));
-  EXPECT_THAT(cgroups.quotas, ElementsAre(web.cgroup_parent));
+  EXPECT_THAT(cgroups.quotas, ElementsAre(testing::Key(web.cgroup_parent)));
   EXPECT_EQ(cgroups.cpusets[fast.cgroups_path], cpus("0-1"));
   EXPECT_THAT(placer.pending(), IsEmpty());
 
@@ -233,6 +197,50 @@ TEST_F(Placing, NarrowsInTheReplyAndWidensThroughTheCgroup) {
   placer.audit(std::chrono::hours(1));
   EXPECT_EQ(cgroups.cpusets[shared.cgroups_path], cpus("2-7"));
   EXPECT_THAT(placer.pending(), ElementsAre(Assignment{"web-c", "2-7"}));
+}
+
+TEST_F(Placing, NarrowsAgainWhenAPodTakesTheCpusThatAnotherHasJustFreed) {
+  const RuntimeContainer shared = run(web, "c", 100);
+  run(fast, "c", 2000);
+  cgroups.cpusets[shared.cgroups_path] = cpus("4-7");
+  placer.stop_sandbox(fast.id);
+  placer.audit(std::chrono::hours(1));
+  EXPECT_EQ(run(sandbox_named("next", 2000), "c", 2000).cpus, "2-3");
+  EXPECT_THAT(others, ElementsAre(Assignment{"web-c", "4-7"}));
+}
+
+TEST_F(Placing, APodsOwnRequestIsGrantedOnce) {
+  std::vector<RuntimeContainer> containers{run(fast, "a", 2000), run(fast, "b", 2000)};
+  EXPECT_EQ(containers[1].cpus, "4-7");
+  EXPECT_THAT(placer.synchronize({fast}, containers), IsEmpty());
+  EXPECT_EQ(placer.state().exclusive(), cpus("2-3"));
+}
+
+TEST_F(Placing, AContainerThatWasGivenUpBeforeItsStartHoldsNothing) {
+  const RuntimeContainer running = run(fast, "c", 2000);
+  RuntimeContainer abandoned = running;
+  abandoned.id = "earlier";
+  abandoned.started = false;
+  EXPECT_THAT(placer.synchronize({fast}, {abandoned, running}), IsEmpty());
+  EXPECT_EQ(placer.state().containers_in(Pool::kExclusive), 1U);
+}
+
+TEST_F(Placing, ACpusetInAnUpdateIsOverridden) {
+  RuntimeContainer wanted = run(web, "c", 100);
+  wanted.cpus = "0";
+  EXPECT_THAT(placer.update(wanted.id, wanted).value(), ElementsAre(Assignment{"web-c", "2-7"}));
+}
+
+TEST_F(Placing, QuotasReturnWhenTheExclusiveCpusGo) {
+  cgroups.quotas[fast.cgroup_parent] = 2000;
+  const RuntimeContainer container = run(fast, "c", 2000);
+  EXPECT_THAT(cgroups.quotas, IsEmpty());
+  PlacerSettings settings = placer_settings(machine);
+  settings.pods.infra_namespaces = {{"default"}};
+  placer.reconfigure(settings);
+  placer.audit(std::chrono::hours(1));
+  EXPECT_THAT(cgroups.quotas,
+              ElementsAre(testing::Pair(fast.cgroup_parent, 2000), testing::Pair(container.cgroups_path, 2000)));
 }
 
 TEST_F(Placing, AsksTheKernelAboutAnExitThatIsReportedLate) {

@@ -124,6 +124,15 @@ TEST_F(LastGood, TomlStaysWhileTheKubeletsFilesAreStillFollowed) {
   EXPECT_EQ(plan().allocatable.cpu_milli, 5000);
 }
 
+TEST_F(LastGood, ObservingHoldsEvenIfTheTomlWasNeverGood) {
+  for (const char* broken : {"cpus.reserved = ", "cpus.reserved = '9'"}) {
+    inputs = {};
+    write_toml(std::string("mode = 'observe'\n").append(broken).c_str());
+    plan();
+    EXPECT_EQ(inputs.node->config.settings.own.mode.value, Mode::kObserve);
+  }
+}
+
 TEST_F(LastGood, TomlYieldsOnceAKubeletRunsWithSettingsThatItDoesNotFit) {
   write_toml("cpus.reserved = '0-1'");
   plan();

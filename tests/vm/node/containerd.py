@@ -8,7 +8,7 @@ import tarfile
 from contextlib import suppress
 from pathlib import Path
 
-from .cgroups import SYSTEM_SLICE, SYSTEMD_DRIVER
+from .cgroups import SYSTEMD_DRIVER, Cgroup
 from .commands import run, systemctl, wait_for, write_file
 
 IMAGE = "localhost/busybox:test"
@@ -65,9 +65,9 @@ def log() -> str:
 
 
 def stop() -> None:
+    folder = Cgroup(systemctl("show", "--value", "--property=ControlGroup", "containerd") or "/none").folder("systemd")
     systemctl("stop", "containerd")
     # Its shims outlive it on purpose, and would keep its cgroup.
-    folder = SYSTEM_SLICE.folder("systemd") / "containerd.service"
     with suppress(OSError):
         for pid in (folder / "cgroup.procs").read_text().split():
             with suppress(ProcessLookupError):

@@ -17,7 +17,7 @@ def manifest(name: str, cpu: str = "200m", namespace: str = "default", init_cpu:
              look_at: int | None = None, isolated: int = 0, claims: Mapping[str, str] | None = None) -> dict[str, Any]:
     """A Guaranteed pod. Its containers first log their own CPUs, and then those of the host's process `look_at`.
 
-    `claims` become both annotations and variables.
+    `claims` become annotations, and variables too where their names allow.
     """
     devices = {ISOLATED_RESOURCE: str(isolated)} if isolated else {}
 
@@ -26,7 +26,8 @@ def manifest(name: str, cpu: str = "200m", namespace: str = "default", init_cpu:
         return {"name": container_name, "image": IMAGE, "imagePullPolicy": "Never",
                 "command": ["sh", "-c", f"grep -h Cpus_allowed_list /proc/self/status {other}; {then}"],
                 "env": [{"name": key, "value": value}
-                        for key, value in {"WHO": f"{name}/{container_name}", **(claims or {})}.items()],
+                        for key, value in {"WHO": f"{name}/{container_name}", **(claims or {})}.items()
+                        if "/" not in key],
                 "resources": {"limits": {"cpu": request, "memory": "32Mi"} | devices}}
 
     return {"apiVersion": "v1", "kind": "Pod",

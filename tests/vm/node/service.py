@@ -51,12 +51,3 @@ def journal() -> list[Json]:
     run("journalctl", "--sync")
     text = run("journalctl", "--quiet", "--output=json", f"_SYSTEMD_INVOCATION_ID={show('InvocationID')}").stdout
     return [json.loads(line) for line in text.splitlines()]
-
-
-def cpu_seconds(process: int) -> float:
-    return int(Path(f"/proc/{process}/schedstat").read_text().split()[0]) / 1e9
-
-
-def figure(process: int, file: str, key: str) -> int:
-    """From a file of "key: number" lines under /proc."""
-    return int(Path(f"/proc/{process}/{file}").read_text().partition(f"\n{key}:")[2].split()[0])

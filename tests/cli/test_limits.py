@@ -1,0 +1,70 @@
+"""Input past a stated limit is refused, and input at it is read, within a cap on memory and processor time."""
+import json
+import os
+import resource
+import subprocess
+
+from capture import KUBELET, TOML, CaptureTest
+
+MIB = 1 << 20
+HEADER = "apiVersion: kubelet.config.k8s.io/v1beta1\nkind: KubeletConfiguration\n"
+ALIASES = "a0: &a0 [x, x]\n" + "".join(f"a{n}: &a{n} [*a{n - 1}, *a{n - 1}]\n" for n in range(1, 50))
+MOST_MEMORY_MIB = 2048
+MOST_SECONDS = 120
+
+
+def cap():
+    """ASan reserves terabytes of address space, so it caps the memory itself."""
+    resource.setrlimit(resource.RLIMIT_CPU, (MOST_SECONDS, MOST_SECONDS))
+    if "ASAN_OPTIONS" not in os.environ:
+        resource.setrlimit(resource.RLIMIT_AS, (MOST_MEMORY_MIB * MIB, MOST_MEMORY_MIB * MIB))
+
+
+class Limits(CaptureTest):
+    def answer(self, path, text, *command):
+        self.start_afresh()
+        self.make_machine()
+        self.write(TOML, 'cpus.reserved = "0"')
+        file = self.write(path, text)
+        options = f"{os.environ.get('ASAN_OPTIONS', '')}:hard_rss_limit_mb={MOST_MEMORY_MIB}"
+        result = subprocess.run(
+            [os.environ["COREWARD"], "--root", self.root, *(word.format(file) for word in command)], preexec_fn=cap,
+            env=os.environ | {"ASAN_OPTIONS": options}, capture_output=True, text=True, timeout=500, check=False)
+        return result.returncode, result.stderr
+
+    def test_past_a_limit(self):
+        plan, simulate, openshift = ["plan"], ["simulate", "{}"], ["render", "openshift", "{}"]
+        for path, text, command, limit in (
+                (TOML, "#" * MIB, plan, "1MiB"),
+                (TOML, "a = " + "[" * 100_000, plan, "64 levels"),
+                (TOML, "a." * 100_000 + "b = 1", plan, "64 levels"),
+                (KUBELET, HEADER + "#" * MIB, plan, "1MiB"),
+                (KUBELET, HEADER + "a: " + "[" * 500_000, plan, "64 levels"),
+                (KUBELET, HEADER + ALIASES, plan, "100000 values"),
+                ("/etc/default/kubelet", "A=" + "x" * MIB, plan, "1MiB"),
+                ("/etc/kubernetes/openshift-workload-pinning", ALIASES, plan, "100000 values"),
+                ("/pods.yaml", "#" * 32 * MIB, simulate, "32MiB"),
+                ("/pods.yaml", "[" * MIB, simulate, "64 levels"),
+                ("/pods.yaml", ALIASES, simulate, "2000000 values"),
+                ("/cluster.yaml", ALIASES, openshift, "100000 values")):
+            with self.subTest(path=path, limit=limit):
+                status, said = self.answer(path, text, *command)
+                self.assertEqual(status, 2, said)
+                self.assertIn(limit, said)
+                self.assertIn(path, said)
+
+    def test_near_a_limit(self):
+        pod = {"spec": {"containers": [{"name": "a"}]}}
+        replicas = {"kind": "Deployment", "metadata": {"name": "a"}, "spec": {"replicas": 10_000, "template": pod}}
+        for path, text, command in ((TOML, "#" * (MIB - 1), ["plan"]),
+                                    (KUBELET, HEADER + "a: " + "[" * 60 + "]" * 60, ["plan"]),
+                                    ("/pods.json", json.dumps(replicas), ["simulate", "{}"])):
+            with self.subTest(path):
+                self.assertEqual(self.answer(path, text, *command)[0], 0)
+
+    def test_a_state_file_of_any_depth_stops_no_command(self):
+        for path in ("/run/coreward/record.json", "/run/coreward/baseline.json", "/run/coreward/placement.json",
+                     "/var/lib/kubelet/cpu_manager_state"):
+            with self.subTest(path):
+                self.assertIn(self.answer(path, '{"version": 1, "entries": ' + "[" * 200_000 + "]" * 200_000 + "}",
+                                          "doctor")[0], (0, 1))

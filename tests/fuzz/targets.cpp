@@ -1,0 +1,196 @@
+#include "fuzz/targets.h"
+
+#include <cstdlib>
+
+#include "agent/config/kubelet_json.h"
+#include "agent/config/kubelet_settings.h"
+#include "agent/config/own_config.h"
+#include "agent/inspect/cpu_manager_state.h"
+#include "agent/inspect/tasks.h"
+#include "agent/node/memo.h"
+#include "agent/nri/session.h"
+#include "agent/simulate/manifests.h"
+#include "cgroupfs/record.h"
+#include "policy/make_plan.h"
+#include "support/fake_runtime.h"
+#include "support/nri_calls.h"
+#include "topology/text.h"
+
+namespace coreward {
+namespace {
+
+void promise(bool kept) {
+  if (!kept) std::abort();
+}
+
+const Machine& machine() {
+  static const Machine kMachine = [] {
+    Machine made = regular_machine(2, 4, 2);
+    made.kernel_isolated = cpus("12-15");
+    made.memory_bytes = std::uint64_t{16} << 30;
+    made.pid_limit = 100'000;
+    return made;
+  }();
+  return kMachine;
+}
+
+// Whatever is accepted must also get through planning.
+Result<NodePlan> plan_for(const Settings& settings) {
+  Result<NodePlan> plan = make_plan(machine(), settings, {}, Baseline::of(machine()));
+  promise(!plan || (plan->pools.reserved | plan->pools.shared | plan->pools.isolated) == machine().online);
+  return plan;
+}
+
+bool cpu_lists(std::string_view input) {
+  const Result<CpuSet> list = CpuSet::parse(input);
+  promise(!list || must(CpuSet::parse(list->str())) == *list);
+  return CpuSet::parse_mask(input) || list;
+}
+
+bool quantities(std::string_view input) {
+  const Result<Quantity> amount = Quantity::parse(input);
+  promise(!amount || must(Quantity::parse(amount->str())) == *amount);
+  promise(!amount || *amount < Quantity() || amount->milli_value() >= amount->value());
+  return amount.has_value();
+}
+
+Result<KubeletSettings> settings_in_flags(std::string_view input) {
+  std::vector<Assignment> assignments = TRY(parse_assignments({"f", std::string(input)}));
+  Variables variables;
+  for (Assignment& assignment : assignments) variables.set(std::move(assignment));
+  const std::vector<CommandWord> words =
+      TRY(variables.expand(command_words("$ARGS " + variables.value_of("EXEC"), "f")));
+  const KubeletFlags flags = TRY(parse_kubelet_flags(words));
+  KubeletFields fields;
+  TRY(fields.apply_flags(flags.settings));
+  std::vector<std::string> warnings;
+  return interpret_kubelet_fields(fields, warnings);
+}
+
+// Settings are stored as JSON, in the state and in snapshots.
+bool survives_storage(const Result<KubeletSettings>& settings) {
+  if (!settings) return false;
+  const Result<KubeletSettings> stored = from_kubelet_json(to_kubelet_json(*settings), "f");
+  promise(!stored || stored->kube_reserved.amounts == settings->kube_reserved.amounts);
+  (void)plan_for({{}, *settings});
+  return true;
+}
+
+bool configuration(std::string_view input) {
+  const Result<OwnSettings> own = parse_own_settings({{"f", std::string(input)}});
+  if (own) (void)plan_for({*own, std::nullopt});
+  return survives_storage(from_kubelet_json(input, "f")) || own;
+}
+
+bool state_files(std::string_view input) {
+  const Result<Record> record = parse_record(input);
+  for (const auto& [path, cgroup] : record.value_or(Record())) promise(is_cgroup_path(path));
+  const Result<Memo> memo = parse_memo(input);
+  // With a right checksum too, or nothing behind it would be reached.
+  const Result<PlacementState> placement = parse_placement(
+      R"({"version":1,"checksum":)" + std::to_string(fnv1a(input)) + R"(,"state":)" + std::string(input) + "}");
+  promise(!placement || parse_placement(format_placement(*placement)).has_value());
+  parse_membership(input);
+  const std::optional<Process> process = parse_stat(input);
+  promise(!process || parse_stat(bare_stat(input)).value().last_cpu == process->last_cpu);
+  const bool is_grants = parse_grants(input, "a.b/c").has_value();
+  return !parse_cpu_manager_state(input).damage || record || memo || placement || process || is_grants;
+}
+
+bool manifests(std::string_view input) {
+  constexpr std::size_t kMostSimulated = 50;
+  std::vector<PodSpec> pods;
+  if (!read_manifests(input, "f", "a.b/c", pods)) return false;
+  pods.resize(std::min(pods.size(), kMostSimulated));
+  static const Settings kSettings{
+      must(parse_own_settings({{"f", "cpus.reserved = '0'\npods.placement = true\nisolated.offer = true"}})), {}};
+  static const NodePlan kPlan = must(plan_for(kSettings));
+  must(simulate(pods, machine(), kSettings, kPlan, Policy::kKubelet));
+  CpuSet held;
+  for (const PlacedPod& pod : must(simulate(pods, machine(), kSettings, kPlan, Policy::kCoreward)).pods) {
+    promise(!held.intersects(pod.holds));
+    held |= pod.holds;
+  }
+  return true;
+}
+
+bool nri_wire(std::string_view input) {
+  static const PlacerSettings kSettings =
+      placer_settings(regular_machine(2, 2, 2), {"/kubepods.slice", "kubepods.slice"});
+  FakeCgroups cgroups;
+  Placer placer(kSettings, cgroups, {});
+  Session session(placer);
+  // In two parts, since a read may end anywhere.
+  const bool accepted =
+      session.receive(input.substr(0, input.size() / 3)) && session.receive(input.substr(input.size() / 3));
+  placer.sweep();
+  placer.audit(std::chrono::seconds(1));
+  const PlacementState state = placer.state();
+  promise(state.reserved.empty() || (!state.free.intersects(state.exclusive()) &&
+                                     (state.free | state.exclusive()) == kSettings.ground.pools.shared));
+  return accepted && session.is_synchronized();
+}
+
+std::string conversation() {
+  std::string bytes = runtime_call("Configure", "") + runtime_call("Synchronize", "");
+  for (const char* method :
+       {"RunPodSandbox", "CreateContainer", "StartContainer", "UpdateContainer", "StopContainer", "StopPodSandbox"}) {
+    for (const char* name : {"a", "b"}) bytes += runtime_call(method, exclusive_container(name).SerializeAsString());
+  }
+  return bytes;
+}
+
+std::string placement_state() {
+  FakeCgroups cgroups;
+  Placer placer(placer_settings(regular_machine(2, 2, 2)), cgroups, {});
+  placer.synchronize({}, {});
+  const Sandbox pod = sandbox_named("a", 100);
+  placer.create(pod, container_in(pod, "c", 100)).value();
+  const std::string file = format_placement(placer.state());
+  const std::size_t begin = file.find('{', 1);
+  return file.substr(begin, file.rfind('}') - begin);
+}
+
+}  // namespace
+
+const std::vector<FuzzTarget>& fuzz_targets() {
+  static const std::vector<FuzzTarget> kTargets{
+      {"cpu_lists", cpu_lists, {"0-3,8,100-8191", "00000000,0000010f"}},
+      {"quantities", quantities, {"100m", "1.5Gi", "-12e3", "0.000000001k"}},
+      {"kubelet_flags",
+       [](std::string_view input) { return survives_storage(settings_in_flags(input)); },
+       {"# a\nARGS=\"--kube-reserved=cpu=1,memory=1Gi --eviction-hard='memory.available<5%' \\\n --reserved-cpus "
+        "0-1\"\nEXEC=--cgroup-root=${R}\nR=/a\n",
+        "ARGS=--cpu-manager-policy=static --cpu-manager-policy-options=full-pcpus-only=true "
+        "--system-reserved=cpu=1500m,pid=9 "
+        "--enforce-node-allocatable=pods,system-reserved --system-reserved-cgroup=/a-b --cgroup-driver=systemd"}},
+      {"configuration",
+       configuration,
+       {"[cpus]\nreserved_count = 3\nreserved_spread = true\n[kube_reserved]\ncgroup = '/a'\nmemory = \"1Gi\"\nenforce "
+        "= ['memory']\n[pods]\nplacement = true",
+        "kind: KubeletConfiguration\nkubeReserved: &a {cpu: 1, memory: 1Gi}\nsystemReserved:\n  <<: *a\n  pid: "
+        "'9'\nevictionHard: {memory.available: 5%}"}},
+      {"state_files",
+       state_files,
+       {format_record(
+            {{"/a.slice", {Role::kPods, "a.slice", true, true, {{Limit::kCpus, {"0-1", true, true, {cpus("2")}}}}}}},
+            CgroupVersion::kV1),
+        format_memo({Baseline::of(machine()), KubeletRun{5, 6}, KubeletSettings(), {"/f"}}), placement_state(),
+        R"({"policyName":"static","defaultCpuSet":"0-5","entries":{"p":{"a":"6"}},"podEntries":{},"data":""})",
+        R"({"Data":{"PodDeviceEntries":[{"PodUID":"a","ContainerName":"b","ResourceName":"a.b/c","DeviceIDs":{"0":["3"]}}]}})",
+        "7 (a b) S 1 1 1 0 -1 4194560 0 0 0 0 3 4 0 0 20 0 2 0 99 0 0 0 0 0 0 0 0 0 0 0 0 0 0 0 17 5 0 1"}},
+      {"manifests",
+       manifests,
+       {"kind: Pod\nmetadata: {name: a, namespace: b}\nspec:\n  initContainers:\n  - {name: i, restartPolicy: Always, "
+        "resources: &r {limits: {cpu: 1, memory: 1Mi}}}\n"
+        "  containers:\n  - {name: c, resources: *r}\n  - {name: d, resources: {limits: {cpu: 3, memory: 1Mi, a.b/c: "
+        "2}}}\n---\n"
+        "kind: Pod\nmetadata: {name: a, namespace: b, deletionTimestamp: x}",
+        R"({"kind":"List","items":[{"kind":"Job","metadata":{"name":"j"},"spec":{"parallelism":3,"template":{"spec":{"overhead":{"cpu":"1"},)"
+        R"("containers":[{"name":"c","resources":{"limits":{"cpu":"2","memory":"1"}}}]}}}}]})"}},
+      {"nri_wire", nri_wire, {conversation()}},
+  };
+  return kTargets;
+}
+
+}  // namespace coreward

@@ -1,0 +1,119 @@
+"""In a guest: a node under the kubelet's static policy, and then the same node under coreward."""
+import time
+from datetime import datetime
+from pathlib import Path
+from typing import NamedTuple
+
+from node import containerd, coreward, kubelet, pods, processes, service
+from node.cgroups import PIDS, PODS, Cgroup
+from node.commands import systemctl, wait_for
+from node.figures import cpu_seconds, figure, pss_mib, report, wake_ups
+from node.machine import parse_cpus
+
+STARTS = 5
+WATCH_SECONDS = 120
+HOG_SECONDS = 30
+BUSY = "while :; do :; done"
+
+
+class Trial(NamedTuple):
+    overlap: float
+    repair: float
+    share: float
+    switches: float
+
+
+def cgroup_of(pid: int) -> Cgroup:
+    return Cgroup(Path(f"/proc/{pid}/cgroup").read_text().strip().partition("::")[2])
+
+
+def seconds_of_overlap(name: str, shared: int) -> float:
+    """From a new exclusive container's first instruction until a shared one has left its CPU."""
+    pods.add(name, "1", look_at=shared)
+    own, other = map(parse_cpus, pods.logged_cpus(name, lines=2))
+    if not own & other:
+        return 0
+    wait_for("the shared container to move", lambda: not own & parse_cpus(processes.allowed_cpus(shared)))
+    log = next(Path("/var/log/pods").glob(f"*_{name}-node_*/app/0.log"))
+    return time.time() - datetime.fromisoformat(log.read_text().split()[0]).timestamp()
+
+
+def under_load(pinned: int, shared: int) -> tuple[float, float]:
+    """A pinned loop's percentage of its CPU, and how often a second it is switched out."""
+    loop = processes.start_in(cgroup_of(pinned), BUSY)
+    for number in range(8):
+        processes.start_in(cgroup_of(shared), BUSY)
+        processes.start_service(f"hog{number}.service", script=f"while [ ! -e /run/go ]; do sleep 1; done; {BUSY}")
+
+    def counters() -> list[int]:
+        running, waiting, _ = map(int, Path(f"/proc/{loop}/schedstat").read_text().split())
+        return [running, waiting, figure(loop, "status", "nonvoluntary_ctxt_switches")]
+
+    Path("/run/go").touch()
+    time.sleep(3)
+    before = counters()
+    time.sleep(HOG_SECONDS)
+    running, waiting, switches = (now - then for now, then in zip(counters(), before))
+    Path("/run/go").unlink()
+    processes.stop_all()
+    return 100 * running / (running + waiting), switches / HOG_SECONDS
+
+
+def seconds_until_repaired() -> float:
+    wanted, began = PODS.read(PIDS), time.monotonic()
+    PODS.write(PIDS, "7777")
+    while PODS.read(PIDS) != wanted and time.monotonic() < began + WATCH_SECONDS:
+        time.sleep(0.01)
+    return time.monotonic() - began
+
+
+def trial(side: str) -> Trial:
+    kubelet.CPU_STATE.unlink(missing_ok=True)
+    kubelet.restart()
+    repair = seconds_until_repaired()
+    pods.add(f"{side}-web")
+    shared = pods.pid_of(f"{side}-web")
+    # Its quota would keep it from hogging anything.
+    for cgroup in (cgroup_of(shared), cgroup_of(shared).parent):
+        systemctl("set-property", "--runtime", cgroup.name, "CPUQuota=")
+    overlap = sum(seconds_of_overlap(f"{side}{number}", shared) for number in range(STARTS)) / STARTS
+    for number in range(1, STARTS):
+        pods.remove(f"{side}{number}")
+    wait_for("those pods to go", lambda: len(pods.pause_pids()) == 2, timeout=120, interval=1)
+    share, switches = under_load(pods.pid_of(f"{side}0"), shared)
+    pods.remove_all()
+    return Trial(overlap, repair, share, switches)
+
+
+def compare_at_rest() -> None:
+    pids = service.pid(), int(systemctl("show", "--value", "--property=MainPID", "kubelet"))
+    time.sleep(15)
+    before = [(cpu_seconds(pid), wake_ups(pid)) for pid in pids]
+    time.sleep(WATCH_SECONDS)
+    ours, theirs = ((cpu_seconds(pid) - seconds, wake_ups(pid) - count) for pid, (seconds, count) in zip(pids, before))
+    minutes = WATCH_SECONDS / 60
+    report("memory (PSS), placing", "the kubelet", pss_mib(pids[0]), pss_mib(pids[1]), "MiB")
+    report("CPU time in an idle minute", "the kubelet", ours[0] / minutes, theirs[0] / minutes, "s")
+    report("wake-ups in an idle minute", "the kubelet", ours[1] / minutes, theirs[1] / minutes, "")
+
+
+def main() -> None:
+    containerd.start()
+    kubelet.configure({"cpuManagerPolicy": "static", "reservedSystemCPUs": "0-1"})
+    theirs = trial("stock")
+    kubelet.stop()
+    kubelet.configure({"reservedSystemCPUs": "0-1"})
+    coreward.configure(pods={"placement": True})
+    service.start()
+    ours = trial("ours")
+
+    peer = "the static policy"
+    report("a changed limit stays for", f"the kubelet, watched for {WATCH_SECONDS} s", ours.repair, theirs.repair, "s")
+    report(f"a new exclusive CPU is still shared for, mean of {STARTS}", peer, ours.overlap, theirs.overlap, "s")
+    report("a pinned loop's share of its CPU, under load", peer, ours.share, theirs.share, "%")
+    report("its involuntary switches a second", peer, ours.switches, theirs.switches, "")
+    compare_at_rest()
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,34 @@
+"""What the benchmarks share."""
+import json
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+
+def report(work: str, peer: str, ours: float, theirs: float, unit: str) -> None:
+    """One row of the table, for the host to print."""
+    print(json.dumps([f"guest: {work}", peer, ours, theirs, unit]), flush=True)
+
+
+def seconds_for(action: Callable[[], object]) -> float:
+    began = time.monotonic()
+    action()
+    return time.monotonic() - began
+
+
+def cpu_seconds(pid: int) -> float:
+    return sum(int(file.read_text().split()[0]) for file in Path(f"/proc/{pid}/task").glob("*/schedstat")) / 1e9
+
+
+def figure(pid: int, file: str, key: str) -> int:
+    """From a file of "key: number" lines under /proc."""
+    return int(Path(f"/proc/{pid}/{file}").read_text().partition(f"\n{key}:")[2].split()[0])
+
+
+def pss_mib(pid: int) -> float:
+    return figure(pid, "smaps_rollup", "Pss") / 1024
+
+
+def wake_ups(pid: int) -> int:
+    return sum(figure(int(task.name), "status", "voluntary_ctxt_switches")
+               for task in Path(f"/proc/{pid}/task").iterdir())

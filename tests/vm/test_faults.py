@@ -1,0 +1,118 @@
+"""When something beneath coreward fails, the node keeps working and the log says why."""
+import socket
+import threading
+import time
+from contextlib import suppress
+from pathlib import Path
+
+from node import coreward, machine, processes, service
+from node.cgroups import CPUS, PIDS, PODS, SYSTEM_SLICE, WEIGHT, weight_of
+from node.commands import run, systemctl, wait_for
+from node.service_case import ServiceTest
+
+DIVIDED = {PODS: {CPUS: "2-5", WEIGHT: weight_of(4000)}, SYSTEM_SLICE: {CPUS: "0-1"}}
+
+
+class FaultTest(ServiceTest):
+    def setUp(self):
+        super().setUp()
+        coreward.configure()
+
+    def assert_logged(self, text):
+        wait_for(f"{text!r} in the log", lambda: any(text in entry["MESSAGE"] for entry in service.journal()))
+
+
+class Faults(FaultTest):
+    def mount(self, *arguments):
+        run("mount", *arguments)
+        self.addCleanup(run, "umount", "--lazy", arguments[-1])
+
+    def assert_divided_without_state(self, cause):
+        applied = coreward.apply()
+        self.assertIn(cause, next(one["message"] for one in applied["warnings"] if one["id"] == "state-not-saved"))
+        self.assert_files(DIVIDED)
+        self.start()
+        PODS.write(CPUS, "2-6")
+        self.assert_soon(DIVIDED)
+        self.assert_logged(cause)
+
+    def test_a_full_state_disk(self):
+        coreward.STATE.mkdir()
+        self.mount("-t", "tmpfs", "-o", "size=4k", "tmpfs", str(coreward.STATE))
+        (coreward.STATE / "ballast").write_bytes(b"x" * 4096)
+        self.assert_divided_without_state("No space left on device")
+
+    def test_a_read_only_state_disk(self):
+        coreward.STATE.mkdir()
+        self.mount("-t", "tmpfs", "-o", "ro", "tmpfs", str(coreward.STATE))
+        self.assert_divided_without_state("Read-only file system")
+
+    def test_a_systemd_that_does_not_answer(self):
+        # Only the service sees this socket, which takes connections and says nothing.
+        silent = self.enterContext(socket.socket(socket.AF_UNIX))
+        silent.bind("/run/silent")
+        self.addCleanup(Path("/run/silent").unlink)
+        silent.listen()
+        service.install("coreward")
+        drop_in = Path("/run/systemd/system/coreward.service.d/silent.conf")
+        drop_in.parent.mkdir(exist_ok=True)
+        drop_in.write_text("[Service]\nBindPaths=/run/silent:/run/systemd/private\n")
+        self.addCleanup(drop_in.unlink, missing_ok=True)
+        systemctl("daemon-reload")
+        self.start()
+        self.assertEqual((service.show("ActiveState"), service.show("NRestarts")), ("active", "0"))
+        self.assert_logged("cannot reach systemd")
+        self.assert_run_on(machine.ALL_CPUS if PODS.is_slice else "0-1", processes.start_service("daemon.service"))
+
+        drop_in.unlink()
+        systemctl("daemon-reload")
+        systemctl("restart", "coreward")
+        self.assert_soon(DIVIDED)
+
+    def test_cgroups_that_vanish_in_mid_apply(self):
+        done = threading.Event()
+
+        def keep_removing():
+            while not done.wait(0.02):
+                with suppress(OSError):
+                    PODS.remove()
+
+        remover = threading.Thread(target=keep_removing)
+        remover.start()
+        try:
+            results = [run("coreward", "apply", expect=None) for _ in range(12)]
+        finally:
+            done.set()
+            remover.join()
+        self.assertEqual({result.returncode for result in results} - {0}, {3})
+        for result in results:
+            self.assertEqual("failed: " in result.stdout, result.returncode == 3, result.stdout + result.stderr)
+        coreward.apply()
+        self.assert_files(DIVIDED)
+
+    def test_a_hotplug_storm(self):
+        process = self.start()
+        daemon, pod = processes.start_service("daemon.service"), processes.start_in(PODS.child("burstable"))
+        for _ in range(5):
+            for online in "01":
+                for cpu in (1, 3, 4, 7):
+                    Path(f"/sys/devices/system/cpu/cpu{cpu}/online").write_text(online)
+        self.assert_soon(DIVIDED)
+        self.assert_soon_run_on("2-5", pod)
+        self.assert_soon_run_on("0-1", daemon)
+        time.sleep(2)
+        coreward.status()
+        self.assertEqual(service.pid(), process)
+        self.assertIn("reserved-offline", self.warning_ids())
+
+
+class DisabledController(FaultTest):
+    """In a guest booted with cgroup_disable=pids."""
+
+    def test_the_other_limits_are_enforced(self):
+        self.assertEqual([(change["file"], change["outcome"]) for change in coreward.apply(expect=3)["changes"]
+                          if change["outcome"] != "changed"], [(PIDS, "failed")])
+        self.assert_files(DIVIDED)
+        self.start()
+        self.assert_logged("cgroup_disable=")
+        self.assertIn("it was disabled at boot", run("coreward", "doctor", expect=1).stdout)
