@@ -1,41 +1,17 @@
 #include "agent/cli/commands.h"
 
 #include <algorithm>
-#include <cerrno>
-#include <cstdio>
-#include <filesystem>
 
-#include "agent/cli/reports.h"
-#include "agent/config/config_files.h"
-#include "agent/config/read_stream.h"
+#include "agent/cli/print.h"
 #include "agent/config/saved_config.h"
-#include "agent/config/spelling.h"
-#include "agent/inspect/facts.h"
 #include "agent/log.h"
 #include "agent/node/apply.h"
 #include "agent/service/service.h"
 #include "agent/simulate/manifests.h"
-#include "agent/snapshot/snapshot.h"
-#include "agent/snapshot/tar_gz.h"
-#include "cgroupfs/files.h"
 #include "topology/read_machine.h"
 
 namespace coreward {
 namespace {
-
-Result<void> write_to(std::FILE* stream, std::string_view bytes) {
-  if (std::fwrite(bytes.data(), 1, bytes.size(), stream) == bytes.size() && std::fflush(stream) == 0) return {};
-  return system_failure("cannot write the result", errno);
-}
-
-template <class Report>
-Result<void> print(const Invocation& invocation, const Report& report) {
-  TRY(write_to(stdout, invocation.json ? as_json(report) : as_text(report)));
-  if constexpr (requires { report.warnings; }) {
-    for (const Warning& warning : report.warnings) log(warning);
-  }
-  return {};
-}
 
 // The map is what an operator needs to mend a wrong reserved list, so a bad configuration only leaves it unmarked.
 Result<ExitStatus> show_topology(const Invocation& invocation, const Root& root) {
@@ -98,76 +74,6 @@ Result<ExitStatus> show_simulation(const Invocation& invocation, const Root& roo
   const bool all_fit = std::none_of(simulation.pods.begin(), simulation.pods.end(),
                                     [](const PlacedPod& pod) { return pod.error.has_value(); });
   return all_fit ? kExitOk : kExitDrift;
-}
-
-Result<ExitStatus> show_diagnosis(const Invocation& invocation, const Root& root) {
-  const Diagnosis diagnosis = diagnose(TRY(gather_facts(root, invocation.overrides, Depth::kOnPinnedCpus)));
-  TRY(print(invocation, diagnosis));
-  return diagnosis.is_healthy() ? kExitOk : kExitDrift;
-}
-
-Result<ExitStatus> show_explanation(const Invocation& invocation, const Root& root) {
-  const Facts facts = TRY(gather_facts(root, invocation.overrides, Depth::kAll));
-  Explanation explanation = TRY(explain(facts, invocation.operand));
-  for (const Error& fault : facts.faults) explanation.warnings.push_back({"configuration-broken", fault.message});
-  TRY(print(invocation, explanation));
-  return kExitOk;
-}
-
-Result<ExitStatus> save_snapshot(const Invocation& invocation, const Root& root) {
-  const std::string& file = invocation.operand;
-  if (file == "-" && ::isatty(STDOUT_FILENO) != 0)
-    return bad_input("an archive is not for a terminal; name a file, or use a pipe");
-  const Recording snapshot = TRY(take_snapshot(root, invocation.overrides));
-  const std::string archive = TRY(to_tar_gz(snapshot));
-  if (file == "-") return write_to(stdout, archive).map([] { return kExitOk; });
-  // Replacing would remove a device such as /dev/null, or the link that /dev/stdout is.
-  std::error_code unheeded;
-  const std::filesystem::file_status status = std::filesystem::symlink_status(file, unheeded);
-  if (file.empty() || (std::filesystem::exists(status) && !std::filesystem::is_regular_file(status)))
-    return bad_input(in_quotes(file) + " is not a regular file; name one, or - for standard output");
-  TRY(replace_file(file, archive));
-  TRY(print(invocation, SnapshotReport{file, snapshot.size(), archive.size()}));
-  return kExitOk;
-}
-
-Result<std::optional<CpuSet>> listed_cpus(const Invocation& invocation, const char* option) {
-  if (!invocation.cpu_list) return std::nullopt;
-  const CpuSet cpus = TRY(blame(option, CpuSet::parse(*invocation.cpu_list)));
-  if (cpus.empty()) return bad_input(std::string(option) + ": it is empty; give a list of CPUs, such as 0-1");
-  return cpus;
-}
-
-Result<Rendering> rendering_for(const Invocation& invocation, const Root& root) {
-  if (invocation.command == Command::kRenderOpenshift) {
-    const std::optional<CpuSet> reserved = TRY(listed_cpus(invocation, "--reserved"));
-    const std::string text = TRY(read_stream(invocation.operand, ConfigFiles::kLargestFile));
-    return render_openshift(text, stream_name(invocation.operand), reserved);
-  }
-  const Node node = TRY(read_node(root, invocation.overrides));
-  if (invocation.command == Command::kRenderKernelArguments) {
-    const std::optional<CpuSet> isolated = TRY(listed_cpus(invocation, "--isolated"));
-    return render_kernel_arguments(node.machine, node.config.settings, isolated.value_or(node.machine.kernel_isolated));
-  }
-  const Decision decision = TRY(decide(node, node.hierarchy.version()));
-  return invocation.command == Command::kRenderSystemd ? render_systemd(node, decision)
-                                                       : render_kubelet(node, decision);
-}
-
-Result<ExitStatus> render(const Invocation& invocation, const Root& root) {
-  if (invocation.output_folder == "") return bad_input("--output-dir: it is empty; name a folder");
-  Rendering rendering = TRY(rendering_for(invocation, root));
-  if (invocation.output_folder) {
-    rendering.text.clear();
-    for (const RenderedFile& file : rendering.files) {
-      const std::string path = std::filesystem::absolute(*invocation.output_folder) / file.path;
-      TRY(make_folder(parent_of(path)));
-      TRY(replace_file(path, file.content));
-      rendering.text += printable(path) + '\n';
-    }
-  }
-  TRY(print(invocation, rendering));
-  return kExitOk;
 }
 
 ExitStatus status_after(const std::vector<Item>& items) {

@@ -7,4 +7,10 @@ namespace coreward {
 // Prints the result on standard output, and warnings and errors on standard error.
 ExitStatus run_command(const Invocation& invocation);
 
+// Those that have a file of their own.
+Result<ExitStatus> render(const Invocation& invocation, const Root& root);
+Result<ExitStatus> show_diagnosis(const Invocation& invocation, const Root& root);
+Result<ExitStatus> show_explanation(const Invocation& invocation, const Root& root);
+Result<ExitStatus> save_snapshot(const Invocation& invocation, const Root& root);
+
 }  // namespace coreward

@@ -105,9 +105,9 @@ bool is_assignment(std::string_view line) {
   return line.find('=') != std::string_view::npos && is_name(assigned_name(line));
 }
 
-Result<std::vector<Assignment>> parse_assignments(const TextFile& file) {
+Result<std::vector<Definition>> parse_assignments(const TextFile& file) {
   const std::string file_name = file.name();
-  std::vector<Assignment> assignments;
+  std::vector<Definition> assignments;
   for (std::string_view text = file.text; !text.empty(); text.remove_prefix(text.empty() ? 0 : 1)) {
     const std::string_view line = text.substr(0, text.find('\n'));
     if (!is_assignment(line)) {
@@ -127,19 +127,19 @@ Result<std::vector<Assignment>> parse_assignments(const TextFile& file) {
   return assignments;
 }
 
-void Variables::set(Assignment assignment) {
+void Variables::set(Definition assignment) {
   const std::size_t place = places_.emplace(assignment.name, assignments_.size()).first->second;
   if (place == assignments_.size()) assignments_.emplace_back();
   assignments_[place] = std::move(assignment);
 }
 
-const Assignment* Variables::find(std::string_view name) const {
+const Definition* Variables::find(std::string_view name) const {
   const auto place = places_.find(name);
   return place == places_.end() ? nullptr : &assignments_[place->second];
 }
 
 std::string Variables::value_of(const std::string& name) const {
-  const Assignment* const variable = find(name);
+  const Definition* const variable = find(name);
   return variable != nullptr ? variable->value : "";
 }
 
@@ -156,7 +156,7 @@ CommandWord Variables::substitute(const CommandWord& word, std::size_t& size) co
       result.text += text;
       break;
     }
-    if (const Assignment* const variable = find(text.substr(2, end - 2))) {
+    if (const Definition* const variable = find(text.substr(2, end - 2))) {
       result.text += variable->value;
       result.file = variable->file;
       size += variable->value.size();
@@ -172,7 +172,7 @@ Result<std::vector<CommandWord>> Variables::expand(const std::vector<CommandWord
   for (const CommandWord& word : command) {
     if (!word.text.starts_with('$') || !is_name(word.text.substr(1))) {
       expanded.push_back(substitute(word, size));
-    } else if (const Assignment* const variable = find(word.text.substr(1))) {
+    } else if (const Definition* const variable = find(word.text.substr(1))) {
       for (CommandWord& part : command_words(variable->value, variable->file)) expanded.push_back(std::move(part));
       size += variable->value.size();
     }
@@ -188,7 +188,7 @@ std::vector<CommandWord> Variables::flag_words() const {
   std::vector<CommandWord> found;
   // Every packaged unit puts the operator's own flags last.
   for (const bool extra : {false, true}) {
-    for (const Assignment& variable : assignments_) {
+    for (const Definition& variable : assignments_) {
       if (variable.name.ends_with("EXTRA_ARGS") != extra) continue;
       const std::vector<CommandWord> parts = command_words(variable.value, variable.file);
       if (!parts.empty() && parts.front().text.starts_with('-')) found.insert(found.end(), parts.begin(), parts.end());

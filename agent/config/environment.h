@@ -20,7 +20,7 @@ struct CommandWord {
 // Splits at white space, and removes quotes, backslashes and comments.
 std::vector<CommandWord> command_words(std::string_view text, const std::string& file);
 
-struct Assignment {
+struct Definition {
   std::string name;
   std::string value;
   std::string file;       // printable
@@ -30,11 +30,11 @@ struct Assignment {
 // Whether a line sets a variable.
 bool is_assignment(std::string_view line);
 // By the rules of systemd's EnvironmentFile=, under which a value needs no quotes.
-Result<std::vector<Assignment>> parse_assignments(const TextFile& file);
+Result<std::vector<Definition>> parse_assignments(const TextFile& file);
 
 class Variables {
  public:
-  void set(Assignment assignment);
+  void set(Definition assignment);
   // Empty if it is not set.
   std::string value_of(const std::string& name) const;
 
@@ -44,10 +44,10 @@ class Variables {
   std::vector<CommandWord> flag_words() const;
 
  private:
-  const Assignment* find(std::string_view name) const;
+  const Definition* find(std::string_view name) const;
   CommandWord substitute(const CommandWord& word, std::size_t& size) const;
 
-  std::vector<Assignment> assignments_;
+  std::vector<Definition> assignments_;
   std::map<std::string, std::size_t, std::less<>> places_;
 };
 

@@ -31,9 +31,9 @@ Result<std::optional<std::vector<CommandWord>>> flag_words_in(const TextFile& fi
   const std::string_view first = first_statement(file.text);
   if (first.starts_with("--") && !first.starts_with("---")) return std::optional(command_words(file.text, file.name()));
   if (!is_assignment(first)) return std::optional<std::vector<CommandWord>>();
-  std::vector<Assignment> assignments = TRY(parse_assignments(file));
+  std::vector<Definition> assignments = TRY(parse_assignments(file));
   Variables variables;
-  for (Assignment& assignment : assignments) variables.set(std::move(assignment));
+  for (Definition& assignment : assignments) variables.set(std::move(assignment));
   return std::optional(variables.flag_words());
 }
 

@@ -93,8 +93,8 @@ Result<KubeletLaunch> launch_by_layout(ConfigFiles& files, const ServiceUnit& un
     const std::optional<TextFile> file = TRY(files.read_if_present(path));
     if (!file) continue;
     launch.files.push_back(file->path);
-    std::vector<Assignment> assignments = TRY(parse_assignments(*file));
-    for (Assignment& assignment : assignments) {
+    std::vector<Definition> assignments = TRY(parse_assignments(*file));
+    for (Definition& assignment : assignments) {
       // A package's empty template must not hide the file that is in use.
       if (!trim(assignment.value).empty()) variables.set(std::move(assignment));
     }

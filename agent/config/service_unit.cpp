@@ -82,8 +82,8 @@ Result<void> read_environment_file(ConfigFiles& files, const std::string& path, 
   const std::optional<TextFile> file = TRY(files.read_maskable(path));
   if (!file) return {};
   unit.files.push_back(path);
-  std::vector<Assignment> assignments = TRY(parse_assignments(*file));
-  for (Assignment& assignment : assignments) {
+  std::vector<Definition> assignments = TRY(parse_assignments(*file));
+  for (Definition& assignment : assignments) {
     if (!assignment.exported) {
       unit.variables.set(std::move(assignment));
     } else if (trim(assignment.value).starts_with('-')) {

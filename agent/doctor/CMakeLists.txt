@@ -1,2 +1,3 @@
 target_sources(agent PRIVATE
-  cgroup_checks.cpp doctor.cpp fixes.cpp intruder_checks.cpp kubelet_state_checks.cpp load_checks.cpp pool_checks.cpp)
+  cgroup_checks.cpp doctor.cpp drift_checks.cpp driver_checks.cpp fixes.cpp intruder_checks.cpp
+  kubelet_state_checks.cpp load_checks.cpp pool_checks.cpp)

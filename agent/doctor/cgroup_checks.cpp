@@ -1,8 +1,5 @@
-#include <algorithm>
-
 #include <fmt/core.h>
 
-#include "agent/config/describe.h"
 #include "agent/doctor/checks.h"
 #include "agent/doctor/fixes.h"
 #include "topology/text.h"
@@ -78,14 +75,6 @@ Finding break_in_chain(const Facts& facts, const SeenCgroup& cgroup, Controller 
   return finding;
 }
 
-std::string remove_cgroup(const Facts& facts, const std::string& path) {
-  std::string folders;
-  for (const std::string& folder : facts.node.hierarchy.folders(path)) folders += " " + shell_word(folder);
-  // The kernel refuses to remove one that has a process.
-  return fmt::format("for folder in{}; do [ ! -d \"$folder\" ] || find \"$folder\" -depth -type d -delete; done\n",
-                     folders);
-}
-
 void find_misnamed(const Facts& facts, Findings& findings) {
   const KubeletSettings kubelet = facts.node.config.settings.kubelet.value_or(KubeletSettings());
   for (const KubeletReservation* reservation : {&kubelet.kube_reserved, &kubelet.system_reserved}) {
@@ -126,19 +115,6 @@ void find_misplaced_daemons(const Facts& facts, const SeenCgroup& reserved, Find
        fmt::format("the kube-reserved cgroup {} ({}) does not hold{}, so its limits bind the wrong processes",
                    reserved.name.path, reserved.origin, units),
        evidence, fix});
-}
-
-// What containerd makes of a systemd name when it uses cgroupfs.
-bool is_unexpanded_slice(const std::string& path) { return path.find(".slice:") != std::string::npos; }
-
-Finding mismatch(Severity severity, std::string message, std::vector<std::string> evidence, CgroupDriver kubelets) {
-  const bool systemd = kubelets == CgroupDriver::kSystemd;
-  return {
-      severity, std::move(message), std::move(evidence),
-      comment(fmt::format("Set SystemdCgroup = {} in containerd's runc options, or cgroup_manager = \"{}\" for CRI-O.",
-                          systemd, name_of(kubelets))) +
-          comment("Containers keep their old cgroups until they are recreated. Then:") +
-          "systemctl try-restart containerd.service 2>/dev/null || systemctl try-restart crio.service\n"};
 }
 
 }  // namespace
@@ -199,123 +175,12 @@ Verdict cgroup_name(const Facts& facts) {
                         printable(path) + " has a doubled suffix: it is a workaround for a kubelet before 1.16, and no "
                                           "limit that is meant for the real cgroup reaches it",
                         {},
-                        comment("Remove whatever creates it at boot, too.") + remove_cgroup(facts, path)});
+                        comment("Remove whatever creates it at boot, too.") + fixes::remove_cgroup(facts, path)});
   }
   if (findings.empty()) TRY(facts.kubelet_is_known);
   if (findings.empty() && layout.named.size() > 1 && layout.named[1].role == Role::kKubeReserved)
     TRY(seen(facts.tasks));
   return findings;
-}
-
-Verdict driver_mismatch(const Facts& facts) {
-  std::vector<std::string> strays;
-  for (const std::string& path : facts.layout ? facts.layout->top_cgroups : std::vector<std::string>()) {
-    if (is_unexpanded_slice(path)) strays.push_back(printable(path));
-  }
-  if (!strays.empty()) {
-    return Findings{mismatch(Severity::kError,
-                             "the kubelet uses the systemd cgroup driver and the runtime cgroupfs: containers land "
-                             "outside the pods cgroup and its limits, and restart for no reason",
-                             strays, CgroupDriver::kSystemd)};
-  }
-  TRY(facts.kubelet_is_known);
-  const Config& config = facts.node.config;
-  if (!config.settings.kubelet) return {};
-  // With no setting, a recent kubelet asks the runtime. Its tree shows what came of that.
-  const MaybeSetting<CgroupDriver>& told = config.settings.kubelet->driver;
-  const Setting<CgroupDriver> kubelets =
-      told ? *told : facts.driver_in_use.value_or(Setting<CgroupDriver>{CgroupDriver::kCgroupfs});
-  const bool has_containers = facts.pods && std::any_of(facts.pods->begin(), facts.pods->end(),
-                                                        [](const SeenPod& pod) { return !pod.containers.empty(); });
-  // Containers in the tree of the runtime's driver show that the two have agreed.
-  if (has_containers && (!config.runtime_driver || config.runtime_driver == facts.driver_in_use)) return {};
-  if (!config.runtime_driver && (!facts.has_containerd_config || facts.host_process("crio") != nullptr ||
-                                 facts.host_process("dockerd") != nullptr))
-    return system_failure("the runtime's configuration names no cgroup driver");
-  const Setting<CgroupDriver> runtimes = config.runtime_driver.value_or(
-      Setting<CgroupDriver>{CgroupDriver::kCgroupfs, "/etc/containerd/config.toml has no SystemdCgroup"});
-  if (kubelets == runtimes) return {};
-  return Findings{
-      mismatch(has_containers ? Severity::kWarning : Severity::kError,
-               fmt::format("the kubelet's cgroup driver is {} and the runtime's is {}; unless the kubelet can ask the "
-                           "runtime, which takes containerd 2 or CRI-O, pods do not start or keep restarting",
-                           name_of(kubelets.value), name_of(runtimes.value)),
-               {"the kubelet: " + kubelets.origin, "the runtime: " + runtimes.origin}, kubelets.value)};
-}
-
-Verdict duplicate_pods_cgroup(const Facts& facts) {
-  TRY(seen(facts.layout));
-  if (!facts.second_pods_cgroup) return {};
-  const CgroupName& old = *facts.second_pods_cgroup;
-  return Findings{
-      {Severity::kWarning,
-       fmt::format("there are two pods cgroups, {} and {}; the second is left from another driver or a script, and "
-                   "pods in it escape the limits",
-                   facts.pods_cgroup.path, old.path),
-       {},
-       comment("This fails while a pod runs there; then drain the node and reboot.") + remove_cgroup(facts, old.path)}};
-}
-
-Verdict duplicate_cgroup_mounts(const Facts& facts) {
-  Finding finding{Severity::kWarning,
-                  "cgroup hierarchies are mounted more than once; a kubelet that starts now may pick such a mount, and "
-                  "fail when it goes",
-                  {},
-                  comment("Find the container that mounts cgroups with Bidirectional propagation, too.")};
-  for (const std::string& mount : TRY(seen(facts.layout))->extra_mounts) {
-    finding.evidence.push_back(printable(mount));
-    finding.fix += "umount -- " + shell_word(mount) + "\n";
-  }
-  return finding.evidence.empty() ? Findings() : Findings{finding};
-}
-
-Verdict drift(const Facts& facts) {
-  TRY(seen(facts.layout));
-  const std::vector<Item>& items = *TRY(seen(facts.items));
-  // Where coreward is not asked to enforce, only the kubelet's own values can have drifted.
-  const bool is_ours = facts.has_enforced || facts.node.config.settings.own.divides_node();
-  std::vector<std::string> evidence;
-  for (const Item& item : items) {
-    const CgroupPlan* cgroup = facts.decision->in_force.find(item.cgroup);
-    const LimitFile* file = file_named(item.file);
-    const bool is_kubelets =
-        cgroup != nullptr && file != nullptr && item.actual && cgroup->kubelet_writes.contains(file->limit);
-    if (!item.is_drift() || (!is_ours && !is_kubelets)) continue;
-    evidence.push_back(
-        printable(fmt::format("{} {} is {}, and should be {}{}{}", item.cgroup, item.file,
-                              item.actual.value_or("absent"), item.wanted, item.note.empty() ? "" : ": ", item.note)));
-  }
-  if (evidence.empty()) return {};
-  return Findings{
-      {Severity::kWarning,
-       fmt::format("the cgroups differ from {} in {}", is_ours ? "the plan" : "what the kubelet wrote at its start",
-                   counted(evidence.size(), "place")),
-       evidence, is_ours ? fixes::apply(facts) : fixes::restart_kubelet(facts)}};
-}
-
-Verdict systemd_disagrees(const Facts& facts) {
-  const CgroupVersion version = facts.node.hierarchy.version();
-  Finding finding{Severity::kWarning,
-                  "systemd does not know limits that its slices have, so its next reload drops them; a cpuset that it "
-                  "was told to clear stays instead",
-                  {},
-                  comment("To keep them:")};
-  for (const SeenCgroup& cgroup : TRY(seen(facts.layout))->named) {
-    if (cgroup.role == Role::kPods || !cgroup.exists || !cgroup.name.is_slice()) continue;
-    if (!cgroup.set_by_unit) return system_failure("systemd's files in /run/systemd cannot be read");
-    for (const Limit limit : {Limit::kCpus, Limit::kMemory, Limit::kPids}) {
-      const LimitFile& file = file_for(version, limit);
-      const bool is_set = limit == Limit::kCpus ? cgroup.cpus && !cgroup.cpus->includes(facts.node.machine.online)
-                                                : cgroup.limits.contains(limit);
-      if (!is_set || file.property == nullptr || cgroup.set_by_unit->contains(limit)) continue;
-      const std::string value = limit == Limit::kCpus ? cgroup.cpus->str() : std::to_string(cgroup.limits.at(limit));
-      finding.evidence.push_back(fmt::format("{} {} is {}, and {} has no {}", cgroup.name.path, file.name, value,
-                                             cgroup.name.unit, file.property));
-      finding.fix += fixes::set_limit(facts, cgroup.name.path, file.controller, file.name, value,
-                                      fmt::format("{}={}", file.property, value));
-    }
-  }
-  return finding.evidence.empty() ? Findings() : Findings{finding};
 }
 
 }  // namespace coreward::checks

@@ -23,9 +23,11 @@ Verdict double_booked_cpus(const Facts& facts);
 Verdict missing_controller(const Facts& facts);
 Verdict missing_reserved_cgroup(const Facts& facts);
 Verdict cgroup_name(const Facts& facts);
+
 Verdict driver_mismatch(const Facts& facts);
 Verdict duplicate_pods_cgroup(const Facts& facts);
 Verdict duplicate_cgroup_mounts(const Facts& facts);
+
 Verdict drift(const Facts& facts);
 Verdict systemd_disagrees(const Facts& facts);
 

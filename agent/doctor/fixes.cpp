@@ -63,6 +63,14 @@ std::string confine_to_pools(const Facts& facts) {
   return lasting + set_and_apply(facts, "cpus.reserved_count", facts.division.pools.shared.size() > 2 ? "2" : "1");
 }
 
+std::string remove_cgroup(const Facts& facts, const std::string& path) {
+  std::string folders;
+  for (const std::string& folder : facts.node.hierarchy.folders(path)) folders += " " + shell_word(folder);
+  // The kernel refuses to remove one that has a process.
+  return fmt::format("for folder in{}; do [ ! -d \"$folder\" ] || find \"$folder\" -depth -type d -delete; done\n",
+                     folders);
+}
+
 std::string set_limit(const Facts& facts, const std::string& cgroup, Controller controller, const char* file,
                       const std::string& value, const std::string& property) {
   if (facts.naming.systemd_is_init &&

@@ -12,6 +12,7 @@ std::string restart_kubelet(const Facts& facts);
 // The kubelet makes it anew, and picks again for each running container.
 std::string discard_cpu_state(const Facts& facts);
 std::string recreate(const SeenPod& pod);
+std::string remove_cgroup(const Facts& facts, const std::string& path);
 std::string apply(const Facts& facts);
 // Pasting it changes nothing, since a restart before the edit would only do harm.
 std::string change_kubelet(const Facts& facts, std::string_view change);

@@ -106,11 +106,9 @@ Verdict stale_cpu_manager_state(const Facts& facts) {
   } else if (kubelet->static_policy.value) {
     const CpuSet& online = facts.node.machine.online;
     const CpuSet& reserved = facts.kubelet_reserves;
-    // StarlingX's kubelet reserves strictly without being told to. One that runs with such books has accepted them.
-    const bool is_accepted = facts.decision && facts.decision->memo.kubelet && !facts.decision->pending &&
-                             !kubelet->cpu_options.value.strict_cpu_reservation &&
-                             (state->shared | facts.exclusive) == online - reserved;
-    if (!is_accepted)
+    // StarlingX's kubelet reserves strictly without being told to, and also enters the pods that run on reserved CPUs.
+    const bool is_patched = facts.is_starlingx && (state->shared | (state->held() - reserved)) == online - reserved;
+    if (!is_patched)
       objections = objections_to(*state, online, reserved, kubelet->cpu_options.value.strict_cpu_reservation);
   }
   if (objections.empty()) return {};

@@ -119,14 +119,8 @@ void find_owners(Facts& facts) {
   if (const auto& kubelet = facts.node.config.settings.kubelet;
       state.policy.empty() && (!facts.cpu_state || (kubelet && kubelet->static_policy.value)))
     facts.owners_are_known = system_failure("without the kubelet's cpu_manager_state, the exclusive CPUs are unknown");
-  // StarlingX's kubelet also enters its platform pods, with the reserved CPUs, and those that have isolated ones.
-  for (const auto& [uid, holdings] : state.pods) {
-    for (const auto& [name, cpus] : holdings) {
-      if (cpus != facts.division.pools.reserved)
-        facts.exclusive |= cpus - state.shared - (facts.kubelet_reserves & machine.isolated());
-    }
-  }
-  for (const auto& [uid, cpus] : state.pod_level) facts.exclusive |= cpus;
+  // StarlingX's kubelet also enters its platform pods, and those that have isolated CPUs.
+  facts.exclusive |= state.held() - (facts.is_starlingx ? facts.kubelet_reserves : CpuSet());
   facts.exclusive &= machine.online;
   if (!facts.pods) return;
   for (SeenPod& pod : *facts.pods) {
@@ -213,6 +207,7 @@ Result<Facts> gather_facts(const Root& root, const ConfigOverrides& overrides, D
   read_plan(facts);
   find_pods_cgroup(facts);
   facts.has_containerd_config = root.exists("/etc/containerd/config.toml");
+  facts.is_starlingx = root.exists(kStarlingxFile);
   facts.has_enforced = !load_record(root).value_or(Record()).empty();
 
   const Hierarchy& hierarchy = facts.node.hierarchy;

@@ -15,6 +15,7 @@
 
 namespace coreward {
 
+inline constexpr const char* kStarlingxFile = "/etc/platform/platform.conf";
 inline constexpr const char* kWorkqueueMask = "/sys/devices/virtual/workqueue/cpumask";
 
 // All that `doctor` and `explain` know of a node. A broken node is the point, so each part may have failed alone.
@@ -35,6 +36,7 @@ struct Facts {
   MaybeSetting<CgroupDriver> driver_in_use;
   std::optional<CgroupName> second_pods_cgroup;  // under the other driver
   bool has_containerd_config = false;
+  bool is_starlingx = false;
   bool has_enforced = false;  // coreward has, since the boot
   Warnings warnings;          // those that `status` gives
   Result<std::vector<Item>> items;

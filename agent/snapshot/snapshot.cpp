@@ -61,7 +61,8 @@ std::optional<std::string> fit_to_share(const std::string& path, const std::stri
       (path.find(".slice") != std::string::npos || path.find("/slice.d/") != std::string::npos))
     return limit_lines_of(text);
   // These count by their names alone.
-  if (path.starts_with("/var/log/containers/") || is_among({kIgnoreIsolcpusFile, "/etc/containerd/config.toml"}))
+  if (path.starts_with("/var/log/containers/") ||
+      is_among({kIgnoreIsolcpusFile, kStarlingxFile, "/etc/containerd/config.toml"}))
     return "";
   return std::nullopt;
 }

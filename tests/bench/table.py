@@ -56,6 +56,9 @@ def topology_rows(program: Path) -> Iterator[Row]:
             elif LARGEST_CAPTURE.exists():
                 with tarfile.open(LARGEST_CAPTURE) as archive:
                     archive.extractall(root)
+                # The capture is older than these files, and lscpu insists on them.
+                for name in ("possible", "present", "online"):
+                    Path(root, trees.CPU, name).write_text("0-255\n")
             else:
                 print("skipped: the real capture needs ../shared", file=sys.stderr)
                 continue

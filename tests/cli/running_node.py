@@ -44,17 +44,19 @@ class RunningNode(CaptureTest):
         self.next_pid = 1000
 
     def kubelet(self, **settings: object) -> None:
-        self.configure_kubelet(**{"cgroupDriver": "systemd", **settings})
+        settings.setdefault("cgroupDriver", "systemd")
+        self.configure_kubelet(**settings)
 
     def use_static_policy(self, shared: str, entries: Mapping[str, object], **settings: object) -> None:
         """With 0-1 reserved. The kubelet takes a state file that has no checksum."""
-        self.kubelet(**{"cpuManagerPolicy": "static", "reservedSystemCPUs": "0-1", **settings})
+        static: dict[str, object] = {"cpuManagerPolicy": "static", "reservedSystemCPUs": "0-1"}
+        self.kubelet(**static | settings)
         self.cgroup(PODS, {"cpu.weight": weight(6000)})
         self.write(CPU_STATE, json.dumps({"policyName": "static", "defaultCpuSet": shared, "entries": entries}))
 
     def cgroup(self, path: str, files: Mapping[str, object] | None = None) -> None:
-        defaults = {"cgroup.controllers": CONTROLLERS, "cpu.pressure": "some avg10=0.00 avg60=0.00 avg300=0.00 total=1"}
-        for name, text in (defaults | dict(files or {})).items():
+        defaults: dict[str, object] = {"cgroup.controllers": CONTROLLERS, "cpu.pressure": "some avg10=0.00 avg60=0.00"}
+        for name, text in {**defaults, **(files or {})}.items():
             self.write(f"{CGROUPS}{path}/{name}", text)
 
     def use_cgroup_v1(self, *paths: str) -> None:

@@ -69,6 +69,7 @@ class Healthy(DoctorTest):
 
     def test_so_do_the_books_of_starlingxs_kubelet(self):
         self.write(f"{CPU}/isolated", "6-7")
+        self.write("/etc/platform/platform.conf", "nodetype=worker")
         self.use_static_policy("2-5", {"uid-a": {"app": "0-1"}, "uid-b": {"app": "0-1"}}, reservedSystemCPUs="0-1,6-7")
         self.cgroup(PODS, {"cpu.weight": weight(4000)})
         for name in "ab":

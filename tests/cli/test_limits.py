@@ -36,7 +36,8 @@ class Limits(CaptureTest):
         plan, simulate, openshift = ["plan"], ["simulate", "{}"], ["render", "openshift", "{}"]
         for path, text, command, limit in (
                 (TOML, "#" * MIB, plan, "1MiB"),
-                (TOML, "a = " + "[" * 100_000, plan, "64 levels"),
+                (TOML, "a = " + "[" * 100 + "]" * 100, plan, "64 levels"),
+                (TOML, "a = " + "[" * 100_000, plan, "nested value depth"),
                 (TOML, "a." * 100_000 + "b = 1", plan, "64 levels"),
                 (KUBELET, HEADER + "#" * MIB, plan, "1MiB"),
                 (KUBELET, HEADER + "a: " + "[" * 500_000, plan, "64 levels"),

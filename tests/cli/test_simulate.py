@@ -58,7 +58,8 @@ class Simulate(CaptureTest):
         self.write(TOML, 'cpus.reserved = "0"\npods.management_namespaces = ["openshift-*"]')
         marked = {"target.workload.openshift.io/management": '{"effect": "PreferredDuringScheduling"}'}
         result = self.simulate(pod("a", "app=100m", namespace="openshift-dns", annotations=marked),
-                               pod("b", "app=100m", namespace="openshift-dns"), pod("c", "app=100m", annotations=marked))
+                               pod("b", "app=100m", namespace="openshift-dns"),
+                               pod("c", "app=100m", annotations=marked))
         self.assertEqual(placed(result), {"a": {"app": "0"}, "b": {"app": "1-7"}, "c": {"app": "1-7"}})
 
     def test_a_workload_is_replaced_only_by_one_of_its_own_kind(self):

@@ -55,9 +55,9 @@ bool quantities(std::string_view input) {
 }
 
 Result<KubeletSettings> settings_in_flags(std::string_view input) {
-  std::vector<Assignment> assignments = TRY(parse_assignments({"f", std::string(input)}));
+  std::vector<Definition> assignments = TRY(parse_assignments({"f", std::string(input)}));
   Variables variables;
-  for (Assignment& assignment : assignments) variables.set(std::move(assignment));
+  for (Definition& assignment : assignments) variables.set(std::move(assignment));
   const std::vector<CommandWord> words =
       TRY(variables.expand(command_words("$ARGS " + variables.value_of("EXEC"), "f")));
   const KubeletFlags flags = TRY(parse_kubelet_flags(words));

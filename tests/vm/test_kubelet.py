@@ -1,15 +1,11 @@
 """coreward agrees with a real kubelet, and prepares a node on which it starts."""
-from pathlib import Path
-
 from node import containerd, coreward, example, kubelet, pods
 from node.case import NodeAssertions, NodeTest
 from node.cgroups import (CPUS, KUBE_RESERVED, KUBELET_CONTROLLERS, MEMORY, PIDS, PODS, ROOT, SYSTEM_RESERVED,
                           SYSTEMD_DRIVER, V2, WEIGHT, weight_of)
-from node.commands import run, systemctl, wait_for, write_file
+from node.commands import systemctl, wait_for
 from node.machine import ALL_CPUS, MIB
 from node.reset import reset_node
-
-DROP_IN = Path("/etc/kubelet.d/50-coreward.conf")
 
 
 def restart_kubelet() -> None:

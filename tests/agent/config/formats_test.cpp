@@ -143,7 +143,7 @@ TEST(Assignments, FollowSystemd) {
       {"A=", ""},
   };
   for (const auto& row : cases) {
-    const std::vector<Assignment> found = must(parse_assignments({"f", row.first}));
+    const std::vector<Definition> found = must(parse_assignments({"f", row.first}));
     ASSERT_EQ(found.size(), 1U) << row.first;
     EXPECT_EQ(found[0].name, "A");
     EXPECT_EQ(found[0].value, row.second);
