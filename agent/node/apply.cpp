@@ -69,11 +69,13 @@ Result<Applied> observe_plan(const Node& node) {
 Result<Applied> apply_plan(const Node& node, const EnforceOptions& options) {
   const CgroupVersion version = node.hierarchy.version();
   // A bad configuration leaves no trace, not even the lock's file.
-  if (!node.root.exists(kLockFile)) TRY(decide(node, version));
+  std::optional<Decision> first;
+  if (!node.root.exists(kLockFile)) first = TRY(decide(node, version));
   TRY(check_can_write(node.hierarchy));
   const Descriptor lock = TRY(take_lock());
 
-  Decision decision = TRY(decide(node, version));
+  // Unless another apply came in between, that decision stands.
+  Decision decision = first && !node.root.exists(kMemoFile) ? *std::move(first) : TRY(decide(node, version));
   if (decision.driver.value == CgroupDriver::kSystemd && !systemd_is_init(node.root) &&
       !decision.in_force.cgroups.empty()) {
     return bad_input(decision.driver.origin + ": the systemd driver needs systemd, which is not running; use cgroupfs");

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <ctime>
+#include <set>
 
 #include <fmt/core.h>
 
@@ -27,6 +28,16 @@ bool is_the_hosts(const Root& root, int pid) {
   return number_after(status, "Uid:") == std::uint64_t{0};
 }
 
+// They are most of the processes of a large machine, and one file lists them all.
+std::set<std::string> kernel_thread_ids(const Root& root) {
+  const std::optional<Process> parent = read_process(root, 2);
+  if (!parent || !parent->is_kernel_thread) return {};
+  const std::string children = root.attribute("/proc/2/task/2/children").value_or("");
+  std::set<std::string> ids;
+  for (const std::string_view id : words(children)) ids.emplace(id);
+  return ids;
+}
+
 // Late rather than early, so that a file written just before a start never looks newer than that start.
 std::optional<Clock::time_point> boot_time(const Root& root) {
   if (!root.is_live()) {
@@ -47,7 +58,9 @@ std::optional<KubeletRun> find_kubelet(const Root& root, const std::optional<Kub
     if (process && !process->has_exited && process->start_ticks == known->start_ticks) return known;
   }
   std::optional<KubeletRun> oldest;
+  const std::set<std::string> kernel_threads = kernel_thread_ids(root);
   for (const std::string& name : root.subdirectories("/proc")) {
+    if (kernel_threads.contains(name)) continue;
     const std::optional<int> pid = parse_integer<int>(name);
     const std::optional<Process> process = pid ? read_process(root, *pid) : std::nullopt;
     if (!process || process->has_exited) continue;

@@ -16,12 +16,12 @@ void decision(benchmark::State& state) {
   const int cpu_count = static_cast<int>(state.range(0));
   Ledger ledger(placer_settings(regular_machine(cpu_count / 128, 64, 2, Siblings::kFarApart)).ground);
   const auto start = [&ledger](const std::string& uid, std::int64_t milli) {
-    return ledger.start({uid, "default", uid, true, false, milli}, {"c", "c", milli});
+    if (!ledger.start({uid, "default", uid, true, false, milli}, {"c", "c", milli})) std::abort();
   };
-  for (int pod = 0; pod < cpu_count * 2 / 9; ++pod) start(std::to_string(pod), 3000).value();
+  for (int pod = 0; pod < cpu_count * 2 / 9; ++pod) start(std::to_string(pod), 3000);
   for (int pod = 0; pod < cpu_count * 2 / 9; pod += 2) ledger.remove_pod(std::to_string(pod));
   for ([[maybe_unused]] const auto iteration : state) {
-    start("new", 5000).value();
+    start("new", 5000);
     ledger.remove_pod("new");
   }
 }

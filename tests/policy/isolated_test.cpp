@@ -58,7 +58,8 @@ TEST(Isolated, AGrantReplacesExclusiveCpusAndHoldsOnlyWhileOffered) {
   ASSERT_TRUE(ledger.resize("p", "c", 3000));
   EXPECT_EQ(now(), "6-7 ");
   EXPECT_EQ(ledger.free(), cpus("2-5"));
-  for (const auto& [offered, expected] : {std::pair("6", "6 isolated-unused"), {"", "2-5 isolated-unused"}, {"6-7", "6-7 "}}) {
+  for (const auto& [offered, expected] :
+       {std::pair("6", "6 isolated-unused"), {"", "2-5 isolated-unused"}, {"6-7", "6-7 "}}) {
     ground.offered = cpus(offered);
     ledger.set_ground(ground);
     EXPECT_EQ(now(), expected);
