@@ -82,28 +82,28 @@ CpuSet Ledger::Pod::idle() const {
   return idle;
 }
 
-bool Ledger::repeats_pod_request(const PodFacts& facts, const ContainerFacts& container) const {
-  const auto known = pods_.find(facts.uid);
-  if (known == pods_.end() || container.request_milli != facts.request_milli) return false;
-  const Pod& pod = known->second;
+bool Ledger::repeats_pod_request(const PodFacts& pod, const ContainerFacts& container) const {
+  const auto known = pods_.find(pod.uid);
+  if (known == pods_.end() || container.request_milli != pod.request_milli) return false;
+  const Pod& books = known->second;
   // A container may have been resized to that amount.
-  const auto last = pod.last_runs.find(container.name);
-  if (pod.due(container) == 0 || (last != pod.last_runs.end() && !last->second.exclusive.empty())) return false;
-  return std::any_of(pod.running.begin(), pod.running.end(), [&](const auto& entry) {
+  const auto last = books.last_runs.find(container.name);
+  if (books.due(container) == 0 || (last != books.last_runs.end() && !last->second.exclusive.empty())) return false;
+  return std::any_of(books.running.begin(), books.running.end(), [&](const auto& entry) {
     return entry.second.facts.name != container.name && entry.second.facts.request_milli == container.request_milli;
   });
 }
 
-Granted<void> Ledger::start(const PodFacts& facts, ContainerFacts container) {
-  if (repeats_pod_request(facts, container)) container.request_milli = 0;
-  const auto known = pods_.find(facts.uid);
+Granted<void> Ledger::start(const PodFacts& pod, ContainerFacts container) {
+  if (repeats_pod_request(pod, container)) container.request_milli = 0;
+  const auto known = pods_.find(pod.uid);
   if (known != pods_.end() && known->second.running.contains(container.id)) return {};
-  Pod pod = known != pods_.end() ? known->second : Pod{facts, {}, {}, {}, 0};
-  std::erase_if(pod.running, [&](const auto& entry) { return entry.second.facts.name == container.name; });
-  const auto last = pod.last_runs.find(container.name);
-  const bool returns = last != pod.last_runs.end() && pod.idle().includes(last->second.exclusive);
-  Granted<void> placed = place(pod, container, returns ? CpuSet(last->second.exclusive) : CpuSet());
-  if (placed) commit(std::move(pod));
+  Pod books = known != pods_.end() ? known->second : Pod{pod, {}, {}, {}, 0};
+  std::erase_if(books.running, [&](const auto& entry) { return entry.second.facts.name == container.name; });
+  const auto last = books.last_runs.find(container.name);
+  const bool returns = last != books.last_runs.end() && books.idle().includes(last->second.exclusive);
+  Granted<void> placed = place(books, container, returns ? CpuSet(last->second.exclusive) : CpuSet());
+  if (placed) commit(std::move(books));
   return placed;
 }
 
@@ -153,11 +153,11 @@ void Ledger::set_infrastructure(const std::string& uid, bool infrastructure) {
   fill_shortfalls();
 }
 
-void Ledger::adopt(const PodFacts& facts, const ContainerFacts& container, const CpuSet& claim) {
-  Pod& pod = pods_.try_emplace(facts.uid, Pod{facts, {}, {}, {}, 0}).first->second;
-  const CpuSet kept = claim.size() <= pod.due(container) ? claim & free_ : CpuSet();
-  record(pod, container, kept);
-  honour_grants(pod);
+void Ledger::adopt(const PodFacts& pod, const ContainerFacts& container, const CpuSet& claim) {
+  Pod& books = pods_.try_emplace(pod.uid, Pod{pod, {}, {}, {}, 0}).first->second;
+  const CpuSet kept = claim.size() <= books.due(container) ? claim & free_ : CpuSet();
+  record(books, container, kept);
+  honour_grants(books);
   free_ -= kept;
 }
 
@@ -247,7 +247,7 @@ Granted<CpuSet> Ledger::pick_exclusive(const Pod& pod, const ContainerFacts& con
     query.required = pod.held;
     query.count = std::max(needs_of(pod).exclusive + count, pod.due(pod.facts.request_milli / 1000 * 1000));
   }
-  const Granted<CpuSet> aligned = choose_nodes(topology, rules.policy, query);
+  Granted<CpuSet> aligned = choose_nodes(topology, rules.policy, query);
   if (!aligned) return aligned;
 
   const bool by_actual_cores = rules.options.full_pcpus_only && !topology.has_even_cores();

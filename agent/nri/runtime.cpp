@@ -15,7 +15,7 @@ std::int64_t request_milli_of(std::uint64_t shares, std::int64_t quota, std::uin
   // Shares end at 256 CPUs. Beyond that only the limit tells, which for a Guaranteed pod is the request.
   if (shares < kMostShares || quota <= 0 || period == 0) return milli;
   return static_cast<std::int64_t>(
-      std::clamp<__int128_t>(__int128_t{quota} * 1000 / period, milli, std::int64_t{kMaxCpus} * 1000));
+      std::clamp<__int128_t>(__int128_t{quota} * 1000 / period, milli, __int128_t{kMaxCpus} * 1000));
 }
 
 std::optional<CgroupName> cgroup_below(const CgroupName& pods, std::string_view spelled) {

@@ -57,7 +57,7 @@ std::optional<std::int64_t> quota_of(const nri::Cpu& cpu) {
   if (cpu.quota().value() <= 0) return std::nullopt;
   const std::uint64_t period = cpu.period().value() == 0 ? 100'000 : cpu.period().value();
   return static_cast<std::int64_t>(
-      std::clamp<__int128_t>(__int128_t{cpu.quota().value()} * 1000 / period, 1, kMaxCpus * 1000));
+      std::clamp<__int128_t>(__int128_t{cpu.quota().value()} * 1000 / period, 1, __int128_t{kMaxCpus} * 1000));
 }
 
 Sandbox from_wire(const nri::Pod& pod) {
