@@ -133,9 +133,11 @@ def guest_rows(program: Path) -> Iterator[Row]:
                             (["--cgroup", "v1", "--driver", "cgroupfs"], "bench_apply.py"),
                             (["--driver", "systemd"], "bench_service.py"),
                             (["--kubelet", "--isolated", "none"], "bench_kubelet.py")):
-        for line in output(TOP / "tests/vm/run", *options, "--program", program, "--timeout", "2400", "--script", "-",
-                           text=f"python3 {script}").splitlines():
-            yield Row(*json.loads(line))
+        lines = output(TOP / "tests/vm/run", *options, "--program", program, "--timeout", "2400", "--script", "-",
+                       text=f"python3 {script}", check=False)
+        if not lines or not all(line.startswith('["guest') for line in lines.splitlines()):
+            sys.exit(f"{script} failed:\n{lines}")
+        yield from (Row(*json.loads(line)) for line in lines.splitlines())
 
 
 def main(build: Path, where: str = "") -> None:

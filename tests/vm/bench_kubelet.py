@@ -13,7 +13,8 @@ from node.machine import parse_cpus
 STARTS = 5
 WATCH_SECONDS = 120
 HOG_SECONDS = 30
-BUSY = "while :; do :; done"
+# All start and stop together, since beside them an emulated guest gets little else done.
+BUSY = "until [ -e /run/go ]; do sleep 2; done; while [ -e /run/go ]; do :; done; exec sleep infinity"
 
 
 class Trial(NamedTuple):
@@ -43,14 +44,14 @@ def under_load(pinned: int, shared: int) -> tuple[float, float]:
     loop = processes.start_in(cgroup_of(pinned), BUSY)
     for number in range(8):
         processes.start_in(cgroup_of(shared), BUSY)
-        processes.start_service(f"hog{number}.service", script=f"while [ ! -e /run/go ]; do sleep 1; done; {BUSY}")
+        processes.start_service(f"hog{number}.service", script=BUSY)
 
     def counters() -> list[int]:
         running, waiting, _ = map(int, Path(f"/proc/{loop}/schedstat").read_text().split())
         return [running, waiting, figure(loop, "status", "nonvoluntary_ctxt_switches")]
 
     Path("/run/go").touch()
-    time.sleep(3)
+    time.sleep(5)
     before = counters()
     time.sleep(HOG_SECONDS)
     running, waiting, switches = (now - then for now, then in zip(counters(), before))
@@ -79,7 +80,7 @@ def trial(side: str) -> Trial:
     overlap = sum(seconds_of_overlap(f"{side}{number}", shared) for number in range(STARTS)) / STARTS
     for number in range(1, STARTS):
         pods.remove(f"{side}{number}")
-    wait_for("those pods to go", lambda: len(pods.pause_pids()) == 2, timeout=120, interval=1)
+    wait_for("those pods to go", lambda: len(list(PODS.folder("pids").glob("*-pod*"))) == 2, timeout=120, interval=1)
     share, switches = under_load(pods.pid_of(f"{side}0"), shared)
     pods.remove_all()
     return Trial(overlap, repair, share, switches)
