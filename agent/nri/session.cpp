@@ -97,16 +97,22 @@ void to_wire(const Assignment& assignment, nri::Resources& resources) {
   if (assignment.lifts_quota) resources.mutable_cpu()->mutable_quota()->set_value(-1);
 }
 
+// Messages that follow one another read as one, so a single update is built, however many there are to send.
 template <class Message>
-std::string with_updates(Message reply, const Assignments& assignments) {
+std::string with_updates(const Message& reply, const Assignments& assignments) {
+  std::string bytes = reply.SerializeAsString();
+  Message part;
+  nri::Update& update = *part.add_updates();
+  // CRI-O would otherwise fail one container's creation because another has just exited.
+  update.set_ignore_failure(true);
+  nri::Resources& resources = *update.mutable_host()->mutable_resources();
   for (const Assignment& assignment : assignments) {
-    nri::Update& update = *reply.add_updates();
     update.set_container_id(assignment.container_id);
-    // CRI-O would otherwise fail one container's creation because another has just exited.
-    update.set_ignore_failure(true);
-    to_wire(assignment, *update.mutable_host()->mutable_resources());
+    resources.mutable_cpu()->clear_quota();
+    to_wire(assignment, resources);
+    part.AppendToString(&bytes);
   }
-  return reply.SerializeAsString();
+  return bytes;
 }
 
 // The reply's payload.
@@ -126,7 +132,7 @@ Granted<std::string> handle(Placer& placer, Event event, const nri::Event& detai
       return placer.create(from_wire(details.pod()), container).map([](const Placer::Creation& creation) {
         nri::CreateReply reply;
         if (creation.own) to_wire(*creation.own, *reply.mutable_adjustment()->mutable_host()->mutable_resources());
-        return with_updates(std::move(reply), creation.others);
+        return with_updates(reply, creation.others);
       });
     }
     case Event::kStart:
@@ -227,8 +233,8 @@ Result<Session::Reply> Session::synchronize(const std::string& payload) {
   reply.set_more(request.more());
   if (request.more()) return Reply{0, reply.SerializeAsString()};
   synchronized_ = true;
-  return Reply{0, with_updates(std::move(reply),
-                               placer_.synchronize(std::exchange(sandboxes_, {}), std::exchange(containers_, {})))};
+  return Reply{0,
+               with_updates(reply, placer_.synchronize(std::exchange(sandboxes_, {}), std::exchange(containers_, {})))};
 }
 
 }  // namespace coreward

@@ -45,7 +45,7 @@ void handler(benchmark::State& state) {
   Session session(placer);
   must(session.receive(runtime_call("Synchronize", "")));
   const auto bytes_of = [](const char* method, std::int64_t number, std::uint64_t shares) {
-    nri::Event event = exclusive_container(fmt::format("{:064}", number), shares);
+    nri::Event event = exclusive_container(fmt::format("{:x<64}", number), shares);
     // containerd's own requests are about this large.
     event.mutable_pod()->add_annotations()->set_value(std::string(3500, 'x'));
     return runtime_call(method, event.SerializeAsString());
@@ -61,7 +61,7 @@ void handler(benchmark::State& state) {
   for ([[maybe_unused]] const auto iteration : state) {
     for (const char* method :
          {"RunPodSandbox", "CreateContainer", "StartContainer", "StopContainer", "StopPodSandbox"}) {
-      const std::string request = bytes_of(method, -1, round % 2 == 0 ? 102 : 2048);
+      const std::string request = bytes_of(method, state.range(0), round % 2 == 0 ? 102 : 2048);
       const auto began = std::chrono::steady_clock::now();
       const std::string reply = must(session.receive(request));
       seconds.push_back(std::chrono::duration<double>(std::chrono::steady_clock::now() - began).count());

@@ -41,10 +41,10 @@ def output(*command: str | Path, text: str | None = None, check: bool = True) ->
     return subprocess.run(command, input=text, stdout=subprocess.PIPE, text=True, check=check).stdout
 
 
-def medians(*commands: str, runs: int) -> list[float]:
+def medians(*arguments: str, runs: int) -> list[float]:
     with tempfile.NamedTemporaryFile() as report:
         output("hyperfine", "--shell=none", "--style=none", "--warmup=1", f"--runs={runs}",
-               f"--export-json={report.name}", *commands)
+               f"--export-json={report.name}", *arguments)
         return [result["median"] for result in json.loads(Path(report.name).read_text())["results"]]
 
 
@@ -71,7 +71,9 @@ def doctor_rows(program: Path) -> Iterator[Row]:
     for pods in (250, 2500):
         with tempfile.TemporaryDirectory() as root:
             trees.make_busy_node(Path(root), pods, threads_each=80)
-            ours, theirs = medians(f"{program} --root {root} doctor", f"grep -rc x {root}/proc", runs=3)
+            assert f"{pods - 1} other processes may run" in output(program, "--root", root, "doctor", check=False)
+            ours, theirs = medians("--ignore-failure", f"{program} --root {root} doctor", f"grep -rc x {root}/proc",
+                                   runs=3)
             yield Row(f"`doctor`, {80 * pods:,} threads in {pods:,} pods", "`grep -r` of the same /proc",
                       ours, theirs, "s")
 

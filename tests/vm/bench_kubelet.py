@@ -1,5 +1,7 @@
 """In a guest: a node under the kubelet's static policy, and then the same node under coreward."""
+import os
 import time
+from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
 from typing import NamedTuple
@@ -12,7 +14,7 @@ from node.machine import parse_cpus
 
 STARTS = 5
 WATCH_SECONDS = 120
-HOG_SECONDS = 30
+HOG_SECONDS = 20
 # All start and stop together, since beside them an emulated guest gets little else done.
 BUSY = "until [ -e /run/go ]; do sleep 2; done; while [ -e /run/go ]; do :; done; exec sleep infinity"
 
@@ -40,11 +42,17 @@ def seconds_of_overlap(name: str, shared: int) -> float:
 
 
 def under_load(pinned: int, shared: int) -> tuple[float, float]:
-    """A pinned loop's percentage of its CPU, and how often a second it is switched out."""
+    """A pinned loop's percentage of its CPU, and how often a second it is switched out.
+
+    Each hog asks for a CPU of its own, as the workers of a thread-per-core program do, and gets it if its cpuset
+    allows. Hogs that leave it to the kernel are kept off a busy CPU anyway.
+    """
     loop = processes.start_in(cgroup_of(pinned), BUSY)
     for number in range(8):
-        processes.start_in(cgroup_of(shared), BUSY)
-        processes.start_service(f"hog{number}.service", script=BUSY)
+        hogs = processes.start_in(cgroup_of(shared), BUSY), processes.start_service(f"hog{number}.service", script=BUSY)
+        for hog in hogs:
+            with suppress(OSError):
+                os.sched_setaffinity(hog, {number})
 
     def counters() -> list[int]:
         running, waiting, _ = map(int, Path(f"/proc/{loop}/schedstat").read_text().split())

@@ -1,4 +1,4 @@
-"""In a guest: how quickly the service repairs, and how much memory it keeps."""
+"""In a guest: how quickly the service repairs, how often it wakes, and how much memory it keeps."""
 import ctypes
 import os
 import select
@@ -8,10 +8,11 @@ import time
 from node import coreward, service
 from node.cgroups import PIDS, PODS
 from node.commands import systemctl
-from node.figures import pss_mib, report, seconds_for
+from node.figures import pss_mib, report, seconds_for, wake_ups
 
 SAMPLES = 50
 REPAIRS = 10_000
+IDLE_MINUTES = 3
 IN_MODIFY = 2
 
 
@@ -50,6 +51,12 @@ def main() -> None:
         theirs.append(seconds_for(lambda: systemctl("set-property", "--runtime", "job.slice", limit)))
     report(f"repair of a limit, median of {SAMPLES}", "one `systemctl set-property`",
            statistics.median(ours), statistics.median(theirs), "s")
+
+    time.sleep(2)
+    woken = wake_ups(pid)
+    time.sleep(IDLE_MINUTES * 60)
+    report("wake-ups in an idle minute, with no kubelet", "the target of 2, and the watchdog's",
+           (wake_ups(pid) - woken) / IDLE_MINUTES, 3, "")
 
     before = pss_mib(pid)
     for _ in range(REPAIRS):

@@ -1,6 +1,7 @@
 """Real containers run where the rules say, by what they read in /proc/self/status."""
 import os
 import signal
+from pathlib import Path
 
 from node import coreward, kubelet, machine, pods, service
 from node.cgroups import CPUS, PODS, SYSTEM_SLICE, WEIGHT
@@ -54,7 +55,9 @@ class Placement(PlacementTest):
         shared = pods.pid_of("shared")
         self.assert_soon_run_on("0-1", shared)
         self.assertIn("shared-pool-empty", [warning["id"] for warning in coreward.status()["warnings"]])
+        ending = Path(f"/proc/{pods.pid_of('all')}")
         pods.remove("all")
+        wait_for("the kubelet to end it", lambda: not ending.exists(), timeout=120, interval=0.3)
         self.assert_soon_run_on("2-5", shared)
 
         pods.add("half", "2", look_at=shared)

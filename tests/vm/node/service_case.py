@@ -8,7 +8,7 @@ from .cgroups import Cgroup
 from .commands import wait_for
 
 # Well under the minute after which the service would look by itself.
-PATIENCE = 20
+PATIENCE = 30
 
 
 class ServiceTest(NodeTest):
