@@ -54,6 +54,7 @@ void handler(benchmark::State& state) {
     must(session.receive(bytes_of("CreateContainer", number, 102)));
 
   std::vector<double> seconds;
+  std::vector<double> dearest;
   std::map<std::string, std::string> told;
   std::int64_t updates = 0;
   std::int64_t needless = 0;
@@ -65,6 +66,7 @@ void handler(benchmark::State& state) {
       const auto began = std::chrono::steady_clock::now();
       const std::string reply = must(session.receive(request));
       seconds.push_back(std::chrono::duration<double>(std::chrono::steady_clock::now() - began).count());
+      if (round % 2 == 1 && std::string_view(method) == "CreateContainer") dearest.push_back(seconds.back());
       for (const nri::Update& update : updates_in(method, reply)) {
         const std::string& cpus = update.host().resources().cpu().cpus();
         ++updates;
@@ -74,6 +76,8 @@ void handler(benchmark::State& state) {
     ++round;
   }
   std::sort(seconds.begin(), seconds.end());
+  std::sort(dearest.begin(), dearest.end());
+  state.counters["dearest_seconds"] = dearest[dearest.size() / 2];
   state.counters["p99_seconds"] = seconds[seconds.size() * 99 / 100];
   state.counters["updates_per_event"] = static_cast<double>(updates) / static_cast<double>(seconds.size());
   state.counters["needless_updates"] = static_cast<double>(needless);

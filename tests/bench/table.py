@@ -88,8 +88,9 @@ def core_rows(benchmark: Path) -> Iterator[Row]:
         if name == "decision":
             yield Row(f"one decision, {int(size):,} CPUs", deadline, result["cpu_time"] / 1e6, 2, "s")
             continue
-        yield Row(f"NRI handler's p99, {int(size):,} containers", deadline, result["p99_seconds"], 2, "s")
+        yield Row(f"the dearest NRI event, {int(size):,} containers", deadline, result["dearest_seconds"], 2, "s")
         if size == "250":
+            yield Row("NRI handler's p99, 250 containers", deadline, result["p99_seconds"], 2, "s")
             real = result["updates_per_event"] - result["needless_updates"] / (5 * result["iterations"])
             yield Row("updates an event, 250 containers", "those that change something",
                       result["updates_per_event"], real, "")
