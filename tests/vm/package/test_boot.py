@@ -41,7 +41,8 @@ class Install(BootTest):
     def test_nothing_is_enforced_before_the_reboot(self):
         kubelet.configure(example.KUBELET_SETTINGS)
         run("dpkg", "--install", "first.deb")
-        coreward.configure()
+        # The example gives system-reserved a cgroup of its own, and the kubelet runs in system.slice.
+        coreward.configure(cgroups={"also_pin": ["system.slice", "init.scope"]})
         self.assertEqual([cgroup for cgroup in example.LIMITS if cgroup.exists()], [])
 
         # Its first start writes the configuration that the next boots use.
