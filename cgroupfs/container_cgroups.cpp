@@ -1,5 +1,6 @@
 #include "cgroupfs/container_cgroups.h"
 
+#include "cgroupfs/cgroup_files.h"
 #include "cgroupfs/files.h"
 #include "cgroupfs/host_tasks.h"
 #include "cgroupfs/limit_table.h"
@@ -12,7 +13,7 @@ namespace {
 
 class RealCgroups final : public ContainerCgroups {
  public:
-  explicit RealCgroups(Hierarchy hierarchy) : hierarchy_(std::move(hierarchy)) {}
+  RealCgroups(Root root, Hierarchy hierarchy) : root_(std::move(root)), hierarchy_(std::move(hierarchy)) {}
 
   std::optional<CpuSet> cpus(const CgroupName& name) const override {
     if (const auto list = root_.attribute(file(Controller::kCpuset, name, "/cpuset.cpus")))
@@ -26,14 +27,10 @@ class RealCgroups final : public ContainerCgroups {
            std::uint64_t{1};
   }
 
-  std::optional<std::int64_t> quota(const CgroupName& name) const override {
-    const std::string text = root_.attribute(quota_file(name)).value_or("");
-    const std::optional<std::uint32_t> microseconds = parse_integer<std::uint32_t>(split(text, ' ').front());
-    return microseconds ? std::optional(std::int64_t{*microseconds} * 1000 / period(name)) : std::nullopt;
-  }
+  std::optional<std::int64_t> quota(const CgroupName& name) const override { return files(name).quota(); }
 
   std::string quota_file(const CgroupName& name) const override {
-    return file(Controller::kCpu, name, hierarchy_.is_v1() ? "/cpu.cfs_quota_us" : "/cpu.max");
+    return file(Controller::kCpu, name, std::string("/") + quota_file_for(hierarchy_.version()).name);
   }
 
   Result<void> set_cpus(const CgroupName& name, const CpuSet& cpus) override {
@@ -49,7 +46,8 @@ class RealCgroups final : public ContainerCgroups {
       const std::uint64_t per_second = milli ? static_cast<std::uint64_t>(*milli) * 1000 : kUnlimited;
       return unless_gone(name, bus_.set_properties(name.unit, {{"CPUQuotaPerSecUSec", per_second}}));
     }
-    const std::string text = milli ? std::to_string(*milli * period(name) / 1000) : hierarchy_.is_v1() ? "-1" : "max";
+    const std::string text = milli ? std::to_string(*milli * files(name).quota_period() / 1000)
+                                   : quota_file_for(hierarchy_.version()).unlimited;
     return unless_gone(name, write_attribute(quota_file(name), text));
   }
 
@@ -57,16 +55,11 @@ class RealCgroups final : public ContainerCgroups {
 
  private:
   // Empty, which no read finds, if the kernel lacks the controller.
-  std::string file(Controller controller, const CgroupName& name, const char* leaf) const {
+  std::string file(Controller controller, const CgroupName& name, const std::string& leaf) const {
     return hierarchy_.has(controller) ? hierarchy_.folder(controller, name.path) + leaf : "";
   }
 
-  std::int64_t period(const CgroupName& name) const {
-    const std::string text =
-        root_.attribute(file(Controller::kCpu, name, hierarchy_.is_v1() ? "/cpu.cfs_period_us" : "/cpu.max"))
-            .value_or("");
-    return std::max(parse_integer<int>(split(text, ' ').back()).value_or(100'000), 1);
-  }
+  CgroupFiles files(const CgroupName& name) const { return {root_, hierarchy_, name.path}; }
 
   std::vector<int> v1_tasks(const std::string& folder) const {
     if (folder.empty()) return {};
@@ -96,8 +89,8 @@ class RealCgroups final : public ContainerCgroups {
 
 }  // namespace
 
-std::unique_ptr<ContainerCgroups> make_container_cgroups(Hierarchy hierarchy) {
-  return std::make_unique<RealCgroups>(std::move(hierarchy));
+std::unique_ptr<ContainerCgroups> make_container_cgroups(Root root, Hierarchy hierarchy) {
+  return std::make_unique<RealCgroups>(std::move(root), std::move(hierarchy));
 }
 
 }  // namespace coreward

@@ -28,7 +28,7 @@ class ContainerCgroups {
   virtual void finish() = 0;
 };
 
-// This machine's.
-std::unique_ptr<ContainerCgroups> make_container_cgroups(Hierarchy hierarchy);
+// It reads under `root`, and writes to this machine.
+std::unique_ptr<ContainerCgroups> make_container_cgroups(Root root, Hierarchy hierarchy);
 
 }  // namespace coreward

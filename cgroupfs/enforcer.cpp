@@ -9,21 +9,10 @@
 #include "cgroupfs/files.h"
 #include "cgroupfs/host_tasks.h"
 #include "cgroupfs/v1_cpusets.h"
+#include "cgroupfs/v1_upkeep.h"
 
 namespace coreward {
 namespace {
-
-Item failed(Item item, std::string why) {
-  item.state = State::kFailed;
-  item.note = std::move(why);
-  return item;
-}
-
-Item concluded(Item item, const Result<void>& outcome) {
-  if (!outcome) return failed(std::move(item), outcome.error().message);
-  item.state = State::kChanged;
-  return item;
-}
 
 // One run of observe, record, write and read back.
 class Pass {
@@ -60,8 +49,9 @@ class Pass {
       if (!settled)
         report(failed({targets[i].name.path, kCgroupItem, std::nullopt, "present", {}, ""}, settled.error().message));
     }
-    if (hierarchy_.is_v1() && !options_.returned.empty()) return_cpus(targets);
-    pin_tasks(targets);
+    for (Item& item : return_cpus(hierarchy_, plan_, targets, machine_.online, options_.returned))
+      report(std::move(item));
+    for (Item& item : pin_tasks(hierarchy_, targets)) report(std::move(item));
     save();
     return std::move(result_);
   }
@@ -235,7 +225,7 @@ class Pass {
   }
 
   Result<void> move_cpuset(const std::string& path, const Goal& goal) {
-    const std::string file = fmt::format("{}/{}", hierarchy_.folder(Controller::kCpuset, path), goal.file->name);
+    const std::string file = goal.file->path(hierarchy_, path);
     const CpuSet current = TRY(CpuSet::parse(TRY(root_.read(file))));
     const auto& wanted = std::get<CpuSet>(goal.value);
     std::vector<CpuSet>& followed = record_[path].limits[goal.file->limit].followed;
@@ -291,40 +281,6 @@ class Pass {
     const RecordedCgroup& recorded = record_[target.name.path];
     const auto is_left = [&](const Goal& goal) { return recorded.limits.contains(goal.file->limit); };
     if (std::none_of(target.goals.begin(), target.goals.end(), is_left)) record_.erase(target.name.path);
-  }
-
-  // A pinned cgroup gets its CPUs back with its goal. The others on the way to it have none, yet the kubelet exits
-  // if it cannot give every CPU to a cgroup below them.
-  void return_cpus(const std::vector<Target>& targets) {
-    for (const Target& target : targets) {
-      if (!target.planned) continue;
-      for (const std::string& level : levels_of(target.name.path)) {
-        const CgroupPlan* planned = plan_.find(level);
-        if (planned != nullptr && planned->find(Limit::kCpus) != nullptr) break;
-        const Result<std::optional<CpuSet>> was =
-            refill_v1_cpuset(hierarchy_, level, machine_.online, options_.returned);
-        if (was && !*was) continue;
-        const Item item{
-            level, "cpuset.cpus", was ? std::optional((*was)->str()) : std::nullopt, machine_.online.str(), {}, ""};
-        report(was ? concluded(item, {}) : failed(item, was.error().message));
-      }
-    }
-  }
-
-  // Sweeps until a pass finds none, because a thread may fork before we reach it.
-  void pin_tasks(const std::vector<Target>& targets) {
-    constexpr int kSweeps = 10;
-    std::map<std::string, std::pair<std::size_t, Result<void>>> moves;
-    for (int sweep = 0; sweep < kSweeps; ++sweep) {
-      const StrayTasks strays = find_stray_tasks(root_, hierarchy_, targets);
-      if (strays.empty()) break;
-      for (const auto& [cgroup, tasks] : strays) {
-        auto& [count, outcome] = moves[cgroup];
-        if (outcome) count += tasks.size();
-        outcome = move_tasks(hierarchy_, tasks, cgroup);
-      }
-    }
-    for (const auto& [cgroup, move] : moves) report(concluded(stray_tasks_item(cgroup, move.first), move.second));
   }
 
   const Root root_;

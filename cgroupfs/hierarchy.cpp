@@ -1,6 +1,7 @@
 #include "cgroupfs/hierarchy.h"
 
 #include <algorithm>
+#include <cerrno>
 
 #include <fmt/core.h>
 
@@ -99,5 +100,8 @@ std::vector<std::string> levels_of(std::string_view cgroup) {
   }
   return levels;
 }
+
+// One that goes while its file is open answers ENODEV.
+bool cgroup_is_gone(const Error& error) { return is_absent(error) || error.error_number == ENODEV; }
 
 }  // namespace coreward

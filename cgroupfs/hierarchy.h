@@ -52,4 +52,6 @@ class Hierarchy {
 // "/a" and "/a/b" for "/a/b".
 std::vector<std::string> levels_of(std::string_view cgroup);
 
+bool cgroup_is_gone(const Error& error);
+
 }  // namespace coreward

@@ -79,7 +79,7 @@ class LibcgroupDriver final : public Driver {
   Result<void> write(const std::string& path, const Goal& goal) {
     constexpr std::size_t kLongestValue = 4095;
     const std::string value = goal.text();
-    const std::string file = fmt::format("{}/{}", hierarchy_.folder(goal.file->controller, path), goal.file->name);
+    const std::string file = goal.file->path(hierarchy_, path);
     if (value.size() > kLongestValue) return write_attribute(file, value);
     const std::string action = fmt::format("write {} to {}", in_quotes(value), file);
     const Group group = TRY(open(path));

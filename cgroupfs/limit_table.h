@@ -25,11 +25,26 @@ struct LimitFile {
   LimitValue in_kernel_units(const LimitValue& planned, std::uint64_t page_bytes) const;
   std::optional<LimitValue> parse(std::string_view text) const;
   std::string format(const LimitValue& value) const;
+  std::string path(const Hierarchy& hierarchy, std::string_view cgroup) const {
+    return hierarchy.folder(controller, cgroup) + "/" + name;
+  }
   bool is_set() const { return controller == Controller::kCpuset; }
 };
 
 const LimitFile& file_for(CgroupVersion version, Limit limit);
 // The limit that a file of either version holds.
 const LimitFile* file_named(std::string_view name);
+
+// A CPU quota is in no plan: only placement lifts one, and puts it back.
+struct QuotaFile {
+  const char* name;    // its first word is the quota
+  const char* period;  // the file whose last word is the period
+  const char* unlimited;
+};
+
+constexpr QuotaFile quota_file_for(CgroupVersion version) {
+  return version == CgroupVersion::kV1 ? QuotaFile{"cpu.cfs_quota_us", "cpu.cfs_period_us", "-1"}
+                                       : QuotaFile{"cpu.max", "cpu.max", "max"};
+}
 
 }  // namespace coreward

@@ -1,18 +1,16 @@
 #include "cgroupfs/observe.h"
 
 #include <algorithm>
-#include <cerrno>
 
 #include "topology/text.h"
 
 namespace coreward {
 namespace {
 
-// A cgroup that goes while its file is open answers ENODEV.
 Result<std::optional<std::string>> read_cgroup_file(const Root& root, const std::string& path) {
   const Result<std::string> text = root.read(path);
   if (text) return std::optional(std::string(trim(*text)));
-  if (is_absent(text.error()) || text.error().error_number == ENODEV) return std::optional<std::string>();
+  if (cgroup_is_gone(text.error())) return std::optional<std::string>();
   return Failure(text.error());
 }
 

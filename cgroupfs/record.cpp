@@ -3,6 +3,7 @@
 #include <nlohmann/json.hpp>
 
 #include "cgroupfs/limit_table.h"
+#include "cgroupfs/state_file.h"
 #include "topology/text.h"
 
 namespace coreward {
@@ -77,11 +78,7 @@ Result<Record> parse_record(std::string_view text) try {
 }
 
 Result<Record> load_record(const Root& root) {
-  const std::optional<std::string> text = TRY(root.read_if_present(kRecordFile));
-  if (!text) return Record();
-  Result<Record> record = parse_record(*text);
-  if (!record) return system_failure("cannot use " + root.display(kRecordFile) + ": " + record.error().message);
-  return record;
+  return TRY(load_state(root, kRecordFile, parse_record)).value_or(Record());
 }
 
 }  // namespace coreward

@@ -11,7 +11,6 @@
 namespace coreward {
 
 // Under /run, so that it goes at a reboot together with the cgroups that it describes.
-inline constexpr const char* kStateFolder = "/run/coreward";
 inline constexpr const char* kRecordFile = "/run/coreward/record.json";
 
 struct RecordedLimit {

@@ -105,6 +105,18 @@ Item compare_goal(const Target& target, const Goal& goal, const Observed& observ
   return item;
 }
 
+Item failed(Item item, std::string why) {
+  item.state = State::kFailed;
+  item.note = std::move(why);
+  return item;
+}
+
+Item concluded(Item item, const Result<void>& outcome) {
+  if (!outcome) return failed(std::move(item), outcome.error().message);
+  item.state = State::kChanged;
+  return item;
+}
+
 Item stray_tasks_item(const std::string& cgroup, std::size_t strays) {
   return {cgroup, kTasksItem, fmt::format("{} unpinned", strays), "all pinned", State::kDiffers, ""};
 }

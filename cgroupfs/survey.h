@@ -52,6 +52,10 @@ std::optional<Item> compare_structure(const Target& target, const Observed& obse
 Item compare_goal(const Target& target, const Goal& goal, const Observed& observed, const Hierarchy& hierarchy,
                   bool force);
 
+// What became of an item that was to be written.
+Item failed(Item item, std::string why);
+Item concluded(Item item, const Result<void>& outcome);
+
 Item stray_tasks_item(const std::string& cgroup, std::size_t strays);
 
 // Reads and compares, target by target. It writes nothing.

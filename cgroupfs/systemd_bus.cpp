@@ -67,6 +67,18 @@ int note_finished_job(sd_bus_message* signal, void* results, sd_bus_error* /*err
   return 0;
 }
 
+// Handles messages until `is_done`. False if our patience ends first.
+template <class Condition>
+Result<bool> process_until(sd_bus* bus, std::string_view action, Condition is_done) {
+  const auto deadline = std::chrono::steady_clock::now() + kPatience;
+  while (!is_done()) {
+    if (std::chrono::steady_clock::now() > deadline) return false;
+    const int progress = sd_bus_process(bus, nullptr);
+    TRY(check(progress == 0 ? sd_bus_wait(bus, 100'000) : progress, action));
+  }
+  return true;
+}
+
 const char* interface_of(const std::string& unit) {
   if (unit.ends_with(".slice")) return "org.freedesktop.systemd1.Slice";
   return unit.ends_with(".scope") ? "org.freedesktop.systemd1.Scope" : "org.freedesktop.systemd1.Service";
@@ -88,16 +100,9 @@ Result<void> SystemdBus::connect() {
   TRY(check(sd_bus_set_address(bus, "unix:path=/run/systemd/private"), kAction));
   TRY(check(sd_bus_start(bus), kAction));
   // A call would wait for the handshake by a timeout of its own, of 90 s.
-  const auto deadline = std::chrono::steady_clock::now() + kPatience;
-  while (sd_bus_is_ready(bus) <= 0) {
-    if (std::chrono::steady_clock::now() > deadline) {
-      unreachable_ = check(-ETIMEDOUT, kAction).error();
-      return Failure(*unreachable_);
-    }
-    const int progress = sd_bus_process(bus, nullptr);
-    TRY(check(progress == 0 ? sd_bus_wait(bus, 100'000) : progress, kAction));
-  }
-  return {};
+  if (TRY(process_until(bus, kAction, [bus] { return sd_bus_is_ready(bus) > 0; }))) return {};
+  unreachable_ = check(-ETIMEDOUT, kAction).error();
+  return Failure(*unreachable_);
 }
 
 Result<SystemdBus::Message> SystemdBus::request(const char* path, const char* interface, const char* method) {
@@ -141,12 +146,8 @@ Result<void> SystemdBus::run_job(const Message& request, const std::string& acti
   const char* job = nullptr;
   TRY(check(sd_bus_message_read(reply.get(), "o", &job), action));
 
-  const auto deadline = std::chrono::steady_clock::now() + kPatience;
-  while (!results.contains(job)) {
-    if (std::chrono::steady_clock::now() > deadline) return system_failure("systemd did not " + action, ETIMEDOUT);
-    const int progress = sd_bus_process(bus_.get(), nullptr);
-    TRY(check(progress == 0 ? sd_bus_wait(bus_.get(), 100'000) : progress, action));
-  }
+  if (!TRY(process_until(bus_.get(), action, [&] { return results.contains(job); })))
+    return system_failure("systemd did not " + action, ETIMEDOUT);
   if (results[job] == "done") return {};
   return system_failure(fmt::format("systemd did not {}: its job ended as {}", action, in_quotes(results[job])));
 }

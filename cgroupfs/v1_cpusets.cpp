@@ -33,7 +33,7 @@ Result<std::vector<CpusetNode>> read_tree(const std::string& top, const LimitFil
 Result<void> widen_ancestors(const Hierarchy& hierarchy, const std::string& cgroup, const LimitFile& file,
                              const CpuSet& wanted) {
   for (const std::string& level : levels_of(parent_of(cgroup))) {
-    const std::string path = file_in(hierarchy.folder(Controller::kCpuset, level), file);
+    const std::string path = file.path(hierarchy, level);
     const CpuSet set = TRY(read_set(path));
     if (!set.includes(wanted)) TRY(write_attribute(path, (set | wanted).str()));
   }
@@ -46,8 +46,7 @@ Result<void> write_all(const std::vector<CpusetNode>& tree, const std::vector<Cp
   Result<void> outcome;
   for (const CpusetWrite& write : writes) {
     const Result<void> written = write_attribute(file_in(tree[write.node].folder, file), write.set.str());
-    const bool vanished = !written && (is_absent(written.error()) || written.error().error_number == ENODEV);
-    if (!written && !vanished && outcome) outcome = written;
+    if (!written && !cgroup_is_gone(written.error()) && outcome) outcome = written;
   }
   return outcome;
 }
@@ -58,9 +57,9 @@ Result<void> fill_v1_cpusets(const Hierarchy& hierarchy, const std::string& cgro
   for (const std::string& level : levels_of(cgroup)) {
     for (const Limit limit : {Limit::kMems, Limit::kCpus}) {
       const LimitFile& file = file_for(CgroupVersion::kV1, limit);
-      const std::string path = file_in(hierarchy.folder(Controller::kCpuset, level), file);
+      const std::string path = file.path(hierarchy, level);
       if (!TRY(read_set(path)).empty()) continue;
-      const CpuSet inherited = TRY(read_set(file_in(hierarchy.folder(Controller::kCpuset, parent_of(level)), file)));
+      const CpuSet inherited = TRY(read_set(file.path(hierarchy, parent_of(level))));
       TRY(write_attribute(path, inherited.str()));
     }
   }
@@ -74,7 +73,7 @@ Result<void> move_v1_cpuset(const Hierarchy& hierarchy, const std::string& cgrou
   CpuSet wanted = std::get<CpuSet>(goal.value);
   if (goal.restoring) {
     // Giving a cgroup back is no reason to widen a parent that stays pinned.
-    const CpuSet allowed = TRY(read_set(file_in(hierarchy.folder(Controller::kCpuset, parent_of(cgroup)), file)));
+    const CpuSet allowed = TRY(read_set(file.path(hierarchy, parent_of(cgroup))));
     wanted = wanted.intersects(allowed) ? wanted & allowed : allowed;
   }
   TRY(widen_ancestors(hierarchy, cgroup, file, wanted));
@@ -97,7 +96,7 @@ Result<std::optional<CpuSet>> refill_v1_cpuset(const Hierarchy& hierarchy, const
                                                const CpuSet& online, const CpuSet& returned) {
   if (!hierarchy.has(Controller::kCpuset)) return std::nullopt;
   const LimitFile& file = file_for(CgroupVersion::kV1, Limit::kCpus);
-  const Result<CpuSet> set = read_set(file_in(hierarchy.folder(Controller::kCpuset, cgroup), file));
+  const Result<CpuSet> set = read_set(file.path(hierarchy, cgroup));
   if (!set || set->includes(online) || !(*set | returned).includes(online)) return std::nullopt;
   TRY(move_v1_cpuset(hierarchy, cgroup, {&file, online}, {*set}));
   return std::optional(*set);

@@ -4,7 +4,6 @@ set(COREWARD_UNIT_DIR lib/systemd/system CACHE STRING "Where the systemd unit go
 
 install(FILES man/coreward.8 DESTINATION "${CMAKE_INSTALL_MANDIR}/man8")
 install(FILES man/coreward.toml.5 DESTINATION "${CMAKE_INSTALL_MANDIR}/man5")
-install(FILES node-problem-detector.json DESTINATION "${CMAKE_INSTALL_DATADIR}/coreward")
 install(FILES completion.sh DESTINATION "${CMAKE_INSTALL_DATADIR}/bash-completion/completions" RENAME coreward)
 
 set(programs coreward)

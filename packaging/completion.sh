@@ -15,7 +15,10 @@ _coreward() {
   fi
 
   for word in "${COMP_WORDS[@]:1:COMP_CWORD-1}"; do
-    [[ " $commands kubelet openshift systemd kernel-args " != *" $word "* ]] || command=$word
+    case $command in
+      '') [[ " $commands " != *" $word "* ]] || command=$word ;;
+      render) [[ ' kubelet openshift systemd kernel-args ' != *" $word "* ]] || command=$word ;;
+    esac
   done
   case $command in
     '') options+=" $commands" ;;

@@ -65,15 +65,6 @@ class NodeChoice {
   Chosen required_;
 };
 
-// The CPUs of the cores that have a CPU in `cpus`.
-CpuSet cores_touching(const PickTopology& topology, const CpuSet& cpus) {
-  CpuSet all;
-  for (const int cpu : cpus& topology.cpus()) {
-    for (const int sibling : topology.units(kCore)[topology.unit_of(kCore, cpu)].cpus) all.insert(sibling);
-  }
-  return all;
-}
-
 tl::unexpected<Refusal> splits_a_core(std::string detail) {
   return tl::unexpected(Refusal{"SMTAlignmentError", "full-pcpus-only is on, and " + std::move(detail)});
 }
@@ -118,7 +109,7 @@ Granted<void> check_whole_cores(const PickTopology& topology, const CpuSet& avai
   const int threads = topology.average_size(kCore);
   if (count % threads != 0)
     return splits_a_core(fmt::format("{} is not a multiple of the {} CPUs of a core", count, threads));
-  const int in_whole_cores = (available - cores_touching(topology, withheld)).size();
+  const int in_whole_cores = (available - topology.whole_cores(withheld)).size();
   if (count > in_whole_cores)
     return splits_a_core(fmt::format("only {} of the {} CPUs are free as whole cores", in_whole_cores, count));
   return {};
@@ -135,13 +126,13 @@ std::optional<CpuSet> pick_aligned(const PickTopology& topology, const CpuSet& a
 
 Granted<CpuSet> pick_whole_cores(const PickTopology& topology, const CpuSet& available, const CpuSet& aligned,
                                  int count, const CpuOptions& options) {
-  CpuSet whole = available - cores_touching(topology, topology.cpus() - available);
+  CpuSet whole = available - topology.whole_cores(topology.cpus() - available);
   // Small cores are taken first. If they leave a part of a large one, try with one of them fewer.
   while (const std::optional<CpuSet> picked = pick_aligned(topology, whole, aligned, count, options)) {
-    if (cores_touching(topology, *picked) == *picked) return *picked;
+    if (topology.whole_cores(*picked) == *picked) return *picked;
     const auto core_size = [&](int cpu) { return topology.size(kCore, topology.unit_of(kCore, cpu)); };
-    whole -= cores_touching(topology, {*std::min_element(picked->begin(), picked->end(),
-                                                         [&](int a, int b) { return core_size(a) < core_size(b); })});
+    whole -= topology.whole_cores(
+        {*std::min_element(picked->begin(), picked->end(), [&](int a, int b) { return core_size(a) < core_size(b); })});
   }
   return splits_a_core(fmt::format("no free whole cores add up to {} CPUs", count));
 }

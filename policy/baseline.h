@@ -24,4 +24,10 @@ struct Baseline {
   bool operator==(const Baseline&) const = default;
 };
 
+// The kubelet that runs now, beside the one of the last plan.
+enum class KubeletSince { kSame, kNew, kNone };
+
+// A kubelet counts CPUs, memory and pids at its start, and so do we. With none running only the CPUs stay as they were.
+Baseline next_baseline(const Machine& machine, const Baseline& last, KubeletSince kubelet);
+
 }  // namespace coreward

@@ -127,7 +127,7 @@ Result<Budget> make_budget(const Machine& machine, const Settings& settings, con
     if (kubelet.reserved_cpus)
       count_listed_cpus(budget, kubelet.reserved_cpus->value.size(), kubelet.reserved_cpus->origin);
   } else if (!division.wanted.empty()) {
-    const CpuSet withheld = machine.ignore_isolcpus ? division.wanted : division.wanted | machine.kernel_isolated;
+    const CpuSet withheld = division.wanted | machine.isolated_online_or_not();
     count_listed_cpus(budget, (withheld & capacity.cpus).size(), division.source);
   }
   TRY(check_fit(capacity, budget.kube, budget.system, eviction));

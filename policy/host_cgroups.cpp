@@ -65,10 +65,6 @@ std::set<Limit> written_by_kubelet(const Reservation& reservation) {
 // One CPU is too little for a whole host, unless the operator insists.
 bool pins_by_default(const Division& division) { return division.chosen && division.wanted.size() >= 2; }
 
-bool pins(const OwnReservation& own, const Division& division) {
-  return own.enforce ? own.enforce->value.contains(Limit::kCpus) : pins_by_default(division);
-}
-
 void pin(CgroupPlan& cgroup, const Division& division) {
   if (division.pools.reserved.empty()) return;
   cgroup.wants.push_back({Limit::kCpus, division.pools.reserved, "the reserved pool", division.from_kubelet});
@@ -154,6 +150,10 @@ Result<void> add_pinned(std::vector<CgroupPlan>& cgroups, const HostInput& input
 }
 
 }  // namespace
+
+bool pins(const OwnReservation& own, const Division& division) {
+  return own.enforce ? own.enforce->value.contains(Limit::kCpus) : pins_by_default(division);
+}
 
 Result<std::vector<CgroupPlan>> plan_host_cgroups(const HostInput& input, Warnings& warnings) {
   const OwnSettings& own = input.settings.own;

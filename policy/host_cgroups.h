@@ -16,6 +16,9 @@ struct HostInput {
   CgroupName pods;
 };
 
+// Whether the reservation's cgroup is confined to the reserved pool.
+bool pins(const OwnReservation& own, const Division& division);
+
 // kube-reserved, system-reserved and the `also_pin` cgroups, in that order; those with nothing to do are left out.
 Result<std::vector<CgroupPlan>> plan_host_cgroups(const HostInput& input, Warnings& warnings);
 

@@ -15,11 +15,7 @@ CpuSet cpus_in(const PickTopology::Unit& unit) {
 }
 
 // The threads that share a core with these CPUs, and are not among them.
-CpuSet siblings_of(const PickTopology& topology, const CpuSet& cpus) {
-  CpuSet cores;
-  for (const int cpu : cpus) cores |= cpus_in(topology.units(kCore)[topology.unit_of(kCore, cpu)]);
-  return cores - cpus;
-}
+CpuSet siblings_of(const PickTopology& topology, const CpuSet& cpus) { return topology.whole_cores(cpus) - cpus; }
 
 CpuSet complete(const PickTopology& topology, const CpuSet& available, CpuSet picked, int count) {
   for (const int sibling : siblings_of(topology, picked) & available) {
@@ -32,8 +28,7 @@ CpuSet complete(const PickTopology& topology, const CpuSet& available, CpuSet pi
 
 std::vector<IsolatedDevice> isolated_devices(const Machine& machine) {
   std::vector<IsolatedDevice> devices;
-  if (machine.ignore_isolcpus) return devices;
-  for (const int cpu : machine.kernel_isolated& machine.present) {
+  for (const int cpu : machine.isolated_online_or_not() & machine.present) {
     const auto online = std::lower_bound(machine.cpus.begin(), machine.cpus.end(), cpu,
                                          [](const Cpu& one, int id) { return one.id < id; });
     const bool healthy = machine.online.contains(cpu);

@@ -68,12 +68,11 @@ CpuSet nodes_of(const PickTopology& topology, const CpuSet& cpus) {
 Ground make_ground(const Machine& machine, const Pools& pools, const Settings& settings) {
   const KubeletSettings kubelet = settings.kubelet.value_or(KubeletSettings());
   const PodSettings& pods = settings.own.pods;
-  return {
-      PickTopology(machine, View::kActual),
-      pools,
-      {pods.options.value_or(kubelet.cpu_options).value, kubelet.topology_policy.value, kubelet.topology_scope.value},
-      pods.init_cpus ? pods.init_cpus->value : InitCpus::kRepack,
-      settings.own.isolated.offers() ? pools.isolated : CpuSet()};
+  return {PickTopology(machine, View::kActual),
+          pools,
+          {settings.cpu_options(), kubelet.topology_policy.value, kubelet.topology_scope.value},
+          pods.init_cpus ? pods.init_cpus->value : InitCpus::kRepack,
+          settings.own.isolated.offers() ? pools.isolated : CpuSet()};
 }
 
 CpuSet Ledger::Pod::idle() const {

@@ -63,6 +63,7 @@ struct NodePlan {
   Warnings warnings;
 
   const CgroupPlan* find(std::string_view path) const;
+  bool ends_placement() const { return complete && !places_containers; }
 };
 
 }  // namespace coreward

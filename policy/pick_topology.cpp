@@ -57,4 +57,12 @@ int PickTopology::whole_size(Level level, std::size_t unit) const {
   return averaged ? average_size(level) : size(level, unit);
 }
 
+CpuSet PickTopology::whole_cores(const CpuSet& some) const {
+  CpuSet whole;
+  for (const int cpu : some& cpus_) {
+    for (const int sibling : units_[kCore][unit_of(kCore, cpu)].cpus) whole.insert(sibling);
+  }
+  return whole;
+}
+
 }  // namespace coreward

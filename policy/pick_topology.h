@@ -41,6 +41,8 @@ class PickTopology {
   bool has_even_cores() const { return has_even_cores_; }
   // How many free CPUs make the unit count as wholly free.
   int whole_size(Level level, std::size_t unit) const;
+  // The CPUs of the cores that have a CPU among these.
+  CpuSet whole_cores(const CpuSet& some) const;
 
  private:
   View view_;

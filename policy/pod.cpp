@@ -6,11 +6,6 @@
 namespace coreward {
 namespace {
 
-// Those of StarlingX's patched kubelet.
-constexpr std::array kDefaultNamespaces{"kube-system",   "armada", "cert-manager", "platform-deployment-manager",
-                                        "portieris",     "vault",  "notification", "flux-helm",
-                                        "metrics-server"};
-
 bool has_label(const Labels& labels, std::string_view wanted) {
   const std::size_t equals = wanted.find('=');
   const auto found = labels.find(wanted.substr(0, equals));
@@ -37,7 +32,7 @@ bool is_infrastructure(const PodSettings& settings, std::string_view space, cons
   const auto is_this_namespace = [&](std::string_view pattern) { return matches(pattern, space); };
   return (settings.infra_namespaces
               ? any_in(settings.infra_namespaces, is_this_namespace)
-              : std::any_of(kDefaultNamespaces.begin(), kDefaultNamespaces.end(), is_this_namespace)) ||
+              : std::any_of(kDefaultInfraNamespaces.begin(), kDefaultInfraNamespaces.end(), is_this_namespace)) ||
          (marks.management && any_in(settings.management_namespaces, is_this_namespace)) ||
          any_in(settings.infra_labels, [&](std::string_view label) { return has_label(marks.labels, label); });
 }

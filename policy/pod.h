@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <map>
 #include <string>
@@ -29,6 +30,11 @@ using Labels = std::map<std::string, std::string, std::less<>>;
 
 // What a pod's author writes to ask for OpenShift's management CPUs. Its value says nothing more.
 inline constexpr std::string_view kManagementAnnotation = "target.workload.openshift.io/management";
+
+// Those of StarlingX's patched kubelet.
+inline constexpr std::array kDefaultInfraNamespaces{
+    "kube-system",  "armada",    "cert-manager",  "platform-deployment-manager", "portieris", "vault",
+    "notification", "flux-helm", "metrics-server"};
 
 // What a pod says of itself.
 struct PodMarks {

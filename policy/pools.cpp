@@ -11,16 +11,12 @@
 namespace coreward {
 namespace {
 
-CpuSet unusable_as_reserved(const Machine& machine) {
-  return machine.ignore_isolcpus ? CpuSet() : machine.kernel_isolated;
-}
-
 Result<CpuSet> listed_cpus(const Machine& machine, const Setting<CpuSet>& list) {
   if (const CpuSet absent = list.value - machine.present; !absent.empty()) {
     return bad_input(fmt::format("{}: this machine has no CPU {}; choose from {}", list.origin, absent.str(),
                                  machine.present.str()));
   }
-  if (const CpuSet isolated = list.value & unusable_as_reserved(machine); !isolated.empty()) {
+  if (const CpuSet isolated = list.value & machine.isolated_online_or_not(); !isolated.empty()) {
     return bad_input(fmt::format("{}: CPU {} is isolated by isolcpus, and cannot be reserved; choose from {}",
                                  list.origin, isolated.str(), (machine.online - machine.kernel_isolated).str()));
   }
@@ -30,7 +26,7 @@ Result<CpuSet> listed_cpus(const Machine& machine, const Setting<CpuSet>& list) 
 // By node, then core; a core that shares a thread with the isolated pool comes last in its node. Spreading takes one
 // core from each node in turn.
 Result<CpuSet> counted_cpus(const Machine& machine, const Setting<int>& count, bool spread, const CpuSet& earlier) {
-  const CpuSet unusable = unusable_as_reserved(machine);
+  const CpuSet unusable = machine.isolated_online_or_not();
   if (earlier.size() == count.value && !earlier.intersects(unusable)) return earlier;
 
   struct Candidate {
@@ -108,7 +104,7 @@ Result<Division> kubelet_choice(const Machine& machine, const KubeletSettings& k
   } else if (kubelet.static_policy.value) {
     baseline.kubelet_picked = TRY(static_policy_pick(machine, kubelet, baseline.kubelet_picked));
     division.kubelet_reserved = baseline.kubelet_picked;
-    division.wanted = baseline.kubelet_picked - unusable_as_reserved(machine);
+    division.wanted = baseline.kubelet_picked - machine.isolated_online_or_not();
     division.source = kubelet.static_policy.origin;
   }
   return division;
@@ -121,8 +117,7 @@ void warn_of_other_sources(const Machine& machine, const Settings& settings, con
     if (!other || other->value - excused == division.wanted - excused) return;
     warnings.push_back({"reserved-sources-differ",
                         fmt::format("the reserved CPUs are {} by {}, which is used, but {} by {}; make them agree",
-                                    division.wanted.empty() ? "none" : division.wanted.str(), division.source,
-                                    other->value.str(), other->origin)});
+                                    division.wanted.shown(), division.source, other->value.str(), other->origin)});
   };
   compare(settings.openshift_cpus, {});
   if (settings.kubelet && !division.from_kubelet) compare(settings.kubelet->reserved_cpus, machine.kernel_isolated);
@@ -180,7 +175,7 @@ Result<Division> divide_cpus(const Machine& machine, const Settings& settings, B
       !division.kubelet_reserved.empty() && !division.kubelet_reserved.includes(machine.online);
   if (pools.shared.empty() && !pools.reserved.empty() && !has_static_cpus) {
     // A setting is to blame, unless CPUs have gone since it was accepted.
-    if ((baseline.cpus - division.wanted - unusable_as_reserved(machine)).empty()) {
+    if ((baseline.cpus - division.wanted - machine.isolated_online_or_not()).empty()) {
       return bad_input(
           fmt::format("{}: reserving {} leaves pods no CPU; reserve fewer", division.source, pools.reserved.str()));
     }

@@ -15,6 +15,10 @@ struct Pools {
   CpuSet shared;
   CpuSet isolated;
 
+  // With nothing reserved.
+  static Pools undivided(const Machine& machine) {
+    return {{}, machine.online - machine.isolated(), machine.isolated()};
+  }
   bool operator==(const Pools&) const = default;
 };
 

@@ -77,8 +77,6 @@ std::int64_t divide_up(__int128_t nanos, std::int64_t divisor) {
 
 Quantity Quantity::whole(std::int64_t units) { return Quantity(__int128_t{units} * kNanosPerUnit); }
 
-Quantity Quantity::milli(std::int64_t thousandths) { return Quantity(__int128_t{thousandths} * kNanosPerMilli); }
-
 Result<Quantity> Quantity::parse(std::string_view text) {
   std::string_view rest = text;
   const bool negative = rest.starts_with('-');

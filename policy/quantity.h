@@ -14,7 +14,6 @@ class Quantity {
  public:
   Quantity() = default;
   static Quantity whole(std::int64_t units);
-  static Quantity milli(std::int64_t thousandths);
   // "100m", "1.5Gi", "1e3". It may be negative. One that does not fit 64 bits is refused.
   static Result<Quantity> parse(std::string_view text);
 

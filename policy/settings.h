@@ -127,6 +127,8 @@ struct IsolatedSettings {
 
 enum class Mode { kEnforce, kObserve };
 
+inline constexpr const char* kDefaultMetricsFile = "/run/coreward/coreward.prom";
+
 // Our TOML. What is not set is absent, because most defaults depend on the node.
 struct OwnSettings {
   Setting<Mode> mode{Mode::kEnforce};
@@ -153,6 +155,12 @@ struct Settings {
   OwnSettings own;
   std::optional<KubeletSettings> kubelet;  // absent on a node with no kubelet configuration
   MaybeSetting<CpuSet> openshift_cpus{};   // from OpenShift's workload pinning file; never empty
+
+  std::string cgroup_root() const { return kubelet ? kubelet->cgroup_root.value : "/"; }
+  // By which containers are placed.
+  CpuOptions cpu_options() const {
+    return own.pods.options ? own.pods.options->value : kubelet ? kubelet->cpu_options.value : CpuOptions();
+  }
 };
 
 }  // namespace coreward

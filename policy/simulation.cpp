@@ -153,10 +153,6 @@ void warn_of_totals(Simulation& simulation, std::int64_t memory_bytes, const All
     warn(fmt::format("{} bytes of memory, with {}", memory_bytes, *allocatable.memory_bytes));
 }
 
-std::int64_t saturating_sum(std::int64_t a, std::int64_t b) {
-  return std::min(a, std::numeric_limits<std::int64_t>::max() - b) + b;
-}
-
 template <class Manager>
 Simulation run(const std::vector<PodSpec>& specs, Manager manager, const Allocatable& allocatable) {
   using Entries = std::list<std::pair<const PodSpec*, PlacedPod>>;
@@ -204,27 +200,20 @@ CpuSet reserved_by_kubelet(const Machine& machine, const KubeletSettings& kubele
 
 }  // namespace
 
-std::int64_t PodSpec::request(std::int64_t ContainerSpec::*resource) const {
-  std::int64_t running = 0;
-  std::int64_t peak = 0;
-  for (const ContainerSpec& container : containers) {
-    const std::int64_t with_it = saturating_sum(running, container.*resource);
-    peak = std::max(peak, with_it);
-    if (container.kind != ContainerSpec::Kind::kInit) running = with_it;
-  }
-  if (pod_level && (*pod_level).*resource > 0) peak = (*pod_level).*resource;
-  return saturating_sum(peak, overhead.*resource);
-}
-
 Result<Simulation> simulate(const std::vector<PodSpec>& pods, const Machine& machine, const Settings& settings,
                             const NodePlan& plan, Policy policy) {
   constexpr const char* kNoReserved =
       "there is no reserved CPU, which placement and the static policy both need; set cpus.reserved or "
       "cpus.reserved_count";
   Ground ground = make_ground(machine, plan.pools, settings);
+  const auto with_caveat = [&ground](Simulation simulation) {
+    if (ground.rules.options.align_by_socket)
+      simulation.warnings.push_back({"configuration", "the option align-by-socket is not simulated"});
+    return simulation;
+  };
   if (policy == Policy::kCoreward) {
     if (plan.pools.reserved.empty()) return bad_input(kNoReserved);
-    return run(pods, Ours(std::move(ground), settings.own), plan.allocatable);
+    return with_caveat(run(pods, Ours(ground, settings.own), plan.allocatable));
   }
   const KubeletSettings kubelet = settings.kubelet.value_or(KubeletSettings());
   if (kubelet.static_policy.value) ground.rules.options = kubelet.cpu_options.value;
@@ -233,10 +222,7 @@ Result<Simulation> simulate(const std::vector<PodSpec>& pods, const Machine& mac
   Allocatable allocatable = plan.allocatable;
   // Our TOML alone also hides the isolated CPUs from the scheduler; a stock kubelet does not.
   if (!settings.kubelet) allocatable.cpu_milli = std::int64_t{(machine.online - reserved).size()} * 1000;
-  Simulation simulation = run(pods, Theirs(StaticPolicy(machine, reserved, ground.rules)), allocatable);
-  if (ground.rules.options.align_by_socket)
-    simulation.warnings.push_back({"configuration", "the option align-by-socket is not simulated"});
-  return simulation;
+  return with_caveat(run(pods, Theirs(StaticPolicy(machine, reserved, ground.rules)), allocatable));
 }
 
 }  // namespace coreward

@@ -3,7 +3,7 @@
 #include <vector>
 
 #include "policy/allocate.h"
-#include "policy/simulation.h"
+#include "policy/pod_spec.h"
 
 namespace coreward {
 

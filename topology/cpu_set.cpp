@@ -68,6 +68,14 @@ Result<CpuSet> CpuSet::parse_mask(std::string_view mask) {
   return set;
 }
 
+std::string CpuSet::mask() const {
+  std::vector<std::uint32_t> groups(empty() ? 1 : static_cast<std::size_t>(highest()) / 32 + 1);
+  for (const int cpu : *this) groups[static_cast<std::size_t>(cpu) / 32] |= 1U << (cpu % 32);
+  std::string text = fmt::format("{:x}", groups.back());
+  for (auto group = groups.rbegin() + 1; group != groups.rend(); ++group) text += fmt::format(",{:08x}", *group);
+  return text;
+}
+
 void CpuSet::insert(int cpu) {
   if (word_of(cpu) >= words_.size()) words_.resize(word_of(cpu) + 1);
   words_[word_of(cpu)] |= bit_of(cpu);

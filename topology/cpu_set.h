@@ -65,6 +65,9 @@ class CpuSet {
   int lowest() const { return next_from(0); }
   int highest() const;
   std::string str() const;
+  // For people: the empty set is "none".
+  std::string shown() const { return empty() ? "none" : str(); }
+  std::string mask() const;
 
   Iterator begin() const { return {this, next_from(0)}; }
   Iterator end() const { return {this, kMaxCpus}; }

@@ -2,8 +2,6 @@
 
 namespace coreward {
 
-CpuSet Machine::isolated() const { return ignore_isolcpus ? CpuSet() : kernel_isolated & online; }
-
 CpuSet Machine::whole_cores(const CpuSet& some) const {
   CpuSet cores;
   for (const Cpu& cpu : cpus) {

@@ -20,17 +20,23 @@ struct Cpu {
   std::optional<int> raw_core_id;
   std::optional<int> raw_package_id;
   std::optional<int> raw_l3_id;
+
+  bool operator==(const Cpu&) const = default;
 };
 
 struct NumaNode {
   int id = 0;
   CpuSet cpus;
   std::optional<std::uint64_t> memory_bytes;
+
+  bool operator==(const NumaNode&) const = default;
 };
 
 struct HugePagePool {
   std::uint64_t page_bytes = 0;
   std::uint64_t pages = 0;
+
+  bool operator==(const HugePagePool&) const = default;
 };
 
 // What the kernel says of the hardware at one moment.
@@ -48,11 +54,13 @@ struct Machine {
   std::vector<HugePagePool> huge_pages;
   std::optional<std::uint64_t> pid_limit;  // the lower of pid_max and threads-max
 
-  // The online CPUs that count as isolated: none while the operator overrides the kernel.
-  CpuSet isolated() const;
+  // The CPUs that count as isolated: none while the operator overrides the kernel.
+  CpuSet isolated_online_or_not() const { return ignore_isolcpus ? CpuSet() : kernel_isolated; }
+  CpuSet isolated() const { return isolated_online_or_not() & online; }
   // The online CPUs that share a core with one of these, and these themselves.
   CpuSet whole_cores(const CpuSet& some) const;
   std::uint64_t huge_page_bytes() const;
+  bool operator==(const Machine&) const = default;
 };
 
 }  // namespace coreward

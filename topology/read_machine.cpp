@@ -80,7 +80,7 @@ Result<void> read_cpu_states(const Root& root, Machine& machine) {
   machine.present = *present | *online;
   machine.kernel_isolated = TRY(read_list(root, kCpuFolder, "isolated")).value_or(CpuSet());
   machine.nohz_full = TRY(read_list(root, kCpuFolder, "nohz_full")).value_or(CpuSet());
-  const Result<FileInfo> override_file = root.info(kIgnoreIsolcpusFile);
+  const auto override_file = root.modified(kIgnoreIsolcpusFile);
   if (!override_file && !is_absent(override_file.error())) return Failure(override_file.error());
   machine.ignore_isolcpus = override_file.has_value();
   return {};
@@ -224,6 +224,14 @@ Result<Machine> read_machine(const Root& root) {
   TRY(read_cpus(root, machine));
   read_capacities(root, machine);
   return machine;
+}
+
+bool is_unchanged(const Root& root, const Machine& known) {
+  Machine now;
+  if (!read_cpu_states(root, now) || !read_nodes(root, now)) return false;
+  now.cpus = known.cpus;
+  read_capacities(root, now);
+  return now == known;
 }
 
 }  // namespace coreward

@@ -12,4 +12,8 @@ inline constexpr const char* kIgnoreIsolcpusFile = "/etc/kubernetes/ignore_isolc
 // Reads sysfs and procfs. What a kernel does not offer is left unknown; what it garbles is an error.
 Result<Machine> read_machine(const Root& root);
 
+// Whether reading again would give `known`. It is cheap on any machine, since siblings change only with the online
+// CPUs.
+bool is_unchanged(const Root& root, const Machine& known);
+
 }  // namespace coreward

@@ -177,7 +177,7 @@ std::vector<std::string> Root::subdirectories(const std::string& path) const {
   return names;
 }
 
-Result<FileInfo> Root::info(const std::string& path) const {
+Result<std::chrono::system_clock::time_point> Root::modified(const std::string& path) const {
   const Descriptor file = TRY(open_path(path, O_PATH));
   struct stat status {};
   if (::fstat(file.get(), &status) != 0) return system_failure("cannot examine " + display(path), errno);
@@ -185,8 +185,14 @@ Result<FileInfo> Root::info(const std::string& path) const {
     recording_->try_emplace(path, S_ISDIR(status.st_mode) ? std::nullopt : std::optional<std::string>(""));
   // `cp -p`, `mv` and package managers leave an old modification time. In a capture it is the only one that is kept.
   const timespec& time = is_live() ? status.st_ctim : status.st_mtim;
-  const auto modified = std::chrono::seconds(time.tv_sec) + std::chrono::nanoseconds(time.tv_nsec);
-  return FileInfo{S_ISDIR(status.st_mode), std::chrono::system_clock::time_point(modified)};
+  return std::chrono::system_clock::time_point(std::chrono::seconds(time.tv_sec) +
+                                               std::chrono::nanoseconds(time.tv_nsec));
+}
+
+bool Root::exists(const std::string& path) const {
+  if (!is_live() || recording_ != nullptr) return modified(path).has_value();
+  // One system call for three, and a pass asks this often.
+  return path.find('\0') == std::string::npos && ::access(path.c_str(), F_OK) == 0;
 }
 
 }  // namespace coreward

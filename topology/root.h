@@ -19,11 +19,6 @@ struct DirectoryEntry {
   bool is_directory = false;  // false for a link to one
 };
 
-struct FileInfo {
-  bool is_directory = false;
-  std::chrono::system_clock::time_point modified;
-};
-
 // Each path that was found, with a file's content; a folder has none.
 using Recording = std::map<std::string, std::optional<std::string>>;
 
@@ -55,8 +50,8 @@ class Root {
   Result<std::vector<DirectoryEntry>> list(const std::string& path) const;
   // The names of the directories in one; none if it cannot be read.
   std::vector<std::string> subdirectories(const std::string& path) const;
-  Result<FileInfo> info(const std::string& path) const;
-  bool exists(const std::string& path) const { return info(path).has_value(); }
+  Result<std::chrono::system_clock::time_point> modified(const std::string& path) const;
+  bool exists(const std::string& path) const;
 
   // The fallback for kernels before 5.6, which lack openat2. Public so that tests can reach it on any kernel.
   Descriptor open_by_walking(const std::string& path, int flags) const;

@@ -22,9 +22,7 @@ Result<ExitStatus> show_topology(const Invocation& invocation, const Root& root)
     return decide(node, node.hierarchy.version());
   });
   const Machine& machine = node.machine;
-  TRY(print(invocation,
-            TopologyReport{machine, decision ? decision->next.pools
-                                             : Pools{{}, machine.online - machine.isolated(), machine.isolated()}}));
+  TRY(print(invocation, TopologyReport{machine, decision ? decision->next.pools : Pools::undivided(machine)}));
   if (!decision) log(Severity::kWarning, "no reserved pool is shown: " + decision.error().message);
   return kExitOk;
 }
@@ -56,7 +54,7 @@ Result<ExitStatus> show_status(const Invocation& invocation, const Root& root) {
   const Decision decision = TRY(decide(node, node.hierarchy.version()));
   StatusReport report{node, decision, {}, decision.all_warnings(decision.in_force), std::nullopt};
   if (decision.in_force.places_containers) report.placement = placement_status(root, report.warnings);
-  report.items = TRY(compare(node, decision.in_force, /*force=*/false, report.warnings));
+  report.items = TRY(compare(node, decision, /*force=*/false, report.warnings));
   TRY(print(invocation, report));
   return in_sync(report.items) ? kExitOk : kExitDrift;
 }
@@ -89,7 +87,7 @@ std::string when_unchanged(const NodePlan& plan) {
 Result<ExitStatus> preview(const Invocation& invocation, const Node& node) {
   const Decision decision = TRY(decide(node, node.hierarchy.version()));
   ChangeReport report{true, {}, decision.all_warnings(decision.in_force), when_unchanged(decision.in_force)};
-  report.items = TRY(compare(node, decision.in_force, invocation.force, report.warnings));
+  report.items = TRY(compare(node, decision, invocation.force, report.warnings));
   std::erase_if(report.items,
                 [](const Item& item) { return item.state == State::kInPlace || item.state == State::kStopped; });
   if (!invocation.dry_run)

@@ -137,7 +137,8 @@ std::string as_json(const StatusReport& report) {
     Json& cgroup = cgroups.back();
     if (item.file == kCgroupItem || item.state == State::kStopped) cgroup["exists"] = false;
     if (item.file == kCgroupItem) continue;
-    Json& slot = file_named(item.file) != nullptr ? cgroup["files"][item.file] : cgroup[item.file];
+    Json& slot =
+        item.file == kControllersItem || item.file == kTasksItem ? cgroup[item.file] : cgroup["files"][item.file];
     slot = {{"wanted", item.wanted},
             {"actual", or_null(item.actual)},
             {"state", status_word(item.state)},

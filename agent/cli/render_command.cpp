@@ -16,6 +16,15 @@ Result<std::optional<CpuSet>> listed_cpus(const Invocation& invocation, const ch
   return cpus;
 }
 
+// With placement the drop-in ends the static policy, so a reserved set that only this policy forbids is no obstacle.
+Result<Decision> decide_for_drop_in(Node node) {
+  Result<Decision> decision = decide(node, node.hierarchy.version());
+  Settings& settings = node.config.settings;
+  if (decision || !settings.kubelet || !settings.own.pods.places()) return decision;
+  settings.kubelet->static_policy.value = false;
+  return decide(node, node.hierarchy.version());
+}
+
 Result<Rendering> rendering_for(const Invocation& invocation, const Root& root) {
   if (invocation.command == Command::kRenderOpenshift) {
     const std::optional<CpuSet> reserved = TRY(listed_cpus(invocation, "--reserved"));
@@ -27,9 +36,9 @@ Result<Rendering> rendering_for(const Invocation& invocation, const Root& root) 
     const std::optional<CpuSet> isolated = TRY(listed_cpus(invocation, "--isolated"));
     return render_kernel_arguments(node.machine, node.config.settings, isolated.value_or(node.machine.kernel_isolated));
   }
-  const Decision decision = TRY(decide(node, node.hierarchy.version()));
-  return invocation.command == Command::kRenderSystemd ? render_systemd(node, decision)
-                                                       : render_kubelet(node, decision);
+  if (invocation.command == Command::kRenderSystemd)
+    return render_systemd(node, TRY(decide(node, node.hierarchy.version())));
+  return render_kubelet(node, TRY(decide_for_drop_in(node)));
 }
 
 }  // namespace

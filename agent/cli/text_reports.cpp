@@ -29,7 +29,7 @@ std::string platform_line(const char* layout, const Decision& decision) {
 void add_pools(Table& table, const NodePlan& plan) {
   const auto add = [&table](const char* name, const CpuSet& cpus, const std::string& source) {
     const std::string size = counted(static_cast<std::size_t>(cpus.size()), "CPU");
-    table.row({name, cpus.empty() ? "none" : cpus.str(), {cpus.empty() ? "" : size + source, Colour::kDim}});
+    table.row({name, cpus.shown(), {cpus.empty() ? "" : size + source, Colour::kDim}});
   };
   table.line("Pools", Colour::kBold);
   add("  reserved", plan.pools.reserved, ", from " + plan.reserved_source);

@@ -35,8 +35,9 @@ Result<Config> load_neighbours(ConfigFiles& files, const ConfigOverrides& overri
   const KubeletLaunch launch = TRY(find_kubelet_launch(files));
   config.warnings = launch.warnings;
   config.settings.own = own;
-  if (launch.flags.root_dir) config.kubelet_folder = launch.flags.root_dir->value;
   KubeletConfig kubelet = TRY(load_kubelet(files, launch, overrides, config));
+  if (const auto& folder = launch.flags.root_dir ? launch.flags.root_dir : kubelet.named_root_dir)
+    config.kubelet_folder = folder->value;
   config.settings.kubelet = std::move(kubelet.settings);
   config.kubelet_files = std::move(kubelet.files);
   config.runtime_driver = find_runtime_driver(files, kubelet.runtime_endpoint, launch.rancher_folder, config.warnings);
@@ -44,33 +45,34 @@ Result<Config> load_neighbours(ConfigFiles& files, const ConfigOverrides& overri
 }
 
 Result<Config> load(const Root& root, ConfigFiles& files, const ConfigOverrides& overrides) {
-  std::vector<TextFile> own_files;
-  if (!overrides.own) own_files = TRY(read_own_files(files, overrides.config));
-  OwnSettings own = overrides.own ? *overrides.own : TRY(parse_own_settings(own_files));
+  OwnSettings own =
+      TRY(overrides.own ? *overrides.own : read_own_files(files, overrides.config).and_then(parse_own_settings));
   MaybeSetting<CpuSet> openshift_cpus = TRY(read_openshift_pinning(files));
 
   std::optional<Result<Config>> saved = TRY(load_saved_config(root));
   Config config = TRY(saved && !overrides.kubelet_config ? std::move(*saved) : load_neighbours(files, overrides, own));
   config.settings.own = std::move(own);
   config.settings.openshift_cpus = std::move(openshift_cpus);
-  for (const TextFile& file : own_files) {
-    if (file.is_under_root) config.own_files.push_back(file.path);
-  }
   return config;
 }
 
 }  // namespace
 
+std::vector<Result<TextFile>> read_each_own_file(ConfigFiles& files, const std::optional<std::string>& named) {
+  if (named) return {files.read_named(*named, "--config")};
+  std::vector<Result<TextFile>> found;
+  const Result<std::optional<TextFile>> first = files.read_if_present("/etc/coreward/coreward.toml");
+  if (!first) found.emplace_back(Failure(first.error()));
+  if (first && *first) found.emplace_back(**first);
+  const Result<std::vector<std::string>> drop_ins = files.glob("/etc/coreward/conf.d/*.toml");
+  if (!drop_ins) found.emplace_back(Failure(drop_ins.error()));
+  for (const std::string& path : drop_ins.value_or(std::vector<std::string>())) found.push_back(files.read(path));
+  return found;
+}
+
 Result<std::vector<TextFile>> read_own_files(ConfigFiles& files, const std::optional<std::string>& named) {
   std::vector<TextFile> found;
-  if (named) {
-    found.push_back(TRY(files.read_named(*named, "--config")));
-    return found;
-  }
-  std::optional<TextFile> first = TRY(files.read_if_present("/etc/coreward/coreward.toml"));
-  if (first) found.push_back(*std::move(first));
-  const std::vector<std::string> drop_ins = TRY(files.glob("/etc/coreward/conf.d/*.toml"));
-  for (const std::string& path : drop_ins) found.push_back(TRY(files.read(path)));
+  for (Result<TextFile>& file : read_each_own_file(files, named)) found.push_back(TRY(std::move(file)));
   return found;
 }
 

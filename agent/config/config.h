@@ -24,9 +24,7 @@ struct Config {
   Settings settings;
   // The driver that containerd or CRI-O is configured with, if its configuration says.
   MaybeSetting<CgroupDriver> runtime_driver;
-  // The files that were read, as paths under the root.
-  std::vector<std::string> own_files;
-  // Those that a kubelet reads at its start. Files that its own process generates, as k3s does, are left out.
+  // The files that a kubelet reads at its start. Files that its own process generates, as k3s does, are left out.
   std::vector<std::string> kubelet_files;
   std::string kubelet_folder = "/var/lib/kubelet";  // its --root-dir
   std::vector<std::string> warnings;
@@ -38,6 +36,7 @@ struct Config {
 };
 
 // Our TOML files, in the order of reading.
+std::vector<Result<TextFile>> read_each_own_file(ConfigFiles& files, const std::optional<std::string>& named);
 Result<std::vector<TextFile>> read_own_files(ConfigFiles& files, const std::optional<std::string>& named);
 
 // Every path that is looked at, there or not, goes into `consulted`, even if loading fails: a change to one of

@@ -77,8 +77,8 @@ void ConfigFiles::consult(const std::string& path) {
 bool ConfigFiles::exists(const std::string& path) {
   consult(path);
   // What cannot be examined may be there, and reading it will say what is wrong.
-  const Result<FileInfo> info = root_.info(path);
-  return info || !is_absent(info.error());
+  const auto examined = root_.modified(path);
+  return examined || !is_absent(examined.error());
 }
 
 Result<TextFile> ConfigFiles::read(const std::string& path) {

@@ -8,7 +8,8 @@
 
 namespace coreward {
 
-// All three are printable. A setting that is not set has an empty value and the origin "default".
+// All three are printable. A setting that is not set has the origin "default", and an empty value if that
+// default depends on the node.
 struct ConfigEntry {
   std::string key;
   std::string value;

@@ -122,7 +122,7 @@ Result<KubeletConfig> load_kubelet_config(ConfigFiles& files, const KubeletLaunc
   const KubeletFields fields = TRY(merge_layers(*layers, warnings));
   KubeletSettings settings = TRY(interpret_kubelet_fields(fields, warnings));
   return KubeletConfig{std::move(settings), fields.get("containerRuntimeEndpoint").text,
-                       files_read_at_start(launch, named, *layers)};
+                       files_read_at_start(launch, named, *layers), layers->named_flags.root_dir};
 }
 
 }  // namespace coreward

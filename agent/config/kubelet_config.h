@@ -15,6 +15,7 @@ struct KubeletConfig {
   std::optional<KubeletSettings> settings;
   std::string runtime_endpoint;  // empty if it is not set
   std::vector<std::string> files;
+  MaybeSetting<std::string> named_root_dir;  // from a named file of flags
 };
 
 // Reads the files that `launch` names and lays its flags over them. `named` stands for its --config, and may be a

@@ -9,6 +9,7 @@
 
 #include "agent/config/read_toml.h"
 #include "agent/config/spelling.h"
+#include "policy/pod.h"
 #include "topology/text.h"
 
 namespace coreward {
@@ -198,9 +199,10 @@ struct Key {
   std::function<Setting<std::string>()> show;
 };
 
-// `read` gives a T, or an optional one if the key has a way to say "not set".
+// `read` gives a T, or an optional one if the key has a way to say "not set". `unset` shows a default that is the
+// same on every node.
 template <class T, class Read>
-Key stored(std::string name, MaybeSetting<T>& place, Read read) {
+Key stored(std::string name, MaybeSetting<T>& place, Read read, const std::string& unset = "") {
   return {std::move(name),
           [&place, read](const TreeNode& node, const std::string& origin) -> Result<void> {
             std::optional<T> value = TRY(read(node));
@@ -208,8 +210,8 @@ Key stored(std::string name, MaybeSetting<T>& place, Read read) {
             if (value) place = Setting<T>{*std::move(value), origin};
             return {};
           },
-          [&place] {
-            return place ? Setting<std::string>{shown(place->value), place->origin} : Setting<std::string>();
+          [&place, unset] {
+            return place ? Setting<std::string>{shown(place->value), place->origin} : Setting<std::string>{unset};
           }};
 }
 
@@ -233,18 +235,19 @@ std::vector<Key> keys_of(OwnSettings& own) {
       stored("kubelet.config", own.kubelet_config, read_path),
       stored("cpus.reserved", own.reserved_cpus, read_cpus),
       stored("cpus.reserved_count", own.reserved_count, read_count),
-      stored("cpus.reserved_spread", own.reserved_spread, read_boolean),
-      stored("cgroups.driver", own.driver, read_driver),
+      stored("cpus.reserved_spread", own.reserved_spread, read_boolean, "false"),
+      stored("cgroups.driver", own.driver, read_driver, "auto"),
       stored("cgroups.also_pin", own.also_pin, read_texts),
-      stored("metrics.textfile", own.metrics_file, read_metrics_file),
-      stored("pods.placement", own.pods.placement, read_boolean),
-      stored("pods.infra_namespaces", own.pods.infra_namespaces, read_namespaces),
+      stored("metrics.textfile", own.metrics_file, read_metrics_file, kDefaultMetricsFile),
+      stored("pods.placement", own.pods.placement, read_boolean, "false"),
+      stored("pods.infra_namespaces", own.pods.infra_namespaces, read_namespaces,
+             shown(Texts(kDefaultInfraNamespaces.begin(), kDefaultInfraNamespaces.end()))),
       stored("pods.infra_labels", own.pods.infra_labels, read_labels),
       stored("pods.management_namespaces", own.pods.management_namespaces, read_namespaces),
-      stored("pods.init_cpus", own.pods.init_cpus, read_init_cpus),
+      stored("pods.init_cpus", own.pods.init_cpus, read_init_cpus, shown(InitCpus::kRepack)),
       stored("pods.options", own.pods.options, read_cpu_options),
-      stored("isolated.offer", own.isolated.offer, read_boolean),
-      stored("isolated.resource", own.isolated.resource, read_resource),
+      stored("isolated.offer", own.isolated.offer, read_boolean, "false"),
+      stored("isolated.resource", own.isolated.resource, read_resource, IsolatedSettings().resource_name()),
   };
   const auto add_reservation = [&](const std::string& table, OwnReservation& reservation) {
     keys.push_back(stored(table + ".cgroup", reservation.cgroup, read_name));

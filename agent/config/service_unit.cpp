@@ -1,6 +1,5 @@
 #include "agent/config/service_unit.h"
 
-#include <array>
 #include <map>
 
 #include <fmt/core.h>
@@ -9,10 +8,6 @@
 
 namespace coreward {
 namespace {
-
-// Highest priority first.
-constexpr std::array kUnitFolders{"/etc/systemd/system", "/run/systemd/system", "/usr/local/lib/systemd/system",
-                                  "/usr/lib/systemd/system", "/lib/systemd/system"};
 
 // The values of each key of [Service], since the last empty one, which resets it.
 using Directives = std::map<std::string, std::vector<CommandWord>>;

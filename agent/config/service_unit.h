@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <string>
 #include <vector>
 
@@ -8,6 +9,10 @@
 #include "topology/error.h"
 
 namespace coreward {
+
+// Where people and packages put units. Highest priority first.
+inline constexpr std::array kUnitFolders{"/etc/systemd/system", "/run/systemd/system", "/usr/local/lib/systemd/system",
+                                         "/usr/lib/systemd/system", "/lib/systemd/system"};
 
 // What systemd would start for a service, by its files.
 struct ServiceUnit {

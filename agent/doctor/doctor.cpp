@@ -68,7 +68,6 @@ constexpr std::array kChecks{
 // Planning has checks of its own. Their warnings are findings too.
 struct Advice {
   std::string_view id;
-  Severity severity;
   const char* fix;
 };
 
@@ -78,17 +77,16 @@ constexpr const char* kShowConfig =
     "# Change the setting that the message names. This shows each one's origin:\ncoreward config\n";
 constexpr const char* kShowStatus = "# This lists each container's CPUs:\ncoreward status\n";
 constexpr std::array kAdvice{
-    Advice{"allocatable-exceeds-pools", Severity::kWarning, kRenderKubelet},
-    Advice{"differs-from-kubelet", Severity::kWarning, kRenderKubelet},
-    Advice{"reserved-sources-differ", Severity::kWarning, kRenderKubelet},
-    Advice{"placement-inactive", Severity::kWarning,
-           "# Remove the cause that the message names, then:\nsystemctl restart coreward\n"},
-    Advice{"exclusive-short", Severity::kWarning, kShowStatus},
-    Advice{"isolated-unused", Severity::kWarning, kShowStatus},
-    Advice{"shared-pool-empty", Severity::kWarning, kShowStatus},
-    Advice{"state-unusable", Severity::kWarning, "coreward apply\n"},
-    Advice{"driver-mismatch", Severity::kWarning, kShowConfig},
-    Advice{"nothing-to-enforce", Severity::kWarning, kShowConfig},
+    Advice{"allocatable-exceeds-pools", kRenderKubelet},
+    Advice{"differs-from-kubelet", kRenderKubelet},
+    Advice{"reserved-sources-differ", kRenderKubelet},
+    Advice{"placement-inactive", "# Remove the cause that the message names, then:\nsystemctl restart coreward\n"},
+    Advice{"exclusive-short", kShowStatus},
+    Advice{"isolated-unused", kShowStatus},
+    Advice{"shared-pool-empty", kShowStatus},
+    Advice{"state-unusable", "coreward apply\n"},
+    Advice{"driver-mismatch", kShowConfig},
+    Advice{"nothing-to-enforce", kShowConfig},
 };
 
 // Only those that the plan misses: others may be offline on purpose.
@@ -114,9 +112,12 @@ Finding finding_for(const Facts& facts, const Warning& warning) {
             fix.empty() ? kShowConfig : fix,
             warning.id};
   }
+  // Without a reserved pool the drop-in would list no CPU.
+  if (warning.id == "allocatable-exceeds-pools" && facts.division.wanted.empty())
+    return {Severity::kWarning, warning.message, {}, fixes::confine_to_pools(facts) + kRenderKubelet, warning.id};
   const auto* const advice =
       std::find_if(kAdvice.begin(), kAdvice.end(), [&](const Advice& one) { return one.id == warning.id; });
-  if (advice != kAdvice.end()) return {advice->severity, warning.message, {}, advice->fix, warning.id};
+  if (advice != kAdvice.end()) return {Severity::kWarning, warning.message, {}, advice->fix, warning.id};
   return {Severity::kInfo,
           warning.message,
           {},

@@ -1,5 +1,7 @@
 #include "agent/doctor/fixes.h"
 
+#include <algorithm>
+
 #include <fmt/core.h>
 
 #include "agent/config/config_files.h"
@@ -10,7 +12,7 @@ namespace {
 
 // k3s and RKE2 run the kubelet from a unit of their own.
 std::string kubelet_unit(const Facts& facts) {
-  for (const char* name : {"kubelet", "k3s-server", "k3s-agent", "kubelite"}) {
+  for (const char* name : kKubeletNames) {
     const Task* task = facts.host_process(name);
     if (task != nullptr && task->cgroups.path.ends_with(".service"))
       return shell_word(file_name_of(task->cgroups.path));
@@ -52,15 +54,20 @@ std::string change_kubelet(const Facts& facts, std::string_view change) {
 }
 
 std::string set_and_apply(const Facts& facts, std::string_view key, std::string_view value) {
+  // The list and the count replace each other, so they share a file.
+  const std::string_view file = key == "cpus.reserved_count" ? "cpus.reserved" : key;
   return fmt::format("mkdir -p /etc/coreward/conf.d\necho {} >/etc/coreward/conf.d/zz-{}.toml\n",
-                     shell_word(fmt::format("{} = {}", key, value)), key) +
+                     shell_word(fmt::format("{} = {}", key, value)), file) +
          apply(facts);
 }
 
 std::string confine_to_pools(const Facts& facts) {
   const std::string lasting = comment("The coreward service keeps it so, also after a reboot.");
   if (!facts.division.pools.reserved.empty()) return lasting + apply(facts);
-  return lasting + set_and_apply(facts, "cpus.reserved_count", facts.division.pools.shared.size() > 2 ? "2" : "1");
+  const CpuSet& shared = facts.division.pools.shared;
+  const int whole_core = shared.empty() ? 1 : facts.node.machine.whole_cores({shared.lowest()}).size();
+  const int count = std::max(2, whole_core);
+  return lasting + set_and_apply(facts, "cpus.reserved_count", std::to_string(shared.size() > count ? count : 1));
 }
 
 std::string remove_cgroup(const Facts& facts, const std::string& path) {

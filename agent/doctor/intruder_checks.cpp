@@ -5,6 +5,7 @@
 #include "agent/config/spelling.h"
 #include "agent/doctor/checks.h"
 #include "agent/doctor/fixes.h"
+#include "policy/host_cgroups.h"
 #include "topology/text.h"
 
 namespace coreward::checks {
@@ -16,14 +17,6 @@ using fixes::comment;
 CpuSet refuge(const Facts& facts) {
   const CpuSet reserved = facts.division.pools.reserved - facts.pinned();
   return reserved.empty() ? facts.node.machine.online - facts.pinned() : reserved;
-}
-
-std::string mask_of(const CpuSet& cpus) {
-  std::vector<std::uint32_t> groups(cpus.empty() ? 1 : static_cast<std::size_t>(cpus.highest()) / 32 + 1);
-  for (const int cpu : cpus) groups[static_cast<std::size_t>(cpu) / 32] |= 1U << (cpu % 32);
-  std::string mask = fmt::format("{:x}", groups.back());
-  for (auto group = groups.rbegin() + 1; group != groups.rend(); ++group) mask += fmt::format(",{:08x}", *group);
-  return mask;
 }
 
 struct Intrusion {
@@ -78,7 +71,7 @@ class Eviction {
     if (!pids_.empty())
       fix += fmt::format("for pid in{}; do taskset --all-tasks --pid --cpu-list {} \"$pid\" >/dev/null || true; done\n",
                          pids_, refuge_.str());
-    if (has_workqueues_) fix += fmt::format("echo {} >{}\n", mask_of(refuge_), kWorkqueueMask);
+    if (has_workqueues_) fix += fmt::format("echo {} >{}\n", refuge_.mask(), kWorkqueueMask);
     if (has_containers_)
       fix += comment("The static policy moves shared containers within 10 s. If they stay, see the other findings.");
     return fix;
@@ -95,11 +88,10 @@ class Eviction {
 
   std::string pin_host() const {
     const Division& division = facts_.division;
-    const MaybeSetting<std::set<Limit>>& enforce = facts_.node.config.settings.own.system_reserved.enforce;
-    const bool pins = enforce ? enforce->value.contains(Limit::kCpus) : division.chosen && division.wanted.size() >= 2;
-    if (division.pools.reserved.empty() || pins) return fixes::confine_to_pools(facts_);
+    const OwnReservation& host = facts_.node.config.settings.own.system_reserved;
+    if (division.pools.reserved.empty() || pins(host, division)) return fixes::confine_to_pools(facts_);
     std::string names = R"("cpuset")";
-    for (const Limit limit : enforce ? enforce->value : std::set<Limit>())
+    for (const Limit limit : host.enforce ? host.enforce->value : std::set<Limit>())
       names += fmt::format(", \"{}\"", spelling_of(kEnforceNames, limit));
     return comment("First see that " + division.pools.reserved.str() + " is enough for the whole host.") +
            fixes::set_and_apply(facts_, "system_reserved.enforce", "[" + names + "]");

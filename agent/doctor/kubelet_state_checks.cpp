@@ -26,8 +26,6 @@ Result<const CpuManagerState*> legible_state_of(const Facts& facts) {
   return state;
 }
 
-std::string shown(const CpuSet& cpus) { return cpus.empty() ? "none" : cpus.str(); }
-
 // The static policy's own checks at its start.
 std::vector<std::string> objections_to(const CpuManagerState& state, const CpuSet& online, const CpuSet& reserved,
                                        bool strict) {
@@ -47,7 +45,7 @@ std::vector<std::string> objections_to(const CpuManagerState& state, const CpuSe
     objections.push_back(fmt::format("CPU {} is both in its default set and held by a container", twice.str()));
   if (const CpuSet expected = strict ? online - reserved : online; (held | state.shared) != expected)
     objections.push_back(fmt::format("it accounts for the CPUs {}, and the kubelet will find {}",
-                                     (held | state.shared).str(), shown(expected)));
+                                     (held | state.shared).str(), expected.shown()));
   return objections;
 }
 

@@ -4,6 +4,7 @@
 
 #include "agent/doctor/checks.h"
 #include "agent/doctor/fixes.h"
+#include "cgroupfs/limit_table.h"
 #include "topology/text.h"
 
 namespace coreward::checks {
@@ -51,7 +52,7 @@ std::vector<std::string> signs_of_shortage(const SeenCgroup& cgroup, Limit limit
 
 Verdict throttled_exclusive(const Facts& facts) {
   TRY(facts.owners_are_known);
-  const bool v1 = facts.node.hierarchy.is_v1();
+  const QuotaFile file = quota_file_for(facts.node.hierarchy.version());
   Findings findings;
   for (const SeenPod& pod : *TRY(seen(facts.pods))) {
     Finding finding;
@@ -61,8 +62,7 @@ Verdict throttled_exclusive(const Facts& facts) {
       finding.evidence.push_back(fmt::format("{} has a quota of {}m, and was throttled in {} of {} periods", label,
                                              *quota.milli, quota.throttled, quota.periods));
       // v1 refuses a child more than its parent has, so the pod goes first.
-      finding.fix.insert(0, fixes::set_limit(facts, cgroup, Controller::kCpu, v1 ? "cpu.cfs_quota_us" : "cpu.max",
-                                             v1 ? "-1" : "max", "CPUQuota="));
+      finding.fix.insert(0, fixes::set_limit(facts, cgroup, Controller::kCpu, file.name, file.unlimited, "CPUQuota="));
     };
     const auto is_pinned = [](const SeenContainer& container) { return container.has_own_cpus; };
     if (std::none_of(pod.containers.begin(), pod.containers.end(), is_pinned)) continue;

@@ -55,9 +55,7 @@ std::optional<std::string> misalignment_of(const Facts& facts, const SeenContain
       facts.node.machine.memory_nodes.intersects(nodes))
     return fmt::format("has its CPUs {} on NUMA node {}, and its memory on node {}", container.cpus.str(), nodes.str(),
                        container.mems.str());
-  const Settings& settings = facts.node.config.settings;
-  const bool spreads = settings.own.pods.options.value_or(settings.kubelet.value_or(KubeletSettings()).cpu_options)
-                           .value.distribute_across_numa;
+  const bool spreads = facts.node.config.settings.cpu_options().distribute_across_numa;
   if (spreads || nodes.size() <= (container.cpus.size() + largest - 1) / largest) return std::nullopt;
   return fmt::format("has its CPUs {} on the NUMA nodes {}, though fewer could hold them", container.cpus.str(),
                      nodes.str());

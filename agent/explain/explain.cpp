@@ -4,8 +4,8 @@
 
 #include <fmt/core.h>
 
-#include "agent/inspect/cgroup_files.h"
 #include "agent/inspect/facts.h"
+#include "cgroupfs/cgroup_files.h"
 
 namespace coreward {
 namespace {

@@ -1,2 +1,1 @@
-target_sources(agent PRIVATE
-  cpu_manager_state.cpp facts.cpp host_cgroups.cpp interrupts.cpp pod_tree.cpp tasks.cpp)
+target_sources(agent PRIVATE facts.cpp host_cgroups.cpp interrupts.cpp pod_tree.cpp tasks.cpp unit_limits.cpp)

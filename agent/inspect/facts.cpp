@@ -41,7 +41,7 @@ void read_plan(Facts& facts) {
 
   Warnings unheeded;
   Baseline baseline = Baseline::of(machine);
-  const Division none{{{}, machine.online - machine.isolated(), machine.isolated()}, {}, "", false, false, {}};
+  const Division none{Pools::undivided(machine), {}, "", false, false, {}};
   facts.division = divide_cpus(machine, {{}, node.config.settings.kubelet}, baseline, unheeded).value_or(none);
   facts.kubelet_reserves = facts.division.kubelet_reserved;
   if (!facts.decision) return;
@@ -51,7 +51,7 @@ void read_plan(Facts& facts) {
   facts.division = divide_cpus(machine, facts.decision->settings, baseline, unheeded).value_or(facts.division);
   facts.warnings = facts.decision->all_warnings(plan);
   if (plan.places_containers) facts.placement = placement_status(node.root, facts.warnings);
-  facts.items = compare(node, plan, /*force=*/false, facts.warnings);
+  facts.items = compare(node, *facts.decision, /*force=*/false, facts.warnings);
 }
 
 void find_pods_cgroup(Facts& facts) {
@@ -64,11 +64,10 @@ void find_pods_cgroup(Facts& facts) {
     settings.own.driver = told ? told : settings.kubelet ? settings.kubelet->driver : std::nullopt;
   Warnings unheeded;
   const Setting<CgroupDriver> driver =
-      choose_driver(node.root, node.hierarchy, settings, node.config.runtime_driver, unheeded)
-          .value_or(Setting<CgroupDriver>());
+      choose_driver(node.root, node.hierarchy, settings, node.config.runtime_driver, unheeded);
   facts.naming = {driver.value, systemd_is_init(node.root)};
 
-  const std::string top = settings.kubelet ? settings.kubelet->cgroup_root.value : "/";
+  const std::string top = settings.cgroup_root();
   facts.pods_cgroup = pods_cgroup(top, driver.value).value_or(*pods_cgroup("/", driver.value));
   const Result<CgroupName> other =
       pods_cgroup(top, driver.value == CgroupDriver::kSystemd ? CgroupDriver::kCgroupfs : CgroupDriver::kSystemd);

@@ -5,11 +5,11 @@
 #include <string>
 #include <vector>
 
-#include "agent/inspect/cpu_manager_state.h"
 #include "agent/inspect/host_cgroups.h"
 #include "agent/inspect/interrupts.h"
 #include "agent/inspect/pod_tree.h"
 #include "agent/inspect/tasks.h"
+#include "agent/node/cpu_manager_state.h"
 #include "agent/node/node.h"
 #include "agent/nri/placement_state.h"
 

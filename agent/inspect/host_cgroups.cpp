@@ -6,57 +6,14 @@
 
 #include <fmt/core.h>
 
-#include "agent/inspect/cgroup_files.h"
+#include "agent/inspect/unit_limits.h"
+#include "cgroupfs/cgroup_files.h"
 #include "cgroupfs/observe.h"
 
 namespace coreward {
 namespace {
 
 constexpr std::array kEssential{Controller::kCpu, Controller::kCpuset, Controller::kMemory, Controller::kPids};
-// From the lowest precedence.
-constexpr std::array kUnitFolders{
-    "/lib/systemd/system",    "/usr/lib/systemd/system",     "/run/systemd/system",        "/etc/systemd/system",
-    "/run/systemd/transient", "/run/systemd/system.control", "/etc/systemd/system.control"};
-
-std::optional<Limit> limit_set_in(std::string_view line) {
-  const std::string_view key = trim(line.substr(0, line.find('=')));
-  for (const Limit limit : {Limit::kCpus, Limit::kMemory, Limit::kPids}) {
-    for (const CgroupVersion version : {CgroupVersion::kV1, CgroupVersion::kV2}) {
-      const char* property = file_for(version, limit).property;
-      if (property != nullptr && key == property) return limit;
-    }
-  }
-  return std::nullopt;
-}
-
-// Nothing where systemd's runtime files cannot be seen, since most limits are set there.
-std::optional<std::set<Limit>> read_unit_limits(const Root& root, const std::string& unit) {
-  if (!root.exists("/run/systemd/transient")) return std::nullopt;
-  std::vector<std::string> files;
-  std::map<std::string, std::string> drop_ins;
-  for (const char* folder : kUnitFolders) {
-    files.push_back(fmt::format("{}/{}", folder, unit));
-    for (const std::string& own : {fmt::format("{}/slice.d", folder), files.back() + ".d"}) {
-      for (const DirectoryEntry& entry : root.list(own).value_or(std::vector<DirectoryEntry>())) {
-        if (entry.name.ends_with(".conf")) drop_ins[entry.name] = fmt::format("{}/{}", own, entry.name);
-      }
-    }
-  }
-  for (const auto& [name, path] : drop_ins) files.push_back(path);
-  std::set<Limit> limits;
-  for (const std::string& file : files) {
-    const Result<std::string> text = root.read(file);
-    if (!text && text.error().error_number == EACCES) return std::nullopt;
-    for (const std::string_view line : text ? split(*text, '\n') : std::vector<std::string_view>()) {
-      const std::optional<Limit> limit = limit_set_in(line);
-      if (!limit) continue;
-      const std::string_view value = trim(line.substr(line.find('=') + 1));
-      limits.insert(*limit);
-      if (value.empty() || value == "infinity") limits.erase(*limit);
-    }
-  }
-  return limits;
-}
 
 std::optional<Pressure> read_pressure(const CgroupFiles& files, const char* name, std::string_view kind) {
   // A hybrid node keeps it in its v2 tree.
@@ -159,14 +116,6 @@ Result<CgroupLayout> read_layout(const Root& root, const Hierarchy& hierarchy, c
     if (!hierarchy.has(controller)) layout.lacking[controller] = offer_in(root.attribute("/proc/cgroups"), controller);
   }
   return layout;
-}
-
-std::string limit_lines_of(std::string_view unit_file) {
-  std::string lines;
-  for (const std::string_view line : split(unit_file, '\n')) {
-    if (limit_set_in(line)) lines.append(line).append("\n");
-  }
-  return lines;
 }
 
 }  // namespace coreward

@@ -51,7 +51,4 @@ struct CgroupLayout {
 
 Result<CgroupLayout> read_layout(const Root& root, const Hierarchy& hierarchy, const std::vector<NamedCgroup>& named);
 
-// The lines of a unit's file that read_layout looks at.
-std::string limit_lines_of(std::string_view unit_file);
-
 }  // namespace coreward

@@ -4,7 +4,7 @@
 
 #include <fmt/core.h>
 
-#include "agent/inspect/cgroup_files.h"
+#include "cgroupfs/cgroup_files.h"
 
 namespace coreward {
 namespace {
@@ -47,18 +47,10 @@ std::string id_in(std::string_view folder) {
 }
 
 Quota read_quota(const CgroupFiles& files) {
-  const std::string text = files.hierarchy.is_v1()
-                               ? files.text(Controller::kCpu, "cpu.cfs_quota_us").value_or("") + " " +
-                                     files.text(Controller::kCpu, "cpu.cfs_period_us").value_or("100000")
-                               : files.text(Controller::kCpu, "cpu.max").value_or("");
-  const std::vector<std::string_view> parts = words(text);
-  const auto number = [&](std::size_t i) {
-    return i < parts.size() ? parse_integer<std::uint32_t>(parts[i]).value_or(0) : 0;
-  };
-  if (number(0) == 0 || number(1) == 0) return {};
+  const std::optional<std::int64_t> milli = files.quota();
+  if (!milli) return {};
   const std::string stat = files.text(Controller::kCpu, "cpu.stat").value_or("");
-  return {std::int64_t{number(0)} * 1000 / number(1), number_after(stat, "nr_periods").value_or(0),
-          number_after(stat, "nr_throttled").value_or(0)};
+  return {milli, number_after(stat, "nr_periods").value_or(0), number_after(stat, "nr_throttled").value_or(0)};
 }
 
 std::optional<int> whole_cpus_of(const CgroupFiles& pod) {

@@ -9,11 +9,12 @@
 
 #include "agent/isolcpus/device_server.h"
 #include "agent/log.h"
-#include "agent/service/event_loop.h"
-#include "agent/service/hotplug.h"
+#include "agent/loop/event_loop.h"
+#include "agent/loop/hotplug.h"
+#include "agent/loop/watcher.h"
 #include "agent/service/inputs.h"
-#include "agent/service/watcher.h"
 #include "cgroupfs/files.h"
+#include "cgroupfs/state_file.h"
 #include "policy/isolated.h"
 #include "topology/text.h"
 
@@ -149,7 +150,7 @@ Result<void> offer_isolated_cpus(const ConfigOverrides& overrides) {
   log_to_journal_if_connected();
   std::signal(SIGPIPE, SIG_IGN);
   // Two of us would take the socket from each other.
-  TRY(make_folder("/run/coreward"));
+  TRY(make_folder(kStateFolder));
   const Result<Descriptor> only_one = lock_file("/run/coreward/isolcpus.lock", 0ms);
   if (!only_one) return within("is coreward-isolcpus running already?", only_one.error());
   EventLoop loop = TRY(EventLoop::create());

@@ -8,6 +8,7 @@
 #include "agent/nri/placement_state.h"
 #include "agent/nri/release.h"
 #include "cgroupfs/files.h"
+#include "cgroupfs/state_file.h"
 #include "topology/read_machine.h"
 
 namespace coreward {
@@ -33,8 +34,7 @@ Result<Descriptor> take_lock(const char* file = kLockFile, std::chrono::millisec
 
 void end_placement(const Node& node, const Settings& settings, Enforced& enforced) {
   if (!node.root.exists(kPlacementFile)) return;
-  const bool is_static = settings.kubelet && settings.kubelet->static_policy.value;
-  const std::vector<Item> items = release_containers(node.machine, node.hierarchy, !is_static);
+  const std::vector<Item> items = release_containers(node.machine, node.hierarchy, settings, enforced.warnings);
   enforced.items.insert(enforced.items.end(), items.begin(), items.end());
 }
 
@@ -61,7 +61,7 @@ Result<Applied> observe_plan(const Node& node) {
   Applied applied;
   applied.decision = TRY(decide(node, node.hierarchy.version()));
   applied.enforced.warnings = save_memo(applied.decision);
-  applied.enforced.items = TRY(compare(node, applied.decision.in_force, /*force=*/false, applied.enforced.warnings));
+  applied.enforced.items = TRY(compare(node, applied.decision, /*force=*/false, applied.enforced.warnings));
   std::erase_if(applied.enforced.items, [](const Item& item) { return item.state == State::kInPlace; });
   return applied;
 }
@@ -84,8 +84,7 @@ Result<Applied> apply_plan(const Node& node, const EnforceOptions& options) {
   Enforced enforced =
       enforce(decision.in_force, record_or_empty(node.root, warnings), node.machine, node.hierarchy, options);
   enforced.warnings.insert(enforced.warnings.begin(), warnings.begin(), warnings.end());
-  if (decision.in_force.complete && !decision.in_force.places_containers)
-    end_placement(node, decision.settings, enforced);
+  if (decision.in_force.ends_placement()) end_placement(node, decision.settings, enforced);
   return Applied{std::move(decision), std::move(enforced)};
 }
 

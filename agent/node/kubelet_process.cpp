@@ -1,7 +1,6 @@
 #include "agent/node/kubelet_process.h"
 
 #include <algorithm>
-#include <array>
 #include <ctime>
 #include <set>
 
@@ -15,9 +14,6 @@ namespace {
 
 using Clock = std::chrono::system_clock;
 using Ticks = std::chrono::duration<std::uint64_t, std::centi>;
-
-// k3s and MicroK8s run the kubelet inside a larger program.
-constexpr std::array kProgramNames{"kubelet", "k3s-server", "k3s-agent", "kubelite"};
 
 // Anybody can name a process, and a pod can hold a whole cluster.
 bool is_the_hosts(const Root& root, int pid) {
@@ -64,7 +60,7 @@ std::optional<KubeletRun> find_kubelet(const Root& root, const std::optional<Kub
     const std::optional<int> pid = parse_integer<int>(name);
     const std::optional<Process> process = pid ? read_process(root, *pid) : std::nullopt;
     if (!process || process->has_exited) continue;
-    if (std::find(kProgramNames.begin(), kProgramNames.end(), process->name) == kProgramNames.end()) continue;
+    if (std::find(kKubeletNames.begin(), kKubeletNames.end(), process->name) == kKubeletNames.end()) continue;
     if (is_the_hosts(root, *pid) && (!oldest || process->start_ticks < oldest->start_ticks))
       oldest = {*pid, process->start_ticks};
   }
@@ -76,10 +72,10 @@ std::optional<std::string> changed_since_start(const Root& root, const KubeletRu
   const std::optional<Clock::time_point> boot = boot_time(root);
   if (!boot) return std::nullopt;
   for (const std::string& file : files) {
-    const Result<FileInfo> info = root.info(file);
+    const Result<Clock::time_point> modified = root.modified(file);
     // A time in the future tells only that the clock was set back, as on a node with no battery.
-    if (!info || info->modified <= *boot || info->modified > Clock::now()) continue;
-    if (std::chrono::ceil<Ticks>(info->modified - *boot) > Ticks(run.start_ticks)) return file;
+    if (!modified || *modified <= *boot || *modified > Clock::now()) continue;
+    if (std::chrono::ceil<Ticks>(*modified - *boot) > Ticks(run.start_ticks)) return file;
   }
   return std::nullopt;
 }

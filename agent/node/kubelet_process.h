@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -8,6 +9,9 @@
 #include "topology/root.h"
 
 namespace coreward {
+
+// k3s and MicroK8s run the kubelet inside a larger program.
+inline constexpr std::array kKubeletNames{"kubelet", "k3s-server", "k3s-agent", "kubelite"};
 
 // One run of the kubelet. Process ids are reused; with the start time they are not.
 struct KubeletRun {

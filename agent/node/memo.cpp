@@ -3,6 +3,7 @@
 #include <nlohmann/json.hpp>
 
 #include "agent/config/kubelet_json.h"
+#include "cgroupfs/state_file.h"
 #include "topology/text.h"
 
 namespace coreward {
@@ -15,8 +16,6 @@ constexpr int kFormatVersion = 1;
 std::optional<std::uint64_t> number_in(const Json& json, const char* key) {
   return json.contains(key) ? std::optional(json.at(key).get<std::uint64_t>()) : std::nullopt;
 }
-
-Result<CpuSet> set_in(const Json& json, const char* key) { return CpuSet::parse(json.at(key).get<std::string>()); }
 
 }  // namespace
 
@@ -61,12 +60,6 @@ Result<Memo> parse_memo(std::string_view text) try {
   return system_failure(printable(error.what()));
 }
 
-Result<std::optional<Memo>> load_memo(const Root& root) {
-  const std::optional<std::string> text = TRY(root.read_if_present(kMemoFile));
-  if (!text) return std::optional<Memo>();
-  Result<Memo> memo = parse_memo(*text);
-  if (!memo) return system_failure("cannot use " + root.display(kMemoFile) + ": " + memo.error().message);
-  return std::optional(std::move(*memo));
-}
+Result<std::optional<Memo>> load_memo(const Root& root) { return load_state(root, kMemoFile, parse_memo); }
 
 }  // namespace coreward

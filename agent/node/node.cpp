@@ -1,29 +1,15 @@
 #include "agent/node/node.h"
 
-#include "agent/inspect/cpu_manager_state.h"
+#include "agent/node/cpu_manager_state.h"
 #include "agent/node/platform.h"
+#include "agent/nri/release.h"
 #include "policy/make_plan.h"
+#include "policy/plan_in_force.h"
 #include "topology/read_machine.h"
 #include "topology/text.h"
 
 namespace coreward {
 namespace {
-
-// A kubelet counts CPUs, memory and pids at its start, and so do we. With none running only the CPUs stay as they were.
-Baseline baseline_now(const Machine& machine, const std::optional<Memo>& memo,
-                      const std::optional<KubeletRun>& kubelet) {
-  if (memo && kubelet && memo->kubelet == kubelet) return memo->baseline;
-  Baseline baseline = Baseline::of(machine);
-  if (memo) {
-    baseline.counted = memo->baseline.counted;
-    baseline.counted_is_spread = memo->baseline.counted_is_spread;
-  }
-  if (memo && !kubelet) {
-    baseline.cpus = memo->baseline.cpus;
-    baseline.kubelet_picked = memo->baseline.kubelet_picked;
-  }
-  return baseline;
-}
 
 bool runs_static_policy(const Node& node) {
   const auto state = read_cpu_manager_state(node.root, node.config.cpu_state_file()).value_or(std::nullopt);
@@ -39,9 +25,8 @@ void yield_to_administrator(const Node& node, NodePlan& plan) {
       if (!want.yields || !node.hierarchy.has(file.controller)) return false;
       const auto recorded = record.find(cgroup.name.path);
       const bool known = recorded != record.end() && recorded->second.limits.contains(want.limit);
-      const std::optional<std::string> first =
-          known ? recorded->second.limits.at(want.limit).earlier
-                : node.root.attribute(node.hierarchy.folder(file.controller, cgroup.name.path) + "/" + file.name);
+      const std::optional<std::string> first = known ? recorded->second.limits.at(want.limit).earlier
+                                                     : node.root.attribute(file.path(node.hierarchy, cgroup.name.path));
       return first && file.parse(*first) != LimitValue(file.initial);
     });
   }
@@ -55,7 +40,7 @@ struct Planned {
 Result<Planned> plan_for(const Node& node, const Settings& settings, CgroupVersion version, const Baseline& baseline) {
   Warnings warnings;
   const Setting<CgroupDriver> driver =
-      TRY(choose_driver(node.root, node.hierarchy, settings, node.config.runtime_driver, warnings));
+      choose_driver(node.root, node.hierarchy, settings, node.config.runtime_driver, warnings);
   NodePlan plan =
       TRY(make_plan(node.machine, settings, {version, {driver.value, systemd_is_init(node.root)}}, baseline));
   plan.warnings.insert(plan.warnings.end(), warnings.begin(), warnings.end());
@@ -93,7 +78,10 @@ Result<Decision> decide(const Node& node, CgroupVersion version) {
   if (!loaded) decision.warnings.push_back({"state-unusable", loaded.error().message});
   const std::optional<Memo> last = loaded.value_or(std::nullopt);
   const std::optional<KubeletRun> kubelet = find_kubelet(node.root, last ? last->kubelet : std::nullopt);
-  const Baseline baseline = baseline_now(node.machine, last, kubelet);
+  const KubeletSince since = !kubelet                           ? KubeletSince::kNone
+                             : last && last->kubelet == kubelet ? KubeletSince::kSame
+                                                                : KubeletSince::kNew;
+  const Baseline baseline = last ? next_baseline(node.machine, last->baseline, since) : Baseline::of(node.machine);
 
   Planned next = TRY(plan_for(node, config.settings, version, baseline));
   decision.driver = next.driver;
@@ -108,7 +96,7 @@ Result<Decision> decide(const Node& node, CgroupVersion version) {
                                              : config.is_saved
                                                  ? config.saved_change
                                                  : changed_since_start(node.root, *kubelet, config.kubelet_files);
-  if (kubelet && last && last->kubelet == kubelet && last->started_with) {
+  if (since == KubeletSince::kSame && last->started_with) {
     // Settings that differ while no file does are those that k3s generates for itself after it starts.
     decision.pending =
         last->started_with != config.settings.kubelet && (changed || last->kubelet_files != config.kubelet_files);
@@ -143,9 +131,15 @@ Record record_or_empty(const Root& root, Warnings& warnings) {
   return record.value_or(Record());
 }
 
-Result<std::vector<Item>> compare(const Node& node, const NodePlan& plan, bool force, Warnings& warnings) {
+Result<std::vector<Item>> compare(const Node& node, const Decision& decision, bool force, Warnings& warnings) {
+  const NodePlan& plan = decision.in_force;
   const Record record = record_or_empty(node.root, warnings);
-  return survey(node.root, node.hierarchy, targets_of(plan, record, node.machine, node.hierarchy.version()), force);
+  std::vector<Item> items =
+      TRY(survey(node.root, node.hierarchy, targets_of(plan, record, node.machine, node.hierarchy.version()), force));
+  if (!plan.ends_placement()) return items;
+  for (Item& item : containers_to_release(node.root, node.machine, node.hierarchy, decision.settings, warnings))
+    items.push_back(std::move(item));
+  return items;
 }
 
 }  // namespace coreward

@@ -47,7 +47,7 @@ Result<Decision> decide(const Node& node, CgroupVersion version);
 // An unusable record counts as empty, with a warning: stale state must never stop enforcement.
 Record record_or_empty(const Root& root, Warnings& warnings);
 
-// Wanted beside actual, for every file of the plan and every limit that is still to be given back.
-Result<std::vector<Item>> compare(const Node& node, const NodePlan& plan, bool force, Warnings& warnings);
+// Wanted beside actual, for every file of the plan in force and all that is still to be given back.
+Result<std::vector<Item>> compare(const Node& node, const Decision& decision, bool force, Warnings& warnings);
 
 }  // namespace coreward

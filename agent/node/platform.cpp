@@ -11,7 +11,7 @@ namespace coreward {
 MaybeSetting<CgroupDriver> driver_in_use(const Root& root, const Hierarchy& hierarchy, const Settings& settings) {
   MaybeSetting<CgroupDriver> found;
   for (const CgroupDriver driver : {CgroupDriver::kSystemd, CgroupDriver::kCgroupfs}) {
-    const Result<CgroupName> pods = pods_cgroup(settings.kubelet ? settings.kubelet->cgroup_root.value : "/", driver);
+    const Result<CgroupName> pods = pods_cgroup(settings.cgroup_root(), driver);
     if (!pods || !has_qos_children(root, hierarchy, *pods)) continue;
     if (found) return std::nullopt;
     found = {driver, "the kubelet's cgroups in " + pods->path};
@@ -24,8 +24,8 @@ bool systemd_is_init(const Root& root) {
   return !root.is_live() && root.attribute("/proc/1/comm").value_or("systemd") == "systemd";
 }
 
-Result<Setting<CgroupDriver>> choose_driver(const Root& root, const Hierarchy& hierarchy, const Settings& settings,
-                                            const MaybeSetting<CgroupDriver>& runtime_driver, Warnings& warnings) {
+Setting<CgroupDriver> choose_driver(const Root& root, const Hierarchy& hierarchy, const Settings& settings,
+                                    const MaybeSetting<CgroupDriver>& runtime_driver, Warnings& warnings) {
   MaybeSetting<CgroupDriver> evidence = driver_in_use(root, hierarchy, settings);
   if (!evidence) evidence = runtime_driver;
   if (!evidence && settings.kubelet) evidence = settings.kubelet->driver;

@@ -10,8 +10,8 @@ namespace coreward {
 bool systemd_is_init(const Root& root);
 
 // The driver that we were told to use, or else the best evidence of the one that the kubelet uses.
-Result<Setting<CgroupDriver>> choose_driver(const Root& root, const Hierarchy& hierarchy, const Settings& settings,
-                                            const MaybeSetting<CgroupDriver>& runtime_driver, Warnings& warnings);
+Setting<CgroupDriver> choose_driver(const Root& root, const Hierarchy& hierarchy, const Settings& settings,
+                                    const MaybeSetting<CgroupDriver>& runtime_driver, Warnings& warnings);
 
 // The driver under which the kubelet has built its tree, if it has built exactly one.
 MaybeSetting<CgroupDriver> driver_in_use(const Root& root, const Hierarchy& hierarchy, const Settings& settings);

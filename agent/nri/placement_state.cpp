@@ -4,6 +4,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include "cgroupfs/state_file.h"
 #include "topology/process.h"
 #include "topology/text.h"
 
@@ -45,8 +46,6 @@ Json to_json(const Ledger::Pod& pod) {
           {"running", std::move(running)},
           {"last_runs", std::move(last_runs)}};
 }
-
-Result<CpuSet> set_in(const Json& json, const char* key) { return CpuSet::parse(json.at(key).get<std::string>()); }
 
 std::int64_t milli_in(const Json& json) {
   return std::clamp<std::int64_t>(json.at("milli").get<std::int64_t>(), 0, std::numeric_limits<int>::max());
@@ -92,6 +91,7 @@ Result<CgroupName> cgroup_from(const Json& json) {
 Result<PlacementState> state_from(const Json& json) {
   PlacementState state;
   json.at("pid").get_to(state.pid);
+  state.start_ticks = json.value("start_ticks", std::uint64_t{0});
   json.at("inactive").get_to(state.inactive);
   json.at("unplaced").get_to(state.unplaced);
   json.at("refused").get_to(state.refused);
@@ -147,6 +147,7 @@ std::string format_placement(const PlacementState& state) {
   for (const auto& [path, quota] : state.lifted)
     lifted.push_back({{"path", path}, {"unit", quota.cgroup.unit}, {"milli", quota.milli}});
   const std::string data = dump({{"pid", state.pid},
+                                 {"start_ticks", state.start_ticks},
                                  {"inactive", state.inactive},
                                  {"reserved", state.reserved.str()},
                                  {"free", state.free.str()},
@@ -172,11 +173,7 @@ Result<PlacementState> parse_placement(std::string_view text) try {
 }
 
 Result<std::optional<PlacementState>> load_placement(const Root& root) {
-  const std::optional<std::string> text = TRY(root.read_if_present(kPlacementFile, kLargestState));
-  if (!text) return std::optional<PlacementState>();
-  Result<PlacementState> state = parse_placement(*text);
-  if (!state) return system_failure("cannot use " + root.display(kPlacementFile) + ": " + state.error().message);
-  return std::optional(std::move(*state));
+  return load_state(root, kPlacementFile, parse_placement, kLargestState);
 }
 
 PlacementState placement_status(const Root& root, Warnings& warnings) {
@@ -184,7 +181,9 @@ PlacementState placement_status(const Root& root, Warnings& warnings) {
   if (!loaded) warnings.push_back({"state-unusable", loaded.error().message});
   PlacementState state = loaded.value_or(std::nullopt).value_or(PlacementState());
   const std::optional<Process> service = read_process(root, state.pid);
-  if (loaded && (!service || service->has_exited)) state.inactive = "the service is not running";
+  const bool runs =
+      service && !service->has_exited && (state.start_ticks == 0 || state.start_ticks == service->start_ticks);
+  if (loaded && !runs) state.inactive = "the service is not running";
   if (!state.inactive.empty()) warnings.push_back({"placement-inactive", "no container is placed: " + state.inactive});
   if (state.free.empty() && state.containers_in(Pool::kShared) > 0) {
     warnings.push_back(

@@ -33,6 +33,7 @@ struct PlacementState {
   std::uint64_t unplaced = 0;       // containers that started while we were away
   std::uint64_t refused = 0;
   LiftedQuotas lifted{};
+  std::uint64_t start_ticks = 0;  // of that process, since ids are reused; 0 if unknown
 
   CpuSet exclusive() const;
   const CpuSet& cpus_of(const Ledger::Pod& pod, const Ledger::Container& container) const;

@@ -10,6 +10,7 @@
 
 #include "agent/log.h"
 #include "cgroupfs/files.h"
+#include "topology/process.h"
 
 namespace coreward {
 namespace {
@@ -53,7 +54,7 @@ Result<Descriptor> connect_to_runtime() {
 Plugin::Plugin(EventLoop& loop, PlacerSettings settings, const Hierarchy& hierarchy, Publish publish)
     : loop_(loop),
       publish_(std::move(publish)),
-      cgroups_(make_container_cgroups(hierarchy)),
+      cgroups_(make_container_cgroups(Root(), hierarchy)),
       placer_(std::move(settings), *cgroups_, remembered_state()),
       retry_(kFirstRetry) {}
 
@@ -186,14 +187,16 @@ void Plugin::save() {
   save_is_set_ = false;
   save_timer_.set_enabled(false);
   PlacementState state = placer_.state();
+  static const Process kSelf = read_process(Root(), ::getpid()).value_or(Process());
   state.pid = ::getpid();
+  state.start_ticks = kSelf.start_ticks;
   if (!session_ || !session_->is_synchronized())
     state.inactive = disconnected_.empty() ? "connecting to the runtime" : disconnected_;
-  if (state == saved_ && Root().exists(kPlacementFile)) return;
+  if (state == saved_ && !save_failed_ && Root().exists(kPlacementFile)) return;
   // Without the file a restart loses only the idle CPUs, so a failure stops nothing.
   const Result<void> written = replace_file(kPlacementFile, format_placement(state));
-  if (!written && !std::exchange(save_failed_, true))
-    log(Severity::kWarning, written.error().message, {{"WARNING_ID", "state-not-saved"}});
+  if (!written && !save_failed_) log(Severity::kWarning, written.error().message, {{"WARNING_ID", "state-not-saved"}});
+  save_failed_ = !written;
   publish_(state);
   saved_ = std::move(state);
 }

@@ -4,9 +4,9 @@
 #include <memory>
 #include <optional>
 
+#include "agent/loop/event_loop.h"
+#include "agent/loop/watcher.h"
 #include "agent/nri/session.h"
-#include "agent/service/event_loop.h"
-#include "agent/service/watcher.h"
 
 namespace coreward {
 

@@ -1,34 +1,71 @@
 #include "agent/nri/release.h"
 
+#include <functional>
+
 #include "agent/nri/placement_state.h"
 #include "cgroupfs/container_cgroups.h"
 #include "cgroupfs/files.h"
+#include "cgroupfs/limit_table.h"
 
 namespace coreward {
+namespace {
 
-std::vector<Item> release_containers(const Machine& machine, const Hierarchy& hierarchy, bool widen) {
-  const std::optional<PlacementState> state = load_placement(Root()).value_or(std::nullopt);
-  std::vector<Item> items;
-  if (state && widen) {
-    const std::unique_ptr<ContainerCgroups> cgroups = make_container_cgroups(hierarchy);
-    for (const CgroupName& name : state->cgroups) {
-      const std::optional<CpuSet> actual = cgroups->cpus(name);
-      // v2 cuts a cpuset to its parent's by itself.
-      const CpuSet all =
-          hierarchy.is_v1() ? cgroups->cpus({parent_of(name.path), ""}).value_or(CpuSet()) : machine.present;
-      if (!actual || actual->empty() || all.empty() || *actual == all) continue;
-      const Result<void> set = cgroups->set_cpus(name, all);
-      items.push_back({name.path, "cpuset.cpus", actual->str(), all.str(), set ? State::kChanged : State::kFailed,
-                       set ? "placement is off" : set.error().message});
-    }
-    for (const auto& [path, lifted] : state->lifted) {
-      if (!cgroups->cpus(lifted.cgroup) || cgroups->quota(lifted.cgroup)) continue;
-      const Result<void> set = cgroups->set_quota(lifted.cgroup, lifted.milli);
-      items.push_back({path, hierarchy.is_v1() ? "cpu.cfs_quota_us" : "cpu.max", "no limit",
-                       std::to_string(lifted.milli) + "m", set ? State::kChanged : State::kFailed,
-                       set ? "placement is off" : set.error().message});
-    }
+constexpr const char* kWhy = "placement is off";
+
+struct Release {
+  Item item;
+  std::function<Result<void>()> write;
+};
+
+PlacementState what_we_placed(const Root& root, const Settings& settings, Warnings& warnings) {
+  if (settings.kubelet && settings.kubelet->static_policy.value) return {};
+  const Result<std::optional<PlacementState>> state = load_placement(root);
+  if (!state) {
+    warnings.push_back(
+        {"state-unusable",
+         state.error().message + "; containers that were placed keep their CPUs until they are recreated"});
   }
+  return state.value_or(std::nullopt).value_or(PlacementState());
+}
+
+std::vector<Release> releases_for(const PlacementState& state, const Machine& machine, const Hierarchy& hierarchy,
+                                  ContainerCgroups& cgroups) {
+  std::vector<Release> releases;
+  for (const CgroupName& name : state.cgroups) {
+    const std::optional<CpuSet> actual = cgroups.cpus(name);
+    // v2 cuts a cpuset to its parent's by itself.
+    const CpuSet all =
+        hierarchy.is_v1() ? cgroups.cpus({parent_of(name.path), ""}).value_or(CpuSet()) : machine.present;
+    if (!actual || actual->empty() || all.empty() || *actual == all) continue;
+    releases.push_back({{name.path, "cpuset.cpus", actual->str(), all.str(), State::kDiffers, kWhy},
+                        [&cgroups, name, all] { return cgroups.set_cpus(name, all); }});
+  }
+  for (const auto& [path, lifted] : state.lifted) {
+    if (!cgroups.cpus(lifted.cgroup) || cgroups.quota(lifted.cgroup)) continue;
+    releases.push_back({{path, quota_file_for(hierarchy.version()).name, "no limit", std::to_string(lifted.milli) + "m",
+                         State::kDiffers, kWhy},
+                        [&cgroups, quota = lifted] { return cgroups.set_quota(quota.cgroup, quota.milli); }});
+  }
+  return releases;
+}
+
+}  // namespace
+
+std::vector<Item> containers_to_release(const Root& root, const Machine& machine, const Hierarchy& hierarchy,
+                                        const Settings& settings, Warnings& warnings) {
+  const std::unique_ptr<ContainerCgroups> cgroups = make_container_cgroups(root, hierarchy);
+  std::vector<Item> items;
+  for (Release& release : releases_for(what_we_placed(root, settings, warnings), machine, hierarchy, *cgroups))
+    items.push_back(std::move(release.item));
+  return items;
+}
+
+std::vector<Item> release_containers(const Machine& machine, const Hierarchy& hierarchy, const Settings& settings,
+                                     Warnings& warnings) {
+  const std::unique_ptr<ContainerCgroups> cgroups = make_container_cgroups(Root(), hierarchy);
+  std::vector<Item> items;
+  for (const Release& release : releases_for(what_we_placed(Root(), settings, warnings), machine, hierarchy, *cgroups))
+    items.push_back(concluded(release.item, release.write()));
   if (in_sync(items)) (void)remove_path(kPlacementFile);
   return items;
 }

@@ -3,13 +3,20 @@
 #include <vector>
 
 #include "cgroupfs/survey.h"
+#include "policy/settings.h"
+#include "policy/warning.h"
 #include "topology/machine.h"
 
+// When placement ends, every container that we placed may again use all that its pod may, within its quota.
+// The kubelet's static policy has set these cpusets since, so under it only our state goes.
 namespace coreward {
 
-// For when placement ends: lets every container that we placed use all that its pod may, within its quota again,
-// and drops the state.
-// Without `widen`, only the state goes: the kubelet's static policy has set these cpusets since.
-std::vector<Item> release_containers(const Machine& machine, const Hierarchy& hierarchy, bool widen);
+// What releasing would change.
+std::vector<Item> containers_to_release(const Root& root, const Machine& machine, const Hierarchy& hierarchy,
+                                        const Settings& settings, Warnings& warnings);
+
+// Releases them on this machine, and drops the state.
+std::vector<Item> release_containers(const Machine& machine, const Hierarchy& hierarchy, const Settings& settings,
+                                     Warnings& warnings);
 
 }  // namespace coreward

@@ -32,6 +32,7 @@ constexpr std::array kEventMethods{"RunPodSandbox",       "StopPodSandbox", "Rem
 
 constexpr int bit_of(Event event) { return 1 << (static_cast<int>(event) - 1); }
 // Every call holds a lock that all pod operations on the node wait for, so we ask for no more than we use.
+// kPostUpdate has no handler, but like any event it is followed by an audit.
 constexpr int kSubscribed = 0x7ff & ~bit_of(Event::kPostCreate) & ~bit_of(Event::kPostStart);
 
 constexpr int kStateCreated = 1;

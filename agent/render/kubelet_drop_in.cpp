@@ -3,13 +3,14 @@
 #include "agent/config/describe.h"
 #include "agent/config/spelling.h"
 #include "agent/render/render.h"
+#include "topology/text.h"
 
 namespace coreward {
 namespace {
 
 constexpr const char* kHeader =
     R"(# From `coreward render kubelet`. Save it as 50-coreward.conf in the folder that the kubelet's --config-dir names.
-# If the kubelet has run with the static CPU policy, delete /var/lib/kubelet/cpu_manager_state. Then restart it.
+# If the kubelet has run with the static CPU policy, delete {}. Then restart it.
 # A flag of the kubelet overrides this file.
 apiVersion: kubelet.config.k8s.io/v1beta1
 kind: KubeletConfiguration
@@ -47,7 +48,7 @@ Rendering render_kubelet(const Node& node, const Decision& decision) {
   const OwnSettings& own = settings.own;
   const KubeletSettings kubelet = settings.kubelet.value_or(KubeletSettings());
   Warnings warnings;
-  std::string yaml = kHeader;
+  std::string yaml = fmt::format(kHeader, printable(node.config.cpu_state_file()));
   yaml += fmt::format("cgroupDriver: {}\n", name_of(decision.driver.value));
   yaml += kubelet.static_policy.value && !own.pods.places() ? "cpuManagerPolicy: static\n"
                                                             : "cpuManagerPolicy: none\ncpuManagerPolicyOptions: null\n";

@@ -70,12 +70,15 @@ class Reader {
   // Even a file that is broken further down can say that nothing is to be written.
   OwnSettings salvage_own_settings() const {
     ConfigFiles reader(node_.root);
-    std::vector<TextFile> files = read_own_files(reader, overrides_.config).value_or(std::vector<TextFile>());
+    std::vector<TextFile> files;
+    for (Result<TextFile>& file : read_each_own_file(reader, overrides_.config)) {
+      if (file) files.push_back(*std::move(file));
+    }
     if (Result<OwnSettings> whole = parse_own_settings(files)) return *std::move(whole);
     for (TextFile& file : files) {
       const std::string text = std::exchange(file.text, "");
       for (const std::string_view line : split(text, '\n')) {
-        if (trim(line).starts_with("mode")) file.text = line;
+        if (trim(line).starts_with("mode") && parse_own_settings({{file.path, std::string(line)}})) file.text = line;
       }
     }
     return parse_own_settings(files).value_or(OwnSettings());

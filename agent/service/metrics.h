@@ -11,8 +11,6 @@
 
 namespace coreward {
 
-inline constexpr const char* kDefaultMetricsFile = "/run/coreward/coreward.prom";
-
 struct Metrics {
   Pools pools;
   bool in_sync = false;

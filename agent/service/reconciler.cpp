@@ -6,6 +6,7 @@
 #include <fmt/core.h>
 
 #include "cgroupfs/files.h"
+#include "topology/read_machine.h"
 
 namespace coreward {
 namespace {
@@ -25,8 +26,7 @@ std::set<std::string> cgroup_paths(const Node& node, const NodePlan& plan) {
     add_folders(cgroup.name.path);
     for (const Want& want : cgroup.wants) {
       const LimitFile& file = file_for(hierarchy.version(), want.limit);
-      if (hierarchy.has(file.controller))
-        paths.insert(fmt::format("{}/{}", hierarchy.folder(file.controller, cgroup.name.path), file.name));
+      if (hierarchy.has(file.controller)) paths.insert(file.path(hierarchy, cgroup.name.path));
     }
     if (hierarchy.is_v1()) continue;
     // A controller's files come and go with no event of their own.
@@ -34,9 +34,8 @@ std::set<std::string> cgroup_paths(const Node& node, const NodePlan& plan) {
       paths.insert(hierarchy.folder(Controller::kCpu, parent_of(level)) + "/cgroup.subtree_control");
   }
   // A kubelet may turn out to use the other driver.
-  const std::optional<KubeletSettings>& kubelet = node.config.settings.kubelet;
   for (const CgroupDriver driver : {CgroupDriver::kSystemd, CgroupDriver::kCgroupfs}) {
-    if (const Result<CgroupName> pods = pods_cgroup(kubelet ? kubelet->cgroup_root.value : "/", driver))
+    if (const Result<CgroupName> pods = pods_cgroup(node.config.settings.cgroup_root(), driver))
       add_folders(burstable_path(*pods));
   }
   return paths;
@@ -50,10 +49,9 @@ std::string summary(const Node& node, const Applied& applied, const Metrics& met
   if (!metrics.contested.empty())
     text += "; another writer keeps changing " + metrics.contested.front().second + " back";
   if (observes(node)) text += " (observing only)";
-  const auto list = [](const CpuSet& cpus) { return cpus.empty() ? "none" : cpus.str(); };
   const Pools& pools = metrics.pools;
-  text += fmt::format("; reserved {}, shared {}, isolated {}", list(pools.reserved), list(pools.shared),
-                      list(pools.isolated));
+  text += fmt::format("; reserved {}, shared {}, isolated {}", pools.reserved.shown(), pools.shared.shown(),
+                      pools.isolated.shown());
   return applied.decision.pending ? text + "; a change waits for the kubelet's next start" : text;
 }
 
@@ -62,6 +60,10 @@ std::string summary(const Node& node, const Applied& applied, const Metrics& met
 void Reconciler::reread(bool news) {
   inputs_ = read_inputs(Root(), overrides_, inputs_);
   news_ = news_ || news;
+}
+
+bool Reconciler::machine_is_unchanged() const {
+  return inputs_.node && !inputs_.fault && !pass_failed_ && is_unchanged(Root(), inputs_.node->machine);
 }
 
 void Reconciler::pass(const CpuSet& returned) {
@@ -139,8 +141,7 @@ std::string Reconciler::status() const {
   const std::optional<PlacementState>& placement = metrics_.placement;
   if (!placement) return status_;
   if (!placement->inactive.empty()) return fmt::format("{}; placing nothing: {}", status_, placement->inactive);
-  const CpuSet exclusive = placement->exclusive();
-  return fmt::format("{}; placing containers, exclusive {}", status_, exclusive.empty() ? "none" : exclusive.str());
+  return fmt::format("{}; placing containers, exclusive {}", status_, placement->exclusive().shown());
 }
 
 void Reconciler::write_metrics(Warnings& warnings) {

@@ -32,6 +32,8 @@ class Reconciler {
 
   // `news` says that something is known to have changed, so that earlier trouble is no reason to wait.
   void reread(bool news);
+  // False too while a file is broken, or the last pass failed.
+  bool machine_is_unchanged() const;
   // `returned` are the CPUs that have lately come online.
   void pass(const CpuSet& returned);
 

@@ -5,11 +5,11 @@
 
 #include <systemd/sd-daemon.h>
 
+#include "agent/loop/event_loop.h"
+#include "agent/loop/hotplug.h"
+#include "agent/loop/watcher.h"
 #include "agent/nri/plugin.h"
-#include "agent/service/event_loop.h"
-#include "agent/service/hotplug.h"
 #include "agent/service/reconciler.h"
-#include "agent/service/watcher.h"
 #include "topology/text.h"
 
 namespace coreward {
@@ -18,8 +18,11 @@ namespace {
 using namespace std::chrono_literals;
 using Clock = std::chrono::steady_clock;
 
-// For what sends no event: a new PID limit, huge pages, a missed event.
+// For what sends no event: a new PID limit, huge pages, a v1 task that left its cpuset.
 constexpr auto kSafetyNet = 60s;
+// Reading every CPU's siblings and all the files costs more than a pass. It is for a file that changes with no event,
+// as under a new mount.
+constexpr auto kRereadAnyway = 10min;
 // An editor or a deployment takes several steps to save its files.
 constexpr auto kFilesSettle = 200ms;
 constexpr auto kFilesSettleAtMost = 2s;
@@ -29,6 +32,9 @@ constexpr auto kHotplugSettles = 1s;
 constexpr int kBurst = 100;
 constexpr auto kInterval = 10ms;
 constexpr auto kIntervalInAFight = 1s;
+
+// After kJustBegun we look once more, because something may have changed before its watch began.
+enum class Watching { kAll, kJustBegun, kNotAll };
 
 // Turns events into passes. There is one timer, set to the earliest thing that is due.
 class Service {
@@ -100,9 +106,9 @@ class Service {
     if (is_due(muted_until_)) set_listening(true);
     const bool settled = is_due(hotplug_settled_at_);
     if (settled || reread_at_ <= now) {
-      reconciler_.reread(std::exchange(news_since_, std::nullopt) || settled);
       reread_at_ = now + kSafetyNet;
-      if (watch(files_, reconciler_.watched_files())) reread_at_ = now + kFilesSettle;
+      const bool news = std::exchange(news_since_, std::nullopt) || settled;
+      if (news || now >= files_trusted_until_ || !reconciler_.machine_is_unchanged()) reread(now, news);
       pass();
       if (settled) returned_ = {};
     } else if (is_due(look_at_) && !news_since_) {
@@ -111,9 +117,18 @@ class Service {
     schedule();
   }
 
+  void reread(Instant now, bool news) {
+    reconciler_.reread(news);
+    const Watching watching = watch(files_, reconciler_.watched_files());
+    if (watching == Watching::kJustBegun) reread_at_ = now + kFilesSettle;
+    files_trusted_until_ = watching == Watching::kAll ? now + kRereadAnyway : now;
+  }
+
   void pass() {
     reconciler_.pass(returned_);
-    look_at_ = watch(cgroups_, reconciler_.watched_cgroups()) ? Clock::now() : reconciler_.next_look(Clock::now());
+    look_at_ = watch(cgroups_, reconciler_.watched_cgroups()) == Watching::kJustBegun
+                   ? Clock::now()
+                   : reconciler_.next_look(Clock::now());
     steer_plugin();
     show_status();
   }
@@ -148,11 +163,11 @@ class Service {
     if (std::exchange(status_, status) != status) sd_notifyf(0, "STATUS=%s", status.c_str());
   }
 
-  // Whether to look once more, because something may have changed before its watch began.
-  bool watch(std::optional<Watcher>& watcher, const std::set<std::string>& paths) {
-    const Result<bool> grew = watcher ? watcher->watch(paths) : false;
+  Watching watch(std::optional<Watcher>& watcher, const std::set<std::string>& paths) {
+    if (!watcher) return Watching::kNotAll;
+    const Result<bool> grew = watcher->watch(paths);
     if (!grew) reconciler_.complain(grew.error());
-    return grew.value_or(false);
+    return !grew ? Watching::kNotAll : *grew ? Watching::kJustBegun : Watching::kAll;
   }
 
   // Events that arrive while we are not listening wait in the kernel, which merges those that repeat.
@@ -189,6 +204,7 @@ class Service {
   std::optional<PlacementOrder> order_;
 
   Instant reread_at_;
+  Instant files_trusted_until_;
   std::optional<Instant> news_since_;
   std::optional<Instant> look_at_;
   std::optional<Instant> hotplug_settled_at_;

@@ -8,6 +8,7 @@
 #include "agent/config/saved_config.h"
 #include "agent/explain/explain.h"
 #include "agent/inspect/facts.h"
+#include "agent/inspect/unit_limits.h"
 #include "topology/read_machine.h"
 #include "topology/text.h"
 

@@ -30,6 +30,8 @@ BENCHMARK(decision)->Arg(512)->Arg(8192)->Unit(benchmark::kMicrosecond);
 google::protobuf::RepeatedPtrField<nri::Update> updates_in(std::string_view method, const std::string& reply) {
   nri::Response response;
   response.ParseFromString(must(WireDecoder().feed(reply)).at(0).body);
+  // A refusal would be timed as a quick answer.
+  if (response.status().code() != 0) std::abort();
   const auto updates = [&](auto message) {
     message.ParseFromString(response.payload());
     return message.updates();

@@ -16,6 +16,13 @@ KUBELET = "/var/lib/kubelet/config.yaml"
 CPU = "/sys/devices/system/cpu"
 
 
+def fnv1a(text: str) -> int:
+    value = 2166136261
+    for byte in text.encode():
+        value = (value ^ byte) * 16777619 % 2**32
+    return value
+
+
 class CaptureTest(unittest.TestCase):
     maxDiff = None
 

@@ -5,17 +5,10 @@ import shutil
 import subprocess
 from pathlib import Path
 
-from capture import CPU, KUBELET, TOML
+from capture import CPU, KUBELET, TOML, fnv1a
 from running_node import BOUND, CGROUPS, CPU_STATE, KERNEL_THREAD, PODS, RunningNode, stat_line, weight
 
 ENFORCED = {"enforceNodeAllocatable": ["pods", "kube-reserved"], "kubeReserved": {"pid": "0"}}
-
-
-def fnv1a(text):
-    value = 2166136261
-    for byte in text.encode():
-        value = (value ^ byte) * 16777619 % 2**32
-    return value
 
 
 class DoctorTest(RunningNode):
@@ -219,6 +212,13 @@ class Cgroups(DoctorTest):
         self.write("/etc/systemd/system/system.slice.d/60-own.conf", "[Slice]\nAllowedCPUs=1-2\nMemoryMax=6G")
         self.assert_absent("systemd-disagrees")
 
+    def test_of_a_slices_unit_files_only_the_highest_counts(self):
+        self.cgroup("/system.slice", {"memory.max": 6 << 30})
+        self.write("/usr/local/lib/systemd/system/system.slice", "[Slice]\nMemoryMax=6G")
+        self.assert_absent("systemd-disagrees")
+        self.write("/etc/systemd/system/system.slice", "[Slice]")
+        self.assert_found("systemd-disagrees", "MemoryMax")
+
     def test_a_cpu_that_v1_never_gave_back(self):
         self.use_cgroup_v1(PODS)
         self.write(f"{CGROUPS}/cpuset{PODS}/cpuset.cpus", "0,2-7")
@@ -226,6 +226,12 @@ class Cgroups(DoctorTest):
 
 
 class Pools(DoctorTest):
+    def test_with_no_reserved_pool_the_fix_reserves_a_whole_core_first(self):
+        self.write(f"{CPU}/isolated", "7")
+        for cpu in range(4):
+            self.write(f"{CPU}/cpu{cpu}/topology/thread_siblings_list", "0-3")
+        self.assert_found("allocatable-exceeds-pools", "reserved_count = 4", "/zz-cpus.reserved.toml", "render kubelet")
+
     def test_ordinary_pods_on_isolated_cpus(self):
         self.write(f"{CPU}/isolated", "5-7")
         self.use_static_policy("0-7", {})

@@ -35,6 +35,20 @@ class Kubelet(CaptureTest):
         self.assertIn('reservedSystemCPUs: "0-1"', drop_in.read_text())
         self.assertEqual(self.report("plan", "--kubelet-config", str(drop_in)), self.report("plan"))
 
+    def test_it_leads_out_of_a_static_policy_that_the_toml_does_not_fit(self):
+        self.make_machine()
+        self.configure_kubelet(cpuManagerPolicy="static", kubeReserved={"cpu": "500m"})
+        self.write(TOML, "cpus.reserved_count = 2")
+        self.assertIn("is outside 0", self.coreward("render", "kubelet", expect=2).stderr)
+        self.write(TOML, "cpus.reserved_count = 2\npods.placement = true")
+        self.assertIn('reservedSystemCPUs: "0-1"', self.coreward("render", "kubelet").stdout)
+
+    def test_it_names_the_state_file_in_the_root_dir_of_a_named_file(self):
+        self.make_machine()
+        self.write("/flags", "--root-dir=/data/kubelet --reserved-cpus=0")
+        self.assertIn("delete /data/kubelet/cpu_manager_state",
+                      self.coreward("render", "kubelet", "--kubelet-config", "/flags").stdout)
+
 
 class OpenShift(CaptureTest):
     def render(self, status, *options, expect=0):

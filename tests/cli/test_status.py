@@ -1,7 +1,7 @@
 import json
 import os
 
-from capture import CaptureTest
+from capture import TOML, CaptureTest, fnv1a
 
 PODS = "/sys/fs/cgroup/kubepods.slice"
 BOOT = 1_700_000_000
@@ -68,3 +68,29 @@ class Status(CaptureTest):
         for name in ("baseline", "record"):
             self.write(f"/run/coreward/{name}.json", "{")
         self.assertEqual([warning["id"] for warning in self.report("status")["warnings"]], ["state-unusable"] * 2)
+
+    def write_placement(self, **fields):
+        state = {"pid": 50, "inactive": "", "reserved": "0", "free": "1-7", "unplaced": 0, "refused": 0, "pods": [],
+                 "cgroups": [], **fields}
+        text = json.dumps(state, sort_keys=True, separators=(",", ":"))
+        self.write("/run/coreward/placement.json", json.dumps({"version": 1, "checksum": fnv1a(text), "state": state}))
+
+    def test_containers_that_are_still_placed_after_placement_ended(self):
+        container = {"path": "/kubepods.slice/c.scope", "unit": "c.scope"}
+        self.write_placement(cgroups=[container], lifted=[container | {"milli": 2000}])
+        self.write(f"{PODS}/c.scope/cpuset.cpus", "2-3")
+        self.write(f"{PODS}/c.scope/cpu.max", "max 100000")
+        self.assertEqual([(one["file"], one["to"]) for one in self.report("apply", "--dry-run")["changes"]],
+                         [("cpuset.cpus", "0-7"), ("cpu.max", "2000m")])
+        self.assertRegex(self.coreward("status", expect=1).stdout, r"c.scope(.|\n)*0-7 +2-3 +drift")
+        self.assertIn(container["path"], [one["path"] for one in self.report("status", expect=1)["cgroups"]])
+
+        self.write("/run/coreward/placement.json", "{")
+        self.assertIn("keep their CPUs", self.coreward("apply", "--dry-run").stderr)
+
+    def test_a_process_that_has_the_services_old_id_is_not_the_service(self):
+        self.write(TOML, 'cpus.reserved = "0"\npods.placement = true')
+        self.write("/proc/50/stat", "50 (a) S 1 1 1 0 -1 0 0 0 0 0 0 0 0 0 20 0 1 0 1000 0 0")
+        for ticks, active in ((1000, True), (999, False)):
+            self.write_placement(start_ticks=ticks)
+            self.assertEqual(self.report("status")["placement"]["active"], active)

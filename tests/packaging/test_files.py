@@ -67,6 +67,9 @@ class Completion(unittest.TestCase):
             with self.subTest(command):
                 self.assertEqual(completions(command, ""), options() | options(command) | commands(command))
 
+    def test_an_options_value_is_no_command(self):
+        self.assertEqual(completions("simulate", "--as", "kubelet", ""), completions("simulate", ""))
+
     def test_it_offers_an_options_values(self):
         self.assertEqual(completions("plan", "-o", ""), {"text", "json"})
         self.assertEqual(completions("plan", "--output", "=", "j"), {"json"})

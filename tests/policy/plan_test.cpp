@@ -1,6 +1,7 @@
 #include <gmock/gmock.h>
 
 #include "policy/make_plan.h"
+#include "policy/plan_in_force.h"
 #include "support/support.h"
 
 namespace coreward {

@@ -41,6 +41,14 @@ def seconds_of_overlap(name: str, shared: int) -> float:
     return time.time() - datetime.fromisoformat(log.read_text().split()[0]).timestamp()
 
 
+def remove_and_wait(name: str, shared: int) -> None:
+    """The static policy widens a shared container in its periodic round, so this returns just after one."""
+    narrow = processes.allowed_cpus(shared)
+    pods.remove(name)
+    wait_for("the shared container to widen", lambda: processes.allowed_cpus(shared) != narrow, timeout=120,
+             interval=0.1)
+
+
 def under_load(pinned: int, shared: int) -> tuple[float, float]:
     """A pinned loop's percentage of its CPU, and how often a second it is switched out.
 
@@ -85,12 +93,12 @@ def trial(side: str) -> Trial:
     # Its quota would keep it from hogging anything.
     for cgroup in (cgroup_of(shared), cgroup_of(shared).parent):
         systemctl("set-property", "--runtime", cgroup.name, "CPUQuota=")
-    overlap = sum(seconds_of_overlap(f"{side}{number}", shared) for number in range(STARTS)) / STARTS
+    overlap = seconds_of_overlap(f"{side}0", shared)
     for number in range(1, STARTS):
-        pods.remove(f"{side}{number}")
+        remove_and_wait(f"{side}{number - 1}", shared)
+        overlap = max(overlap, seconds_of_overlap(f"{side}{number}", shared))
     wait_for("those pods to go", lambda: len(list(PODS.folder("pids").glob("*-pod*"))) == 2, timeout=120, interval=1)
-    share, switches = under_load(pods.pid_of(f"{side}0"), shared)
-    pods.remove_all()
+    share, switches = under_load(pods.pid_of(f"{side}{STARTS - 1}"), shared)
     return Trial(overlap, repair, share, switches)
 
 
@@ -101,15 +109,18 @@ def compare_at_rest() -> None:
     time.sleep(WATCH_SECONDS)
     ours, theirs = ((cpu_seconds(pid) - seconds, wake_ups(pid) - count) for pid, (seconds, count) in zip(pids, before))
     minutes = WATCH_SECONDS / 60
-    report("memory (PSS), placing", "the kubelet", pss_mib(pids[0]), pss_mib(pids[1]), "MiB")
+    report("memory (PSS), with two pods", "the kubelet", pss_mib(pids[0]), pss_mib(pids[1]), "MiB")
     report("CPU time in an idle minute", "the kubelet", ours[0] / minutes, theirs[0] / minutes, "s")
     report("wake-ups in an idle minute", "the kubelet", ours[1] / minutes, theirs[1] / minutes, "")
 
 
 def main() -> None:
+    # Go's idle threads spin, and would make a container's start outlast the static policy's period.
+    systemctl("set-environment", "GOMAXPROCS=1")
     containerd.start()
     kubelet.configure({"cpuManagerPolicy": "static", "reservedSystemCPUs": "0-1"})
     theirs = trial("stock")
+    pods.remove_all()
     kubelet.stop()
     kubelet.configure({"reservedSystemCPUs": "0-1"})
     coreward.configure(pods={"placement": True})
@@ -118,7 +129,7 @@ def main() -> None:
 
     peer = "the static policy"
     report("a changed limit stays for", f"the kubelet, watched for {WATCH_SECONDS} s", ours.repair, theirs.repair, "s")
-    report(f"a new exclusive CPU is still shared for, mean of {STARTS}", peer, ours.overlap, theirs.overlap, "s")
+    report(f"a new exclusive CPU is still shared for, worst of {STARTS}", peer, ours.overlap, theirs.overlap, "s")
     report("a pinned loop's share of its CPU, under load", peer, ours.share, theirs.share, "%")
     report("its involuntary switches a second", peer, ours.switches, theirs.switches, "")
     compare_at_rest()

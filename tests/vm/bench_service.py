@@ -1,11 +1,10 @@
 """In a guest: how quickly the service repairs, how often it wakes, and how much memory it keeps."""
-import ctypes
 import os
 import select
 import statistics
 import time
 
-from node import coreward, service
+from node import coreward, service, writes
 from node.cgroups import PIDS, PODS
 from node.commands import systemctl
 from node.figures import pss_mib, report, seconds_for, wake_ups
@@ -13,16 +12,13 @@ from node.figures import pss_mib, report, seconds_for, wake_ups
 SAMPLES = 50
 REPAIRS = 10_000
 IDLE_MINUTES = 3
-IN_MODIFY = 2
 
 
 class Editor:
     """Edits a limit, and sleeps until it is back, so that it takes no CPU from the repair."""
 
     def __init__(self) -> None:
-        libc = ctypes.CDLL(None)
-        self.events: int = libc.inotify_init1(os.O_CLOEXEC)
-        libc.inotify_add_watch(self.events, bytes(PODS.file(PIDS)), IN_MODIFY)
+        self.events = writes.watch(PODS.file(PIDS))
         self.wanted = PODS.read(PIDS)
         self.edits = 0
 

@@ -5,7 +5,7 @@ import shutil
 import tempfile
 from pathlib import Path
 
-from node import containerd, coreward, kubelet, machine, pods, processes
+from node import coreward, kubelet, machine, pods, processes
 from node.case import NodeTest
 from node.cgroups import CPUS, PIDS, PODS, ROOT, SYSTEM_SLICE, V2, Cgroup
 from node.commands import run, systemctl, wait_for, write_file
@@ -25,13 +25,6 @@ class DoctorTest(NodeTest):
     def setUp(self):
         super().setUp()
         self.addCleanup(shutil.rmtree, "/etc/coreward/conf.d", ignore_errors=True)
-
-    def start_kubernetes(self):
-        self.addCleanup(containerd.stop)
-        containerd.start()
-        self.addCleanup(kubelet.stop)
-        kubelet.restart()
-        self.addCleanup(pods.remove_all)
 
     def wait_for_fault(self, name):
         return wait_for(f"doctor to find {name}", lambda: faults(name), timeout=60, interval=1)
@@ -163,7 +156,7 @@ class IsolatedCpus(DoctorTest):
         self.assert_mended_by_its_fix("irq-on-pinned-cpu")
 
         write_file(Path("/etc/coreward/conf.d/site.toml"), 'cpus.reserved = "0-2"')
-        Path("/etc/coreward/conf.d/zz-cpus.reserved_count.toml").unlink()
+        Path("/etc/coreward/conf.d/zz-cpus.reserved.toml").unlink()
         self.assert_mended_by_its_fix("split-core")
         self.assertEqual(PODS.read(CPUS), "4-5")
 

@@ -8,10 +8,14 @@ from node.machine import ALL_CPUS, MIB
 from node.reset import reset_node
 
 
-def restart_kubelet() -> None:
-    """It writes the pods cgroup in the background; with policy none, that write widens the cpuset."""
-    kubelet.restart()
+def wait_for_the_pods_cgroup() -> None:
+    """The kubelet writes it in the background; with policy none, that write widens the cpuset."""
     wait_for("the kubelet to write the pods cgroup", lambda: PODS.read(CPUS) == ALL_CPUS)
+
+
+def restart_kubelet() -> None:
+    kubelet.restart()
+    wait_for_the_pods_cgroup()
 
 
 class AfterApply(NodeAssertions):
@@ -84,19 +88,15 @@ class WithoutApply(NodeTest):
         # These reserved cgroups do not exist, so the kubelet would exit if the drop-in left them in force.
         kubelet.configure(example.KUBELET_SETTINGS | {"kubeReserved": {"cpu": "100m"}})
         kubelet.use_rendered_drop_in()
-        self.addCleanup(containerd.stop)
-        containerd.start()
-        self.addCleanup(kubelet.stop)
-        restart_kubelet()
+        self.start_kubernetes()
+        wait_for_the_pods_cgroup()
         self.assert_files({PODS: wanted})
 
     def test_what_the_kubelet_writes_equals_the_plan(self):
         kubelet.configure(example.KUBELET_SETTINGS)
         self.create_reserved_cgroups_by_hand()
-        self.addCleanup(containerd.stop)
-        containerd.start()
-        self.addCleanup(kubelet.stop)
-        restart_kubelet()
+        self.start_kubernetes()
+        wait_for_the_pods_cgroup()
         self.assert_files(example.LIMITS)
 
         plan = coreward.planned_files()

@@ -112,7 +112,7 @@ class Drift(ServiceTest):
         self.assertLess(cpu_seconds(pid) - spent, 2, "it spins")
         self.assertTrue(any("another writer" in entry["MESSAGE"] for entry in service.journal()))
         self.assert_soon({PODS: {PIDS: wanted}})
-        service.wait_for_metric(contested, 0)
+        wait_for("the fight to end", lambda: contested not in service.metrics(), timeout=40)
 
 
 class Configuration(ServiceTest):

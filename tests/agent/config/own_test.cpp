@@ -23,10 +23,13 @@ TEST(OwnConfig, AnEmptyNodeHasOnlyDefaults) {
   EXPECT_FALSE(config.settings.kubelet);
   EXPECT_FALSE(config.runtime_driver);
   EXPECT_THAT(config.warnings, IsEmpty());
-  for (const ConfigEntry& entry : describe(config)) {
-    EXPECT_EQ(entry.value, entry.key == "mode" ? "enforce" : "") << entry.key;
-    EXPECT_EQ(entry.origin, "default") << entry.key;
-  }
+  for (const ConfigEntry& entry : describe(config)) EXPECT_EQ(entry.origin, "default") << entry.key;
+  const Described defaults{{"mode", "enforce"},
+                           {"cpus.reserved", ""},
+                           {"pods.placement", "false"},
+                           {"pods.init_cpus", "repack"},
+                           {"isolated.resource", "windriver.com/isolcpus"}};
+  EXPECT_EQ(described(config, defaults), defaults);
 }
 
 TEST(OwnConfig, ReadsEveryKey) {
@@ -169,7 +172,6 @@ TEST(OwnConfig, LaterFilesWin) {
   EXPECT_FALSE(config.settings.own.reserved_cpus);
   EXPECT_FALSE(config.settings.own.driver);
   EXPECT_FALSE(config.settings.own.kube_reserved.cgroup);
-  EXPECT_THAT(config.own_files, ElementsAre(kToml, "/etc/coreward/conf.d/10-a.toml", "/etc/coreward/conf.d/20-b.toml"));
 
   files["/etc/coreward/conf.d/30-c.toml"] = "cpus.reserved = '1'";
   const OwnSettings own = must(load_node(files)).settings.own;
@@ -181,7 +183,6 @@ TEST(OwnConfig, ANamedFileReplacesBothPlaces) {
   const NodeFiles files{{kToml, "?"}, {"/etc/coreward/conf.d/a.toml", "?"}, {"/srv/a.toml", "mode = 'observe'"}};
   const Config config = must(load_node(files, {"/srv/a.toml", {}}));
   EXPECT_EQ(config.settings.own.mode.value, Mode::kObserve);
-  EXPECT_THAT(config.own_files, ElementsAre("/srv/a.toml"));
   EXPECT_THAT(refusal(load_node(files, {"/no/such.toml", {}})),
               AllOf(HasSubstr("--config"), HasSubstr("/no/such.toml")));
 }
@@ -196,7 +197,6 @@ TEST(OwnConfig, ANamedFileIsSoughtUnderTheRootAndThenAsTyped) {
   EXPECT_EQ(count({{path, "cpus.reserved_count = 2"}}, path), 2);
   EXPECT_EQ(count({}, path), 1);
   EXPECT_EQ(count({{path, "cpus.reserved_count = 2"}}, relative), 1);
-  EXPECT_THAT(must(load_node({}, {path, {}})).own_files, IsEmpty());
 }
 
 TEST(OwnConfig, AFileThatCannotBeReadIsNeverDefaults) {
@@ -210,7 +210,7 @@ TEST(OwnConfig, AFileThatCannotBeReadIsNeverDefaults) {
 TEST(OwnConfig, RefusesTooManyDropIns) {
   NodeFiles files;
   for (int i = 0; i < 256; ++i) files["/etc/coreward/conf.d/" + std::to_string(i) + ".toml"] = "";
-  EXPECT_EQ(must(load_node(files)).own_files.size(), 256U);
+  EXPECT_TRUE(load_node(files));
   files["/etc/coreward/conf.d/more.toml"] = "";
   EXPECT_THAT(refusal(load_node(files)), HasSubstr("limit of 256"));
 }

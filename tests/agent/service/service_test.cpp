@@ -3,11 +3,12 @@
 
 #include <gmock/gmock.h>
 
+#include "agent/loop/watcher.h"
 #include "agent/service/backoff.h"
 #include "agent/service/inputs.h"
 #include "agent/service/metrics.h"
-#include "agent/service/watcher.h"
 #include "support/support.h"
+#include "topology/read_machine.h"
 
 namespace coreward {
 namespace {
@@ -125,11 +126,33 @@ TEST_F(LastGood, TomlStaysWhileTheKubeletsFilesAreStillFollowed) {
 }
 
 TEST_F(LastGood, ObservingHoldsEvenIfTheTomlWasNeverGood) {
-  for (const char* broken : {"cpus.reserved = ", "cpus.reserved = '9'"}) {
+  for (const char* broken : {"cpus.reserved = ", "cpus.reserved = '9'", "model = 1"}) {
     inputs = {};
     write_toml(std::string("mode = 'observe'\n").append(broken).c_str());
     plan();
     EXPECT_EQ(inputs.node->config.settings.own.mode.value, Mode::kObserve);
+  }
+}
+
+TEST_F(LastGood, ObservingHoldsBesideADropInThatCannotBeRead) {
+  write_toml("mode = 'observe'");
+  tree.link("/etc/coreward/conf.d/a.toml", "/gone");
+  plan();
+  EXPECT_THAT(inputs.fault.value().message, HasSubstr("a.toml"));
+  EXPECT_EQ(inputs.node->config.settings.own.mode.value, Mode::kObserve);
+}
+
+TEST(QuietMinute, SeesEachChangeOfTheMachineThatSendsNoEvent) {
+  const TempTree tree{{"/sys/devices/system/cpu/online", "0-7"}};
+  for (const auto& [path, text] : {std::pair("/proc/sys/kernel/pid_max", "5000"),
+                                   {"/proc/meminfo", "MemTotal: 9000 kB"},
+                                   {"/sys/kernel/mm/hugepages/hugepages-2048kB/nr_hugepages", "2"},
+                                   {"/sys/devices/system/node/has_memory", "0-1"},
+                                   {"/sys/devices/system/cpu/online", "0-6"}}) {
+    const Machine known = must(read_machine(tree.root()));
+    EXPECT_TRUE(is_unchanged(tree.root(), known)) << path;
+    tree.write(path, text);
+    EXPECT_FALSE(is_unchanged(tree.root(), known)) << path;
   }
 }
 

@@ -3,7 +3,7 @@ import unittest
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
-from . import writes
+from . import containerd, kubelet, pods, writes
 from .cgroups import KUBELET_CONTROLLERS, Cgroup
 from .processes import allowed_cpus
 from .reset import reset_node
@@ -37,3 +37,10 @@ class NodeTest(NodeAssertions):
 
     def setUp(self) -> None:
         self.addCleanup(reset_node)
+
+    def start_kubernetes(self) -> None:
+        self.addCleanup(containerd.stop)
+        containerd.start()
+        self.addCleanup(kubelet.stop)
+        kubelet.restart()
+        self.addCleanup(pods.remove_all)

@@ -69,10 +69,12 @@ class Cgroup:
 
     def limit(self, name: str) -> str:
         """Like read, but a cgroup that lacks the controller has no limit."""
+        assert self.exists(), f"{self.path} is gone"
         return self.read(name) if self.file(name).exists() else UNSET[name]
 
     def effective_cpus(self) -> str:
         """The CPUs that the kernel grants, through the nearest ancestor that has a cpuset."""
+        assert self.exists(), f"{self.path} is gone"
         name = "cpuset.cpus.effective" if V2 else "cpuset.effective_cpus"
         return self.read(name) if self.file(name).exists() else self.parent.effective_cpus()
 

@@ -1,7 +1,7 @@
 """The base class for tests of placement, beside a real kubelet and containerd."""
 from collections.abc import Mapping
 
-from . import containerd, coreward, kubelet, pods, service
+from . import coreward, kubelet, pods, service
 from .commands import wait_for
 from .service_case import ServiceTest
 
@@ -12,13 +12,6 @@ class PlacementTest(ServiceTest):
         coreward.configure(reserved, pods={"placement": True})
         self.start()
         self.start_kubernetes()
-
-    def start_kubernetes(self) -> None:
-        self.addCleanup(containerd.stop)
-        containerd.start()
-        self.addCleanup(kubelet.stop)
-        kubelet.restart()
-        self.addCleanup(pods.remove_all)
 
     def wait_until_placing(self) -> None:
         wait_for("the plugin to connect", lambda: "placing containers" in service.show("StatusText"), interval=0.3)

@@ -43,7 +43,7 @@ def metrics() -> dict[str, int]:
 
 
 def wait_for_metric(name: str, value: int) -> None:
-    wait_for(f"{name} to be {value}", lambda: metrics().get(name, 0) == value, timeout=40)
+    wait_for(f"{name} to be {value}", lambda: metrics().get(name) == value, timeout=40)
 
 
 def journal() -> list[Json]:

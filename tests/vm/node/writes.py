@@ -4,6 +4,7 @@ import os
 import struct
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 
 from .cgroups import HIERARCHIES
 from .commands import systemctl
@@ -13,6 +14,7 @@ _IN_MODIFY, _IN_MOVED_TO, _IN_CREATE, _IN_DELETE = 0x2, 0x80, 0x100, 0x200
 _EVENT_HEADER = struct.Struct("iIII")
 # The kernel itself signals on these.
 _NOTIFICATION_FILES = (".events", ".events.local")
+_TRANSIENT_UNITS = "/run/systemd/transient"
 
 _libc = ctypes.CDLL(None, use_errno=True)
 
@@ -21,6 +23,13 @@ def _checked(result: int) -> int:
     if result < 0:
         raise OSError(ctypes.get_errno(), "inotify")
     return result
+
+
+def watch(file: Path) -> int:
+    """A descriptor that becomes readable when the file is written."""
+    inotify = _checked(_libc.inotify_init1(os.O_CLOEXEC))
+    _checked(_libc.inotify_add_watch(inotify, bytes(file), _IN_MODIFY))
+    return inotify
 
 
 def _wait_for_systemd() -> None:
@@ -50,7 +59,7 @@ def recorded() -> Iterator[set[str]]:
     try:
         mask = _IN_MODIFY | _IN_MOVED_TO | _IN_CREATE | _IN_DELETE
         folders = {_checked(_libc.inotify_add_watch(inotify, folder.encode(), mask)): folder
-                   for top in (*HIERARCHIES, DROP_INS) for folder, _, _ in os.walk(top)}
+                   for top in (*HIERARCHIES, DROP_INS, _TRANSIENT_UNITS) for folder, _, _ in os.walk(top)}
         yield written
         _wait_for_systemd()
         written.update(f"{folders.get(watch, 'queue overflow')}/{name}" for watch, name in _drain(inotify)

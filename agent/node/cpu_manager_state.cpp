@@ -1,4 +1,4 @@
-#include "agent/inspect/cpu_manager_state.h"
+#include "agent/node/cpu_manager_state.h"
 
 #include <algorithm>
 #include <cstring>

@@ -1,4 +1,4 @@
-#include "agent/service/hotplug.h"
+#include "agent/loop/hotplug.h"
 
 #include <array>
 #include <cerrno>

@@ -1,4 +1,4 @@
-#include "agent/service/watcher.h"
+#include "agent/loop/watcher.h"
 
 #include <array>
 #include <cerrno>

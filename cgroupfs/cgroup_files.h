@@ -35,6 +35,17 @@ struct CgroupFiles {
     const std::optional<LimitValue> value = file.parse(text(file.controller, file.name).value_or(""));
     return value && *value != LimitValue(kUnlimited) ? std::optional(std::get<std::uint64_t>(*value)) : std::nullopt;
   }
+  // In microseconds.
+  std::int64_t quota_period() const {
+    const std::string line = text(Controller::kCpu, quota_file_for(hierarchy.version()).period).value_or("");
+    return std::max(parse_integer<int>(split(line, ' ').back()).value_or(100'000), 1);
+  }
+  // In thousandths of a CPU; nothing for no limit.
+  std::optional<std::int64_t> quota() const {
+    const std::string line = text(Controller::kCpu, quota_file_for(hierarchy.version()).name).value_or("");
+    const std::int64_t microseconds = parse_integer<std::uint32_t>(split(line, ' ').front()).value_or(0);
+    return microseconds > 0 ? std::optional(microseconds * 1000 / quota_period()) : std::nullopt;
+  }
   std::uint64_t counter(Controller controller, const char* name, std::string_view key) const {
     return number_after(text(controller, name).value_or(""), key).value_or(0);
   }

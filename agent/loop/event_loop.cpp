@@ -1,4 +1,4 @@
-#include "agent/service/event_loop.h"
+#include "agent/loop/event_loop.h"
 
 #include <csignal>
 
