@@ -14,7 +14,7 @@ _IN_MODIFY, _IN_MOVED_TO, _IN_CREATE, _IN_DELETE = 0x2, 0x80, 0x100, 0x200
 _EVENT_HEADER = struct.Struct("iIII")
 # The kernel itself signals on these.
 _NOTIFICATION_FILES = (".events", ".events.local")
-_TRANSIENT_UNITS = "/run/systemd/transient"
+_TRANSIENT_UNITS = Path("/run/systemd/transient")
 
 _libc = ctypes.CDLL(None, use_errno=True)
 
