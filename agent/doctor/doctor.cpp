@@ -95,8 +95,9 @@ std::optional<CpuSet> offline_cpus_behind(const Facts& facts, const Warning& war
   const auto& kubelet = facts.node.config.settings.kubelet;
   const CpuSet offline = machine.present - machine.online;
   if (warning.id == "reserved-offline") return offline & facts.division.wanted;
-  if (warning.id == "shared-offline")
-    return (offline & facts.decision->in_force.baseline.cpus) - machine.kernel_isolated;
+  const CpuSet counted = facts.decision ? offline & facts.decision->in_force.baseline.cpus : CpuSet();
+  if (warning.id == "shared-offline") return counted - machine.kernel_isolated;
+  if (warning.id == "allocatable-exceeds-pools" && !counted.empty()) return counted;
   if (warning.id == "kubelet-reserved-not-online" && kubelet && kubelet->reserved_cpus)
     return offline & kubelet->reserved_cpus->value;
   return std::nullopt;
@@ -113,7 +114,8 @@ Finding finding_for(const Facts& facts, const Warning& warning) {
             warning.id};
   }
   // Without a reserved pool the drop-in would list no CPU.
-  if (warning.id == "allocatable-exceeds-pools" && facts.division.wanted.empty())
+  if (warning.id == "allocatable-exceeds-pools" && facts.division.wanted.empty() &&
+      !facts.division.pools.isolated.empty())
     return {Severity::kWarning, warning.message, {}, fixes::confine_to_pools(facts) + kRenderKubelet, warning.id};
   const auto* const advice =
       std::find_if(kAdvice.begin(), kAdvice.end(), [&](const Advice& one) { return one.id == warning.id; });

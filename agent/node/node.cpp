@@ -137,7 +137,7 @@ Result<std::vector<Item>> compare(const Node& node, const Decision& decision, bo
   std::vector<Item> items =
       TRY(survey(node.root, node.hierarchy, targets_of(plan, record, node.machine, node.hierarchy.version()), force));
   if (!plan.ends_placement()) return items;
-  for (Item& item : containers_to_release(node.root, node.machine, node.hierarchy, decision.settings, warnings))
+  for (Item& item : containers_to_release(node.root, node.machine, node.hierarchy, decision.settings, plan, warnings))
     items.push_back(std::move(item));
   return items;
 }

@@ -1,5 +1,6 @@
 #include "agent/nri/release.h"
 
+#include <algorithm>
 #include <functional>
 
 #include "agent/nri/placement_state.h"
@@ -28,14 +29,22 @@ PlacementState what_we_placed(const Root& root, const Settings& settings, Warnin
   return state.value_or(std::nullopt).value_or(PlacementState());
 }
 
+std::optional<CpuSet> pods_cpus_in(const NodePlan& plan) {
+  const Want* want = !plan.cgroups.empty() && plan.cgroups.front().role == Role::kPods
+                         ? plan.cgroups.front().find(Limit::kCpus)
+                         : nullptr;
+  return want != nullptr ? std::optional(std::get<CpuSet>(want->value)) : std::nullopt;
+}
+
 std::vector<Release> releases_for(const PlacementState& state, const Machine& machine, const Hierarchy& hierarchy,
-                                  ContainerCgroups& cgroups) {
+                                  ContainerCgroups& cgroups, const std::optional<CpuSet>& pods_will_have) {
   std::vector<Release> releases;
   for (const CgroupName& name : state.cgroups) {
     const std::optional<CpuSet> actual = cgroups.cpus(name);
     // v2 cuts a cpuset to its parent's by itself.
-    const CpuSet all =
-        hierarchy.is_v1() ? cgroups.cpus({parent_of(name.path), ""}).value_or(CpuSet()) : machine.present;
+    const CpuSet all = !hierarchy.is_v1() ? machine.present
+                       : pods_will_have   ? *pods_will_have
+                                          : cgroups.cpus({parent_of(name.path), ""}).value_or(CpuSet());
     if (!actual || actual->empty() || all.empty() || *actual == all) continue;
     releases.push_back({{name.path, "cpuset.cpus", actual->str(), all.str(), State::kDiffers, kWhy},
                         [&cgroups, name, all] { return cgroups.set_cpus(name, all); }});
@@ -52,11 +61,13 @@ std::vector<Release> releases_for(const PlacementState& state, const Machine& ma
 }  // namespace
 
 std::vector<Item> containers_to_release(const Root& root, const Machine& machine, const Hierarchy& hierarchy,
-                                        const Settings& settings, Warnings& warnings) {
+                                        const Settings& settings, const NodePlan& plan, Warnings& warnings) {
   const std::unique_ptr<ContainerCgroups> cgroups = make_container_cgroups(root, hierarchy);
   std::vector<Item> items;
-  for (Release& release : releases_for(what_we_placed(root, settings, warnings), machine, hierarchy, *cgroups))
+  for (Release& release :
+       releases_for(what_we_placed(root, settings, warnings), machine, hierarchy, *cgroups, pods_cpus_in(plan)))
     items.push_back(std::move(release.item));
+  std::stable_sort(items.begin(), items.end(), [](const Item& a, const Item& b) { return a.cgroup < b.cgroup; });
   return items;
 }
 
@@ -64,7 +75,8 @@ std::vector<Item> release_containers(const Machine& machine, const Hierarchy& hi
                                      Warnings& warnings) {
   const std::unique_ptr<ContainerCgroups> cgroups = make_container_cgroups(Root(), hierarchy);
   std::vector<Item> items;
-  for (const Release& release : releases_for(what_we_placed(Root(), settings, warnings), machine, hierarchy, *cgroups))
+  for (const Release& release :
+       releases_for(what_we_placed(Root(), settings, warnings), machine, hierarchy, *cgroups, std::nullopt))
     items.push_back(concluded(release.item, release.write()));
   if (in_sync(items)) (void)remove_path(kPlacementFile);
   return items;

@@ -46,6 +46,7 @@ class Reconciler {
   const std::set<std::string>& watched_files() const { return inputs_.watched; }
   const std::set<std::string>& watched_cgroups() const { return watched_cgroups_; }
   std::optional<Time> next_look(Time now) const;
+  const std::optional<KubeletRun>& kubelet() const { return kubelet_; }
   bool is_fighting() const { return !metrics_.contested.empty(); }
   std::string status() const;
   // Something wrong with the service itself, to be said once.

@@ -125,7 +125,10 @@ class Service {
   }
 
   void pass() {
+    const std::optional<KubeletRun> kubelet = reconciler_.kubelet();
     reconciler_.pass(returned_);
+    // Its files may have come with a mount, and going by older ones would fight it.
+    if (reconciler_.kubelet() && reconciler_.kubelet() != kubelet) files_trusted_until_ = reread_at_ = Clock::now();
     look_at_ = watch(cgroups_, reconciler_.watched_cgroups()) == Watching::kJustBegun
                    ? Clock::now()
                    : reconciler_.next_look(Clock::now());

@@ -1,5 +1,6 @@
 """Each fault is built from what its reporters saw, on a node that is otherwise healthy."""
 import json
+import os
 import re
 import shutil
 import subprocess
@@ -226,6 +227,12 @@ class Cgroups(DoctorTest):
 
 
 class Pools(DoctorTest):
+    def test_offline_cpus_that_the_scheduler_counts_are_brought_back_and_none_is_reserved(self):
+        self.write("/run/coreward/baseline.json", '{"version": 1, "cpus": "0-7", "counted": "", "kubelet_picked": ""}')
+        os.remove(self.root / "proc/600/stat")
+        self.write(f"{CPU}/online", "0-5")
+        self.assertNotIn("reserved", self.assert_found("allocatable-exceeds-pools", "cpu7/online"))
+
     def test_with_no_reserved_pool_the_fix_reserves_a_whole_core_first(self):
         self.write(f"{CPU}/isolated", "7")
         for cpu in range(4):

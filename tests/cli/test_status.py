@@ -83,10 +83,24 @@ class Status(CaptureTest):
         self.assertEqual([(one["file"], one["to"]) for one in self.report("apply", "--dry-run")["changes"]],
                          [("cpuset.cpus", "0-7"), ("cpu.max", "2000m")])
         self.assertRegex(self.coreward("status", expect=1).stdout, r"c.scope(.|\n)*0-7 +2-3 +drift")
-        self.assertIn(container["path"], [one["path"] for one in self.report("status", expect=1)["cgroups"]])
+
+        other = {"path": "/kubepods.slice/d.scope", "unit": "d.scope"}
+        self.write_placement(cgroups=[container, other], lifted=[container | {"milli": 2000}])
+        self.write(f"{PODS}/d.scope/cpuset.cpus", "4")
+        self.assertEqual([(one["path"], list(one["files"])) for one in self.report("status", expect=1)["cgroups"][1:]],
+                         [(container["path"], ["cpuset.cpus", "cpu.max"]), (other["path"], ["cpuset.cpus"])])
 
         self.write("/run/coreward/placement.json", "{")
         self.assertIn("keep their CPUs", self.coreward("apply", "--dry-run").stderr)
+
+    def test_on_v1_such_a_container_gets_what_the_pods_cgroup_will_have(self):
+        os.remove(self.root / "sys/fs/cgroup/cgroup.controllers")
+        self.write(TOML, 'cpus.reserved = "0-1"')
+        self.write_placement(cgroups=[{"path": "/kubepods.slice/c.scope", "unit": "c.scope"}])
+        self.write("/sys/fs/cgroup/cpuset/kubepods.slice/cpuset.cpus", "0-7")
+        self.write("/sys/fs/cgroup/cpuset/kubepods.slice/c.scope/cpuset.cpus", "2-3")
+        last = self.report("apply", "--dry-run")["changes"][-1]
+        self.assertEqual((last["from"], last["to"]), ("2-3", "2-7"))
 
     def test_a_process_that_has_the_services_old_id_is_not_the_service(self):
         self.write(TOML, 'cpus.reserved = "0"\npods.placement = true')

@@ -41,8 +41,12 @@ def main() -> None:
             seconds.append(seconds_for(lambda: run("sh", "-ec", script)))
             assert all(cgroup.read(name) == value for cgroup, files in plan.items() for name, value in files.items())
             reset_node()
+    ours, theirs = map(statistics.median, times)
     report(f"first `apply`, {DRIVER} driver", "`systemctl set-property`" if SYSTEMD_DRIVER else "`cgcreate`, `cgset`",
-           statistics.median(times[0]), statistics.median(times[1]), "s")
+           ours, theirs, "s")
+    if not SYSTEMD_DRIVER:
+        starts = (seconds_for(lambda: run("sh", "-ec", "coreward --version")) for _ in range(ROUNDS))
+        report("of that, starting the program", "the same script", statistics.median(starts), theirs, "s")
 
 
 if __name__ == "__main__":

@@ -3,6 +3,7 @@ import os
 import signal
 import subprocess
 import time
+from pathlib import Path
 
 from node import coreward, example, kubelet, machine, processes, service
 from node.cgroups import (CPUS, KUBE_RESERVED, MEMORY, PIDS, PODS, ROOT, SYSTEM_SLICE, SYSTEMD_DRIVER, V2, WEIGHT,
@@ -116,6 +117,19 @@ class Drift(ServiceTest):
 
 
 class Configuration(ServiceTest):
+    def test_a_kubelet_whose_files_came_with_a_mount(self):
+        coreward.configure()
+        kubelet.CONFIG.parent.mkdir(parents=True, exist_ok=True)
+        self.start()
+        time.sleep(2)  # for the second look that follows a new watch
+        run("mount", "-t", "tmpfs", "none", str(kubelet.CONFIG.parent))
+        self.addCleanup(run, "umount", str(kubelet.CONFIG.parent))
+        kubelet.configure({"kubeReserved": {"cpu": "1"}})
+        stand_in = processes.start_service("stand-in.service", script="printf kubelet >/proc/self/comm; sleep 999; :")
+        wait_for("its name", lambda: Path(f"/proc/{stand_in}/comm").read_text() == "kubelet\n")
+        PODS.write(CPUS, "0-7")
+        self.assert_soon({PODS: {WEIGHT: weight_of(7000), CPUS: "2-5"}})
+
     def test_files_that_appear_change_or_break(self):
         self.start()
         self.assertIn("waiting", service.show("StatusText"))
