@@ -34,6 +34,8 @@ struct Item {
   std::string note;
   bool undone = false;  // it failed only in that the file did not keep what was written
 
+  // For people.
+  std::string shown_actual() const { return !actual ? "(absent)" : actual->empty() ? "(empty)" : *actual; }
   bool is_drift() const { return state == State::kDiffers || state == State::kHeld || state == State::kFailed; }
 };
 

@@ -13,10 +13,6 @@ Colour colour_of(const Item& item) {
   return item.state == State::kFailed || item.state == State::kDiffers ? Colour::kRed : Colour::kYellow;
 }
 
-std::string shown(const std::optional<std::string>& value) {
-  return !value ? "(absent)" : value->empty() ? "(empty)" : *value;
-}
-
 std::string title_of(const NodePlan& plan, const std::string& path) {
   const CgroupPlan* cgroup = plan.find(path);
   return cgroup == nullptr ? path : fmt::format("{} ({})", path, name_of(cgroup->role));
@@ -96,7 +92,7 @@ std::string as_text(const StatusReport& report) {
     if (item.cgroup != cgroup) table.line(title_of(report.decision.in_force, cgroup = item.cgroup), Colour::kBold);
     table.row({"  " + item.file,
                item.wanted,
-               shown(item.actual),
+               item.shown_actual(),
                {std::string(status_word(item.state)), colour_of(item)},
                item.note});
   }
@@ -115,7 +111,7 @@ std::string as_text(const ChangeReport& report) {
     const bool plain = item.state == State::kChanged || item.state == State::kDiffers;
     const std::string note = plain ? item.note : fmt::format("{}: {}", outcome_word(item.state), item.note);
     table.row({"  " + item.file,
-               fmt::format("{} -> {}", shown(item.actual), item.wanted),
+               fmt::format("{} -> {}", item.shown_actual(), item.wanted),
                {note, plain ? Colour::kDim : colour_of(item)}});
   }
   std::string total = report.dry_run ? counted(count_in(report.items, State::kDiffers), "change") + " to make"

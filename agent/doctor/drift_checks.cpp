@@ -19,8 +19,8 @@ Verdict drift(const Facts& facts) {
         cgroup != nullptr && file != nullptr && item.actual && cgroup->kubelet_writes.contains(file->limit);
     if (!item.is_drift() || (!is_ours && !is_kubelets)) continue;
     evidence.push_back(
-        printable(fmt::format("{} {} is {}, and should be {}{}{}", item.cgroup, item.file,
-                              item.actual.value_or("absent"), item.wanted, item.note.empty() ? "" : ": ", item.note)));
+        printable(fmt::format("{} {} is {}, and should be {}{}{}", item.cgroup, item.file, item.shown_actual(),
+                              item.wanted, item.note.empty() ? "" : ": ", item.note)));
   }
   if (evidence.empty()) return {};
   return Findings{

@@ -7,10 +7,13 @@
 namespace coreward {
 
 void Reporter::item(const Item& item) {
-  const std::string from = item.actual.value_or("(absent)");
+  const std::string from = item.shown_actual();
   const std::string outcome(item.state == State::kDiffers ? "drift" : outcome_word(item.state));
-  const LogFields fields{
-      {"CGROUP", item.cgroup}, {"FILE", item.file}, {"FROM", from}, {"TO", item.wanted}, {"OUTCOME", outcome}};
+  const LogFields fields{{"CGROUP", item.cgroup},
+                         {"FILE", item.file},
+                         {"FROM", item.actual.value_or(from)},
+                         {"TO", item.wanted},
+                         {"OUTCOME", outcome}};
   const std::string note = item.note.empty() ? "" : ": " + item.note;
   if (item.state == State::kChanged) {
     return log(Severity::kInfo,

@@ -39,6 +39,12 @@ class Status(CaptureTest):
         self.assertEqual(self.states(expect=1), {"cpu.weight": "drift"})
         self.assertRegex(self.coreward("status", expect=1).stdout, r"cpu.weight +313 +50 +drift")
 
+    def test_an_empty_value_is_called_so(self):
+        self.write(TOML, 'cpus.reserved = "0"')
+        self.write(f"{PODS}/cpuset.cpus", "")
+        for command in ("status", "doctor"):
+            self.assertIn("(empty)", self.coreward(command, expect=1).stdout)
+
     def test_a_missing_controller_is_drift(self):
         self.write(f"{PODS}/cgroup.controllers", "cpuset cpu memory pids")
         self.assertIn("hugetlb", self.report("status", expect=1)["cgroups"][0]["controllers"]["wanted"])
