@@ -41,7 +41,7 @@ def main() -> None:
             seconds.append(seconds_for(lambda: run("sh", "-ec", script)))
             assert all(cgroup.read(name) == value for cgroup, files in plan.items() for name, value in files.items())
             reset_node()
-    ours, theirs = map(statistics.median, times)
+    ours, theirs = statistics.median(times[0]), statistics.median(times[1])
     report(f"first `apply`, {DRIVER} driver", "`systemctl set-property`" if SYSTEMD_DRIVER else "`cgcreate`, `cgset`",
            ours, theirs, "s")
     if not SYSTEMD_DRIVER:
