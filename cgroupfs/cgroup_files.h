@@ -37,14 +37,18 @@ struct CgroupFiles {
   }
   // In microseconds.
   std::int64_t quota_period() const {
-    const std::string line = text(Controller::kCpu, quota_file_for(hierarchy.version()).period).value_or("");
-    return std::max(parse_integer<int>(split(line, ' ').back()).value_or(100'000), 1);
+    return period_in(text(Controller::kCpu, quota_file_for(hierarchy.version()).period).value_or(""));
   }
   // In thousandths of a CPU; nothing for no limit.
   std::optional<std::int64_t> quota() const {
     const std::string line = text(Controller::kCpu, quota_file_for(hierarchy.version()).name).value_or("");
     const std::int64_t microseconds = parse_integer<std::uint32_t>(split(line, ' ').front()).value_or(0);
-    return microseconds > 0 ? std::optional(microseconds * 1000 / quota_period()) : std::nullopt;
+    if (microseconds == 0) return std::nullopt;
+    // On v2 the period is in the line just read.
+    return microseconds * 1000 / (hierarchy.is_v1() ? quota_period() : period_in(line));
+  }
+  static std::int64_t period_in(std::string_view line) {
+    return std::max(parse_integer<int>(split(line, ' ').back()).value_or(100'000), 1);
   }
   std::uint64_t counter(Controller controller, const char* name, std::string_view key) const {
     return number_after(text(controller, name).value_or(""), key).value_or(0);
