@@ -23,13 +23,23 @@ TEST(OwnConfig, AnEmptyNodeHasOnlyDefaults) {
   EXPECT_FALSE(config.settings.kubelet);
   EXPECT_FALSE(config.runtime_driver);
   EXPECT_THAT(config.warnings, IsEmpty());
-  for (const ConfigEntry& entry : describe(config)) EXPECT_EQ(entry.origin, "default") << entry.key;
   const Described defaults{{"mode", "enforce"},
-                           {"cpus.reserved", ""},
+                           {"cpus.reserved_spread", "false"},
+                           {"cgroups.driver", "auto"},
+                           {"metrics.textfile", "/run/coreward/coreward.prom"},
                            {"pods.placement", "false"},
+                           {"pods.infra_namespaces",
+                            "kube-system, armada, cert-manager, platform-deployment-manager, portieris, vault, "
+                            "notification, flux-helm, metrics-server"},
                            {"pods.init_cpus", "repack"},
+                           {"isolated.offer", "false"},
                            {"isolated.resource", "windriver.com/isolcpus"}};
-  EXPECT_EQ(described(config, defaults), defaults);
+  Described with_a_value;
+  for (const ConfigEntry& entry : describe(config)) {
+    if (!entry.value.empty()) with_a_value[entry.key] = entry.value;
+    EXPECT_EQ(entry.origin, "default") << entry.key;
+  }
+  EXPECT_EQ(with_a_value, defaults);
 }
 
 TEST(OwnConfig, ReadsEveryKey) {
