@@ -1,5 +1,6 @@
 add_layer(agent log.cpp)
-target_link_libraries(agent PUBLIC cgroupfs PRIVATE CLI11::CLI11 nlohmann_json::nlohmann_json spdlog::spdlog)
+target_link_libraries(agent PUBLIC cgroupfs PRIVATE CLI11::CLI11 nlohmann_json::nlohmann_json lib::spdlog)
+target_compile_definitions(agent PUBLIC COREWARD_VERSION="${PROJECT_VERSION}")
 add_subdirectory(cli)
 add_subdirectory(config)
 add_subdirectory(doctor)
@@ -13,10 +14,13 @@ add_subdirectory(service)
 add_subdirectory(simulate)
 add_subdirectory(snapshot)
 
-add_executable(coreward main.cpp)
+add_program(coreward main.cpp)
 target_link_libraries(coreward PRIVATE agent)
-set_target_properties(coreward PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}")
-install(TARGETS coreward)
+if(NOT COREWARD_SHARED_LIBRARIES)
+  # Loading libstdc++ is the dearest part of a start. coreward-isolcpus has to load it: gRPC uses std::random_device,
+  # which in Debian 12's archive needs glibc 2.36. The archive of libgcc needs 2.35, so both programs load that.
+  target_link_options(coreward PRIVATE -static-libstdc++)
+endif()
 
 if(COREWARD_ISOLCPUS)
   add_subdirectory(isolcpus)

@@ -1,6 +1,6 @@
 #include "cgroupfs/container_cgroups.h"
 
-#include "cgroupfs/cgroup_files.h"
+#include "cgroupfs/container_files.h"
 #include "cgroupfs/files.h"
 #include "cgroupfs/host_tasks.h"
 #include "cgroupfs/limit_table.h"
@@ -16,8 +16,7 @@ class RealCgroups final : public ContainerCgroups {
   RealCgroups(Root root, Hierarchy hierarchy) : root_(std::move(root)), hierarchy_(std::move(hierarchy)) {}
 
   std::optional<CpuSet> cpus(const CgroupName& name) const override {
-    if (const auto list = root_.attribute(file(Controller::kCpuset, name, "/cpuset.cpus")))
-      return CpuSet::parse(*list).value_or(CpuSet());
+    if (std::optional<CpuSet> set = files(name).cpuset("cpuset.cpus")) return set;
     return root_.exists(file(Controller::kCpuset, name, "")) ? std::optional(CpuSet()) : std::nullopt;
   }
 
@@ -27,7 +26,9 @@ class RealCgroups final : public ContainerCgroups {
            std::uint64_t{1};
   }
 
-  std::optional<std::int64_t> quota(const CgroupName& name) const override { return files(name).quota(); }
+  std::optional<std::int64_t> quota(const CgroupName& name) const override {
+    return files(name).with_lowest_quota().quota();
+  }
 
   std::string quota_file(const CgroupName& name) const override {
     return file(Controller::kCpu, name, std::string("/") + quota_file_for(hierarchy_.version()).name);
@@ -35,20 +36,12 @@ class RealCgroups final : public ContainerCgroups {
 
   Result<void> set_cpus(const CgroupName& name, const CpuSet& cpus) override {
     const LimitFile& limit = file_for(hierarchy_.version(), Limit::kCpus);
-    if (hierarchy_.is_v1()) return unless_gone(name, set_v1_cpus(name, {&limit, cpus}));
-    if (name.unit.empty())
-      return unless_gone(name, write_attribute(file(Controller::kCpuset, name, "/cpuset.cpus"), cpus.str()));
-    return unless_gone(name, bus_.set_properties(name.unit, {{limit.property, cpus}}));
+    return unless_gone(name, hierarchy_.is_v1() ? set_v1_cpus(name, {&limit, cpus}) : set_v2_cpus(name, limit, cpus));
   }
 
   Result<void> set_quota(const CgroupName& name, std::optional<std::int64_t> milli) override {
-    if (!name.unit.empty()) {
-      const std::uint64_t per_second = milli ? static_cast<std::uint64_t>(*milli) * 1000 : kUnlimited;
-      return unless_gone(name, bus_.set_properties(name.unit, {{"CPUQuotaPerSecUSec", per_second}}));
-    }
-    const std::string text = milli ? std::to_string(*milli * files(name).quota_period() / 1000)
-                                   : quota_file_for(hierarchy_.version()).unlimited;
-    return unless_gone(name, write_attribute(quota_file(name), text));
+    return unless_gone(
+        name, name.unit.empty() ? write_quota({root_, hierarchy_, name.path}, milli) : set_units_quota(name, milli));
   }
 
   void finish() override { bus_ = SystemdBus(); }
@@ -59,7 +52,29 @@ class RealCgroups final : public ContainerCgroups {
     return hierarchy_.has(controller) ? hierarchy_.folder(controller, name.path) + leaf : "";
   }
 
-  CgroupFiles files(const CgroupName& name) const { return {root_, hierarchy_, name.path}; }
+  ContainerFiles files(const CgroupName& name) const { return {root_, hierarchy_, name.path}; }
+
+  // The scope's property does not reach crun's subgroup, which systemd leaves to its creator.
+  Result<void> set_v2_cpus(const CgroupName& name, const LimitFile& limit, const CpuSet& cpus) {
+    if (name.unit.empty()) return write_attribute(limit.path(hierarchy_, name.path), cpus.str());
+    TRY(bus_.set_properties(name.unit, {{limit.property, cpus}}));
+    const ContainerFiles container = files(name);
+    if (!container.subgroup() || !container.subgroup()->cpuset(limit.name)) return {};
+    return write_attribute(limit.path(hierarchy_, container.subgroup()->path), cpus.str());
+  }
+
+  Result<void> write_quota(const CgroupFiles& cgroup, std::optional<std::int64_t> milli) const {
+    const std::string text =
+        milli ? std::to_string(*milli * cgroup.quota_period() / 1000) : quota_file_for(hierarchy_.version()).unlimited;
+    return write_attribute(quota_file({cgroup.path, ""}), text);
+  }
+
+  Result<void> set_units_quota(const CgroupName& name, std::optional<std::int64_t> milli) {
+    const std::uint64_t per_second = milli ? static_cast<std::uint64_t>(*milli) * 1000 : kUnlimited;
+    TRY(bus_.set_properties(name.unit, {{"CPUQuotaPerSecUSec", per_second}}));
+    const ContainerFiles container = files(name);
+    return container.subgroup() ? write_quota(*container.subgroup(), milli) : Result<void>();
+  }
 
   std::vector<int> v1_tasks(const std::string& folder) const {
     if (folder.empty()) return {};
@@ -75,7 +90,9 @@ class RealCgroups final : public ContainerCgroups {
   Result<void> set_v1_cpus(const CgroupName& name, const Goal& goal) {
     const bool was_emptied = v1_tasks(file(Controller::kCpuset, name, "")).empty();
     TRY(move_v1_cpuset(hierarchy_, name.path, goal, {}));
-    return was_emptied ? move_tasks(hierarchy_, v1_tasks(file(Controller::kCpu, name, "")), name.path) : Result<void>();
+    const std::string home = files(name).innermost().path;
+    if (home != name.path) TRY(move_v1_cpuset(hierarchy_, home, goal, {}));
+    return was_emptied ? move_tasks(hierarchy_, v1_tasks(file(Controller::kCpu, name, "")), home) : Result<void>();
   }
 
   Result<void> unless_gone(const CgroupName& name, const Result<void>& outcome) const {

@@ -103,6 +103,9 @@ class Pass {
       const auto [entry, is_new] = recorded.limits.try_emplace(goal.file->limit);
       entry->second.kubelet_writes = goal.kubelet_writes;
       if (!is_new) continue;
+      // It is what the move will leave, and noting it now spares saving the record again.
+      if (is_v1_cpuset(goal) && !observed.text(goal.file->limit))
+        entry->second.followed = {std::get<CpuSet>(goal.value)};
       entry->second.had_drop_in = driver(target.name).has_drop_in(target.name, *goal.file);
       const std::string earlier = observed.text(goal.file->limit).value_or("");
       const bool confined_nothing = goal.file->limit == Limit::kCpus && earlier == machine_.online.str();
@@ -126,12 +129,15 @@ class Pass {
     const std::size_t first_item = result_.items.size();
     Result<void> prepared = structure ? prepare(target, before) : Result<void>();
     // Read again even if nothing was prepared: a change to an earlier target may have changed this one's files.
-    const Observed observed = result_.items.empty() && !structure ? before : TRY(observe(root_, hierarchy_, target));
+    // A folder that we have just made needs no look, since nothing runs in it and every goal is still to be written.
+    const bool is_fresh = structure && prepared && !before.exists && target.name.unit.empty();
+    const bool is_known = is_fresh || (result_.items.empty() && !structure);
+    const Observed observed = is_known ? before : TRY(observe(root_, hierarchy_, target));
     if (!prepared && !observed.exists) return prepared;
 
     std::vector<Write> writes = choose_writes(target, before, observed);
     write(target.name, writes, held_at_present(target, observed));
-    const Observed after = writes.empty() ? observed : TRY(observe(root_, hierarchy_, target));
+    const Observed after = writes.empty() && !is_fresh ? observed : TRY(observe(root_, hierarchy_, target));
     for (const Write& write : writes) read_back(target, write, after);
     if (structure) {
       // Only now: under systemd it is the limits that bring their controllers.
@@ -206,9 +212,10 @@ class Pass {
   // Any change makes systemd write all of a unit's limits again, so it must be told of one that is being held back.
   std::vector<Goal> held_at_present(const Target& target, const Observed& observed) const {
     std::vector<Goal> held;
+    if (target.name.unit.empty()) return held;
     for (const Goal& goal : target.goals) {
       const Item item = compare_goal(target, goal, observed, hierarchy_, options_.force);
-      if (target.name.unit.empty() || item.state != State::kHeld) continue;
+      if (item.state != State::kHeld) continue;
       if (const auto actual = goal.file->parse(item.actual.value_or(""))) held.push_back({goal.file, *actual});
     }
     return held;
@@ -230,7 +237,7 @@ class Pass {
     const auto& wanted = std::get<CpuSet>(goal.value);
     std::vector<CpuSet>& followed = record_[path].limits[goal.file->limit].followed;
     followed = followed_during_move(followed, current, wanted);
-    save();
+    if (!root_.subdirectories(parent_of(file)).empty()) save();
     TRY(move_v1_cpuset(hierarchy_, path, goal, followed));
     followed = {wanted};
     return {};

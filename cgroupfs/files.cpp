@@ -9,7 +9,7 @@
 #include <sys/file.h>
 #include <sys/stat.h>
 
-#include "cgroupfs/hierarchy.h"
+#include "policy/cgroup_name.h"
 #include "topology/text.h"
 
 namespace coreward {
@@ -32,10 +32,10 @@ Result<void> write_attribute(const std::string& path, std::string_view value) {
 }
 
 Result<void> make_folder(const std::string& path) {
-  for (const std::string& level : levels_of(path)) {
-    if (::access(level.c_str(), F_OK) == 0) continue;
-    if (::mkdir(level.c_str(), 0755) != 0 && errno != EEXIST) return failed_to("create", level);
-  }
+  if (path.empty() || ::mkdir(path.c_str(), 0755) == 0 || errno == EEXIST) return {};
+  if (errno != ENOENT) return failed_to("create", path);
+  TRY(make_folder(parent_of(path)));
+  if (::mkdir(path.c_str(), 0755) != 0 && errno != EEXIST) return failed_to("create", path);
   return {};
 }
 

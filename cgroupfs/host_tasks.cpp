@@ -11,16 +11,28 @@
 namespace coreward {
 namespace {
 
-// Takes from `unpinned` the live user threads at or below `folder`.
-void claim_members(const Root& root, const std::string& folder, std::set<int>& unpinned, std::vector<int>& claimed) {
-  for (const int task : tasks_in(root, folder)) {
-    if (unpinned.erase(task) == 0) continue;
-    const std::optional<Process> process = read_process(root, task);
-    if (process && !process->is_kernel_thread && !process->has_exited) claimed.push_back(task);
-  }
-  for (const std::string& child : root.subdirectories(folder)) {
-    claim_members(root, std::string(folder).append("/").append(child), unpinned, claimed);
-  }
+// The threads at or below `folder`.
+void add_members(const Root& root, const std::string& folder, std::vector<int>& members) {
+  const std::vector<int> own = tasks_in(root, folder);
+  members.insert(members.end(), own.begin(), own.end());
+  for (const std::string& child : root.subdirectories(folder))
+    add_members(root, std::string(folder).append("/").append(child), members);
+}
+
+std::vector<int> members_of(const Root& root, const Hierarchy& hierarchy, const CgroupName& name) {
+  const bool is_tracked = !name.unit.empty() && hierarchy.has(Controller::kSystemd);
+  std::vector<std::string> folders =
+      is_tracked ? std::vector{hierarchy.folder(Controller::kSystemd, name.path)} : hierarchy.folders(name.path);
+  // Those in its cpuset are pinned already.
+  std::erase(folders, hierarchy.folder(Controller::kCpuset, name.path));
+  std::vector<int> members;
+  for (const std::string& folder : folders) add_members(root, folder, members);
+  return members;
+}
+
+std::set<int> tasks_in_root_cpuset(const Root& root, const Hierarchy& hierarchy) {
+  const std::vector<int> tasks = tasks_in(root, hierarchy.folder(Controller::kCpuset, ""));
+  return {tasks.begin(), tasks.end()};
 }
 
 }  // namespace
@@ -44,15 +56,15 @@ StrayTasks find_stray_tasks(const Root& root, const Hierarchy& hierarchy, const 
   const auto rank = [](const CgroupName& name) { return std::pair(name.unit == "init.scope", name.path); };
   std::sort(pinned.begin(), pinned.end(), [&](const CgroupName& a, const CgroupName& b) { return rank(a) > rank(b); });
 
-  const std::vector<int> in_root = tasks_in(root, hierarchy.folder(Controller::kCpuset, ""));
-  std::set<int> unpinned(in_root.begin(), in_root.end());
+  std::optional<std::set<int>> unpinned;
   StrayTasks strays;
   for (const CgroupName& name : pinned) {
-    const bool tracked = !name.unit.empty() && hierarchy.has(Controller::kSystemd);
     std::vector<int> claimed;
-    for (const std::string& folder :
-         tracked ? std::vector{hierarchy.folder(Controller::kSystemd, name.path)} : hierarchy.folders(name.path)) {
-      claim_members(root, folder, unpinned, claimed);
+    for (const int task : members_of(root, hierarchy, name)) {
+      if (!unpinned) unpinned = tasks_in_root_cpuset(root, hierarchy);
+      if (unpinned->erase(task) == 0) continue;
+      const std::optional<Process> process = read_process(root, task);
+      if (process && !process->is_kernel_thread && !process->has_exited) claimed.push_back(task);
     }
     if (!claimed.empty()) strays.emplace_back(name.path, std::move(claimed));
   }

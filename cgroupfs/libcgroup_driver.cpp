@@ -13,23 +13,22 @@ struct FreeGroup {
 };
 using Group = std::unique_ptr<cgroup, FreeGroup>;
 
-Result<void> check(int code, const std::string& action) {
+Result<void> check_code(int code, const std::string& action) {
   if (code == 0) return {};
   if (code == ECGOTHER) return system_failure("cannot " + action, cgroup_get_last_errno());
   return system_failure(fmt::format("cannot {}: {}", action, cgroup_strerror(code)));
 }
 
-// Each operation takes a fresh object with one controller. A reused one writes back all that it holds, and cuts long
-// values short; and from 3.1 on, a creation that fails removes the cgroup even if it was there before.
+// Each operation takes a fresh object. A reused one writes back all that it holds, and cuts long values short. Each
+// also makes libcgroup read the whole mount table, so one carries as many controllers as it can.
 class LibcgroupDriver final : public Driver {
  public:
   explicit LibcgroupDriver(const Hierarchy& hierarchy) : hierarchy_(hierarchy) {}
 
   Result<void> prepare(const Target& target, const Observed& /*observed*/, const Controllers& missing) override {
     // Level by level, since on v2 libcgroup enables a controller in every ancestor but the root.
-    for (const std::string& level : levels_of(target.name.path)) {
-      for (const Controller controller : missing) TRY(add(level, controller));
-    }
+    for (const std::string& level : levels_of(target.name.path))
+      TRY(hierarchy_.is_v1() ? add_on_v1(level, missing) : add_on_v2(level, missing));
     if (hierarchy_.is_v1() || target.role != Role::kPods) return {};
     // systemd switches off at the root whatever no unit asks for, and can only be stopped by a child that uses it.
     for (const Controller controller : hierarchy_.controllers()) TRY(enable_below(target.name.path, controller));
@@ -37,9 +36,11 @@ class LibcgroupDriver final : public Driver {
   }
 
   Result<void> set(const CgroupName& name, const std::vector<Goal>& goals) override {
+    // libcgroup stops at the first refusal and does not say which it was, so after one each goal is written alone.
+    if (goals.size() > 1 && write(name.path, goals)) return {};
     Result<void> outcome;
     for (const Goal& goal : goals) {
-      const Result<void> written = write(name.path, goal);
+      const Result<void> written = write(name.path, {goal});
       if (outcome) outcome = written;
     }
     return outcome;
@@ -53,7 +54,7 @@ class LibcgroupDriver final : public Driver {
 
  private:
   Result<Group> open(const std::string& path) {
-    if (!initialised_) TRY(check(cgroup_init(), "initialise libcgroup"));
+    if (!initialised_) TRY(check_code(cgroup_init(), "initialise libcgroup"));
     initialised_ = true;
     Group group(cgroup_new_cgroup(path.substr(1).c_str()));
     if (!group) return system_failure("cannot describe the cgroup " + path, ENOMEM);
@@ -66,26 +67,54 @@ class LibcgroupDriver final : public Driver {
     return write_attribute(file, fmt::format("+{}", name_of(controller)));
   }
 
-  Result<void> add(const std::string& path, Controller controller) {
-    const std::string folder = hierarchy_.folder(controller, path);
-    if (Root().exists(folder)) return hierarchy_.is_v1() ? Result<void>() : enable_below(parent_of(path), controller);
-    // Distributions build libcgroup blind to this tree.
-    if (controller == Controller::kSystemd) return make_folder(folder);
+  // Only for folders that do not exist: from libcgroup 3.1 on, a creation that fails removes even one that was there.
+  Result<void> create(const std::string& path, const Controllers& controllers) {
     const Group group = TRY(open(path));
-    cgroup_add_controller(group.get(), name_of(controller));
-    return check(cgroup_create_cgroup(group.get(), /*ignore_ownership=*/1), "create " + folder);
+    for (const Controller controller : controllers) cgroup_add_controller(group.get(), name_of(controller));
+    return check_code(cgroup_create_cgroup(group.get(), /*ignore_ownership=*/1), "create the cgroup " + path);
   }
 
-  Result<void> write(const std::string& path, const Goal& goal) {
+  Result<void> add_on_v1(const std::string& path, const Controllers& controllers) {
+    Controllers absent;
+    std::set<std::string> folders;
+    for (const Controller controller : controllers) {
+      const std::string folder = hierarchy_.folder(controller, path);
+      // Distributions build libcgroup blind to systemd's tree.
+      if (controller == Controller::kSystemd) {
+        TRY(make_folder(folder));
+      } else if (folders.insert(folder).second && !Root().exists(folder)) {
+        absent.insert(controller);
+      }
+    }
+    return absent.empty() ? Result<void>() : create(path, absent);
+  }
+
+  Result<void> add_on_v2(const std::string& path, const Controllers& controllers) {
+    for (const Controller controller : controllers) {
+      TRY(Root().exists(hierarchy_.folder(controller, path)) ? enable_below(parent_of(path), controller)
+                                                             : create(path, {controller}));
+    }
+    return {};
+  }
+
+  Result<void> write(const std::string& path, const std::vector<Goal>& goals) {
     constexpr std::size_t kLongestValue = 4095;
-    const std::string value = goal.text();
-    const std::string file = goal.file->path(hierarchy_, path);
-    if (value.size() > kLongestValue) return write_attribute(file, value);
-    const std::string action = fmt::format("write {} to {}", in_quotes(value), file);
     const Group group = TRY(open(path));
-    cgroup_controller* controller = cgroup_add_controller(group.get(), name_of(goal.file->controller));
-    TRY(check(cgroup_add_value_string(controller, goal.file->name, value.c_str()), action));
-    return check(cgroup_modify_cgroup(group.get()), action);
+    std::string action;
+    for (const Goal& goal : goals) {
+      const std::string value = goal.text();
+      const std::string file = goal.file->path(hierarchy_, path);
+      if (value.size() > kLongestValue) {
+        TRY(write_attribute(file, value));
+        continue;
+      }
+      action = fmt::format("write {} to {}", in_quotes(value), file);
+      const char* const name = name_of(goal.file->controller);
+      cgroup_controller* controller = cgroup_get_controller(group.get(), name);
+      if (controller == nullptr) controller = cgroup_add_controller(group.get(), name);
+      TRY(check_code(cgroup_add_value_string(controller, goal.file->name, value.c_str()), action));
+    }
+    return action.empty() ? Result<void>() : check_code(cgroup_modify_cgroup(group.get()), action);
   }
 
   const Hierarchy& hierarchy_;

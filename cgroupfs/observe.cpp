@@ -14,18 +14,22 @@ Result<std::optional<std::string>> read_cgroup_file(const Root& root, const std:
   return Failure(text.error());
 }
 
-void observe_v1_folders(const Root& root, const Hierarchy& hierarchy, const CgroupName& name, Observed& observed) {
+// The controllers in whose hierarchy the cgroup has a folder.
+Controllers v1_folders_of(const Root& root, const Hierarchy& hierarchy, const CgroupName& name) {
+  Controllers found;
   for (const Controller controller : hierarchy.controllers()) {
-    const std::string folder = hierarchy.folder(controller, name.path);
-    if (!root.exists(folder)) continue;
-    // A unit's cpuset and hugetlb folders are ours, and outlive it.
-    observed.exists = observed.exists || name.unit.empty() || controller == Controller::kSystemd ||
-                      !hierarchy.has(Controller::kSystemd);
-    const auto blank = [&](const char* file) { return root.attribute(folder + file) == ""; };
-    // A cpuset takes no task until both its lists are filled.
-    if (controller != Controller::kCpuset || !(blank("/cpuset.cpus") || blank("/cpuset.mems")))
-      observed.controllers.insert(controller);
+    if (root.exists(hierarchy.folder(controller, name.path))) found.insert(controller);
   }
+  return found;
+}
+
+// A v1 cpuset takes no task until both its lists are filled.
+bool has_blank_cpuset(const Root& root, const Hierarchy& hierarchy, const CgroupName& name, const Observed& observed) {
+  const auto is_blank = [&](Limit limit) {
+    const std::optional<std::string> known = observed.text(limit);
+    return (known ? known : root.attribute(file_for(CgroupVersion::kV1, limit).path(hierarchy, name.path))) == "";
+  };
+  return is_blank(Limit::kCpus) || is_blank(Limit::kMems);
 }
 
 }  // namespace
@@ -56,7 +60,11 @@ bool Observed::meets(const Goal& goal) const {
 Result<Observed> observe(const Root& root, const Hierarchy& hierarchy, const Target& target) {
   Observed observed;
   if (hierarchy.is_v1()) {
-    observe_v1_folders(root, hierarchy, target.name, observed);
+    observed.controllers = v1_folders_of(root, hierarchy, target.name);
+    // A unit's cpuset and hugetlb folders are ours, and outlive it.
+    const bool systemd_tells = !target.name.unit.empty() && hierarchy.has(Controller::kSystemd);
+    observed.exists =
+        systemd_tells ? observed.controllers.contains(Controller::kSystemd) : !observed.controllers.empty();
   } else {
     const std::string folder = hierarchy.folder(Controller::kCpuset, target.name.path);
     observed.exists = root.exists(folder);
@@ -67,12 +75,16 @@ Result<Observed> observe(const Root& root, const Hierarchy& hierarchy, const Tar
 
   for (const Goal& goal : target.goals) {
     const LimitFile& file = *goal.file;
-    if (!hierarchy.has(file.controller)) continue;
+    if (!hierarchy.has(file.controller) || (hierarchy.is_v1() && !observed.controllers.contains(file.controller)))
+      continue;
     const std::string folder = hierarchy.folder(file.controller, target.name.path);
     if (const auto text = TRY(read_cgroup_file(root, folder + "/" + file.name))) observed.files[file.limit] = *text;
     if ((file.limit != Limit::kMemory && file.limit != Limit::kPids) || observed.meets(goal)) continue;
     if (const auto use = read_use(root, folder, file.limit, hierarchy.is_v1())) observed.in_use[file.limit] = *use;
   }
+  if (hierarchy.is_v1() && observed.controllers.contains(Controller::kCpuset) &&
+      has_blank_cpuset(root, hierarchy, target.name, observed))
+    observed.controllers.erase(Controller::kCpuset);
   return observed;
 }
 

@@ -1,8 +1,15 @@
 # Debian's rpm has no macros for systemd or CMake, and those of RHEL and SUSE differ, so the commands are spelled out.
 %{!?_unitdir:%global _unitdir %{_prefix}/lib/systemd/system}
 
+# A rebuild compiles the sources against the system's shared libraries. packaging/build instead defines `stage`, a
+# folder with the portable programs already built, and lists of the libraries inside them.
+%if %{defined stage}
+%global __os_install_post %{nil}
+%define bundled() %(awk '{gsub(/-/, "_", $3); printf "bundled(%%s) = %%s ", $1, $3}' %{stage}/%1.bundled)
+%endif
+
 Name:           coreward
-Version:        0.1.0
+Version:        0.2.0
 Release:        1%{?dist}
 Summary:        Divide a Kubernetes node between the host and its pods
 License:        Apache-2.0
@@ -34,6 +41,7 @@ BuildRequires:  /usr/bin/protoc
 Requires(preun): coreutils
 # So that systemctl is there to enable the unit when both arrive in one transaction.
 OrderWithRequires: systemd
+%{?stage:Provides: %{bundled coreward}}
 
 %description
 coreward splits a node's CPUs into reserved, shared and isolated pools, and
@@ -46,6 +54,7 @@ Summary:        Offer a node's isolated CPUs as a Kubernetes resource
 Group:          System/Management
 Requires:       %{name} = %{version}-%{release}
 OrderWithRequires: systemd
+%{?stage:Provides: %{bundled coreward-isolcpus}}
 
 %description isolcpus
 This kubelet device plugin offers each CPU that the kernel isolates as one
@@ -54,10 +63,19 @@ device. coreward confines a container to the CPUs that it was granted.
 %prep
 %setup -q
 
+%if %{defined stage}
+%install
+cp -R %{stage}/root/. %{buildroot}
+gzip -9n %{buildroot}%{_mandir}/man?/*
+for program in coreward coreward-isolcpus; do
+  mkdir -p $program && mv %{buildroot}/usr/share/doc/$program/THIRD-PARTY.txt $program
+done
+%else
 %build
 export CXXFLAGS="${CXXFLAGS:-%{optflags}}"
 export LDFLAGS="${LDFLAGS:-%{?build_ldflags}} -pie -Wl,-z,relro,-z,now"
-cmake -S . -B obj -G Ninja -DCMAKE_BUILD_TYPE=None -DCMAKE_INSTALL_PREFIX=%{_prefix} -DCOREWARD_UNIT_DIR=%{_unitdir}
+cmake -S . -B obj -G Ninja -DCMAKE_BUILD_TYPE=None -DCOREWARD_SHARED_LIBRARIES=ON \
+  -DCMAKE_INSTALL_PREFIX=%{_prefix} -DCOREWARD_UNIT_DIR=%{_unitdir}
 cmake --build obj %{?_smp_mflags}
 
 %install
@@ -67,6 +85,7 @@ gzip -9n %{buildroot}%{_mandir}/man?/*
 
 %check
 test "$(obj/coreward --version)" = "coreward %{version}"
+%endif
 
 %post
 # Enabled outright: the distributions' presets would leave it off, and the next boot undivided.
@@ -127,12 +146,14 @@ if [ -d /run/systemd/system ]; then
 fi
 
 %files isolcpus
+%{?stage:%license coreward-isolcpus/THIRD-PARTY.txt}
 %{_bindir}/coreward-isolcpus
 %{_unitdir}/coreward-isolcpus.service
 %{_mandir}/man8/coreward-isolcpus.8*
 
 %files
 %license LICENSE
+%{?stage:%license coreward/THIRD-PARTY.txt}
 %doc docs/*.md
 %{_bindir}/coreward
 %{_unitdir}/coreward.service
@@ -147,5 +168,9 @@ fi
 %config(noreplace) %{_sysconfdir}/coreward/coreward.toml
 
 %changelog
+* Sat Dec 26 2026 Coreward maintainers <maintainers@users.noreply.coreward.example> - 0.2.0-1
+- The libraries are linked in, so that one package fits every current system.
+- Containers that crun starts are placed, widened and released in full.
+
 * Fri Dec 25 2026 Coreward maintainers <maintainers@users.noreply.coreward.example> - 0.1.0-1
 - First release.

@@ -1,4 +1,7 @@
 if(COREWARD_VM_TESTS)
+  set(skipped 77)
+  set(package_folder "${CMAKE_CURRENT_BINARY_DIR}/packages")
+  add_subdirectory(portable)
   add_subdirectory(vm)
 endif()
 

@@ -112,10 +112,13 @@ Result<MaybeGroup> read_socket(const Root& root, int cpu) {
 
 Result<MaybeGroup> read_l3(const Root& root, int cpu) {
   const std::string caches = cpu_folder(cpu) + "/cache";
-  const CpuSet indices = TRY(numbered_entries(root, caches, "index"));
+  // It is nearly always index3, so the others are listed only if that is not it.
+  constexpr int kUsualIndex = 3;
+  const bool is_usual = read_number<int>(root, fmt::format("{}/index{}/level", caches, kUsualIndex)) == 3;
+  const CpuSet indices = is_usual ? CpuSet{kUsualIndex} : TRY(numbered_entries(root, caches, "index"));
   for (const int index : indices) {
     const std::string folder = fmt::format("{}/index{}", caches, index);
-    if (read_number<int>(root, folder + "/level") != 3) continue;
+    if (!is_usual && read_number<int>(root, folder + "/level") != 3) continue;
     const MaybeSet cpus = TRY(read_list_or_mask(root, folder, "shared_cpu_list", "shared_cpu_map"));
     if (cpus) return MaybeGroup({*cpus, read_number<int>(root, folder + "/id")});
   }

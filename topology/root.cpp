@@ -113,8 +113,12 @@ Result<std::string> Root::read(const std::string& path, std::size_t limit) const
 
 Result<std::string> Root::read_afresh(const std::string& path, std::size_t limit) const {
   const Descriptor file = TRY(open_path(path, kReadFlags));
+  // A pass reads hundreds of sysfs and cgroup attributes, so it spares each two system calls. None is a pipe or a
+  // device, and the kernel hands them out by the page, so a read of far less than a page is the last.
+  constexpr ssize_t kWholeAttribute = 1024;
+  const bool is_attribute = is_live() && path.starts_with("/sys/");
   struct stat status {};
-  if (::fstat(file.get(), &status) != 0 || !S_ISREG(status.st_mode)) {
+  if (!is_attribute && (::fstat(file.get(), &status) != 0 || !S_ISREG(status.st_mode))) {
     return system_failure(fmt::format("cannot read {}: it is not a regular file", display(path)));
   }
   std::string content;
@@ -130,6 +134,7 @@ Result<std::string> Root::read_afresh(const std::string& path, std::size_t limit
       return system_failure(fmt::format("cannot read {} past its limit of {}B", display(path), human_bytes(limit)),
                             EFBIG);
     }
+    if (is_attribute && count < kWholeAttribute) return content;
   }
 }
 
@@ -171,6 +176,11 @@ Result<std::vector<DirectoryEntry>> Root::list(const std::string& path) const {
 
 std::vector<std::string> Root::subdirectories(const std::string& path) const {
   std::vector<std::string> names;
+  // Most cgroups have dozens of files and no child, which their link count tells without a listing.
+  struct stat status {};
+  if (is_live() && recording_ == nullptr && path.starts_with("/sys/fs/cgroup/") && ::stat(path.c_str(), &status) == 0 &&
+      status.st_nlink == 2)
+    return names;
   for (DirectoryEntry& entry : list(path).value_or(std::vector<DirectoryEntry>())) {
     if (entry.is_directory) names.push_back(std::move(entry.name));
   }

@@ -6,6 +6,7 @@
 #include "agent/config/saved_config.h"
 #include "agent/log.h"
 #include "agent/node/apply.h"
+#include "agent/nri/container_drift.h"
 #include "agent/service/service.h"
 #include "agent/simulate/manifests.h"
 #include "topology/read_machine.h"
@@ -55,6 +56,10 @@ Result<ExitStatus> show_status(const Invocation& invocation, const Root& root) {
   StatusReport report{node, decision, {}, decision.all_warnings(decision.in_force), std::nullopt};
   if (decision.in_force.places_containers) report.placement = placement_status(root, report.warnings);
   report.items = TRY(compare(node, decision, /*force=*/false, report.warnings));
+  if (report.placement) {
+    const std::vector<Item> containers = drifted_containers(root, node.hierarchy, *report.placement);
+    report.items.insert(report.items.end(), containers.begin(), containers.end());
+  }
   TRY(print(invocation, report));
   return in_sync(report.items) ? kExitOk : kExitDrift;
 }

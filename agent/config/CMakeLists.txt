@@ -20,4 +20,4 @@ target_sources(agent PRIVATE
   service_unit.cpp
   spelling.cpp
   tree.cpp)
-target_link_libraries(agent PRIVATE PkgConfig::toml PkgConfig::yaml)
+target_link_libraries(agent PRIVATE lib::toml lib::yaml)

@@ -30,7 +30,7 @@ Failure unreadable(Error error) {
   return Failure(std::move(error));
 }
 
-Result<TextFile> read_text(const Root& root, const std::string& path) {
+Result<TextFile> read_whole_file(const Root& root, const std::string& path) {
   const Result<std::string> bytes = root.read(path, ConfigFiles::kLargestFile);
   if (!bytes) return unreadable(bytes.error());
   std::string text = TRY(plain_text(*bytes, printable(path)));
@@ -83,7 +83,7 @@ bool ConfigFiles::exists(const std::string& path) {
 
 Result<TextFile> ConfigFiles::read(const std::string& path) {
   consult(path);
-  return read_text(root_, path);
+  return read_whole_file(root_, path);
 }
 
 Result<std::optional<TextFile>> ConfigFiles::read_if_present(const std::string& path) {
@@ -103,7 +103,7 @@ Result<std::optional<TextFile>> ConfigFiles::read_maskable(const std::string& pa
 
 Result<TextFile> ConfigFiles::read_named(const std::string& path, std::string_view option) {
   const bool is_under_root = root_.is_live() || (path.starts_with('/') && exists(path));
-  Result<TextFile> file = is_under_root ? read(from_working_directory(path)) : read_text(Root(), path);
+  Result<TextFile> file = is_under_root ? read(from_working_directory(path)) : read_whole_file(Root(), path);
   if (!file) return within(option, std::move(file.error()));
   file->is_under_root = is_under_root;
   return file;

@@ -7,17 +7,17 @@
 namespace coreward {
 namespace {
 
-std::string_view shown(const std::string& text) { return text; }
-std::string_view shown(CgroupDriver driver) { return name_of(driver); }
-std::string shown(const CpuSet& cpus) { return cpus.str(); }
-std::string shown(const Quantity& amount) { return amount.str(); }
+std::string_view setting_text(const std::string& text) { return text; }
+std::string_view setting_text(CgroupDriver driver) { return name_of(driver); }
+std::string setting_text(const CpuSet& cpus) { return cpus.str(); }
+std::string setting_text(const Quantity& amount) { return amount.str(); }
 
 void describe_kubelet(const KubeletSettings& kubelet, std::vector<ConfigEntry>& entries) {
   const auto add = [&](std::string_view field, std::string_view value, const std::string& origin) {
     entries.push_back({std::string("kubelet.").append(field), printable(value), origin});
   };
   const auto add_optional = [&](std::string_view field, const auto& setting) {
-    if (setting) return add(field, shown(setting->value), setting->origin);
+    if (setting) return add(field, setting_text(setting->value), setting->origin);
     add(field, "", "default");
   };
   const auto add_choice = [&](std::string_view field, const auto& spellings, const auto& setting) {

@@ -124,8 +124,8 @@ Result<Setting<EvictionThreshold>> read_memory_eviction(const KubeletFields& fie
   return memory;
 }
 
-Result<Setting<CpuOptions>> read_cpu_options(const KubeletField& field, const KubeletSettings& settings,
-                                             std::vector<std::string>& warnings) {
+Result<Setting<CpuOptions>> read_policy_options(const KubeletField& field, const KubeletSettings& settings,
+                                                std::vector<std::string>& warnings) {
   CpuOptions options;
   for (const auto& entry : field.entries) {
     const Setting<std::string>& text = entry.second;
@@ -156,7 +156,7 @@ Result<KubeletSettings> interpret_kubelet_fields(const KubeletFields& fields, st
   TRY(parse_into(settings.static_policy, fields.get("cpuManagerPolicy"), one_of(kCpuPolicyNames)));
   TRY(parse_into(settings.topology_policy, fields.get("topologyManagerPolicy"), one_of(kTopologyPolicyNames)));
   TRY(parse_into(settings.topology_scope, fields.get("topologyManagerScope"), one_of(kTopologyScopeNames)));
-  settings.cpu_options = TRY(read_cpu_options(fields.get("cpuManagerPolicyOptions"), settings, warnings));
+  settings.cpu_options = TRY(read_policy_options(fields.get("cpuManagerPolicyOptions"), settings, warnings));
   settings.memory_eviction = TRY(read_memory_eviction(fields));
 
   const KubeletField enforced = TRY(read_enforced(fields, settings.cgroups_per_qos));

@@ -15,7 +15,7 @@ using Kind = TreeNode::Kind;
 
 constexpr int kDeepest = 64;
 
-Failure too_deep(const std::string& name, std::ptrdiff_t line) {
+Failure key_too_deep(const std::string& name, std::ptrdiff_t line) {
   return bad_input(fmt::format("{}:{}: it nests deeper than the limit of {} levels; flatten it", name, line, kDeepest));
 }
 
@@ -60,7 +60,7 @@ std::string bare_text(const toml::node& value) {
 Result<TreeNode> convert(const toml::node& value, const std::string& name, int depth) {
   TreeNode node;
   node.line = static_cast<int>(value.source().begin.line);
-  if (depth > kDeepest) return too_deep(name, node.line);
+  if (depth > kDeepest) return key_too_deep(name, node.line);
   if (const toml::table* table = value.as_table()) {
     node.kind = Kind::kMap;
     for (const auto& entry : *table) {
@@ -87,7 +87,7 @@ Result<TreeNode> convert(const toml::node& value, const std::string& name, int d
 
 Result<TreeNode> read_toml(std::string_view text, const std::string& name) {
   if (const std::optional<std::size_t> at = find_overlong_key(text)) {
-    return too_deep(name, std::count(text.begin(), text.begin() + *at, '\n') + 1);
+    return key_too_deep(name, std::count(text.begin(), text.begin() + *at, '\n') + 1);
   }
   try {
     return convert(toml::parse(text), name, 0);

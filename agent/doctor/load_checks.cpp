@@ -67,7 +67,11 @@ Verdict throttled_exclusive(const Facts& facts) {
     const auto is_pinned = [](const SeenContainer& container) { return container.has_own_cpus; };
     if (std::none_of(pod.containers.begin(), pod.containers.end(), is_pinned)) continue;
     for (const SeenContainer& container : pod.containers) {
-      if (is_pinned(container)) look_at(pod.label(container), container.cgroup, container.quota);
+      if (!is_pinned(container)) continue;
+      if (container.subgroup && container.quota.milli)
+        finding.fix.insert(
+            0, fixes::set_limit(facts, *container.subgroup, Controller::kCpu, file.name, file.unlimited, "CPUQuota="));
+      look_at(pod.label(container), container.cgroup, container.quota);
     }
     look_at("the pod", pod.cgroup, pod.quota);
     if (finding.evidence.empty()) continue;

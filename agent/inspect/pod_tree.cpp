@@ -4,7 +4,7 @@
 
 #include <fmt/core.h>
 
-#include "cgroupfs/cgroup_files.h"
+#include "cgroupfs/container_files.h"
 
 namespace coreward {
 namespace {
@@ -38,12 +38,6 @@ std::optional<std::string> uid_in(std::string_view folder) {
   std::string uid(folder.substr(3));
   std::replace(uid.begin(), uid.end(), '_', '-');
   return uid;
-}
-
-// "ID", "crio-ID" or "cri-containerd-ID.scope".
-std::string id_in(std::string_view folder) {
-  if (folder.ends_with(".scope")) folder.remove_suffix(6);
-  return std::string(split(folder, '-').back());
 }
 
 Quota read_quota(const CgroupFiles& files) {
@@ -111,14 +105,16 @@ class TreeReader {
       if (child.starts_with("crio-conmon-") || (own.text(tree_, "cgroup.procs") == "" && children(own.path).empty()))
         continue;
       SeenContainer& container = pod.containers.emplace_back();
-      container.id = id_in(child);
+      container.id = container_id_in(child);
       if (const auto named = names_.containers.find(container.id); named != names_.containers.end())
         container.name = named->second;
       container.cgroup = own.path;
-      container.cpus = own.cpuset("cpuset.cpus").value_or(CpuSet());
-      container.effective = own.effective_cpus().value_or(CpuSet());
-      container.mems = own.cpuset("cpuset.mems").value_or(CpuSet());
-      container.quota = read_quota(own);
+      const ContainerFiles limits(root_, hierarchy_, own.path);
+      if (limits.subgroup()) container.subgroup = limits.subgroup()->path;
+      container.cpus = limits.cpuset("cpuset.cpus").value_or(CpuSet());
+      container.effective = limits.innermost().effective_cpus().value_or(own.effective_cpus().value_or(CpuSet()));
+      container.mems = limits.cpuset("cpuset.mems").value_or(CpuSet());
+      container.quota = read_quota(limits.with_lowest_quota());
     }
     // The sandbox is the one that has no log.
     const bool any_named = std::any_of(pod.containers.begin(), pod.containers.end(),

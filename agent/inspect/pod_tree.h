@@ -20,8 +20,9 @@ struct SeenContainer {
   std::string id;
   std::string name;  // empty if nothing tells it
   std::string cgroup;
-  CpuSet cpus;       // as set; empty if it follows its pod
-  CpuSet effective;  // empty without the cpuset controller
+  std::optional<std::string> subgroup;  // where crun keeps the processes
+  CpuSet cpus;                          // as set; empty if it follows its pod
+  CpuSet effective;                     // empty without the cpuset controller
   CpuSet mems;
   Quota quota;
   bool is_sandbox = false;

@@ -1,7 +1,4 @@
 # A program of its own, so that gRPC stays out of the boot path.
-find_program(GRPC_CPP_PLUGIN grpc_cpp_plugin REQUIRED)
-pkg_check_modules(grpc REQUIRED IMPORTED_TARGET grpc++ protobuf)
-
 set(generated "${PROJECT_BINARY_DIR}/generated")
 set(sources "${generated}/device_plugin.pb.cc" "${generated}/device_plugin.grpc.pb.cc")
 add_custom_command(OUTPUT ${sources} "${generated}/device_plugin.pb.h" "${generated}/device_plugin.grpc.pb.h"
@@ -15,12 +12,7 @@ add_library(device_plugin_messages STATIC ${sources})
 add_dependencies(device_plugin_messages device_plugin_sources)
 target_compile_options(device_plugin_messages PRIVATE -w)
 target_include_directories(device_plugin_messages SYSTEM PUBLIC "${generated}")
-target_link_libraries(device_plugin_messages PUBLIC PkgConfig::grpc)
+target_link_libraries(device_plugin_messages PUBLIC lib::grpc)
 
-add_executable(coreward-isolcpus device_server.cpp main.cpp offerer.cpp)
-target_compile_definitions(coreward-isolcpus PRIVATE COREWARD_VERSION="${PROJECT_VERSION}")
-target_link_libraries(coreward-isolcpus PRIVATE device_plugin_messages agent PkgConfig::systemd)
-# The agent also brings libcgroup and protobuf-lite, of which this program uses nothing.
-target_link_options(coreward-isolcpus PRIVATE LINKER:--as-needed)
-set_target_properties(coreward-isolcpus PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}")
-install(TARGETS coreward-isolcpus)
+add_program(coreward-isolcpus device_server.cpp main.cpp offerer.cpp)
+target_link_libraries(coreward-isolcpus PRIVATE device_plugin_messages agent lib::systemd)

@@ -10,8 +10,9 @@ add_library(nri_messages STATIC "${generated}/nri.pb.cc")
 add_dependencies(nri_messages generated_sources)
 target_compile_options(nri_messages PRIVATE -w)
 target_include_directories(nri_messages SYSTEM PUBLIC "${generated}")
-target_link_libraries(nri_messages PUBLIC PkgConfig::protobuf)
+target_link_libraries(nri_messages PUBLIC lib::protobuf)
 
 target_sources(agent PRIVATE
-  device_grants.cpp locality.cpp placement_state.cpp placer.cpp plugin.cpp release.cpp runtime.cpp session.cpp wire.cpp)
+  container_drift.cpp device_grants.cpp locality.cpp placement_state.cpp placer.cpp plugin.cpp release.cpp runtime.cpp
+  session.cpp wire.cpp)
 target_link_libraries(agent PRIVATE nri_messages)

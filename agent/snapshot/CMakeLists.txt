@@ -1,2 +1,2 @@
 target_sources(agent PRIVATE snapshot.cpp tar_gz.cpp)
-target_link_libraries(agent PRIVATE PkgConfig::zlib)
+target_link_libraries(agent PRIVATE lib::zlib)

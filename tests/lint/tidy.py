@@ -1,10 +1,12 @@
 """Usage: tidy.py BUILD-FOLDER FILE...
 
 Runs clang-tidy on the files in parallel. It is slow, so a file is skipped if all that decides its result passed before.
+A file is checked in the translation unit that the build puts it in, which in a unity build holds its whole folder.
 """
 import hashlib
 import json
 import os
+import re
 import shlex
 import subprocess
 import sys
@@ -33,19 +35,23 @@ def fingerprint(entry: dict[str, str], version: str) -> str:
     return digest.hexdigest()
 
 
+def sources_in(unit: Path) -> list[Path]:
+    if unit.suffix != ".cxx":
+        return [unit]
+    return [Path(name).resolve() for name in re.findall(r'^#include "(.*)"', unit.read_text(), re.MULTILINE)]
+
+
 def main(build: Path, sources: list[Path]) -> int:
     entries = {Path(entry["file"]).resolve(): entry
                for entry in json.loads((build / "compile_commands.json").read_text())}
+    units = {source: unit for unit in entries for source in sources_in(unit)}
     version = subprocess.run(["clang-tidy", "--version"], stdout=subprocess.PIPE, text=True, check=True).stdout
     stamps = build / "tidy-passed"
     stamps.mkdir(exist_ok=True)
 
     def passes(source: Path) -> bool:
-        if source.resolve() not in entries:
-            print(f"{source}: no CMake target builds it", flush=True)
-            return False
         try:
-            stamp = stamps / fingerprint(entries[source.resolve()], version)
+            stamp = stamps / fingerprint(entries[source], version)
         except subprocess.CalledProcessError:
             return False
         if stamp.exists():
@@ -58,8 +64,11 @@ def main(build: Path, sources: list[Path]) -> int:
         stamp.touch()
         return True
 
+    if strays := [str(source) for source in sources if source.resolve() not in units]:
+        print("no CMake target builds", *strays)
+        return 1
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-        results = list(pool.map(passes, sources))
+        results = list(pool.map(passes, sorted({units[source.resolve()] for source in sources})))
     return 0 if all(results) else 1
 
 

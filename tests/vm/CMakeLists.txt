@@ -1,46 +1,69 @@
 # Tests in QEMU guests. All have the label `vm`; the slow ones also have `full`.
 
-set(skipped 77)
-
-foreach(disk system newer kubelet)
+function(add_image_fixture disk labels)
   add_test(NAME vm.image.${disk} COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/image ${disk})
   set_tests_properties(vm.image.${disk} PROPERTIES
-    FIXTURES_SETUP vm_${disk}_disk LABELS vm SKIP_RETURN_CODE ${skipped} TIMEOUT 1800)
+    FIXTURES_SETUP ${disk} LABELS "${labels}" SKIP_RETURN_CODE ${skipped} TIMEOUT 1800)
+endfunction()
+
+foreach(disk debian12 testing kubelet)
+  add_image_fixture(${disk} vm)
+endforeach()
+foreach(disk debian13 arm64 kubelet-1.29)
+  add_image_fixture(${disk} "vm;full")
 endforeach()
 
-set_tests_properties(vm.image.newer PROPERTIES LABELS "vm;full")
-
-# One boot, in which the Python modules that are listed after MODULES run.
-function(add_guest_test name hierarchy driver)
-  cmake_parse_arguments(PARSE_ARGV 3 guest "KUBELET;FULL" "" "MODULES;OPTIONS")
-  set(test vm.${name}.${hierarchy}.${driver})
-  set(options --cgroup ${hierarchy} --driver ${driver} --program $<TARGET_FILE:coreward> --timeout 1500 ${guest_OPTIONS})
-  set(disks vm_system_disk)
+# register_guest(NAME SYSTEM FIXTURES COMMAND...), by the caller's guest_KUBELET, guest_OLDEST_KUBELET and guest_FULL.
+function(register_guest name system fixtures)
+  set(options --system ${system} --timeout 1500)
   set(labels vm)
+  # The tests with a kubelet take longest, and a higher cost starts them first.
+  set(cost 1)
   if(guest_KUBELET)
     list(APPEND options --kubelet)
-    list(APPEND disks vm_kubelet_disk)
+    list(APPEND fixtures kubelet)
+    set(cost 2)
+  elseif(guest_OLDEST_KUBELET)
+    list(APPEND options --oldest-kubelet)
+    list(APPEND fixtures kubelet-1.29)
+    set(cost 2)
   endif()
   if(guest_FULL)
     list(APPEND labels full)
   endif()
-  add_test(NAME ${test} COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/run ${options} ${guest_MODULES})
+  list(APPEND fixtures ${system})
+  add_test(NAME vm.${name} COMMAND ${ARGN} ${options})
   # Longer than the harness's own deadlines, which explain themselves.
-  set_tests_properties(${test} PROPERTIES
-    FIXTURES_REQUIRED "${disks}" LABELS "${labels}" SKIP_RETURN_CODE ${skipped} TIMEOUT 1800)
+  set_tests_properties(vm.${name} PROPERTIES
+    FIXTURES_REQUIRED "${fixtures}" LABELS "${labels}" COST ${cost} SKIP_RETURN_CODE ${skipped} TIMEOUT 1800)
+endfunction()
+
+# One boot, in which the Python modules that are listed after MODULES run. By default it is Debian 12 with runc.
+function(add_guest_test name hierarchy driver)
+  cmake_parse_arguments(PARSE_ARGV 3 guest "KUBELET;OLDEST_KUBELET;FULL" "SYSTEM;RUNTIME" "MODULES;OPTIONS;FIXTURES")
+  string(JOIN . name ${name} ${guest_SYSTEM} ${hierarchy} ${driver} ${guest_RUNTIME})
+  if(NOT guest_SYSTEM)
+    set(guest_SYSTEM debian12)
+  endif()
+  if(guest_RUNTIME)
+    list(APPEND guest_OPTIONS --runtime ${guest_RUNTIME})
+  endif()
+  register_guest(${name} ${guest_SYSTEM} "${guest_FIXTURES}" ${CMAKE_CURRENT_SOURCE_DIR}/run --cgroup ${hierarchy}
+    --driver ${driver} --program $<TARGET_FILE:coreward> ${guest_OPTIONS} ${guest_MODULES})
 endfunction()
 
 set(enforcement test_limits test_pinning test_writes test_revert)
-add_guest_test(enforce v2 systemd MODULES ${enforcement})
+add_guest_test(enforce v2 systemd MODULES ${enforcement} test_service)
 add_guest_test(enforce v1 cgroupfs MODULES ${enforcement})
 add_guest_test(enforce hybrid systemd MODULES ${enforcement})
 add_guest_test(enforce v2 cgroupfs FULL MODULES ${enforcement})
-add_guest_test(enforce v1 systemd FULL MODULES ${enforcement})
+add_guest_test(enforce v1 systemd FULL MODULES ${enforcement} test_service)
 add_guest_test(enforce hybrid cgroupfs FULL MODULES ${enforcement})
+add_guest_test(enforce v2 systemd SYSTEM testing FULL MODULES ${enforcement})
+add_guest_test(enforce v2 systemd SYSTEM arm64 FULL OPTIONS --program ${PROJECT_BINARY_DIR}/arm64/coreward
+  MODULES test_revert)
 
-add_guest_test(service v2 systemd MODULES test_service)
 add_guest_test(service v1 cgroupfs FULL MODULES test_service)
-add_guest_test(service v1 systemd FULL MODULES test_service)
 add_guest_test(kills v2 systemd FULL MODULES test_kills)
 add_guest_test(kills v1 cgroupfs FULL MODULES test_kills)
 
@@ -49,9 +72,16 @@ add_guest_test(kubelet v2 systemd KUBELET MODULES ${with_kubelet})
 add_guest_test(kubelet v1 cgroupfs KUBELET FULL MODULES ${with_kubelet})
 add_guest_test(kubelet v1 systemd KUBELET FULL MODULES ${with_kubelet})
 
-add_guest_test(placement v2 systemd KUBELET MODULES test_placement)
-add_guest_test(placement v1 cgroupfs KUBELET FULL MODULES test_placement)
-add_guest_test(recovery v2 systemd KUBELET FULL MODULES test_placement_recovery)
+add_guest_test(oldest-kubelet v2 systemd OLDEST_KUBELET FULL MODULES test_kubelet.AfterApply test_placement)
+
+# Debian testing has containerd 2 and a current kernel, and its systemd has only cgroup v2.
+add_guest_test(placement v2 systemd SYSTEM testing RUNTIME crun KUBELET MODULES test_placement)
+add_guest_test(placement v2 systemd SYSTEM testing RUNTIME runc KUBELET FULL MODULES test_placement)
+add_guest_test(placement v2 cgroupfs SYSTEM testing RUNTIME crun KUBELET FULL MODULES test_placement)
+add_guest_test(placement v2 cgroupfs SYSTEM testing RUNTIME runc KUBELET FULL MODULES test_placement)
+add_guest_test(placement v1 cgroupfs KUBELET MODULES test_placement)
+add_guest_test(placement v1 systemd RUNTIME crun KUBELET FULL MODULES test_placement)
+add_guest_test(recovery v2 systemd SYSTEM testing RUNTIME crun KUBELET FULL MODULES test_placement_recovery)
 add_guest_test(recovery v1 cgroupfs KUBELET FULL MODULES test_placement_recovery)
 add_guest_test(api v2 systemd KUBELET FULL MODULES test_placement_api)
 add_guest_test(api v1 cgroupfs KUBELET FULL MODULES test_placement_api)
@@ -71,7 +101,7 @@ add_guest_test(faults v2 systemd FULL MODULES test_faults.Faults)
 add_guest_test(faults v1 cgroupfs FULL MODULES test_faults.Faults)
 add_guest_test(disabled v2 systemd FULL OPTIONS --append cgroup_disable=pids MODULES test_faults.DisabledController)
 
-# Debian 13's kernel and systemd. With the cgroupfs driver, the program is built against its libcgroup 3 as well.
+# Debian 13's kernel and systemd. With the cgroupfs driver, the program loads its libcgroup 3, as a packager's would.
 set(libcgroup3 "${CMAKE_CURRENT_BINARY_DIR}/libcgroup3")
 add_executable(coreward_libcgroup3 EXCLUDE_FROM_ALL ../../agent/main.cpp ../../cgroupfs/libcgroup_driver.cpp)
 target_include_directories(coreward_libcgroup3 SYSTEM PRIVATE "${libcgroup3}/usr/include")
@@ -79,13 +109,12 @@ target_link_directories(coreward_libcgroup3 PRIVATE "${libcgroup3}/usr/lib/x86_6
 target_link_libraries(coreward_libcgroup3 PRIVATE :libcgroup.so.3 agent)
 # That library needs a newer glibc, which only the guest has.
 target_link_options(coreward_libcgroup3 PRIVATE LINKER:--as-needed,--allow-shlib-undefined)
-add_test(NAME vm.build.libcgroup3 COMMAND sh -ec [[ln -sfn "$("$0" newer)/libcgroup3" "$1" && shift && exec "$@"]]
+add_test(NAME vm.build.libcgroup3 COMMAND sh -ec [[ln -sfn "$("$0" debian13)/libcgroup3" "$1" && shift && exec "$@"]]
   ${CMAKE_CURRENT_SOURCE_DIR}/image ${libcgroup3} ${CMAKE_COMMAND} --build ${PROJECT_BINARY_DIR} -t coreward_libcgroup3)
 set_tests_properties(vm.build.libcgroup3 PROPERTIES
-  FIXTURES_SETUP libcgroup3 FIXTURES_REQUIRED vm_newer_disk LABELS "vm;full")
-add_guest_test(newer v2 systemd FULL OPTIONS --system newer MODULES ${enforcement})
-add_guest_test(newer v2 cgroupfs FULL OPTIONS --system newer --program $<TARGET_FILE:coreward_libcgroup3>
-  MODULES ${enforcement})
-set_property(TEST vm.newer.v2.systemd vm.newer.v2.cgroupfs APPEND PROPERTY FIXTURES_REQUIRED libcgroup3)
+  FIXTURES_SETUP libcgroup3 FIXTURES_REQUIRED debian13 LABELS "vm;full")
+add_guest_test(enforce v2 systemd SYSTEM debian13 FULL MODULES ${enforcement})
+add_guest_test(enforce v2 cgroupfs SYSTEM debian13 FULL FIXTURES libcgroup3
+  OPTIONS --program $<TARGET_FILE:coreward_libcgroup3> MODULES ${enforcement})
 
 add_subdirectory(package)

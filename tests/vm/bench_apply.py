@@ -4,10 +4,10 @@ import statistics
 from node import coreward, example, kubelet
 from node.cgroups import DRIVER, SYSTEMD_DRIVER
 from node.commands import run
-from node.figures import report, seconds_for
+from node.figures import report
 from node.reset import reset_node
 
-ROUNDS = 9
+ROUNDS = 15
 PROPERTIES = {"cpuset.cpus": "AllowedCPUs", "cpu.weight": "CPUWeight", "memory.max": "MemoryMax",
               "pids.max": "TasksMax"}
 
@@ -31,6 +31,13 @@ def peer_script() -> str:
     return "\n".join([f"cgcreate {groups}", *lines])
 
 
+def seconds_in_a_shell(script: str) -> float:
+    """The shell times it, so that neither side is charged for Python starting that shell."""
+    timed = f'began=$EPOCHREALTIME\n{{\n{script}\n}} >/dev/null\necho "$began $EPOCHREALTIME"'
+    began, ended = map(float, run("bash", "-ec", timed).stdout.split())
+    return ended - began
+
+
 def main() -> None:
     configure()
     plan, scripts = coreward.planned_files(), ("coreward apply", peer_script())
@@ -38,14 +45,14 @@ def main() -> None:
     for _ in range(ROUNDS):
         for script, seconds in zip(scripts, times):
             configure()
-            seconds.append(seconds_for(lambda: run("sh", "-ec", script)))
+            seconds.append(seconds_in_a_shell(script))
             assert all(cgroup.read(name) == value for cgroup, files in plan.items() for name, value in files.items())
             reset_node()
     ours, theirs = statistics.median(times[0]), statistics.median(times[1])
     report(f"first `apply`, {DRIVER} driver", "`systemctl set-property`" if SYSTEMD_DRIVER else "`cgcreate`, `cgset`",
            ours, theirs, "s")
     if not SYSTEMD_DRIVER:
-        starts = (seconds_for(lambda: run("sh", "-ec", "coreward --version")) for _ in range(ROUNDS))
+        starts = (seconds_in_a_shell("coreward --version") for _ in range(ROUNDS))
         report("of that, starting the program", "the same script", statistics.median(starts), theirs, "s")
 
 

@@ -5,11 +5,33 @@ from pathlib import Path
 
 from node import coreward, kubelet, machine, pods, service
 from node.cgroups import CPUS, PODS, SYSTEM_SLICE, WEIGHT
-from node.commands import systemctl, wait_for, write_file
+from node.commands import run, systemctl, wait_for, write_file
 from node.placement_case import PlacementTest
 
 
 class Placement(PlacementTest):
+    def assert_an_offline_cpu_is_replaced(self, exclusive, shared):
+        self.addCleanup(machine.set_online, 3, True)
+        machine.set_online(3, False)
+        self.assert_soon_run_on("2,4", exclusive)
+        self.assert_soon_run_on("5", shared)
+        machine.set_online(3, True)
+        self.assert_soon_run_on("3,5", shared)
+        self.assert_run_on("2,4", exclusive)
+
+    def assert_drift_is_shown_and_repaired(self, pid, cpus):
+        """The change is made in the cgroup that the process is in, which under crun is not the container's scope."""
+        process = service.pid()
+        wait_for("the service to settle", lambda: run("coreward", "status", expect=None).returncode == 0)
+        os.kill(process, signal.SIGSTOP)
+        try:
+            pods.cgroup_of(pid).write(CPUS, "5")
+            self.assertIn((cpus, "5"), coreward.files_in_state(coreward.status(expect=1), "drift").values())
+        finally:
+            os.kill(process, signal.SIGCONT)
+        systemctl("reload", "coreward")
+        self.assert_soon_run_on(cpus, pid)
+
     def test_each_pool_and_a_node_filled_exactly(self):
         write_file(machine.IGNORE_ISOLCPUS, "")
         self.start_node("0", {"reservedSystemCPUs": "0"})
@@ -64,6 +86,8 @@ class Placement(PlacementTest):
         self.assertEqual(pods.logged_cpus("half", lines=2), ["2-3", "4-5"])
         half = pods.pid_of("half")
         self.assert_run_on("4-5", shared)
+        self.assert_an_offline_cpu_is_replaced(half, shared)
+        self.assert_drift_is_shown_and_repaired(shared, "3,5")
         service.stop()
         coreward.revert()
         self.assert_run_on(machine.ALL_CPUS, shared, half, *pods.pause_pids())

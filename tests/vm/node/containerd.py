@@ -8,11 +8,12 @@ import tarfile
 from contextlib import suppress
 from pathlib import Path
 
-from .cgroups import SYSTEMD_DRIVER, Cgroup
+from .cgroups import SYSTEMD_DRIVER, V2, Cgroup
 from .commands import run, systemctl, wait_for, write_file
 
 IMAGE = "localhost/busybox:test"
 CONFIG = Path("/etc/containerd/config.toml")
+RUNTIME = os.environ.get("COREWARD_TEST_RUNTIME", "runc")
 _ARCHIVE = Path("/var/lib/busybox-image.tar")
 
 
@@ -53,7 +54,7 @@ version = 2
   sandbox_image = "{IMAGE}"
 [plugins."io.containerd.grpc.v1.cri".containerd.runtimes.runc]
   runtime_type = "io.containerd.runc.v2"
-  options = {{ SystemdCgroup = {json.dumps(SYSTEMD_DRIVER)} }}
+  options = {{ SystemdCgroup = {json.dumps(SYSTEMD_DRIVER)}, BinaryName = "{RUNTIME}" }}
 """)
     systemctl("start", "containerd")
     if not _ARCHIVE.exists():
@@ -67,10 +68,15 @@ def log() -> str:
 def stop() -> None:
     folder = Cgroup(systemctl("show", "--value", "--property=ControlGroup", "containerd") or "/none").folder("systemd")
     systemctl("stop", "containerd")
-    # Its shims outlive it on purpose, and would keep its cgroup.
-    with suppress(OSError):
-        for pid in (folder / "cgroup.procs").read_text().split():
-            with suppress(ProcessLookupError):
+
+    # Its shims outlive it on purpose, and a newer systemd then keeps its cgroup even after they have gone.
+    def is_removed() -> bool:
+        with suppress(OSError):
+            for pid in (folder / "cgroup.procs").read_text().split():
                 os.kill(int(pid), signal.SIGKILL)
-    wait_for("containerd's cgroup to go", lambda: not folder.exists())
+            if V2:
+                folder.rmdir()
+        return not folder.exists()
+
+    wait_for("containerd's cgroup to go", is_removed)
     CONFIG.unlink()

@@ -94,15 +94,21 @@ def pause_pids() -> list[int]:
     return [pid for pid, who in _sleepers().items() if not who]
 
 
+def cgroup_of(pid: int) -> Cgroup:
+    lines = (line.split(":", 2) for line in Path(f"/proc/{pid}/cgroup").read_text().splitlines())
+    return Cgroup(next(path for _, names, path in lines if V2 or "cpu" in names.split(",")))
+
+
 def quotas(pid: int) -> tuple[bool, bool]:
     """Whether the container of this process, and its pod, have a CPU quota."""
-    lines = (line.split(":", 2) for line in Path(f"/proc/{pid}/cgroup").read_text().splitlines())
-    container = Cgroup(next(path for _, names, path in lines if V2 or "cpu" in names.split(",")))
+    own = cgroup_of(pid)
+    # crun keeps the processes in a child of the container's scope.
+    container = own.parent if own.parent.path.endswith(".scope") else own
 
     def has_quota(cgroup: Cgroup) -> bool:
         return cgroup.read("cpu.max" if V2 else "cpu.cfs_quota_us").split()[0] not in ("max", "-1")
 
-    return has_quota(container), has_quota(container.parent)
+    return has_quota(own) or has_quota(container), has_quota(container.parent)
 
 
 def remove_all() -> None:

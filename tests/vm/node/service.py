@@ -11,8 +11,9 @@ METRICS = STATE / "coreward.prom"
 
 
 def install(name: str) -> None:
+    """Unless a package has."""
     unit = Path(f"/etc/systemd/system/{name}.service")
-    if not unit.exists():
+    if not unit.exists() and not Path(f"/usr/bin/{name}").exists():
         os.symlink(f"/usr/local/bin/{name}", f"/usr/bin/{name}")
         shutil.copy(f"/in/{unit.name}", unit)
 

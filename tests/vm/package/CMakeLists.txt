@@ -1,14 +1,21 @@
-# The DEB and the RPM, installed in a guest that has no other coreward.
+# The packages, installed in a guest that has no other coreward.
 
-set(fixture_folder "${CMAKE_CURRENT_BINARY_DIR}/packages")
-add_test(NAME vm.package.build COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/make-fixture ${fixture_folder})
-set_tests_properties(vm.package.build PROPERTIES FIXTURES_SETUP packages LABELS "vm;full" RUN_SERIAL ON TIMEOUT 2400)
+add_test(NAME vm.package.released COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/make-released ${package_folder}/released)
+set_tests_properties(vm.package.released PROPERTIES FIXTURES_SETUP released FIXTURES_REQUIRED packages
+  LABELS "vm;full" PROCESSORS 2 SKIP_RETURN_CODE ${skipped} TIMEOUT 2400)
 
-foreach(hierarchy v1 v2)
-  set(run ${CMAKE_CURRENT_SOURCE_DIR}/run ${fixture_folder})
-  add_test(NAME vm.package.boot.${hierarchy} COMMAND ${run} boot --cgroup ${hierarchy} --kubelet)
-  add_test(NAME vm.package.lifecycle.${hierarchy} COMMAND ${run} lifecycle --cgroup ${hierarchy})
-  set_tests_properties(vm.package.boot.${hierarchy} vm.package.lifecycle.${hierarchy} PROPERTIES
-    FIXTURES_REQUIRED "packages;vm_system_disk" LABELS "vm;full" SKIP_RETURN_CODE ${skipped} TIMEOUT 1200)
-  set_property(TEST vm.package.boot.${hierarchy} APPEND PROPERTY FIXTURES_REQUIRED vm_kubelet_disk)
-endforeach()
+function(add_package_test scenario system hierarchy)
+  cmake_parse_arguments(PARSE_ARGV 3 guest "KUBELET;FULL" "" "")
+  register_guest(package.${scenario}.${system}.${hierarchy} ${system} packages
+    ${CMAKE_CURRENT_SOURCE_DIR}/run ${package_folder} ${scenario} --cgroup ${hierarchy})
+endfunction()
+
+add_package_test(use testing v2 KUBELET)
+add_package_test(use debian13 v2 KUBELET FULL)
+add_package_test(use debian12 v2 KUBELET FULL)
+add_package_test(boot debian12 v1 KUBELET FULL)
+add_package_test(boot debian12 v2 KUBELET FULL)
+add_package_test(lifecycle debian12 v1 FULL)
+add_package_test(lifecycle debian12 v2 FULL)
+add_package_test(upgrade debian12 v2 KUBELET FULL)
+set_property(TEST vm.package.upgrade.debian12.v2 APPEND PROPERTY FIXTURES_REQUIRED released)

@@ -7,7 +7,9 @@ from node import containerd, coreward, example, kubelet, processes, service
 from node.case import NodeAssertions
 from node.cgroups import CPUS, KUBE_RESERVED, PODS, SYSTEM_RESERVED
 from node.commands import run, systemctl, wait_for, write_file
+from node.machine import ALL_CPUS
 
+PROGRAM = Path("/usr/bin/coreward")
 UNITS = Path("/etc/systemd/system")
 SEEN_BEFORE_THE_KUBELET = Path("/run/seen-before-the-kubelet")
 CPUSETS = {PODS: {CPUS: "2-5"}, KUBE_RESERVED: {CPUS: "0-1"}, SYSTEM_RESERVED: {CPUS: "0-1"}}
@@ -41,6 +43,7 @@ class Install(BootTest):
     def test_nothing_is_enforced_before_the_reboot(self):
         kubelet.configure(example.KUBELET_SETTINGS)
         run("dpkg", "--install", "first.deb")
+        self.assertIn(run("coreward", "doctor", expect=None).returncode, (0, 1))
         # The example gives system-reserved a cgroup of its own, and the kubelet runs in system.slice.
         coreward.configure(cgroups={"also_pin": ["system.slice", "init.scope"]})
         self.assertEqual([cgroup for cgroup in example.LIMITS if cgroup.exists()], [])
@@ -85,6 +88,18 @@ class GoodConfiguration(BootTest):
     @classmethod
     def tearDownClass(cls):
         write_file(coreward.CONFIG, "[cpus\n")
+
+
+class Removal(BootTest):
+    def test_it_gives_the_cpus_back_and_leaves_nothing(self):
+        self.assert_run_on("0-1", 1)
+        said = run("dpkg", "--purge", "coreward")
+        self.assertNotIn("revert failed", said.stderr)
+        self.assertEqual(service.show("LoadState"), "not-found")
+        self.assertEqual(PODS.effective_cpus(), ALL_CPUS)
+        self.assert_run_on(ALL_CPUS, 1)
+        self.assertEqual([path for path in (PROGRAM, coreward.CONFIG.parent, coreward.STATE) if path.exists()], [])
+        self.assertTrue(kubelet.is_healthy())
 
 
 class BrokenConfiguration(BootTest):

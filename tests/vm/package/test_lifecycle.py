@@ -1,6 +1,7 @@
 """What installing, upgrading and removing each package does to a node."""
 import fcntl
 import shutil
+import tempfile
 from pathlib import Path
 
 from node import coreward, example, kubelet, service
@@ -187,3 +188,50 @@ class Rpm(Lifecycle, ServiceTest):
         self.start_enforcing()
         self.remove()
         self.assertEqual(leftovers(), {str(coreward.CONFIG.parent), f"{coreward.CONFIG}.rpmsave"})
+
+
+class Tarball(ServiceTest):
+    def setUp(self):
+        super().setUp()
+        self.addCleanup(shutil.rmtree, coreward.CONFIG.parent, ignore_errors=True)
+        folder = self.enterContext(tempfile.TemporaryDirectory())
+        run("tar", "-xzf", "first.tar.gz", "-C", folder, "--strip-components=1")
+        self.script = f"{folder}/install"
+
+    def test_it_installs_enforces_upgrades_and_is_removed(self):
+        self.assertIn("coreward plan", output_of(self.script))
+        self.assertEqual((service.show("UnitFileState"), service.show("ActiveState")), ("enabled", "inactive"))
+        for file in ("man/man8/coreward.8", "doc/coreward/install.md", "doc/coreward/THIRD-PARTY.txt"):
+            self.assertTrue(Path("/usr/local/share", file).is_file(), file)
+        coreward.configure()
+        edited = coreward.CONFIG.read_text()
+        systemctl("start", "coreward", "coreward-isolcpus")
+        self.assert_run_on("0-1", 1)
+
+        process = service.pid()
+        run(self.script)
+        self.assertNotIn(service.pid(), (0, process))
+        self.assert_run_on("0-1", 1)
+
+        run("/usr/local/share/coreward/uninstall")
+        self.assertEqual(service.show("LoadState"), "not-found")
+        self.assert_run_on(ALL_CPUS, 1)
+        self.assertEqual(leftovers(), {str(coreward.CONFIG.parent), str(coreward.CONFIG)})
+        self.assertEqual(coreward.CONFIG.read_text(), edited)
+
+    def test_with_a_read_only_usr_it_goes_below_another_prefix(self):
+        run("mount", "--bind", "--options=ro", "/usr", "/usr")
+        self.addCleanup(run, "umount", "--lazy", "/usr")
+        self.assertIn("--prefix /opt", run(self.script, expect=2).stderr)
+        run(self.script, "--prefix", "/opt")
+        systemctl("start", "coreward")
+        self.assertEqual(Path(f"/proc/{service.pid()}/exe").readlink(), Path("/opt/bin/coreward"))
+        run("/opt/share/coreward/uninstall")
+        self.assertEqual(leftovers() | set(Path("/opt").rglob("*coreward*")), set())
+
+    def test_it_does_not_shadow_a_package(self):
+        self.addCleanup(run, "dpkg", "--purge", "coreward")
+        run("dpkg", "--install", "first.deb")
+        before = leftovers()
+        self.assertIn("belongs to a package", run(self.script, expect=2).stderr)
+        self.assertEqual(leftovers(), before)

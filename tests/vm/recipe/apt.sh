@@ -8,6 +8,7 @@ debian_mirror() {
 }
 
 # suite_apt SUITE ARGUMENT...: apt-get with lists of its own in ./apt-SUITE, as if no package were installed.
+# It fetches for $architecture.
 suite_apt() {
   local suite=$1 dir=$PWD/apt-$1 mirror
   shift
@@ -21,5 +22,5 @@ suite_apt() {
   apt-get -qq -c "$dir/apt.conf" -o "Dir::Etc::SourceList=$dir/sources.list" -o Dir::Etc::SourceParts=- \
     -o "Dir::State::Lists=$dir/lists" -o "Dir::Cache=$dir" -o "Dir::Cache::Archives=$dir/archives" \
     -o Dir::State::Status=/dev/null -o Debug::NoLocking=1 -o Acquire::Retries=3 -o Acquire::Languages=none \
-    -o APT::Update::Error-Mode=any "$@"
+    -o APT::Update::Error-Mode=any -o "APT::Architecture=${architecture:?}" -o "APT::Architectures=$architecture" "$@"
 }

@@ -1,0 +1,47 @@
+#include "cgroupfs/container_files.h"
+
+#include <algorithm>
+
+namespace coreward {
+namespace {
+
+// An annotation can give the subgroup another name. It is then the only child of a scope that has no process itself.
+// Any other child was made by the container's own programs, and is theirs.
+std::optional<std::string> subgroup_of(const Root& root, const Hierarchy& hierarchy, const std::string& path) {
+  // On v1 the kernel moves the processes out of a cpuset whose CPUs are all offline, so that tree can mislead.
+  if (!path.ends_with(".scope") || (hierarchy.is_v1() && !hierarchy.has(Controller::kCpu))) return std::nullopt;
+  const std::string folder = hierarchy.folder(Controller::kCpu, path);
+  const std::vector<std::string> children = root.subdirectories(folder);
+  if (children.empty() || root.attribute(folder + "/cgroup.procs") != "") return std::nullopt;
+  if (children.size() == 1) return path + "/" + children.front();
+  if (std::find(children.begin(), children.end(), "container") != children.end()) return path + "/container";
+  return std::nullopt;
+}
+
+}  // namespace
+
+ContainerFiles::ContainerFiles(const Root& root, const Hierarchy& hierarchy, const std::string& path)
+    : outer_{root, hierarchy, path} {
+  if (const std::optional<std::string> subgroup = subgroup_of(root, hierarchy, path))
+    subgroup_.emplace(CgroupFiles{root, hierarchy, *subgroup});
+}
+
+std::optional<CpuSet> ContainerFiles::cpuset(const char* name) const {
+  const std::optional<CpuSet> outer = outer_.cpuset(name);
+  const std::optional<CpuSet> inner = subgroup_ ? subgroup_->cpuset(name) : std::nullopt;
+  if (!outer || !inner) return outer ? outer : inner;
+  // The kernel ignores a cpuset that has nothing in common with its parent's.
+  return outer->intersects(*inner) ? *outer & *inner : *outer;
+}
+
+const CgroupFiles& ContainerFiles::with_lowest_quota() const {
+  const std::optional<std::int64_t> inner = subgroup_ ? subgroup_->quota() : std::nullopt;
+  return inner && *inner <= outer_.quota().value_or(*inner) ? *subgroup_ : outer_;
+}
+
+std::string container_id_in(std::string_view path) {
+  if (path.ends_with(".scope")) path.remove_suffix(6);
+  return std::string(path.substr(path.find_last_of("/-") + 1));
+}
+
+}  // namespace coreward

@@ -1,0 +1,74 @@
+"""What the packages need and hold, and that the check of those needs refuses what it should."""
+import os
+import re
+import subprocess
+import tempfile
+import unittest
+from pathlib import Path
+
+PACKAGES = Path(os.environ["COREWARD_PACKAGES"])
+CHECK_NEEDS = Path(__file__).resolve().parents[2] / "packaging/check-needs"
+IN_BOTH = {"fmtlib", "spdlog", "tomlplusplus", "yaml-cpp", "protobuf"}
+INSIDE = {"coreward": IN_BOTH | {"libcgroup", "zlib", "gcc-12"},
+          "coreward-isolcpus": IN_BOTH | {"grpc", "abseil", "c-ares"}}
+
+
+def output(*command):
+    return subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout
+
+
+def package(pattern):
+    (found,) = PACKAGES.glob(pattern)
+    return found
+
+
+class Scratch(unittest.TestCase):
+    def setUp(self):
+        self.folder = Path(self.enterContext(tempfile.TemporaryDirectory()))
+
+
+class Contents(Scratch):
+    def test_the_deb_depends_on_the_system_alone(self):
+        self.assertEqual(output("dpkg-deb", "--field", package("coreward_*.deb"), "Depends"),
+                         "libc6 (>= 2.34), libgcc-s1, libsystemd0 (>= 249)\n")
+
+    def test_each_format_names_the_libraries_inside_with_their_versions_and_licences(self):
+        for name, libraries in INSIDE.items():
+            deb, rpm = package(f"{name}_*.deb"), package(f"{name}-[0-9]*.x86_64.rpm")
+            versions = dict(re.findall(r"(\S+) \(= (\S+)\)", output("dpkg-deb", "--field", deb, "Static-Built-Using")))
+            self.assertLessEqual(libraries, set(versions))
+            self.assertEqual(versions["yaml-cpp"], output("dpkg-query", "-Wf${source:Version}", "libyaml-cpp-dev"))
+            self.assertEqual(set(re.findall(r"bundled\((\S+)\) = ", output("rpm", "-qp", "--provides", rpm))),
+                             set(versions))
+            self.assertIn("THIRD-PARTY.txt", output("rpm", "-qp", "--licensefiles", rpm))
+            output("dpkg-deb", "--extract", deb, self.folder)
+            notice = (self.folder / f"usr/share/doc/{name}/THIRD-PARTY.txt").read_text()
+            for library, version in versions.items():
+                self.assertIn(f"======== {library} {version}\n", notice)
+        notice = (self.folder / "usr/share/doc/coreward/THIRD-PARTY.txt").read_text()
+        self.assertIn("GNU LESSER GENERAL PUBLIC LICENSE", notice)
+        self.assertIn("COREWARD_ARCHIVE_cgroup", notice)
+
+
+class CheckOfNeeds(Scratch):
+    def refused(self, kind, file):
+        result = subprocess.run([CHECK_NEEDS, kind, file], stderr=subprocess.PIPE, text=True, check=False)
+        self.assertEqual(result.returncode, 1, result.stderr)
+        return set(re.findall(r" needs (\S+),", result.stderr))
+
+    def test_it_names_another_library_and_each_newer_symbol_version(self):
+        source = self.folder / "needy.cpp"
+        source.write_text("#include <condition_variable>\n#include <stdlib.h>\n#include <zlib.h>\n"
+                          "std::condition_variable changed; std::unique_lock<std::mutex> lock;\n"
+                          "int main() { changed.wait(lock); return *zlibVersion() + arc4random(); }\n")
+        output("g++", source, "-lz", "-o", self.folder / "needy")
+        self.assertEqual(self.refused("program", self.folder / "needy"),
+                         {"libz.so.1()", "libc.so.6(GLIBC_2.36)", "libstdc++.so.6(GLIBCXX_3.4.30)"})
+
+    def test_it_names_what_an_rpm_requires_and_rhel_9_lacks(self):
+        lacking = {"libcgroup.so.2()(64bit)", "libgcc_s.so.1(GCC_12.0.0)(64bit)", "dpkg"}
+        spec = self.folder / "needy.spec"
+        spec.write_text("Name: needy\nVersion: 1\nRelease: 1\nSummary: x\nLicense: MIT\nBuildArch: noarch\n"
+                        f"Requires: libc.so.6(GLIBC_2.4)(64bit) {' '.join(lacking)}\n%description\n%files\n")
+        output("rpmbuild", "--quiet", "--define", f"_topdir {self.folder}", "-bb", spec)
+        self.assertEqual(self.refused("rpm", next(self.folder.rglob("*.rpm"))), lacking)
