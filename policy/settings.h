@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <optional>
 #include <set>
 #include <string>
@@ -71,6 +72,9 @@ struct CpuOptions {
 enum class TopologyPolicy { kNone, kBestEffort, kRestricted, kSingleNumaNode };
 enum class TopologyScope { kContainer, kPod };
 
+// The kubelet's `reservedMemory`: by NUMA node, then by resource, such as "memory" or "hugepages-1Gi".
+using ReservedMemory = std::map<int, std::map<std::string, Quantity>>;
+
 // The kubelet's configuration after its own precedence, defaults and checks.
 struct KubeletSettings {
   Setting<bool> cgroups_per_qos{true};
@@ -85,6 +89,9 @@ struct KubeletSettings {
   Setting<CpuOptions> cpu_options;
   Setting<TopologyPolicy> topology_policy{TopologyPolicy::kNone};
   Setting<TopologyScope> topology_scope{TopologyScope::kContainer};
+  Setting<bool> static_memory_policy{false};
+  Setting<ReservedMemory> reserved_memory;
+  MaybeSetting<bool> fail_cgroup_v1;  // only if it is set: the default changed in 1.35
 
   bool operator==(const KubeletSettings&) const = default;
 };
@@ -155,6 +162,10 @@ struct Settings {
   OwnSettings own;
   std::optional<KubeletSettings> kubelet;  // absent on a node with no kubelet configuration
   MaybeSetting<CpuSet> openshift_cpus{};   // from OpenShift's workload pinning file; never empty
+  // That file exists, so the kubelet keeps its reserved CPUs for the management pods, and out of its default set.
+  bool workload_partitioning = false;
+  // Why `kubelet` is absent although this node has a kubelet. What that kubelet owns is then left alone.
+  std::optional<std::string> unknown_kubelet{};
 
   std::string cgroup_root() const { return kubelet ? kubelet->cgroup_root.value : "/"; }
   // By which containers are placed.

@@ -53,6 +53,7 @@ Result<Config> load(const Root& root, ConfigFiles& files, const ConfigOverrides&
   Config config = TRY(saved && !overrides.kubelet_config ? std::move(*saved) : load_neighbours(files, overrides, own));
   config.settings.own = std::move(own);
   config.settings.openshift_cpus = std::move(openshift_cpus);
+  config.settings.workload_partitioning = files.exists(kWorkloadPinningFile);
   return config;
 }
 
