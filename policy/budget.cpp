@@ -155,6 +155,14 @@ Allocatable allocatable_of(const Budget& budget) {
   return allocatable;
 }
 
+Quantity memory_held_back(const KubeletSettings& kubelet, std::uint64_t capacity_bytes) {
+  Quantity total = eviction_bytes(kubelet.memory_eviction.value, of_bytes(capacity_bytes));
+  for (const KubeletReservation* reservation : {&kubelet.kube_reserved, &kubelet.system_reserved}) {
+    if (reservation->amounts.memory) total = total + reservation->amounts.memory->value;
+  }
+  return total;
+}
+
 std::vector<Want> pods_limits(const Budget& budget) {
   std::vector<Want> wants;
   for (const Limit limit : kAmountLimits) {

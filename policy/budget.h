@@ -29,6 +29,9 @@ Result<Budget> make_budget(const Machine& machine, const Settings& settings, con
 
 Allocatable allocatable_of(const Budget& budget);
 
+// What the memory manager's `reservedMemory` must add up to: both reservations and the eviction threshold.
+Quantity memory_held_back(const KubeletSettings& kubelet, std::uint64_t capacity_bytes);
+
 // The weight, memory and pids of the pods cgroup.
 std::vector<Want> pods_limits(const Budget& budget);
 

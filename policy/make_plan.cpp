@@ -32,6 +32,15 @@ Want pods_cpuset(const Machine& machine, const Settings& settings, const Divisio
           division.from_kubelet};
 }
 
+// OpenShift's management pods are in the pods cgroup, and CRI-O puts them on these CPUs.
+Want with_management_cpus(Want cpuset, const Machine& machine, const Settings& settings) {
+  const CpuSet management = settings.openshift_cpus ? settings.openshift_cpus->value & machine.online : CpuSet();
+  if (std::get<CpuSet>(cpuset.value).includes(management)) return cpuset;
+  std::get<CpuSet>(cpuset.value) |= management;
+  cpuset.why += ", and the CPUs of the management pods";
+  return cpuset;
+}
+
 CgroupPlan plan_pods(const CgroupName& name, Want cpuset, const Budget& budget) {
   CgroupPlan pods{Role::kPods, name, pods_limits(budget), true, {}};
   pods.wants.push_back(std::move(cpuset));
@@ -88,9 +97,32 @@ void unpin_above_kubelets_cgroups(NodePlan& plan) {
   }
 }
 
-void warn_of_overpromise(NodePlan& plan) {
+// It may own any limit of the pods cgroup and the amounts of any reserved one, so only the host's cpusets remain. On v1
+// even those could keep it from starting, if it enforces a cgroup below one of them.
+NodePlan beside_unknown_kubelet(NodePlan plan, const std::string& why, CgroupVersion version) {
+  plan.complete = false;
+  plan.kubelet_is_unknown = true;
+  for (CgroupPlan& cgroup : plan.cgroups)
+    std::erase_if(cgroup.wants,
+                  [&](const Want& want) { return want.limit != Limit::kCpus || version == CgroupVersion::kV1; });
+  std::erase_if(plan.cgroups, [](const CgroupPlan& cgroup) { return cgroup.wants.empty(); });
+  plan.warnings.push_back(
+      {"kubelet-settings-unknown",
+       why + "; until its settings are known, the pods cgroup and the reservations are left alone and "
+             "no container is placed. kubelet.config can name its file"});
+  return plan;
+}
+
+void warn_of_overpromise(NodePlan& plan, const KubeletSettings& kubelet, const Division& division) {
   const Pools& pools = plan.pools;
-  if (plan.allocatable.cpu_milli <= std::int64_t{pools.shared.size()} * 1000) return;
+  CpuSet usable = pools.shared;
+  if (kubelet.static_policy.value) {
+    // Shared containers also run on the CPUs that it picks for a reservation that is given as an amount.
+    if (!kubelet.reserved_cpus && !kubelet.cpu_options.value.strict_cpu_reservation) usable |= pools.reserved;
+    // With no other CPU, the isolated ones are meant for it to hand out.
+    if (pools.shared.empty()) usable |= pools.isolated - division.kubelet_reserved;
+  }
+  if (plan.allocatable.cpu_milli <= std::int64_t{usable.size()} * 1000) return;
   const CpuSet withheld = pools.reserved | pools.isolated;
   const bool cpus_gone = !(withheld | pools.shared).includes(plan.baseline.cpus);
   plan.warnings.push_back(
@@ -98,7 +130,9 @@ void warn_of_overpromise(NodePlan& plan) {
        fmt::format("the scheduler is promised {}m, but the shared pool has {} CPUs; {}", plan.allocatable.cpu_milli,
                    pools.shared.size(),
                    cpus_gone ? "bring the offline CPUs back, or restart the kubelet"
-                             : fmt::format("set reservedSystemCPUs: \"{}\" for the kubelet", withheld.str()))});
+                   : pools.shared.empty()
+                       ? "isolate fewer CPUs"
+                       : fmt::format("set reservedSystemCPUs: \"{}\" for the kubelet", withheld.str()))});
 }
 
 void warn_of_loose_host(NodePlan& plan, const Platform& platform) {
@@ -133,6 +167,8 @@ Result<NodePlan> make_plan(const Machine& machine, const Settings& settings, con
   const Result<CgroupName> pods = pods_cgroup(kubelet.cgroup_root.value, platform.naming.driver);
   if (!pods) return within(kubelet.cgroup_root.origin, pods.error());
   plan.cgroups = TRY(plan_host_cgroups({settings, division, budget, platform.naming, *pods}, plan.warnings));
+  if (settings.unknown_kubelet)
+    return beside_unknown_kubelet(std::move(plan), *settings.unknown_kubelet, platform.version);
   if (!settings.kubelet && !settings.openshift_cpus && !settings.own.divides_node()) {
     // The files may be on their way, as during a `kubeadm reset` and `join`.
     plan.complete = false;
@@ -141,8 +177,9 @@ Result<NodePlan> make_plan(const Machine& machine, const Settings& settings, con
   plan.places_containers = TRY(can_place(settings.own.pods, kubelet, division, plan.warnings));
   plan.offers_isolated = plan.places_containers && settings.own.isolated.offers();
   if (kubelet.cgroups_per_qos.value) {
+    const Want cpuset = pods_cpuset(machine, settings, division, plan.places_containers);
     plan.cgroups.insert(plan.cgroups.begin(),
-                        plan_pods(*pods, pods_cpuset(machine, settings, division, plan.places_containers), budget));
+                        plan_pods(*pods, with_management_cpus(cpuset, machine, settings), budget));
   }
   if (plan.places_containers) weigh_host_like_pods(plan);
   if (platform.version == CgroupVersion::kV1 && !kubelet.static_policy.value) unpin_above_kubelets_cgroups(plan);
@@ -150,7 +187,7 @@ Result<NodePlan> make_plan(const Machine& machine, const Settings& settings, con
     if (platform.version == CgroupVersion::kV1) add_memory_nodes(cgroup, machine);
     std::sort(cgroup.wants.begin(), cgroup.wants.end(), [](const Want& a, const Want& b) { return a.limit < b.limit; });
   }
-  warn_of_overpromise(plan);
+  warn_of_overpromise(plan, kubelet, division);
   warn_of_loose_host(plan, platform);
   return plan;
 }

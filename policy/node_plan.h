@@ -58,6 +58,7 @@ struct NodePlan {
   Baseline baseline;                // to give to the next plan
   // Whether a limit that we set earlier and no longer want may be put back.
   bool complete = true;
+  bool kubelet_is_unknown = false;  // the node has one whose settings cannot be had, so `allocatable` is a guess
   bool places_containers = false;
   bool offers_isolated = false;  // only while it places
   Warnings warnings;

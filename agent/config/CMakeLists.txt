@@ -1,16 +1,22 @@
 target_sources(agent PRIVATE
   config.cpp
   config_files.cpp
+  containerd_config.cpp
   describe.cpp
+  distributions.cpp
   environment.cpp
   kubelet_config.cpp
   kubelet_fields.cpp
+  kubelet_flags.cpp
   kubelet_json.cpp
   kubelet_launch.cpp
+  kubelet_process.cpp
   kubelet_settings.cpp
+  kubelet_slips.cpp
   openshift_pinning.cpp
   own_config.cpp
   plain_text.cpp
+  process_launch.cpp
   rancher.cpp
   read_stream.cpp
   read_toml.cpp

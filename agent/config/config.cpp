@@ -22,25 +22,32 @@ Result<KubeletConfig> load_kubelet(ConfigFiles& files, const KubeletLaunch& laun
   } else if (const MaybeSetting<std::string>& path = config.settings.own.kubelet_config) {
     named = TRY(files.read_if_present(path->value));
     if (!named) {
-      config.warnings.push_back(fmt::format("{}: {} does not exist, so there is no kubelet configuration yet",
-                                            path->origin, in_quotes(path->value)));
+      config.warnings.push_back(
+          {"configuration", fmt::format("{}: {} does not exist, so there is no kubelet configuration yet", path->origin,
+                                        in_quotes(path->value))});
       return KubeletConfig();
     }
   }
   return load_kubelet_config(files, launch, named, config.warnings);
 }
 
-Result<Config> load_neighbours(ConfigFiles& files, const ConfigOverrides& overrides, const OwnSettings& own) {
+Result<Config> load_neighbours(ConfigFiles& files, const ConfigOverrides& overrides, const OwnSettings& own,
+                               const std::optional<KubeletRun>& run) {
   Config config;
-  const KubeletLaunch launch = TRY(find_kubelet_launch(files));
+  const KubeletLaunch launch = TRY(
+      find_kubelet_launch(files, run ? std::optional(describe_kubelet_process(files.root(), run->pid)) : std::nullopt));
   config.warnings = launch.warnings;
   config.settings.own = own;
   KubeletConfig kubelet = TRY(load_kubelet(files, launch, overrides, config));
   if (const auto& folder = launch.flags.root_dir ? launch.flags.root_dir : kubelet.named_root_dir)
     config.kubelet_folder = folder->value;
   config.settings.kubelet = std::move(kubelet.settings);
+  if (!config.settings.kubelet) config.settings.unknown_kubelet = launch.unknown;
   config.kubelet_files = std::move(kubelet.files);
-  config.runtime_driver = find_runtime_driver(files, kubelet.runtime_endpoint, launch.rancher_folder, config.warnings);
+  config.kubelet_flags = std::move(kubelet.flags);
+  config.is_from_process = launch.is_from_process;
+  config.runtime_driver =
+      find_runtime_driver(files, kubelet.runtime_endpoint, launch.containerd_config, config.warnings);
   return config;
 }
 
@@ -49,8 +56,14 @@ Result<Config> load(const Root& root, ConfigFiles& files, const ConfigOverrides&
       TRY(overrides.own ? *overrides.own : read_own_files(files, overrides.config).and_then(parse_own_settings));
   MaybeSetting<CpuSet> openshift_cpus = TRY(read_openshift_pinning(files));
 
+  const std::optional<KubeletRun> run = find_kubelet(root, std::nullopt);
   std::optional<Result<Config>> saved = TRY(load_saved_config(root));
-  Config config = TRY(saved && !overrides.kubelet_config ? std::move(*saved) : load_neighbours(files, overrides, own));
+  Config config =
+      TRY(saved && !overrides.kubelet_config ? std::move(*saved) : load_neighbours(files, overrides, own, run));
+  config.kubelet_run = run;
+  if (run && !config.settings.kubelet && !config.settings.unknown_kubelet)
+    config.settings.unknown_kubelet =
+        fmt::format("a kubelet runs as process {}, and its configuration was not found", run->pid);
   config.settings.own = std::move(own);
   config.settings.openshift_cpus = std::move(openshift_cpus);
   config.settings.workload_partitioning = files.exists(kWorkloadPinningFile);

@@ -5,6 +5,8 @@
 #include <vector>
 
 #include "agent/config/config_files.h"
+#include "agent/config/kubelet_flags.h"
+#include "agent/config/kubelet_process.h"
 #include "policy/settings.h"
 #include "topology/error.h"
 #include "topology/root.h"
@@ -27,7 +29,10 @@ struct Config {
   // The files that a kubelet reads at its start. Files that its own process generates, as k3s does, are left out.
   std::vector<std::string> kubelet_files;
   std::string kubelet_folder = "/var/lib/kubelet";  // its --root-dir
-  std::vector<std::string> warnings;
+  std::vector<KubeletFlag> kubelet_flags;           // they override every file
+  std::optional<KubeletRun> kubelet_run;            // the kubelet that ran when this was read
+  bool is_from_process = false;                     // only that process told its flags
+  Warnings warnings;
   // A snapshot lacks the kubelet's files, and says instead which of them changed after the kubelet had started.
   bool is_saved = false;
   std::optional<std::string> saved_change;

@@ -30,6 +30,7 @@ class ConfigFiles {
 
   explicit ConfigFiles(Root root) : root_(std::move(root)) {}
 
+  const Root& root() const { return root_; }
   bool exists(const std::string& path);
   Result<TextFile> read(const std::string& path);
   Result<std::optional<TextFile>> read_if_present(const std::string& path);

@@ -9,6 +9,7 @@ namespace {
 
 std::string_view setting_text(const std::string& text) { return text; }
 std::string_view setting_text(CgroupDriver driver) { return name_of(driver); }
+std::string_view setting_text(bool flag) { return flag ? "true" : "false"; }
 std::string setting_text(const CpuSet& cpus) { return cpus.str(); }
 std::string setting_text(const Quantity& amount) { return amount.str(); }
 
@@ -42,6 +43,9 @@ void describe_kubelet(const KubeletSettings& kubelet, std::vector<ConfigEntry>& 
       kubelet.cpu_options.origin);
   add_choice("topologyManagerPolicy", kTopologyPolicyNames, kubelet.topology_policy);
   add_choice("topologyManagerScope", kTopologyScopeNames, kubelet.topology_scope);
+  add_choice("memoryManagerPolicy", kMemoryPolicyNames, kubelet.static_memory_policy);
+  add("reservedMemory", reserved_memory_text(kubelet.reserved_memory.value), kubelet.reserved_memory.origin);
+  add_optional("failCgroupV1", kubelet.fail_cgroup_v1);
 }
 
 }  // namespace

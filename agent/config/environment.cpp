@@ -36,6 +36,16 @@ void take_escaped(std::string_view& text, std::string& value) {
   if (next != '\n') value += next;
 }
 
+// After a backslash: "x20", which is how `k0s install` and systemd-escape write a space into a unit.
+bool take_hexadecimal(std::string_view& text, std::string& value) {
+  const auto byte =
+      text.size() >= 3 && text.front() == 'x' ? parse_integer<unsigned char>(text.substr(1, 2), 16) : std::nullopt;
+  if (!byte || *byte == 0) return false;
+  value += static_cast<char>(*byte);
+  text.remove_prefix(3);
+  return true;
+}
+
 // From an opening quote to its match. False if it has none.
 bool take_quoted(std::string_view& text, std::string& value) {
   const char quote = take(text);
@@ -93,7 +103,7 @@ std::vector<CommandWord> command_words(std::string_view text, const std::string&
     } else if (is_quote(text.front())) {
       take_quoted(text, found.back().text);
     } else if (const char next = take(text); next == '\\') {
-      take_escaped(text, found.back().text);
+      if (!take_hexadecimal(text, found.back().text)) take_escaped(text, found.back().text);
     } else {
       found.back().text += next;
     }

@@ -4,6 +4,7 @@
 
 #include <fmt/core.h>
 
+#include "agent/config/kubelet_fields.h"
 #include "agent/config/kubelet_settings.h"
 #include "agent/config/rancher.h"
 #include "topology/text.h"
@@ -37,12 +38,13 @@ Result<std::optional<std::vector<CommandWord>>> flag_words_in(const TextFile& fi
   return std::optional(variables.flag_words());
 }
 
-std::string missing(const Setting<std::string>& path) {
-  return fmt::format("{}: {} does not exist, so its settings are left out", path.origin, in_quotes(path.value));
+Warning missing(const Setting<std::string>& path) {
+  return {"configuration",
+          fmt::format("{}: {} does not exist, so its settings are left out", path.origin, in_quotes(path.value))};
 }
 
 Result<std::vector<TextFile>> read_drop_ins(ConfigFiles& files, const Setting<std::string>& folder,
-                                            std::vector<std::string>& warnings) {
+                                            Warnings& warnings) {
   // That stops a kubelet, but some units make the folder just before they start one.
   if (!files.exists(folder.value)) warnings.push_back(missing(folder));
   const std::vector<std::string> paths = TRY(files.walk(folder.value, ".conf"));
@@ -54,21 +56,25 @@ Result<std::vector<TextFile>> read_drop_ins(ConfigFiles& files, const Setting<st
 
 // Nothing if there is no kubelet configuration.
 Result<std::optional<Layers>> read_layers(ConfigFiles& files, const KubeletLaunch& launch,
-                                          const std::optional<TextFile>& named, std::vector<std::string>& warnings) {
+                                          const std::optional<TextFile>& named, Warnings& warnings) {
   Layers layers{std::nullopt, std::nullopt, {}, launch.flags};
   if (named) {
     const std::optional<std::vector<CommandWord>> arguments = TRY(flag_words_in(*named));
     if (arguments && arguments->empty()) {
-      warnings.push_back(named->name() + ": it holds no flags, so there is no kubelet configuration yet");
+      warnings.push_back(
+          {"configuration", named->name() + ": it holds no flags, so there is no kubelet configuration yet"});
       return std::optional<Layers>();
     }
     if (arguments) {
       layers.named_flags = TRY(parse_kubelet_flags(*arguments));
+      for (Warning& slip : slips_among(*arguments)) warnings.push_back(std::move(slip));
     } else {
       layers.config = named;
     }
-  } else if (!launch.is_configured) {
+  } else if (!launch.is_configured || launch.unknown) {
     return std::optional<Layers>();
+  } else {
+    layers.config = launch.generated_config;
   }
 
   if (const MaybeSetting<std::string>& path = named ? layers.named_flags.config : launch.flags.config) {
@@ -86,9 +92,10 @@ Result<std::optional<Layers>> read_layers(ConfigFiles& files, const KubeletLaunc
   return std::optional(std::move(layers));
 }
 
-Result<KubeletFields> merge_layers(const Layers& layers, std::vector<std::string>& warnings) {
+Result<KubeletFields> merge_layers(const Layers& layers, const std::vector<TextFile>& sections, Warnings& warnings) {
   KubeletFields fields;
   if (layers.config) TRY(fields.load_config(*layers.config, warnings));
+  for (const TextFile& file : sections) TRY(fields.merge_section(file, "kubelet", warnings));
   if (layers.drop_ins) {
     fields.begin_drop_ins();
     for (const TextFile& file : *layers.drop_ins) TRY(fields.merge_drop_in(file, warnings));
@@ -108,7 +115,7 @@ std::vector<std::string> files_read_at_start(const KubeletLaunch& launch, const 
   };
   for (const std::string& path : launch.files) add({path, ""});
   if (named) add(*named);
-  if (layers.config) add(*layers.config);
+  if (layers.config && !launch.generated_config) add(*layers.config);
   if (layers.drop_ins) std::for_each(layers.drop_ins->begin(), layers.drop_ins->end(), add);
   return paths;
 }
@@ -116,13 +123,18 @@ std::vector<std::string> files_read_at_start(const KubeletLaunch& launch, const 
 }  // namespace
 
 Result<KubeletConfig> load_kubelet_config(ConfigFiles& files, const KubeletLaunch& launch,
-                                          const std::optional<TextFile>& named, std::vector<std::string>& warnings) {
+                                          const std::optional<TextFile>& named, Warnings& warnings) {
   const std::optional<Layers> layers = TRY(read_layers(files, launch, named, warnings));
   if (!layers) return KubeletConfig();
-  const KubeletFields fields = TRY(merge_layers(*layers, warnings));
+  const KubeletFields fields = TRY(merge_layers(*layers, launch.sections, warnings));
   KubeletSettings settings = TRY(interpret_kubelet_fields(fields, warnings));
-  return KubeletConfig{std::move(settings), fields.get("containerRuntimeEndpoint").text,
-                       files_read_at_start(launch, named, *layers), layers->named_flags.root_dir};
+  std::vector<KubeletFlag> flags = layers->named_flags.settings;
+  flags.insert(flags.end(), layers->node_flags.settings.begin(), layers->node_flags.settings.end());
+  return KubeletConfig{.settings = std::move(settings),
+                       .runtime_endpoint = fields.get("containerRuntimeEndpoint").text,
+                       .files = files_read_at_start(launch, named, *layers),
+                       .named_root_dir = layers->named_flags.root_dir,
+                       .flags = std::move(flags)};
 }
 
 }  // namespace coreward

@@ -16,11 +16,12 @@ struct KubeletConfig {
   std::string runtime_endpoint;  // empty if it is not set
   std::vector<std::string> files;
   MaybeSetting<std::string> named_root_dir;  // from a named file of flags
+  std::vector<KubeletFlag> flags;
 };
 
 // Reads the files that `launch` names and lays its flags over them. `named` stands for its --config, and may be a
 // KubeletConfiguration or a file of flags.
 Result<KubeletConfig> load_kubelet_config(ConfigFiles& files, const KubeletLaunch& launch,
-                                          const std::optional<TextFile>& named, std::vector<std::string>& warnings);
+                                          const std::optional<TextFile>& named, Warnings& warnings);
 
 }  // namespace coreward

@@ -6,6 +6,7 @@
 
 #include <fmt/core.h>
 
+#include "agent/config/kubelet_slips.h"
 #include "agent/config/read_yaml.h"
 #include "agent/config/spelling.h"
 #include "topology/text.h"
@@ -13,55 +14,21 @@
 namespace coreward {
 namespace {
 
-enum class Shape { kText, kBoolean, kList, kMap };
-
-struct FieldRule {
-  std::string_view name;
-  std::string_view flag;
-  Shape shape;
-  char separator = '=';  // between key and value, in the flag of a map
-};
-
-constexpr std::array kRules{
-    FieldRule{"cgroupsPerQOS", "--cgroups-per-qos", Shape::kBoolean},
-    FieldRule{"cgroupRoot", "--cgroup-root", Shape::kText},
-    FieldRule{"cgroupDriver", "--cgroup-driver", Shape::kText},
-    FieldRule{"enforceNodeAllocatable", "--enforce-node-allocatable", Shape::kList},
-    FieldRule{"kubeReserved", "--kube-reserved", Shape::kMap},
-    FieldRule{"kubeReservedCgroup", "--kube-reserved-cgroup", Shape::kText},
-    FieldRule{"systemReserved", "--system-reserved", Shape::kMap},
-    FieldRule{"systemReservedCgroup", "--system-reserved-cgroup", Shape::kText},
-    FieldRule{"reservedSystemCPUs", "--reserved-cpus", Shape::kText},
-    FieldRule{"evictionHard", "--eviction-hard", Shape::kMap, '<'},
-    FieldRule{"mergeDefaultEvictionSettings", "", Shape::kBoolean},
-    FieldRule{kIgnoreEviction, kIgnoreEviction, Shape::kBoolean},
-    FieldRule{"cpuManagerPolicy", "--cpu-manager-policy", Shape::kText},
-    FieldRule{"cpuManagerPolicyOptions", "--cpu-manager-policy-options", Shape::kMap},
-    FieldRule{"topologyManagerPolicy", "--topology-manager-policy", Shape::kText},
-    FieldRule{"topologyManagerScope", "--topology-manager-scope", Shape::kText},
-    FieldRule{"containerRuntimeEndpoint", "--container-runtime-endpoint", Shape::kText},
-};
-
-const FieldRule* rule_with(std::string_view FieldRule::*column, std::string_view wanted) {
-  const auto* const rule =
-      std::find_if(kRules.begin(), kRules.end(), [&](const FieldRule& row) { return row.*column == wanted; });
-  return rule == kRules.end() ? nullptr : rule;
-}
-
 bool sets_a_field(const TreeNode& document) {
-  return std::any_of(kRules.begin(), kRules.end(),
+  return std::any_of(kFieldRules.begin(), kFieldRules.end(),
                      [&](const FieldRule& rule) { return document.find({rule.name}) != nullptr; });
 }
 
 // kubeadm keeps documents of other kinds in the same file.
-Result<TreeNode> read_kubelet_document(const TextFile& file, std::vector<std::string>& warnings) {
+Result<TreeNode> read_kubelet_document(const TextFile& file, Warnings& warnings) {
   constexpr std::string_view kHeader = "apiVersion: kubelet.config.k8s.io/v1beta1 and kind: KubeletConfiguration";
   std::vector<TreeNode> documents = TRY(read_yaml(file.text, file.name()));
   for (TreeNode& document : documents) {
     const std::string kind = document.text_at({"kind"});
     if (kind != "KubeletConfiguration" && !(kind.empty() && sets_a_field(document))) continue;
     if (kind.empty() || !document.text_at({"apiVersion"}).starts_with("kubelet.config.k8s.io/")) {
-      warnings.push_back(fmt::format("{}: a kubelet will refuse this file without {}", file.name(), kHeader));
+      warnings.push_back(
+          {"configuration", fmt::format("{}: a kubelet will refuse this file without {}", file.name(), kHeader)});
     }
     return std::move(document);
   }
@@ -97,8 +64,36 @@ Result<std::vector<std::string>> items_of(const TreeNode& list) {
   return items;
 }
 
+// Keeps each amount under the key "NODE:RESOURCE". A later list replaces an earlier one whole.
+Result<void> read_node_limits(const TreeNode& list, KubeletField& field) {
+  constexpr const char* kForm = ": write it like [{numaNode: 0, limits: {memory: 1Gi}}]";
+  if (!list.is_list()) return bad_input(field.origin + kForm);
+  field.entries.clear();
+  for (const TreeNode& node : list.children) {
+    const TreeNode* const limits = node.find({"limits"});
+    if (limits == nullptr || !limits->is_map()) return bad_input(field.origin + kForm);
+    const std::string id = node.find({"numaNode"}) != nullptr ? node.text_at({"numaNode"}) : "0";
+    for (const TreeNode& limit : limits->children) field.entries[id + ":" + limit.key] = {limit.text, field.origin};
+  }
+  return {};
+}
+
+// "0:memory=1Gi,hugepages-1Gi=2Gi;1:memory=1Gi"
+Result<void> add_node_limits(const KubeletFlag& flag, KubeletField& field) {
+  for (const std::string_view node : split(flag.value, ';')) {
+    const std::vector<std::string_view> halves = split(node, ':');
+    for (const std::string_view limit : split(halves.back(), ',')) {
+      const std::vector<std::string_view> pair = split(limit, '=');
+      if (halves.size() != 2 || pair.size() != 2) return bad_input(flag.origin + ": write it like 0:memory=1Gi");
+      field.entries[fmt::format("{}:{}", trim(halves[0]), trim(pair[0]))] = {std::string(trim(pair[1])), flag.origin};
+    }
+  }
+  return {};
+}
+
 Result<void> add_flag_value(const KubeletFlag& flag, const FieldRule& rule, KubeletField& field) {
   field.origin = flag.origin;
+  if (rule.shape == Shape::kNodeLimits) return add_node_limits(flag, field);
   if (rule.shape == Shape::kText || rule.shape == Shape::kBoolean) {
     field.text = trim(flag.value);
     return {};
@@ -123,47 +118,23 @@ Result<void> add_flag_value(const KubeletFlag& flag, const FieldRule& rule, Kube
 
 }  // namespace
 
-Result<KubeletFlags> parse_kubelet_flags(const std::vector<CommandWord>& arguments,
-                                         const std::string& working_directory) {
-  KubeletFlags flags;
-  // The value of an unknown flag is passed over like any unknown word, so we need not know which flags take one.
-  for (auto word = arguments.begin(); word != arguments.end(); ++word) {
-    if (!word->text.starts_with("--")) continue;
-    const std::size_t equals = word->text.find('=');
-    std::string name = word->text.substr(0, equals);
-    std::replace(name.begin(), name.end(), '_', '-');
-    const FieldRule* const rule = rule_with(&FieldRule::flag, name);
-    if (rule == nullptr && name != "--config" && name != "--config-dir" && name != "--root-dir") continue;
-
-    const std::string origin = fmt::format("{}: {}", word->file, name);
-    const auto next = word + 1;
-    const bool value_follows = next != arguments.end() && !next->text.starts_with("--");
-    std::string value = "true";
-    if (equals != std::string::npos) {
-      value = word->text.substr(equals + 1);
-    } else if (rule == nullptr || rule->shape != Shape::kBoolean) {
-      if (!value_follows) return bad_input(fmt::format("{}: it has no value; write {}=VALUE", origin, name));
-      value = (++word)->text;
-    } else if (value_follows && parse_boolean(next->text)) {
-      return bad_input(
-          fmt::format("{}: a boolean takes no value after a space; write {}={}", origin, name, trim(next->text)));
-    }
-
-    if (rule != nullptr) {
-      flags.settings.push_back({name, value, origin});
-      continue;
-    }
-    MaybeSetting<std::string>& path = name == "--config"     ? flags.config
-                                      : name == "--root-dir" ? flags.root_dir
-                                                             : flags.config_dir;
-    path.reset();
-    if (!value.empty()) path = Setting<std::string>{path_from(working_directory, value), origin};
-  }
-  return flags;
+Result<void> KubeletFields::merge(const TextFile& file, bool null_deletes, Warnings& warnings) {
+  return merge(TRY(read_kubelet_document(file, warnings)), file, null_deletes, warnings);
 }
 
-Result<void> KubeletFields::merge(const TextFile& file, bool null_deletes, std::vector<std::string>& warnings) {
-  const TreeNode document = TRY(read_kubelet_document(file, warnings));
+Result<void> KubeletFields::merge_section(const TextFile& file, std::string_view key, Warnings& warnings) {
+  const std::vector<TreeNode> documents = TRY(read_yaml(file.text, file.name()));
+  for (const TreeNode& document : documents) {
+    const TreeNode* const section = document.find({key});
+    if (section != nullptr && section->is_map()) TRY(merge(*section, file, true, warnings));
+  }
+  return {};
+}
+
+Result<void> KubeletFields::merge(const TreeNode& document, const TextFile& file, bool null_deletes,
+                                  Warnings& warnings) {
+  const Warnings slips = slips_in(document, file.name());
+  warnings.insert(warnings.end(), slips.begin(), slips.end());
   for (const TreeNode& value : document.children) {
     const FieldRule* const rule = rule_with(&FieldRule::name, value.key);
     if (rule == nullptr || rule->name == kIgnoreEviction) continue;
@@ -175,6 +146,8 @@ Result<void> KubeletFields::merge(const TextFile& file, bool null_deletes, std::
     field.origin = fmt::format("{}:{}: {}", file.name(), value.line, rule->name);
     if (rule->shape == Shape::kMap) {
       TRY(merge_entries(value, file.name(), null_deletes, field));
+    } else if (rule->shape == Shape::kNodeLimits) {
+      TRY(read_node_limits(value, field));
     } else if (rule->shape == Shape::kList) {
       field.items = TRY(blame(field.origin, items_of(value)));
     } else if (value.is_scalar()) {
@@ -186,7 +159,7 @@ Result<void> KubeletFields::merge(const TextFile& file, bool null_deletes, std::
   return {};
 }
 
-Result<void> KubeletFields::load_config(const TextFile& file, std::vector<std::string>& warnings) {
+Result<void> KubeletFields::load_config(const TextFile& file, Warnings& warnings) {
   TRY(merge(file, false, warnings));
   // The default thresholds come with this file alone: a drop-in merges into them, and without the file there are none.
   const KubeletField merges = get("mergeDefaultEvictionSettings");
@@ -202,7 +175,7 @@ void KubeletFields::begin_drop_ins() {
   if (get("enforceNodeAllocatable").items.empty()) fields_.erase("enforceNodeAllocatable");
 }
 
-Result<void> KubeletFields::merge_drop_in(const TextFile& file, std::vector<std::string>& warnings) {
+Result<void> KubeletFields::merge_drop_in(const TextFile& file, Warnings& warnings) {
   return merge(file, true, warnings);
 }
 

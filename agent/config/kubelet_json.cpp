@@ -47,6 +47,16 @@ void add_reservation(const KubeletReservation& reservation, const ReservationNam
   if (reservation.cgroup) members.push_back(text_member(names.cgroup, reservation.cgroup->value));
 }
 
+std::string reserved_memory_member(const ReservedMemory& reserved) {
+  Parts nodes;
+  for (const auto& [node, limits] : reserved) {
+    Parts amounts;
+    for (const auto& [resource, amount] : limits) amounts.push_back(text_member(resource, amount.str()));
+    nodes.push_back(fmt::format("{{\"numaNode\": {}, {}}}", node, map_member("limits", amounts)));
+  }
+  return fmt::format("\"reservedMemory\": [{}]", comma_separated(nodes));
+}
+
 }  // namespace
 
 std::string to_kubelet_json(const KubeletSettings& settings) {
@@ -79,6 +89,10 @@ std::string to_kubelet_json(const KubeletSettings& settings) {
       text_member("topologyManagerPolicy", spelling_of(kTopologyPolicyNames, settings.topology_policy.value)));
   members.push_back(
       text_member("topologyManagerScope", spelling_of(kTopologyScopeNames, settings.topology_scope.value)));
+  if (settings.static_memory_policy.value) members.push_back(text_member("memoryManagerPolicy", "Static"));
+  if (!settings.reserved_memory.value.empty())
+    members.push_back(reserved_memory_member(settings.reserved_memory.value));
+  if (settings.fail_cgroup_v1) members.push_back(fmt::format("\"failCgroupV1\": {}", settings.fail_cgroup_v1->value));
 
   std::string json;
   for (const std::string& member : members) json.append(json.empty() ? "{\n  " : ",\n  ").append(member);
@@ -87,8 +101,19 @@ std::string to_kubelet_json(const KubeletSettings& settings) {
 
 Result<KubeletSettings> from_kubelet_json(std::string_view text, const std::string& origin) {
   KubeletFields fields;
-  std::vector<std::string> warnings;
+  Warnings warnings;
   TRY(fields.load_config({origin, std::string(text)}, warnings));
+  return interpret_kubelet_fields(fields, warnings);
+}
+
+Result<KubeletSettings> with_drop_in(const KubeletSettings& settings, const TextFile& drop_in,
+                                     const std::vector<KubeletFlag>& flags) {
+  KubeletFields fields;
+  Warnings warnings;
+  TRY(fields.load_config({"the kubelet's configuration", to_kubelet_json(settings)}, warnings));
+  fields.begin_drop_ins();
+  TRY(fields.merge_drop_in(drop_in, warnings));
+  TRY(fields.apply_flags(flags));
   return interpret_kubelet_fields(fields, warnings);
 }
 

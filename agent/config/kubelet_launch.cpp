@@ -3,6 +3,10 @@
 #include <algorithm>
 #include <array>
 
+#include <fmt/core.h>
+
+#include "agent/config/distributions.h"
+#include "agent/config/process_launch.h"
 #include "agent/config/rancher.h"
 #include "agent/config/read_yaml.h"
 #include "agent/config/service_unit.h"
@@ -24,32 +28,62 @@ constexpr Layout kKubeadm{"/var/lib/kubelet/config.yaml",
 constexpr Layout kEks{
     "/etc/kubernetes/kubelet/config.json", "/etc/kubernetes/kubelet/config.json.d", {"/etc/eks/kubelet/environment"}};
 constexpr Layout kOlderEks{"/etc/kubernetes/kubelet/kubelet-config.json", nullptr, {"/etc/sysconfig/kubelet"}};
+constexpr Layout kTalos{"/etc/kubernetes/kubelet.yaml", nullptr, {}};
+constexpr Layout kBottlerocket{"/etc/kubernetes/kubelet/config", nullptr, {}};
 constexpr Layout kOpenShift{"/etc/kubernetes/kubelet.conf", "/etc/openshift/kubelet.conf.d", {"/etc/node-sizing.env"}};
 
 bool is_flag(const CommandWord& word) { return word.text.starts_with('-'); }
 
+// The program, or the image of a container. "/var/lib/kubelet:/var/lib/kubelet" is a volume.
+bool names_kubelet(const std::string& word) {
+  const std::string name = file_name_of(word);
+  return word.find(":/") == std::string::npos && name.substr(0, name.find_first_of(":@")) == "kubelet";
+}
+
+// In the script of `sh -c`: "|", "&&", ">log", "2>&1" and their like.
+bool is_shell_operator(const CommandWord& word) {
+  return word.text.find_first_of("|&;<>") == (word.text.starts_with('2') || word.text.starts_with('1') ? 1U : 0U);
+}
+
 // The words after the kubelet's own name, which a wrapper may precede.
 std::optional<std::vector<CommandWord>> kubelet_arguments(const std::vector<CommandWord>& command) {
   for (auto word = command.begin(); word != command.end(); ++word) {
-    if (is_flag(*word) || file_name_of(word->text) != "kubelet") continue;
+    if (is_flag(*word) || !names_kubelet(word->text)) continue;
     // As in "--root-dir /var/lib/kubelet".
     const std::string_view before = word == command.begin() ? std::string_view() : (word - 1)->text;
-    const bool is_value = before.size() > 2 && before.starts_with("--") && before.find('=') == std::string_view::npos;
-    if (!is_value) return std::vector(word + 1, command.end());
+    if (before.size() > 2 && before.starts_with("--") && before.find('=') == std::string_view::npos) continue;
+    // A container's image may be followed by its program.
+    if (word + 1 != command.end() && names_kubelet((word + 1)->text)) continue;
+    return std::vector(word + 1, std::find_if(word + 1, command.end(), is_shell_operator));
   }
   return std::nullopt;
 }
 
+KubeletLaunch launch_with_files_of(const ServiceUnit& unit) {
+  KubeletLaunch launch;
+  launch.files = unit.files;
+  launch.warnings = unit.warnings;
+  return launch;
+}
+
 // Nothing if the unit passes no flags.
-Result<std::optional<KubeletLaunch>> launch_by_unit(ConfigFiles& files, const ServiceUnit& unit) {
+Result<MaybeLaunch> launch_by_unit(ConfigFiles& files, const ServiceUnit& unit) {
+  KubeletLaunch launch = launch_with_files_of(unit);
   const std::optional<std::vector<CommandWord>> arguments = kubelet_arguments(unit.command);
-  KubeletLaunch launch{{}, false, std::nullopt, unit.files, unit.warnings};
-  launch.flags = TRY(parse_kubelet_flags(arguments.value_or(unit.command), unit.working_directory));
-  // A script by another name may have flags of its own, so there only those that we know are evidence.
-  const bool has_flags = arguments ? std::any_of(arguments->begin(), arguments->end(), is_flag) : !launch.flags.empty();
-  if (!has_flags) return std::optional<KubeletLaunch>();
+  if (arguments && std::any_of(arguments->begin(), arguments->end(), is_flag)) {
+    TRY(launch.take_arguments(*arguments, unit.working_directory));
+  } else {
+    // A script by another name may have flags of its own, so there only those that we know are evidence.
+    if (!arguments) launch.flags = TRY(parse_kubelet_flags(unit.command, unit.working_directory));
+    // Flatcar starts the kubelet's container in ExecStartPre=, and only follows its log in ExecStart=.
+    for (const std::vector<CommandWord>& command : unit.preparations) {
+      const std::optional<std::vector<CommandWord>> earlier = kubelet_arguments(command);
+      if (earlier && launch.flags.empty()) launch.flags = TRY(parse_kubelet_flags(*earlier, unit.working_directory));
+    }
+    if (launch.flags.empty()) return MaybeLaunch();
+  }
   launch.is_configured = unit.can_start && (!launch.flags.config || files.exists(launch.flags.config->value));
-  return std::optional(std::move(launch));
+  return MaybeLaunch(std::move(launch));
 }
 
 // Outside OpenShift that file is a kubeconfig.
@@ -62,7 +96,7 @@ Result<bool> is_openshift(ConfigFiles& files) {
 
 // Null if no layout's configuration file is there.
 Result<const Layout*> find_layout(ConfigFiles& files) {
-  for (const Layout* const layout : {&kKubeadm, &kEks, &kOlderEks}) {
+  for (const Layout* const layout : {&kKubeadm, &kEks, &kOlderEks, &kTalos, &kBottlerocket}) {
     if (files.exists(layout->config)) return layout;
   }
   return TRY(is_openshift(files)) ? &kOpenShift : nullptr;
@@ -86,7 +120,7 @@ std::optional<CommandWord> node_sizing_flag(ConfigFiles& files, const Variables&
 Result<KubeletLaunch> launch_by_layout(ConfigFiles& files, const ServiceUnit& unit) {
   const Layout* const found = TRY(find_layout(files));
   const Layout& layout = found != nullptr ? *found : kKubeadm;
-  KubeletLaunch launch{{}, false, std::nullopt, unit.files, unit.warnings};
+  KubeletLaunch launch = launch_with_files_of(unit);
   Variables variables = unit.variables;
   for (const char* const path : layout.environment_files) {
     if (path == nullptr) break;
@@ -104,8 +138,8 @@ Result<KubeletLaunch> launch_by_layout(ConfigFiles& files, const ServiceUnit& un
   if (found == &kOpenShift) {
     if (std::optional<CommandWord> flag = node_sizing_flag(files, variables)) arguments.push_back(*std::move(flag));
   }
+  TRY(launch.take_arguments(arguments));
   KubeletFlags& flags = launch.flags;
-  flags = TRY(parse_kubelet_flags(arguments));
   if (!flags.config && found != nullptr) flags.config = Setting<std::string>{layout.config};
   if (!flags.config_dir && layout.config_dir != nullptr && files.exists(layout.config_dir)) {
     flags.config_dir = Setting<std::string>{layout.config_dir};
@@ -114,21 +148,81 @@ Result<KubeletLaunch> launch_by_layout(ConfigFiles& files, const ServiceUnit& un
   return launch;
 }
 
-}  // namespace
+// At an OpenShift node's first boot, a unit writes the reservations just before the kubelet starts.
+bool awaits_node_sizing(ConfigFiles& files) {
+  return files.exists("/etc/systemd/system/kubelet-auto-node-size.service") &&
+         !files.exists(path_from(kOpenShift.config_dir, "20-auto-sizing.conf")) &&
+         !files.exists(kOpenShift.environment_files[0]);
+}
 
-Result<KubeletLaunch> find_kubelet_launch(ConfigFiles& files) {
-  const ServiceUnit unit = TRY(read_service_unit(files, "kubelet.service"));
-  std::optional<KubeletLaunch> launch = TRY(launch_by_unit(files, unit));
+Result<KubeletLaunch> launch_by_files(ConfigFiles& files, const ServiceUnit& unit, MaybeLaunch launch) {
   if (launch && launch->is_configured) return *std::move(launch);
   if (!launch) launch = TRY(launch_by_layout(files, unit));
   if (launch->is_configured && launch->flags.config) return *std::move(launch);
 
   // A kubelet package that was never set up does not hide these.
-  for (const char* const program : {"k3s", "rke2"}) {
-    std::optional<KubeletLaunch> rancher = TRY(find_rancher_launch(files, program));
-    if (rancher) return *std::move(rancher);
+  MaybeLaunch other = TRY(find_rancher_launch(files, "k3s"));
+  if (!other) other = TRY(find_rancher_launch(files, "rke2"));
+  if (!other) other = TRY(find_k0s_launch(files));
+  if (!other) other = TRY(find_microk8s_launch(files));
+  if (!other) other = TRY(find_microshift_launch(files));
+  return other ? *std::move(other) : *std::move(launch);
+}
+
+// A program that holds a kubelet tells whose files count, whatever else is left on the node.
+Result<KubeletLaunch> launch_of_embedded_kubelet(ConfigFiles& files, const KubeletProcess& process) {
+  MaybeLaunch launch;
+  if (process.name == "kubelite") {
+    const std::vector<CommandWord> named = option_values(command_words_of(process), {"--kubelet-args-file"});
+    // The link and the revision behind it are one file, and must not look like a change when the process starts.
+    const bool is_usual = named.empty() || (named.back().text.starts_with("/var/snap/microk8s/") &&
+                                            named.back().text.ends_with("/args/kubelet"));
+    if (is_usual) launch = TRY(find_microk8s_launch(files));
+    if (!launch && !named.empty()) launch = TRY(find_microk8s_launch(files, path_from("/", named.back().text)));
+  } else if (process.name == "microshift") {
+    launch = TRY(find_microshift_launch(files));
+  } else {
+    launch = TRY(find_rancher_launch(files, "k3s", process.unit));
+    // k3s hides its command line, so its data folder is elsewhere if the files lead to none.
+    if (launch && !files.exists(folder_of(*launch->rancher_folder))) launch.reset();
   }
-  return *std::move(launch);
+  if (launch) return *std::move(launch);
+  KubeletLaunch unknown;
+  unknown.is_from_process = true;
+  unknown.unknown =
+      fmt::format("{} runs a kubelet as process {}, and its files were not found", process.name, process.pid);
+  return unknown;
+}
+
+// The unit's files are the better evidence, because they also tell what the next start will bring.
+Result<bool> starts_this_process(const KubeletLaunch& launch, const KubeletProcess& process) {
+  if (!launch.is_configured) return false;
+  if (process.unit == "kubelet.service" || !process.command) return true;
+  return TRY(parse_kubelet_flags(command_words_of(process))).config == launch.flags.config;
+}
+
+}  // namespace
+
+Result<void> KubeletLaunch::take_arguments(const std::vector<CommandWord>& arguments,
+                                           const std::string& working_directory) {
+  flags = TRY(parse_kubelet_flags(arguments, working_directory));
+  const Warnings slips = slips_among(arguments);
+  warnings.insert(warnings.end(), slips.begin(), slips.end());
+  return {};
+}
+
+Result<KubeletLaunch> find_kubelet_launch(ConfigFiles& files, const std::optional<KubeletProcess>& process) {
+  if (process && process->name != "kubelet") return launch_of_embedded_kubelet(files, *process);
+  const ServiceUnit unit = TRY(read_service_unit(files, "kubelet.service"));
+  MaybeLaunch by_unit = TRY(launch_by_unit(files, unit));
+  if (process && process->command && !(by_unit && TRY(starts_this_process(*by_unit, *process))))
+    return launch_of_process(files, *process);
+
+  KubeletLaunch launch = TRY(launch_by_files(files, unit, std::move(by_unit)));
+  if (process && !launch.is_configured) return launch_of_process(files, *process);
+  if (!process && awaits_node_sizing(files))
+    launch.unknown = "OpenShift has not written the kubelet's reservations yet";
+  return launch;
 }
 
 }  // namespace coreward

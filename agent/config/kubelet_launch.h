@@ -5,7 +5,8 @@
 #include <vector>
 
 #include "agent/config/config_files.h"
-#include "agent/config/kubelet_fields.h"
+#include "agent/config/kubelet_flags.h"
+#include "agent/config/kubelet_process.h"
 #include "topology/error.h"
 
 namespace coreward {
@@ -15,13 +16,24 @@ struct KubeletLaunch {
   KubeletFlags flags;
   // False where there is no kubelet, or it still waits for a file, as before `kubeadm join`.
   bool is_configured = false;
+  // Why its settings cannot be had, although there is a kubelet.
+  std::optional<std::string> unknown;
+  // The flags are those of the running process, so they cannot be had while it is stopped.
+  bool is_from_process = false;
   // Where k3s or RKE2 writes the files of its kubelet and containerd at each start.
   std::optional<std::string> rancher_folder;
+  // What MicroShift makes its kubelet's file of at each start: a base, and files with a `kubelet:` section.
+  std::optional<TextFile> generated_config;
+  std::vector<TextFile> sections;
+  std::optional<std::string> containerd_config;  // of a distribution that brings its own containerd
   std::vector<std::string> files;
-  std::vector<std::string> warnings;
+  Warnings warnings;
+
+  // Sets the flags from words that are known to be the kubelet's own, and warns of slips among them.
+  Result<void> take_arguments(const std::vector<CommandWord>& arguments, const std::string& working_directory = "/");
 };
 
-// By the kubelet's unit, or else by the files that distributions are known to keep.
-Result<KubeletLaunch> find_kubelet_launch(ConfigFiles& files);
+// By the files first, since coreward starts before the kubelet, and by the process where they do not describe it.
+Result<KubeletLaunch> find_kubelet_launch(ConfigFiles& files, const std::optional<KubeletProcess>& process);
 
 }  // namespace coreward

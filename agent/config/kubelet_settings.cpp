@@ -64,7 +64,7 @@ Result<KubeletField> read_enforced(const KubeletFields& fields, const Setting<bo
       return bad_input(enforced.origin + ": none must stand alone; remove it, or the others");
     }
     if (item != "none" && !cgroups_per_qos.value) {
-      return bad_input(fmt::format("{}: it is false, but enforceNodeAllocatable has {}; set that list to [none]",
+      return bad_input(fmt::format("{}: it is false, but enforceNodeAllocatable has {}; set that list to []",
                                    cgroups_per_qos.origin, item));
     }
   }
@@ -125,14 +125,14 @@ Result<Setting<EvictionThreshold>> read_memory_eviction(const KubeletFields& fie
 }
 
 Result<Setting<CpuOptions>> read_policy_options(const KubeletField& field, const KubeletSettings& settings,
-                                                std::vector<std::string>& warnings) {
+                                                Warnings& warnings) {
   CpuOptions options;
   for (const auto& entry : field.entries) {
     const Setting<std::string>& text = entry.second;
     if (const auto member = value_spelled(kCpuOptionNames, entry.first)) {
       options.*(*member) = TRY(blame(text.origin, parse_boolean(text.value)));
     } else {
-      warnings.push_back(text.origin + ": this version does not know the option, and ignores it");
+      warnings.push_back({"configuration", text.origin + ": this version does not know the option, and ignores it"});
     }
   }
   TRY(blame(field.origin, check_cpu_options(options)));
@@ -140,14 +140,31 @@ Result<Setting<CpuOptions>> read_policy_options(const KubeletField& field, const
     return bad_input(field.origin + ": align-by-socket and the topology policy single-numa-node conflict; keep one");
   }
   if (!field.entries.empty() && !settings.static_policy.value) {
-    warnings.push_back(field.origin + ": a kubelet takes these only with cpuManagerPolicy: static");
+    warnings.push_back({"configuration", field.origin + ": a kubelet takes these only with cpuManagerPolicy: static"});
   }
   return Setting<CpuOptions>{options, field.origin};
 }
 
+Result<Setting<ReservedMemory>> read_reserved_memory(const KubeletField& field) {
+  Setting<ReservedMemory> reserved{{}, field.origin};
+  for (const auto& [key, amount] : field.entries) {
+    const std::size_t colon = key.find(':');
+    const std::optional<int> node = parse_integer<int>(key.substr(0, colon));
+    const std::string resource = key.substr(colon + 1);
+    if (!node || *node < 0 || *node >= kMaxCpus)
+      return bad_input(
+          fmt::format("{}: {} is no NUMA node; write its number", field.origin, in_quotes(key.substr(0, colon))));
+    if (resource != "memory" && !(resource.starts_with("hugepages-") && Quantity::parse(resource.substr(10))))
+      return bad_input(fmt::format("{}: {} is unknown; write memory, or a size such as hugepages-1Gi", field.origin,
+                                   in_quotes(resource)));
+    reserved.value[*node][resource] = TRY(blame(field.origin, parse_amount(amount.value)));
+  }
+  return reserved;
+}
+
 }  // namespace
 
-Result<KubeletSettings> interpret_kubelet_fields(const KubeletFields& fields, std::vector<std::string>& warnings) {
+Result<KubeletSettings> interpret_kubelet_fields(const KubeletFields& fields, Warnings& warnings) {
   KubeletSettings settings;
   TRY(parse_into(settings.cgroups_per_qos, fields.get("cgroupsPerQOS"), parse_boolean));
   TRY(parse_into(settings.cgroup_root, fields.get("cgroupRoot"), as_is));
@@ -156,6 +173,9 @@ Result<KubeletSettings> interpret_kubelet_fields(const KubeletFields& fields, st
   TRY(parse_into(settings.static_policy, fields.get("cpuManagerPolicy"), one_of(kCpuPolicyNames)));
   TRY(parse_into(settings.topology_policy, fields.get("topologyManagerPolicy"), one_of(kTopologyPolicyNames)));
   TRY(parse_into(settings.topology_scope, fields.get("topologyManagerScope"), one_of(kTopologyScopeNames)));
+  TRY(parse_into(settings.static_memory_policy, fields.get("memoryManagerPolicy"), one_of(kMemoryPolicyNames)));
+  TRY(parse_into(settings.fail_cgroup_v1, fields.get("failCgroupV1"), parse_boolean));
+  settings.reserved_memory = TRY(read_reserved_memory(fields.get("reservedMemory")));
   settings.cpu_options = TRY(read_policy_options(fields.get("cpuManagerPolicyOptions"), settings, warnings));
   settings.memory_eviction = TRY(read_memory_eviction(fields));
 

@@ -10,6 +10,6 @@
 namespace coreward {
 
 // Parses the merged fields, and refuses what would stop a kubelet on any machine.
-Result<KubeletSettings> interpret_kubelet_fields(const KubeletFields& fields, std::vector<std::string>& warnings);
+Result<KubeletSettings> interpret_kubelet_fields(const KubeletFields& fields, Warnings& warnings);
 
 }  // namespace coreward

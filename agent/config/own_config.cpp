@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <cctype>
 #include <functional>
-#include <numeric>
 
 #include <fmt/core.h>
 
@@ -259,20 +258,6 @@ std::vector<Key> keys_of(OwnSettings& own) {
   add_reservation("system_reserved", own.system_reserved);
   add_reservation("kube_reserved", own.kube_reserved);
   return keys;
-}
-
-std::size_t edit_distance(std::string_view a, std::string_view b) {
-  std::vector<std::size_t> row(b.size() + 1);
-  std::iota(row.begin(), row.end(), std::size_t{0});
-  for (const char letter : a) {
-    std::size_t diagonal = row[0]++;
-    for (std::size_t i = 1; i < row.size(); ++i) {
-      const std::size_t replaced = diagonal + (letter == b[i - 1] ? 0 : 1);
-      diagonal = row[i];
-      row[i] = std::min({replaced, row[i] + 1, row[i - 1] + 1});
-    }
-  }
-  return row.back();
 }
 
 std::string_view last_part(std::string_view name) { return name.substr(name.rfind('.') + 1); }

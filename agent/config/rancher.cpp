@@ -45,7 +45,8 @@ Result<void> read_config_file(const TextFile& file, RancherOptions& options) {
   if (documents.empty()) return {};
   if (!documents.front().is_map()) return bad_input(file.name() + ": it must be a map; write \"key: value\" lines");
   for (const TreeNode& value : documents.front().children) {
-    if (value.key == "data-dir" && !value.text.empty()) options.data_dir = path_from("/", value.text);
+    if ((value.key == "data-dir" || value.key == "d") && !value.text.empty())
+      options.data_dir = path_from("/", value.text);
     if (value.key != "kubelet-arg" && value.key != "kubelet-arg+") continue;
     if (value.key == "kubelet-arg") options.kubelet_arguments.clear();
     for (const TreeNode& item : value.is_list() ? value.children : std::vector{value}) {
@@ -57,35 +58,29 @@ Result<void> read_config_file(const TextFile& file, RancherOptions& options) {
   return {};
 }
 
-// The values of an option, given after "=" or a space.
-std::vector<CommandWord> values_of(const std::vector<CommandWord>& command, const std::string& option) {
-  std::vector<CommandWord> values;
-  const std::string joined = option + "=";
-  for (std::size_t i = 0; i < command.size(); ++i) {
-    if (command[i].text == option && i + 1 < command.size()) {
-      values.push_back(command[++i]);
-    } else if (command[i].text.starts_with(joined)) {
-      values.push_back({command[i].text.substr(joined.size()), command[i].file});
-    }
+// The unit that the process runs in, which the installer names as it is told to; else that of the node's role.
+Result<ServiceUnit> read_own_unit(ConfigFiles& files, const std::string& program, const std::string& running_unit) {
+  const std::string server = program == "k3s" ? "k3s.service" : "rke2-server.service";
+  for (const std::string& name : {running_unit, server, program + "-agent.service"}) {
+    if (name.empty()) continue;
+    ServiceUnit unit = TRY(read_service_unit(files, name));
+    if (!unit.command.empty()) return unit;
   }
-  return values;
+  return ServiceUnit();
 }
 
-// k3s installs the unit of the node's role. RKE2 installs both, and passes neither any option.
-Result<ServiceUnit> read_own_unit(ConfigFiles& files, const std::string& program) {
-  if (program != "k3s") return ServiceUnit();
-  ServiceUnit server = TRY(read_service_unit(files, "k3s.service"));
-  if (!server.command.empty()) return server;
-  return read_service_unit(files, "k3s-agent.service");
-}
-
-Result<RancherOptions> read_options(ConfigFiles& files, const std::string& program) {
-  const ServiceUnit unit = TRY(read_own_unit(files, program));
+Result<RancherOptions> read_options(ConfigFiles& files, const std::string& program, const std::string& running_unit) {
+  const ServiceUnit unit = TRY(read_own_unit(files, program, running_unit));
+  const std::string prefix = program == "k3s" ? "K3S_" : "RKE2_";
   RancherOptions options{"/var/lib/rancher/" + program, {}, {}};
   if (!unit.command.empty()) options.files = unit.files;
 
   std::string config = fmt::format("/etc/rancher/{}/config.yaml", program);
-  for (const CommandWord& path : values_of(unit.command, "--config")) config = path_from("/", path.text);
+  if (const std::string path = unit.variables.value_of(prefix + "CONFIG_FILE"); !path.empty())
+    config = path_from("/", path);
+  for (const CommandWord& path : option_values(unit.command, {"--config", "-c"})) config = path_from("/", path.text);
+  if (const std::string path = unit.variables.value_of(prefix + "DATA_DIR"); !path.empty())
+    options.data_dir = path_from("/", path);
   std::vector<std::string> paths = TRY(files.glob(config + ".d/*.y*ml"));
   paths.insert(paths.begin(), config);
   for (const std::string& path : paths) {
@@ -93,8 +88,9 @@ Result<RancherOptions> read_options(ConfigFiles& files, const std::string& progr
     if (file) TRY(read_config_file(*file, options));
   }
 
-  for (const CommandWord& path : values_of(unit.command, "--data-dir")) options.data_dir = path_from("/", path.text);
-  for (const CommandWord& argument : values_of(unit.command, "--kubelet-arg")) {
+  for (const CommandWord& path : option_values(unit.command, {"--data-dir", "-d"}))
+    options.data_dir = path_from("/", path.text);
+  for (const CommandWord& argument : option_values(unit.command, {"--kubelet-arg"})) {
     options.kubelet_arguments.push_back(as_flag(argument.text, argument.file));
   }
   return options;
@@ -102,12 +98,17 @@ Result<RancherOptions> read_options(ConfigFiles& files, const std::string& progr
 
 }  // namespace
 
-Result<std::optional<KubeletLaunch>> find_rancher_launch(ConfigFiles& files, const std::string& program) {
-  const RancherOptions options = TRY(read_options(files, program));
+Result<std::optional<KubeletLaunch>> find_rancher_launch(ConfigFiles& files, const std::string& program,
+                                                         const std::string& running_unit) {
+  const RancherOptions options = TRY(read_options(files, program, running_unit));
   const std::string folder = path_from(options.data_dir, "agent/etc");
   if (options.files.empty() && !files.exists(drop_in_folder(folder))) return std::optional<KubeletLaunch>();
-  KubeletLaunch launch{{}, true, folder, options.files, {}};
-  launch.flags = TRY(parse_kubelet_flags(options.kubelet_arguments));
+  KubeletLaunch launch;
+  launch.is_configured = true;
+  launch.rancher_folder = folder;
+  launch.containerd_config = folder + "/containerd/config.toml";
+  launch.files = options.files;
+  TRY(launch.take_arguments(options.kubelet_arguments));
   return std::optional(std::move(launch));
 }
 

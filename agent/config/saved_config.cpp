@@ -22,11 +22,14 @@ std::map<std::string, std::string*> origins_in(KubeletSettings& kubelet) {
                                               {"cpuManagerPolicy", &kubelet.static_policy.origin},
                                               {"cpuManagerPolicyOptions", &kubelet.cpu_options.origin},
                                               {"topologyManagerPolicy", &kubelet.topology_policy.origin},
-                                              {"topologyManagerScope", &kubelet.topology_scope.origin}};
+                                              {"topologyManagerScope", &kubelet.topology_scope.origin},
+                                              {"memoryManagerPolicy", &kubelet.static_memory_policy.origin},
+                                              {"reservedMemory", &kubelet.reserved_memory.origin}};
   const auto add = [&](std::string_view name, auto& setting) {
     if (setting) origins.emplace(name, &setting->origin);
   };
   add("cgroupDriver", kubelet.driver);
+  add("failCgroupV1", kubelet.fail_cgroup_v1);
   add("reservedSystemCPUs", kubelet.reserved_cpus);
   for (const ReservationNames& names : kReservationNames) {
     KubeletReservation& reservation = kubelet.*names.member;
@@ -44,7 +47,12 @@ std::string text_in(const Json& json) { return printable(json.get<std::string>()
 Result<Config> config_from(const Json& json) {
   Config config;
   config.is_saved = true;
-  for (const Json& warning : json.at("warnings")) config.warnings.push_back(text_in(warning));
+  for (const Json& warning : json.at("warnings")) {
+    const bool has_id = json.contains("warning_ids");
+    config.warnings.push_back(
+        {has_id ? text_in(json.at("warning_ids").at(config.warnings.size())) : "configuration", text_in(warning)});
+  }
+  if (json.contains("unknown_kubelet")) config.settings.unknown_kubelet = text_in(json.at("unknown_kubelet"));
   if (json.contains("runtime")) {
     const Json& runtime = json.at("runtime");
     const CgroupDriver driver = TRY(value_spelled(kDriverNames, text_in(runtime.at("driver"))));
@@ -84,7 +92,12 @@ std::string format_saved_config(const Result<Config>& config) {
   if (!config) {
     json["fault"] = {{"message", config.error().message}, {"errno", config.error().error_number}};
   } else {
-    json["warnings"] = config->warnings;
+    json["warnings"] = json["warning_ids"] = Json::array();
+    for (const Warning& warning : config->warnings) {
+      json["warnings"].push_back(warning.message);
+      json["warning_ids"].push_back(warning.id);
+    }
+    if (config->settings.unknown_kubelet) json["unknown_kubelet"] = *config->settings.unknown_kubelet;
     if (const MaybeSetting<CgroupDriver>& driver = config->runtime_driver)
       json["runtime"] = {{"driver", spelling_of(kDriverNames, driver->value)}, {"origin", driver->origin}};
   }

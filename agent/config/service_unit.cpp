@@ -1,9 +1,12 @@
 #include "agent/config/service_unit.h"
 
+#include <algorithm>
 #include <map>
 
 #include <fmt/core.h>
 
+#include "agent/config/kubelet_rules.h"
+#include "agent/config/spelling.h"
 #include "topology/text.h"
 
 namespace coreward {
@@ -27,14 +30,50 @@ std::vector<std::string> logical_lines(std::string_view text) {
   return lines;
 }
 
-// Of the specifiers only "%%" bears on the flags that we read, in eviction thresholds.
-std::string with_single_percents(std::string_view text) {
+// What a specifier means to the system's manager; see systemd.unit(5). Nothing for one that we do not know.
+std::optional<std::string> meaning_of(char specifier, const std::string& unit, ConfigFiles& files) {
+  constexpr Spellings<char, 16> kFixed{{{"%", '%'},
+                                        {"/etc", 'E'},
+                                        {"/var/lib", 'S'},
+                                        {"/run", 't'},
+                                        {"/var/cache", 'C'},
+                                        {"/var/log", 'L'},
+                                        {"/usr/share", 'D'},
+                                        {"/tmp", 'T'},
+                                        {"/var/tmp", 'V'},
+                                        {"/root", 'h'},
+                                        {"root", 'u'},
+                                        {"root", 'g'},
+                                        {"0", 'U'},
+                                        {"0", 'G'},
+                                        {"", 'i'},
+                                        {"", 'I'}}};
+  for (const auto& [text, letter] : kFixed) {
+    if (letter == specifier) return std::string(text);
+  }
+  if (specifier == 'n') return unit;
+  if (std::string_view("NpPjJ").find(specifier) != std::string_view::npos) {
+    const std::string stem = unit.substr(0, unit.rfind('.'));
+    return specifier == 'j' || specifier == 'J' ? stem.substr(stem.rfind('-') + 1) : stem;
+  }
+  if (specifier == 'm') return files.root().attribute("/etc/machine-id");
+  if (specifier != 'H' && specifier != 'l') return std::nullopt;
+  std::optional<std::string> host = files.root().attribute("/proc/sys/kernel/hostname");
+  if (!host) host = files.root().attribute("/etc/hostname");
+  return host && specifier == 'l' ? host->substr(0, host->find('.')) : host;
+}
+
+std::string with_specifiers_expanded(std::string_view text, const std::string& unit, ConfigFiles& files) {
   std::string result;
-  for (; !text.empty(); text.remove_prefix(text.starts_with("%%") ? 2 : 1)) result += text.front();
+  while (!text.empty()) {
+    const auto meaning = text.size() > 1 && text.front() == '%' ? meaning_of(text[1], unit, files) : std::nullopt;
+    result += meaning ? *meaning : text.substr(0, 1);
+    text.remove_prefix(meaning ? 2 : 1);
+  }
   return result;
 }
 
-void read_directives(const TextFile& file, Directives& directives) {
+void read_directives(ConfigFiles& files, const TextFile& file, const std::string& unit, Directives& directives) {
   bool in_service = false;
   for (const std::string& whole : logical_lines(file.text)) {
     const std::string_view line = trim(whole);
@@ -46,7 +85,7 @@ void read_directives(const TextFile& file, Directives& directives) {
     if (value.empty()) {
       values.clear();
     } else {
-      values.push_back({with_single_percents(value), file.name()});
+      values.push_back({with_specifiers_expanded(value, unit, files), file.name()});
     }
   }
 }
@@ -65,11 +104,18 @@ Result<std::vector<std::string>> unit_paths(ConfigFiles& files, const std::strin
   return paths;
 }
 
-void set_environment(const CommandWord& directive, Variables& variables) {
+void set_environment(const CommandWord& directive, ServiceUnit& unit) {
   for (const CommandWord& word : command_words(directive.text, directive.file)) {
     const std::size_t equals = word.text.find('=');
-    if (equals != std::string::npos)
-      variables.set({word.text.substr(0, equals), word.text.substr(equals + 1), word.file});
+    if (word.text.starts_with("--")) {
+      unit.warnings.push_back(
+          {kKubeletIgnoresKey,
+           fmt::format(
+               "{}: Environment: systemd ends a variable at a space, so {} is lost; put the whole assignment in quotes",
+               word.file, in_quotes(word.text.substr(0, equals)))});
+    } else if (equals != std::string::npos) {
+      unit.variables.set({word.text.substr(0, equals), word.text.substr(equals + 1), word.file});
+    }
   }
 }
 
@@ -83,8 +129,9 @@ Result<void> read_environment_file(ConfigFiles& files, const std::string& path, 
       unit.variables.set(std::move(assignment));
     } else if (trim(assignment.value).starts_with('-')) {
       unit.warnings.push_back(
-          fmt::format("{}: {}: systemd ignores a line with \"export\", so its flags do not count; remove that word",
-                      file->name(), in_quotes(assignment.name)));
+          {"configuration",
+           fmt::format("{}: {}: systemd ignores a line with \"export\", so its flags do not count; remove that word",
+                       file->name(), in_quotes(assignment.name))});
     }
   }
   return {};
@@ -104,8 +151,9 @@ Result<void> read_environment_files(ConfigFiles& files, const std::vector<Comman
     if (paths.empty() && !optional) {
       unit.can_start = false;
       unit.warnings.push_back(
-          fmt::format("{}: EnvironmentFile: {} does not exist yet, and the service cannot start without it",
-                      directive.file, in_quotes(pattern)));
+          {"configuration",
+           fmt::format("{}: EnvironmentFile: {} does not exist yet, and the service cannot start without it",
+                       directive.file, in_quotes(pattern))});
     }
   }
   return {};
@@ -137,18 +185,36 @@ Result<ServiceUnit> read_service_unit(ConfigFiles& files, const std::string& nam
     if (!file) continue;
     if (file->text.empty() && file_name_of(path) == name) return unit;  // masked
     unit.files.push_back(path);
-    read_directives(*file, directives);
+    read_directives(files, *file, name, directives);
   }
 
   // Files override Environment=, wherever they are named.
-  for (const CommandWord& directive : directives["Environment"]) set_environment(directive, unit.variables);
+  for (const CommandWord& directive : directives["Environment"]) set_environment(directive, unit);
   TRY(read_environment_files(files, directives["EnvironmentFile"], unit));
   for (const CommandWord& directive : directives["WorkingDirectory"]) {
     unit.working_directory = path_from("/", directive.text.substr(directive.text.starts_with('-') ? 1 : 0));
   }
   const std::vector<CommandWord>& starts = directives["ExecStart"];
   if (!starts.empty()) unit.command = TRY(command_of(starts.back(), unit.variables));
+  for (const CommandWord& directive : directives["ExecStartPre"])
+    unit.preparations.push_back(TRY(command_of(directive, unit.variables)));
   return unit;
+}
+
+std::vector<CommandWord> option_values(const std::vector<CommandWord>& command,
+                                       std::initializer_list<std::string_view> names) {
+  std::vector<CommandWord> values;
+  for (std::size_t i = 0; i < command.size(); ++i) {
+    const std::string& word = command[i].text;
+    const std::size_t equals = word.find('=');
+    if (std::find(names.begin(), names.end(), word.substr(0, equals)) == names.end()) continue;
+    if (equals != std::string::npos) {
+      values.push_back({word.substr(equals + 1), command[i].file});
+    } else if (i + 1 < command.size()) {
+      values.push_back(command[++i]);
+    }
+  }
+  return values;
 }
 
 }  // namespace coreward

@@ -6,6 +6,7 @@
 
 #include "agent/config/config_files.h"
 #include "agent/config/environment.h"
+#include "policy/warning.h"
 #include "topology/error.h"
 
 namespace coreward {
@@ -17,12 +18,17 @@ inline constexpr std::array kUnitFolders{"/etc/systemd/system", "/run/systemd/sy
 // What systemd would start for a service, by its files.
 struct ServiceUnit {
   std::vector<CommandWord> command;  // expanded; for `sh -c`, the words of the script; empty if there is none
+  std::vector<std::vector<CommandWord>> preparations;  // the same of each ExecStartPre=
   std::string working_directory = "/";
   Variables variables;
   bool can_start = true;  // false while an environment file that it needs is missing
   std::vector<std::string> files;
-  std::vector<std::string> warnings;
+  Warnings warnings;
 };
+
+// The values of an option of the unit's command, given after "=" or a space, under any of its names.
+std::vector<CommandWord> option_values(const std::vector<CommandWord>& command,
+                                       std::initializer_list<std::string_view> names);
 
 Result<ServiceUnit> read_service_unit(ConfigFiles& files, const std::string& name);
 

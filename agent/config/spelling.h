@@ -30,6 +30,7 @@ inline constexpr Spellings<Limit, 4> kEnforceNames{
 inline constexpr Spellings<InitCpus, 2> kInitCpusNames{
     {{"repack", InitCpus::kRepack}, {"reuse-first", InitCpus::kReuseFirst}}};
 inline constexpr Spellings<bool, 2> kCpuPolicyNames{{{"none", false}, {"static", true}}};
+inline constexpr Spellings<bool, 2> kMemoryPolicyNames{{{"None", false}, {"Static", true}}};
 inline constexpr Spellings<bool CpuOptions::*, 6> kCpuOptionNames{{
     {"full-pcpus-only", &CpuOptions::full_pcpus_only},
     {"distribute-cpus-across-numa", &CpuOptions::distribute_across_numa},
@@ -98,6 +99,10 @@ Result<T> blame(std::string_view origin, Result<T> result) {
   return result;
 }
 
+std::size_t edit_distance(std::string_view a, std::string_view b);
+// Whether they differ only in case, punctuation and a letter or two.
+bool is_slip_for(std::string_view typed, std::string_view known);
+
 // The spellings of Go and of YAML 1.1, in any case.
 Result<bool> parse_boolean(std::string_view text);
 // A quantity that is not negative.
@@ -107,6 +112,9 @@ Result<Quantity> parse_amount(std::string_view text);
 Result<EvictionThreshold> parse_threshold(std::string_view text);
 // Text that parses to the same threshold.
 std::string threshold_text(const EvictionThreshold& threshold);
+
+// As the flag --reserved-memory has it.
+std::string reserved_memory_text(const ReservedMemory& reserved);
 
 // The items of `enforceNodeAllocatable`.
 std::vector<std::string_view> enforced_names(const KubeletSettings& settings);

@@ -1,1 +1,1 @@
-target_sources(agent PRIVATE apply.cpp cpu_manager_state.cpp kubelet_process.cpp memo.cpp node.cpp platform.cpp)
+target_sources(agent PRIVATE apply.cpp cpu_manager_state.cpp memo.cpp node.cpp platform.cpp)

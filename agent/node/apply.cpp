@@ -41,7 +41,8 @@ void end_placement(const Node& node, const Settings& settings, Enforced& enforce
 // The warnings so far.
 Warnings save_memo(const Decision& decision) {
   Warnings warnings = decision.all_warnings(decision.in_force);
-  if (!decision.memo_changed || decision.in_force.cgroups.empty()) return warnings;
+  const bool has_nothing_to_keep = decision.in_force.cgroups.empty() && !decision.memo.is_from_process;
+  if (!decision.memo_changed || has_nothing_to_keep) return warnings;
   const Result<void> saved = replace_file(kMemoFile, format_memo(decision.memo));
   if (!saved) warnings.push_back({"state-not-saved", saved.error().message});
   return warnings;

@@ -32,6 +32,7 @@ std::string format_memo(const Memo& memo) {
     json["kubelet"] = {
         {"pid", memo.kubelet->pid}, {"start_ticks", memo.kubelet->start_ticks}, {"files", memo.kubelet_files}};
   if (memo.kubelet && memo.started_with) json["kubelet"]["started_with"] = to_kubelet_json(*memo.started_with);
+  if (memo.is_from_process) json["from_process"] = memo.last_seen ? Json(to_kubelet_json(*memo.last_seen)) : Json();
   return json.dump(1, ' ', false, Json::error_handler_t::replace) + '\n';
 }
 
@@ -46,6 +47,10 @@ Result<Memo> parse_memo(std::string_view text) try {
   memo.baseline.memory_bytes = number_in(json, "memory_bytes");
   memo.baseline.pids = number_in(json, "pids");
   if (memo.baseline.cpus.empty()) return system_failure("it lists no CPU");
+  memo.is_from_process = json.contains("from_process");
+  if (memo.is_from_process && !json.at("from_process").is_null())
+    memo.last_seen =
+        TRY(from_kubelet_json(json.at("from_process").get<std::string>(), "what the kubelet last ran with"));
   if (!json.contains("kubelet")) return memo;
 
   const Json& kubelet = json.at("kubelet");

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "agent/node/kubelet_process.h"
+#include "agent/config/kubelet_process.h"
 #include "policy/baseline.h"
 #include "policy/settings.h"
 
@@ -19,6 +19,9 @@ struct Memo {
   // What that run started with, and from which files, if we saw them in time.
   std::optional<KubeletSettings> started_with;
   std::vector<std::string> kubelet_files;
+  // No file describes this node's kubelet, so what its process told stands while it restarts.
+  bool is_from_process = false;
+  std::optional<KubeletSettings> last_seen{};
 
   bool operator==(const Memo&) const = default;
 };

@@ -32,6 +32,14 @@ void yield_to_administrator(const Node& node, NodePlan& plan) {
   }
 }
 
+// Its pods still run, so a kubelet that only its process describes has not gone while that process is away.
+Settings while_kubelet_restarts(Settings settings, const Memo& last) {
+  settings.kubelet = last.last_seen;
+  settings.unknown_kubelet.reset();
+  if (!last.last_seen) settings.unknown_kubelet = "the kubelet is not running, and no file tells its settings";
+  return settings;
+}
+
 struct Planned {
   Setting<CgroupDriver> driver;
   NodePlan plan;
@@ -73,24 +81,28 @@ Warnings Decision::all_warnings(const NodePlan& plan) const {
 Result<Decision> decide(const Node& node, CgroupVersion version) {
   const Config& config = node.config;
   Decision decision;
-  for (const std::string& warning : config.warnings) decision.warnings.push_back({"configuration", warning});
+  decision.warnings = config.warnings;
   const Result<std::optional<Memo>> loaded = load_memo(node.root);
   if (!loaded) decision.warnings.push_back({"state-unusable", loaded.error().message});
   const std::optional<Memo> last = loaded.value_or(std::nullopt);
-  const std::optional<KubeletRun> kubelet = find_kubelet(node.root, last ? last->kubelet : std::nullopt);
+  const std::optional<KubeletRun>& kubelet = config.kubelet_run;
   const KubeletSince since = !kubelet                           ? KubeletSince::kNone
                              : last && last->kubelet == kubelet ? KubeletSince::kSame
                                                                 : KubeletSince::kNew;
   const Baseline baseline = last ? next_baseline(node.machine, last->baseline, since) : Baseline::of(node.machine);
 
-  Planned next = TRY(plan_for(node, config.settings, version, baseline));
+  const bool is_restarting =
+      !kubelet && last && last->is_from_process && driver_in_use(node.root, node.hierarchy, config.settings);
+  decision.settings = is_restarting ? while_kubelet_restarts(config.settings, *last) : config.settings;
+  Planned next = TRY(plan_for(node, decision.settings, version, baseline));
   decision.driver = next.driver;
-  decision.settings = config.settings;
   decision.in_force = decision.next = std::move(next.plan);
   decision.memo = {{},
                    kubelet,
                    kubelet ? config.settings.kubelet : std::nullopt,
                    kubelet ? config.kubelet_files : std::vector<std::string>()};
+  decision.memo.is_from_process = config.is_from_process || is_restarting;
+  if (decision.memo.is_from_process) decision.memo.last_seen = decision.settings.kubelet;
 
   const std::optional<std::string> changed = !kubelet ? std::nullopt
                                              : config.is_saved

@@ -49,14 +49,17 @@ class Reader {
 
     // Our settings no longer fit the kubelet's. Once it runs with those, they have to win.
     Result<Node> node = usable(harmless_part(own));
+    kubelet_files_are_usable_ = node.has_value();
     if (node && kubelet_runs_with_files_ && node->config.settings.kubelet != last->config.settings.kubelet)
       return *node;
-    return with(last->config);
+    return with(for_the_running_kubelet(last->config));
   }
 
   std::set<std::string> watched() const {
     std::set<std::string> paths(consulted_.begin(), consulted_.end());
     paths.insert(kIgnoreIsolcpusFile);
+    // A container's files send no event through /proc.
+    std::erase_if(paths, [](const std::string& path) { return path.starts_with("/proc/"); });
     // A file that is a link changes where it leads.
     for (const std::string& path : consulted_) {
       std::array<char, PATH_MAX> target{};
@@ -84,6 +87,15 @@ class Reader {
     return parse_own_settings(files).value_or(OwnSettings());
   }
 
+  // A kubelet that has started since has read the files that we cannot use, so its old settings would fight it.
+  Config for_the_running_kubelet(Config config) const {
+    const std::optional<KubeletRun> run = find_kubelet(node_.root, config.kubelet_run);
+    if (std::exchange(config.kubelet_run, run) == run || !run || kubelet_files_are_usable_) return config;
+    config.settings.kubelet.reset();
+    config.settings.unknown_kubelet = "the kubelet has started with a configuration that coreward cannot use";
+    return config;
+  }
+
   Node with(Config config) const {
     Node node = node_;
     node.config = std::move(config);
@@ -94,6 +106,7 @@ class Reader {
   Node node_;
   std::vector<std::string> consulted_;
   bool kubelet_runs_with_files_ = false;
+  bool kubelet_files_are_usable_ = false;
 };
 
 }  // namespace

@@ -42,6 +42,8 @@ std::set<std::string> cgroup_paths(const Node& node, const NodePlan& plan) {
 }
 
 std::string summary(const Node& node, const Applied& applied, const Metrics& metrics) {
+  if (applied.decision.in_force.kubelet_is_unknown)
+    return "The kubelet's settings are unknown, so its cgroups are left alone";
   if (applied.decision.in_force.cgroups.empty()) return "Nothing to enforce; waiting for a configuration";
   const std::vector<Item>& items = applied.enforced.items;
   const auto drift = std::find_if(items.begin(), items.end(), [](const Item& item) { return item.is_drift(); });
@@ -68,8 +70,9 @@ bool Reconciler::machine_is_unchanged() const {
 
 void Reconciler::pass(const CpuSet& returned) {
   const Time now = std::chrono::steady_clock::now();
-  // What is safe to fall back on depends on the kubelet that runs, and this pass may be for a new one.
-  if (inputs_.fault) reread(/*news=*/false);
+  // The kubelet's settings, and what is safe to fall back on, depend on the kubelet that runs.
+  const std::optional<KubeletRun> known = inputs_.node ? inputs_.node->config.kubelet_run : std::nullopt;
+  if (inputs_.fault || find_kubelet(Root(), known) != known) reread(/*news=*/false);
   if (news_) backoff_.forget();
 
   Warnings warnings = std::exchange(complaints_, {});
@@ -121,7 +124,7 @@ void Reconciler::take_in(const Node& node, const Applied& applied, Time now) {
   }
   metrics_.pools = applied.decision.in_force.pools;
   metrics_.contested = backoff_.contested();
-  metrics_.in_sync = in_sync(items) && !node.essentials_only;
+  metrics_.in_sync = in_sync(items) && !node.essentials_only && !applied.decision.in_force.kubelet_is_unknown;
   if (metrics_.in_sync) metrics_.last_success = std::time(nullptr);
   watched_cgroups_ = cgroup_paths(node, applied.decision.in_force);
   status_ = summary(node, applied, metrics_);

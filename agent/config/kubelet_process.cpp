@@ -1,4 +1,4 @@
-#include "agent/node/kubelet_process.h"
+#include "agent/config/kubelet_process.h"
 
 #include <algorithm>
 #include <ctime>
@@ -15,13 +15,27 @@ namespace {
 using Clock = std::chrono::system_clock;
 using Ticks = std::chrono::duration<std::uint64_t, std::centi>;
 
-// Anybody can name a process, and a pod can hold a whole cluster.
+std::string cgroups_of(const Root& root, int pid) {
+  return root.attribute(fmt::format("/proc/{}/cgroup", pid)).value_or("");
+}
+
+// Anybody can name a process, and a pod can hold a whole cluster, even in the host's PID namespace.
 bool is_the_hosts(const Root& root, int pid) {
+  if (cgroups_of(root, pid).find("kubepods") != std::string::npos) return false;
   const std::string status = root.attribute(fmt::format("/proc/{}/status", pid)).value_or("");
   for (const std::string_view line : split(status, '\n')) {
     if (line.starts_with("NSpid:") && words(line).size() > 2) return false;
   }
   return number_after(status, "Uid:") == std::uint64_t{0};
+}
+
+// The same programs also answer `kubelet --version` and `microshift healthcheck`.
+bool runs_a_kubelet(const KubeletProcess& process) {
+  if (!process.command) return true;
+  const auto has = [&](std::string_view word) {
+    return std::find(process.command->begin(), process.command->end(), word) != process.command->end();
+  };
+  return process.name == "microshift" ? has("run") : !has("--version") && !has("--help");
 }
 
 // They are most of the processes of a large machine, and one file lists them all.
@@ -48,6 +62,24 @@ std::optional<Clock::time_point> boot_time(const Root& root) {
 
 }  // namespace
 
+KubeletProcess describe_kubelet_process(const Root& root, int pid) {
+  KubeletProcess process{
+      .pid = pid, .name = read_process(root, pid).value_or(Process()).name, .command = {}, .unit = ""};
+  // It is empty for a moment while a process starts or exits.
+  if (const std::optional<std::string> line = root.attribute(fmt::format("/proc/{}/cmdline", pid));
+      line && !line->empty()) {
+    const std::vector<std::string_view> arguments = split(*line, '\0');
+    process.command.emplace(arguments.begin(), arguments.end());
+  }
+  const std::string cgroups = cgroups_of(root, pid);
+  for (const std::string_view line : split(cgroups, '\n')) {
+    for (const std::string_view level : split(line, '/')) {
+      if (level.ends_with(".service")) process.unit = level;
+    }
+  }
+  return process;
+}
+
 std::optional<KubeletRun> find_kubelet(const Root& root, const std::optional<KubeletRun>& known) {
   if (known) {
     const std::optional<Process> process = read_process(root, known->pid);
@@ -61,8 +93,8 @@ std::optional<KubeletRun> find_kubelet(const Root& root, const std::optional<Kub
     const std::optional<Process> process = pid ? read_process(root, *pid) : std::nullopt;
     if (!process || process->has_exited) continue;
     if (std::find(kKubeletNames.begin(), kKubeletNames.end(), process->name) == kKubeletNames.end()) continue;
-    if (is_the_hosts(root, *pid) && (!oldest || process->start_ticks < oldest->start_ticks))
-      oldest = {*pid, process->start_ticks};
+    if (!is_the_hosts(root, *pid) || !runs_a_kubelet(describe_kubelet_process(root, *pid))) continue;
+    if (!oldest || process->start_ticks < oldest->start_ticks) oldest = {*pid, process->start_ticks};
   }
   return oldest;
 }

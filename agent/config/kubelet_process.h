@@ -10,8 +10,8 @@
 
 namespace coreward {
 
-// k3s and MicroK8s run the kubelet inside a larger program.
-inline constexpr std::array kKubeletNames{"kubelet", "k3s-server", "k3s-agent", "kubelite"};
+// k3s, MicroK8s and MicroShift run the kubelet inside a larger program.
+inline constexpr std::array kKubeletNames{"kubelet", "k3s-server", "k3s-agent", "kubelite", "microshift"};
 
 // One run of the kubelet. Process ids are reused; with the start time they are not.
 struct KubeletRun {
@@ -20,6 +20,16 @@ struct KubeletRun {
 
   bool operator==(const KubeletRun&) const = default;
 };
+
+// What anybody may read of that process.
+struct KubeletProcess {
+  int pid = 0;
+  std::string name;
+  std::optional<std::vector<std::string>> command;  // nothing if it cannot be read
+  std::string unit;                                 // the service that it runs in; empty if none
+};
+
+KubeletProcess describe_kubelet_process(const Root& root, int pid);
 
 // The node's own kubelet, if it runs. While `known` still does, /proc is not searched.
 std::optional<KubeletRun> find_kubelet(const Root& root, const std::optional<KubeletRun>& known);

@@ -1,0 +1,131 @@
+#include "agent/config/kubelet_flags.h"
+
+#include <algorithm>
+
+#include <fmt/core.h>
+
+#include "agent/config/kubelet_rules.h"
+#include "agent/config/spelling.h"
+#include "topology/text.h"
+
+namespace coreward {
+namespace {
+
+constexpr std::array<std::string_view, 3> kPathFlags{"--config", "--config-dir", "--root-dir"};
+
+// The kubelet takes an underscore for a dash.
+std::string flag_name_in(std::string_view word) {
+  std::string name(word.substr(0, word.find('=')));
+  std::replace(name.begin(), name.end(), '_', '-');
+  return name;
+}
+
+bool is_path_flag(std::string_view name) {
+  return std::find(kPathFlags.begin(), kPathFlags.end(), name) != kPathFlags.end();
+}
+
+// The flag of ours that `name` is a slip for. No other flag of the kubelet comes as near to one of them.
+std::optional<std::string_view> flag_meant_by(std::string_view name) {
+  if (rule_with(&FieldRule::flag, name) != nullptr || is_path_flag(name)) return std::nullopt;
+  for (const FieldRule& rule : kFieldRules) {
+    if (!rule.flag.empty() && (is_slip_for(name, rule.flag) || is_slip_for(name, rule.name))) return rule.flag;
+  }
+  for (const std::string_view flag : kPathFlags) {
+    if (is_slip_for(name, flag)) return flag;
+  }
+  return std::nullopt;
+}
+
+// What word processors and web pages put in place of a space, a dash or a quote.
+std::optional<std::string_view> pasted_character_in(std::string_view word) {
+  constexpr Spellings<std::string_view, 11> kPasted{{{"a no-break space", "\u00a0"},
+                                                     {"a narrow no-break space", "\u202f"},
+                                                     {"a zero-width space", "\u200b"},
+                                                     {"a byte order mark", "\ufeff"},
+                                                     {"a non-breaking hyphen", "\u2011"},
+                                                     {"an en dash", "\u2013"},
+                                                     {"an em dash", "\u2014"},
+                                                     {"a curly quote", "\u2018"},
+                                                     {"a curly quote", "\u2019"},
+                                                     {"a curly quote", "\u201c"},
+                                                     {"a curly quote", "\u201d"}}};
+  for (const auto& [name, character] : kPasted) {
+    if (word.find(character) != std::string_view::npos) return name;
+  }
+  return std::nullopt;
+}
+
+// `may_be_value` if the word before it is a flag that has no "=".
+std::optional<std::string> slip_in(const std::string& word, bool may_be_value) {
+  const std::string name = flag_name_in(word);
+  // Only the name is cited, since the value of another flag may be a secret.
+  if (const std::optional<std::string_view> pasted = pasted_character_in(word))
+    return fmt::format("{} holds {}; type that flag again", in_quotes(name), *pasted);
+  if (word.starts_with('-')) {
+    const std::optional<std::string_view> meant = flag_meant_by(name);
+    return meant
+               ? std::optional(fmt::format("the kubelet has no flag {}, and exits; write {}", in_quotes(name), *meant))
+               : std::nullopt;
+  }
+  if (may_be_value) return std::nullopt;
+  return fmt::format(
+      "{} stands alone among the flags, and the kubelet exits on that; remove the space before it, or "
+      "start it with --",
+      in_quotes(word));
+}
+
+}  // namespace
+
+Result<KubeletFlags> parse_kubelet_flags(const std::vector<CommandWord>& arguments,
+                                         const std::string& working_directory) {
+  KubeletFlags flags;
+  // The value of an unknown flag is passed over like any unknown word, so we need not know which flags take one.
+  for (auto word = arguments.begin(); word != arguments.end(); ++word) {
+    if (!word->text.starts_with("--")) continue;
+    const std::size_t equals = word->text.find('=');
+    const std::string name = flag_name_in(word->text);
+    const FieldRule* const rule = rule_with(&FieldRule::flag, name);
+    if (rule == nullptr && !is_path_flag(name)) continue;
+
+    const std::string origin = fmt::format("{}: {}", word->file, name);
+    const auto next = word + 1;
+    const bool value_follows = next != arguments.end() && !next->text.starts_with("--");
+    std::string value = "true";
+    if (equals != std::string::npos) {
+      value = word->text.substr(equals + 1);
+    } else if (rule == nullptr || rule->shape != Shape::kBoolean) {
+      if (!value_follows) return bad_input(fmt::format("{}: it has no value; write {}=VALUE", origin, name));
+      value = (++word)->text;
+    } else if (value_follows && parse_boolean(next->text)) {
+      return bad_input(
+          fmt::format("{}: a boolean takes no value after a space; write {}={}", origin, name, trim(next->text)));
+    }
+
+    if (rule != nullptr) {
+      flags.settings.push_back({name, value, origin});
+      continue;
+    }
+    MaybeSetting<std::string>& path = name == "--config"     ? flags.config
+                                      : name == "--root-dir" ? flags.root_dir
+                                                             : flags.config_dir;
+    path.reset();
+    if (!value.empty()) path = Setting<std::string>{path_from(working_directory, value), origin};
+  }
+  return flags;
+}
+
+Warnings slips_among(const std::vector<CommandWord>& arguments) {
+  Warnings slips;
+  bool may_be_value = false;
+  for (const auto& [word, file] : arguments) {
+    // One slip can put all the later words out of step, so only the first is named.
+    if (const std::optional<std::string> slip = word.empty() ? std::nullopt : slip_in(word, may_be_value)) {
+      slips.push_back({kKubeletWillNotStart, fmt::format("{}: {}", file, *slip)});
+      break;
+    }
+    may_be_value = word.starts_with('-') && word.find('=') == std::string::npos;
+  }
+  return slips;
+}
+
+}  // namespace coreward
