@@ -20,10 +20,10 @@ class RealCgroups final : public ContainerCgroups {
     return root_.exists(file(Controller::kCpuset, name, "")) ? std::optional(CpuSet()) : std::nullopt;
   }
 
-  bool has_processes(const CgroupName& name) const override {
-    if (hierarchy_.is_v1()) return !v1_tasks(file(Controller::kCpu, name, "")).empty();
-    return number_after(root_.attribute(file(Controller::kCpuset, name, "/cgroup.events")).value_or(""), "populated") ==
-           std::uint64_t{1};
+  // Not pids.current, which also counts a process that has exited until it is reaped.
+  std::optional<std::size_t> thread_count(const CgroupName& name) const override {
+    if (hierarchy_.is_v1() && !hierarchy_.has(Controller::kCpu)) return std::nullopt;
+    return threads_below(hierarchy_.folder(Controller::kCpu, name.path));
   }
 
   std::optional<std::int64_t> quota(const CgroupName& name) const override {
@@ -74,6 +74,18 @@ class RealCgroups final : public ContainerCgroups {
     TRY(bus_.set_properties(name.unit, {{"CPUQuotaPerSecUSec", per_second}}));
     const ContainerFiles container = files(name);
     return container.subgroup() ? write_quota(*container.subgroup(), milli) : Result<void>();
+  }
+
+  std::optional<std::size_t> threads_below(const std::string& folder) const {
+    const Result<std::string> list = root_.read(folder + (hierarchy_.is_v1() ? "/tasks" : "/cgroup.threads"));
+    if (!list) return cgroup_is_gone(list.error()) ? std::optional<std::size_t>(0) : std::nullopt;
+    std::size_t count = words(*list).size();
+    for (const std::string& child : root_.subdirectories(folder)) {
+      const std::optional<std::size_t> below = threads_below(std::string(folder).append("/").append(child));
+      if (!below) return std::nullopt;
+      count += *below;
+    }
+    return count;
   }
 
   std::vector<int> v1_tasks(const std::string& folder) const {

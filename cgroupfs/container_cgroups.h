@@ -17,7 +17,8 @@ class ContainerCgroups {
 
   // Nothing if there is no such cgroup; empty if it has no cpuset of its own.
   virtual std::optional<CpuSet> cpus(const CgroupName& name) const = 0;
-  virtual bool has_processes(const CgroupName& name) const = 0;
+  // Those at and below it; 0 if it is gone, and nothing if that cannot be read.
+  virtual std::optional<std::size_t> thread_count(const CgroupName& name) const = 0;
   // In thousandths of a CPU; nothing for no limit.
   virtual std::optional<std::int64_t> quota(const CgroupName& name) const = 0;
   virtual std::string quota_file(const CgroupName& name) const = 0;

@@ -11,6 +11,7 @@
 namespace coreward {
 
 inline constexpr const char* kStateFolder = "/run/coreward";
+inline constexpr const char* kLastGoodFile = "/run/coreward/last-good.json";
 
 // Nothing if there is no such file.
 template <class State>

@@ -30,25 +30,17 @@ Result<void> check_apart_from_pods(const Setting<CgroupName>& name, const Cgroup
       name.origin, name.value.path, pods.path));
 }
 
-// The cgroup that somebody named. The kubelet's wins where the kubelet enforces it.
 Result<MaybeName> named_cgroup(const Reservation& reservation, const HostInput& input, Warnings& warnings) {
-  const bool enforced = reservation.kubelet.enforcement.value != Enforcement::kNone;
-  MaybeName ours;
-  if (const auto& own = reservation.own.cgroup)
-    ours = TRY(with_origin(own_cgroup(own->value, input.naming), own->origin));
-  const MaybeSetting<std::string>& spelled = reservation.kubelet.cgroup;
-  if (!spelled || (ours && !enforced)) return ours;
-
-  Result<CgroupName> name = kubelet_cgroup(spelled->value, input.naming);
-  // The kubelet never looks at a name that it does not enforce, so a service there does no harm.
-  if (!name && !enforced) name = own_cgroup(spelled->value, input.naming);
-  const Setting<CgroupName> theirs = TRY(with_origin(std::move(name), spelled->origin));
-  if (ours && *ours != theirs) {
+  MaybeName name = TRY(reserved_cgroup(reservation.own, reservation.kubelet, input.naming));
+  const MaybeSetting<std::string>& own = reservation.own.cgroup;
+  if (!own) return name;
+  const Setting<CgroupName> ours = TRY(with_origin(own_cgroup(own->value, input.naming), own->origin));
+  if (ours != *name) {
     warnings.push_back(
         {"differs-from-kubelet", fmt::format("{} is {}, but the kubelet enforces {} ({}), which is used instead",
-                                             ours->origin, ours->value.path, theirs.value.path, theirs.origin)});
+                                             ours.origin, ours.value.path, name->value.path, name->origin)});
   }
-  return MaybeName(theirs);
+  return name;
 }
 
 std::set<Limit> written_by_kubelet(const Reservation& reservation) {
@@ -150,6 +142,17 @@ Result<void> add_pinned(std::vector<CgroupPlan>& cgroups, const HostInput& input
 }
 
 }  // namespace
+
+Result<MaybeName> reserved_cgroup(const OwnReservation& own, const KubeletReservation& kubelet, Naming naming) {
+  const bool enforced = kubelet.cgroup && kubelet.enforcement.value != Enforcement::kNone;
+  if (own.cgroup && !enforced)
+    return MaybeName(TRY(with_origin(own_cgroup(own.cgroup->value, naming), own.cgroup->origin)));
+  if (!kubelet.cgroup) return MaybeName();
+  Result<CgroupName> name = kubelet_cgroup(kubelet.cgroup->value, naming);
+  // The kubelet never looks at a name that it does not enforce, so a service there does no harm.
+  if (!name && !enforced) name = own_cgroup(kubelet.cgroup->value, naming);
+  return MaybeName(TRY(with_origin(std::move(name), kubelet.cgroup->origin)));
+}
 
 bool pins(const OwnReservation& own, const Division& division) {
   return own.enforce ? own.enforce->value.contains(Limit::kCpus) : pins_by_default(division);

@@ -16,6 +16,10 @@ struct HostInput {
   CgroupName pods;
 };
 
+// The cgroup that somebody named for a reservation. The kubelet's name wins where the kubelet enforces it.
+Result<MaybeSetting<CgroupName>> reserved_cgroup(const OwnReservation& own, const KubeletReservation& kubelet,
+                                                 Naming naming);
+
 // Whether the reservation's cgroup is confined to the reserved pool.
 bool pins(const OwnReservation& own, const Division& division);
 

@@ -52,8 +52,9 @@ Result<Config> load_neighbours(ConfigFiles& files, const ConfigOverrides& overri
 }
 
 Result<Config> load(const Root& root, ConfigFiles& files, const ConfigOverrides& overrides) {
-  OwnSettings own =
-      TRY(overrides.own ? *overrides.own : read_own_files(files, overrides.config).and_then(parse_own_settings));
+  std::vector<TextFile> own_files;
+  if (!overrides.own) own_files = TRY(read_own_files(files, overrides.config));
+  OwnSettings own = overrides.own ? *overrides.own : TRY(parse_own_settings(own_files));
   MaybeSetting<CpuSet> openshift_cpus = TRY(read_openshift_pinning(files));
 
   const std::optional<KubeletRun> run = find_kubelet(root, std::nullopt);
@@ -65,6 +66,7 @@ Result<Config> load(const Root& root, ConfigFiles& files, const ConfigOverrides&
     config.settings.unknown_kubelet =
         fmt::format("a kubelet runs as process {}, and its configuration was not found", run->pid);
   config.settings.own = std::move(own);
+  config.own_files = std::move(own_files);
   config.settings.openshift_cpus = std::move(openshift_cpus);
   config.settings.workload_partitioning = files.exists(kWorkloadPinningFile);
   return config;

@@ -64,8 +64,10 @@ Result<KubeletField> read_enforced(const KubeletFields& fields, const Setting<bo
       return bad_input(enforced.origin + ": none must stand alone; remove it, or the others");
     }
     if (item != "none" && !cgroups_per_qos.value) {
-      return bad_input(fmt::format("{}: it is false, but enforceNodeAllocatable has {}; set that list to []",
-                                   cgroups_per_qos.origin, item));
+      return bad_input(
+          fmt::format("{}: it is false, but enforceNodeAllocatable has {}; set that list to [], in a drop-in if there "
+                      "is a --config-dir",
+                      cgroups_per_qos.origin, item));
     }
   }
   return enforced;

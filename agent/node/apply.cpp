@@ -38,6 +38,14 @@ void end_placement(const Node& node, const Settings& settings, Enforced& enforce
   enforced.items.insert(enforced.items.end(), items.begin(), items.end());
 }
 
+// A record that had to be rebuilt replaces the damaged one, since the enforcer saves only what it changes.
+RebuiltRecord usable_record(const Node& node, const NodePlan& plan, Warnings& warnings) {
+  RebuiltRecord usable = record_or_rebuilt(node, plan, warnings);
+  if (usable.was_damaged && !plan.cgroups.empty())
+    (void)replace_file(kRecordFile, format_record(usable.record, node.hierarchy.version()));
+  return usable;
+}
+
 // The warnings so far.
 Warnings save_memo(const Decision& decision) {
   Warnings warnings = decision.all_warnings(decision.in_force);
@@ -82,8 +90,8 @@ Result<Applied> apply_plan(const Node& node, const EnforceOptions& options) {
     return bad_input(decision.driver.origin + ": the systemd driver needs systemd, which is not running; use cgroupfs");
   }
   Warnings warnings = save_memo(decision);
-  Enforced enforced =
-      enforce(decision.in_force, record_or_empty(node.root, warnings), node.machine, node.hierarchy, options);
+  Enforced enforced = enforce(decision.in_force, usable_record(node, decision.in_force, warnings).record, node.machine,
+                              node.hierarchy, options);
   enforced.warnings.insert(enforced.warnings.begin(), warnings.begin(), warnings.end());
   if (decision.in_force.ends_placement()) end_placement(node, decision.settings, enforced);
   return Applied{std::move(decision), std::move(enforced)};
@@ -97,7 +105,6 @@ Result<Enforced> revert_all(const ConfigOverrides& overrides) {
     return bad_input("the service is running, and would undo a revert at once; stop it first: systemctl stop coreward");
   const Descriptor lock = TRY(take_lock());
   node.machine = TRY(read_machine(node.root));
-  const Record record = TRY(load_record(node.root));
 
   // A kubelet may have joined since the record was written, and then its values stay too.
   NodePlan current;
@@ -105,9 +112,15 @@ Result<Enforced> revert_all(const ConfigOverrides& overrides) {
     node.config = std::move(*config);
     if (const Result<Decision> decision = decide(node, node.hierarchy.version())) current = decision->in_force;
   }
+  Warnings warnings;
+  const RebuiltRecord usable = usable_record(node, current, warnings);
+  const Record& record = usable.record;
   Enforced enforced = enforce(plan_to_revert(current, record), record, node.machine, node.hierarchy, {});
+  enforced.items.insert(enforced.items.end(), usable.doubtful.begin(), usable.doubtful.end());
+  enforced.warnings.insert(enforced.warnings.begin(), warnings.begin(), warnings.end());
   end_placement(node, node.config.settings, enforced);
   TRY(remove_path(kMemoFile));
+  TRY(remove_path(kLastGoodFile));
   for (const CgroupPlan& cgroup : current.cgroups) {
     if (cgroup.role == Role::kPods || !cgroup.kubelet_needs || !record.contains(cgroup.name.path) ||
         !record.at(cgroup.name.path).created)

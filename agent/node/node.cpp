@@ -11,14 +11,16 @@
 namespace coreward {
 namespace {
 
-bool runs_static_policy(const Node& node) {
-  const auto state = read_cpu_manager_state(node.root, node.config.cpu_state_file()).value_or(std::nullopt);
-  return state && state->policy == "static";
+// Where its books cannot be read it may, and that is the answer that leaves the cpusets alone.
+bool may_run_static_policy(const Node& node) {
+  const Result<std::optional<CpuManagerState>> state = read_cpu_manager_state(node.root, node.config.cpu_state_file());
+  return !state || (*state && ((*state)->policy == "static" || (*state)->policy.empty()));
 }
 
 // A file's first value is the record's once we have written it.
 void yield_to_administrator(const Node& node, NodePlan& plan) {
-  const Record record = load_record(node.root).value_or(Record());
+  const Result<Record> loaded = load_record(node.root);
+  const Record record = loaded.value_or(Record());
   for (CgroupPlan& cgroup : plan.cgroups) {
     std::erase_if(cgroup.wants, [&](const Want& want) {
       const LimitFile& file = file_for(node.hierarchy.version(), want.limit);
@@ -27,7 +29,9 @@ void yield_to_administrator(const Node& node, NodePlan& plan) {
       const bool known = recorded != record.end() && recorded->second.limits.contains(want.limit);
       const std::optional<std::string> first = known ? recorded->second.limits.at(want.limit).earlier
                                                      : node.root.attribute(file.path(node.hierarchy, cgroup.name.path));
-      return first && file.parse(*first) != LimitValue(file.initial);
+      if (!first || file.parse(*first) == LimitValue(file.initial)) return false;
+      // Without the record, the planned value is taken for ours.
+      return loaded || file.parse(*first) != file.in_kernel_units(want.value, node.machine.page_bytes);
     });
   }
 }
@@ -123,7 +127,7 @@ Result<Decision> decide(const Node& node, CgroupVersion version) {
   } else if (changed) {
     decision.pending = true;
     decision.memo.started_with.reset();
-    decision.in_force = hold_kubelet_values(decision.next, runs_static_policy(node));
+    decision.in_force = hold_kubelet_values(decision.next, may_run_static_policy(node));
   }
   if (decision.pending) {
     decision.warnings.push_back(
@@ -137,15 +141,18 @@ Result<Decision> decide(const Node& node, CgroupVersion version) {
   return decision;
 }
 
-Record record_or_empty(const Root& root, Warnings& warnings) {
-  const Result<Record> record = load_record(root);
-  if (!record) warnings.push_back({"state-unusable", record.error().message + "; earlier values are unknown"});
-  return record.value_or(Record());
+RebuiltRecord record_or_rebuilt(const Node& node, const NodePlan& plan, Warnings& warnings) {
+  Result<Record> record = load_record(node.root);
+  if (record) return {*std::move(record), {}, false};
+  warnings.push_back(
+      {"state-unusable", record.error().message + "; earlier values are unknown, so a limit that holds its planned "
+                                                  "value counts as coreward's, and reverts to none"});
+  return rebuild_record(node.root, plan, node.machine, node.hierarchy);
 }
 
 Result<std::vector<Item>> compare(const Node& node, const Decision& decision, bool force, Warnings& warnings) {
   const NodePlan& plan = decision.in_force;
-  const Record record = record_or_empty(node.root, warnings);
+  const Record record = record_or_rebuilt(node, plan, warnings).record;
   std::vector<Item> items =
       TRY(survey(node.root, node.hierarchy, targets_of(plan, record, node.machine, node.hierarchy.version()), force));
   if (!plan.ends_placement()) return items;

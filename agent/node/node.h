@@ -5,7 +5,7 @@
 #include "agent/config/config.h"
 #include "agent/node/memo.h"
 #include "cgroupfs/hierarchy.h"
-#include "cgroupfs/record.h"
+#include "cgroupfs/lost_record.h"
 #include "cgroupfs/survey.h"
 #include "policy/node_plan.h"
 #include "topology/machine.h"
@@ -44,8 +44,8 @@ struct Decision {
 // Plans, given the kubelet that runs now and what the last apply left.
 Result<Decision> decide(const Node& node, CgroupVersion version);
 
-// An unusable record counts as empty, with a warning: stale state must never stop enforcement.
-Record record_or_empty(const Root& root, Warnings& warnings);
+// An unusable record is rebuilt from the plan, with a warning: stale state must never stop enforcement.
+RebuiltRecord record_or_rebuilt(const Node& node, const NodePlan& plan, Warnings& warnings);
 
 // Wanted beside actual, for every file of the plan in force and all that is still to be given back.
 Result<std::vector<Item>> compare(const Node& node, const Decision& decision, bool force, Warnings& warnings);

@@ -13,7 +13,9 @@ std::vector<Item> drifted_containers(const Root& root, const Hierarchy& hierarch
   // An inactive service's assignments may be out of date, and `status` says that it is inactive.
   if (!state.inactive.empty()) return items;
   std::map<std::string, std::string> paths;
-  for (const CgroupName& cgroup : state.cgroups) paths[container_id_in(cgroup.path)] = cgroup.path;
+  for (const CgroupName& cgroup : state.cgroups) {
+    if (cgroup.path.find("/crio-conmon-") == std::string::npos) paths[container_id_in(cgroup.path)] = cgroup.path;
+  }
   for (const auto& [uid, pod] : state.pods) {
     for (const auto& [id, container] : pod.running) {
       const auto path = paths.find(id);

@@ -1,6 +1,7 @@
 #include "agent/nri/placer.h"
 
 #include <algorithm>
+#include <cstdlib>
 #include <utility>
 
 #include <fmt/core.h>
@@ -57,10 +58,16 @@ Assignments Placer::synchronize(const std::vector<Sandbox>& sandboxes,
 
   // The list has stopped sandboxes too, and does not say which.
   std::map<std::string_view, const Sandbox*> by_id;
+  std::set<std::string_view> in_use;
+  for (const RuntimeContainer& container : containers) {
+    if (container.started) in_use.insert(container.sandbox_id);
+  }
   for (const Sandbox& sandbox : sandboxes) {
     by_id[sandbox.id] = &sandbox;
     const std::optional<CgroupName> pause = cgroup_below(pods_cgroup_, sandbox.cgroups_path);
-    if (pause && cgroups_.has_processes(*pause)) enter(sandbox);
+    // Of a pod's two sandboxes that both run, the one with the containers counts.
+    const bool is_preferred = !pods_.contains(sandbox.uid) || in_use.contains(sandbox.id);
+    if (pause && is_preferred && cgroups_.thread_count(*pause) != std::size_t{0}) enter(sandbox);
   }
   // Those that run claim their CPUs first. One that was only created may have been given up for another of its name.
   std::set<std::pair<std::string_view, std::string_view>> names;
@@ -68,8 +75,9 @@ Assignments Placer::synchronize(const std::vector<Sandbox>& sandboxes,
     for (const RuntimeContainer& container : containers) {
       const auto sandbox = by_id.find(container.sandbox_id);
       if (container.started != started || sandbox == by_id.end()) continue;
-      if (names.emplace(sandbox->second->uid, container.name).second || started)
-        adopt(enter(*sandbox->second), container, remembered);
+      const std::string& uid = sandbox->second->uid;
+      if (!names.emplace(uid, container.name).second && !started) continue;
+      adopt(pods_.contains(uid) ? pods_.at(uid) : enter(*sandbox->second), container, remembered);
     }
   }
   std::erase_if(lifted_, [this](const auto& entry) { return !cgroups_.cpus(entry.second.cgroup); });
@@ -81,17 +89,53 @@ Assignments Placer::synchronize(const std::vector<Sandbox>& sandboxes,
     ledger_.adopt_history(history);
   }
   ledger_.fill_shortfalls();
+  recall_lifted_quotas();
   return pending();
+}
+
+// If our state was lost, the runtime still lists the quota that each pod had, and a Guaranteed container's is its
+// request.
+void Placer::recall_lifted_quotas() {
+  for (const auto& [uid, placed] : ledger_.pods()) {
+    const PodEntry& pod = pods_.at(uid);
+    if (!pod.quota || !pod.cgroup || !has_own_cpus(placed) || stands_down()) continue;
+    const auto recall = [this](const CgroupName& cgroup, std::int64_t milli) {
+      if (!lifted_.contains(cgroup.path) && !cgroups_.quota(cgroup)) lifted_[cgroup.path] = {cgroup, milli};
+    };
+    // After a resize the sandbox still shows its first size.
+    std::int64_t requested = 0;
+    for (const auto& [id, container] : placed.running) {
+      const std::int64_t milli = container.facts.request_milli;
+      requested += milli;
+      const std::optional<CgroupName>& cgroup = containers_.at(id).cgroup;
+      if (cgroup && !container.own().empty()) recall(*cgroup, pod.facts.guaranteed && milli > 0 ? milli : *pod.quota);
+    }
+    recall(*pod.cgroup, std::max(*pod.quota, requested));
+  }
+}
+
+// After its own restart, CRI-O lists a resized container as it was created. The quota tells which size is in force,
+// because the kubelet sets one at every resize: if the one that we lifted is still lifted, we have missed none.
+bool Placer::is_listed_with_old_size(const ContainerEntry& entry, std::int64_t listed, std::int64_t remembered) const {
+  if (!entry.cgroup || listed == remembered || remembered == 0) return false;
+  const std::optional<std::int64_t> quota = cgroups_.quota(*entry.cgroup);
+  return quota ? std::abs(*quota - remembered) < std::abs(*quota - listed) : lifted_.contains(entry.cgroup->path);
 }
 
 void Placer::adopt(const PodEntry& pod, const RuntimeContainer& container, const Ledger::Pods& remembered) {
   if (containers_.contains(container.id)) return;
-  const ContainerEntry& entry = containers_[container.id] = entry_for(pod, container);
+  ContainerEntry& entry = containers_[container.id] = entry_for(pod, container);
   ContainerFacts facts = facts_of(pod.facts, container);
   const auto known = remembered.find(pod.facts.uid);
   const Ledger::Container* before = known != remembered.end() && known->second.running.contains(container.id)
                                         ? &known->second.running.at(container.id)
                                         : nullptr;
+  if (before != nullptr && pod.facts.guaranteed &&
+      is_listed_with_old_size(entry, facts.request_milli, before->facts.request_milli)) {
+    facts.request_milli = before->facts.request_milli;
+    if (entry.quota) entry.quota = facts.request_milli;
+    facts.near_nodes = before->facts.near_nodes;
+  }
   if ((before == nullptr || before->exclusive.empty()) && ledger_.repeats_pod_request(pod.facts, facts))
     facts.request_milli = 0;
   // What we remember is newer than what the runtime was told, if we moved the container through its cgroup.
@@ -112,6 +156,7 @@ Placer::PodEntry& Placer::enter(const Sandbox& sandbox) {
   if (!is_new && pod.sandbox_id == sandbox.id) return pod;
   pod.sandbox_id = sandbox.id;
   pod.marks = sandbox.marks;
+  pod.quota = sandbox.quota_milli;
   pod.cgroup = cgroup_below(pods_cgroup_, sandbox.cgroup_parent);
   pod.pause = cgroup_below(pods_cgroup_, sandbox.cgroups_path);
   // The other classes have a cgroup of their own in between.
@@ -139,7 +184,8 @@ ContainerFacts Placer::facts_of(const PodFacts& pod, const RuntimeContainer& con
 Placer::ContainerEntry Placer::entry_for(const PodEntry& pod, const RuntimeContainer& container) const {
   return {pod.facts.uid,         cgroup_below(pods_cgroup_, container.cgroups_path),
           container.started,     CpuSet::parse(container.cpus).value_or(CpuSet()),
-          container.quota_milli, !stands_down()};
+          container.quota_milli, !stands_down(),
+          container.sandbox_id};
 }
 
 void Placer::run_sandbox(const Sandbox& sandbox) { ensure_pod(enter(sandbox)); }
@@ -148,7 +194,15 @@ void Placer::run_sandbox(const Sandbox& sandbox) { ensure_pod(enter(sandbox)); }
 void Placer::stop_sandbox(const std::string& sandbox_id) {
   const auto pod = std::find_if(pods_.begin(), pods_.end(),
                                 [&](const auto& entry) { return entry.second.sandbox_id == sandbox_id; });
-  if (pod != pods_.end()) remove_pod(std::string(pod->first));
+  if (pod == pods_.end()) return;
+  const auto other = std::find_if(containers_.begin(), containers_.end(), [&](const auto& entry) {
+    return entry.second.uid == pod->first && entry.second.started && entry.second.sandbox_id != sandbox_id &&
+           entry.second.cgroup && cgroups_.thread_count(*entry.second.cgroup) != std::size_t{0};
+  });
+  if (other == containers_.end()) return remove_pod(std::string(pod->first));
+  // The pod lives on in its other sandbox.
+  pod->second.sandbox_id = other->second.sandbox_id;
+  pod->second.pause.reset();
 }
 
 void Placer::remove_pod(const std::string& uid) {
@@ -271,6 +325,7 @@ bool Placer::audit(std::chrono::milliseconds budget) {
         // The CPUs may return to what the runtime was last told, and it must then write them all the same.
         if (ensure_cpus(entry.cgroup, ledger_.cpus_of(placed->second, container))) entry.told = {};
         ensure_quota(entry.cgroup, !container.own().empty());
+        if (entry.cgroup) ensure_cpus(conmon_beside(*entry.cgroup), cpus_for_helpers());
       }
     }
     audited_up_to_ = pod->first;
@@ -300,7 +355,8 @@ void Placer::forget_exited(const std::string& uid, const RuntimeContainer* succe
   for (const auto& [id, container] : pod->second.running) {
     const ContainerEntry& entry = containers_.at(id);
     const bool replaced = successor != nullptr && successor->name == container.facts.name && successor->id != id;
-    if (replaced || (entry.started && entry.cgroup && !cgroups_.has_processes(*entry.cgroup))) exited.push_back(id);
+    const bool is_empty = entry.started && entry.cgroup && cgroups_.thread_count(*entry.cgroup) == std::size_t{0};
+    if (replaced || (is_empty && !works_in_its_sandbox(pods_.at(uid)))) exited.push_back(id);
   }
   for (const std::string& id : exited) forget(id);
 }
@@ -334,10 +390,32 @@ void Placer::ensure_quota(const std::optional<CgroupName>& cgroup, bool is_lifte
     complain(cgroups_.set_quota(*cgroup, is_lifted ? std::nullopt : std::optional(lifted_.at(cgroup->path).milli)));
 }
 
+// A pause container is one thread. Kata and gVisor run all of a pod's work in that cgroup instead, and leave the
+// containers' own empty. The runtime handler's name would not tell, since the administrator chooses it.
+bool Placer::works_in_its_sandbox(const PodEntry& pod) const {
+  return pod.pause && cgroups_.thread_count(*pod.pause) > std::size_t{1};
+}
+
+const CpuSet& Placer::cpus_for_helpers() const {
+  const CpuSet& reserved = ledger_.ground().pools.reserved;
+  return reserved.empty() ? ledger_.shared() : reserved;
+}
+
+// Empty, which writes nothing, where that is unknown.
+CpuSet Placer::cpus_for_sandbox(const PodEntry& pod) const {
+  const std::optional<std::size_t> threads = pod.pause ? cgroups_.thread_count(*pod.pause) : std::nullopt;
+  if (!threads) return {};
+  if (*threads <= 1 || pod.facts.infrastructure) return cpus_for_helpers();
+  CpuSet cpus;
+  if (const auto placed = ledger_.pods().find(pod.facts.uid); placed != ledger_.pods().end()) {
+    for (const auto& [id, container] : placed->second.running) cpus |= ledger_.cpus_of(placed->second, container);
+  }
+  return cpus.empty() ? ledger_.shared() : cpus;
+}
+
 // NRI reaches neither the pause container nor the pod's own quota.
 void Placer::ensure_pod(const PodEntry& pod) {
-  const CpuSet& reserved = ledger_.ground().pools.reserved;
-  ensure_cpus(pod.pause, reserved.empty() ? ledger_.shared() : reserved);
+  ensure_cpus(pod.pause, cpus_for_sandbox(pod));
   const auto placed = ledger_.pods().find(pod.facts.uid);
   if (placed != ledger_.pods().end() && !placed->second.running.empty())
     ensure_quota(pod.cgroup, has_own_cpus(placed->second));
@@ -356,7 +434,10 @@ PlacementState Placer::state() const {
     if (pod.pause) state.cgroups.push_back(*pod.pause);
   }
   for (const auto& [id, container] : containers_) {
-    if (container.cgroup && container.is_ours) state.cgroups.push_back(*container.cgroup);
+    if (!container.cgroup || !container.is_ours) continue;
+    state.cgroups.push_back(*container.cgroup);
+    if (std::optional<CgroupName> conmon = conmon_beside(*container.cgroup))
+      state.cgroups.push_back(*std::move(conmon));
   }
   return state;
 }

@@ -66,6 +66,7 @@ class Placer {
     PodMarks marks;
     std::optional<CgroupName> cgroup;
     std::optional<CgroupName> pause;
+    std::optional<std::int64_t> quota;
   };
   struct ContainerEntry {
     std::string uid;
@@ -74,6 +75,7 @@ class Placer {
     CpuSet told;                        // what the runtime last wrote; empty if somebody has written since
     std::optional<std::int64_t> quota;  // the runtime's, until it is told to lift it
     bool is_ours = true;
+    std::string sandbox_id;
   };
 
   PodEntry& enter(const Sandbox& sandbox);
@@ -81,6 +83,11 @@ class Placer {
   void refresh_grants();
   ContainerEntry entry_for(const PodEntry& pod, const RuntimeContainer& container) const;
   void adopt(const PodEntry& pod, const RuntimeContainer& container, const Ledger::Pods& remembered);
+  bool is_listed_with_old_size(const ContainerEntry& entry, std::int64_t listed, std::int64_t remembered) const;
+  void recall_lifted_quotas();
+  bool works_in_its_sandbox(const PodEntry& pod) const;
+  CpuSet cpus_for_sandbox(const PodEntry& pod) const;
+  const CpuSet& cpus_for_helpers() const;
   void remove_pod(const std::string& uid);
   void forget_exited(const std::string& uid, const RuntimeContainer* successor = nullptr);
   bool meets_rival(const PodMarks& pod, const RuntimeContainer& container);

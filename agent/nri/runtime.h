@@ -19,7 +19,8 @@ struct Sandbox {
   PodMarks marks;
   std::int64_t request_milli = 0;
   std::string cgroup_parent;
-  std::string cgroups_path;  // the pause container's
+  std::string cgroups_path;                   // the pause container's
+  std::optional<std::int64_t> quota_milli{};  // the pod's, as the kubelet set it
 };
 
 struct Device {
@@ -56,5 +57,8 @@ std::int64_t request_milli_of(std::uint64_t shares, std::int64_t quota, std::uin
 
 // A runtime's name for a cgroup: a path, a slice, or "slice:prefix:name". Nothing unless it lies below `pods`.
 std::optional<CgroupName> cgroup_below(const CgroupName& pods, std::string_view spelled);
+
+// Where CRI-O keeps the monitor of this container if `conmon_cgroup` is "pod". Nothing for another runtime's container.
+std::optional<CgroupName> conmon_beside(const CgroupName& container);
 
 }  // namespace coreward

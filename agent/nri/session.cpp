@@ -71,6 +71,8 @@ Sandbox from_wire(const nri::Pod& pod) {
                   request_of(host.requests()).value_or(0),
                   host.cgroup_parent(),
                   host.cgroups_path()};
+  sandbox.quota_milli = quota_of(host.requests().cpu());
+  if (sandbox.quota_milli) *sandbox.quota_milli += quota_of(host.overhead().cpu()).value_or(0);
   for (const nri::Pod::Label& label : pod.labels()) sandbox.marks.labels[label.key()] = label.value();
   sandbox.marks.management =
       std::any_of(pod.annotations().begin(), pod.annotations().end(),

@@ -20,8 +20,9 @@ struct Rendering {
   Warnings warnings;
 };
 
-// The drop-in that makes a stock kubelet agree with our plan.
-Rendering render_kubelet(const Node& node, const Decision& decision);
+// The drop-in that makes a stock kubelet agree with our plan. It refuses if the kubelet would not start with
+// that drop-in, or would leave pods no CPU.
+Result<Rendering> render_kubelet(const Node& node, const Decision& decision);
 
 // The MachineConfigs for a cluster, from its `Infrastructure` object as YAML or JSON.
 Result<Rendering> render_openshift(std::string_view infrastructure, const std::string& name,

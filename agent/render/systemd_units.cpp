@@ -1,25 +1,18 @@
-#include <algorithm>
-
 #include <fmt/core.h>
 
 #include "agent/render/render.h"
+#include "policy/host_cgroups.h"
 
 namespace coreward {
 namespace {
 
 Result<std::string> kube_reserved_slice(const Settings& settings, const Decision& decision) {
-  const MaybeSetting<std::string> theirs = settings.kubelet ? settings.kubelet->kube_reserved.cgroup : std::nullopt;
-  const MaybeSetting<std::string>& named =
-      settings.own.kube_reserved.cgroup ? settings.own.kube_reserved.cgroup : theirs;
+  const MaybeSetting<CgroupName> named =
+      TRY(reserved_cgroup(settings.own.kube_reserved, settings.kubelet.value_or(KubeletSettings()).kube_reserved,
+                          {decision.driver.value, true}));
   if (!named)
     return bad_input(R"(no kube-reserved cgroup is named; set kube_reserved.cgroup, such as "/runtime.slice")");
-
-  // The plan knows whose name wins, but leaves out a cgroup that has nothing to enforce.
-  const std::vector<CgroupPlan>& cgroups = decision.next.cgroups;
-  const auto planned = std::find_if(cgroups.begin(), cgroups.end(),
-                                    [](const CgroupPlan& cgroup) { return cgroup.role == Role::kKubeReserved; });
-  const CgroupName name =
-      planned != cgroups.end() ? planned->name : TRY(own_cgroup(named->value, {decision.driver.value, true}));
+  const CgroupName& name = named->value;
   if (name.is_slice()) return name.unit;
   return bad_input(fmt::format(
       R"({}: systemd can put a service only into a slice, and {} is none; name one such as "/runtime.slice")",

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "agent/config/own_config.h"
+#include "agent/service/last_good.h"
 #include "topology/read_machine.h"
 #include "topology/text.h"
 
@@ -38,6 +39,7 @@ class Reader {
   // When the files cannot be used, in order of preference.
   std::optional<Node> fall_back(const std::optional<Node>& last) {
     if (!last || last->essentials_only) {
+      if (std::optional<Node> node = as_before_the_restart()) return node;
       Result<Node> bare = usable(harmless_part(salvage_own_settings()));
       if (!bare) return std::nullopt;
       bare->essentials_only = true;
@@ -70,6 +72,13 @@ class Reader {
   }
 
  private:
+  std::optional<Node> as_before_the_restart() {
+    const Result<std::optional<std::vector<TextFile>>> files = load_last_good(node_.root);
+    if (!files || !*files) return std::nullopt;
+    Result<Node> node = parse_own_settings(**files).and_then([this](const OwnSettings& own) { return usable(own); });
+    return node ? std::optional(*std::move(node)) : std::nullopt;
+  }
+
   // Even a file that is broken further down can say that nothing is to be written.
   OwnSettings salvage_own_settings() const {
     ConfigFiles reader(node_.root);

@@ -5,7 +5,9 @@
 
 #include <fmt/core.h>
 
+#include "agent/service/last_good.h"
 #include "cgroupfs/files.h"
+#include "cgroupfs/state_file.h"
 #include "topology/read_machine.h"
 
 namespace coreward {
@@ -62,6 +64,15 @@ std::string summary(const Node& node, const Applied& applied, const Metrics& met
 void Reconciler::reread(bool news) {
   inputs_ = read_inputs(Root(), overrides_, inputs_);
   news_ = news_ || news;
+  if (!inputs_.fault) save_last_good();
+}
+
+void Reconciler::save_last_good() {
+  std::string text = format_last_good(inputs_.node->config.own_files);
+  if (text == last_good_ && Root().exists(kLastGoodFile)) return;
+  const Result<void> saved = replace_file(kLastGoodFile, text);
+  if (!saved) return complaints_.push_back({"state-not-saved", saved.error().message});
+  last_good_ = std::move(text);
 }
 
 bool Reconciler::machine_is_unchanged() const {

@@ -55,6 +55,7 @@ class Reconciler {
  private:
   Result<Applied> apply(const Node& node, const CpuSet& returned, Time now);
   void take_in(const Node& node, const Applied& applied, Time now);
+  void save_last_good();
   void write_metrics(Warnings& warnings);
 
   ConfigOverrides overrides_;
@@ -65,6 +66,7 @@ class Reconciler {
   std::optional<PlacementOrder> placement_order_;
   Backoff backoff_;
   Metrics metrics_;
+  std::string last_good_;
   std::string metrics_file_;
   std::string metrics_text_;
   Reporter reporter_;

@@ -13,22 +13,29 @@ namespace coreward {
 struct FakeCgroups final : ContainerCgroups {
   std::map<std::string, CpuSet> cpusets;  // those that exist
   std::set<std::string> exited;
+  std::map<std::string, std::optional<std::size_t>> threads;  // of those that do not have just one
   std::map<std::string, std::int64_t> quotas;
+  std::size_t writes = 0;
 
   std::optional<CpuSet> cpus(const CgroupName& name) const override {
     const auto found = cpusets.find(name.path);
     return found == cpusets.end() ? std::nullopt : std::optional(found->second);
   }
-  bool has_processes(const CgroupName& name) const override { return !exited.contains(name.path); }
+  std::optional<std::size_t> thread_count(const CgroupName& name) const override {
+    if (const auto found = threads.find(name.path); found != threads.end()) return found->second;
+    return exited.contains(name.path) ? 0 : 1;
+  }
   std::optional<std::int64_t> quota(const CgroupName& name) const override {
     return quotas.contains(name.path) ? std::optional(quotas.at(name.path)) : std::nullopt;
   }
   std::string quota_file(const CgroupName& name) const override { return name.path; }
   Result<void> set_cpus(const CgroupName& name, const CpuSet& cpus) override {
+    ++writes;
     cpusets[name.path] = cpus;
     return {};
   }
   Result<void> set_quota(const CgroupName& name, std::optional<std::int64_t> milli) override {
+    ++writes;
     quotas.erase(name.path);
     if (milli) quotas[name.path] = *milli;
     return {};

@@ -294,6 +294,130 @@ TEST_F(Placing, RebuildsFromTheRuntimeWithOrWithoutItsState) {
   }
 }
 
+TEST_F(Placing, AKataOrGvisorPodRunsWhereItsContainersShouldAndItsEmptyCgroupIsNoExit) {
+  for (const Sandbox& pod : {web, fast}) {
+    cgroups.cpusets[pod.cgroups_path];
+    cgroups.threads[pod.cgroups_path] = 12;
+  }
+  cgroups.exited = {run(web, "c", 100).cgroups_path, run(fast, "c", 2000).cgroups_path};
+  placer.sweep();
+  placer.audit(std::chrono::hours(1));
+  EXPECT_EQ(cgroups.cpusets[fast.cgroups_path], cpus("2-3"));
+  EXPECT_EQ(cgroups.cpusets[web.cgroups_path], cpus("4-7"));
+  EXPECT_EQ(placer.state().containers_in(Pool::kExclusive), 1U);
+}
+
+TEST_F(Placing, CriosMonitorInThePodsCgroupGoesToTheReservedCpus) {
+  const std::string conmon = web.cgroup_parent + "/crio-conmon-1f";
+  cgroups.cpusets[conmon];
+  run(web, "crio-1f", 100);
+  placer.audit(std::chrono::hours(1));
+  EXPECT_EQ(cgroups.cpusets[conmon], cpus("0-1"));
+  EXPECT_THAT(placer.state().cgroups, testing::Contains(CgroupName{conmon, ""}));
+}
+
+TEST_F(Placing, ACgroupThatCannotBeReadIsNoExit) {
+  cgroups.threads[run(fast, "c", 2000).cgroups_path] = std::nullopt;
+  placer.sweep();
+  EXPECT_EQ(placer.state().containers_in(Pool::kExclusive), 1U);
+}
+
+TEST(ContainerCgroups, TellAnEmptyOrVanishedCgroupFromAnUnreadableOne) {
+  const TempTree tree{{"/sys/fs/cgroup/cgroup.controllers", "cpu cpuset"},
+                      {"/sys/fs/cgroup/a.scope/cgroup.threads", ""},
+                      {"/sys/fs/cgroup/a.scope/container/cgroup.threads", "7\n8\n"},
+                      {"/sys/fs/cgroup/empty/cgroup.threads", ""}};
+  tree.make_directory("/sys/fs/cgroup/unreadable/cgroup.threads");
+  const auto cgroups = make_container_cgroups(tree.root(), Hierarchy::detect(tree.root()));
+  const auto count = [&](const char* path) { return cgroups->thread_count({path, ""}); };
+  EXPECT_THAT((std::vector{count("/a.scope"), count("/empty"), count("/gone"), count("/unreadable")}),
+              ElementsAre(2U, 0U, 0U, std::nullopt));
+}
+
+TEST_F(Placing, TheStopOfAPodsOldSandboxFreesNothing) {
+  const RuntimeContainer live = run(fast, "c", 2000);
+  Sandbox old = fast;
+  old.id = "old";
+  old.cgroups_path += "-old";
+  for (const bool old_one_runs : {false, true}) {
+    RuntimeContainer leftover = container_in(old, "other", 100);
+    leftover.started = old_one_runs;
+    cgroups.threads[old.cgroups_path] = old_one_runs ? 1 : 0;
+    for (const std::vector<Sandbox>& listed : {std::vector{old, fast}, std::vector{fast, old}}) {
+      placer.synchronize(listed, {live, leftover});
+      placer.stop_sandbox(old.id);
+      EXPECT_EQ(placer.state().exclusive(), cpus("2-3")) << old_one_runs;
+      placer.stop_sandbox(fast.id);
+      cgroups.exited.insert(leftover.cgroups_path);
+      placer.stop_sandbox(old.id);
+      cgroups.exited.clear();
+      EXPECT_EQ(placer.state().exclusive(), CpuSet()) << old_one_runs;
+    }
+  }
+}
+
+TEST_F(Placing, AResizeOutlastsARuntimeThatListsTheOldSizeButNotALaterResize) {
+  RuntimeContainer listed = run(fast, "c", 2000);
+  ASSERT_TRUE(placer.update(listed.id, container_in(fast, "c", 3000)));
+  EXPECT_THAT(placer.synchronize({fast}, {listed}), ElementsAre(Assignment{"fast-c", "2-4"}));
+
+  // The kubelet has shrunk it while we were away.
+  listed.request_milli = listed.quota_milli = cgroups.quotas[listed.cgroups_path] = 1000;
+  placer.synchronize({fast}, {listed});
+  EXPECT_EQ(placer.state().exclusive().size(), 1);
+}
+
+TEST_F(Placing, LiftedQuotasAreKnownAgainAfterTheStateIsLost) {
+  Sandbox pod = fast;
+  const RuntimeContainer container = run(pod, "c", 2000);
+  for (const bool kubelet_sets_quotas : {false, true}) {
+    if (kubelet_sets_quotas) pod.quota_milli = 2100;
+    Placer restarted(placer_settings(machine), cgroups, {});
+    restarted.synchronize({pod}, {container});
+    const LiftedQuotas lifted{{pod.cgroup_parent, {{pod.cgroup_parent, ""}, 2100}},
+                              {container.cgroups_path, {{container.cgroups_path, ""}, 2000}}};
+    EXPECT_TRUE(restarted.state().lifted == (kubelet_sets_quotas ? lifted : LiftedQuotas()));
+  }
+}
+
+// A needless update makes some runtimes rewrite a container's device rules, which has cut GPUs off.
+TEST_F(Placing, SendsAndWritesNothingThatChangesNothing) {
+  const std::vector<RuntimeContainer> containers{run(fast, "c", 2000), run(web, "c", 100)};
+  run(sandbox_named("more", 100, false), "c", 100);
+  EXPECT_THAT(others, IsEmpty());
+  const std::size_t writes = cgroups.writes;
+  placer.reconfigure(placer_settings(machine));
+  placer.audit(std::chrono::hours(1));
+  EXPECT_THAT(placer.pending(), IsEmpty());
+  EXPECT_THAT(placer.synchronize({fast, web}, containers), IsEmpty());
+  EXPECT_EQ(cgroups.writes, writes);
+}
+
+TEST_F(Conversation, TakesAListOfMoreThanTheLargestMessageAndNeverSpeaksFirst) {
+  constexpr int kPods = 150;
+  constexpr int kInAPart = 50;
+  std::size_t sent = 0;
+  nri::UpdatesReply reply;
+  for (int first = 0; first < kPods; first += kInAPart) {
+    nri::SynchronizeRequest part;
+    for (int number = first; number < first + kInAPart; ++number) {
+      nri::Event event = exclusive_container("p" + std::to_string(number), 100);
+      event.mutable_pod()->add_annotations()->set_value(std::string(32'000, 'x'));
+      *part.add_pods() = event.pod();
+      *part.add_containers() = event.container();
+    }
+    part.set_more(first + kInAPart < kPods);
+    const std::string call = runtime_call("Synchronize", part.SerializeAsString());
+    sent += call.size();
+    const std::vector<WireMessage> answers = must(WireDecoder().feed(must(session.receive(call))));
+    ASSERT_EQ(answers.size(), 1U);
+    EXPECT_EQ(answers[0].type, WireMessage::kResponse);
+    ASSERT_TRUE(reply.ParseFromString(response_in(encode(answers[0])).payload()));
+  }
+  EXPECT_GT(sent, kLargestMessage);
+  EXPECT_EQ(reply.updates_size(), kPods);
+}
+
 // As version 1 writes it. Every later release must still read this text.
 constexpr std::string_view kStateV1 =
     R"({"version":1,"checksum":2432682788,"state":{"cgroups":[{"path":"/kubepods/poda/c","unit":""}],"free":"4-7","inactive":"",)"
