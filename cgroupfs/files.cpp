@@ -45,17 +45,25 @@ Result<void> remove_path(const std::string& path) {
 }
 
 Result<void> replace_file(const std::string& path, std::string_view content) {
-  // A fixed name, so that kills leave one stray file at most. Each file has one writer at a time.
-  const std::string draft = path + ".new";
-  TRY(remove_path(draft));
+  // A fixed name, so that kills leave one stray file at most, and one that is plainly ours, since the folder may be a
+  // user's. Each file has one writer at a time.
+  const std::size_t name_at = path.rfind('/') + 1;
+  const std::string draft =
+      fmt::format("{}.coreward-draft-{:08x}", path.substr(0, name_at), fnv1a(path.substr(name_at)));
+  ::unlink(draft.c_str());
   const Descriptor file(::open(draft.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0644));
-  if (!file) return failed_to("create", draft);
+  if (!file) return failed_to("create", path);
+  const auto give_up = [&](std::string_view action) {
+    Failure failure = failed_to(action, path);
+    ::unlink(draft.c_str());
+    return failure;
+  };
   while (!content.empty()) {
     const ssize_t count = TEMP_FAILURE_RETRY(::write(file.get(), content.data(), content.size()));
-    if (count < 0) return failed_to("write", draft);
+    if (count < 0) return give_up("write");
     content.remove_prefix(static_cast<std::size_t>(count));
   }
-  if (::rename(draft.c_str(), path.c_str()) != 0) return failed_to("replace", path);
+  if (::rename(draft.c_str(), path.c_str()) != 0) return give_up("replace");
   return {};
 }
 
