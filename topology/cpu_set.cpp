@@ -4,6 +4,7 @@
 #include <bit>
 
 #include <fmt/core.h>
+#include <strings.h>
 
 #include "topology/text.h"
 
@@ -17,6 +18,51 @@ std::uint64_t bit_of(int cpu) { return std::uint64_t{1} << (cpu % kWordBits); }
 
 Failure malformed(std::string_view list, std::string_view cause) {
   return bad_input(fmt::format("{} is not a CPU list: {}; write one like \"0-3,8\"", in_quotes(list), cause));
+}
+
+std::string why_no_range(std::string_view item) {
+  if (std::any_of(item.begin(), item.end(), [](unsigned char byte) { return byte >= 0x80; }))
+    return in_quotes(item) + " has a pasted character, such as an en dash, a smart quote or a no-break space";
+  if (item.find(':') != std::string_view::npos || item.ends_with('N') || item == "all")
+    return in_quotes(item) + " is neither a number nor a range, and only boot arguments have N, all and strides";
+  return in_quotes(item) + " is neither a number nor a range";
+}
+
+// One of "3", "2-N", "all" and "0-7:2/4".
+Result<CpuSet> parse_region(std::string_view list, std::string_view region, std::optional<int> last_cpu) {
+  const auto number = [&](std::string_view text) -> Result<int> {
+    if (text == "N" && last_cpu) return *last_cpu;
+    if (text == "N") return malformed(list, "N and all depend on the machine, which is not known here");
+    const std::optional<unsigned> value = parse_integer<unsigned>(text);
+    if (!value && region.find_first_not_of("0123456789N-:/") == std::string_view::npos)
+      return malformed(list, in_quotes(region) + " lacks a number");
+    if (!value) return malformed(list, why_no_range(text));
+    if (*value > kMaxCpus) return malformed(list, fmt::format("ids end at {}", kMaxCpus - 1));
+    return static_cast<int>(*value);
+  };
+  const std::size_t colon = region.find(':');
+  std::string_view range = region.substr(0, colon);
+  if (range.size() == 3 && ::strncasecmp(range.data(), "all", range.size()) == 0) range = "0-N";
+  const std::size_t dash = range.find('-');
+  const int first = TRY(number(range.substr(0, dash)));
+  const int last = TRY(number(range.substr(dash + 1)));
+  if (first > last) return malformed(list, "the range " + in_quotes(region) + " runs backwards");
+  if (last >= kMaxCpus) return malformed(list, fmt::format("ids end at {}", kMaxCpus - 1));
+  if (colon == std::string_view::npos) return CpuSet::range(first, last);
+
+  const std::vector<std::string_view> stride = split(region.substr(colon + 1), '/');
+  const auto wrong_stride = [&] {
+    return malformed(list, in_quotes(region) + " is no stride, such as 0-7:2/4 for the first 2 of every 4");
+  };
+  if (dash == std::string_view::npos || stride.size() != 2) return wrong_stride();
+  const int used = TRY(number(stride[0]));
+  const int group = TRY(number(stride[1]));
+  if (group == 0 || used > group) return wrong_stride();
+  CpuSet set;
+  for (int cpu = first; cpu <= last; ++cpu) {
+    if ((cpu - first) % group < used) set.insert(cpu);
+  }
+  return set;
 }
 
 }  // namespace
@@ -44,10 +90,20 @@ Result<CpuSet> CpuSet::parse(std::string_view list) {
     const auto first = parse_integer<std::uint64_t>(trim(item.substr(0, dash)));
     const auto last =
         dash == std::string_view::npos ? first : parse_integer<std::uint64_t>(trim(item.substr(dash + 1)));
-    if (!first || !last) return malformed(list, in_quotes(item) + " is neither a number nor a range");
+    if (!first || !last) return malformed(list, why_no_range(item));
     if (*first > *last) return malformed(list, "the range " + in_quotes(item) + " runs backwards");
     if (*last >= kMaxCpus) return malformed(list, fmt::format("ids end at {}", kMaxCpus - 1));
     set |= range(static_cast<int>(*first), static_cast<int>(*last));
+  }
+  return set;
+}
+
+Result<CpuSet> CpuSet::parse_boot_list(std::string_view list, std::optional<int> last_cpu) {
+  // That form allows blanks around a dash, which here part regions.
+  if (Result<CpuSet> plain = parse(list)) return plain;
+  CpuSet set;
+  for (const std::string_view item : split(list, ',')) {
+    for (const std::string_view region : words(item)) set |= TRY(parse_region(list, region, last_cpu));
   }
   return set;
 }

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <initializer_list>
 #include <iterator>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -49,6 +50,9 @@ class CpuSet {
   static CpuSet range(int first, int last);
   // The kernel's list form, "0-3,8". Blank text is the empty set.
   static Result<CpuSet> parse(std::string_view list);
+  // All that the kernel takes at boot, which the kubelet does not: also "N" for `last_cpu`, "all", and "0-7:2/4" for
+  // the first two of every four.
+  static Result<CpuSet> parse_boot_list(std::string_view list, std::optional<int> last_cpu);
   // The kernel's mask form, "00000000,0000010f".
   static Result<CpuSet> parse_mask(std::string_view mask);
 

@@ -1,4 +1,5 @@
 #include <filesystem>
+#include <set>
 
 #include "agent/cli/commands.h"
 #include "agent/cli/print.h"
@@ -9,11 +10,38 @@
 namespace coreward {
 namespace {
 
-Result<std::optional<CpuSet>> listed_cpus(const Invocation& invocation, const char* option) {
-  if (!invocation.cpu_list) return std::nullopt;
-  const CpuSet cpus = TRY(blame(option, CpuSet::parse(*invocation.cpu_list)));
+Result<CpuSet> listed_cpus(std::string_view list, const char* option, std::optional<int> last_cpu) {
+  CpuSet cpus = TRY(blame(option, CpuSet::parse_boot_list(list, last_cpu)));
   if (cpus.empty()) return bad_input(std::string(option) + ": it is empty; give a list of CPUs, such as 0-1");
   return cpus;
+}
+
+// The list may be pasted from a kernel command line, with the argument's name and flags.
+Result<Rendering> kernel_arguments_for(const Invocation& invocation, const Node& node) {
+  const Machine& machine = node.machine;
+  if (!invocation.cpu_list) return render_kernel_arguments(machine, node.config.settings, machine.kernel_isolated);
+  std::string_view list = trim(*invocation.cpu_list);
+  const auto skip = [&list](std::string_view prefix) {
+    const bool is_there = list.starts_with(prefix);
+    if (is_there) list.remove_prefix(prefix.size());
+    return is_there;
+  };
+  for (const std::string_view name : {"isolcpus=", "nohz_full=", "rcu_nocbs="}) skip(name);
+  std::set<std::string_view> flags;
+  for (bool more = true; more;) {
+    more = false;
+    for (const std::string_view flag : {"domain,", "managed_irq,", "nohz,"}) {
+      if (skip(flag)) more = flags.insert(flag).second;
+    }
+  }
+  const CpuSet isolated = TRY(listed_cpus(list, "--isolated", (machine.present | machine.online).highest()));
+  Rendering rendering = TRY(render_kernel_arguments(machine, node.config.settings, isolated));
+  if (!flags.empty() && !flags.contains("domain,")) {
+    rendering.warnings.push_back(
+        {"isolcpus-flags",
+         "the flags that were given lack domain; these arguments add it, which ends load balancing there"});
+  }
+  return rendering;
 }
 
 // With placement the drop-in ends the static policy, so a reserved set that only this policy forbids is no obstacle.
@@ -27,15 +55,13 @@ Result<Decision> decide_for_drop_in(Node node) {
 
 Result<Rendering> rendering_for(const Invocation& invocation, const Root& root) {
   if (invocation.command == Command::kRenderOpenshift) {
-    const std::optional<CpuSet> reserved = TRY(listed_cpus(invocation, "--reserved"));
+    std::optional<CpuSet> reserved;
+    if (invocation.cpu_list) reserved = TRY(listed_cpus(*invocation.cpu_list, "--reserved", std::nullopt));
     const std::string text = TRY(read_stream(invocation.operand, ConfigFiles::kLargestFile));
     return render_openshift(text, stream_name(invocation.operand), reserved);
   }
   const Node node = TRY(read_node(root, invocation.overrides));
-  if (invocation.command == Command::kRenderKernelArguments) {
-    const std::optional<CpuSet> isolated = TRY(listed_cpus(invocation, "--isolated"));
-    return render_kernel_arguments(node.machine, node.config.settings, isolated.value_or(node.machine.kernel_isolated));
-  }
+  if (invocation.command == Command::kRenderKernelArguments) return kernel_arguments_for(invocation, node);
   if (invocation.command == Command::kRenderSystemd)
     return render_systemd(node, TRY(decide(node, node.hierarchy.version())));
   return render_kubelet(node, TRY(decide_for_drop_in(node)));
