@@ -12,12 +12,14 @@ target_sources(agent PRIVATE
   own_config.cpp
   plain_text.cpp
   rancher.cpp
+  read_json.cpp
   read_stream.cpp
   read_toml.cpp
   read_yaml.cpp
   runtime_driver.cpp
   saved_config.cpp
   service_unit.cpp
+  slips.cpp
   spelling.cpp
   tree.cpp)
 target_link_libraries(agent PRIVATE lib::toml lib::yaml)

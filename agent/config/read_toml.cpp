@@ -4,8 +4,11 @@
 #include <optional>
 
 #include <fmt/core.h>
+// toml++ 3.3 asserts that a table's name starts well, before the check that refuses one that does not.
+#define TOML_ASSERT(condition) static_cast<void>(0)
 #include <toml++/toml.h>
 
+#include "agent/config/slips.h"
 #include "topology/text.h"
 
 namespace coreward {
@@ -19,12 +22,12 @@ Failure key_too_deep(const std::string& name, std::ptrdiff_t line) {
   return bad_input(fmt::format("{}:{}: it nests deeper than the limit of {} levels; flatten it", name, line, kDeepest));
 }
 
-// The place of the last character of the string that opens at `at`.
-std::size_t end_of_string(std::string_view text, std::size_t at) {
+// The place of the last character of the string that opens at `at`, if it is ever closed.
+std::optional<std::size_t> end_of_string(std::string_view text, std::size_t at) {
   const char quote = text[at];
   const std::string triple(3, quote);
   const bool multiline = text.substr(at).starts_with(triple);
-  for (at += multiline ? 3 : 1; at < text.size(); ++at) {
+  for (at += multiline ? 3 : 1; at < text.size() && (multiline || text[at] != '\n'); ++at) {
     if (quote == '"' && text[at] == '\\') {
       ++at;
     } else if (multiline && text.substr(at).starts_with(triple)) {
@@ -33,7 +36,7 @@ std::size_t end_of_string(std::string_view text, std::size_t at) {
       return at;
     }
   }
-  return text.size();
+  return std::nullopt;
 }
 
 // toml++ bounds the nesting of values but not the parts of a dotted key, and enough of those overflow its stack.
@@ -44,7 +47,7 @@ std::optional<std::size_t> find_overlong_key(std::string_view text) {
     if (next == '.' && ++dots > kDeepest) return at;
     if (next == '\n' || next == '=' || next == ',') dots = 0;
     if (next == '#') at = std::min(text.find('\n', at), text.size()) - 1;
-    if (next == '"' || next == '\'') at = end_of_string(text, at);
+    if (next == '"' || next == '\'') at = end_of_string(text, at).value_or(text.size());
   }
   return std::nullopt;
 }
@@ -92,9 +95,32 @@ Result<TreeNode> read_toml(std::string_view text, const std::string& name) {
   try {
     return convert(toml::parse(text), name, 0);
   } catch (const toml::parse_error& error) {
-    return bad_input(fmt::format("{}:{}: not valid TOML: {}; write key = value, with text such as \"0-1\" in quotes",
-                                 name, error.source().begin.line, printable(error.description())));
+    Slip slip{static_cast<int>(error.source().begin.line),
+              printable(error.description()) + "; write key = value, with text such as \"0-1\" in quotes"};
+    slip = slip_behind_refusal(text, slip.line, Syntax::kToml).value_or(slip);
+    return bad_input(fmt::format("{}:{}: not valid TOML: {}", name, slip.line, slip.message));
   }
+}
+
+std::string toml_without_comments(std::string_view text) {
+  std::string bare;
+  // After a string that is never closed nothing tells text from a comment, so any # starts one.
+  bool is_sound = true;
+  for (std::size_t at = 0; at < text.size();) {
+    std::size_t end = at + 1;
+    if (is_sound && (text[at] == '"' || text[at] == '\'')) {
+      const std::optional<std::size_t> last = end_of_string(text, at);
+      is_sound = last.has_value();
+      end = last.value_or(at) + 1;
+    }
+    if (text[at] == '#') {
+      end = std::min(text.find('\n', at), text.size());
+    } else {
+      bare += text.substr(at, end - at);
+    }
+    at = end;
+  }
+  return bare;
 }
 
 }  // namespace coreward

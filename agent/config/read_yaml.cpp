@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 #include <optional>
+#include <set>
 #include <sstream>
 
 #include <fmt/core.h>
@@ -11,6 +12,8 @@
 #include <yaml-cpp/parser.h>
 
 #include "agent/config/plain_text.h"
+#include "agent/config/read_json.h"
+#include "agent/config/slips.h"
 #include "topology/text.h"
 
 namespace coreward {
@@ -25,10 +28,9 @@ class Refusal : public YAML::Exception {
 };
 
 // JSON spells a character beyond U+FFFF as two \u escapes, which YAML refuses, and spells as one \U.
-std::string join_surrogates(std::string text) {
-  if (!trim(text).starts_with('{') && !trim(text).starts_with('[')) return text;
+std::string join_surrogates(std::string_view text) {
   const auto unit_at = [&text](std::size_t at) {
-    const std::string_view escape = std::string_view(text).substr(std::min(at, text.size()), 6);
+    const std::string_view escape = text.substr(std::min(at, text.size()), 6);
     return escape.size() == 6 && escape.starts_with("\\u") ? parse_integer<unsigned>(escape.substr(2), 16).value_or(0)
                                                            : 0;
   };
@@ -37,27 +39,30 @@ std::string join_surrogates(std::string text) {
     const unsigned high = text[at] == '\\' ? unit_at(at) : 0;
     const bool is_pair = high >> 10 == 0xd800 >> 10 && unit_at(at + 6) >> 10 == 0xdc00 >> 10;
     const std::size_t length = is_pair ? 12 : text[at] == '\\' ? 2 : 1;
-    joined += is_pair ? fmt::format("\\U{:08x}", 0x10000 + ((high & 0x3ff) << 10 | (unit_at(at + 6) & 0x3ff)))
-                      : text.substr(at, length);
+    if (is_pair) {
+      joined += fmt::format("\\U{:08x}", 0x10000 + ((high & 0x3ff) << 10 | (unit_at(at + 6) & 0x3ff)));
+    } else {
+      joined += text.substr(at, length);
+    }
     at += length;
   }
   return joined;
 }
 
-std::string too_deep(const YamlLimits& limits) {
-  return fmt::format("it nests deeper than the limit of {} levels; flatten it", limits.depth);
-}
-
-// The scanner queues the tokens of a whole bracketed value before the parser can count its depth, at some hundred
-// bytes each. The slack is for brackets in strings and comments.
-bool has_runaway_brackets(std::string_view text, const YamlLimits& limits) {
+// The scanner queues the tokens of a whole bracketed value before the parser can count them, at some hundred bytes
+// each. The slack is for brackets in strings and comments.
+Result<void> check_brackets(std::string_view text, const std::string& name, const YamlLimits& limits) {
   constexpr std::size_t kSlack = 4096;
   std::size_t open = 0;
+  std::size_t items = 0;
   for (const char next : text) {
-    if ((next == '[' || next == '{') && ++open > limits.depth + kSlack) return true;
-    if ((next == ']' || next == '}') && open > 0) --open;
+    if ((next == '[' || next == '{') && ++open > limits.depth + kSlack)
+      return bad_input(name + ": " + limits.too_deep());
+    if ((next == ']' || next == '}') && open > 0 && --open == 0) items = 0;
+    if (next == ',' && open > 0 && ++items > limits.values)
+      return bad_input(fmt::format("{}: it passes the limit of {} values; shorten it", name, limits.values));
   }
-  return false;
+  return {};
 }
 
 // Whether the document that starts `text` may end at `end`. JSON objects follow one another with no marker.
@@ -68,14 +73,21 @@ bool is_document_boundary(std::string_view text, std::size_t end) {
          before.find("\n...") != std::string_view::npos;
 }
 
+YAML::Mark mark_of(const TreeNode& node) {
+  YAML::Mark mark;
+  mark.line = node.line - 1;
+  return mark;
+}
+
 // Turns keys and values, which alternate, into entries.
-std::vector<TreeNode> entries_of(std::vector<TreeNode> items) {
+std::vector<TreeNode> entries_of(std::vector<TreeNode> items, KeepsChildren keeps) {
   std::vector<TreeNode> entries;
   std::vector<TreeNode> merged;
-  std::map<std::string, std::size_t> places;
   for (std::size_t i = 0; i + 1 < items.size(); i += 2) {
     const TreeNode& key = items[i];
     TreeNode& value = items[i + 1];
+    // That is how "{{ .Values.cpu }}" reads. Kubernetes refuses it too.
+    if (key.is_map() || key.is_list()) throw YAML::ParserException(mark_of(key), "a key must be text");
     if (key.kind == Kind::kBare && key.text == "<<") {
       if (value.is_list()) {
         std::move(value.children.begin(), value.children.end(), std::back_inserter(merged));
@@ -86,18 +98,17 @@ std::vector<TreeNode> entries_of(std::vector<TreeNode> items) {
     }
     value.key = key.text;
     value.line = key.line;
-    const std::size_t place = places.emplace(key.text, entries.size()).first->second;
-    if (place == entries.size()) entries.emplace_back();
-    entries[place] = std::move(value);
+    if (keeps != nullptr && !value.children.empty() && !keeps(value)) value.children = std::vector<TreeNode>();
+    entries.push_back(std::move(value));
   }
+  keep_later_of_equal_keys(entries);
+  if (merged.empty()) return entries;
+  std::set<std::string> keys;
+  for (const TreeNode& entry : entries) keys.insert(entry.key);
   for (TreeNode& source : merged) {
-    if (!source.is_map()) {
-      YAML::Mark mark;
-      mark.line = source.line - 1;
-      throw Refusal(mark, "<< merges only maps; give it the alias of one");
-    }
+    if (!source.is_map()) throw Refusal(mark_of(source), "<< merges only maps; give it the alias of one");
     for (TreeNode& entry : source.children) {
-      if (places.emplace(entry.key, entries.size()).second) entries.push_back(std::move(entry));
+      if (keys.insert(entry.key).second) entries.push_back(std::move(entry));
     }
   }
   return entries;
@@ -105,7 +116,8 @@ std::vector<TreeNode> entries_of(std::vector<TreeNode> items) {
 
 class TreeBuilder : public YAML::EventHandler {
  public:
-  TreeBuilder(std::string_view text, const YamlLimits& limits) : text_(text), limits_(limits) {}
+  TreeBuilder(std::string_view text, const YamlLimits& limits, KeepsChildren keeps)
+      : text_(text), limits_(limits), keeps_(keeps) {}
 
   std::vector<TreeNode> take_documents() { return std::move(documents_); }
 
@@ -156,7 +168,7 @@ class TreeBuilder : public YAML::EventHandler {
   };
 
   void charge(const TreeNode& node, std::size_t depth) {
-    if (depth > limits_.depth) throw Refusal(mark_, too_deep(limits_));
+    if (depth > limits_.depth) throw Refusal(mark_, limits_.too_deep());
     bytes_ += node.key.size() + node.text.size();
     if (++values_ > limits_.values || bytes_ > limits_.bytes) {
       throw Refusal(mark_, fmt::format("with its aliases expanded it passes the limit of {} values or {}B; shorten it",
@@ -175,7 +187,7 @@ class TreeBuilder : public YAML::EventHandler {
   void close() {
     Open last = std::move(open_.back());
     open_.pop_back();
-    if (last.node.is_map()) last.node.children = entries_of(std::move(last.node.children));
+    if (last.node.is_map()) last.node.children = entries_of(std::move(last.node.children), keeps_);
     add(std::move(last.node), last.anchor);
   }
 
@@ -193,6 +205,7 @@ class TreeBuilder : public YAML::EventHandler {
 
   std::string_view text_;
   YamlLimits limits_;
+  KeepsChildren keeps_;
   std::size_t values_ = 0;
   std::size_t bytes_ = 0;
   YAML::Mark mark_;
@@ -202,25 +215,18 @@ class TreeBuilder : public YAML::EventHandler {
   std::vector<TreeNode> documents_;
 };
 
-}  // namespace
-
-Result<std::vector<TreeNode>> read_yaml(std::string_view bytes, const std::string& name, const YamlLimits& limits) {
-  const std::string text = join_surrogates(TRY(plain_text(bytes, name)));
-  // The last line end may be one that was added.
-  if (text.size() > limits.bytes + 1) {
-    return bad_input(
-        fmt::format("{}: it is larger than the limit of {}B; shorten it", name, human_bytes(limits.bytes)));
-  }
-  if (has_runaway_brackets(text, limits)) return bad_input(name + ": " + too_deep(limits));
-
+// `json_stop` is set for text that was meant as JSON, whose parser knows better what is wrong with it.
+Result<std::vector<TreeNode>> parse_yaml(std::string text, const std::string& name, const YamlLimits& limits,
+                                         KeepsChildren keeps, const std::optional<Slip>& json_stop) {
+  TRY(check_brackets(text, name, limits));
+  const auto last_line = static_cast<int>(std::count(text.begin(), text.end(), '\n'));
   const auto line_of = [&](const YAML::Exception& error) {
-    return std::max<std::ptrdiff_t>(
-        1, std::min<std::ptrdiff_t>(error.mark.line + 1, std::count(text.begin(), text.end(), '\n')));
+    return std::max(1, std::min(error.mark.line + 1, last_line));
   };
   // Without an end marker, the scanner lets a quote that is never closed swallow the rest of the text.
-  const std::string ended = text + "...\n";
-  std::istringstream stream(ended);
-  TreeBuilder builder(ended, limits);
+  text += "...\n";
+  std::istringstream stream(text);
+  TreeBuilder builder(text, limits, keeps);
   try {
     YAML::Parser parser(stream);
     while (parser.HandleNextDocument(builder)) {
@@ -229,11 +235,45 @@ Result<std::vector<TreeNode>> read_yaml(std::string_view bytes, const std::strin
     return bad_input(fmt::format("{}:{}: {}", name, line_of(error), error.msg));
   } catch (const YAML::Exception& error) {
     const std::string cause = error.msg == YAML::ErrorMsg::DOC_IN_SCALAR ? "a quote is never closed" : error.msg;
-    return bad_input(
-        fmt::format("{}:{}: not valid YAML or JSON: {}; check the quotes, the brackets and the indentation (no tabs)",
-                    name, line_of(error), printable(cause.substr(0, 120))));
+    Slip slip = json_stop.value_or(
+        Slip{line_of(error), printable(cause.substr(0, 120)) + "; check the quotes, the brackets and the indentation"});
+    slip = slip_behind_refusal(text, slip.line, json_stop ? Syntax::kJson : Syntax::kYaml).value_or(slip);
+    return bad_input(fmt::format("{}:{}: not valid YAML or JSON: {}", name, slip.line, slip.message));
   }
   return builder.take_documents();
+}
+
+bool opens_with_bracket(std::string_view text) { return trim(text).starts_with('{') || trim(text).starts_with('['); }
+
+}  // namespace
+
+std::string YamlLimits::too_deep() const {
+  return fmt::format("it nests deeper than the limit of {} levels; flatten it", depth);
+}
+
+Result<std::vector<TreeNode>> read_yaml(std::string_view bytes, const std::string& name, const YamlLimits& limits,
+                                        KeepsChildren keeps) {
+  // What kubectl prints is large, and needs no copy.
+  const bool is_plain_json = opens_with_bracket(bytes) && bytes.find('\r') == std::string_view::npos &&
+                             bytes.find('\0') == std::string_view::npos;
+  std::string copy;
+  if (!is_plain_json) copy = TRY(plain_text(bytes, name));
+  const std::string_view text = is_plain_json ? bytes : copy;
+  // The last line end may be one that was added.
+  if (text.size() > limits.bytes + 1) {
+    return bad_input(
+        fmt::format("{}: it is larger than the limit of {}B; shorten it", name, human_bytes(limits.bytes)));
+  }
+  if (!opens_with_bracket(text)) return parse_yaml(std::move(copy), name, limits, keeps, std::nullopt);
+
+  JsonDocuments json = TRY(read_json_documents(text, name, limits, keeps));
+  if (!json.stop) return std::move(json.documents);
+  // YAML's flow style starts as JSON does, but seldom quotes its first key.
+  const std::size_t first_word = text.find_first_not_of("{[ \t\n");
+  if (first_word == std::string_view::npos || text[first_word] != '"' || text.find("\n---") != std::string_view::npos)
+    json.stop.reset();
+  if (is_plain_json) copy = TRY(plain_text(bytes, name));
+  return parse_yaml(join_surrogates(copy), name, limits, keeps, json.stop);
 }
 
 }  // namespace coreward

@@ -1,6 +1,7 @@
 #include "agent/config/tree.h"
 
 #include <algorithm>
+#include <map>
 
 namespace coreward {
 
@@ -19,6 +20,19 @@ const TreeNode* TreeNode::find(std::initializer_list<std::string_view> path) con
 std::string TreeNode::text_at(std::initializer_list<std::string_view> path) const {
   const TreeNode* const node = find(path);
   return node != nullptr ? node->text : "";
+}
+
+void keep_later_of_equal_keys(std::vector<TreeNode>& entries) {
+  // kubectl prints keys in order.
+  const auto out_of_order = [](const TreeNode& a, const TreeNode& b) { return a.key >= b.key; };
+  if (std::adjacent_find(entries.begin(), entries.end(), out_of_order) == entries.end()) return;
+  std::map<std::string, std::size_t> places;
+  for (std::size_t i = 0; i < entries.size(); ++i) {
+    const auto [place, is_new] = places.try_emplace(entries[i].key, places.size());
+    if (!is_new) entries[i].earlier_line = entries[place->second].line;
+    if (place->second != i) entries[place->second] = std::move(entries[i]);
+  }
+  entries.resize(places.size());
 }
 
 }  // namespace coreward

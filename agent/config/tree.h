@@ -22,6 +22,7 @@ struct TreeNode {
   std::string key;  // in a map, where no two are the same
   std::string text;
   std::vector<TreeNode> children;
+  int earlier_line = 0;  // of an equal key, whose value this one replaced; 0 if there was none
 
   bool is_null() const { return kind == Kind::kNull; }
   bool is_scalar() const { return kind == Kind::kQuoted || kind == Kind::kBare; }
@@ -33,5 +34,8 @@ struct TreeNode {
   // Empty unless there is a scalar.
   std::string text_at(std::initializer_list<std::string_view> path) const;
 };
+
+// Of the entries of a map. The later value takes the place of the earlier, as in Go's decoders.
+void keep_later_of_equal_keys(std::vector<TreeNode>& entries);
 
 }  // namespace coreward

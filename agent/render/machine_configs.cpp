@@ -4,6 +4,7 @@
 
 #include "agent/config/openshift_pinning.h"
 #include "agent/config/read_yaml.h"
+#include "agent/config/slips.h"
 #include "agent/render/render.h"
 #include "topology/text.h"
 
@@ -104,6 +105,8 @@ Result<Rendering> render_openshift(std::string_view infrastructure, const std::s
   const std::vector<TreeNode> documents = TRY(read_yaml(infrastructure, name));
   const TreeNode* object = TRY(find_infrastructure(documents, name));
   Rendering rendering;
+  for (const Slip& slip : slips_in(*object))
+    rendering.warnings.push_back({"configuration", fmt::format("{}:{}: {}", name, slip.line, slip.message)});
   if (!TRY(is_partitioned(*object, name))) {
     rendering.warnings.push_back({"not-partitioned", name + ": status.cpuPartitioning is not AllNodes, so there is "
                                                             "nothing to render; only an installation can turn it on"});

@@ -4,6 +4,7 @@
 #include "agent/config/plain_text.h"
 #include "agent/config/read_toml.h"
 #include "agent/config/read_yaml.h"
+#include "agent/config/slips.h"
 #include "node.h"
 
 namespace coreward {
@@ -66,6 +67,9 @@ TEST(ReadYaml, ReadsYamlAndJson) {
       {"- &x {p: 1}\n- &y {p: 2, q: 2}\n- <<: [*x, *y]", "[{p=1} {p=2 q=2} {p=1 q=2}]"},
       {"a: \xc3\xa9\n---\nb:\n...\nc: {d}\ne:", "{a=\xc3\xa9}{b=~}{c={d=~} e=~}"},
       {"{\"a\": 1}\n{\"b\": 2}", "{a=1}{b=2}"},
+      {"{\"a\": 1}{\"b\": 0.10, \"c\": -1e3, \"b\": true}", "{a=1}{b=true c=-1e3}"},
+      {"\xef\xbb\xbf{\"a\":\r\n\"\\ud83d\\ude00\"}", "{a=\xf0\x9f\x98\x80}"},
+      {"{\"a\": \"\\ud83d\\ude00\", b: [1,],} # note\n---\n[x]", "{a=\xf0\x9f\x98\x80 b=[1]}[x]"},
       {"'<<': 1", "{<<=1}"},
   };
   for (const auto& row : cases) EXPECT_EQ(yaml_outline(row.first), row.second) << row.first;
@@ -93,6 +97,72 @@ TEST(ReadYaml, RefusesWhatIsBroken) {
       {"a: 1\n<<: 2\n", "f:2: << merges only maps"},
   };
   for (const auto& row : cases) EXPECT_THAT(refusal(read_yaml(row.first, "f")), HasSubstr(row.second)) << row.first;
+}
+
+TEST(ReadYaml, KeepsTheLinesOfJson) {
+  const std::vector<TreeNode> documents = must(read_yaml("{\"a\": [1\n,\n2\n]}\n\n{\n\"b\":\n1}", "f"));
+  const TreeNode& a = documents.at(0).children.at(0);
+  EXPECT_THAT((std::vector{a.line, a.children.at(0).line, a.children.at(1).line, documents.at(1).line,
+                           documents.at(1).children.at(0).line}),
+              ElementsAre(1, 1, 3, 6, 7));
+  EXPECT_EQ(yaml_outline("\xff\xfe[\0\x31\0]\0"s), "[1]");
+}
+
+TEST(ReadYaml, NamesTheCauseOfARefusal) {
+  const std::tuple<const char*, int, const char*> cases[] = {
+      {"a: 1\nb:\u00a02\nc: 3\n", 2, "no-break space"},
+      {"```yaml\na: 1\n```\n", 1, "code fence"},
+      {"a: 1\n```\n", 2, "code fence"},
+      {"// note\n{\n\"a\": \"1\",\n\"b\": 2}", 1, "// comment"},
+      {"a: {\n b: 1,\n c: *x,\n}", 3, "anchor"},
+      {"// note\na: 1\n", 1, "// comment"},
+      {"[root@a ~]# cat f\na: 1\n", 1, "shell prompt"},
+      {"a:\n\tb: 1\n", 2, "a tab"},
+      {"a: \"1\",\nb: 2\n", 1, "trailing comma"},
+      {"a: 1\n{{- if .b }}\nb: 2\n", 2, "template"},
+      {"a: 1\nb: {{ .b }}\n", 2, "template"},
+      {"a: \"1\u201d\nb: 2\n", 1, "smart quote"},
+      {"a: |\n  {{ x }} // y\nb: '\u00a0' # \u201c\nc: 1\n  d: 2\n", 5, "indentation"},
+      {"{\n\"a\": 1,\n// note\n\"b\": 2\n}\n", 3, "// comment"},
+      {"{\n\"a\": \"1\"\n\"b\": 2\n}\n", 3, "commas"},
+      {"{\n\"a\": 1\n},\n", 3, "trailing comma"},
+  };
+  for (const auto& [text, line, cause] : cases)
+    EXPECT_THAT(refusal(read_yaml(text, "f")), AllOf(StartsWith("f:" + std::to_string(line) + ": "), HasSubstr(cause)));
+}
+
+TEST(ReadToml, NamesTheCauseOfARefusal) {
+  const std::pair<const char*, const char*> cases[] = {
+      {"b\u00a0= 1", "no-break space"},
+      {"b = \u201cx\u201d", "smart quote"},
+      {"\u200bb = 1", "zero-width"},
+      {"```", "code fence"},
+      {"b = 1 // note", "// comment"},
+      {"b = 1,", "trailing comma"},
+      {"b = {c = 1, }", "trailing comma"},
+      {"$ cat f", "shell prompt"},
+      {"b = {{ c }}", "template"},
+      {"[\u200bb]", "zero-width"},
+      {"[.b]", "key"},
+      {"\tb = c", "in quotes"},
+  };
+  for (const auto& [line, cause] : cases)
+    EXPECT_THAT(refusal(read_toml("a = '{{\u00a0'\n"s + line + "\n", "f")),
+                AllOf(StartsWith("f:2: "), HasSubstr(cause)));
+}
+
+TEST(Slips, AreFoundInWhatParses) {
+  const auto found = [](const char* text) {
+    std::string all;
+    for (const Slip& slip : slips_in(must(read_yaml(text, "f")).at(0)))
+      all += std::to_string(slip.line) + ": " + slip.message;
+    return all;
+  };
+  EXPECT_EQ(found("a:\n  b: 1\n  b: 2"), "3: \"b\": it repeats the key on line 2, whose value is lost; keep one");
+  EXPECT_THAT(found("{\"b\": 1,\n\"b\": 2}"), StartsWith("2: \"b\": it repeats the key on line 1"));
+  EXPECT_THAT(found("a:\n\u00a0\u00a0b: 1"), AllOf(StartsWith("2: "), HasSubstr("no-break space")));
+  EXPECT_THAT(found("a: [\u201cb\u201d]"), HasSubstr("smart quote"));
+  EXPECT_EQ(found("a: &x {p: https://b//c}\nb: {<<: *x, p: 'it\u2019s so'}\nc: 0,1"), "");
 }
 
 TEST(ReadYaml, HoldsToItsLimits) {

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "agent/config/tree.h"
+
+namespace coreward {
+
+// What typing or pasting left in a file by mistake.
+struct Slip {
+  int line = 0;
+  std::string message;  // printable: the cause, then the fix
+};
+
+enum class Syntax { kYaml, kJson, kToml };
+
+// Why a parser stopped at `line`. The slip may be on another line, since a parser often notices late.
+std::optional<Slip> slip_behind_refusal(std::string_view text, int line, Syntax syntax);
+
+// These find what a parser accepts, and reads otherwise than it was meant. Each message starts with the key.
+std::optional<Slip> slip_in_key(const TreeNode& entry);
+std::optional<Slip> slip_in_value(const TreeNode& node);
+std::optional<Slip> repeated_key(const TreeNode& entry);
+// All three, at any depth.
+std::vector<Slip> slips_in(const TreeNode& document);
+
+}  // namespace coreward
