@@ -1,10 +1,12 @@
 #include "agent/snapshot/snapshot.h"
 
 #include <algorithm>
+#include <array>
 
 #include <fmt/core.h>
 
 #include "agent/config/openshift_pinning.h"
+#include "agent/config/read_toml.h"
 #include "agent/config/saved_config.h"
 #include "agent/explain/explain.h"
 #include "agent/inspect/facts.h"
@@ -24,19 +26,48 @@ std::string lines_where(std::string_view text, Keep keep) {
   return kept;
 }
 
-// Its lines keep their numbers, which origins name.
-std::string without_comments(std::string_view toml) {
-  std::string bare;
-  char quote = 0;
-  bool in_comment = false;
-  for (const char c : toml) {
-    if (c == '\n') quote = 0;
-    in_comment = c != '\n' && (in_comment || (c == '#' && quote == 0));
-    if (in_comment) continue;
-    if (c == '"' || c == '\'') quote = quote == 0 ? c : quote == c ? '\0' : quote;
-    bare += c;
+// The rest may name disks, addresses and passwords.
+std::string cpu_and_cgroup_arguments(std::string_view command_line) {
+  constexpr std::array kNames{"isolcpus",
+                              "nohz",
+                              "nohz_full",
+                              "rcu_nocbs",
+                              "rcu_nocb_poll",
+                              "irqaffinity",
+                              "kthread_cpus",
+                              "nosmt",
+                              "maxcpus",
+                              "nr_cpus",
+                              "possible_cpus",
+                              "swapaccount",
+                              "workqueue.unbound_cpus",
+                              "systemd.cpu_affinity",
+                              "systemd.unified_cgroup_hierarchy",
+                              "systemd.legacy_systemd_cgroup_controller",
+                              "SYSTEMD_CGROUP_ENABLE_LEGACY_FORCE",
+                              "cgroup"};
+  std::string kept;
+  bool in_quoted_value = false;
+  for (const std::string_view word : words(command_line)) {
+    // To the kernel a dash in a name is an underscore, and its own arguments end at "--".
+    std::string name(word.substr(0, word.find('=')));
+    std::replace(name.begin(), name.end(), '-', '_');
+    const bool is_wanted =
+        word == "--" || name.starts_with("cgroup_") || std::find(kNames.begin(), kNames.end(), name) != kNames.end();
+    if (is_wanted && !in_quoted_value) kept.append(kept.empty() ? "" : " ").append(word);
+    if (std::count(word.begin(), word.end(), '"') % 2 == 1) in_quoted_value = !in_quoted_value;
   }
-  return bare;
+  return kept + '\n';
+}
+
+bool counts_by_name_alone(const std::string& path) {
+  return path.starts_with("/var/log/containers/") || path == kIgnoreIsolcpusFile || path == kStarlingxFile ||
+         path == "/etc/containerd/config.toml";
+}
+
+bool is_unreadable(const Root& root, const std::string& path) {
+  const Result<std::string> text = root.read(path);
+  return !text && !is_absent(text.error());
 }
 
 // A list of what may be kept, so that a file that we come to read later is left out rather than leaked.
@@ -46,14 +77,16 @@ std::optional<std::string> fit_to_share(const std::string& path, const std::stri
   };
   if (path == "/proc/self/mountinfo")
     return lines_where(text, [](std::string_view line) { return line.find(" - cgroup ") != std::string_view::npos; });
+  if (path == "/proc/cmdline") return cpu_and_cgroup_arguments(text);
   if (path.starts_with("/proc/") && path.ends_with("/stat")) return bare_stat(text);
   if (path.starts_with("/proc/") && path.ends_with("/status")) {
     return lines_where(text, [](std::string_view line) {
       return line.starts_with("Uid:") || line.starts_with("NSpid:") || line.starts_with("Cpus_allowed_list:");
     });
   }
-  if (path.starts_with("/sys/") || path.ends_with("/cpu_manager_state") || path.starts_with("/proc/irq/") ||
-      path.starts_with("/proc/sys/kernel/") || (path.starts_with("/proc/") && path.ends_with("/cgroup")) ||
+  if (path.starts_with("/sys/") || path.ends_with("/cpu_manager_state") || path.ends_with("/memory_manager_state") ||
+      path.starts_with("/proc/irq/") || path.starts_with("/proc/sys/kernel/") ||
+      (path.starts_with("/proc/") && path.ends_with("/cgroup")) ||
       is_among({"/proc/meminfo", "/proc/cgroups", "/proc/interrupts", kWorkloadPinningFile, kRecordFile, kMemoFile,
                 kPlacementFile})) {
     return text;
@@ -61,10 +94,7 @@ std::optional<std::string> fit_to_share(const std::string& path, const std::stri
   if (path.find("/systemd/") != std::string::npos &&
       (path.find(".slice") != std::string::npos || path.find("/slice.d/") != std::string::npos))
     return limit_lines_of(text);
-  // These count by their names alone.
-  if (path.starts_with("/var/log/containers/") ||
-      is_among({kIgnoreIsolcpusFile, kStarlingxFile, "/etc/containerd/config.toml"}))
-    return "";
+  if (counts_by_name_alone(path)) return "";
   return std::nullopt;
 }
 
@@ -72,8 +102,25 @@ Result<void> add_own_files(const Root& root, const ConfigOverrides& overrides, R
   ConfigFiles reader(root);
   const std::vector<TextFile> files = TRY(read_own_files(reader, overrides.config));
   for (const TextFile& file : files)
-    snapshot[overrides.config ? "/etc/coreward/coreward.toml" : file.path] = without_comments(file.text);
+    snapshot[overrides.config ? "/etc/coreward/coreward.toml" : file.path] = toml_without_comments(file.text);
   return {};
+}
+
+// A recording knows nothing of a read that failed, and has a file that was only seen as an empty one. Each of these
+// becomes a folder, which cannot be read either, so that no check passes for want of the file.
+void mark_unreadable(const Root& root, const Config& config, Recording& seen) {
+  for (const std::string& path : std::initializer_list<std::string>{
+           path_from("/", config.cpu_state_file()), path_from("/", config.kubelet_folder + "/memory_manager_state"),
+           kRecordFile, kMemoFile, kPlacementFile, kWorkloadPinningFile, "/proc/cmdline", "/proc/cgroups",
+           "/proc/interrupts", "/proc/meminfo", "/sys/fs/cgroup/cgroup.controllers"}) {
+    if (const auto known = seen.find(path); known != seen.end() && known->second && !known->second->empty()) continue;
+    const Result<std::optional<std::string>> text = root.read_if_present(path);
+    if (!text || *text) seen[path] = text ? *text : std::nullopt;
+  }
+  for (auto& [path, content] : seen) {
+    if (content == "" && !counts_by_name_alone(path) && fit_to_share(path, "") && is_unreadable(root, path))
+      content.reset();
+  }
 }
 
 Result<Config> neighbours_config(const Facts& facts) {
@@ -91,12 +138,12 @@ Result<Recording> take_snapshot(const Root& root, const ConfigOverrides& overrid
   Recording seen;
   const Facts facts = TRY(gather_facts(root.recorded_in(seen), overrides, Depth::kAll));
   read_all_levels(facts);
+  mark_unreadable(root, facts.node.config, seen);
   Recording snapshot;
   const Result<void> has_own_files = add_own_files(root, overrides, snapshot);
   snapshot[kSnapshotFile] =
       format_saved_config(has_own_files ? neighbours_config(facts)
                                         : Failure(facts.faults.empty() ? has_own_files.error() : facts.faults.front()));
-  // A folder in its place cannot be read either, so that no check passes for want of the file.
   if (!facts.cpu_state) snapshot[path_from("/", facts.node.config.cpu_state_file())] = std::nullopt;
 
   const std::string self = root.is_live() ? fmt::format("/proc/{}", ::getpid()) : "/proc/self/smaps";
@@ -105,7 +152,7 @@ Result<Recording> take_snapshot(const Root& root, const ConfigOverrides& overrid
     if (path != path_from("/", path) || path == "/" || is_within(path, self) || path == "/proc/stat") continue;
     if (content) {
       if (std::optional<std::string> text = fit_to_share(path, *content)) snapshot.emplace(path, std::move(text));
-    } else if (path.starts_with("/sys/") || path.starts_with("/var/log/pods/") || path == "/run/systemd/transient") {
+    } else if (fit_to_share(path, "") || path.starts_with("/var/log/pods/") || path == "/run/systemd/transient") {
       snapshot.emplace(path, std::nullopt);
     }
   }

@@ -3,7 +3,7 @@ import tarfile
 import tempfile
 from pathlib import Path
 
-from capture import KUBELET, TOML
+from capture import KUBELET, SHARED, TOML, needs_shared
 from running_node import CGROUPS, CPU_STATE, PODS, RunningNode
 
 COMMANDS = ("topology", "config", "plan", "status", "doctor", "explain 1001", "explain cpu2", "explain a")
@@ -58,6 +58,48 @@ class Snapshot(RunningNode):
         self.switch_to_snapshot()
         checks = self.report("doctor", expect=1)["checks"]
         self.assertEqual((checks["configuration-broken"], checks["cpu-manager-checksum"]), ("found", "not-checked"))
+
+    def test_an_unreadable_file_becomes_neither_absent_nor_empty(self):
+        paths = ("run/coreward/record.json", "run/coreward/placement.json", "var/lib/kubelet/memory_manager_state",
+                 "proc/cmdline", "proc/interrupts")
+        for path in paths:
+            self.write(path, "").unlink()
+            (self.root / path).symlink_to(Path(path).name)
+        self.switch_to_snapshot()
+        self.assertEqual([path for path in paths if not (self.root / path).is_dir()], [])
+
+    def test_it_keeps_the_memory_managers_state_and_the_boot_arguments_that_count(self):
+        self.write("/var/lib/kubelet/memory_manager_state", '{"policyName":"None"}')
+        kept = "cgroup_disable=memory isolcpus=domain,6-7 nohz-full=6-7 systemd.unified_cgroup_hierarchy=0"
+        self.write("/proc/cmdline", f'root={SECRET} {kept} note="a cgroup_{SECRET} b" quiet')
+        self.switch_to_snapshot()
+        self.assertEqual((self.root / "proc/cmdline").read_text(), kept + "\n")
+        self.assertEqual((self.root / "var/lib/kubelet/memory_manager_state").read_text(), '{"policyName":"None"}\n')
+        self.assertEqual([*self.root.glob("proc/*/cmdline"), *self.root.glob("proc/*/environ")], [])
+
+    def test_every_form_of_string_survives_and_no_comment_does(self):
+        strings = (r'"a=\"#1"', r'"b=#2\\"', r"'c=#3\'", '"""\nd="#4\\\n  #5""""', "'''\ne='#6#7'''''", '"f=\'#8"')
+        self.write(TOML, "pods.infra_labels = [\n" + "".join(f"{text}, # it's {SECRET}\n" for text in strings) + "]")
+        expected = self.coreward("config").stdout
+        self.assertRegex(expected, "#1.*#2.*#3.*#4#5.*#6.*#7.*#8")
+        self.assertNotIn(SECRET, self.switch_to_snapshot())
+        self.assertEqual(self.coreward("config").stdout, expected)
+        self.write(TOML, f'mode = """never closed\n# {SECRET}')
+        self.assertNotIn(SECRET, self.switch_to_snapshot())
+
+    @needs_shared
+    def test_a_released_snapshot_opens_whole(self):
+        self.start_afresh()
+        with tarfile.open(SHARED / "released/7e713b0/node.tar.gz") as archive:
+            archive.extractall(self.root)
+        status = self.report("status")
+        self.assertEqual(status["warnings"], [])
+        self.assertEqual({one["pod"]: one["pool"] for one in status["containers"]},
+                         {"dns-node": "reserved", "iso-node": "isolated", "pinned-node": "exclusive",
+                          "web-node": "shared"})
+        self.assertEqual(self.report("doctor", expect=None)["checks"]["configuration-broken"], "passed")
+        for command in ("topology", "config", "plan", "explain default/pinned-node"):
+            self.assertEqual(self.coreward(*command.split()).stderr, "")
 
     def test_it_holds_no_secret(self):
         for path in ("/proc/600/environ", "/proc/600/cmdline", "/proc/cmdline", "/var/lib/kubelet/pki/kubelet.key"):
