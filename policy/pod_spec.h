@@ -1,6 +1,8 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -17,6 +19,7 @@ struct ContainerSpec {
   std::int64_t cpu_milli = 0;
   std::int64_t memory_bytes = 0;
   std::int64_t isolated_cpus = 0;
+  std::map<std::string, std::int64_t> huge_page_bytes{};  // by resource, such as "hugepages-2Mi"
 
   bool operator==(const ContainerSpec&) const = default;
 };
@@ -26,7 +29,7 @@ struct PodSpec {
   std::string space;
   std::string name;
   std::string workload;  // "Deployment/web", for a pod from a template
-  PodMarks marks;
+  bool infrastructure = false;
   bool guaranteed = false;
   bool deleted = false;                    // this only removes the earlier pod of that name
   std::vector<ContainerSpec> containers;   // in the order of starting
@@ -34,7 +37,8 @@ struct PodSpec {
   ContainerSpec overhead;
 
   // What the scheduler counts: the most that runs at once.
-  std::int64_t request(std::int64_t ContainerSpec::*resource) const;
+  std::int64_t request(const std::function<std::int64_t(const ContainerSpec&)>& amount_of) const;
+  std::map<std::string, std::int64_t> huge_page_requests() const;
   bool operator==(const PodSpec&) const = default;
 };
 

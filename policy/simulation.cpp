@@ -9,6 +9,7 @@
 #include "policy/ledger.h"
 #include "policy/picker.h"
 #include "policy/static_policy.h"
+#include "topology/text.h"
 
 namespace coreward {
 namespace {
@@ -61,17 +62,13 @@ class Devices {
 class Ours {
  public:
   Ours(Ground ground, const OwnSettings& settings)
-      : devices_(ground.offered, settings.isolated), ledger_(std::move(ground)), settings_(settings.pods) {}
+      : devices_(ground.offered, settings.isolated), ledger_(std::move(ground)) {}
 
   Granted<void> admit(const PodSpec& spec, PlacedPod& placed) {
     const Granted<std::vector<CpuSet>> grants = devices_.admit(ledger_.ground().topology, spec);
     if (!grants) return tl::unexpected(grants.error());
-    const PodFacts facts{key_of(spec),
-                         spec.space,
-                         spec.name,
-                         spec.guaranteed,
-                         is_infrastructure(settings_, spec.space, spec.marks),
-                         placed.request_milli};
+    const PodFacts facts{key_of(spec),    spec.space,          spec.name,
+                         spec.guaranteed, spec.infrastructure, placed.request_milli};
     for (std::size_t i = 0; i < spec.containers.size(); ++i) {
       const ContainerSpec& container = spec.containers[i];
       const CpuSet& granted = (*grants)[i];
@@ -102,7 +99,6 @@ class Ours {
  private:
   Devices devices_;
   Ledger ledger_;
-  const PodSettings& settings_;
 };
 
 class Theirs {
@@ -126,7 +122,28 @@ class Theirs {
   StaticPolicy policy_;
 };
 
-Granted<void> check_node_is_large_enough(const PodSpec& spec, const PlacedPod& placed, const Allocatable& allocatable) {
+// The kubelet offers each pool whole, under the shortest spelling of its page size.
+std::int64_t huge_page_capacity(const Machine& machine, std::string_view resource) {
+  for (const HugePagePool& pool : machine.huge_pages) {
+    if (resource == "hugepages-" + human_bytes(pool.page_bytes))
+      return static_cast<std::int64_t>(pool.page_bytes * pool.pages);
+  }
+  return 0;
+}
+
+std::string huge_page_amount(std::int64_t bytes) {
+  return bytes == 0 ? "none" : human_bytes(static_cast<std::uint64_t>(bytes));
+}
+
+Granted<void> check_node_is_large_enough(const PodSpec& spec, const PlacedPod& placed, const Allocatable& allocatable,
+                                         const Machine& machine) {
+  for (const auto& [resource, bytes] : spec.huge_page_requests()) {
+    if (const std::int64_t capacity = huge_page_capacity(machine, resource); bytes > capacity) {
+      return tl::unexpected(
+          Refusal{"OutOf" + resource, fmt::format("it requests {} of these huge pages, and the node has {}",
+                                                  huge_page_amount(bytes), huge_page_amount(capacity))});
+    }
+  }
   if (placed.request_milli > allocatable.cpu_milli) {
     return tl::unexpected(Refusal{"OutOfcpu", fmt::format("it requests {}m, and the node's allocatable is {}m",
                                                           placed.request_milli, allocatable.cpu_milli)});
@@ -140,9 +157,17 @@ Granted<void> check_node_is_large_enough(const PodSpec& spec, const PlacedPod& p
 }
 
 // Which of several pods the scheduler would send elsewhere is its choice, so too large a sum is only a warning.
-void warn_of_totals(Simulation& simulation, std::int64_t memory_bytes, const Allocatable& allocatable) {
+void warn_of_totals(Simulation& simulation, const std::vector<const PodSpec*>& admitted, const Allocatable& allocatable,
+                    const Machine& machine) {
   std::int64_t cpu_milli = 0;
-  for (const PlacedPod& pod : simulation.pods) cpu_milli += pod.error ? 0 : pod.request_milli;
+  std::int64_t memory_bytes = 0;
+  std::map<std::string, std::int64_t> huge_pages;
+  for (const PodSpec* pod : admitted) {
+    cpu_milli += pod->request(&ContainerSpec::cpu_milli);
+    memory_bytes = saturating_sum(memory_bytes, pod->request(&ContainerSpec::memory_bytes));
+    for (const auto& [resource, bytes] : pod->huge_page_requests())
+      huge_pages[resource] = saturating_sum(huge_pages[resource], bytes);
+  }
   const auto warn = [&](const std::string& amounts) {
     simulation.warnings.push_back(
         {"requests-exceed-allocatable",
@@ -151,10 +176,17 @@ void warn_of_totals(Simulation& simulation, std::int64_t memory_bytes, const All
   if (cpu_milli > allocatable.cpu_milli) warn(fmt::format("{}m of CPU, with {}m", cpu_milli, allocatable.cpu_milli));
   if (memory_bytes > allocatable.memory_bytes.value_or(memory_bytes))
     warn(fmt::format("{} bytes of memory, with {}", memory_bytes, *allocatable.memory_bytes));
+  if (memory_bytes > 0 && !allocatable.memory_bytes)
+    simulation.warnings.push_back({"not-checked", "the node's memory is unknown, so the pods' may not fit"});
+  for (const auto& [resource, bytes] : huge_pages) {
+    if (const std::int64_t capacity = huge_page_capacity(machine, resource); bytes > capacity)
+      warn(fmt::format("{} of {}, with {}", huge_page_amount(bytes), resource, huge_page_amount(capacity)));
+  }
 }
 
 template <class Manager>
-Simulation run(const std::vector<PodSpec>& specs, Manager manager, const Allocatable& allocatable) {
+Simulation run(const std::vector<PodSpec>& specs, Manager manager, const Allocatable& allocatable,
+               const Machine& machine) {
   using Entries = std::list<std::pair<const PodSpec*, PlacedPod>>;
   Entries entries;
   std::map<std::string, Entries::iterator> by_name;
@@ -169,22 +201,23 @@ Simulation run(const std::vector<PodSpec>& specs, Manager manager, const Allocat
     if (spec.deleted) continue;
     PlacedPod placed{spec.space, spec.name, std::nullopt, spec.request(&ContainerSpec::cpu_milli), {}, {}};
     Granted<void> admitted = manager.admit(spec, placed);
-    if (admitted && !(admitted = check_node_is_large_enough(spec, placed, allocatable))) manager.remove(spec, placed);
+    if (admitted && !(admitted = check_node_is_large_enough(spec, placed, allocatable, machine)))
+      manager.remove(spec, placed);
     if (!admitted) placed = {spec.space, spec.name, admitted.error().str(), placed.request_milli, {}, {}};
     by_name[key_of(spec)] = entries.emplace(entries.end(), &spec, std::move(placed));
   }
 
   Simulation simulation{{}, manager.shared(), {}};
-  std::int64_t memory_bytes = 0;
+  std::vector<const PodSpec*> admitted;
   for (auto& [spec, placed] : entries) {
     for (PlacedContainer& container : placed.containers) {
       if (container.pool == Pool::kShared) container.cpus = simulation.shared;
       if (container.shortfall) simulation.warnings.push_back(*container.shortfall);
     }
-    if (!placed.error) memory_bytes = saturating_sum(memory_bytes, spec->request(&ContainerSpec::memory_bytes));
+    if (!placed.error) admitted.push_back(spec);
     simulation.pods.push_back(std::move(placed));
   }
-  warn_of_totals(simulation, memory_bytes, allocatable);
+  warn_of_totals(simulation, admitted, allocatable, machine);
   return simulation;
 }
 
@@ -206,14 +239,18 @@ Result<Simulation> simulate(const std::vector<PodSpec>& pods, const Machine& mac
       "there is no reserved CPU, which placement and the static policy both need; set cpus.reserved or "
       "cpus.reserved_count";
   Ground ground = make_ground(machine, plan.pools, settings);
-  const auto with_caveat = [&ground](Simulation simulation) {
+  const auto with_caveat = [&](Simulation simulation) {
+    if (settings.unknown_kubelet) {
+      simulation.warnings.push_back(
+          {"not-checked", "the kubelet's settings are unknown, so its reservations and policies are not simulated"});
+    }
     if (ground.rules.options.align_by_socket)
       simulation.warnings.push_back({"configuration", "the option align-by-socket is not simulated"});
     return simulation;
   };
   if (policy == Policy::kCoreward) {
     if (plan.pools.reserved.empty()) return bad_input(kNoReserved);
-    return with_caveat(run(pods, Ours(ground, settings.own), plan.allocatable));
+    return with_caveat(run(pods, Ours(ground, settings.own), plan.allocatable, machine));
   }
   const KubeletSettings kubelet = settings.kubelet.value_or(KubeletSettings());
   if (kubelet.static_policy.value) ground.rules.options = kubelet.cpu_options.value;
@@ -222,7 +259,7 @@ Result<Simulation> simulate(const std::vector<PodSpec>& pods, const Machine& mac
   Allocatable allocatable = plan.allocatable;
   // Our TOML alone also hides the isolated CPUs from the scheduler; a stock kubelet does not.
   if (!settings.kubelet) allocatable.cpu_milli = std::int64_t{(machine.online - reserved).size()} * 1000;
-  return with_caveat(run(pods, Theirs(StaticPolicy(machine, reserved, ground.rules)), allocatable));
+  return with_caveat(run(pods, Theirs(StaticPolicy(machine, reserved, ground.rules)), allocatable, machine));
 }
 
 }  // namespace coreward

@@ -67,10 +67,10 @@ Result<ExitStatus> show_status(const Invocation& invocation, const Root& root) {
 Result<ExitStatus> show_simulation(const Invocation& invocation, const Root& root) {
   const Node node = TRY(read_node(root, invocation.overrides));
   const Decision decision = TRY(decide(node, node.hierarchy.version()));
-  const std::vector<PodSpec> pods =
-      TRY(load_manifests(invocation.manifests, node.config.settings.own.isolated.resource_name()));
-  Simulation simulation = TRY(simulate(pods, node.machine, node.config.settings, decision.next,
+  const Manifests manifests = TRY(load_manifests(invocation.manifests, node.config.settings.own));
+  Simulation simulation = TRY(simulate(manifests.pods, node.machine, node.config.settings, decision.next,
                                        invocation.as_kubelet ? Policy::kKubelet : Policy::kCoreward));
+  simulation.warnings.insert(simulation.warnings.begin(), manifests.warnings.begin(), manifests.warnings.end());
   const Warnings of_plan = decision.all_warnings(decision.next);
   simulation.warnings.insert(simulation.warnings.begin(), of_plan.begin(), of_plan.end());
   TRY(print(invocation, simulation));

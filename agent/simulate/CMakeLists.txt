@@ -1,1 +1,1 @@
-target_sources(agent PRIVATE manifests.cpp)
+target_sources(agent PRIVATE manifest_keys.cpp manifests.cpp)

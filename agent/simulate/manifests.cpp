@@ -1,15 +1,14 @@
 #include "agent/simulate/manifests.h"
 
 #include <algorithm>
-#include <array>
-#include <cctype>
-#include <cstring>
+#include <set>
 
 #include <fmt/core.h>
 
 #include "agent/config/read_stream.h"
 #include "agent/config/read_yaml.h"
 #include "agent/config/spelling.h"
+#include "agent/simulate/manifest_keys.h"
 
 namespace coreward {
 namespace {
@@ -18,18 +17,10 @@ using Path = std::initializer_list<std::string_view>;
 
 // `kubectl get pods -A -o json` has about 500 values a pod.
 constexpr YamlLimits kLimits{kLargestManifest, 64, 2'000'000};
-constexpr std::array kWorkloads{"Deployment", "StatefulSet", "DaemonSet",        "ReplicaSet", "ReplicationController",
-                                "Job",        "CronJob",     "DeploymentConfig", "PodTemplate"};
-
-// Other kinds are passed over, so a slip in this one word would drop a pod unnoticed.
-bool is_misspelt(std::string_view kind) {
-  const auto same_letters = [kind](std::string_view known) {
-    return known.size() == kind.size() && ::strncasecmp(known.data(), kind.data(), kind.size()) == 0;
-  };
-  const bool is_word =
-      std::all_of(kind.begin(), kind.end(), [](unsigned char letter) { return std::isalnum(letter) != 0; });
-  return !is_word || same_letters("Pod") || std::any_of(kWorkloads.begin(), kWorkloads.end(), same_letters);
-}
+// The API server takes no longer name, and each replica has a copy.
+constexpr std::size_t kLongestName = 253;
+constexpr std::size_t kMostPageSizes = 8;
+constexpr std::size_t kMostWarnings = 100;
 
 // One resource of one container.
 struct Amount {
@@ -42,26 +33,97 @@ struct Amount {
 
 class Converter {
  public:
-  Converter(const std::string& file, std::string_view isolated_resource, std::vector<PodSpec>& pods)
-      : file_(file), isolated_resource_(isolated_resource), pods_(pods) {}
+  Converter(const std::string& file, const OwnSettings& settings, Manifests& manifests)
+      : file_(file),
+        settings_(settings.pods),
+        isolated_resource_(settings.isolated.resource_name()),
+        manifests_(manifests),
+        pods_(manifests.pods) {}
 
   // The API server leaves `kind` out of the items of a typed list.
   Result<void> add(const TreeNode& object, std::string_view implied_kind) {
     if (object.is_list()) return add_each(object, implied_kind);
+    TRY(check_is_one_object(object));
     const std::string given = object.text_at({"kind"});
     const std::string_view kind = given.empty() ? implied_kind : given;
-    if (kind.empty()) return wrong(object, "kind", "it is missing; write a Kubernetes object, such as kind: Pod");
-    if (kind == "Pod") return add_pod(object);
-    if (std::find(kWorkloads.begin(), kWorkloads.end(), kind) != kWorkloads.end()) return add_workload(object, kind);
-    if (is_misspelt(kind))
-      return wrong(object, "kind", in_quotes(kind) + " is no kind; write it as Kubernetes does, such as Pod");
-    if (!kind.ends_with("List")) return {};
-    return add_each(*TRY(child(object, {"items"}, TreeNode::Kind::kList)), kind.substr(0, kind.size() - 4));
+    if (kind.empty()) {
+      TRY(check_keys(object, ManifestLevel::kObject));
+      return wrong(object, "kind", "it is missing; write a Kubernetes object, such as kind: Pod");
+    }
+    // A custom resource may have the name of a workload, and another shape.
+    const bool is_custom = is_custom_resource(object);
+    if (is_custom && is_workload(kind) && object.find({"spec", "template"}) == nullptr &&
+        object.find({"spec", "jobTemplate"}) == nullptr)
+      return {};
+    if (kind == "Pod" || is_workload(kind)) {
+      TRY(check_keys(object, kind == "PodTemplate" ? ManifestLevel::kPodTemplateObject : ManifestLevel::kObject));
+      warn_of_repeats(object);
+      return kind == "Pod" ? add_pod(object) : add_workload(object, kind);
+    }
+    if (kind.ends_with("List")) {
+      if (!is_custom) TRY(check_keys(object, ManifestLevel::kList));
+      return add_each(*TRY(child(object, {"items"}, TreeNode::Kind::kList)), kind.substr(0, kind.size() - 4));
+    }
+    // Other kinds are passed over, so a slip in this one word would drop a pod unnoticed.
+    const std::optional<std::string_view> meant = kind_meant(object, kind);
+    if (!meant) return {};
+    const TreeNode* named = object.find({"kind"});
+    const TreeNode& culprit = named != nullptr ? *named : object;
+    TRY(refuse(slip_in_value(culprit)));
+    return wrong(culprit, "kind", fmt::format("{} is no kind; the nearest known one is {}", in_quotes(kind), *meant));
   }
 
  private:
   Failure wrong(const TreeNode& node, std::string_view key, std::string_view cause) const {
-    return bad_input(fmt::format("{}:{}: {}: {}", file_, node.line, key, cause));
+    return bad_input(fmt::format("{}:{}: {}: {}", file_, node.line, printable(key), cause));
+  }
+
+  Result<void> refuse(const std::optional<Slip>& slip) const {
+    if (!slip) return {};
+    return bad_input(fmt::format("{}:{}: {}", file_, slip->line, slip->message));
+  }
+
+  Result<void> check_keys(const TreeNode& map, ManifestLevel level) const { return refuse(find_wrong_key(map, level)); }
+
+  void warn(const char* id, const Slip& slip) const {
+    if (manifests_.warnings.size() < kMostWarnings)
+      manifests_.warnings.push_back({id, fmt::format("{}:{}: {}", file_, slip.line, slip.message)});
+  }
+
+  // The later of two joined manifests would hide the earlier, whatever their kinds.
+  Result<void> check_is_one_object(const TreeNode& object) const {
+    for (const TreeNode& entry : object.children) {
+      TRY(refuse(slip_in_key(entry)));
+      if (entry.earlier_line != 0 && (entry.key == "kind" || entry.key == "items" || entry.key == "spec")) {
+        return wrong(
+            entry, entry.key,
+            fmt::format("it repeats the key on line {}; put a line of --- between two manifests", entry.earlier_line));
+      }
+    }
+    return {};
+  }
+
+  void warn_of_repeats(const TreeNode& node) const {
+    if (const std::optional<Slip> slip = repeated_key(node)) warn("repeated-key", *slip);
+    for (const TreeNode& inner : node.children) warn_of_repeats(inner);
+  }
+
+  // For a name that anybody may choose, and that so cannot be refused.
+  void warn_of_lookalike(const TreeNode& map, std::string_view known) const {
+    for (const TreeNode& entry : map.children) {
+      if (entry.key != known && resembles(entry.key, known))
+        warn("unknown-key", {entry.line, fmt::format("{} has no effect on placement; the nearest key that has is {}",
+                                                     in_quotes(entry.key), printable(known))});
+    }
+  }
+
+  // One that is absent reads as empty.
+  Result<std::string> name_at(const TreeNode& parent, Path path) const {
+    const TreeNode* node = parent.find(path);
+    if (node == nullptr) return "";
+    if (node->is_list() || node->is_map() || node->text.size() > kLongestName)
+      return wrong(*node, node->key, fmt::format("it must be a name of at most {} characters", kLongestName));
+    return node->text;
   }
 
   // One that is absent reads as empty.
@@ -104,9 +166,33 @@ class Converter {
     return found;
   }
 
+  Result<void> read_huge_pages(const TreeNode& resources, const TreeNode& amounts, ContainerSpec& container) const {
+    for (const TreeNode& entry : amounts.children) {
+      if (!entry.key.starts_with(kHugePagesPrefix)) continue;
+      const Result<Quantity> size = Quantity::parse(entry.key.substr(kHugePagesPrefix.size()));
+      if (!size || size->value() <= 0 || entry.key.size() > kLongestName)
+        return wrong(entry, in_quotes(entry.key),
+                     "it names no page size; write one as in hugepages-2Mi or hugepages-1Gi");
+      const Amount pages = TRY(amount(resources, entry.key));
+      if (pages.limit && pages.requested() != *pages.limit)
+        return wrong(entry, entry.key, "the API server takes only the same amount as request and as limit");
+      container.huge_page_bytes[entry.key] = pages.requested().value();
+      if (container.huge_page_bytes.size() > kMostPageSizes)
+        return wrong(entry, entry.key, fmt::format("the limit is {} sizes of huge page", kMostPageSizes));
+    }
+    return {};
+  }
+
   // Fills in the requests, and says whether they are those of a Guaranteed pod.
   Result<bool> read_resources(const TreeNode& owner, ContainerSpec& container) const {
     const TreeNode& resources = *TRY(child(owner, {"resources"}, TreeNode::Kind::kMap));
+    TRY(check_keys(resources, ManifestLevel::kResources));
+    for (const std::string_view key : {"limits", "requests"}) {
+      const TreeNode& amounts = *TRY(child(resources, {key}, TreeNode::Kind::kMap));
+      TRY(check_keys(amounts, ManifestLevel::kAmounts));
+      warn_of_lookalike(amounts, isolated_resource_);
+      TRY(read_huge_pages(resources, amounts, container));
+    }
     const Amount cpu = TRY(amount(resources, "cpu"));
     const Amount memory = TRY(amount(resources, "memory"));
     container.cpu_milli = cpu.requested().milli_value();
@@ -120,19 +206,42 @@ class Converter {
     return cpu.is_guaranteed() && memory.is_guaranteed();
   }
 
+  Result<ContainerSpec::Kind> kind_of_init_container(const TreeNode& container) const {
+    const TreeNode* policy = container.find({"restartPolicy"});
+    if (policy == nullptr || policy->is_null() || policy->text == "Never" || policy->text == "OnFailure")
+      return ContainerSpec::Kind::kInit;
+    if (policy->text == "Always") return ContainerSpec::Kind::kSidecar;
+    return wrong(*policy, policy->key, in_quotes(policy->text) + " is unknown; write Always for a sidecar");
+  }
+
+  Result<PodMarks> read_marks(const TreeNode& source) const {
+    PodMarks marks;
+    const TreeNode& labels = *TRY(child(source, {"metadata", "labels"}, TreeNode::Kind::kMap));
+    for (const TreeNode& label : labels.children) {
+      TRY(refuse(slip_in_key(label)));
+      TRY(refuse(slip_in_value(label)));
+      marks.labels[label.key] = label.text;
+    }
+    const TreeNode& annotations = *TRY(child(source, {"metadata", "annotations"}, TreeNode::Kind::kMap));
+    for (const TreeNode& annotation : annotations.children) TRY(refuse(slip_in_key(annotation)));
+    warn_of_lookalike(annotations, kManagementAnnotation);
+    marks.management = annotations.find({kManagementAnnotation}) != nullptr;
+    return marks;
+  }
+
   Result<void> read_containers(const TreeNode& spec, std::string_view key, PodSpec& pod) const {
     const TreeNode* list = TRY(child(spec, {key}, TreeNode::Kind::kList));
     for (const TreeNode& node : list->children) {
-      ContainerSpec container{node.text_at({"name"})};
+      TRY(check_keys(node, ManifestLevel::kContainer));
+      ContainerSpec container;
+      container.name = TRY(name_at(node, {"name"}));
       const auto same_name = [&](const ContainerSpec& other) { return other.name == container.name; };
       if (container.name.empty() || std::any_of(pod.containers.begin(), pod.containers.end(), same_name)) {
         return wrong(node, key, "give each container a name of its own");
       }
       if (pod.containers.size() == kMostContainers)
         return wrong(node, key, fmt::format("the limit is {} containers a pod", kMostContainers));
-      if (key == "initContainers")
-        container.kind =
-            node.text_at({"restartPolicy"}) == "Always" ? ContainerSpec::Kind::kSidecar : ContainerSpec::Kind::kInit;
+      if (key == "initContainers") container.kind = TRY(kind_of_init_container(node));
       if (!TRY(read_resources(node, container))) pod.guaranteed = false;
       pod.containers.push_back(std::move(container));
     }
@@ -142,22 +251,29 @@ class Converter {
   // `object` gives the name, and `source`, which is a Pod or a template, the rest.
   Result<PodSpec> read_pod(const TreeNode& object, const TreeNode& source) const {
     PodSpec pod;
-    pod.name = object.text_at({"metadata", "name"});
-    if (pod.name.empty() && !object.text_at({"metadata", "generateName"}).empty()) {
-      pod.name = object.text_at({"metadata", "generateName"}) + std::to_string(pods_.size());
-    }
+    for (const TreeNode* owner : {&object, &source})
+      TRY(check_keys(*TRY(child(*owner, {"metadata"}, TreeNode::Kind::kMap)), ManifestLevel::kMetadata));
+    pod.name = TRY(name_at(object, {"metadata", "name"}));
+    const std::string stem = TRY(name_at(object, {"metadata", "generateName"}));
+    if (pod.name.empty() && !stem.empty()) pod.name = stem + std::to_string(pods_.size());
     if (pod.name.empty()) return wrong(object, "metadata.name", "it is missing; name the object");
-    pod.space = object.text_at({"metadata", "namespace"});
+    pod.space = TRY(name_at(object, {"metadata", "namespace"}));
     if (pod.space.empty()) pod.space = "default";
+    // Such a one matches no infrastructure namespace, however much it looks like one.
+    if (pod.space.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789-") != std::string::npos) {
+      warn("configuration", {object.find({"metadata", "namespace"})->line,
+                             "namespace: " + in_quotes(pod.space) + " is no namespace; use only a-z, 0-9 and -"});
+    }
     const std::string phase = object.text_at({"status", "phase"});
     pod.deleted =
         !object.text_at({"metadata", "deletionTimestamp"}).empty() || phase == "Succeeded" || phase == "Failed";
     if (pod.deleted) return pod;
 
-    const TreeNode* labels = TRY(child(source, {"metadata", "labels"}, TreeNode::Kind::kMap));
-    for (const TreeNode& label : labels->children) pod.marks.labels[label.key] = label.text;
-    pod.marks.management = source.find({"metadata", "annotations", kManagementAnnotation}) != nullptr;
+    const PodMarks marks = TRY(read_marks(source));
+    pod.infrastructure = is_infrastructure(settings_, pod.space, marks);
     const TreeNode& spec = *TRY(child(source, {"spec"}, TreeNode::Kind::kMap));
+    TRY(check_keys(spec, ManifestLevel::kPodSpec));
+    TRY(check_keys(*TRY(child(spec, {"overhead"}, TreeNode::Kind::kMap)), ManifestLevel::kAmounts));
     pod.guaranteed = true;
     TRY(read_containers(spec, "initContainers", pod));
     TRY(read_containers(spec, "containers", pod));
@@ -178,6 +294,11 @@ class Converter {
   Result<void> append(const TreeNode& object, const PodSpec& pod, std::size_t replicas) {
     if (replicas > kMostPods - std::min(pods_.size(), kMostPods))
       return wrong(object, "spec", fmt::format("the limit is {} pods in all; simulate one node's share", kMostPods));
+    manifests_.containers += replicas * pod.containers.size();
+    if (manifests_.containers > kMostContainersInAll) {
+      return wrong(object, "spec",
+                   fmt::format("the limit is {} containers in all; simulate one node's share", kMostContainersInAll));
+    }
     for (std::size_t replica = 0; replica < replicas; ++replica) {
       pods_.push_back(pod);
       if (replicas > 1) pods_.back().name += fmt::format("-{}", replica);
@@ -189,14 +310,24 @@ class Converter {
 
   Result<void> add_workload(const TreeNode& object, std::string_view kind) {
     const TreeNode* spec = &object;
-    if (kind == "CronJob") spec = TRY(child(object, {"spec", "jobTemplate"}, TreeNode::Kind::kMap));
-    if (kind != "PodTemplate") spec = TRY(child(*spec, {"spec"}, TreeNode::Kind::kMap));
+    if (kind == "CronJob") {
+      TRY(check_keys(*TRY(child(object, {"spec"}, TreeNode::Kind::kMap)), ManifestLevel::kCronJobSpec));
+      spec = TRY(child(object, {"spec", "jobTemplate"}, TreeNode::Kind::kMap));
+      TRY(check_keys(*spec, ManifestLevel::kTemplate));
+    }
+    if (kind != "PodTemplate") {
+      spec = TRY(child(*spec, {"spec"}, TreeNode::Kind::kMap));
+      TRY(check_keys(*spec, kind.ends_with("Job") ? ManifestLevel::kJobSpec
+                            : kind == "DaemonSet" ? ManifestLevel::kDaemonSetSpec
+                                                  : ManifestLevel::kReplicatedSpec));
+    }
     const char* key = kind.ends_with("Job") ? "parallelism" : "replicas";
     const TreeNode* count = spec->find({key});
     const std::optional<std::size_t> replicas =
         count == nullptr || count->is_null() ? 1 : parse_integer<std::size_t>(count->text);
     if (!replicas) return wrong(*count, key, "it must be a whole number");
     const TreeNode* source = TRY(child(*spec, {"template"}, TreeNode::Kind::kMap));
+    TRY(check_keys(*source, ManifestLevel::kTemplate));
     PodSpec pod = TRY(read_pod(object, *source));
     pod.workload = fmt::format("{}/{}", kind, pod.name);
     const std::size_t first = pods_.size();
@@ -215,6 +346,7 @@ class Converter {
     }
     PodSpec removal = workload;
     removal.deleted = true;
+    removal.containers = std::vector<ContainerSpec>();
     for (const std::string& name : surplus) {
       removal.name = name;
       pods_.insert(pods_.begin() + static_cast<std::ptrdiff_t>(first), removal);
@@ -222,28 +354,30 @@ class Converter {
   }
 
   const std::string& file_;
-  std::string_view isolated_resource_;
+  const PodSettings& settings_;
+  std::string isolated_resource_;
+  Manifests& manifests_;
   std::vector<PodSpec>& pods_;
 };
 
 }  // namespace
 
-Result<void> read_manifests(std::string_view text, const std::string& file, std::string_view isolated_resource,
-                            std::vector<PodSpec>& pods) {
-  const std::vector<TreeNode> documents = TRY(read_yaml(text, file, kLimits));
+Result<void> read_manifests(std::string_view text, const std::string& file, const OwnSettings& settings,
+                            Manifests& manifests) {
+  const std::vector<TreeNode> documents = TRY(read_yaml(text, file, kLimits, bears_on_placement));
   if (documents.empty()) return bad_input(file + ": it is empty; did the command that wrote it fail?");
-  Converter converter(file, isolated_resource, pods);
+  Converter converter(file, settings, manifests);
   for (const TreeNode& document : documents) TRY(converter.add(document, ""));
   return {};
 }
 
-Result<std::vector<PodSpec>> load_manifests(const std::vector<std::string>& files, std::string_view isolated_resource) {
-  std::vector<PodSpec> pods;
+Result<Manifests> load_manifests(const std::vector<std::string>& files, const OwnSettings& settings) {
+  Manifests manifests;
   for (const std::string& file : files) {
     const std::string text = TRY(read_stream(file, kLargestManifest));
-    TRY(read_manifests(text, stream_name(file), isolated_resource, pods));
+    TRY(read_manifests(text, stream_name(file), settings, manifests));
   }
-  return pods;
+  return manifests;
 }
 
 }  // namespace coreward

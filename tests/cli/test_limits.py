@@ -9,14 +9,22 @@ from capture import KUBELET, TOML, CaptureTest
 MIB = 1 << 20
 HEADER = "apiVersion: kubelet.config.k8s.io/v1beta1\nkind: KubeletConfiguration\n"
 ALIASES = "a0: &a0 [x, x]\n" + "".join(f"a{n}: &a{n} [*a{n - 1}, *a{n - 1}]\n" for n in range(1, 50))
-MOST_MEMORY_MIB = 2048
+IS_SANITIZED = "ASAN_OPTIONS" in os.environ
+MOST_MEMORY_MIB = 2048 if IS_SANITIZED else 476
 MOST_SECONDS = 120
+
+
+def deployment(containers=1, labels=0, name="a"):
+    template = {"metadata": {"labels": {f"label-{n}": "a" for n in range(labels)}},
+                "spec": {"containers": [{"name": f"c{n}"} for n in range(containers)]}}
+    return json.dumps({"kind": "Deployment", "metadata": {"name": name},
+                       "spec": {"replicas": 10_000, "template": template}})
 
 
 def cap():
     """ASan reserves terabytes of address space, so it caps the memory itself."""
     resource.setrlimit(resource.RLIMIT_CPU, (MOST_SECONDS, MOST_SECONDS))
-    if "ASAN_OPTIONS" not in os.environ:
+    if not IS_SANITIZED:
         resource.setrlimit(resource.RLIMIT_AS, (MOST_MEMORY_MIB * MIB, MOST_MEMORY_MIB * MIB))
 
 
@@ -47,6 +55,10 @@ class Limits(CaptureTest):
                 ("/pods.yaml", "#" * 32 * MIB, simulate, "32MiB"),
                 ("/pods.yaml", "[" * MIB, simulate, "64 levels"),
                 ("/pods.yaml", ALIASES, simulate, "2000000 values"),
+                ("/pods.json", "[" + "1," * 15_000_000 + "1]", simulate, "2000000 values"),
+                ("/pods.yaml", "[" + "a," * 15_000_000 + "a]", simulate, "2000000 values"),
+                ("/pods.json", deployment(containers=100), simulate, "100000 containers"),
+                ("/pods.json", deployment(name="a" * MIB), simulate, "253 characters"),
                 ("/cluster.yaml", ALIASES, openshift, "100000 values")):
             with self.subTest(path=path, limit=limit):
                 status, said = self.answer(path, text, *command)
@@ -55,11 +67,9 @@ class Limits(CaptureTest):
                 self.assertIn(path, said)
 
     def test_near_a_limit(self):
-        pod = {"spec": {"containers": [{"name": "a"}]}}
-        replicas = {"kind": "Deployment", "metadata": {"name": "a"}, "spec": {"replicas": 10_000, "template": pod}}
         for path, text, command in ((TOML, "#" * (MIB - 1), ["plan"]),
                                     (KUBELET, HEADER + "a: " + "[" * 60 + "]" * 60, ["plan"]),
-                                    ("/pods.json", json.dumps(replicas), ["simulate", "{}"])):
+                                    ("/pods.json", deployment(labels=1000), ["simulate", "{}"])):
             with self.subTest(path):
                 self.assertEqual(self.answer(path, text, *command)[0], 0)
 

@@ -95,6 +95,30 @@ class Simulate(CaptureTest):
         result = self.simulate(pod("big", "a=4", "b=4"), pod("huge", "c=100500m"), pod("fits", "c=7"), expect=1)
         self.assertEqual(placed(result), {"big": "InsufficientCPUs", "huge": "OutOfcpu", "fits": {"c": "1-7"}})
 
+    def test_huge_pages_count_alone_and_in_sum(self):
+        def asking(name, *specs, resource="hugepages-2Mi"):
+            made = pod(name, *specs)
+            for one in made["spec"]["initContainers"] + made["spec"]["containers"]:
+                one["resources"]["limits"][resource] = "1Gi"
+            return made
+
+        self.write("/sys/kernel/mm/hugepages/hugepages-2048kB/nr_hugepages", 768)
+        self.write("/sys/kernel/mm/hugepages/hugepages-1048576kB/nr_hugepages", 0)
+        for who in ("coreward", "kubelet"):
+            result = self.simulate(asking("two", "a=1", "b=1"), asking("sidecar", "sidecar:a=1", "b=1"),
+                                   asking("large", "a=1", resource="hugepages-1Gi"), asking("init", "init:a=1", "b=1"),
+                                   options=("--as", who), expect=1)
+            self.assertEqual(placed(result), {"two": "OutOfhugepages-2Mi", "sidecar": "OutOfhugepages-2Mi",
+                                              "large": "OutOfhugepages-1Gi", "init": {"a": "1", "b": "1"}})
+            self.assertEqual(result["warnings"], [])
+        [warning] = self.simulate(asking("a", "c=1"), asking("b", "c=1"))["warnings"]
+        self.assertEqual(warning["id"], "requests-exceed-allocatable")
+        self.assertIn("2Gi of hugepages-2Mi, with 1.5Gi", warning["message"])
+
+    def test_memory_that_is_unknown_is_not_taken_to_suffice(self):
+        self.write("/proc/meminfo", "")
+        self.assertIn("not-checked", [warning["id"] for warning in self.simulate(pod("a", "c=1"))["warnings"]])
+
     def test_with_ignore_isolcpus_a_container_holds_both_kinds(self):
         self.make_machine(isolated="6-7")
         self.assertEqual(placed(self.simulate(pod("a", "c=4"))), {"a": {"c": "2-5"}})

@@ -5,6 +5,7 @@
 #include "agent/config/kubelet_json.h"
 #include "agent/config/kubelet_settings.h"
 #include "agent/config/own_config.h"
+#include "agent/config/read_toml.h"
 #include "agent/inspect/tasks.h"
 #include "agent/node/cpu_manager_state.h"
 #include "agent/node/memo.h"
@@ -44,7 +45,11 @@ Result<NodePlan> plan_for(const Settings& settings) {
 bool cpu_lists(std::string_view input) {
   const Result<CpuSet> list = CpuSet::parse(input);
   promise(!list || must(CpuSet::parse(list->str())) == *list);
-  return CpuSet::parse_mask(input) || list;
+  const Result<CpuSet> boot_list = CpuSet::parse_boot_list(input, 15);
+  promise(!list || (boot_list && *boot_list == *list));
+  const Result<CpuSet> mask = CpuSet::parse_mask(input);
+  promise(!mask || must(CpuSet::parse_mask(mask->mask())) == *mask);
+  return mask || boot_list;
 }
 
 bool quantities(std::string_view input) {
@@ -71,14 +76,20 @@ Result<KubeletSettings> settings_in_flags(std::string_view input) {
 bool survives_storage(const Result<KubeletSettings>& settings) {
   if (!settings) return false;
   const Result<KubeletSettings> stored = from_kubelet_json(to_kubelet_json(*settings), "f");
-  promise(!stored || stored->kube_reserved.amounts == settings->kube_reserved.amounts);
+  promise(stored && *stored == *settings);
   (void)plan_for({{}, *settings});
   return true;
 }
 
 bool configuration(std::string_view input) {
   const Result<OwnSettings> own = parse_own_settings({{"f", std::string(input)}});
-  if (own) (void)plan_for({*own, std::nullopt});
+  if (own) {
+    (void)plan_for({*own, std::nullopt});
+    // A snapshot holds the file less its comments.
+    const Result<OwnSettings> bare = parse_own_settings({{"f", toml_without_comments(input)}});
+    promise(bare && bare->pods == own->pods && bare->reserved_cpus == own->reserved_cpus &&
+            bare->kube_reserved == own->kube_reserved);
+  }
   return survives_storage(from_kubelet_json(input, "f")) || own;
 }
 
@@ -89,7 +100,10 @@ bool state_files(std::string_view input) {
   // With a right checksum too, or nothing behind it would be reached.
   const Result<PlacementState> placement = parse_placement(
       R"({"version":1,"checksum":)" + std::to_string(fnv1a(input)) + R"(,"state":)" + std::string(input) + "}");
-  promise(!placement || parse_placement(format_placement(*placement)).has_value());
+  if (placement) {
+    const std::string stored = format_placement(*placement);
+    promise(format_placement(must(parse_placement(stored))) == stored);
+  }
   parse_membership(input);
   const std::optional<Process> process = parse_stat(input);
   promise(!process || parse_stat(bare_stat(input)).value().last_cpu == process->last_cpu);
@@ -99,11 +113,15 @@ bool state_files(std::string_view input) {
 
 bool manifests(std::string_view input) {
   constexpr std::size_t kMostSimulated = 50;
-  std::vector<PodSpec> pods;
-  if (!read_manifests(input, "f", "a.b/c", pods)) return false;
-  pods.resize(std::min(pods.size(), kMostSimulated));
   static const Settings kSettings{
-      must(parse_own_settings({{"f", "cpus.reserved = '0'\npods.placement = true\nisolated.offer = true"}})), {}};
+      must(parse_own_settings({{"f",
+                                "cpus.reserved = '0'\npods.placement = true\nisolated.offer = true\n"
+                                "isolated.resource = 'a.b/c'"}})),
+      {}};
+  Manifests read;
+  if (!read_manifests(input, "f", kSettings.own, read)) return false;
+  std::vector<PodSpec>& pods = read.pods;
+  pods.resize(std::min(pods.size(), kMostSimulated));
   static const NodePlan kPlan = must(plan_for(kSettings));
   must(simulate(pods, machine(), kSettings, kPlan, Policy::kKubelet));
   CpuSet held;
@@ -155,7 +173,7 @@ std::string placement_state() {
 
 const std::vector<FuzzTarget>& fuzz_targets() {
   static const std::vector<FuzzTarget> kTargets{
-      {"cpu_lists", cpu_lists, {"0-3,8,100-8191", "00000000,0000010f"}},
+      {"cpu_lists", cpu_lists, {"0-3,8,100-8191", "00000000,0000010f", "1,4-N:2/4,all:1/8"}},
       {"quantities", quantities, {"100m", "1.5Gi", "-12e3", "0.000000001k"}},
       {"kubelet_flags",
        [](std::string_view input) { return survives_storage(settings_in_flags(input)); },
@@ -167,7 +185,7 @@ const std::vector<FuzzTarget>& fuzz_targets() {
       {"configuration",
        configuration,
        {"[cpus]\nreserved_count = 3\nreserved_spread = true\n[kube_reserved]\ncgroup = '/a'\nmemory = \"1Gi\"\nenforce "
-        "= ['memory']\n[pods]\nplacement = true",
+        "= ['memory']\n[pods]\nplacement = true # on\ninfra_labels = [\"a=\\\"#\", '''b='#''']",
         "kind: KubeletConfiguration\nkubeReserved: &a {cpu: 1, memory: 1Gi}\nsystemReserved:\n  <<: *a\n  pid: "
         "'9'\nevictionHard: {memory.available: 5%}"}},
       {"state_files",

@@ -1,0 +1,218 @@
+#include "agent/simulate/manifest_keys.h"
+
+#include <algorithm>
+#include <array>
+#include <cctype>
+#include <map>
+#include <numeric>
+#include <vector>
+
+#include <fmt/core.h>
+
+#include "topology/text.h"
+
+namespace coreward {
+namespace {
+
+using Names = std::vector<std::string_view>;
+
+const Names& workload_kinds() {
+  static const Names kKinds{"Deployment", "StatefulSet", "DaemonSet",        "ReplicaSet", "ReplicationController",
+                            "Job",        "CronJob",     "DeploymentConfig", "PodTemplate"};
+  return kKinds;
+}
+
+const Names& keys_at(ManifestLevel level) {
+  static const std::map<ManifestLevel, Names> kKeys{
+      {ManifestLevel::kObject, {"kind", "metadata", "spec", "status"}},
+      {ManifestLevel::kList, {"kind", "metadata", "items"}},
+      {ManifestLevel::kPodTemplateObject, {"kind", "metadata", "template"}},
+      {ManifestLevel::kMetadata, {"name", "generateName", "namespace", "labels", "annotations", "deletionTimestamp"}},
+      {ManifestLevel::kReplicatedSpec, {"replicas", "template"}},
+      {ManifestLevel::kDaemonSetSpec, {"template"}},
+      {ManifestLevel::kJobSpec, {"parallelism", "template"}},
+      {ManifestLevel::kCronJobSpec, {"jobTemplate"}},
+      {ManifestLevel::kTemplate, {"metadata", "spec"}},
+      {ManifestLevel::kPodSpec, {"containers", "initContainers", "resources", "overhead"}},
+      {ManifestLevel::kContainer, {"name", "resources", "restartPolicy"}},
+      {ManifestLevel::kResources, {"limits", "requests", "claims"}},
+      {ManifestLevel::kAmounts, {"cpu", "memory", "ephemeral-storage"}},
+  };
+  return kKeys.at(level);
+}
+
+struct Home {
+  std::string_view key;
+  std::string_view place;
+};
+
+constexpr std::array<Home, 17> kHomes{{
+    {"resources", "in a container, beside its name"},
+    {"limits", "below a container's resources"},
+    {"requests", "below a container's resources"},
+    {"cpu", "below resources.limits or resources.requests"},
+    {"memory", "below resources.limits or resources.requests"},
+    {"containers", "in the pod's spec, which in a workload is template.spec"},
+    {"initContainers", "in the pod's spec, beside containers"},
+    {"overhead", "in the pod's spec, beside containers"},
+    {"replicas", "in the spec of a Deployment, StatefulSet or ReplicaSet; a Job has parallelism"},
+    {"parallelism", "in a Job's spec; a Deployment has replicas"},
+    {"template", "in a workload's spec, which in a CronJob is jobTemplate.spec"},
+    {"jobTemplate", "in a CronJob's spec"},
+    {"spec", "beside metadata"},
+    {"metadata", "beside spec"},
+    {"namespace", "below metadata"},
+    {"labels", "below metadata"},
+    {"annotations", "below metadata"},
+}};
+
+bool is_among(const Names& names, std::string_view name) {
+  return std::find(names.begin(), names.end(), name) != names.end();
+}
+
+// Case counts for nothing, and two swapped letters for one slip.
+std::size_t typing_distance(std::string_view typed, std::string_view known) {
+  typed = typed.substr(0, 2 * known.size());
+  const auto same = [&](std::size_t i, std::size_t j) {
+    return std::tolower(static_cast<unsigned char>(typed[i - 1])) ==
+           std::tolower(static_cast<unsigned char>(known[j - 1]));
+  };
+  const std::size_t width = known.size() + 1;
+  std::vector<std::size_t> costs((typed.size() + 1) * width);
+  const auto cost = [&](std::size_t i, std::size_t j) -> std::size_t& { return costs[i * width + j]; };
+  std::iota(costs.begin(), costs.end(), 0);
+  for (std::size_t i = 1; i <= typed.size(); ++i) {
+    cost(i, 0) = i;
+    for (std::size_t j = 1; j < width; ++j) {
+      cost(i, j) = std::min({cost(i - 1, j) + 1, cost(i, j - 1) + 1, cost(i - 1, j - 1) + (same(i, j) ? 0 : 1)});
+      if (i > 1 && j > 1 && same(i, j - 1) && same(i - 1, j)) cost(i, j) = std::min(cost(i, j), cost(i - 2, j - 2) + 1);
+    }
+  }
+  return costs.back();
+}
+
+std::string_view nearest_of(const Names& names, std::string_view typed) {
+  return *std::min_element(names.begin(), names.end(), [&](std::string_view a, std::string_view b) {
+    return typing_distance(typed, a) < typing_distance(typed, b);
+  });
+}
+
+bool is_amount_of_placement(const TreeNode& entry) {
+  return entry.key == "cpu" || entry.key == "memory" || entry.key.starts_with(kHugePagesPrefix);
+}
+
+// What was indented into a neighbour, such as `resources` into the last item of `env`. A volume's claim has resources
+// of its own, and a label may have any name, so the value decides.
+const TreeNode* find_stray(const TreeNode& node) {
+  for (const TreeNode& child : node.children) {
+    const std::string_view key = child.key;
+    const auto& inside = child.children;
+    if (((key == "containers" || key == "initContainers") && child.is_list()) ||
+        ((key == "limits" || key == "requests") && std::any_of(inside.begin(), inside.end(), is_amount_of_placement)) ||
+        (key == "replicas" && child.kind == TreeNode::Kind::kBare && parse_integer<int>(child.text)))
+      return &child;
+    if (const TreeNode* stray = find_stray(child)) return key == "resources" ? &child : stray;
+  }
+  return nullptr;
+}
+
+Slip misspelt(const TreeNode& entry, std::string_view meant) {
+  return {entry.line, fmt::format("unknown key {}; the nearest known one is {}", in_quotes(entry.key), meant)};
+}
+
+std::optional<Slip> misplaced(const TreeNode& entry) {
+  for (const Home& home : kHomes) {
+    if (resembles(entry.key, home.key) || (home.key == "memory" && entry.key.starts_with(kHugePagesPrefix))) {
+      const std::string_view meant = entry.key.starts_with(kHugePagesPrefix) ? "it" : home.key;
+      return Slip{entry.line, fmt::format("misplaced key {}; {} belongs {}", in_quotes(entry.key), meant, home.place)};
+    }
+  }
+  return std::nullopt;
+}
+
+std::optional<Slip> check_entry(const TreeNode& entry, ManifestLevel level) {
+  if (std::optional<Slip> slip = slip_in_key(entry)) return slip;
+  const Names& known = keys_at(level);
+  const std::string_view key = entry.key;
+  const bool is_amount = level == ManifestLevel::kAmounts;
+  if (is_among(known, key) ||
+      (is_amount && (key.starts_with(kHugePagesPrefix) || key.find('/') != std::string_view::npos))) {
+    const TreeNode* stray = key == "labels" || key == "annotations" ? find_stray(entry) : nullptr;
+    // An unquoted label may be called replicas.
+    return stray != nullptr && !stray->is_scalar() ? misplaced(*stray) : slip_in_value(entry);
+  }
+  for (const std::string_view name : known) {
+    if (resembles(key, name)) return misspelt(entry, name);
+    if (key.starts_with(name) && key.substr(name.size()).find_first_of(":=") == 0)
+      return Slip{entry.line, fmt::format("unknown key {}; put a colon and a space after {}", in_quotes(key), name)};
+  }
+  if (is_amount && (resembles(key.substr(0, key.rfind('-')), "hugepages") || resembles(key.substr(0, 9), "hugepages")))
+    return misspelt(entry, "hugepages-SIZE, as in hugepages-2Mi");
+  if (std::optional<Slip> slip = misplaced(entry)) return slip;
+  // These two take no other key.
+  if (is_amount || level == ManifestLevel::kResources)
+    return misspelt(entry, is_amount && key.starts_with("mem") ? "memory" : nearest_of(known, key));
+  // The top of a document may hold anchors, and OpenShift's strategy has resources for its deployer.
+  const bool is_top = is_among(known, "kind");
+  const TreeNode* stray = is_top || key == "strategy" ? nullptr : find_stray(entry);
+  return stray != nullptr ? misplaced(*stray) : std::nullopt;
+}
+
+std::string group_of(const TreeNode& object) {
+  const std::string version = object.text_at({"apiVersion"});
+  return version.substr(0, version.find('/') == std::string::npos ? 0 : version.find('/'));
+}
+
+}  // namespace
+
+bool resembles(std::string_view typed, std::string_view known) {
+  const std::size_t slips = known.size() <= 5 ? 1 : 2;
+  if (typed.size() + slips < known.size() || known.size() + slips < typed.size()) return false;
+  // Nearly every key of a large list ends here: too many of its letters are not in the other word at all.
+  const auto is_foreign = [known](unsigned char letter) {
+    return std::none_of(known.begin(), known.end(),
+                        [letter](unsigned char own) { return (own | ' ') == (letter | ' '); });
+  };
+  return static_cast<std::size_t>(std::count_if(typed.begin(), typed.end(), is_foreign)) <= slips &&
+         typing_distance(typed, known) <= slips;
+}
+
+std::optional<Slip> find_wrong_key(const TreeNode& map, ManifestLevel level) {
+  if (!map.is_map()) return std::nullopt;
+  for (const TreeNode& entry : map.children) {
+    if (std::optional<Slip> slip = check_entry(entry, level)) return slip;
+  }
+  return std::nullopt;
+}
+
+bool is_workload(std::string_view kind) { return is_among(workload_kinds(), kind); }
+
+bool is_custom_resource(const TreeNode& object) {
+  const std::string group = group_of(object);
+  return group.find('.') != std::string::npos && group != "apps.openshift.io";
+}
+
+std::optional<std::string_view> kind_meant(const TreeNode& object, std::string_view kind) {
+  if (is_custom_resource(object)) return std::nullopt;
+  Names kinds = workload_kinds();
+  kinds.insert(kinds.end(), {"Pod", "List", "PodList"});
+  const std::string group = group_of(object);
+  const bool must_hold_pods =
+      ((group == "apps" || group == "batch") && !kind.starts_with("ControllerRevision")) ||
+      (object.find({"apiVersion"}) != nullptr && object.find({"spec", "containers"}) != nullptr);
+  const bool is_word =
+      std::all_of(kind.begin(), kind.end(), [](unsigned char letter) { return std::isalnum(letter) != 0; });
+  const bool is_near = std::any_of(kinds.begin(), kinds.end(), [&](auto known) { return resembles(kind, known); });
+  if (!must_hold_pods && is_word && !is_near) return std::nullopt;
+  const auto begun = std::find_if(kinds.begin(), kinds.end(), [&](auto known) { return known.starts_with(kind); });
+  return is_near || begun == kinds.end() ? nearest_of(kinds, kind) : *begun;
+}
+
+bool bears_on_placement(const TreeNode& entry) {
+  static const Names kRead{"items",    "metadata", "labels",     "annotations",    "spec",
+                           "template", "status",   "containers", "initContainers", "resources",
+                           "limits",   "requests", "overhead",   "jobTemplate"};
+  return is_among(kRead, entry.key) || (!entry.key.ends_with("Statuses") && find_stray(entry) != nullptr);
+}
+
+}  // namespace coreward

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <optional>
+#include <string_view>
+
+#include "agent/config/slips.h"
+#include "agent/config/tree.h"
+
+// Finds the slips that would change a pod's CPUs unnoticed. A key that resembles none of those that placement reads is
+// let through, since each release of Kubernetes adds some.
+namespace coreward {
+
+inline constexpr std::string_view kHugePagesPrefix = "hugepages-";
+
+// The maps of a manifest that placement reads.
+enum class ManifestLevel {
+  kObject,
+  kList,
+  kPodTemplateObject,
+  kMetadata,
+  kReplicatedSpec,
+  kDaemonSetSpec,
+  kJobSpec,
+  kCronJobSpec,
+  kTemplate,
+  kPodSpec,
+  kContainer,
+  kResources,
+  kAmounts,
+};
+
+// The first key of `map` that is misspelt or belongs elsewhere, or value that holds something pasted.
+std::optional<Slip> find_wrong_key(const TreeNode& map, ManifestLevel level);
+
+bool is_workload(std::string_view kind);
+// Whether its apiVersion is that of a custom resource, whose kind may be any word.
+bool is_custom_resource(const TreeNode& object);
+// For an object of a kind that is passed over: the one that was probably meant.
+std::optional<std::string_view> kind_meant(const TreeNode& object, std::string_view kind);
+// Whether the two differ by no more than a slip of the fingers.
+bool resembles(std::string_view typed, std::string_view known);
+
+// Whether what is inside this entry is read or checked. Most of what `kubectl get` prints is not.
+bool bears_on_placement(const TreeNode& entry);
+
+}  // namespace coreward
