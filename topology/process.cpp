@@ -52,8 +52,8 @@ std::optional<Process> parse_stat(std::string_view stat) {
   process.is_realtime = number(kPolicy) == SCHED_FIFO || number(kPolicy) == SCHED_RR;
   process.has_run = number(kUserTime) + number(kSystemTime) > 0 || fields[kState] == "R";
   process.threads = parse_integer<int>(fields[kThreads]).value_or(1);
-  if (fields.size() > kProcessor && number(kProcessor) < kMaxCpus)
-    process.last_cpu = static_cast<int>(number(kProcessor));
+  const auto last_cpu = fields.size() > kProcessor ? parse_integer<unsigned>(fields[kProcessor]) : std::nullopt;
+  if (last_cpu && *last_cpu < kMaxCpus) process.last_cpu = static_cast<int>(*last_cpu);
   return process;
 }
 

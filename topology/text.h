@@ -31,13 +31,14 @@ std::optional<Integer> parse_integer(std::string_view text, int base = 10) {
 // The number after `key` in a file of "key number" lines, such as meminfo or memory.stat.
 std::optional<std::uint64_t> number_after(std::string_view text, std::string_view key);
 
-// Escapes control characters, so that text from outside cannot forge a log line or drive a terminal.
+// Escapes controls, invisible characters and what is not UTF-8, so that text from outside cannot forge a log line,
+// reorder one, or drive a terminal.
 std::string printable(std::string_view text);
 
 // Text from outside as a message cites it: printable, in double quotes, and cut short if it is long.
 std::string in_quotes(std::string_view text);
 
-// One word of a shell command, whatever the text holds.
+// One printable word that sh, bash and zsh read as this text, whatever it holds. Newlines at its end are lost.
 std::string shell_word(std::string_view text);
 
 // The 32-bit FNV-1a hash.

@@ -74,6 +74,15 @@ TEST(Text, EscapesWhatCouldDriveATerminal) {
   EXPECT_EQ(human_bytes(1536), "1.5Ki");
 }
 
+TEST(Text, EscapesWhatIsInvisibleOrNotUtf8) {
+  EXPECT_EQ(printable("\x9b|\xc0\xaf|\xed\xa0\x80|\xf4\x90\x80\x80|\xe2\x80"),
+            R"(\x9b|\xc0\xaf|\xed\xa0\x80|\xf4\x90\x80\x80|\xe2\x80)");
+  EXPECT_EQ(printable("\u202e\u202c\u200b\ufeff\U000e0041"), R"(\u202e\u202c\u200b\ufeff\U000e0041)");
+  EXPECT_EQ(printable("\u65e5\u05d0\U0001f600"), "\u65e5\u05d0\U0001f600");
+  EXPECT_EQ(in_quotes(std::string(119, 'x') + "\u65e5"), '"' + std::string(119, 'x') + "...\"");
+  EXPECT_EQ(shell_word("=ls"), "'=ls'");
+}
+
 TEST(Root, NeverLeadsOutOfACapture) {
   const TempTree outside{{"/secret", "outside"}};
   const TempTree tree{{"/etc/real", "inside"}};
