@@ -29,6 +29,10 @@ struct CgroupFiles {
         cpuset(hierarchy.is_v1() ? "cpuset.effective_cpus" : "cpuset.cpus.effective");
     return effective ? effective : cpuset("cpuset.cpus");
   }
+  // v2: "member", "root" or "isolated", and after those two "invalid" with a reason if the kernel has refused it.
+  std::optional<std::string> partition() const {
+    return hierarchy.is_v1() ? std::nullopt : text(Controller::kCpuset, "cpuset.cpus.partition");
+  }
   // A weight, or a limit that is not "max".
   std::optional<std::uint64_t> limit(Limit which) const {
     const LimitFile& file = file_for(hierarchy.version(), which);

@@ -18,22 +18,34 @@ void add_named(Controllers& controllers, std::string_view name) {
   if (found != kNames.end()) controllers.insert(static_cast<Controller>(found - kNames.begin()));
 }
 
+// The kernel writes a space, a tab, a newline or a backslash as a backslash and three octal digits.
+std::string unescaped_mount_path(std::string_view field) {
+  std::string path;
+  while (!field.empty()) {
+    const auto byte =
+        field.front() == '\\' && field.size() >= 4 ? parse_integer<unsigned char>(field.substr(1, 3), 8) : std::nullopt;
+    path += byte ? static_cast<char>(*byte) : field.front();
+    field.remove_prefix(byte ? 4 : 1);
+  }
+  return path;
+}
+
 // Containers mount the same trees again, whole or in part: only a mount of the root counts, at the usual place if any.
 std::map<Controller, std::string> v1_mounts(std::string_view mountinfo, std::vector<std::string>& extra) {
   std::map<Controller, std::string> mounts;
   for (const std::string_view line : split(mountinfo, '\n')) {
-    const std::vector<std::string_view> fields = words(line);
+    const std::vector<std::string_view> fields = split(line, ' ');
     const auto dash = std::find(fields.begin(), fields.end(), "-");
     if (dash - fields.begin() < 6 || fields.end() - dash < 4 || dash[1] != "cgroup") continue;
     Controllers mounted;
     for (const std::string_view option : split(dash[3], ','))
       add_named(mounted, option == "name=systemd" ? "systemd" : option);
-    if (!mounted.empty()) extra.emplace_back(fields[4]);
+    const std::string point = unescaped_mount_path(fields[4]);
+    if (!mounted.empty()) extra.push_back(point);
     if (fields[3] != "/") continue;
     for (const Controller controller : mounted) {
       std::string& mount = mounts[controller];
-      if (mount.empty() || (fields[4].starts_with(kStandardMount) && !mount.starts_with(kStandardMount)))
-        mount = fields[4];
+      if (mount.empty() || (point.starts_with(kStandardMount) && !mount.starts_with(kStandardMount))) mount = point;
     }
   }
   for (const auto& [controller, mount] : mounts) std::erase(extra, mount);
@@ -68,6 +80,7 @@ Hierarchy Hierarchy::detect(const Root& root) {
   hierarchy.mounts_ =
       v1_mounts(root.read("/proc/self/mountinfo", kLongestMountTable).value_or(""), hierarchy.extra_mounts_);
   if (hierarchy.mounts_.empty()) {
+    hierarchy.knows_mounts_ = false;
     for (const std::string& name : root.subdirectories(kStandardMount)) {
       Controllers mounted;
       for (const std::string_view part : split(name, ',')) add_named(mounted, part);

@@ -40,10 +40,13 @@ class Hierarchy {
   std::vector<std::string> folders(std::string_view cgroup) const;
   // v1: where the same hierarchies, or parts of them, are mounted once more.
   const std::vector<std::string>& extra_mounts() const { return extra_mounts_; }
+  // False where the mount table did not tell, and the folders' names had to.
+  bool knows_mounts() const { return knows_mounts_; }
 
  private:
   CgroupVersion version_ = CgroupVersion::kV2;
   bool hybrid_ = false;
+  bool knows_mounts_ = true;
   Controllers controllers_;
   std::map<Controller, std::string> mounts_;
   std::vector<std::string> extra_mounts_;

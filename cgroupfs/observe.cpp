@@ -2,16 +2,39 @@
 
 #include <algorithm>
 
+#include <fmt/core.h>
+
 #include "topology/text.h"
 
 namespace coreward {
 namespace {
 
-Result<std::optional<std::string>> read_cgroup_file(const Root& root, const std::string& path) {
-  const Result<std::string> text = root.read(path);
-  if (text) return std::optional(std::string(trim(*text)));
-  if (cgroup_is_gone(text.error())) return std::optional<std::string>();
-  return Failure(text.error());
+std::optional<CpuSet> cpus_in_file(const Root& root, const std::string& path) {
+  const Result<CpuSet> cpus = root.read(path).and_then(CpuSet::parse);
+  return cpus ? std::optional(*cpus) : std::nullopt;
+}
+
+// Those of `missing` that valid partitions below the folder have. An invalid one has a reason after its type.
+CpuSet partitioned_below(const Root& root, const std::string& top, const CpuSet& missing) {
+  // A member's exclusive CPUs leave the root cgroup only for a remote partition below it, so this spares the search.
+  const std::optional<CpuSet> exclusive = cpus_in_file(root, top + "/cpuset.cpus.exclusive.effective");
+  const std::optional<CpuSet> at_root = cpus_in_file(root, "/sys/fs/cgroup/cpuset.cpus.effective");
+  CpuSet found = exclusive && at_root ? (*exclusive - *at_root) & missing : CpuSet();
+  for (std::vector<std::string> folders{top}; !folders.empty() && found != missing;) {
+    const std::string parent = std::move(folders.back());
+    folders.pop_back();
+    for (const std::string& name : root.subdirectories(parent)) {
+      const std::string folder = fmt::format("{}/{}", parent, name);
+      const std::optional<std::string> type = root.attribute(folder + "/cpuset.cpus.partition");
+      folders.push_back(folder);
+      if (type != "root" && type != "isolated") continue;
+      // Before Linux 6.7 a partition has its whole cpuset.
+      std::optional<CpuSet> cpus = cpus_in_file(root, folder + "/cpuset.cpus.exclusive.effective");
+      if (!cpus) cpus = cpus_in_file(root, folder + "/cpuset.cpus");
+      if (cpus) found |= *cpus & missing;
+    }
+  }
+  return found;
 }
 
 // The controllers in whose hierarchy the cgroup has a folder.
@@ -34,13 +57,23 @@ bool has_blank_cpuset(const Root& root, const Hierarchy& hierarchy, const Cgroup
 
 }  // namespace
 
-std::optional<std::uint64_t> read_use(const Root& root, const std::string& folder, Limit limit, bool v1) {
-  const auto number = [&](const char* file) {
-    return parse_integer<std::uint64_t>(root.attribute(folder + file).value_or(""));
-  };
-  if (limit == Limit::kPids) return number("/pids.current");
-  const std::optional<std::uint64_t> charged = number(v1 ? "/memory.usage_in_bytes" : "/memory.current");
-  if (!charged) return std::nullopt;
+Result<std::optional<std::string>> read_cgroup_file(const Root& root, const std::string& path) {
+  const Result<std::string> text = root.read(path);
+  if (text) return std::optional(std::string(trim(*text)));
+  if (cgroup_is_gone(text.error())) return std::optional<std::string>();
+  return Failure(text.error());
+}
+
+Result<std::optional<std::uint64_t>> read_use(const Root& root, const std::string& folder, Limit limit, bool v1) {
+  const std::string file = folder + (limit == Limit::kPids ? "/pids.current"
+                                     : v1                  ? "/memory.usage_in_bytes"
+                                                           : "/memory.current");
+  const std::optional<std::string> text = TRY(read_cgroup_file(root, file));
+  if (!text) return std::nullopt;
+  const std::optional<std::uint64_t> charged = parse_integer<std::uint64_t>(*text);
+  if (!charged) return system_failure(root.display(file) + " holds no number");
+  if (limit == Limit::kPids) return charged;
+  // Without it all that is charged counts, which errs on the safe side.
   const std::string stat = root.attribute(folder + "/memory.stat").value_or("");
   return *charged - std::min(*charged, number_after(stat, v1 ? "total_inactive_file" : "inactive_file").value_or(0));
 }
@@ -50,10 +83,17 @@ std::optional<std::string> Observed::text(Limit limit) const {
   return found == files.end() ? std::nullopt : std::optional(found->second);
 }
 
+std::optional<bool> Observed::is_granted(const CpuSet& cpus) const {
+  if (!effective_cpus) return std::nullopt;
+  return (*effective_cpus | partitioned_cpus) == cpus;
+}
+
 bool Observed::meets(const Goal& goal) const {
   const std::optional<std::string> actual = text(goal.file->limit);
   // A file that is gone, or a blank cpuset, confines nothing: there is nothing to give back.
   if (goal.restoring && actual.value_or("").empty()) return true;
+  // On v2 a blank cpuset follows its parent's.
+  if (goal.file->limit == Limit::kCpus && actual == "" && is_granted(std::get<CpuSet>(goal.value)) == true) return true;
   return actual && goal.file->parse(*actual) == goal.value;
 }
 
@@ -68,9 +108,13 @@ Result<Observed> observe(const Root& root, const Hierarchy& hierarchy, const Tar
   } else {
     const std::string folder = hierarchy.folder(Controller::kCpuset, target.name.path);
     observed.exists = root.exists(folder);
-    observed.controllers = parse_controllers(root.attribute(folder + "/cgroup.controllers").value_or(""));
-    if (const auto list = root.attribute(folder + "/cpuset.cpus.effective"))
-      observed.effective_cpus = CpuSet::parse(*list).value_or(CpuSet());
+    if (const auto list = TRY(read_cgroup_file(root, folder + "/cgroup.controllers")))
+      observed.controllers = parse_controllers(*list);
+    observed.effective_cpus = cpus_in_file(root, folder + "/cpuset.cpus.effective");
+    if (const Goal* goal = target.find(Limit::kCpus); goal != nullptr && !goal->restoring && observed.effective_cpus) {
+      const CpuSet missing = std::get<CpuSet>(goal->value) - *observed.effective_cpus;
+      if (!missing.empty()) observed.partitioned_cpus = partitioned_below(root, folder, missing);
+    }
   }
 
   for (const Goal& goal : target.goals) {
@@ -80,7 +124,7 @@ Result<Observed> observe(const Root& root, const Hierarchy& hierarchy, const Tar
     const std::string folder = hierarchy.folder(file.controller, target.name.path);
     if (const auto text = TRY(read_cgroup_file(root, folder + "/" + file.name))) observed.files[file.limit] = *text;
     if ((file.limit != Limit::kMemory && file.limit != Limit::kPids) || observed.meets(goal)) continue;
-    if (const auto use = read_use(root, folder, file.limit, hierarchy.is_v1())) observed.in_use[file.limit] = *use;
+    if (const auto use = TRY(read_use(root, folder, file.limit, hierarchy.is_v1()))) observed.in_use[file.limit] = *use;
   }
   if (hierarchy.is_v1() && observed.controllers.contains(Controller::kCpuset) &&
       has_blank_cpuset(root, hierarchy, target.name, observed))
@@ -96,7 +140,8 @@ bool has_qos_children(const Root& root, const Hierarchy& hierarchy, const Cgroup
 bool is_empty(const Root& root, const Hierarchy& hierarchy, const CgroupName& name) {
   const std::vector<std::string> folders = hierarchy.folders(name.path);
   return std::all_of(folders.begin(), folders.end(), [&](const std::string& folder) {
-    return root.subdirectories(folder).empty() && root.attribute(folder + "/cgroup.procs").value_or("").empty();
+    const Result<std::optional<std::string>> processes = read_cgroup_file(root, folder + "/cgroup.procs");
+    return processes && processes->value_or("").empty() && root.subdirectories(folder).empty();
   });
 }
 

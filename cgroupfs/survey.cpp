@@ -84,10 +84,11 @@ Item compare_goal(const Target& target, const Goal& goal, const Observed& observ
   if (observed.meets(goal)) {
     // v2 takes any cpuset, and quietly grants less, or something else, if a parent lacks those CPUs.
     const bool overruled = file.limit == Limit::kCpus && !goal.restoring && observed.effective_cpus &&
-                           LimitValue(*observed.effective_cpus) != goal.value;
+                           observed.is_granted(std::get<CpuSet>(goal.value)) == false;
     if (overruled) {
-      return with(State::kFailed, fmt::format("only {} is granted; widen the cpuset of a parent cgroup",
-                                              observed.effective_cpus->str()));
+      return with(State::kFailed, fmt::format("only {} is granted; widen the cpuset of a parent cgroup, or keep the "
+                                              "rest out of the cpuset partition that has it",
+                                              (*observed.effective_cpus | observed.partitioned_cpus).shown()));
     }
     if (goal.next.value_or(goal.value) == goal.value) return with(State::kInPlace, "");
     item.wanted = file.format(*goal.next);

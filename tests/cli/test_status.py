@@ -45,6 +45,31 @@ class Status(CaptureTest):
         for command in ("status", "doctor"):
             self.assertIn("(empty)", self.coreward(command, expect=1).stdout)
 
+    def test_an_empty_cpuset_is_drift_only_if_it_inherits_other_cpus(self):
+        self.write(f"{PODS}/cpuset.cpus", "")
+        self.write(f"{PODS}/cpuset.cpus.effective", "0-7")
+        self.assertEqual(self.states(), {})
+        self.assertEqual(self.report("apply", "--dry-run")["changes"], [])
+        self.write(TOML, 'cpus.reserved = "0-1"')
+        self.assertEqual(self.states(expect=1), {"cpuset.cpus": "drift"})
+        self.assertIn(("/kubepods.slice", "2-7"),
+                      [(one["cgroup"], one["to"]) for one in self.report("apply", "--dry-run")["changes"]])
+
+    def test_cpus_that_a_valid_partition_below_has_are_not_lost(self):
+        self.write(f"{PODS}/cpuset.cpus.effective", "0-5")
+        self.write(f"{PODS}/pod.slice/c.scope/cpuset.cpus", "6-7")
+        for kind, drift in (("root", False), ("isolated", False), ("member", True), ("root invalid (why)", True)):
+            self.write(f"{PODS}/pod.slice/c.scope/cpuset.cpus.partition", kind)
+            self.assertEqual(self.states(expect=int(drift)), {"cpuset.cpus": "drift"} if drift else {}, kind)
+        self.write(f"{PODS}/pod.slice/c.scope/cpuset.cpus.partition", "root")
+        self.write(f"{PODS}/pod.slice/c.scope/cpuset.cpus.exclusive.effective", "7")
+        self.assertIn("only 0-5,7 is granted", self.coreward("status", expect=1).stdout)
+
+    def test_a_limit_is_not_lowered_on_a_use_that_cannot_be_read(self):
+        self.write(f"{PODS}/memory.max", "max")
+        self.write(f"{PODS}/memory.current", "?")
+        self.assertIn("memory.current", self.coreward("apply", "--dry-run", expect=3).stderr)
+
     def test_a_missing_controller_is_drift(self):
         self.write(f"{PODS}/cgroup.controllers", "cpuset cpu memory pids")
         self.assertIn("hugetlb", self.report("status", expect=1)["cgroups"][0]["controllers"]["wanted"])
