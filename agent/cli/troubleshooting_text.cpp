@@ -21,8 +21,11 @@ std::string headline_of(const Diagnosis& diagnosis) {
       ids += (ids.empty() ? "" : ", ") + finding.id;
   }
   const auto blind = checks("not-checked");
-  return fmt::format("{}. {} of {} checks passed{}.", ids.empty() ? "No fault found" : "Found " + ids, checks("passed"),
-                     diagnosis.checks.size(), blind == 0 ? "" : fmt::format(", and {} could not look", blind));
+  const auto informing = checks("found") - std::ssize(named);
+  return fmt::format("{}. {} of {} checks passed{}{}.", ids.empty() ? "No fault found" : "Found " + ids,
+                     checks("passed"), diagnosis.checks.size(),
+                     informing == 0 ? "" : fmt::format(", {} gave information", informing),
+                     blind == 0 ? "" : fmt::format(", and {} could not look", blind));
 }
 
 std::string text_of(const Explanation::Field& field) {

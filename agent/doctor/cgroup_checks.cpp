@@ -29,6 +29,13 @@ Finding lack_of(Controller controller, Offer offer) {
                   comment("Unmount that hierarchy, or boot with cgroup_no_v1=all.") + "findmnt --types cgroup\n");
     case Offer::kNotBuilt:
       return with("it is not built into this kernel", comment("Boot a kernel that has it.") + look);
+    case Offer::kUnlisted:
+      return with("/proc/cgroups does not tell why, since from Linux 6.12 it lists only what cgroup v1 can use",
+                  comment("Look for cgroup_disable= among the boot arguments, and on cgroup v1 move to v2.") +
+                      comment("Failing that, the kernel lacks it, or it is not delegated to this container.") + look);
+    case Offer::kBarredFromV1:
+      return with("cgroup_no_v1= keeps it from this node's cgroup v1",
+                  comment("Drop that boot argument, or boot with systemd.unified_cgroup_hierarchy=1.") + look);
     default:
       return with("it is not mounted here, or not delegated to this container",
                   comment("Mount or delegate it.") + look);
@@ -118,6 +125,49 @@ void find_misplaced_daemons(const Facts& facts, const SeenCgroup& reserved, Find
 }
 
 }  // namespace
+
+// Nothing on the node tells the kubelet's version, on which the default depends.
+Verdict cgroup_v1_refused(const Facts& facts) {
+  TRY(seen(facts.layout));
+  if (!facts.node.hierarchy.is_v1()) return {};
+  TRY(facts.kubelet_is_known);
+  const std::optional<KubeletSettings>& kubelet = facts.node.config.settings.kubelet;
+  if (!kubelet) return {};
+  const MaybeSetting<bool>& refuses = kubelet->fail_cgroup_v1;
+  if (refuses && !refuses->value) return {};
+  return Findings{
+      {refuses ? Severity::kError : Severity::kInfo,
+       refuses
+           ? fmt::format("the kubelet will not start: this node has cgroup v1, and failCgroupV1 is true ({})",
+                         refuses->origin)
+           : "a kubelet from 1.35 will not start: this node has cgroup v1, and failCgroupV1 is then true by default",
+       {},
+       comment("Boot with systemd.unified_cgroup_hierarchy=1, or give the kubelet failCgroupV1: false.") +
+           comment("This shows which file has each setting:") + "coreward config\n"}};
+}
+
+// The kernel takes the write, and says only in the file that it has made no partition.
+Verdict invalid_partition(const Facts& facts) {
+  Finding finding{Severity::kWarning,
+                  "a cpuset partition is invalid, so its CPUs are neither kept from other cgroups nor isolated",
+                  {},
+                  comment("Remove the cause that the kernel names. To do without the partition instead:")};
+  const auto look_at = [&](const std::string& label, const std::string& cgroup,
+                           const std::optional<std::string>& type) {
+    if (!type || type->find("invalid") == std::string::npos) return;
+    finding.evidence.push_back(fmt::format("{} is {}", label, *type));
+    finding.fix +=
+        fmt::format("echo member >{}\n",
+                    shell_word(facts.node.hierarchy.folder(Controller::kCpuset, cgroup) + "/cpuset.cpus.partition"));
+  };
+  for (const SeenCgroup& cgroup : TRY(seen(facts.layout))->named)
+    look_at(cgroup.name.path, cgroup.name.path, cgroup.partition);
+  for (const SeenPod& pod : *TRY(seen(facts.pods))) {
+    for (const SeenContainer& container : pod.containers)
+      look_at(pod.label(container), container.cgroup, container.partition);
+  }
+  return finding.evidence.empty() ? Findings() : Findings{finding};
+}
 
 Verdict missing_controller(const Facts& facts) {
   const CgroupLayout& layout = *TRY(seen(facts.layout));

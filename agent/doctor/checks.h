@@ -20,6 +20,11 @@ Verdict stale_cpu_manager_state(const Facts& facts);
 Verdict leaked_init_cpus(const Facts& facts);
 Verdict double_booked_cpus(const Facts& facts);
 
+Verdict reserved_memory_mismatch(const Facts& facts);
+Verdict stale_memory_manager_state(const Facts& facts);
+
+Verdict cgroup_v1_refused(const Facts& facts);
+Verdict invalid_partition(const Facts& facts);
 Verdict missing_controller(const Facts& facts);
 Verdict missing_reserved_cgroup(const Facts& facts);
 Verdict cgroup_name(const Facts& facts);

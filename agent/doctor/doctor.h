@@ -20,7 +20,7 @@ using Findings = std::vector<Finding>;
 
 struct Diagnosis {
   struct Outcome {
-    std::string_view id;
+    std::string id;
     std::string_view result;  // "passed", "found" or "not-checked"
   };
 

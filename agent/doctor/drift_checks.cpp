@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include <fmt/core.h>
 
 #include "agent/doctor/checks.h"
@@ -5,6 +7,44 @@
 #include "topology/text.h"
 
 namespace coreward::checks {
+
+namespace {
+
+// As `systemctl set-property` takes it.
+std::string unit_value_of(const LimitValue& value) {
+  if (const CpuSet* cpus = std::get_if<CpuSet>(&value)) return cpus->str();
+  return value == LimitValue(kUnlimited) ? "infinity" : std::to_string(std::get<std::uint64_t>(value));
+}
+
+bool confines(const LimitValue& value, const CpuSet& online) {
+  const CpuSet* cpus = std::get_if<CpuSet>(&value);
+  return cpus != nullptr ? !cpus->empty() && !cpus->includes(online) : value != LimitValue(kUnlimited);
+}
+
+bool agrees_with_unit(const LimitValue& actual, const UnitLimit& unit, const CpuSet& online) {
+  if (const CpuSet* cpus = std::get_if<CpuSet>(&actual))
+    return (cpus->empty() ? online : *cpus & online) == (std::get<CpuSet>(unit.value) & online);
+  const std::uint64_t ours = std::get<std::uint64_t>(actual);
+  const std::uint64_t theirs = std::get<std::uint64_t>(unit.value);
+  return std::max(ours, theirs) - std::min(ours, theirs) <= unit.tolerance;
+}
+
+bool is_from_set_property(const UnitLimit& unit) {
+  return unit.file.starts_with("/run/systemd/transient/") || unit.file.starts_with("/run/systemd/system.control/");
+}
+
+// `systemctl set-property` would lose to a drop-in with a later name, so this one sorts after the file at fault.
+std::string outrank(const std::string& slice, const UnitLimit& unit, const char* property, const std::string& value) {
+  const std::string folder = fmt::format("/run/systemd/system/{}.d", slice);
+  const std::string name = std::max(std::string("zz"), std::string(file_name_of(unit.file)));
+  return fixes::comment(fmt::format("Correct {}. Until the next boot, this overrides it:", unit.file)) +
+         fmt::format("mkdir -p {0}\nprintf '[Slice]\\n%s=\\n%s\\n' {1} {2} >{3}\n", shell_word(folder),
+                     shell_word(unit.assignment.substr(0, unit.assignment.find('='))),
+                     shell_word(fmt::format("{}={}", property, value)),
+                     shell_word(fmt::format("{}/{}_{}.conf", folder, name, property)));
+}
+
+}  // namespace
 
 Verdict drift(const Facts& facts) {
   TRY(seen(facts.layout));
@@ -31,28 +71,47 @@ Verdict drift(const Facts& facts) {
 }
 
 Verdict systemd_disagrees(const Facts& facts) {
-  const CgroupVersion version = facts.node.hierarchy.version();
+  const CpuSet& online = facts.node.machine.online;
   Finding finding{Severity::kWarning,
-                  "systemd does not know limits that its slices have, so its next reload drops them; a cpuset that it "
-                  "was told to clear stays instead",
+                  "slices have other limits than their units say, so systemd's next reload changes them; a cpuset that "
+                  "it was told to clear stays instead",
                   {},
-                  fixes::comment("To keep them:")};
+                  fixes::comment("To keep the limits as they are now:")};
+  // Last, since a reload undoes every limit that systemd has not yet been told of.
+  std::string overrides;
+  Verdict silence;
   for (const SeenCgroup& cgroup : TRY(seen(facts.layout))->named) {
-    if (cgroup.role == Role::kPods || !cgroup.exists || !cgroup.name.is_slice()) continue;
-    if (!cgroup.set_by_unit) return system_failure("systemd's files in /run/systemd cannot be read");
-    for (const Limit limit : {Limit::kCpus, Limit::kMemory, Limit::kPids}) {
-      const LimitFile& file = file_for(version, limit);
-      const bool is_set = limit == Limit::kCpus ? cgroup.cpus && !cgroup.cpus->includes(facts.node.machine.online)
-                                                : cgroup.limits.contains(limit);
-      if (!is_set || file.property == nullptr || cgroup.set_by_unit->contains(limit)) continue;
-      const std::string value = limit == Limit::kCpus ? cgroup.cpus->str() : std::to_string(cgroup.limits.at(limit));
-      finding.evidence.push_back(fmt::format("{} {} is {}, and {} has no {}", cgroup.name.path, file.name, value,
-                                             cgroup.name.unit, file.property));
-      finding.fix += fixes::set_limit(facts, cgroup.name.path, file.controller, file.name, value,
-                                      fmt::format("{}={}", file.property, value));
+    if (!cgroup.exists || !cgroup.name.is_slice()) continue;
+    // The limits that the kubelet gives the pods cgroup are a matter of drift.
+    const bool is_pods = cgroup.role == Role::kPods;
+    if (!cgroup.is_legible) silence = Failure(cgroup.is_legible.error());
+    if (!cgroup.set_by_unit) {
+      silence = Failure(cgroup.set_by_unit.error());
+      continue;
+    }
+    for (const auto& [limit, actual] : cgroup.values) {
+      const LimitFile& file = file_for(facts.node.hierarchy.version(), limit);
+      if (file.property == nullptr || (limit == Limit::kCpuWeight && facts.node.hierarchy.is_v1())) continue;
+      const UnitLimit* unit = cgroup.set_by_unit->contains(limit) ? &cgroup.set_by_unit->at(limit) : nullptr;
+      const bool is_administrators = unit != nullptr && !is_from_set_property(*unit);
+      const bool agrees = unit != nullptr ? agrees_with_unit(actual, *unit, online)
+                                          : limit == Limit::kCpuWeight || !confines(actual, online);
+      if (agrees || (is_pods && !is_administrators)) continue;
+      const std::string value = unit_value_of(actual == LimitValue(CpuSet()) ? LimitValue(online) : actual);
+      finding.evidence.push_back(fmt::format(
+          "{} {} is {}, and {}", cgroup.name.path, file.name, actual == LimitValue(kUnlimited) ? "max" : value,
+          unit != nullptr ? fmt::format("{} says {}", unit->file, unit->assignment)
+                          : fmt::format("{} has no {}", cgroup.name.unit, file.property)));
+      if (is_administrators) {
+        overrides += outrank(cgroup.name.unit, *unit, file.property, value);
+      } else {
+        finding.fix += fixes::set_limit(facts, cgroup.name.path, file.controller, file.name, value,
+                                        fmt::format("{}={}", file.property, value));
+      }
     }
   }
-  return finding.evidence.empty() ? Findings() : Findings{finding};
+  if (!overrides.empty()) finding.fix += overrides + "systemctl daemon-reload\n";
+  return finding.evidence.empty() ? silence : Findings{finding};
 }
 
 }  // namespace coreward::checks

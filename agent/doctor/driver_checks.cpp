@@ -85,8 +85,10 @@ Verdict duplicate_cgroup_mounts(const Facts& facts) {
                   comment("Find the container that mounts cgroups with Bidirectional propagation, too.")};
   for (const std::string& mount : TRY(seen(facts.layout))->extra_mounts) {
     finding.evidence.push_back(printable(mount));
-    finding.fix += "umount -- " + shell_word(mount) + "\n";
+    // A shell's word cannot end in a newline.
+    finding.fix += "umount -- " + shell_word(mount.ends_with('\n') ? mount + "/" : mount) + "\n";
   }
+  if (!facts.node.hierarchy.knows_mounts()) return system_failure("/proc/self/mountinfo shows no cgroup mount");
   return finding.evidence.empty() ? Findings() : Findings{finding};
 }
 

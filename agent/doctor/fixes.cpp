@@ -20,16 +20,32 @@ std::string kubelet_unit(const Facts& facts) {
   return "kubelet.service";
 }
 
+std::string discard_checkpoint(const Facts& facts, const std::string& file) {
+  return fmt::format("systemctl stop {0}\nmv {1} {1}.old\nsystemctl start {0}\n", kubelet_unit(facts),
+                     shell_word(file));
+}
+
 }  // namespace
 
-std::string comment(std::string_view text) { return "# " + printable(text) + "\n"; }
+// A shell without comments takes the line for a command named "#", and expands the rest. One stray quote would also
+// turn the quoting of every later line inside out.
+std::string comment(std::string_view text) {
+  const std::string line = printable(text);
+  if (line.find_first_of("$`\\\"!") != std::string::npos) return "# " + shell_word(line) + "\n";
+  const bool is_plain = line.find_first_of("';&|<>(){}[]*?~^#") == std::string::npos;
+  return is_plain ? "# " + line + "\n" : "# \"" + line + "\"\n";
+}
 
 std::string restart_kubelet(const Facts& facts) { return fmt::format("systemctl restart {}\n", kubelet_unit(facts)); }
 
 std::string discard_cpu_state(const Facts& facts) {
-  return fmt::format("{0}systemctl stop {1}\nmv {2} {2}.old\nsystemctl start {1}\n",
-                     comment("Running containers may get other CPUs; drain the node first if that matters."),
-                     kubelet_unit(facts), shell_word(facts.node.config.cpu_state_file()));
+  return comment("Running containers may get other CPUs, so drain the node first if that matters.") +
+         discard_checkpoint(facts, facts.node.config.cpu_state_file());
+}
+
+std::string discard_memory_state(const Facts& facts) {
+  return comment("Running containers may be counted on other NUMA nodes, so drain the node first if that matters.") +
+         discard_checkpoint(facts, facts.memory_state_file());
 }
 
 std::string recreate(const SeenPod& pod) {

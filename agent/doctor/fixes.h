@@ -7,10 +7,12 @@
 // The lines of which fixes are made. Each ends in a newline, and text from the node stays text in it.
 namespace coreward::fixes {
 
+// It is inert even where "#" starts no comment, as in an interactive zsh.
 std::string comment(std::string_view text);
 std::string restart_kubelet(const Facts& facts);
 // The kubelet makes it anew, and picks again for each running container.
 std::string discard_cpu_state(const Facts& facts);
+std::string discard_memory_state(const Facts& facts);
 std::string recreate(const SeenPod& pod);
 std::string remove_cgroup(const Facts& facts, const std::string& path);
 std::string apply(const Facts& facts);

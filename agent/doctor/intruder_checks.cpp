@@ -45,6 +45,19 @@ class Eviction {
 
   void add(const Task& task, const Facts::Resident& resident) {
     if (task.is_unbound_worker()) return add_workqueues();
+    // On the reserved CPUs the whole pod would starve, and the host with it.
+    if (resident.is_sandboxed_workload(task)) {
+      const CpuSet cpus = (facts_.division.pools.shared - facts_.pinned()) | resident.own_cpus(task);
+      if (!cpus.empty())
+        sandboxes_ += fmt::format("taskset --all-tasks --pid --cpu-list {} {} >/dev/null || true\n", cpus.str(),
+                                  task.process.pid);
+      return;
+    }
+    if (is_within(task.cgroups.path, "/kata_overhead")) {
+      has_kata_overhead_ = true;
+      return;
+    }
+    has_conmon_ = has_conmon_ || (resident.pod != nullptr && task.process.name.starts_with("conmon"));
     if (resident.container != nullptr && !resident.container->is_sandbox) {
       has_containers_ = true;
       return;
@@ -71,6 +84,12 @@ class Eviction {
     if (!pids_.empty())
       fix += fmt::format("for pid in{}; do taskset --all-tasks --pid --cpu-list {} \"$pid\" >/dev/null || true; done\n",
                          pids_, refuge_.str());
+    if (has_conmon_) fix += comment("To last for conmon, set infra_ctr_cpuset to " + refuge_.str() + " for CRI-O.");
+    if (!sandboxes_.empty())
+      fix += comment("A Kata or gVisor sandbox runs its whole pod, so it keeps the shared CPUs:") + sandboxes_;
+    if (has_kata_overhead_)
+      fix += comment("Set sandbox_cgroup_only = true for Kata and recreate its pods. These have a process outside:") +
+             "systemd-cgls /kata_overhead\n";
     if (has_workqueues_) fix += fmt::format("echo {} >{}\n", refuge_.mask(), kWorkqueueMask);
     if (has_containers_)
       fix += comment("The static policy moves shared containers within 10 s. If they stay, see the other findings.");
@@ -101,6 +120,9 @@ class Eviction {
   CpuSet refuge_;
   std::string pids_;
   std::string deliberate_;
+  std::string sandboxes_;
+  bool has_kata_overhead_ = false;
+  bool has_conmon_ = false;
   bool has_host_ = false;
   bool has_workqueues_ = false;
   bool has_containers_ = false;
@@ -117,11 +139,13 @@ Verdict intruder(const Facts& facts) {
   for (const Task& task : *TRY(seen(facts.tasks))) {
     // An interrupt's thread follows its interrupt.
     if (!task.is_movable() || (task.process.is_kernel_thread && task.process.name.starts_with("irq/"))) continue;
+    // Older kernels, such as 6.1, leave the workers of ordered workqueues where they were, and nothing moves those.
+    if (task.is_unbound_worker() && facts.workqueue_cpus && !facts.workqueue_cpus->intersects(pinned)) continue;
     const Facts::Resident resident = facts.resident_of(task.cgroups.path);
-    const bool is_owner = resident.container != nullptr && resident.container->has_own_cpus;
-    const Intrusion intrusion = intrusion_of(task, is_owner ? pinned - resident.container->cpus : pinned);
+    const Intrusion intrusion = intrusion_of(task, pinned - resident.own_cpus(task));
     if (intrusion.may.empty()) continue;
     const std::string where = resident.container != nullptr ? "in " + resident.pod->label(*resident.container)
+                              : resident.pod != nullptr     ? "in " + resident.pod->label()
                               : task.process.is_kernel_thread
                                   ? "of the kernel"
                                   : "in " + printable(task.cgroups.path.empty() ? "/" : task.cgroups.path);
@@ -139,6 +163,8 @@ Verdict intruder(const Facts& facts) {
     eviction.add_workqueues();
   }
   did.insert(did.end(), may.begin(), may.end());
+  if (did.empty() && !facts.workqueue_cpus && !is_absent(facts.workqueue_cpus.error()))
+    return system_failure(fmt::format("cannot read {}", kWorkqueueMask));
   if (did.empty()) return {};
   return Findings{{ran > 0 ? Severity::kWarning : Severity::kInfo,
                    fmt::format("{} may run on the exclusive or isolated CPUs {}, and {} last ran there",
@@ -154,7 +180,7 @@ Verdict irq_on_pinned_cpu(const Facts& facts) {
   std::vector<std::string> may;
   std::string movable;
   for (const Interrupt& interrupt : *TRY(seen(facts.interrupts))) {
-    if (!interrupt.allowed.intersects(pinned)) continue;
+    if (interrupt.is_per_cpu || !interrupt.allowed.intersects(pinned)) continue;
     if (interrupt.is_movable) movable += fmt::format(" {}", interrupt.number);
     if (const CpuSet hit = interrupt.targets & interrupt.fired & pinned; interrupt.is_movable && !hit.empty()) {
       did.push_back(fmt::format("{} fires on {}", interrupt.label(), hit.str()));
@@ -176,6 +202,7 @@ Verdict irq_on_pinned_cpu(const Facts& facts) {
   }
   if (!movable.empty())
     fix += fmt::format("for irq in{}; do echo {} >\"/proc/irq/$irq/smp_affinity_list\" || true; done\n", movable, cpus);
+  if (movable.empty()) fix += "cat /proc/cmdline\n";
   return Findings{
       {fired > 0 ? Severity::kWarning : Severity::kInfo,
        fmt::format("{} may fire on the exclusive or isolated CPUs {}, and {} that can be moved did",

@@ -17,6 +17,8 @@ Result<const CpuManagerState*> state_of(const Facts& facts) {
   if (state) return &*state;
   const std::optional<KubeletSettings>& kubelet = facts.node.config.settings.kubelet;
   if (kubelet && kubelet->static_policy.value) return system_failure("there is no " + file_of(facts));
+  // An unknown kubelet may keep it elsewhere.
+  TRY(facts.kubelet_is_known);
   return nullptr;
 }
 
@@ -26,9 +28,10 @@ Result<const CpuManagerState*> legible_state_of(const Facts& facts) {
   return state;
 }
 
-// The static policy's own checks at its start.
+// The static policy's own checks at its start. `strict_by` is what keeps the reserved CPUs out of the default set.
 std::vector<std::string> objections_to(const CpuManagerState& state, const CpuSet& online, const CpuSet& reserved,
-                                       bool strict) {
+                                       std::string_view strict_by) {
+  const bool strict = !strict_by.empty();
   const CpuSet held = state.held();
   if (state.shared.empty())
     return held.empty() ? std::vector<std::string>()
@@ -37,7 +40,7 @@ std::vector<std::string> objections_to(const CpuManagerState& state, const CpuSe
   if (const CpuSet wrong = strict ? reserved & state.shared : reserved - state.shared; !wrong.empty()) {
     objections.push_back(fmt::format("reserved CPU {} is {} its default set {}{}", wrong.str(),
                                      strict ? "in" : "not in", state.shared.str(),
-                                     strict                   ? ", against strict-cpu-reservation"
+                                     strict                   ? fmt::format(", against {}", strict_by)
                                      : wrong.intersects(held) ? ", and a container holds it"
                                                               : ""));
   }
@@ -106,8 +109,11 @@ Verdict stale_cpu_manager_state(const Facts& facts) {
     const CpuSet& reserved = facts.kubelet_reserves;
     // StarlingX's kubelet reserves strictly without being told to, and also enters the pods that run on reserved CPUs.
     const bool is_patched = facts.is_starlingx && (state->shared | (state->held() - reserved)) == online - reserved;
-    if (!is_patched)
-      objections = objections_to(*state, online, reserved, kubelet->cpu_options.value.strict_cpu_reservation);
+    // Under workload partitioning, OpenShift's does the former.
+    const char* strict = kubelet->cpu_options.value.strict_cpu_reservation  ? "strict-cpu-reservation"
+                         : facts.node.config.settings.workload_partitioning ? "workload partitioning"
+                                                                            : "";
+    if (!is_patched) objections = objections_to(*state, online, reserved, strict);
   }
   if (objections.empty()) return {};
   return Findings{{Severity::kError,
@@ -128,6 +134,8 @@ Verdict leaked_init_cpus(const Facts& facts) {
   std::vector<std::string> vanished;
   for (const auto& [uid, holdings] : state->pods) {
     if (const auto pod = by_uid.find(uid); pod != by_uid.end()) {
+      // The host cannot see which containers run inside a sandbox.
+      if (pod->second->is_sandboxed) continue;
       if (std::optional<Finding> leak = leak_of(*pod->second, holdings); leak && pod->second->guaranteed)
         findings.push_back(*std::move(leak));
       continue;

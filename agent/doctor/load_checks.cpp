@@ -33,7 +33,7 @@ std::string raise_limit(const Facts& facts, const SeenCgroup& cgroup, Limit limi
 
 std::vector<std::string> signs_of_shortage(const SeenCgroup& cgroup, Limit limit) {
   const std::uint64_t most = cgroup.limits.at(limit);
-  const std::uint64_t used = cgroup.in_use.at(limit);
+  const std::uint64_t used = cgroup.in_use.contains(limit) ? cgroup.in_use.at(limit) : 0;
   std::vector<std::string> signs;
   if (used >= most - most / 10)
     signs.push_back(limit == Limit::kMemory ? fmt::format("it uses {} of {}", human_bytes(used), human_bytes(most))
@@ -58,9 +58,11 @@ Verdict throttled_exclusive(const Facts& facts) {
     Finding finding;
     const auto look_at = [&](const std::string& label, const std::string& cgroup, const Quota& quota) {
       if (!quota.milli) return;
-      if (quota.throttled > 0) finding.severity = Severity::kWarning;
-      finding.evidence.push_back(fmt::format("{} has a quota of {}m, and was throttled in {} of {} periods", label,
-                                             *quota.milli, quota.throttled, quota.periods));
+      if (quota.throttled > 0U) finding.severity = Severity::kWarning;
+      finding.evidence.push_back(fmt::format("{} has a quota of {}m", label, *quota.milli));
+      if (quota.throttled && quota.periods)
+        finding.evidence.back() +=
+            fmt::format(", and was throttled in {} of {} periods", *quota.throttled, *quota.periods);
       // v1 refuses a child more than its parent has, so the pod goes first.
       finding.fix.insert(0, fixes::set_limit(facts, cgroup, Controller::kCpu, file.name, file.unlimited, "CPUQuota="));
     };
@@ -114,13 +116,18 @@ Verdict reserved_overloaded(const Facts& facts) {
 
 Verdict near_limit(const Facts& facts) {
   Findings findings;
+  Verdict silence;
   for (const SeenCgroup& cgroup : TRY(seen(facts.layout))->named) {
+    if (!cgroup.is_legible) silence = Failure(cgroup.is_legible.error());
     for (const Limit limit : {Limit::kMemory, Limit::kPids}) {
+      const bool is_measured = cgroup.in_use.contains(limit);
+      if (cgroup.limits.contains(limit) && !is_measured)
+        silence = system_failure("the kernel does not tell what " + cgroup.name.path + " uses");
       const std::vector<std::string> signs =
           cgroup.limits.contains(limit) ? signs_of_shortage(cgroup, limit) : std::vector<std::string>();
       if (signs.empty()) continue;
       // The count of kills lasts as long as the cgroup does.
-      const std::uint64_t used = cgroup.in_use.at(limit);
+      const std::uint64_t used = is_measured ? cgroup.in_use.at(limit) : 0;
       const bool has_passed =
           signs.size() == 1 && cgroup.out_of_memory > 0 && used > 0 && used < cgroup.limits.at(limit) / 2;
       findings.push_back({has_passed ? Severity::kInfo : Severity::kWarning,
@@ -130,7 +137,7 @@ Verdict near_limit(const Facts& facts) {
                           raise_limit(facts, cgroup, limit)});
     }
   }
-  return findings;
+  return findings.empty() ? silence : findings;
 }
 
 // The pods' weight grows with the machine, and system.slice keeps systemd's default.
@@ -140,6 +147,8 @@ Verdict host_outweighed(const Facts& facts) {
   const SeenCgroup& pods = named.front();
   const auto host =
       std::find_if(named.begin(), named.end(), [](const SeenCgroup& one) { return one.name.unit == "system.slice"; });
+  TRY(pods.is_legible);
+  if (host != named.end()) TRY(host->is_legible);
   if (host == named.end() || !host->limits.contains(Limit::kCpuWeight) || !pods.limits.contains(Limit::kCpuWeight))
     return {};
   const CpuSet& online = facts.node.machine.online;

@@ -72,7 +72,8 @@ Verdict isolated_in_shared_pool(const Facts& facts) {
   if (kubelet != nullptr) {
     const CpuManagerState state = facts.cpu_state.value_or(std::nullopt).value_or(CpuManagerState());
     const bool is_strict = state.policy == "static" ? !state.shared.intersects(facts.kubelet_reserves)
-                                                    : kubelet->cpu_options.value.strict_cpu_reservation;
+                                                    : kubelet->cpu_options.value.strict_cpu_reservation ||
+                                                          facts.node.config.settings.workload_partitioning;
     const CpuSet open = is_strict ? isolated - facts.kubelet_reserves : isolated;
     if (!open.empty())
       evidence.insert(evidence.begin(), fmt::format("the static policy hands out CPU {} like any other", open.str()));
@@ -88,7 +89,7 @@ Verdict isolated_in_shared_pool(const Facts& facts) {
       evidence.insert(evidence.begin(), fmt::format("{} {} the CPUs {}", facts.pods_cgroup.path,
                                                     is_there ? "has" : "will have", open.str()));
   }
-  if (evidence.empty()) return {};
+  if (evidence.empty()) return seen(facts.pods).map([](const auto*) { return Findings(); });
   return Findings{{Severity::kWarning,
                    fmt::format("ordinary pods may run on the isolated CPUs {}, where the kernel balances no load: "
                                "their threads pile up on one CPU",
@@ -186,9 +187,12 @@ Verdict pods_on_reserved_cpus(const Facts& facts) {
   TRY(facts.kubelet_is_known);
   const KubeletSettings* kubelet = static_kubelet(facts);
   const CpuSet& reserved = facts.division.pools.reserved;
-  if (reserved.empty() || !facts.division.chosen || facts.placement) return {};
+  // Under workload partitioning the management pods belong there, and the kubelet keeps the others away.
+  if (reserved.empty() || !facts.division.chosen || facts.placement || facts.node.config.settings.workload_partitioning)
+    return {};
   const std::vector<std::string> evidence = sharers_on(facts, reserved);
-  if (evidence.empty() && (kubelet == nullptr || kubelet->cpu_options.value.strict_cpu_reservation)) return {};
+  if (evidence.empty() && (kubelet == nullptr || kubelet->cpu_options.value.strict_cpu_reservation))
+    return seen(facts.pods).map([](const auto*) { return Findings(); });
   return Findings{
       {Severity::kInfo,
        fmt::format(
@@ -200,6 +204,7 @@ Verdict pods_on_reserved_cpus(const Facts& facts) {
 // Where coreward enforces, this is drift.
 Verdict lost_cpus(const Facts& facts) {
   const SeenCgroup& pods = TRY(seen(facts.layout))->named.front();
+  if (facts.node.hierarchy.is_v1()) TRY(pods.is_legible);
   const CpuSet lost =
       facts.division.pools.shared - facts.kubelet_reserves - pods.cpus.value_or(facts.node.machine.online);
   if (!facts.node.hierarchy.is_v1() || lost.empty() || facts.has_enforced) return {};
@@ -220,12 +225,17 @@ Verdict unplaced_containers(const Facts& facts) {
     for (const auto& [id, container] : pod.running) placed.insert(id);
   }
   std::vector<std::string> evidence;
+  bool any_named = false;
+  bool any_unknown = false;
   for (const SeenPod& pod : *TRY(seen(facts.pods))) {
     for (const SeenContainer& container : pod.containers) {
+      any_named = any_named || !container.name.empty();
+      any_unknown = any_unknown || !(container.is_sandbox || container.holds_workload || placed.contains(container.id));
       if (!container.name.empty() && !placed.contains(container.id))
         evidence.push_back(fmt::format("{} runs on {}", pod.label(container), container.effective.str()));
     }
   }
+  if (any_unknown && !any_named) return system_failure("/var/log/containers does not tell containers from sandboxes");
   if (evidence.empty()) return {};
   return Findings{
       {Severity::kWarning,

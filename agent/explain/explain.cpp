@@ -27,6 +27,10 @@ Rows levels_for(const Facts& facts, const Membership& cgroups, CpuSet& cpus) {
     const CpuSet left = cpus & CgroupFiles{node.root, node.hierarchy, path}.cpuset("cpuset.cpus").value_or(cpus);
     if (!left.empty() && left != cpus) rows.push_back(level(path, "cpus", (cpus = left).str()));
   }
+  // A partition takes its CPUs from every cgroup outside it, and no cpuset.cpus shows that.
+  const std::optional<CpuSet> effective =
+      CgroupFiles{node.root, node.hierarchy, cgroups.cpuset}.cpuset("cpuset.cpus.effective");
+  if (effective && *effective != cpus) rows.push_back(level("a cpuset partition", "cpus", (cpus = *effective).str()));
   CpuSet nodes = node.machine.memory_nodes;
   for (const std::string& path : levels_of(cgroups.cpuset)) {
     const CpuSet left = nodes & CgroupFiles{node.root, node.hierarchy, path}.cpuset("cpuset.mems").value_or(nodes);
@@ -49,7 +53,13 @@ void add_quota(const std::string& cgroup, const Quota& quota, Rows& rows) {
   if (quota.milli) rows.push_back(level(cgroup, "cpu quota", fmt::format("{}m", *quota.milli)));
 }
 
+// A CPU is shared only in that nothing else is known of it.
+bool has_known_pool(const Facts& facts, int cpu) {
+  return facts.pool_of(cpu) != name_of(Pool::kShared) || (facts.owners_are_known && facts.kubelet_is_known);
+}
+
 std::string pools_of(const Facts& facts, const CpuSet& cpus) {
+  if (!std::all_of(cpus.begin(), cpus.end(), [&](int cpu) { return has_known_pool(facts, cpu); })) return "";
   std::string names;
   for (const Pool pool : {Pool::kReserved, Pool::kShared, Pool::kExclusive, Pool::kIsolated}) {
     if (std::any_of(cpus.begin(), cpus.end(), [&](int cpu) { return facts.pool_of(cpu) == name_of(pool); }))
@@ -135,6 +145,7 @@ std::string owner_of(const Facts& facts, int cpu) {
   std::map<std::string_view, const SeenPod*> by_uid;
   for (std::size_t i = 0; facts.pods && i < facts.pods->size(); ++i) {
     const SeenPod& pod = *(by_uid[(*facts.pods)[i].uid] = &(*facts.pods)[i]);
+    if (pod.is_sandboxed && pod.own_cpus.contains(cpu)) return pod.label() + "/(sandbox)";
     for (const SeenContainer& container : pod.containers) {
       if (container.has_own_cpus && container.cpus.contains(cpu)) return pod.label(container);
     }
@@ -163,9 +174,11 @@ Rows visitors_of(const Facts& facts, int cpu) {
   };
   std::map<std::string, Group> groups;
   for (const Task& task : *facts.tasks) {
-    const auto [pod, container] = facts.resident_of(task.cgroups.path);
-    if (container != nullptr && container->has_own_cpus && container->cpus.contains(cpu)) continue;
+    const Facts::Resident resident = facts.resident_of(task.cgroups.path);
+    if (resident.own_cpus(task).contains(cpu)) continue;
+    const auto [pod, container] = resident;
     const std::string who = container != nullptr ? pod->label(*container)
+                            : pod != nullptr     ? pod->label()
                             : task.process.is_kernel_thread
                                 ? (task.is_movable() ? "the kernel, movable" : "the kernel, bound")
                             : task.cgroups.path.empty() ? "/"
@@ -192,8 +205,8 @@ Explanation explain_cpu(const Facts& facts, int cpu) {
   const Machine& machine = facts.node.machine;
   Explanation explanation{{{"cpu", cpu},
                            {"siblings", (machine.whole_cores({cpu}) - CpuSet{cpu}).str()},
-                           {"pool", std::string(facts.pool_of(cpu))},
-                           {"why", reason_for(facts, cpu)},
+                           {"pool", has_known_pool(facts, cpu) ? std::string(facts.pool_of(cpu)) : ""},
+                           {"why", has_known_pool(facts, cpu) ? reason_for(facts, cpu) : ""},
                            {"owner", owner_of(facts, cpu)},
                            {"node", ""}},
                           {}};
@@ -241,9 +254,7 @@ std::optional<int> number_with(std::string_view prefix, std::string_view subject
   return subject.starts_with('-') ? std::nullopt : parse_integer<int>(subject);
 }
 
-}  // namespace
-
-Result<Explanation> explain(const Facts& facts, std::string_view subject) {
+Result<Explanation> explain_subject(const Facts& facts, std::string_view subject) {
   const std::optional<int> bare = number_with("", subject);
   const std::optional<int> pid = bare ? bare : number_with("pid", subject);
   const std::optional<int> cpu = bare ? bare : number_with("cpu", subject);
@@ -255,6 +266,25 @@ Result<Explanation> explain(const Facts& facts, std::string_view subject) {
   if (pid) return bad_input(fmt::format("there is no process {}", *pid));
   if (cpu) return bad_input(fmt::format("there is no CPU {}; choose from {}", *cpu, present.str()));
   return explain_pod_named(facts, subject.substr(subject.starts_with("pod:") || subject.starts_with("pod ") ? 4 : 0));
+}
+
+void make_printable(Row& row) {
+  for (Explanation::Field& field : row) {
+    if (std::string* text = std::get_if<std::string>(&field.value)) *text = printable(*text);
+  }
+}
+
+}  // namespace
+
+Result<Explanation> explain(const Facts& facts, std::string_view subject) {
+  Explanation explanation = TRY(explain_subject(facts, subject));
+  // JSON reaches terminals too.
+  make_printable(explanation.summary);
+  for (Explanation::Section& section : explanation.sections)
+    std::for_each(section.rows.begin(), section.rows.end(), make_printable);
+  const Result<void>& known = facts.kubelet_is_known ? facts.owners_are_known : facts.kubelet_is_known;
+  if (!known) explanation.warnings.push_back({"not-checked", known.error().message});
+  return explanation;
 }
 
 void read_all_levels(const Facts& facts) {

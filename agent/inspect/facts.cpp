@@ -118,11 +118,18 @@ void find_owners(Facts& facts) {
   if (const auto& kubelet = facts.node.config.settings.kubelet;
       state.policy.empty() && (!facts.cpu_state || (kubelet && kubelet->static_policy.value)))
     facts.owners_are_known = system_failure("without the kubelet's cpu_manager_state, the exclusive CPUs are unknown");
+  // An unknown kubelet may keep its books elsewhere.
+  if (state.policy.empty() && !facts.kubelet_is_known) facts.owners_are_known = facts.kubelet_is_known;
   // StarlingX's kubelet also enters its platform pods, and those that have isolated CPUs.
   facts.exclusive |= state.held() - (facts.is_starlingx ? facts.kubelet_reserves : CpuSet());
   facts.exclusive &= machine.online;
   if (!facts.pods) return;
   for (SeenPod& pod : *facts.pods) {
+    if (const auto books = state.pods.find(pod.uid); books != state.pods.end()) {
+      for (const auto& [name, cpus] : books->second) pod.own_cpus |= cpus & facts.exclusive;
+    }
+    if (facts.placement && facts.placement->pods.contains(pod.uid))
+      pod.own_cpus |= facts.placement->pods.at(pod.uid).held;
     for (SeenContainer& container : pod.containers) {
       const CpuSet& cpus = container.cpus;
       if (container.is_sandbox || cpus.empty()) continue;
@@ -160,6 +167,22 @@ void mark_pause_containers(Facts& facts) {
   }
 }
 
+// A container that has a name runs a program of the pod's own, even if that is QEMU.
+void mark_sandboxed_pods(Facts& facts) {
+  if (!facts.tasks) return;
+  for (const Task& task : *facts.tasks) {
+    const auto [pod, container] = facts.resident_of(task.cgroups.path);
+    if (pod == nullptr || !task.is_sandbox_runtime() || (container != nullptr && !container->name.empty())) continue;
+    SeenPod& sandboxed = (*facts.pods)[facts.residents.at(pod->cgroup).first];
+    sandboxed.is_sandboxed = true;
+    for (SeenContainer& one : sandboxed.containers) {
+      if (&one != container) continue;
+      one.holds_workload = true;
+      one.is_sandbox = false;
+    }
+  }
+}
+
 bool withholds_cpu_controller(const Facts& facts) {
   return facts.layout &&
          std::any_of(facts.layout->named.begin(), facts.layout->named.end(), [](const SeenCgroup& cgroup) {
@@ -168,6 +191,16 @@ bool withholds_cpu_controller(const Facts& facts) {
 }
 
 }  // namespace
+
+// Under the cgroupfs driver gVisor runs in the pod's own cgroup.
+bool Facts::Resident::is_sandboxed_workload(const Task& task) const {
+  return container != nullptr ? container->holds_workload : pod != nullptr && task.is_sandbox_runtime();
+}
+
+CpuSet Facts::Resident::own_cpus(const Task& task) const {
+  const CpuSet containers = container != nullptr && container->has_own_cpus ? container->cpus : CpuSet();
+  return is_sandboxed_workload(task) ? containers | pod->own_cpus : containers;
+}
 
 Facts::Resident Facts::resident_of(std::string_view cgroup) const {
   for (; !cgroup.empty() && is_within(cgroup, pods_cgroup.path); cgroup = cgroup.substr(0, cgroup.rfind('/'))) {
@@ -203,15 +236,21 @@ Result<Facts> gather_facts(const Root& root, const ConfigOverrides& overrides, D
   facts.node = bare_node(root);
   facts.node.machine = TRY(read_machine(root));
   TRY(read_configuration(root, overrides, facts));
+  if (const std::optional<std::string>& cause = facts.node.config.settings.unknown_kubelet)
+    facts.kubelet_is_known = system_failure(*cause);
   read_plan(facts);
   find_pods_cgroup(facts);
   facts.has_containerd_config = root.exists("/etc/containerd/config.toml");
   facts.is_starlingx = root.exists(kStarlingxFile);
-  facts.has_enforced = !load_record(root).value_or(Record()).empty();
+  // A record that cannot be used was still written by an enforcement.
+  const Result<Record> record = load_record(root);
+  facts.has_enforced = !record || !record->empty();
 
   const Hierarchy& hierarchy = facts.node.hierarchy;
   facts.cpu_state = read_cpu_manager_state(root, facts.node.config.cpu_state_file());
-  facts.layout = read_layout(root, hierarchy, named_cgroups(facts));
+  facts.memory_state = read_memory_manager_state(root, facts.memory_state_file());
+  facts.numa_memory = read_numa_memory(root, facts.node.machine);
+  facts.layout = read_layout(root, hierarchy, facts.node.machine, named_cgroups(facts));
   facts.pods = read_pods(root, hierarchy, facts.pods_cgroup);
   index_residents(facts);
   find_owners(facts);
@@ -219,8 +258,9 @@ Result<Facts> gather_facts(const Root& root, const ConfigOverrides& overrides, D
   facts.tasks = read_tasks(
       root, depth == Depth::kAll || withholds_cpu_controller(facts) ? facts.node.machine.present : facts.pinned());
   mark_pause_containers(facts);
+  mark_sandboxed_pods(facts);
   facts.interrupts = read_interrupts(root);
-  if (const Result<CpuSet> mask = root.read(kWorkqueueMask).and_then(CpuSet::parse_mask)) facts.workqueue_cpus = *mask;
+  facts.workqueue_cpus = root.read(kWorkqueueMask).and_then(CpuSet::parse_mask);
   return facts;
 }
 

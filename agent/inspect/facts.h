@@ -7,9 +7,11 @@
 
 #include "agent/inspect/host_cgroups.h"
 #include "agent/inspect/interrupts.h"
+#include "agent/inspect/numa_memory.h"
 #include "agent/inspect/pod_tree.h"
 #include "agent/inspect/tasks.h"
 #include "agent/node/cpu_manager_state.h"
+#include "agent/node/memory_manager_state.h"
 #include "agent/node/node.h"
 #include "agent/nri/placement_state.h"
 
@@ -23,6 +25,11 @@ struct Facts {
   struct Resident {
     const SeenPod* pod = nullptr;
     const SeenContainer* container = nullptr;
+
+    // Whether a process here does the work of a Kata or gVisor pod.
+    bool is_sandboxed_workload(const Task& task) const;
+    // The pinned CPUs on which that process belongs.
+    CpuSet own_cpus(const Task& task) const;
   };
 
   Node node;                  // with as much of the configuration as could be read
@@ -43,17 +50,20 @@ struct Facts {
   std::optional<PlacementState> placement;
 
   Result<std::optional<CpuManagerState>> cpu_state;
+  Result<std::optional<MemoryManagerState>> memory_state;
+  Result<NumaMemory> numa_memory;
   Result<CgroupLayout> layout;
   Result<std::vector<SeenPod>> pods;
   Result<std::vector<Task>> tasks;
   Result<std::vector<Interrupt>> interrupts;
-  std::optional<CpuSet> workqueue_cpus;  // where unbound work may run
-  CpuSet exclusive;                      // held by a pod, by the kubelet's books or by ours
+  Result<CpuSet> workqueue_cpus;  // where unbound work may run
+  CpuSet exclusive;               // held by a pod, by the kubelet's books or by ours
   Result<void> owners_are_known;
 
   // The pod and container to which a cgroup belongs, as far as it does.
   Resident resident_of(std::string_view cgroup) const;
   const Task* host_process(std::string_view name) const;
+  std::string memory_state_file() const { return node.config.kubelet_folder + "/memory_manager_state"; }
   CpuSet pinned() const { return exclusive | division.pools.isolated; }
   std::string_view pool_of(int cpu) const;
 

@@ -6,7 +6,6 @@
 
 #include <fmt/core.h>
 
-#include "agent/inspect/unit_limits.h"
 #include "cgroupfs/cgroup_files.h"
 #include "cgroupfs/observe.h"
 
@@ -45,7 +44,27 @@ void find_withheld(const Root& root, const Hierarchy& hierarchy, SeenCgroup& cgr
   }
 }
 
-SeenCgroup read_cgroup(const Root& root, const Hierarchy& hierarchy, const NamedCgroup& named) {
+Result<void> read_limits(const CgroupFiles& files, SeenCgroup& cgroup) {
+  const Hierarchy& hierarchy = files.hierarchy;
+  for (const Limit limit : {Limit::kCpus, Limit::kCpuWeight, Limit::kMemory, Limit::kPids}) {
+    const LimitFile& file = file_for(hierarchy.version(), limit);
+    if (hierarchy.is_v1() && !hierarchy.has(file.controller)) continue;
+    const std::string path = file.path(hierarchy, files.path);
+    const Result<std::optional<std::string>> text = read_cgroup_file(files.root, path);
+    if (text && !*text) continue;
+    const std::optional<LimitValue> value = text ? file.parse(text->value_or("")) : std::nullopt;
+    if (!value) return system_failure("cannot read " + printable(path));
+    cgroup.values[limit] = *value;
+    if (file.is_set() || *value == LimitValue(kUnlimited)) continue;
+    cgroup.limits[limit] = std::get<std::uint64_t>(*value);
+    if (limit == Limit::kCpuWeight) continue;
+    const auto use = read_use(files.root, parent_of(path), limit, hierarchy.is_v1()).value_or(std::nullopt);
+    if (use) cgroup.in_use[limit] = *use;
+  }
+  return {};
+}
+
+SeenCgroup read_cgroup(const Root& root, const Hierarchy& hierarchy, const Machine& machine, const NamedCgroup& named) {
   SeenCgroup cgroup;
   static_cast<NamedCgroup&>(cgroup) = named;
   for (const std::string& folder : hierarchy.folders(named.name.path)) {
@@ -59,14 +78,8 @@ SeenCgroup read_cgroup(const Root& root, const Hierarchy& hierarchy, const Named
   if (!hierarchy.is_v1()) find_withheld(root, hierarchy, cgroup);
   cgroup.cpus = files.cpuset("cpuset.cpus");
   cgroup.effective = files.effective_cpus();
-  for (const Limit limit : {Limit::kCpuWeight, Limit::kMemory, Limit::kPids}) {
-    const std::optional<std::uint64_t> value = files.limit(limit);
-    if (!value) continue;
-    cgroup.limits[limit] = *value;
-    if (limit == Limit::kCpuWeight) continue;
-    const std::string folder = hierarchy.folder(file_for(hierarchy.version(), limit).controller, named.name.path);
-    cgroup.in_use[limit] = read_use(root, folder, limit, hierarchy.is_v1()).value_or(0);
-  }
+  cgroup.is_legible = read_limits(files, cgroup);
+  cgroup.partition = files.partition();
   // Below the pods cgroup, a container that hits a limit of its own is no fault of the node's.
   cgroup.out_of_memory = hierarchy.is_v1() ? files.counter(Controller::kMemory, "memory.oom_control", "oom_kill")
                          : named.role == Role::kPods || files.text(Controller::kMemory, "memory.events.local")
@@ -74,18 +87,8 @@ SeenCgroup read_cgroup(const Root& root, const Hierarchy& hierarchy, const Named
                              : files.counter(Controller::kMemory, "memory.events", "oom_kill");
   cgroup.cpu_pressure = read_pressure(files, "cpu.pressure", "some");
   cgroup.memory_pressure = read_pressure(files, "memory.pressure", "full");
-  if (named.name.is_slice()) cgroup.set_by_unit = read_unit_limits(root, named.name.unit);
+  if (named.name.is_slice()) cgroup.set_by_unit = read_unit_limits(root, machine, named.name.unit);
   return cgroup;
-}
-
-Offer offer_in(const std::optional<std::string>& table, Controller controller) {
-  if (!table) return Offer::kUnknown;
-  for (const std::string_view line : split(*table, '\n')) {
-    const std::vector<std::string_view> fields = words(line);
-    if (fields.size() == 4 && fields[0] == name_of(controller))
-      return fields[3] == "0" ? Offer::kDisabled : fields[1] != "0" ? Offer::kBoundToV1 : Offer::kFree;
-  }
-  return Offer::kNotBuilt;
 }
 
 std::vector<std::string> read_top_cgroups(const Root& root, const Hierarchy& hierarchy) {
@@ -107,13 +110,14 @@ std::vector<std::string> read_top_cgroups(const Root& root, const Hierarchy& hie
 
 }  // namespace
 
-Result<CgroupLayout> read_layout(const Root& root, const Hierarchy& hierarchy, const std::vector<NamedCgroup>& named) {
+Result<CgroupLayout> read_layout(const Root& root, const Hierarchy& hierarchy, const Machine& machine,
+                                 const std::vector<NamedCgroup>& named) {
   if (!hierarchy.is_v1() && !root.attribute("/sys/fs/cgroup/cgroup.controllers"))
     return system_failure("there is no cgroup tree in /sys/fs/cgroup");
   CgroupLayout layout{{}, {}, read_top_cgroups(root, hierarchy), hierarchy.extra_mounts()};
-  for (const NamedCgroup& cgroup : named) layout.named.push_back(read_cgroup(root, hierarchy, cgroup));
+  for (const NamedCgroup& cgroup : named) layout.named.push_back(read_cgroup(root, hierarchy, machine, cgroup));
   for (const Controller controller : kEssential) {
-    if (!hierarchy.has(controller)) layout.lacking[controller] = offer_in(root.attribute("/proc/cgroups"), controller);
+    if (!hierarchy.has(controller)) layout.lacking[controller] = read_offer(root, hierarchy, controller);
   }
   return layout;
 }

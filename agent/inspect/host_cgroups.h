@@ -6,6 +6,8 @@
 #include <string>
 #include <vector>
 
+#include "agent/inspect/controller_offer.h"
+#include "agent/inspect/unit_limits.h"
 #include "cgroupfs/hierarchy.h"
 #include "policy/node_plan.h"
 
@@ -32,15 +34,15 @@ struct SeenCgroup : NamedCgroup {
   std::optional<CpuSet> cpus;
   std::optional<CpuSet> effective;
   std::map<Limit, std::uint64_t> limits;  // those that are set
-  std::map<Limit, std::uint64_t> in_use;
-  std::uint64_t out_of_memory = 0;  // how often it has hit its own limit with nothing to reclaim
+  std::map<Limit, std::uint64_t> in_use;  // where the kernel tells it
+  std::map<Limit, LimitValue> values;     // of each file that it has, set or not
+  Result<void> is_legible;                // else a limit that is missing here may yet be set
+  std::optional<std::string> partition;   // v2: what cpuset.cpus.partition says
+  std::uint64_t out_of_memory = 0;        // how often it has hit its own limit with nothing to reclaim
   std::optional<Pressure> cpu_pressure;
   std::optional<Pressure> memory_pressure;
-  std::optional<std::set<Limit>> set_by_unit;  // what systemd's files set, for a slice
+  Result<UnitLimits> set_by_unit;  // what systemd's files set, for a slice
 };
-
-// What the kernel says of a controller in /proc/cgroups.
-enum class Offer { kUnknown, kNotBuilt, kDisabled, kBoundToV1, kFree };
 
 struct CgroupLayout {
   std::vector<SeenCgroup> named;
@@ -49,6 +51,7 @@ struct CgroupLayout {
   std::vector<std::string> extra_mounts;  // v1: of a hierarchy that is mounted in /sys/fs/cgroup too
 };
 
-Result<CgroupLayout> read_layout(const Root& root, const Hierarchy& hierarchy, const std::vector<NamedCgroup>& named);
+Result<CgroupLayout> read_layout(const Root& root, const Hierarchy& hierarchy, const Machine& machine,
+                                 const std::vector<NamedCgroup>& named);
 
 }  // namespace coreward

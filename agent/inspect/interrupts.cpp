@@ -3,8 +3,10 @@
 #include <algorithm>
 #include <array>
 
+#include <fcntl.h>
 #include <fmt/core.h>
 #include <fnmatch.h>
+#include <sys/stat.h>
 
 #include "topology/text.h"
 
@@ -14,19 +16,76 @@ namespace {
 // It has a column for each CPU.
 constexpr std::size_t kLargestTable = std::size_t{256} << 20;
 
-// The kernel places these itself, and only debugfs says so. They are the queues of the common storage drivers.
-bool is_managed(const std::string& device) {
-  constexpr std::array kPatterns{"nvme*q[1-9]*", "virtio*-req*", "megasas*-msix*", "mpt3sas*-msix*", "timer"};
-  return std::any_of(kPatterns.begin(), kPatterns.end(),
-                     [&](const char* pattern) { return ::fnmatch(pattern, device.c_str(), 0) == 0; });
+bool fits_any(std::string_view text, std::initializer_list<const char*> patterns) {
+  const std::string terminated(text);
+  return std::any_of(patterns.begin(), patterns.end(),
+                     [&](const char* pattern) { return ::fnmatch(pattern, terminated.c_str(), 0) == 0; });
 }
 
-std::optional<CpuSet> read_cpus(const Root& root, int interrupt, const char* file) {
-  const Result<CpuSet> cpus = root.read(fmt::format("/proc/irq/{}/{}", interrupt, file)).and_then(CpuSet::parse);
+// What follows the counts, such as "IO-APIC 16-fasteoi eth0, eth1" or "GICv3 27 Level kvm guest vtimer".
+struct InterruptSource {
+  std::string_view chip;  // its first word
+  std::optional<unsigned> line;
+  std::string devices;
+};
+
+// Both the chip's name and a device's may have spaces, so only the trigger between them tells where each ends.
+InterruptSource source_in(const std::vector<std::string_view>& fields) {
+  if (fields.empty()) return {};
+  const auto is_trigger = [](std::string_view word) {
+    return fits_any(word, {"Level", "Edge", "-[a-z]*", "*-edge", "*-level", "*-fasteoi"}) ||
+           (fits_any(word, {"[0-9]*-[a-z]*"}) && parse_integer<std::uint64_t>(split(word, '-').front()));
+  };
+  const auto is_number = [](std::string_view word) { return parse_integer<std::uint64_t>(word).has_value(); };
+  auto last = std::find_if(fields.begin(), fields.end(), is_trigger);
+  if (last == fields.end()) last = std::find_if(fields.begin(), fields.end(), is_number);
+  if (last == fields.end()) last = fields.begin();
+  InterruptSource source{fields.front(), last == fields.begin() ? std::nullopt : parse_integer<unsigned>(last[-1]), ""};
+  if (last + 1 != fields.end() && last[1].starts_with('-')) ++last;
+  for (++last; last != fields.end(); ++last) source.devices.append(source.devices.empty() ? "" : " ").append(*last);
+  return source;
+}
+
+bool belongs_to_each_cpu(const InterruptSource& source) {
+  // The first 32 lines of Arm's interrupt controller are private to each CPU.
+  if (fits_any(source.chip, {"GIC", "GICv[0-9]", "GIC-[0-9]"}) && source.line && *source.line < 32) return true;
+  return fits_any(source.chip, {"xen-percpu*", "RISC-V", "*IPI*"}) ||
+         fits_any(source.devices, {"arch_timer", "kvm guest ?timer", "vgic", "arm-pmu", "riscv-timer", "IPI", "IPI-*"});
+}
+
+// For a kernel that does not say which interrupts it places itself: the queues of the common storage drivers, and
+// x86's timers. Such a queue never shares its interrupt with a device of another kind.
+bool is_named_as_managed(std::string_view devices) {
+  const std::vector<std::string_view> names = split(devices, ',');
+  return std::all_of(names.begin(), names.end(), [](std::string_view name) {
+    return fits_any(trim(name), {"nvme*q[1-9]*", "virtio*-req*", "megasas*-msix*", "mpt3sas*-msix*", "mpi3mr*-msix*",
+                                 "hisi_sas* cq", "timer", "cascade", "hpet[0-9]*"});
+  });
+}
+
+// Recent kernels say so by the mode of its affinity file, and those built for debugging in debugfs.
+bool is_marked_unmovable(const Root& root, int number) {
+  const std::string file = fmt::format("/proc/irq/{}/smp_affinity_list", number);
+  const Descriptor opened =
+      root.is_live() ? Descriptor(::open(file.c_str(), O_PATH | O_CLOEXEC)) : root.open_by_walking(file, O_PATH);
+  struct stat status {};
+  if (opened && ::fstat(opened.get(), &status) == 0 && (status.st_mode & S_IWUSR) == 0) return true;
+  const std::optional<std::string> flags = root.attribute(interrupt_flags_file(number));
+  return flags && (flags->find("IRQD_AFFINITY_MANAGED") != std::string::npos ||
+                   flags->find(kUnmovableInterruptFlag) != std::string::npos);
+}
+
+// Nothing if the interrupt has been freed, or the list is empty.
+Result<std::optional<CpuSet>> read_cpus(const Root& root, int interrupt, const char* name) {
+  const std::string file = fmt::format("/proc/irq/{}/{}", interrupt, name);
+  const Result<CpuSet> cpus = root.read(file).and_then(CpuSet::parse);
+  if (!cpus && !is_absent(cpus.error())) return system_failure("cannot read " + file);
   return cpus && !cpus->empty() ? std::optional(*cpus) : std::nullopt;
 }
 
 }  // namespace
+
+std::string interrupt_flags_file(int number) { return fmt::format("/sys/kernel/debug/irq/irqs/{}", number); }
 
 Result<std::vector<Interrupt>> read_interrupts(const Root& root) {
   const Result<std::string> table = root.read("/proc/interrupts", kLargestTable);
@@ -41,22 +100,32 @@ Result<std::vector<Interrupt>> read_interrupts(const Root& root) {
   }
 
   std::vector<Interrupt> interrupts;
+  bool has_numbered = false;
   for (const std::string_view line : lines) {
-    const std::optional<int> number = parse_integer<int>(trim(line.substr(0, line.find(':'))));
-    const std::vector<std::string_view> fields = number ? words(line) : std::vector<std::string_view>();
-    if (fields.size() <= columns.size()) continue;
-    const std::optional<CpuSet> allowed = read_cpus(root, *number, "smp_affinity_list");
+    const std::size_t colon = line.find(':');
+    const std::optional<int> number = parse_integer<int>(trim(line.substr(0, colon)));
+    if (!number || colon == std::string_view::npos) continue;
+    const std::vector<std::string_view> fields = words(line.substr(colon + 1));
+    if (fields.size() < columns.size()) return system_failure("/proc/interrupts lacks a count for some CPU");
+    has_numbered = true;
+    const std::optional<CpuSet> allowed = TRY(read_cpus(root, *number, "smp_affinity_list"));
     if (!allowed) continue;
-    Interrupt interrupt{*number,
-                        printable(fields.back()),
-                        *allowed,
-                        *allowed & read_cpus(root, *number, "effective_affinity_list").value_or(*allowed),
-                        {}};
-    interrupt.is_movable = !is_managed(interrupt.device);
+    // Where the kernel does not tell the target, any allowed CPU may be it.
+    const CpuSet targets = TRY(read_cpus(root, *number, "effective_affinity_list")).value_or(*allowed);
+    const InterruptSource source = source_in({fields.begin() + std::ssize(columns), fields.end()});
+    Interrupt interrupt{*number, printable(source.devices), *allowed, *allowed & targets, {}};
+    interrupt.is_movable = !is_marked_unmovable(root, *number);
+    interrupt.is_per_cpu = belongs_to_each_cpu(source);
     for (std::size_t i = 0; i < columns.size(); ++i) {
-      if (fields[i + 1] != "0") interrupt.fired.insert(columns[i]);
+      if (fields[i] != "0") interrupt.fired.insert(columns[i]);
     }
     interrupts.push_back(std::move(interrupt));
+  }
+  if (has_numbered && interrupts.empty()) return system_failure("/proc/irq gives no interrupt's affinity");
+  const bool kernel_tells =
+      std::any_of(interrupts.begin(), interrupts.end(), [](const Interrupt& one) { return !one.is_movable; });
+  for (Interrupt& interrupt : interrupts) {
+    if (interrupt.is_per_cpu || (!kernel_tells && is_named_as_managed(interrupt.device))) interrupt.is_movable = false;
   }
   return interrupts;
 }

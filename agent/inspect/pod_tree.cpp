@@ -44,7 +44,7 @@ Quota read_quota(const CgroupFiles& files) {
   const std::optional<std::int64_t> milli = files.quota();
   if (!milli) return {};
   const std::string stat = files.text(Controller::kCpu, "cpu.stat").value_or("");
-  return {milli, number_after(stat, "nr_periods").value_or(0), number_after(stat, "nr_throttled").value_or(0)};
+  return {milli, number_after(stat, "nr_periods"), number_after(stat, "nr_throttled")};
 }
 
 std::optional<int> whole_cpus_of(const CgroupFiles& pod) {
@@ -114,6 +114,7 @@ class TreeReader {
       container.cpus = limits.cpuset("cpuset.cpus").value_or(CpuSet());
       container.effective = limits.innermost().effective_cpus().value_or(own.effective_cpus().value_or(CpuSet()));
       container.mems = limits.cpuset("cpuset.mems").value_or(CpuSet());
+      container.partition = own.partition();
       container.quota = read_quota(limits.with_lowest_quota());
     }
     // The sandbox is the one that has no log.
@@ -136,7 +137,7 @@ std::string SeenPod::label() const { return printable(name.empty() ? "pod " + ui
 std::string SeenPod::label(const SeenContainer& container) const { return label() + "/" + container.label(); }
 
 std::string SeenContainer::label() const {
-  return printable(is_sandbox ? "(pause)" : name.empty() ? id.substr(0, 12) : name);
+  return printable(holds_workload ? "(sandbox)" : is_sandbox ? "(pause)" : name.empty() ? id.substr(0, 12) : name);
 }
 
 Result<std::vector<SeenPod>> read_pods(const Root& root, const Hierarchy& hierarchy, const CgroupName& pods) {

@@ -12,8 +12,8 @@ namespace coreward {
 
 struct Quota {
   std::optional<std::int64_t> milli;
-  std::uint64_t periods = 0;
-  std::uint64_t throttled = 0;
+  std::optional<std::uint64_t> periods;
+  std::optional<std::uint64_t> throttled;
 };
 
 struct SeenContainer {
@@ -25,7 +25,9 @@ struct SeenContainer {
   CpuSet effective;                     // empty without the cpuset controller
   CpuSet mems;
   Quota quota;
-  bool is_sandbox = false;
+  std::optional<std::string> partition;  // what cpuset.cpus.partition says
+  bool is_sandbox = false;               // the pause container, which does no work
+  bool holds_workload = false;           // the sandbox of Kata or gVisor, which does all of it
   bool has_own_cpus = false;
 
   std::string label() const;
@@ -40,6 +42,8 @@ struct SeenPod {
   std::optional<int> whole_cpus;  // how many the scheduler counts, going by the weight of its cgroup
   Quota quota;
   std::vector<SeenContainer> containers;  // those that run
+  CpuSet own_cpus{};                      // by the kubelet's books or ours
+  bool is_sandboxed = false;              // its containers run inside Kata or gVisor, and have no process on the host
 
   // "default/web", and "default/web/app"; printable.
   std::string label() const;

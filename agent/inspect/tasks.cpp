@@ -1,6 +1,8 @@
 #include "agent/inspect/tasks.h"
 
 #include <algorithm>
+#include <array>
+#include <cerrno>
 
 #include <fmt/core.h>
 
@@ -29,7 +31,42 @@ std::vector<int> ids_in(const Root& root, const std::string& folder) {
   return ids;
 }
 
+// Nothing if it is gone, which is normal.
+Result<std::optional<Task>> read_task(const Root& root, int pid, const CpuSet& of_interest) {
+  const std::string folder = fmt::format("/proc/{}", pid);
+  const std::optional<Process> process = read_process(root, pid);
+  if (!process || (process->has_exited && process->threads <= 1)) return std::nullopt;
+  std::optional<CpuSet> allowed = read_allowed(root, folder);
+  const Result<std::string> cgroups = root.read(folder + "/cgroup");
+  // Taken for the root cgroup's, a container's process would be driven off its own CPUs.
+  if (!cgroups && !is_absent(cgroups.error()) && cgroups.error().error_number != ESRCH)
+    return system_failure("cannot read " + folder + "/cgroup");
+  if (!allowed || !cgroups) return std::nullopt;
+  Task task{*process, parse_membership(*cgroups), {{*process, std::move(*allowed)}}};
+  if (process->threads == 1) return task;
+
+  for (const int id : ids_in(root, folder + "/task")) {
+    const std::string own = fmt::format("{}/task/{}", folder, id);
+    std::optional<CpuSet> cpus = id == pid ? std::nullopt : read_allowed(root, own);
+    if (!cpus) continue;
+    std::optional<Process> stat =
+        cpus->intersects(of_interest) ? parse_stat(root.read(own + "/stat").value_or("")) : Process();
+    if (!stat) continue;
+    stat->pid = id;
+    task.threads.push_back({std::move(*stat), std::move(*cpus)});
+  }
+  return task;
+}
+
 }  // namespace
+
+// gVisor starts its own parts through /proc/self/exe.
+bool Task::is_sandbox_runtime() const {
+  constexpr std::array kPrefixes{"qemu", "cloud-hyperviso", "firecracker", "stratovirt", "runsc", "gvisor"};
+  return process.name == "exe" || cgroups.path.find("/kata_") != std::string::npos ||
+         std::any_of(kPrefixes.begin(), kPrefixes.end(),
+                     [&](const char* one) { return process.name.starts_with(one); });
+}
 
 std::string Task::label() const { return fmt::format("{} ({})", printable(process.name), process.pid); }
 
@@ -55,34 +92,11 @@ Membership parse_membership(std::string_view text) {
           path_for({"pids", ""})};
 }
 
-std::optional<Task> read_task(const Root& root, int pid, const CpuSet& of_interest) {
-  const std::string folder = fmt::format("/proc/{}", pid);
-  const std::optional<Process> process = read_process(root, pid);
-  if (!process || (process->has_exited && process->threads <= 1)) return std::nullopt;
-  std::optional<CpuSet> allowed = read_allowed(root, folder);
-  const std::optional<std::string> cgroups = root.attribute(folder + "/cgroup");
-  if (!allowed) return std::nullopt;
-  Task task{*process, parse_membership(cgroups.value_or("")), {{*process, std::move(*allowed)}}};
-  if (process->threads == 1) return task;
-
-  for (const int id : ids_in(root, folder + "/task")) {
-    const std::string own = fmt::format("{}/task/{}", folder, id);
-    std::optional<CpuSet> cpus = id == pid ? std::nullopt : read_allowed(root, own);
-    if (!cpus) continue;
-    std::optional<Process> stat =
-        cpus->intersects(of_interest) ? parse_stat(root.read(own + "/stat").value_or("")) : Process();
-    if (!stat) continue;
-    stat->pid = id;
-    task.threads.push_back({std::move(*stat), std::move(*cpus)});
-  }
-  return task;
-}
-
 Result<std::vector<Task>> read_tasks(const Root& root, const CpuSet& of_interest) {
   std::vector<Task> tasks;
   for (const int pid : ids_in(root, "/proc")) {
     if (root.is_live() && pid == ::getpid()) continue;
-    if (std::optional<Task> task = read_task(root, pid, of_interest)) tasks.push_back(std::move(*task));
+    if (std::optional<Task> task = TRY(read_task(root, pid, of_interest))) tasks.push_back(std::move(*task));
   }
   // Mounted with hidepid, it shows a user only that user's own.
   if (tasks.empty() || (root.is_live() && tasks.front().process.pid != 1))

@@ -31,14 +31,14 @@ struct Task {
   // Whether an operator can take it off a CPU. A kernel worker that is bound to no CPU follows the workqueue mask.
   bool is_movable() const { return !process.is_bound || is_unbound_worker(); }
   bool is_unbound_worker() const { return process.is_kernel_thread && process.name.starts_with("kworker/u"); }
+  // Whether it has the name of a part of Kata or gVisor that runs the workload.
+  bool is_sandbox_runtime() const;
   // "sshd (812)", printable.
   std::string label() const;
 };
 
 Membership parse_membership(std::string_view text);
 
-// Nothing if it is gone, which is normal.
-std::optional<Task> read_task(const Root& root, int pid, const CpuSet& of_interest);
 // Every process but this one, by id. It fails where others' processes cannot be seen.
 Result<std::vector<Task>> read_tasks(const Root& root, const CpuSet& of_interest);
 

@@ -1,17 +1,26 @@
 #pragma once
 
-#include <optional>
-#include <set>
+#include <map>
 #include <string>
 #include <string_view>
 
 #include "policy/limit.h"
+#include "topology/machine.h"
 #include "topology/root.h"
 
 namespace coreward {
 
-// The limits that a slice's files set. Nothing where systemd's runtime files cannot be seen, since most are set there.
-std::optional<std::set<Limit>> read_unit_limits(const Root& root, const std::string& unit);
+// What systemd writes to a cgroup's file at a reload.
+struct UnitLimit {
+  LimitValue value;
+  std::string assignment;  // the last one, as spelled
+  std::string file;
+  std::uint64_t tolerance = 0;  // systemd's versions round a percentage differently
+};
+using UnitLimits = std::map<Limit, UnitLimit>;
+
+// The limits that a slice's files set. It fails where systemd's runtime files cannot be seen, since most are set there.
+Result<UnitLimits> read_unit_limits(const Root& root, const Machine& machine, const std::string& unit);
 
 // The lines of a unit's file that are looked at.
 std::string limit_lines_of(std::string_view unit_file);

@@ -1,1 +1,2 @@
 target_sources(agent PRIVATE apply.cpp cpu_manager_state.cpp kubelet_process.cpp memo.cpp node.cpp platform.cpp)
+target_sources(agent PRIVATE memory_manager_state.cpp)

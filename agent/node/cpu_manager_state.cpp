@@ -1,40 +1,11 @@
 #include "agent/node/cpu_manager_state.h"
 
-#include <algorithm>
-#include <cstring>
-
-#include <fmt/core.h>
-#include <nlohmann/json.hpp>
-
+#include "agent/node/checkpoint_json.h"
 #include "topology/text.h"
 
 namespace coreward {
+namespace checkpoint {
 namespace {
-
-// Its maps are sorted by key, as the kubelet sorts them for its checksum.
-using Json = nlohmann::json;
-
-// Go matches keys in any case.
-const Json& field(const Json& object, const char* key) {
-  static const Json kAbsent;
-  for (const auto& [name, value] : object.get_ref<const Json::object_t&>()) {
-    if (::strcasecmp(name.c_str(), key) == 0) return value;
-  }
-  return kAbsent;
-}
-
-std::string text_of(const Json& value) { return value.is_null() ? "" : value.get<std::string>(); }
-
-// A map as Go's dump prints it.
-template <class Print>
-std::string dump_map(const Json& map, Print print) {
-  std::string text;
-  if (!map.is_null()) {
-    for (const auto& [key, value] : map.get_ref<const Json::object_t&>())
-      text += fmt::format("{}{}:{}", text.empty() ? "" : " ", key, print(value));
-  }
-  return "map[" + text + "]";
-}
 
 std::string dump_pod_level(const Json& entry) {
   std::string cpus;
@@ -66,12 +37,6 @@ std::vector<std::uint32_t> checksums_for(const Json& json) {
   }
   if (entries.empty() || entries.front().is_string()) add("", "(map[string]string)" + dump_map(entries, text_of));
   return sums;
-}
-
-Result<void> check_sum(const Json& stored, const std::vector<std::uint32_t>& right) {
-  const std::uint64_t sum = stored.is_null() ? 0 : stored.get<std::uint64_t>();
-  if (std::find(right.begin(), right.end(), sum) != right.end()) return {};
-  return system_failure(fmt::format("its checksum is {}, but its content gives {}", sum, right.front()));
 }
 
 Result<void> read_books(const Json& json, CpuManagerState& state) {
@@ -107,6 +72,7 @@ Result<void> read_state(std::string_view text, CpuManagerState& state) try {
 }
 
 }  // namespace
+}  // namespace checkpoint
 
 CpuSet CpuManagerState::held() const {
   CpuSet all;
@@ -119,7 +85,7 @@ CpuSet CpuManagerState::held() const {
 
 CpuManagerState parse_cpu_manager_state(std::string_view text) {
   CpuManagerState state;
-  if (const Result<void> read = read_state(text, state); !read) state.damage = read.error().message;
+  if (const Result<void> read = checkpoint::read_state(text, state); !read) state.damage = read.error().message;
   return state;
 }
 

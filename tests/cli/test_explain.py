@@ -1,4 +1,4 @@
-from running_node import PODS, RunningNode
+from running_node import CPU_STATE, PODS, RunningNode
 
 
 class Explain(RunningNode):
@@ -36,6 +36,18 @@ class Explain(RunningNode):
         self.assertEqual(found["interrupts"], [{"irq": 31, "device": "eth0", "has_fired_here": "yes"}])
         self.assertEqual(self.report("explain", "cpu4")["owner"], "default/a/init, which does not run")
         self.assertRegex(self.coreward("explain", "cpu0").stdout, r"pool +reserved\nwhy .*reservedSystemCPUs")
+
+    def test_a_partition_elsewhere_is_named_as_what_narrows_a_process(self):
+        self.cgroup("/system.slice/kubelet.service", {"cpuset.cpus.effective": "0-1,4-7"})
+        self.process(600, "kubelet", "/system.slice/kubelet.service", "0-1,4-7")
+        self.assertEqual([(level["level"], level["value"]) for level in self.report("explain", "600")["levels"]],
+                         [("the machine", "0-7"), ("a cpuset partition", "0-1,4-7")])
+
+    def test_without_the_kubelets_books_no_cpu_is_called_shared(self):
+        self.assertEqual(self.report("explain", "cpu6")["pool"], "shared")
+        (self.root / CPU_STATE[1:]).unlink()
+        found = self.report("explain", "cpu6")
+        self.assertEqual((found["pool"], found["why"], found["warnings"][0]["id"]), (None, None, "not-checked"))
 
     def test_what_is_not_there_is_bad_usage(self):
         for subject, cause in (("99999", "no process"), ("cpu8", "choose from 0-7"), ("b", "no pod"), ("", "no pod")):

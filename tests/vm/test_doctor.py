@@ -13,12 +13,20 @@ from node.commands import run, systemctl, wait_for, write_file
 STATIC = {"cpuManagerPolicy": "static", "reservedSystemCPUs": "0"}
 
 
+def diagnosis():
+    return json.loads(run("coreward", "doctor", "-o", "json", expect=None).stdout)
+
+
 def findings():
-    return json.loads(run("coreward", "doctor", "-o", "json", expect=None).stdout)["findings"]
+    return diagnosis()["findings"]
 
 
 def faults(name=None):
-    return [one for one in findings() if one["severity"] != "info" and name in (None, one["id"])]
+    """A check that is named must exist, and must have looked."""
+    report = diagnosis()
+    if name is not None and report["checks"][name] == "not-checked":
+        raise AssertionError(f"{name} was not checked: {report['findings']}")
+    return [one for one in report["findings"] if one["severity"] != "info" and name in (None, one["id"])]
 
 
 class DoctorTest(NodeTest):
@@ -27,7 +35,8 @@ class DoctorTest(NodeTest):
         self.addCleanup(shutil.rmtree, "/etc/coreward/conf.d", ignore_errors=True)
 
     def wait_for_fault(self, name):
-        return wait_for(f"doctor to find {name}", lambda: faults(name), timeout=60, interval=1)
+        return wait_for(f"doctor to find {name}", lambda: [one for one in faults() if one["id"] == name],
+                        timeout=60, interval=1)
 
     def assert_mended_by_its_fix(self, name):
         for finding in self.wait_for_fault(name):
@@ -162,5 +171,37 @@ class IsolatedCpus(DoctorTest):
 
         write_file(machine.IGNORE_ISOLCPUS, "")
         run("bash", "-e", "-c", next(one["fix"] for one in findings() if one["id"] == "ignore-isolcpus"))
-        self.assertNotIn("ignore-isolcpus", [one["id"] for one in findings()])
+        self.assertEqual(diagnosis()["checks"]["ignore-isolcpus"], "passed")
         self.assert_a_snapshot_answers_the_same()
+
+    def test_kernel_workers_that_nothing_moves_do_not_outlive_the_fix_as_intruders(self):
+        mask = Path("/sys/devices/virtual/workqueue/cpumask")
+        self.addCleanup(mask.write_text, mask.read_text())
+        self.addCleanup(kubelet.CPU_STATE.unlink, missing_ok=True)
+        kubelet.configure(STATIC)
+        write_file(kubelet.CPU_STATE,
+                   '{"policyName":"static","defaultCpuSet":"0-1,6-7","entries":{"p":{"a":"2-5"}}}')
+
+        def evidence():
+            return "\n".join(line for one in findings() if one["id"] == "intruder" for line in one["evidence"])
+
+        self.assertIn(mask.as_posix(), self.wait_for_fault("intruder")[0]["fix"])
+        self.assert_mended_by_its_fix("intruder")
+        workers = [int(comm.parent.name) for comm in Path("/proc").glob("[0-9]*/comm")
+                   if comm.read_text().startswith("kworker/u")]
+        self.assertTrue([pid for pid in workers if 2 in os.sched_getaffinity(pid)], "every worker has moved")
+        self.assertNotIn("kworker", evidence())
+
+    def test_a_limit_that_differs_from_its_units_survives_a_reload_after_the_fix(self):
+        folder = Path("/run/systemd/system/system.slice.d")
+        self.addCleanup(systemctl, "set-property", "--runtime", "system.slice", "TasksMax=infinity")
+        self.addCleanup(systemctl, "daemon-reload")
+        self.addCleanup(shutil.rmtree, folder)
+        write_file(folder / "zzz.conf", "[Slice]\nTasksMax=50%\nMemoryMax=87.5%\n")
+        systemctl("daemon-reload")
+        self.assertNotEqual(SYSTEM_SLICE.read(PIDS), "max")
+        self.assertEqual(faults("systemd-disagrees"), [])
+        SYSTEM_SLICE.write(PIDS, "5000")
+        self.assert_mended_by_its_fix("systemd-disagrees")
+        systemctl("daemon-reload")
+        self.assertEqual(SYSTEM_SLICE.read(PIDS), "5000")

@@ -1,0 +1,26 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "cgroupfs/hierarchy.h"
+
+namespace coreward {
+
+// Why a controller is missing, by /proc/cgroups and the boot arguments.
+enum class Offer {
+  kUnknown,
+  kNotBuilt,
+  kUnlisted,  // not built, or built for v2 only: /proc/cgroups shows neither
+  kDisabled,
+  kBarredFromV1,
+  kBoundToV1,
+  kFree
+};
+
+Offer read_offer(const Root& root, const Hierarchy& hierarchy, Controller controller);
+
+// The boot arguments that are looked at. The others may hold secrets.
+std::string cgroup_arguments_of(std::string_view command_line);
+
+}  // namespace coreward

@@ -1,0 +1,17 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <string>
+
+#include "topology/machine.h"
+#include "topology/root.h"
+
+namespace coreward {
+
+// Bytes by NUMA node, then by the kubelet's name for the resource. "memory" includes the huge pages.
+using NumaMemory = std::map<int, std::map<std::string, std::uint64_t>>;
+
+Result<NumaMemory> read_numa_memory(const Root& root, const Machine& machine);
+
+}  // namespace coreward
