@@ -4,6 +4,7 @@
 
 #include "agent/doctor/checks.h"
 #include "agent/doctor/fixes.h"
+#include "policy/budget.h"
 #include "topology/text.h"
 
 namespace coreward::checks {
@@ -15,21 +16,6 @@ using Objections = std::vector<std::string>;
 std::string exact_bytes(std::int64_t bytes) {
   const std::string rounded = human_bytes(static_cast<std::uint64_t>(bytes));
   return rounded.find('.') == std::string::npos ? rounded : std::to_string(bytes);
-}
-
-// What the node's allocatable memory lacks, and reservedMemory must spread over the NUMA nodes.
-Result<Quantity> withheld_memory(const KubeletSettings& kubelet, const Machine& machine) {
-  const EvictionThreshold& eviction = kubelet.memory_eviction.value;
-  Quantity sum = eviction.bytes;
-  if (eviction.fraction > 0) {
-    if (!machine.memory_bytes) return system_failure("/proc/meminfo gives no MemTotal");
-    sum = sum + Quantity::whole(static_cast<std::int64_t>(static_cast<double>(*machine.memory_bytes) *
-                                                          static_cast<double>(eviction.fraction)));
-  }
-  for (const KubeletReservation* reservation : {&kubelet.kube_reserved, &kubelet.system_reserved}) {
-    if (reservation->amounts.memory) sum = sum + reservation->amounts.memory->value;
-  }
-  return sum;
 }
 
 std::uint64_t reserved_on(const ReservedMemory& reserved, int node, const std::string& resource) {
@@ -126,7 +112,8 @@ Verdict reserved_memory_mismatch(const Facts& facts) {
   const std::optional<KubeletSettings>& kubelet = facts.node.config.settings.kubelet;
   if (!kubelet || !kubelet->static_memory_policy.value) return {};
   const Machine& machine = facts.node.machine;
-  const Quantity withheld = TRY(withheld_memory(*kubelet, machine));
+  if (!machine.memory_bytes) return system_failure("/proc/meminfo gives no MemTotal");
+  const Quantity withheld = memory_held_back(*kubelet, *machine.memory_bytes);
   Objections objections;
   Quantity listed;
   for (const auto& [id, limits] : kubelet->reserved_memory.value) {

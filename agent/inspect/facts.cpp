@@ -44,6 +44,7 @@ void read_plan(Facts& facts) {
   const Division none{Pools::undivided(machine), {}, "", false, false, {}};
   facts.division = divide_cpus(machine, {{}, node.config.settings.kubelet}, baseline, unheeded).value_or(none);
   facts.kubelet_reserves = facts.division.kubelet_reserved;
+  facts.warnings = node.config.warnings;
   if (!facts.decision) return;
 
   const NodePlan& plan = facts.decision->in_force;
@@ -236,9 +237,11 @@ Result<Facts> gather_facts(const Root& root, const ConfigOverrides& overrides, D
   facts.node = bare_node(root);
   facts.node.machine = TRY(read_machine(root));
   TRY(read_configuration(root, overrides, facts));
+  read_plan(facts);
+  // A kubelet that only its process describes is remembered while it is away, as when it fails to start.
+  if (facts.decision && !facts.node.config.kubelet_run) facts.node.config.settings = facts.decision->settings;
   if (const std::optional<std::string>& cause = facts.node.config.settings.unknown_kubelet)
     facts.kubelet_is_known = system_failure(*cause);
-  read_plan(facts);
   find_pods_cgroup(facts);
   facts.has_containerd_config = root.exists("/etc/containerd/config.toml");
   facts.is_starlingx = root.exists(kStarlingxFile);

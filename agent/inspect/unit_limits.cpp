@@ -131,7 +131,9 @@ Result<std::optional<UnitLimit>> limit_assigned(const UnitAssignment& assignment
 }  // namespace
 
 Result<UnitLimits> read_unit_limits(const Root& root, const Machine& machine, const std::string& unit) {
-  if (!root.exists("/run/systemd/transient")) return system_failure("systemd's files in /run/systemd cannot be read");
+  // The first comes only with the first transient unit.
+  if (!root.exists("/run/systemd/transient") && !root.exists("/run/systemd/system"))
+    return system_failure("systemd's files in /run/systemd cannot be read");
   std::map<std::string_view, UnitLimit> by_property;
   const std::vector<std::string> files = TRY(files_of(root, unit));
   for (const std::string& file : files) {

@@ -116,7 +116,13 @@ class Healthy(DoctorTest):
         self.kubelet(cpuManagerPolicy="static", reservedSystemCPUs="0")
         self.assert_found("configuration-broken", "cpus.reserve")
         self.assert_found("stale-cpu-manager-state")
-        for name in ("split-core", "pods-on-reserved-cpus", "allocatable-exceeds-pools"):
+        for name in ("lost-cpus", "unplaced-containers", "allocatable-exceeds-pools"):
+            self.assert_not_checked(name)
+
+    def test_a_kubelet_whose_settings_cannot_be_had_is_a_fault_and_blinds_what_depends_on_it(self):
+        (self.root / KUBELET[1:]).unlink()
+        self.assert_found("kubelet-settings-unknown", "Set kubelet.config")
+        for name in ("stale-cpu-manager-state", "reserved-memory-mismatch", "missing-reserved-cgroup", "drift"):
             self.assert_not_checked(name)
 
     def test_what_cannot_be_read_is_not_taken_for_absent(self):
