@@ -102,6 +102,8 @@ void unpin_above_kubelets_cgroups(NodePlan& plan) {
 NodePlan beside_unknown_kubelet(NodePlan plan, const std::string& why, CgroupVersion version) {
   plan.complete = false;
   plan.kubelet_is_unknown = true;
+  plan.allocatable.memory_bytes.reset();
+  plan.allocatable.cpu_why = plan.allocatable.memory_why = "it depends on the kubelet's settings";
   for (CgroupPlan& cgroup : plan.cgroups)
     std::erase_if(cgroup.wants,
                   [&](const Want& want) { return want.limit != Limit::kCpus || version == CgroupVersion::kV1; });

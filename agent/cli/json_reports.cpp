@@ -13,7 +13,8 @@ Json or_null(const std::optional<T>& value) {
   return value ? Json(*value) : Json();
 }
 
-std::string dump(const Json& json) { return json.dump(2, ' ', false, Json::error_handler_t::replace) + '\n'; }
+// In ASCII, so that no name can steer the terminal.
+std::string dump(const Json& json) { return json.dump(2, ' ', true, Json::error_handler_t::replace) + '\n'; }
 
 Json to_json(const Pools& pools) {
   return {{"reserved", pools.reserved.str()}, {"shared", pools.shared.str()}, {"isolated", pools.isolated.str()}};
@@ -118,7 +119,8 @@ std::string as_json(const PlanReport& report) {
                {"driver", name_of(report.decision.driver.value)},
                {"pools", to_json(plan.pools)},
                {"allocatable",
-                {{"cpu_milli", plan.allocatable.cpu_milli}, {"memory_bytes", or_null(plan.allocatable.memory_bytes)}}},
+                {{"cpu_milli", plan.kubelet_is_unknown ? Json() : Json(plan.allocatable.cpu_milli)},
+                 {"memory_bytes", or_null(plan.allocatable.memory_bytes)}}},
                {"cgroups", cgroups},
                {"warnings", to_json(report.warnings)}});
 }

@@ -74,7 +74,9 @@ std::string as_text(const PlanReport& report) {
   const Allocatable& allocatable = plan.allocatable;
   table.line("");
   table.line("Allocatable, as the scheduler will see it", Colour::kBold);
-  table.row({"  cpu", fmt::format("{}m", allocatable.cpu_milli), {allocatable.cpu_why, Colour::kDim}});
+  table.row({"  cpu",
+             plan.kubelet_is_unknown ? "unknown" : fmt::format("{}m", allocatable.cpu_milli),
+             {allocatable.cpu_why, Colour::kDim}});
   table.row({"  memory",
              allocatable.memory_bytes ? std::to_string(*allocatable.memory_bytes) : "unknown",
              {allocatable.memory_why, Colour::kDim}});

@@ -201,7 +201,10 @@ std::vector<CommandWord> Variables::flag_words() const {
     for (const Definition& variable : assignments_) {
       if (variable.name.ends_with("EXTRA_ARGS") != extra) continue;
       const std::vector<CommandWord> parts = command_words(variable.value, variable.file);
-      if (!parts.empty() && parts.front().text.starts_with('-')) found.insert(found.end(), parts.begin(), parts.end());
+      // The kubelet's own variables count even where they start with a slip.
+      const bool holds_flags = variable.name.starts_with("KUBELET_") && variable.name.ends_with("_ARGS");
+      if (holds_flags || (!parts.empty() && parts.front().text.starts_with('-')))
+        found.insert(found.end(), parts.begin(), parts.end());
     }
   }
   return found;

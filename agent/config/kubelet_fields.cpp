@@ -133,7 +133,7 @@ Result<void> KubeletFields::merge_section(const TextFile& file, std::string_view
 
 Result<void> KubeletFields::merge(const TreeNode& document, const TextFile& file, bool null_deletes,
                                   Warnings& warnings) {
-  const Warnings slips = slips_in(document, file.name());
+  const Warnings slips = kubelet_slips_in(document, file.name());
   warnings.insert(warnings.end(), slips.begin(), slips.end());
   for (const TreeNode& value : document.children) {
     const FieldRule* const rule = rule_with(&FieldRule::name, value.key);

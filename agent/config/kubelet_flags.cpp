@@ -5,6 +5,7 @@
 #include <fmt/core.h>
 
 #include "agent/config/kubelet_rules.h"
+#include "agent/config/slips.h"
 #include "agent/config/spelling.h"
 #include "topology/text.h"
 
@@ -36,31 +37,12 @@ std::optional<std::string_view> flag_meant_by(std::string_view name) {
   return std::nullopt;
 }
 
-// What word processors and web pages put in place of a space, a dash or a quote.
-std::optional<std::string_view> pasted_character_in(std::string_view word) {
-  constexpr Spellings<std::string_view, 11> kPasted{{{"a no-break space", "\u00a0"},
-                                                     {"a narrow no-break space", "\u202f"},
-                                                     {"a zero-width space", "\u200b"},
-                                                     {"a byte order mark", "\ufeff"},
-                                                     {"a non-breaking hyphen", "\u2011"},
-                                                     {"an en dash", "\u2013"},
-                                                     {"an em dash", "\u2014"},
-                                                     {"a curly quote", "\u2018"},
-                                                     {"a curly quote", "\u2019"},
-                                                     {"a curly quote", "\u201c"},
-                                                     {"a curly quote", "\u201d"}}};
-  for (const auto& [name, character] : kPasted) {
-    if (word.find(character) != std::string_view::npos) return name;
-  }
-  return std::nullopt;
-}
-
 // `may_be_value` if the word before it is a flag that has no "=".
 std::optional<std::string> slip_in(const std::string& word, bool may_be_value) {
   const std::string name = flag_name_in(word);
   // Only the name is cited, since the value of another flag may be a secret.
-  if (const std::optional<std::string_view> pasted = pasted_character_in(word))
-    return fmt::format("{} holds {}; type that flag again", in_quotes(name), *pasted);
+  if (const std::optional<std::string> pasted = pasted_character_in(word))
+    return fmt::format("the flag {} has {}", in_quotes(name), *pasted);
   if (word.starts_with('-')) {
     const std::optional<std::string_view> meant = flag_meant_by(name);
     return meant

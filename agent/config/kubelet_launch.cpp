@@ -215,7 +215,11 @@ Result<KubeletLaunch> find_kubelet_launch(ConfigFiles& files, const std::optiona
   if (process && process->name != "kubelet") return launch_of_embedded_kubelet(files, *process);
   const ServiceUnit unit = TRY(read_service_unit(files, "kubelet.service"));
   MaybeLaunch by_unit = TRY(launch_by_unit(files, unit));
-  if (process && process->command && !(by_unit && TRY(starts_this_process(*by_unit, *process))))
+  // A process of that name with no flag at all is more likely a wrapper than a kubelet, so the files go first.
+  const bool has_flags = process && process->command &&
+                         std::any_of(process->command->begin(), process->command->end(),
+                                     [](const std::string& word) { return word.starts_with("--"); });
+  if (has_flags && !(by_unit && TRY(starts_this_process(*by_unit, *process))))
     return launch_of_process(files, *process);
 
   KubeletLaunch launch = TRY(launch_by_files(files, unit, std::move(by_unit)));

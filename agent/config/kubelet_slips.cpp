@@ -5,6 +5,7 @@
 #include <fmt/core.h>
 
 #include "agent/config/kubelet_rules.h"
+#include "agent/config/slips.h"
 #include "agent/config/spelling.h"
 
 namespace coreward {
@@ -60,11 +61,17 @@ void check_unknown_key(const TreeNode& value, const std::string& file, Warnings&
 
 }  // namespace
 
-Warnings slips_in(const TreeNode& document, const std::string& file) {
+Warnings kubelet_slips_in(const TreeNode& document, const std::string& file) {
   Warnings slips;
+  const auto report = [&](const Slip& slip) {
+    slips.push_back({kKubeletIgnoresKey, fmt::format("{}:{}: {}", file, slip.line, slip.message)});
+  };
   for (const TreeNode& value : document.children) {
     if (const FieldRule* const rule = rule_with(&FieldRule::name, value.key)) {
       check_type(value, *rule, file, slips);
+      for (const Slip& slip : slips_in(value)) report(slip);
+    } else if (const std::optional<Slip> slip = slip_in_key(value)) {
+      report(*slip);
     } else {
       check_unknown_key(value, file, slips);
     }

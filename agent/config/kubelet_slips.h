@@ -7,8 +7,8 @@
 
 namespace coreward {
 
-// Where a KubeletConfiguration does not mean to the kubelet what it seems to say: a key of ours that is misspelt or
-// indented too far, and a value of a type that the kubelet refuses. `file` is printable.
-Warnings slips_in(const TreeNode& document, const std::string& file);
+// Where a KubeletConfiguration does not mean to the kubelet what it seems to say: a key of ours that is misspelt,
+// repeated or indented too far, and a value of a type that the kubelet refuses. `file` is printable.
+Warnings kubelet_slips_in(const TreeNode& document, const std::string& file);
 
 }  // namespace coreward

@@ -7,6 +7,7 @@
 #include <fmt/core.h>
 
 #include "agent/config/read_toml.h"
+#include "agent/config/slips.h"
 #include "agent/config/spelling.h"
 #include "policy/pod.h"
 #include "topology/text.h"
@@ -286,6 +287,9 @@ Result<void> read_table(const TreeNode& table, const std::string& prefix, const 
     const std::string name = prefix + value.key;
     const std::string as_table = name + ".";
     const auto key = std::find_if(keys.begin(), keys.end(), [&](const Key& known) { return known.name == name; });
+    std::optional<Slip> slip = slip_in_key(value);
+    if (!slip && value.is_scalar()) slip = slip_in_value(value);
+    if (slip) return bad_input(fmt::format("{}:{}: {}", file, slip->line, slip->message));
     if (key != keys.end()) {
       const std::string origin = fmt::format("{}:{}: {}", file, value.line, name);
       TRY(blame(origin, key->read(value, origin)));

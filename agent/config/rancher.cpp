@@ -4,8 +4,11 @@
 
 #include <fmt/core.h>
 
+#include "agent/config/kubelet_rules.h"
 #include "agent/config/read_yaml.h"
 #include "agent/config/service_unit.h"
+#include "agent/config/slips.h"
+#include "agent/config/spelling.h"
 #include "topology/text.h"
 
 namespace coreward {
@@ -18,6 +21,7 @@ struct RancherOptions {
   std::string data_dir;
   std::vector<CommandWord> kubelet_arguments;
   std::vector<std::string> files;
+  Warnings warnings;
 };
 
 std::string drop_in_folder(const std::string& rancher_folder) { return rancher_folder + "/kubelet.conf.d"; }
@@ -39,12 +43,28 @@ CommandWord as_flag(std::string_view argument, const std::string& file) {
   return {fmt::format("--{}{}", name, rest), file};
 }
 
+// k3s and RKE2 skip a key that they do not know.
+std::optional<Slip> slip_in_option(const TreeNode& option) {
+  for (const char* const known : {"kubelet-arg+", "kubelet-arg", "data-dir"}) {
+    if (option.key == known) return repeated_key(option);
+  }
+  if (std::optional<Slip> slip = slip_in_key(option)) return slip;
+  for (const char* const known : {"kubelet-arg", "data-dir"}) {
+    if (is_slip_for(option.key, known))
+      return Slip{option.line, fmt::format("the key {} is ignored; write {}", in_quotes(option.key), known)};
+  }
+  return std::nullopt;
+}
+
 Result<void> read_config_file(const TextFile& file, RancherOptions& options) {
   options.files.push_back(file.path);
   const std::vector<TreeNode> documents = TRY(read_yaml(file.text, file.name()));
   if (documents.empty()) return {};
   if (!documents.front().is_map()) return bad_input(file.name() + ": it must be a map; write \"key: value\" lines");
   for (const TreeNode& value : documents.front().children) {
+    if (const std::optional<Slip> slip = slip_in_option(value))
+      options.warnings.push_back(
+          {kKubeletIgnoresKey, fmt::format("{}:{}: {}", file.name(), slip->line, slip->message)});
     if ((value.key == "data-dir" || value.key == "d") && !value.text.empty())
       options.data_dir = path_from("/", value.text);
     if (value.key != "kubelet-arg" && value.key != "kubelet-arg+") continue;
@@ -72,7 +92,7 @@ Result<ServiceUnit> read_own_unit(ConfigFiles& files, const std::string& program
 Result<RancherOptions> read_options(ConfigFiles& files, const std::string& program, const std::string& running_unit) {
   const ServiceUnit unit = TRY(read_own_unit(files, program, running_unit));
   const std::string prefix = program == "k3s" ? "K3S_" : "RKE2_";
-  RancherOptions options{"/var/lib/rancher/" + program, {}, {}};
+  RancherOptions options{"/var/lib/rancher/" + program, {}, {}, {}};
   if (!unit.command.empty()) options.files = unit.files;
 
   std::string config = fmt::format("/etc/rancher/{}/config.yaml", program);
@@ -108,6 +128,7 @@ Result<std::optional<KubeletLaunch>> find_rancher_launch(ConfigFiles& files, con
   launch.rancher_folder = folder;
   launch.containerd_config = folder + "/containerd/config.toml";
   launch.files = options.files;
+  launch.warnings = options.warnings;
   TRY(launch.take_arguments(options.kubelet_arguments));
   return std::optional(std::move(launch));
 }

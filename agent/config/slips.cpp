@@ -52,17 +52,6 @@ constexpr const char* kTrailingComma = "a trailing comma; delete it";
 
 bool has_part(std::string_view text, std::string_view part) { return text.find(part) != std::string_view::npos; }
 
-SlipCause pasted_character_in(std::string_view text) {
-  if (std::all_of(text.begin(), text.end(), [](unsigned char byte) { return byte < 0x80; })) return std::nullopt;
-  for (const PastedCharacter& character : kUnseenCharacters) {
-    if (has_part(text, character.bytes)) return std::string(character.cause);
-  }
-  for (const PastedCharacter& character : kLookalikeCharacters) {
-    if (has_part(text, character.bytes)) return std::string(character.cause);
-  }
-  return std::nullopt;
-}
-
 // Of text that is outside quotes.
 SlipCause foreign_syntax_in(std::string_view code) {
   if (code.starts_with("```") || code.starts_with("~~~")) return "a Markdown code fence; delete the line";
@@ -130,6 +119,17 @@ void collect_slips(const TreeNode& node, std::vector<Slip>& slips) {
 }
 
 }  // namespace
+
+std::optional<std::string> pasted_character_in(std::string_view text) {
+  if (std::all_of(text.begin(), text.end(), [](unsigned char byte) { return byte < 0x80; })) return std::nullopt;
+  for (const PastedCharacter& character : kUnseenCharacters) {
+    if (has_part(text, character.bytes)) return std::string(character.cause);
+  }
+  for (const PastedCharacter& character : kLookalikeCharacters) {
+    if (has_part(text, character.bytes)) return std::string(character.cause);
+  }
+  return std::nullopt;
+}
 
 std::optional<Slip> slip_behind_refusal(std::string_view text, int line, Syntax syntax) {
   std::optional<Slip> nearest;

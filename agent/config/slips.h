@@ -15,6 +15,9 @@ struct Slip {
   std::string message;  // printable: the cause, then the fix
 };
 
+// What a word processor or a web page put in place of a space, a dash or a quote, and the fix.
+std::optional<std::string> pasted_character_in(std::string_view text);
+
 enum class Syntax { kYaml, kJson, kToml };
 
 // Why a parser stopped at `line`. The slip may be on another line, since a parser often notices late.

@@ -66,12 +66,4 @@ Offer read_offer(const Root& root, const Hierarchy& hierarchy, Controller contro
   return is_barred ? Offer::kBarredFromV1 : table ? Offer::kUnlisted : Offer::kUnknown;
 }
 
-std::string cgroup_arguments_of(std::string_view command_line) {
-  std::string kept;
-  for (const std::string& argument : boot_arguments_in(command_line)) {
-    if (argument.starts_with("cgroup_")) kept.append(kept.empty() ? "" : " ").append(argument);
-  }
-  return kept + '\n';
-}
-
 }  // namespace coreward

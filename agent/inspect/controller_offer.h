@@ -20,7 +20,4 @@ enum class Offer {
 
 Offer read_offer(const Root& root, const Hierarchy& hierarchy, Controller controller);
 
-// The boot arguments that are looked at. The others may hold secrets.
-std::string cgroup_arguments_of(std::string_view command_line);
-
 }  // namespace coreward

@@ -5,6 +5,7 @@
 
 #include "agent/node/platform.h"
 #include "cgroupfs/observe.h"
+#include "policy/host_cgroups.h"
 #include "topology/read_machine.h"
 
 namespace coreward {
@@ -90,10 +91,9 @@ std::vector<NamedCgroup> named_cgroups(const Facts& facts) {
     same->kubelet_needs = same->kubelet_needs || kubelet_needs;
   };
   const auto add_reserved = [&](Role role, const KubeletReservation& theirs, const OwnReservation& ours) {
-    if (theirs.cgroup && theirs.enforcement.value != Enforcement::kNone)
-      return add(role, kubelet_cgroup(theirs.cgroup->value, facts.naming), theirs.cgroup->origin, true);
-    if (const MaybeSetting<std::string>& name = ours.cgroup ? ours.cgroup : theirs.cgroup)
-      add(role, own_cgroup(name->value, facts.naming), name->origin, false);
+    const Result<MaybeSetting<CgroupName>> name = reserved_cgroup(ours, theirs, facts.naming);
+    const bool kubelet_needs = theirs.cgroup && theirs.enforcement.value != Enforcement::kNone;
+    if (name && *name) add(role, (*name)->value, (*name)->origin, kubelet_needs);
   };
   add_reserved(Role::kKubeReserved, kubelet.kube_reserved, settings.own.kube_reserved);
   add_reserved(Role::kSystemReserved, kubelet.system_reserved, settings.own.system_reserved);

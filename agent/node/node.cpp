@@ -144,9 +144,9 @@ Result<Decision> decide(const Node& node, CgroupVersion version) {
 RebuiltRecord record_or_rebuilt(const Node& node, const NodePlan& plan, Warnings& warnings) {
   Result<Record> record = load_record(node.root);
   if (record) return {*std::move(record), {}, false};
-  warnings.push_back(
-      {"state-unusable", record.error().message + "; earlier values are unknown, so a limit that holds its planned "
-                                                  "value counts as coreward's, and reverts to none"});
+  warnings.push_back({"state-unusable", record.error().message +
+                                            "; earlier values are unknown, so a limit that holds its planned "
+                                            "value counts as coreward's, and reverts to none"});
   return rebuild_record(node.root, plan, node.machine, node.hierarchy);
 }
 

@@ -203,6 +203,11 @@ void Placer::stop_sandbox(const std::string& sandbox_id) {
   // The pod lives on in its other sandbox.
   pod->second.sandbox_id = other->second.sandbox_id;
   pod->second.pause.reset();
+  std::vector<std::string> stopped;
+  for (const auto& [id, entry] : containers_) {
+    if (entry.sandbox_id == sandbox_id) stopped.push_back(id);
+  }
+  for (const std::string& id : stopped) forget(id);
 }
 
 void Placer::remove_pod(const std::string& uid) {

@@ -16,7 +16,7 @@ constexpr const char* kDropInName = "50-coreward.conf";
 constexpr const char* kHeader =
     R"(# From `coreward render kubelet`. Save it as 50-coreward.conf in the folder that the kubelet's --config-dir names.
 # If the kubelet has run with the static CPU policy, delete {}. Then restart it.
-# A flag of the kubelet overrides this file. Kubelet 1.29 merges drop-ins wrongly: put these settings into its own file.
+# A flag of the kubelet overrides this file. For kubelet 1.29, put these settings into its own file instead.
 apiVersion: kubelet.config.k8s.io/v1beta1
 kind: KubeletConfiguration
 )";

@@ -123,8 +123,17 @@ void mark_unreadable(const Root& root, const Config& config, Recording& seen) {
   }
 }
 
+// A live node tells this by a file's mode, which a snapshot does not keep.
+void add_unmovable_interrupts(const Facts& facts, Recording& snapshot) {
+  if (!facts.interrupts) return;
+  for (const Interrupt& interrupt : *facts.interrupts) {
+    if (!interrupt.is_movable && !interrupt.is_per_cpu)
+      snapshot.emplace(interrupt_flags_file(interrupt.number), kUnmovableInterruptFlag);
+  }
+}
+
 Result<Config> neighbours_config(const Facts& facts) {
-  if (!facts.kubelet_is_known) return Failure(facts.faults.back());
+  if (!facts.kubelet_is_known && !facts.node.config.settings.unknown_kubelet) return Failure(facts.faults.back());
   Config config = facts.node.config;
   const std::optional<KubeletRun> kubelet = facts.decision ? facts.decision->memo.kubelet : std::nullopt;
   if (kubelet && !config.is_saved)
@@ -145,6 +154,8 @@ Result<Recording> take_snapshot(const Root& root, const ConfigOverrides& overrid
       format_saved_config(has_own_files ? neighbours_config(facts)
                                         : Failure(facts.faults.empty() ? has_own_files.error() : facts.faults.front()));
   if (!facts.cpu_state) snapshot[path_from("/", facts.node.config.cpu_state_file())] = std::nullopt;
+  if (!facts.memory_state) snapshot[path_from("/", facts.memory_state_file())] = std::nullopt;
+  add_unmovable_interrupts(facts, snapshot);
 
   const std::string self = root.is_live() ? fmt::format("/proc/{}", ::getpid()) : "/proc/self/smaps";
   for (const auto& [path, content] : seen) {
@@ -152,7 +163,8 @@ Result<Recording> take_snapshot(const Root& root, const ConfigOverrides& overrid
     if (path != path_from("/", path) || path == "/" || is_within(path, self) || path == "/proc/stat") continue;
     if (content) {
       if (std::optional<std::string> text = fit_to_share(path, *content)) snapshot.emplace(path, std::move(text));
-    } else if (fit_to_share(path, "") || path.starts_with("/var/log/pods/") || path == "/run/systemd/transient") {
+    } else if (fit_to_share(path, "") || path.starts_with("/var/log/pods/") || path == "/run/systemd/transient" ||
+               path == "/run/systemd/system") {
       snapshot.emplace(path, std::nullopt);
     }
   }

@@ -74,3 +74,14 @@ class CaptureTest(unittest.TestCase):
 
     def report(self, *arguments: str, expect: int = 0) -> Any:
         return json.loads(self.coreward(*arguments, "-o", "json", expect=expect).stdout)
+
+    def switch_to_snapshot(self) -> str:
+        """Returns all of its content."""
+        folder = Path(self.enterContext(tempfile.TemporaryDirectory()))
+        self.coreward("snapshot", str(folder / "node.tar.gz"))
+        self.start_afresh()
+        with tarfile.open(folder / "node.tar.gz") as archive:
+            for member in archive:
+                self.assertTrue((member.isfile() or member.isdir()) and ".." not in member.name, member.name)
+            archive.extractall(self.root)
+        return "".join(file.read_text() for file in self.root.rglob("*") if file.is_file())

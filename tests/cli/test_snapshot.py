@@ -23,17 +23,6 @@ class Snapshot(RunningNode):
         results = {command: self.coreward(*command.split(), expect=None) for command in COMMANDS}
         return {command: (result.returncode, result.stdout, result.stderr) for command, result in results.items()}
 
-    def switch_to_snapshot(self):
-        """Returns all of its content."""
-        folder = Path(self.enterContext(tempfile.TemporaryDirectory()))
-        self.coreward("snapshot", str(folder / "node.tar.gz"))
-        self.start_afresh()
-        with tarfile.open(folder / "node.tar.gz") as archive:
-            for member in archive:
-                self.assertTrue((member.isfile() or member.isdir()) and ".." not in member.name, member.name)
-            archive.extractall(self.root)
-        return "".join(file.read_text() for file in self.root.rglob("*") if file.is_file())
-
     def test_it_answers_as_the_node_does_and_so_does_its_own_snapshot(self):
         self.write("/proc/stat", "btime 1700000000")
         expected = self.answers()

@@ -72,6 +72,8 @@ add_guest_test(kubelet v2 systemd KUBELET MODULES ${with_kubelet})
 add_guest_test(kubelet v1 cgroupfs KUBELET FULL MODULES ${with_kubelet})
 add_guest_test(kubelet v1 systemd KUBELET FULL MODULES ${with_kubelet})
 
+add_guest_test(render v2 systemd KUBELET FULL MODULES test_render)
+add_guest_test(oldest-render v2 systemd OLDEST_KUBELET FULL MODULES test_render)
 add_guest_test(oldest-kubelet v2 systemd OLDEST_KUBELET FULL MODULES test_kubelet.AfterApply test_placement)
 
 # Debian testing has containerd 2 and a current kernel, and its systemd has only cgroup v2.

@@ -60,6 +60,33 @@ class Recovery(PlacementTest):
             self.assert_soon_apart(web, {old: 2, pods.pid_of(previous): 2})
             self.assert_run_on("2-3", old)
 
+    def test_a_broken_file_and_damaged_state_lose_neither_placement_nor_a_quota(self):
+        self.start_node()
+        self.wait_until_placing()
+        pods.add("fast", "2")
+        fast = pods.pid_of("fast")
+        self.assert_no_quota(fast)
+
+        service.stop()
+        write_file(coreward.CONFIG, "[cpus\n")
+        (coreward.STATE / "placement.json").write_text("{")
+        service.start()
+        wait_for("the plugin to connect", lambda: service.metrics().get('coreward_containers{pool="exclusive"}') == 1)
+        pods.add("web")
+        self.assertEqual(pods.first_cpus("web"), "4-5")
+        self.assert_run_on("2-3", fast)
+
+        service.stop()
+        kept = (coreward.STATE / "placement.json").read_text()
+        coreward.configure(pods={"placement": True})
+        (coreward.STATE / "placement.json").write_text("{")
+        left = coreward.report("revert", expect=3)
+        self.assertIn(pods.cgroup_of(fast).path.removesuffix("/container"), str(left))
+
+        (coreward.STATE / "placement.json").write_text(kept)
+        coreward.revert()
+        self.assertEqual(pods.quotas(fast), (True, True))
+
     def test_a_new_reserved_set_or_an_offline_cpu_moves_only_what_must_move(self):
         write_file(machine.IGNORE_ISOLCPUS, "")
         self.start_node()

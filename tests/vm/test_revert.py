@@ -42,6 +42,29 @@ class Revert(NodeTest):
         self.assert_run_on(ALL_CPUS, 1, daemon, pod, processes.start_service("late.service"))
         self.assertEqual([limits_of(SYSTEM_SLICE), limits_of(PODS)], [UNSET, UNSET])
 
+    def test_with_a_damaged_record_what_the_plan_shows_to_be_ours_is_undone(self):
+        daemon = processes.start_service("daemon.service")
+        coreward.configure(system_reserved=LIMITED_HOST)
+        coreward.apply()
+        self.assert_run_on("0-1", 1, daemon)
+        (coreward.STATE / "record.json").write_text('{"version": 1, "cgroups": {"/sys')
+
+        self.assertIn("state-unusable", [warning["id"] for warning in coreward.revert()["warnings"]])
+        self.assert_run_on(ALL_CPUS, 1, daemon)
+        self.assertEqual([limits_of(SYSTEM_SLICE), limits_of(PODS)], [UNSET, UNSET])
+
+    def test_with_a_damaged_record_and_other_settings_what_is_left_is_named(self):
+        coreward.configure(system_reserved=LIMITED_HOST)
+        coreward.apply()
+        coreward.configure()
+        (coreward.STATE / "record.json").write_text("\0\0\0")
+
+        outcomes = coreward.outcomes(coreward.report("revert", expect=3))
+        self.assert_run_on(ALL_CPUS, 1)
+        self.assertLessEqual({(SYSTEM_SLICE, name) for name in HOST_LIMITS},
+                             {file for file, outcome in outcomes.items() if outcome == "failed"})
+        self.assert_files({SYSTEM_SLICE: HOST_LIMITS})
+
     def test_values_that_the_kubelet_also_writes_stay(self):
         kubelet.configure(example.KUBELET_SETTINGS)
         coreward.configure()

@@ -166,6 +166,46 @@ class Configuration(ServiceTest):
         self.assert_fit_for_the_kubelet(KUBE_RESERVED)
         self.assertFalse(PODS.exists())
 
+    def test_the_last_good_settings_outlast_a_restart(self):
+        coreward.configure()
+        self.start()
+        write_file(coreward.CONFIG, "[cpus\n")
+        PODS.write(CPUS, "0-7")
+        systemctl("restart", "coreward")
+        self.assertIn("keeping the last good settings", service.show("StatusText"))
+        self.assertEqual(service.metrics()["coreward_config_valid"], 0)
+        PODS.write(CPUS, "0-7")
+        self.assert_soon({PODS: {CPUS: "2-5"}})
+
+    def start_stand_in(self, *flags):
+        """A process that is named kubelet and has these flags, and that no unit file describes."""
+        program = Path("/run/kubelet")
+        write_file(program, "#!/bin/bash\nwhile sleep 999; do :; done\n")
+        program.chmod(0o755)
+        self.addCleanup(program.unlink, missing_ok=True)
+        pid = processes.start_service("stand-in.service", script=f"exec {program} {' '.join(flags)}")
+        wait_for("its name", lambda: Path(f"/proc/{pid}/comm").read_text() == "kubelet\n")
+
+    def test_a_kubelet_that_only_its_process_describes(self):
+        self.start_stand_in("--kube-reserved=cpu=1")
+        coreward.configure(reserved=None)
+        self.start()
+        self.assert_soon({PODS: {WEIGHT: weight_of(7000)}})
+
+    def test_a_kubelet_whose_file_the_sandbox_hides_keeps_its_cgroup(self):
+        # The unit has a /dev of its own.
+        hidden = Path("/dev/kubelet.yaml")
+        kubelet.configure({"kubeReserved": {"cpu": "1"}})
+        hidden.write_text(kubelet.CONFIG.read_text())
+        self.addCleanup(hidden.unlink)
+        kubelet.CONFIG.unlink()
+        self.start_stand_in(f"--config={hidden}")
+        coreward.configure()
+        self.start()
+        self.assertIn("kubelet-settings-unknown", self.warning_ids())
+        self.assertFalse(PODS.exists())
+        self.assertEqual(service.metrics()["coreward_in_sync"], 0)
+
     def test_it_follows_a_kubelet_that_builds_the_other_tree(self):
         kubelet.configure({})
         self.start()

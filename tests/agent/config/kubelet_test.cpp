@@ -251,7 +251,7 @@ TEST(KubeletFields, RefusalsNameFileLineKeyAndFix) {
        "needs kubeReservedCgroup"},
       {"enforceNodeAllocatable: [system-reserved]\nsystemReservedCgroup: /s", "3: enforceNodeAllocatable",
        "needs systemReserved;"},
-      {"cgroupsPerQOS: false", "3: cgroupsPerQOS", "set that list to [none]"},
+      {"cgroupsPerQOS: false", "3: cgroupsPerQOS", "set that list to []"},
       {"cgroupsPerQOS: maybe", "3: cgroupsPerQOS", "true or false"},
       {"cgroupDriver: \"\\e[2J\"", "3: cgroupDriver: \"\\x1b[2J\"", "systemd, cgroupfs"},
       {"evictionHard: {memory.free: 1Gi}", "3: evictionHard.memory.free", "memory.available"},

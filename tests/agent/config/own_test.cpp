@@ -256,7 +256,7 @@ TEST(RuntimeDriver, OnlyAnExplicitValueOfTheRuntimeInUseCounts) {
       {"version 3",
        {{kContainerd, "version = 3\n" + runtime_options("runc", "false", "io.containerd.cri.v1.runtime")}},
        "cgroupfs"},
-      {"an old name in version 3", {{kContainerd, "version = 3\n" + runtime_options("runc", "true")}}, ""},
+      {"an old name in version 3", {{kContainerd, "version = 3\n" + runtime_options("runc", "true")}}, "cgroupfs", 1},
       {"silent", {{kContainerd, "version = 2"}}, ""},
       {"another default runtime",
        {{kContainerd, systemd + runtime_options("crun", "false") +

@@ -25,7 +25,7 @@ def configure(reserved: str | None = "0-1", mode: str | None = None, **tables: M
     write_file(CONFIG, "\n".join(lines) + "\n")
 
 
-def report(*arguments: str, expect: int = 0) -> Json:
+def report(*arguments: str, expect: int | None = 0) -> Json:
     result: Json = json.loads(run("coreward", *arguments, "-o", "json", expect=expect).stdout)
     return result
 

@@ -36,7 +36,14 @@ def configure(settings: Mapping[str, object]) -> None:
 
 def use_rendered_drop_in() -> None:
     """From its next start."""
-    write_file(DROP_INS / "50-coreward.conf", run("coreward", "render", "kubelet").stdout)
+    rendered = run("coreward", "render", "kubelet").stdout
+    if "v1.29." in run("kubelet", "--version").stdout:
+        # Its --config-dir is an alpha feature, so the settings go into its own file, as the drop-in's header says.
+        kept = [f"{key}: {json.dumps(value)}\n" for key, value in json.loads(CONFIG.read_text()).items()
+                if f"\n{key}:" not in rendered]
+        write_file(CONFIG, rendered + "".join(kept))
+        return
+    write_file(DROP_INS / "50-coreward.conf", rendered)
     flags = FLAGS.read_text().strip() if FLAGS.exists() else "KUBELET_EXTRA_ARGS="
     write_file(FLAGS, f"{flags} --config-dir={DROP_INS}\n")
 
