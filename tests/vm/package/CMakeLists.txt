@@ -4,6 +4,9 @@ add_test(NAME vm.package.released COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/make-relea
 set_tests_properties(vm.package.released PROPERTIES FIXTURES_SETUP released FIXTURES_REQUIRED packages
   LABELS "vm;full" PROCESSORS 2 SKIP_RETURN_CODE ${skipped} TIMEOUT 2400)
 
+add_test(NAME vm.package.next COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/make-next ${package_folder})
+set_tests_properties(vm.package.next PROPERTIES FIXTURES_SETUP next FIXTURES_REQUIRED packages LABELS "vm;full")
+
 function(add_package_test scenario system hierarchy)
   cmake_parse_arguments(PARSE_ARGV 3 guest "KUBELET;FULL" "" "")
   register_guest(package.${scenario}.${system}.${hierarchy} ${system} packages
@@ -17,5 +20,7 @@ add_package_test(boot debian12 v1 KUBELET FULL)
 add_package_test(boot debian12 v2 KUBELET FULL)
 add_package_test(lifecycle debian12 v1 FULL)
 add_package_test(lifecycle debian12 v2 FULL)
+set_property(TEST vm.package.lifecycle.debian12.v1 vm.package.lifecycle.debian12.v2
+  APPEND PROPERTY FIXTURES_REQUIRED next)
 add_package_test(upgrade debian12 v2 KUBELET FULL)
 set_property(TEST vm.package.upgrade.debian12.v2 APPEND PROPERTY FIXTURES_REQUIRED released)
