@@ -30,6 +30,14 @@ class RealCgroups final : public ContainerCgroups {
     return files(name).with_lowest_quota().quota();
   }
 
+  Result<void> check_legible(const CgroupName& name) const override {
+    Result<void> legibility;
+    const ContainerFiles container(root_, hierarchy_, name.path, &legibility);
+    container.cpuset("cpuset.cpus");
+    container.with_lowest_quota().quota();
+    return legibility;
+  }
+
   std::string quota_file(const CgroupName& name) const override {
     return file(Controller::kCpu, name, std::string("/") + quota_file_for(hierarchy_.version()).name);
   }
@@ -40,6 +48,8 @@ class RealCgroups final : public ContainerCgroups {
   }
 
   Result<void> set_quota(const CgroupName& name, std::optional<std::int64_t> milli) override {
+    // Every change of a quota is decided by the one that was read.
+    TRY(check_legible(name));
     return unless_gone(
         name, name.unit.empty() ? write_quota({root_, hierarchy_, name.path}, milli) : set_units_quota(name, milli));
   }
@@ -80,8 +90,11 @@ class RealCgroups final : public ContainerCgroups {
     const Result<std::string> list = root_.read(folder + (hierarchy_.is_v1() ? "/tasks" : "/cgroup.threads"));
     if (!list) return cgroup_is_gone(list.error()) ? std::optional<std::size_t>(0) : std::nullopt;
     std::size_t count = words(*list).size();
-    for (const std::string& child : root_.subdirectories(folder)) {
-      const std::optional<std::size_t> below = threads_below(std::string(folder).append("/").append(child));
+    const Result<std::vector<DirectoryEntry>> entries = root_.list(folder);
+    if (!entries) return cgroup_is_gone(entries.error()) ? std::optional<std::size_t>(0) : std::nullopt;
+    for (const DirectoryEntry& child : *entries) {
+      if (!child.is_directory) continue;
+      const std::optional<std::size_t> below = threads_below(std::string(folder).append("/").append(child.name));
       if (!below) return std::nullopt;
       count += *below;
     }

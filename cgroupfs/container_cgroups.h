@@ -21,6 +21,8 @@ class ContainerCgroups {
   virtual std::optional<std::size_t> thread_count(const CgroupName& name) const = 0;
   // In thousandths of a CPU; nothing for no limit.
   virtual std::optional<std::int64_t> quota(const CgroupName& name) const = 0;
+  // It fails if the cpuset or the quota is there and cannot be read. `cpus` and `quota` then say that there is none.
+  virtual Result<void> check_legible(const CgroupName& name) const = 0;
   virtual std::string quota_file(const CgroupName& name) const = 0;
 
   virtual Result<void> set_cpus(const CgroupName& name, const CpuSet& cpus) = 0;

@@ -20,10 +20,11 @@ std::optional<std::string> subgroup_of(const Root& root, const Hierarchy& hierar
 
 }  // namespace
 
-ContainerFiles::ContainerFiles(const Root& root, const Hierarchy& hierarchy, const std::string& path)
-    : outer_{root, hierarchy, path} {
+ContainerFiles::ContainerFiles(const Root& root, const Hierarchy& hierarchy, const std::string& path,
+                               Result<void>* legibility)
+    : outer_{root, hierarchy, path, legibility} {
   if (const std::optional<std::string> subgroup = subgroup_of(root, hierarchy, path))
-    subgroup_.emplace(CgroupFiles{root, hierarchy, *subgroup});
+    subgroup_.emplace(CgroupFiles{root, hierarchy, *subgroup, legibility});
 }
 
 std::optional<CpuSet> ContainerFiles::cpuset(const char* name) const {

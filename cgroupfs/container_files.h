@@ -13,7 +13,8 @@ namespace coreward {
 class ContainerFiles {
  public:
   // `path` is the cgroup that the runtime names.
-  ContainerFiles(const Root& root, const Hierarchy& hierarchy, const std::string& path);
+  ContainerFiles(const Root& root, const Hierarchy& hierarchy, const std::string& path,
+                 Result<void>* legibility = nullptr);
 
   const std::optional<CgroupFiles>& subgroup() const { return subgroup_; }
   // The cgroup that the processes are in.

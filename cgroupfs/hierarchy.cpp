@@ -30,6 +30,14 @@ std::string unescaped_mount_path(std::string_view field) {
   return path;
 }
 
+// 2 for /sys/fs/cgroup/cpu,cpuacct and its like, 1 for another place there, and 0 for any other.
+int nearness_to_standard(std::string_view point, Controller controller) {
+  const std::string prefix = std::string(kStandardMount) + "/";
+  if (!point.starts_with(prefix)) return 0;
+  const std::vector<std::string_view> names = split(point.substr(prefix.size()), ',');
+  return std::find(names.begin(), names.end(), name_of(controller)) != names.end() ? 2 : 1;
+}
+
 // Containers mount the same trees again, whole or in part: only a mount of the root counts, at the usual place if any.
 std::map<Controller, std::string> v1_mounts(std::string_view mountinfo, std::vector<std::string>& extra) {
   std::map<Controller, std::string> mounts;
@@ -45,10 +53,14 @@ std::map<Controller, std::string> v1_mounts(std::string_view mountinfo, std::vec
     if (fields[3] != "/") continue;
     for (const Controller controller : mounted) {
       std::string& mount = mounts[controller];
-      if (mount.empty() || (point.starts_with(kStandardMount) && !mount.starts_with(kStandardMount))) mount = point;
+      if (mount.empty() || nearness_to_standard(point, controller) > nearness_to_standard(mount, controller))
+        mount = point;
     }
   }
-  for (const auto& [controller, mount] : mounts) std::erase(extra, mount);
+  // A second mount on top of the one in use is an extra too.
+  std::set<std::string> in_use;
+  for (const auto& [controller, mount] : mounts) in_use.insert(mount);
+  std::erase_if(extra, [&](const std::string& point) { return in_use.erase(point) > 0; });
   return mounts;
 }
 

@@ -36,7 +36,9 @@ RebuiltRecord rebuild_record(const Root& root, const NodePlan& plan, const Machi
     for (const Limit limit : {Limit::kCpus, Limit::kCpuWeight, Limit::kMemory, Limit::kPids}) {
       const LimitFile& file = file_for(hierarchy.version(), limit);
       const bool is_known = rebuilt.record.contains(path) && rebuilt.record.at(path).limits.contains(limit);
-      if (is_known || (planned != nullptr && planned->kubelet_writes.contains(limit))) continue;
+      // systemd gives every scope and service a limit on its tasks.
+      const bool is_systemds = limit == Limit::kPids && (path.ends_with(".scope") || path.ends_with(".service"));
+      if (is_known || is_systemds || (planned != nullptr && planned->kubelet_writes.contains(limit))) continue;
       const std::optional<std::string> text = CgroupFiles{root, hierarchy, path}.text(file.controller, file.name);
       const std::optional<LimitValue> value = text && !text->empty() ? file.parse(*text) : std::nullopt;
       if (!value ||

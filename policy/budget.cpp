@@ -134,6 +134,9 @@ Result<Budget> make_budget(const Machine& machine, const Settings& settings, con
 
   if (!capacity.memory_bytes)
     warnings.push_back({"unknown-capacity", "/proc/meminfo gives no MemTotal, so pods get no memory limit"});
+  budget.huge_pages_are_known = machine.huge_pages_are_known;
+  if (!machine.huge_pages_are_known)
+    warnings.push_back({"unknown-capacity", "a pool's nr_hugepages cannot be read, so allocatable memory is unknown"});
   if (!capacity.pids)
     warnings.push_back(
         {"unknown-capacity", "/proc/sys/kernel gives no pid_max or threads-max, so pods get no pids limit"});
@@ -144,7 +147,8 @@ Allocatable allocatable_of(const Budget& budget) {
   Remainder cpu(Limit::kCpuWeight, Quantity::whole(budget.capacity.cpus.size()));
   cpu.subtract_reservations(budget.kube, budget.system);
   Allocatable allocatable{cpu.left.milli_value(), std::nullopt, cpu.text, ""};
-  if (const std::optional<Quantity> total = capacity_for(budget.capacity, Limit::kMemory)) {
+  if (const std::optional<Quantity> total = capacity_for(budget.capacity, Limit::kMemory);
+      total && budget.huge_pages_are_known) {
     Remainder memory(Limit::kMemory, *total);
     memory.subtract_reservations(budget.kube, budget.system);
     memory.subtract(eviction_bytes(budget.eviction, *total), "eviction");

@@ -20,6 +20,7 @@ struct Budget {
   std::uint64_t huge_page_bytes = 0;
   bool limits_pods = true;
   bool from_kubelet = false;
+  bool huge_pages_are_known = true;
 };
 
 // From the kubelet's configuration if there is one. Otherwise from our TOML, as a kubelet that agreed with it would

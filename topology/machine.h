@@ -52,6 +52,7 @@ struct Machine {
   std::optional<std::uint64_t> memory_bytes;
   std::uint64_t page_bytes = 4096;
   std::vector<HugePagePool> huge_pages;
+  bool huge_pages_are_known = true;        // else a pool is missing, because its size could not be read
   std::optional<std::uint64_t> pid_limit;  // the lower of pid_max and threads-max
 
   // The CPUs that count as isolated: none while the operator overrides the kernel.

@@ -192,28 +192,31 @@ Result<void> read_cpus(const Root& root, Machine& machine) {
   return {};
 }
 
-std::vector<HugePagePool> read_huge_pages(const Root& root) {
+void read_huge_pages(const Root& root, Machine& machine) {
   constexpr std::string_view kPrefix = "hugepages-";
-  std::vector<HugePagePool> pools;
+  std::vector<HugePagePool>& pools = machine.huge_pages;
   for (const std::string& name : root.subdirectories(kHugePageFolder)) {
     if (!name.starts_with(kPrefix) || !name.ends_with("kB")) continue;
     const auto size = parse_integer<std::uint64_t>(name.substr(kPrefix.size(), name.size() - kPrefix.size() - 2));
-    const auto pages = read_number<std::uint64_t>(root, fmt::format("{}/{}/nr_hugepages", kHugePageFolder, name));
+    const std::string path = fmt::format("{}/{}/nr_hugepages", kHugePageFolder, name);
+    const auto pages = read_number<std::uint64_t>(root, path);
+    if (!pages && root.exists(path)) machine.huge_pages_are_known = false;
     if (size && pages) pools.push_back({*size * kKibibyte, *pages});
   }
   std::sort(pools.begin(), pools.end(), [](const auto& a, const auto& b) { return a.page_bytes < b.page_bytes; });
-  return pools;
 }
 
 void read_capacities(const Root& root, Machine& machine) {
   machine.memory_bytes = read_kibibytes(root, "/proc/meminfo", "MemTotal:");
-  machine.huge_pages = read_huge_pages(root);
+  read_huge_pages(root, machine);
   const std::optional<std::uint64_t> page_bytes = root.is_live()
                                                       ? static_cast<std::uint64_t>(::sysconf(_SC_PAGESIZE))
                                                       : read_kibibytes(root, "/proc/self/smaps", "KernelPageSize:");
   if (page_bytes > std::uint64_t{0}) machine.page_bytes = *page_bytes;
   for (const char* path : {"/proc/sys/kernel/pid_max", "/proc/sys/kernel/threads-max"}) {
     const auto limit = read_number<std::uint64_t>(root, path);
+    // The one that cannot be read may be the lower.
+    if (!limit && root.exists(path)) return machine.pid_limit.reset();
     if (limit) machine.pid_limit = std::min(*limit, machine.pid_limit.value_or(*limit));
   }
 }

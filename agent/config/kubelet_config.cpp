@@ -5,6 +5,7 @@
 #include <fmt/core.h>
 
 #include "agent/config/kubelet_fields.h"
+#include "agent/config/kubelet_rules.h"
 #include "agent/config/kubelet_settings.h"
 #include "agent/config/rancher.h"
 #include "topology/text.h"
@@ -48,6 +49,10 @@ Result<std::vector<TextFile>> read_drop_ins(ConfigFiles& files, const Setting<st
   // That stops a kubelet, but some units make the folder just before they start one.
   if (!files.exists(folder.value)) warnings.push_back(missing(folder));
   const std::vector<std::string> paths = TRY(files.walk(folder.value, ".conf"));
+  for (const std::string& path : files.glob(folder.value + "/*.y*ml").value_or(std::vector<std::string>())) {
+    warnings.push_back(
+        {kKubeletIgnoresKey, printable(path) + ": the kubelet reads only files that end in .conf; rename it"});
+  }
   std::vector<TextFile> drop_ins;
   drop_ins.reserve(paths.size());
   for (const std::string& path : paths) drop_ins.push_back(TRY(files.read(path)));

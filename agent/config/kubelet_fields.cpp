@@ -26,9 +26,16 @@ Result<TreeNode> read_kubelet_document(const TextFile& file, Warnings& warnings)
   for (TreeNode& document : documents) {
     const std::string kind = document.text_at({"kind"});
     if (kind != "KubeletConfiguration" && !(kind.empty() && sets_a_field(document))) continue;
-    if (kind.empty() || !document.text_at({"apiVersion"}).starts_with("kubelet.config.k8s.io/")) {
+    if (kind.empty() || document.text_at({"apiVersion"}) != "kubelet.config.k8s.io/v1beta1") {
       warnings.push_back(
           {"configuration", fmt::format("{}: a kubelet will refuse this file without {}", file.name(), kHeader)});
+    }
+    for (const TreeNode& later : documents) {
+      if (&later <= &document || !sets_a_field(later)) continue;
+      warnings.push_back(
+          {kKubeletIgnoresKey, fmt::format("{}:{}: the kubelet reads only the first document; remove the ---, "
+                                           "and the keys that are then repeated",
+                                           file.name(), later.line)});
     }
     return std::move(document);
   }
@@ -73,7 +80,11 @@ Result<void> read_node_limits(const TreeNode& list, KubeletField& field) {
     const TreeNode* const limits = node.find({"limits"});
     if (limits == nullptr || !limits->is_map()) return bad_input(field.origin + kForm);
     const std::string id = node.find({"numaNode"}) != nullptr ? node.text_at({"numaNode"}) : "0";
-    for (const TreeNode& limit : limits->children) field.entries[id + ":" + limit.key] = {limit.text, field.origin};
+    for (const TreeNode& limit : limits->children) {
+      if (!field.entries.insert({id + ":" + limit.key, {limit.text, field.origin}}).second)
+        return bad_input(fmt::format("{}: NUMA node {} has {} twice, which a kubelet refuses; keep one", field.origin,
+                                     in_quotes(id), in_quotes(limit.key)));
+    }
   }
   return {};
 }

@@ -37,23 +37,41 @@ std::optional<std::string_view> flag_meant_by(std::string_view name) {
   return std::nullopt;
 }
 
-// `may_be_value` if the word before it is a flag that has no "=".
-std::optional<std::string> slip_in(const std::string& word, bool may_be_value) {
-  const std::string name = flag_name_in(word);
-  // Only the name is cited, since the value of another flag may be a secret.
-  if (const std::optional<std::string> pasted = pasted_character_in(word))
-    return fmt::format("the flag {} has {}", in_quotes(name), *pasted);
-  if (word.starts_with('-')) {
-    const std::optional<std::string_view> meant = flag_meant_by(name);
-    return meant
-               ? std::optional(fmt::format("the kubelet has no flag {}, and exits; write {}", in_quotes(name), *meant))
-               : std::nullopt;
+// Where one of our flags starts in mid-word, for want of a space.
+std::optional<std::string_view> flag_glued_into(std::string_view word) {
+  for (const FieldRule& rule : kFieldRules) {
+    if (!rule.flag.empty() && word.find(std::string(rule.flag) + "=", 1) != std::string_view::npos) return rule.flag;
   }
-  if (may_be_value) return std::nullopt;
+  return std::nullopt;
+}
+
+// `before` is the word before it. Only our own flags' values are cited, since another's may be a secret.
+std::optional<std::string> slip_in(const std::string& word, const std::string& before) {
+  const std::string name = flag_name_in(word);
+  const std::string flag = flag_name_in(before);
+  if (const std::optional<std::string> pasted = pasted_character_in(word)) {
+    return fmt::format(
+        "{} has {}", word.starts_with('-') || flag_meant_by(name) ? "the flag " + in_quotes(name) : "a word", *pasted);
+  }
+  if (word.starts_with('-')) {
+    if (const std::optional<std::string_view> meant = flag_meant_by(name))
+      return fmt::format("the kubelet has no flag {}, and exits; write {}", in_quotes(name), *meant);
+    if (const std::optional<std::string_view> glued = flag_glued_into(word))
+      return fmt::format("{} is part of the value of {}; put a space before it", *glued, in_quotes(name));
+    return std::nullopt;
+  }
+  if (before.starts_with('-') && before != "--" && before.find('=') == std::string::npos) {
+    if (word != "true" && word != "false") return std::nullopt;
+    return fmt::format("{} stands alone, and the kubelet exits on that; write {}={}", word, printable(flag), word);
+  }
+  const bool is_ours = rule_with(&FieldRule::flag, flag) != nullptr || is_path_flag(flag);
   return fmt::format(
       "{} stands alone among the flags, and the kubelet exits on that; remove the space before it, or "
       "start it with --",
-      in_quotes(word));
+      flag_meant_by(name)     ? in_quotes(name)
+      : is_ours               ? in_quotes(word)
+      : flag.starts_with('-') ? "the word after " + in_quotes(flag)
+                              : "a word");
 }
 
 }  // namespace
@@ -83,6 +101,9 @@ Result<KubeletFlags> parse_kubelet_flags(const std::vector<CommandWord>& argumen
           fmt::format("{}: a boolean takes no value after a space; write {}={}", origin, name, trim(next->text)));
     }
 
+    // Checked here, because the value's own parser would cite the next flag that a pasted space has joined to it.
+    if (const std::optional<std::string> pasted = pasted_character_in(value); pasted && rule != nullptr)
+      return bad_input(fmt::format("{}: it has {}", origin, *pasted));
     if (rule != nullptr) {
       flags.settings.push_back({name, value, origin});
       continue;
@@ -98,14 +119,14 @@ Result<KubeletFlags> parse_kubelet_flags(const std::vector<CommandWord>& argumen
 
 Warnings slips_among(const std::vector<CommandWord>& arguments) {
   Warnings slips;
-  bool may_be_value = false;
+  std::string before;
   for (const auto& [word, file] : arguments) {
     // One slip can put all the later words out of step, so only the first is named.
-    if (const std::optional<std::string> slip = word.empty() ? std::nullopt : slip_in(word, may_be_value)) {
+    if (const std::optional<std::string> slip = word.empty() ? std::nullopt : slip_in(word, before)) {
       slips.push_back({kKubeletWillNotStart, fmt::format("{}: {}", file, *slip)});
       break;
     }
-    may_be_value = word.starts_with('-') && word.find('=') == std::string::npos;
+    before = word;
   }
   return slips;
 }

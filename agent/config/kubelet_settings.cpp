@@ -6,6 +6,7 @@
 
 #include <fmt/core.h>
 
+#include "agent/config/kubelet_rules.h"
 #include "agent/config/spelling.h"
 #include "topology/text.h"
 
@@ -142,7 +143,9 @@ Result<Setting<CpuOptions>> read_policy_options(const KubeletField& field, const
     return bad_input(field.origin + ": align-by-socket and the topology policy single-numa-node conflict; keep one");
   }
   if (!field.entries.empty() && !settings.static_policy.value) {
-    warnings.push_back({"configuration", field.origin + ": a kubelet takes these only with cpuManagerPolicy: static"});
+    warnings.push_back(
+        {kKubeletWillNotStart,
+         field.origin + ": a kubelet takes these only with cpuManagerPolicy: static, and exits; remove them"});
   }
   return Setting<CpuOptions>{options, field.origin};
 }

@@ -37,6 +37,16 @@ void check_type(const TreeNode& value, const FieldRule& rule, const std::string&
     for (const TreeNode& entry : value.children)
       check_is_text(entry, file, value.key + "." + entry.key.substr(0, 80), slips);
   }
+  if (rule.shape == Shape::kNodeLimits) {
+    for (const TreeNode& node : value.children) {
+      for (const TreeNode& entry : node.children) {
+        if (entry.key == "numaNode" || entry.key == "limits") continue;
+        slips.push_back(
+            {kKubeletIgnoresKey, fmt::format("{}:{}: the kubelet ignores the key {}; write numaNode or limits", file,
+                                             entry.line, in_quotes(entry.key))});
+      }
+    }
+  }
   if (rule.shape == Shape::kBoolean && value.is_scalar() && !is_yaml_boolean(value)) {
     slips.push_back({kKubeletWillNotStart,
                      fmt::format("{}:{}: {}: the kubelet needs true or false there, without quotes, and exits", file,
@@ -44,7 +54,25 @@ void check_type(const TreeNode& value, const FieldRule& rule, const std::string&
   }
 }
 
+void check_feature_gates(const TreeNode& gates, const std::string& file, Warnings& slips) {
+  for (const TreeNode& gate : gates.children) {
+    if (!gate.is_scalar() || is_yaml_boolean(gate)) continue;
+    slips.push_back(
+        {kKubeletWillNotStart,
+         fmt::format("{}:{}: featureGates.{}: the kubelet needs true or false there, without quotes, and exits", file,
+                     gate.line, printable(gate.key.substr(0, 80)))});
+  }
+}
+
 void check_unknown_key(const TreeNode& value, const std::string& file, Warnings& slips) {
+  if (value.key == "featureGates") return check_feature_gates(value, file, slips);
+  for (const char* const entry : {"cpu", "memory", "pid", "ephemeral-storage", "memory.available"}) {
+    if (value.key != entry) continue;
+    slips.push_back(
+        {kKubeletIgnoresKey, fmt::format("{}:{}: the kubelet ignores {} at the top level; indent it below its map",
+                                         file, value.line, entry)});
+    return;
+  }
   for (const FieldRule& rule : kFieldRules) {
     if (rule.name == kIgnoreEviction || (!is_slip_for(value.key, rule.name) && !is_slip_for(value.key, rule.flag)))
       continue;

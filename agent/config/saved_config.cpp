@@ -4,6 +4,7 @@
 #include <nlohmann/json.hpp>
 
 #include "agent/config/kubelet_json.h"
+#include "agent/config/kubelet_rules.h"
 #include "agent/config/spelling.h"
 
 namespace coreward {
@@ -66,6 +67,11 @@ Result<Config> config_from(const Json& json) {
   }
   config.kubelet_folder = kubelet.value("folder", config.kubelet_folder);
   kubelet.at("files").get_to(config.kubelet_files);
+  for (const Json& flag : kubelet.value("flags", Json::array())) {
+    const std::string name = text_in(flag.at("name"));
+    if (name.empty() || rule_with(&FieldRule::flag, name) == nullptr) continue;
+    config.kubelet_flags.push_back({name, flag.at("value").get<std::string>(), text_in(flag.at("origin"))});
+  }
   if (kubelet.contains("changed_since_start")) config.saved_change = text_in(kubelet.at("changed_since_start"));
   return config;
 }
@@ -105,6 +111,8 @@ std::string format_saved_config(const Result<Config>& config) {
     Json& kubelet = json["kubelet"] = {
         {"settings", to_kubelet_json(*settings)}, {"files", config->kubelet_files}, {"folder", config->kubelet_folder}};
     for (const auto& [name, origin] : origins_in(*settings)) kubelet["origins"][name] = *origin;
+    for (const KubeletFlag& flag : config->kubelet_flags)
+      kubelet["flags"].push_back({{"name", flag.name}, {"value", flag.value}, {"origin", flag.origin}});
     if (config->saved_change) kubelet["changed_since_start"] = *config->saved_change;
   }
   return json.dump(1, ' ', false, Json::error_handler_t::replace) + '\n';

@@ -163,10 +163,14 @@ Verdict invalid_partition(const Facts& facts) {
   for (const SeenCgroup& cgroup : TRY(seen(facts.layout))->named)
     look_at(cgroup.name.path, cgroup.name.path, cgroup.partition);
   for (const SeenPod& pod : *TRY(seen(facts.pods))) {
-    for (const SeenContainer& container : pod.containers)
-      look_at(pod.label(container), container.cgroup, container.partition);
+    for (const SeenContainer& container : pod.containers) {
+      for (const auto& [cgroup, type] : container.partitions) look_at(pod.label(container), cgroup, type);
+    }
   }
-  return finding.evidence.empty() ? Findings() : Findings{finding};
+  if (!finding.evidence.empty()) return Findings{finding};
+  for (const SeenCgroup& cgroup : facts.layout->named) TRY(cgroup.is_legible);
+  TRY(facts.pods_are_legible());
+  return {};
 }
 
 Verdict missing_controller(const Facts& facts) {

@@ -109,7 +109,7 @@ constexpr std::array kAdvice{
     Advice{"exclusive-short", kShowStatus},
     Advice{"isolated-unused", kShowStatus},
     Advice{"shared-pool-empty", kShowStatus},
-    Advice{"state-unusable", {"This writes the state anew:", "coreward apply"}},
+    Advice{"state-unusable", {"This writes the state anew:", "coreward apply\nsystemctl try-restart coreward"}},
     Advice{"driver-mismatch", kShowConfig},
     Advice{"nothing-to-enforce", kShowConfig},
     Advice{

@@ -165,7 +165,7 @@ Verdict intruder(const Facts& facts) {
   did.insert(did.end(), may.begin(), may.end());
   if (did.empty() && !facts.workqueue_cpus && !is_absent(facts.workqueue_cpus.error()))
     return system_failure(fmt::format("cannot read {}", kWorkqueueMask));
-  if (did.empty()) return {};
+  if (did.empty()) return facts.owners_are_known.map([] { return Findings(); });
   return Findings{{ran > 0 ? Severity::kWarning : Severity::kInfo,
                    fmt::format("{} may run on the exclusive or isolated CPUs {}, and {} last ran there",
                                tasks == 0 ? "kernel work" : counted(tasks, "other process"), pinned.str(),

@@ -83,6 +83,7 @@ Verdict throttled_exclusive(const Facts& facts) {
                                   "the quota themselves."));
     findings.push_back(std::move(finding));
   }
+  if (findings.empty()) TRY(facts.pods_are_legible());
   return findings;
 }
 

@@ -106,11 +106,27 @@ Result<Objections> objections_to_books(const MemoryManagerState& state, const Fa
   return objections;
 }
 
+// The kubelet refuses a zero even under the policy None, which has no other use for the list.
+Findings zero_in_unused_list(const Setting<ReservedMemory>& reserved) {
+  for (const auto& [id, limits] : reserved.value) {
+    for (const auto& [resource, amount] : limits) {
+      if (amount != Quantity()) continue;
+      return {{Severity::kError,
+               fmt::format("the kubelet will not start with its reservedMemory ({}): it gives 0 for {} on NUMA node {}",
+                           reserved.origin, printable(resource), id),
+               {},
+               fixes::comment("Remove that entry. This shows which file has each setting:") + "coreward config\n"}};
+    }
+  }
+  return {};
+}
+
 }  // namespace
 
 Verdict reserved_memory_mismatch(const Facts& facts) {
   const std::optional<KubeletSettings>& kubelet = facts.node.config.settings.kubelet;
-  if (!kubelet || !kubelet->static_memory_policy.value) return {};
+  if (!kubelet) return {};
+  if (!kubelet->static_memory_policy.value) return zero_in_unused_list(kubelet->reserved_memory);
   const Machine& machine = facts.node.machine;
   if (!machine.memory_bytes) return system_failure("/proc/meminfo gives no MemTotal");
   const Quantity withheld = memory_held_back(*kubelet, *machine.memory_bytes);

@@ -220,6 +220,7 @@ Verdict lost_cpus(const Facts& facts) {
 
 Verdict unplaced_containers(const Facts& facts) {
   if (!facts.placement) return {};
+  TRY(facts.placement_is_known);
   std::set<std::string_view> placed;
   for (const auto& [uid, pod] : facts.placement->pods) {
     for (const auto& [id, container] : pod.running) placed.insert(id);

@@ -52,7 +52,10 @@ void read_plan(Facts& facts) {
   baseline = plan.baseline;
   facts.division = divide_cpus(machine, facts.decision->settings, baseline, unheeded).value_or(facts.division);
   facts.warnings = facts.decision->all_warnings(plan);
-  if (plan.places_containers) facts.placement = placement_status(node.root, facts.warnings);
+  if (plan.places_containers) {
+    facts.placement = placement_status(node.root, facts.warnings);
+    if (!load_placement(node.root)) facts.placement_is_known = system_failure("placement.json cannot be used");
+  }
   facts.items = compare(node, *facts.decision, /*force=*/false, facts.warnings);
 }
 
@@ -119,6 +122,7 @@ void find_owners(Facts& facts) {
   if (const auto& kubelet = facts.node.config.settings.kubelet;
       state.policy.empty() && (!facts.cpu_state || (kubelet && kubelet->static_policy.value)))
     facts.owners_are_known = system_failure("without the kubelet's cpu_manager_state, the exclusive CPUs are unknown");
+  if (!facts.placement_is_known) facts.owners_are_known = facts.placement_is_known;
   // An unknown kubelet may keep its books elsewhere.
   if (state.policy.empty() && !facts.kubelet_is_known) facts.owners_are_known = facts.kubelet_is_known;
   // StarlingX's kubelet also enters its platform pods, and those that have isolated CPUs.
@@ -222,6 +226,12 @@ const Task* Facts::host_process(std::string_view name) const {
            !path.ends_with(".scope");
   });
   return found == tasks->end() ? nullptr : &*found;
+}
+
+Result<void> Facts::pods_are_legible() const {
+  if (!pods) return Failure(pods.error());
+  for (const SeenPod& pod : *pods) TRY(pod.is_legible);
+  return {};
 }
 
 std::string_view Facts::pool_of(int cpu) const {

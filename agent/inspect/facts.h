@@ -48,6 +48,7 @@ struct Facts {
   Warnings warnings;          // those that `status` gives
   Result<std::vector<Item>> items;
   std::optional<PlacementState> placement;
+  Result<void> placement_is_known;  // else `placement` is empty for want of its file
 
   Result<std::optional<CpuManagerState>> cpu_state;
   Result<std::optional<MemoryManagerState>> memory_state;
@@ -64,6 +65,7 @@ struct Facts {
   Resident resident_of(std::string_view cgroup) const;
   const Task* host_process(std::string_view name) const;
   std::string memory_state_file() const { return node.config.kubelet_folder + "/memory_manager_state"; }
+  Result<void> pods_are_legible() const;
   CpuSet pinned() const { return exclusive | division.pools.isolated; }
   std::string_view pool_of(int cpu) const;
 

@@ -74,7 +74,8 @@ SeenCgroup read_cgroup(const Root& root, const Hierarchy& hierarchy, const Machi
   }
   if (!cgroup.exists) return cgroup;
 
-  const CgroupFiles files{root, hierarchy, named.name.path};
+  Result<void> legibility;
+  const CgroupFiles files{root, hierarchy, named.name.path, &legibility};
   if (!hierarchy.is_v1()) find_withheld(root, hierarchy, cgroup);
   cgroup.cpus = files.cpuset("cpuset.cpus");
   cgroup.effective = files.effective_cpus();
@@ -87,6 +88,7 @@ SeenCgroup read_cgroup(const Root& root, const Hierarchy& hierarchy, const Machi
                              : files.counter(Controller::kMemory, "memory.events", "oom_kill");
   cgroup.cpu_pressure = read_pressure(files, "cpu.pressure", "some");
   cgroup.memory_pressure = read_pressure(files, "memory.pressure", "full");
+  if (cgroup.is_legible) cgroup.is_legible = legibility;
   if (named.name.is_slice()) cgroup.set_by_unit = read_unit_limits(root, machine, named.name.unit);
   return cgroup;
 }

@@ -95,12 +95,13 @@ class TreeReader {
   }
 
   SeenPod read_pod(const std::string& uid, const std::string& path) const {
-    const CgroupFiles files{root_, hierarchy_, path};
+    Result<void> legibility;
+    const CgroupFiles files{root_, hierarchy_, path, &legibility};
     SeenPod pod{uid, "", "", path, false, whole_cpus_of(files), read_quota(files), {}};
     if (const auto named = names_.pods.find(uid); named != names_.pods.end())
       std::tie(pod.space, pod.name) = named->second;
     for (const std::string& child : children(path)) {
-      const CgroupFiles own{root_, hierarchy_, fmt::format("{}/{}", path, child)};
+      const CgroupFiles own{root_, hierarchy_, fmt::format("{}/{}", path, child), &legibility};
       // crun keeps a container's processes one level down.
       if (child.starts_with("crio-conmon-") || (own.text(tree_, "cgroup.procs") == "" && children(own.path).empty()))
         continue;
@@ -109,14 +110,17 @@ class TreeReader {
       if (const auto named = names_.containers.find(container.id); named != names_.containers.end())
         container.name = named->second;
       container.cgroup = own.path;
-      const ContainerFiles limits(root_, hierarchy_, own.path);
+      const ContainerFiles limits(root_, hierarchy_, own.path, &legibility);
       if (limits.subgroup()) container.subgroup = limits.subgroup()->path;
       container.cpus = limits.cpuset("cpuset.cpus").value_or(CpuSet());
       container.effective = limits.innermost().effective_cpus().value_or(own.effective_cpus().value_or(CpuSet()));
       container.mems = limits.cpuset("cpuset.mems").value_or(CpuSet());
-      container.partition = own.partition();
+      for (const CgroupFiles* const level : {&own, &limits.innermost()}) {
+        if (const std::optional<std::string> type = level->partition()) container.partitions[level->path] = *type;
+      }
       container.quota = read_quota(limits.with_lowest_quota());
     }
+    pod.is_legible = legibility;
     // The sandbox is the one that has no log.
     const bool any_named = std::any_of(pod.containers.begin(), pod.containers.end(),
                                        [](const SeenContainer& one) { return !one.name.empty(); });

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -25,9 +26,9 @@ struct SeenContainer {
   CpuSet effective;                     // empty without the cpuset controller
   CpuSet mems;
   Quota quota;
-  std::optional<std::string> partition;  // what cpuset.cpus.partition says
-  bool is_sandbox = false;               // the pause container, which does no work
-  bool holds_workload = false;           // the sandbox of Kata or gVisor, which does all of it
+  std::map<std::string, std::string> partitions;  // what cpuset.cpus.partition says, by cgroup
+  bool is_sandbox = false;                        // the pause container, which does no work
+  bool holds_workload = false;                    // the sandbox of Kata or gVisor, which does all of it
   bool has_own_cpus = false;
 
   std::string label() const;
@@ -43,6 +44,7 @@ struct SeenPod {
   Quota quota;
   std::vector<SeenContainer> containers;  // those that run
   CpuSet own_cpus{};                      // by the kubelet's books or ours
+  Result<void> is_legible{};              // whether its files and its containers' could all be read
   bool is_sandboxed = false;              // its containers run inside Kata or gVisor, and have no process on the host
 
   // "default/web", and "default/web/app"; printable.

@@ -41,6 +41,9 @@ Result<std::optional<Task>> read_task(const Root& root, int pid, const CpuSet& o
   // Taken for the root cgroup's, a container's process would be driven off its own CPUs.
   if (!cgroups && !is_absent(cgroups.error()) && cgroups.error().error_number != ESRCH)
     return system_failure("cannot read " + folder + "/cgroup");
+  if (const Result<std::string> status = allowed ? std::string() : root.read(folder + "/status");
+      !status && !is_absent(status.error()) && status.error().error_number != ESRCH)
+    return system_failure("cannot read " + folder + "/status");
   if (!allowed || !cgroups) return std::nullopt;
   Task task{*process, parse_membership(*cgroups), {{*process, std::move(*allowed)}}};
   if (process->threads == 1) return task;

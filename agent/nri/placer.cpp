@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <limits>
 #include <utility>
 
 #include <fmt/core.h>
@@ -100,7 +101,8 @@ void Placer::recall_lifted_quotas() {
     const PodEntry& pod = pods_.at(uid);
     if (!pod.quota || !pod.cgroup || !has_own_cpus(placed) || stands_down()) continue;
     const auto recall = [this](const CgroupName& cgroup, std::int64_t milli) {
-      if (!lifted_.contains(cgroup.path) && !cgroups_.quota(cgroup)) lifted_[cgroup.path] = {cgroup, milli};
+      if (!lifted_.contains(cgroup.path) && !cgroups_.quota(cgroup) && cgroups_.check_legible(cgroup))
+        lifted_[cgroup.path] = {cgroup, milli};
     };
     // After a resize the sandbox still shows its first size.
     std::int64_t requested = 0;
@@ -395,10 +397,20 @@ void Placer::ensure_quota(const std::optional<CgroupName>& cgroup, bool is_lifte
     complain(cgroups_.set_quota(*cgroup, is_lifted ? std::nullopt : std::optional(lifted_.at(cgroup->path).milli)));
 }
 
-// A pause container is one thread. Kata and gVisor run all of a pod's work in that cgroup instead, and leave the
-// containers' own empty. The runtime handler's name would not tell, since the administrator chooses it.
+// A pause container is one thread. Kata and gVisor run all of a pod's work in that cgroup, or elsewhere in the pod's,
+// and leave the containers' own empty. The runtime handler's name would not tell, since the administrator chooses it.
+// What cannot be read counts as work, so that nothing is freed for it.
 bool Placer::works_in_its_sandbox(const PodEntry& pod) const {
-  return pod.pause && cgroups_.thread_count(*pod.pause) > std::size_t{1};
+  constexpr std::size_t kUnknownCount = std::numeric_limits<std::size_t>::max();
+  if (pod.pause && cgroups_.thread_count(*pod.pause).value_or(kUnknownCount) > 1) return true;
+  if (!pod.cgroup) return false;
+  std::size_t explained = 1;
+  for (const auto& [id, container] : containers_) {
+    if (container.uid != pod.facts.uid || !container.cgroup) continue;
+    for (const std::optional<CgroupName>& cgroup : {container.cgroup, conmon_beside(*container.cgroup)})
+      explained += cgroup ? cgroups_.thread_count(*cgroup).value_or(0) : 0;
+  }
+  return cgroups_.thread_count(*pod.cgroup).value_or(kUnknownCount) > explained;
 }
 
 const CpuSet& Placer::cpus_for_helpers() const {

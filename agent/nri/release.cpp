@@ -78,7 +78,14 @@ std::vector<Release> releases_for(const PlacementState& state, const Machine& ma
     const CpuSet all = !hierarchy.is_v1() ? machine.present
                        : pods_will_have   ? *pods_will_have
                                           : cgroups.cpus({parent_of(name.path), ""}).value_or(CpuSet());
-    if (!actual || actual->empty() || all.empty() || *actual == all) continue;
+    if (!actual || *actual == all) continue;
+    if (actual->empty() || all.empty()) {
+      const Result<void> legible = cgroups.check_legible(actual->empty() ? name : CgroupName{parent_of(name.path), ""});
+      if (!legible)
+        releases.push_back({{name.path, "cpuset.cpus", std::nullopt, all.str(), State::kDiffers, kWhy},
+                            [legible] { return legible; }});
+      continue;
+    }
     releases.push_back({{name.path, "cpuset.cpus", actual->str(), all.str(), State::kDiffers, kWhy},
                         [&cgroups, name, all] { return cgroups.set_cpus(name, all); }});
   }

@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include <fmt/core.h>
 
 #include "agent/config/describe.h"
@@ -16,7 +18,7 @@ constexpr const char* kDropInName = "50-coreward.conf";
 constexpr const char* kHeader =
     R"(# From `coreward render kubelet`. Save it as 50-coreward.conf in the folder that the kubelet's --config-dir names.
 # If the kubelet has run with the static CPU policy, delete {}. Then restart it.
-# A flag of the kubelet overrides this file. For kubelet 1.29, put these settings into its own file instead.
+# A flag of the kubelet overrides this file. For kubelet 1.29, k0s and MicroShift, put these settings into their own file.
 apiVersion: kubelet.config.k8s.io/v1beta1
 kind: KubeletConfiguration
 )";
@@ -109,6 +111,14 @@ Result<void> check_memory_manager(const KubeletSettings& kubelet, const Machine&
                     "is {}; change it",
                     origin, total.str(), memory_in(reserved).str()));
   }
+  for (const auto& [id, limits] : reserved) {
+    const auto is_it = [wanted = id](const NumaNode& node) { return node.id == wanted; };
+    if (machine.nodes.empty() ? id != 0 : std::none_of(machine.nodes.begin(), machine.nodes.end(), is_it))
+      return bad_input(fmt::format("{}: the machine has no NUMA node {}; remove that entry", origin, id));
+    if (limits.size() > limits.count("memory"))
+      return bad_input(origin +
+                       ": it reserves huge pages, which kubeReserved and systemReserved cannot match; remove them");
+  }
   for (const NumaNode& node : machine.nodes) {
     if (!node.memory_bytes || !reserved.contains(node.id)) continue;
     if (const Quantity amount = memory_in({{node.id, reserved.at(node.id)}});
@@ -138,8 +148,13 @@ Result<void> check_that_it_starts(const Node& node, const Decision& decision, co
                                  kubelet.reserved_cpus->origin, (kubelet.reserved_cpus->value - machine.online).str()));
   }
   TRY(check_memory_manager(kubelet, machine));
-  TRY(make_plan(machine, settings, {node.hierarchy.version(), {decision.driver.value, systemd_is_init(node.root)}},
-                Baseline::of(machine)));
+  for (const KubeletFlag& flag : node.config.kubelet_flags) {
+    if (flag.name == "--cpu-manager-policy-options" && !flag.value.empty() && !kubelet.static_policy.value)
+      return bad_input(flag.origin + ": only the static policy takes options; remove that flag");
+  }
+  const Platform platform{node.hierarchy.version(), {decision.driver.value, systemd_is_init(node.root)}};
+  if (TRY(make_plan(machine, settings, platform, Baseline::of(machine))).allocatable.memory_bytes == 0)
+    return bad_input("the reservations, the eviction threshold and the huge pages leave pods no memory; reserve less");
   return {};
 }
 
@@ -204,7 +219,13 @@ Result<Rendering> render_kubelet(const Node& node, const Decision& decision) {
           amounts_field("systemReserved", own.system_reserved.amounts, kubelet.system_reserved.amounts);
   yaml += TRY(cpu_fields(node, decision.next, kubelet, stays_static, warnings));
   // Beside a drop-in, the main file's empty list falls back to [pods]; and kubelet 1.29 refuses [none] here.
-  if (!kubelet.cgroups_per_qos.value) yaml += "enforceNodeAllocatable: []\n";
+  const auto is_enforced = [](const KubeletReservation& one) { return one.enforcement.value != Enforcement::kNone; };
+  if (!kubelet.cgroups_per_qos.value) {
+    yaml += "enforceNodeAllocatable: []\n";
+  } else if (decision.next.pools.reserved.empty() && !kubelet.enforce_pods.value &&
+             !is_enforced(kubelet.kube_reserved) && !is_enforced(kubelet.system_reserved)) {
+    yaml += "enforceNodeAllocatable: [none]\n";
+  }
   yaml += memory_manager_fields(node, yaml, warnings);
   if (own.pods.places() && !own.pods.options && kubelet.cpu_options.value != CpuOptions()) {
     warnings.push_back({"differs-from-kubelet",

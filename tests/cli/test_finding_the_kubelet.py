@@ -102,7 +102,11 @@ class Slips(KubeletTest):
                             ("--v=2\u00a0--kube-reserved=memory=1Gi", "no-break space"),
                             ("--kube-reserved=cpu=1, memory=1Gi", "stands alone"),
                             ("--kube-reserverd=memory=1Gi", "write --kube-reserved"),
-                            ("-kube-reserved=memory=1Gi", "write --kube-reserved")):
+                            ("-kube-reserved=memory=1Gi", "write --kube-reserved"),
+                            ("--kube-reserved=memory=1Gi\u00a0--v=2", "no-break space"),
+                            ("--fail-swap-on false", "write --fail-swap-on=false"),
+                            ("-- reserved-cpus=0", "reserved-cpus.* stands alone"),
+                            ("--node-ip=192.0.2.1--reserved-cpus=0", "--reserved-cpus is part of the value")):
             with self.subTest(flags):
                 self.start_afresh()
                 self.write(KUBELET, HEADER)
@@ -110,10 +114,24 @@ class Slips(KubeletTest):
                 result = self.coreward("plan", expect=None)
                 self.assertRegex(result.stdout + result.stderr, f"/etc/default/kubelet.*{said}")
 
+    def test_the_value_of_a_flag_that_is_not_ours_is_never_cited(self):
+        for flags in ("--manifest-url-header=X-Token: hunter2", "--reserved-cpus=0\u00a0--token=hunter2"):
+            with self.subTest(flags):
+                self.start_afresh()
+                self.write(KUBELET, HEADER)
+                self.write("/etc/default/kubelet", f'KUBELET_EXTRA_ARGS="{flags}"')
+                content = self.switch_to_snapshot()
+                self.assertRegex(content, "stands alone|no-break space")
+                self.assertNotIn("hunter2", content)
+
     def test_in_its_file(self):
         for lines, said in (("reservedSystemCpus: '0'", ":3: .*write reservedSystemCPUs"),
                             ("kube-reserved: {memory: 1Gi}", ":3: .*write kubeReserved"),
                             ("logging:\n  cpuManagerPolicy: static", ":4: .*move it to the top level"),
+                            ("systemReserved:\nmemory: 1Gi", ":4: .*indent it"),
+                            ("featureGates: {A: 'true'}", ":3: featureGates.A"),
+                            ("reservedMemory: [{numanode: 1, limits: {memory: 1Gi}}]", ":3: .*write numaNode"),
+                            (f"---\n{SETTINGS}", ":4: .*only the first document"),
                             ("reservedSystemCPUs: 0", ":3: .*needs text there"),
                             ("cgroupsPerQOS: 'true'", ":3: .*without quotes"),
                             ("kubeReserved: {cpu: '1'}\nkubeReserved: {memory: 1Gi}", ":4: .*repeats the key on line 3"),
@@ -121,6 +139,12 @@ class Slips(KubeletTest):
             with self.subTest(lines):
                 self.write(KUBELET, HEADER + lines)
                 self.assertRegex(self.warnings(), said)
+
+    def test_a_drop_in_with_the_wrong_ending(self):
+        self.write(KUBELET, HEADER)
+        self.write("/etc/default/kubelet", "KUBELET_EXTRA_ARGS=--config-dir=/etc/k.d")
+        self.write("/etc/k.d/50.yaml", SETTINGS)
+        self.assertRegex(self.warnings(), "50.yaml: .*end in .conf")
 
     def test_in_the_file_of_k3s(self):
         self.write("/etc/rancher/k3s/config.yaml", "kubelet-args:\n- kube-reserved=memory=1Gi")

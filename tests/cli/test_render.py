@@ -43,6 +43,27 @@ class Kubelet(CaptureTest):
         self.write(TOML, "cpus.reserved_count = 2\npods.placement = true")
         self.assertIn('reservedSystemCPUs: "0-1"', self.coreward("render", "kubelet").stdout)
 
+    def test_it_refuses_what_the_kubelet_would_and_so_does_a_snapshot(self):
+        managed = {"memoryManagerPolicy": "Static"}
+        for settings, flags, said in (
+                ({}, "--cpu-manager-policy-options=full-pcpus-only=true", "only the static policy"),
+                (managed | {"reservedMemory": [{"numaNode": 5, "limits": {"memory": "100Mi"}}]}, "", "no NUMA node 5"),
+                (managed | {"reservedMemory": [{"limits": {"memory": "100Mi", "hugepages-1Gi": "1Gi"}}]}, "", "huge"),
+                ({"systemReserved": {"memory": "15900Mi"}}, "", "no memory")):
+            with self.subTest(said):
+                self.start_afresh()
+                self.make_machine()
+                self.configure_kubelet(**settings)
+                self.write("/etc/default/kubelet", f"KUBELET_EXTRA_ARGS={flags}")
+                self.assertIn(said, self.coreward("render", "kubelet", expect=2).stderr)
+                self.switch_to_snapshot()
+                self.assertIn(said, self.coreward("render", "kubelet", expect=2).stderr)
+
+    def test_a_kubelet_that_enforces_nothing_stays_so(self):
+        self.make_machine()
+        self.configure_kubelet(enforceNodeAllocatable=[])
+        self.assertIn("enforceNodeAllocatable: [none]", self.coreward("render", "kubelet").stdout)
+
     def test_it_names_the_state_file_in_the_root_dir_of_a_named_file(self):
         self.make_machine()
         self.write("/flags", "--root-dir=/data/kubelet --reserved-cpus=0")

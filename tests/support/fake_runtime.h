@@ -28,6 +28,7 @@ struct FakeCgroups final : ContainerCgroups {
   std::optional<std::int64_t> quota(const CgroupName& name) const override {
     return quotas.contains(name.path) ? std::optional(quotas.at(name.path)) : std::nullopt;
   }
+  Result<void> check_legible(const CgroupName& /*name*/) const override { return {}; }
   std::string quota_file(const CgroupName& name) const override { return name.path; }
   Result<void> set_cpus(const CgroupName& name, const CpuSet& cpus) override {
     ++writes;

@@ -77,12 +77,13 @@ add_guest_test(oldest-render v2 systemd OLDEST_KUBELET FULL MODULES test_render)
 add_guest_test(oldest-kubelet v2 systemd OLDEST_KUBELET FULL MODULES test_kubelet.AfterApply test_placement)
 
 # Debian testing has containerd 2 and a current kernel, and its systemd has only cgroup v2.
+# Debian 12's crun refuses the version of the OCI specification that its containerd writes.
 add_guest_test(placement v2 systemd SYSTEM testing RUNTIME crun KUBELET MODULES test_placement)
 add_guest_test(placement v2 systemd SYSTEM testing RUNTIME runc KUBELET FULL MODULES test_placement)
 add_guest_test(placement v2 cgroupfs SYSTEM testing RUNTIME crun KUBELET FULL MODULES test_placement)
 add_guest_test(placement v2 cgroupfs SYSTEM testing RUNTIME runc KUBELET FULL MODULES test_placement)
 add_guest_test(placement v1 cgroupfs KUBELET MODULES test_placement)
-add_guest_test(placement v1 systemd RUNTIME crun KUBELET FULL MODULES test_placement)
+add_guest_test(placement v1 systemd KUBELET FULL MODULES test_placement)
 add_guest_test(recovery v2 systemd SYSTEM testing RUNTIME crun KUBELET FULL MODULES test_placement_recovery)
 add_guest_test(recovery v1 cgroupfs KUBELET FULL MODULES test_placement_recovery)
 add_guest_test(api v2 systemd KUBELET FULL MODULES test_placement_api)

@@ -71,7 +71,8 @@ class Recovery(PlacementTest):
         write_file(coreward.CONFIG, "[cpus\n")
         (coreward.STATE / "placement.json").write_text("{")
         service.start()
-        wait_for("the plugin to connect", lambda: service.metrics().get('coreward_containers{pool="exclusive"}') == 1)
+        wait_for("the plugin to connect",
+                 lambda: any("placing containers" in entry["MESSAGE"] for entry in service.journal()))
         pods.add("web")
         self.assertEqual(pods.first_cpus("web"), "4-5")
         self.assert_run_on("2-3", fast)

@@ -24,8 +24,8 @@ class Rendered(NodeTest):
 
     def test_from_the_static_policy_and_under_the_memory_manager(self):
         self.start_on_it(STATIC | MEMORY_MANAGER, system_reserved={"memory": "256Mi"}, pods={"placement": True})
-        pods.add("web")
-        self.assertTrue(pods.first_cpus("web"))
+        pods.add("admitted")
+        self.assertTrue(pods.first_cpus("admitted"))
         self.assertEqual([finding for finding in coreward.report("doctor", expect=None)["findings"]
                           if "memory-m" in finding["id"]], [])
 

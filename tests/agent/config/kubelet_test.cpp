@@ -211,7 +211,8 @@ TEST(KubeletFields, MergeAsInTheKubelet) {
        with(node("", "--config-dir=/d/"), {{"/d/a/z.conf", document("cgroupRoot: /first\nreservedSystemCPUs: 1")},
                                            {"/d/a.conf", document("cgroupRoot: /last")},
                                            {"/d/b.yaml", "?"}}),
-       {{"cgroupRoot", "/last"}, {"reservedSystemCPUs", "1"}}},
+       {{"cgroupRoot", "/last"}, {"reservedSystemCPUs", "1"}},
+       1},
   });
 }
 

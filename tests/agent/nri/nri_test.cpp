@@ -307,6 +307,18 @@ TEST_F(Placing, AKataOrGvisorPodRunsWhereItsContainersShouldAndItsEmptyCgroupIsN
   EXPECT_EQ(placer.state().containers_in(Pool::kExclusive), 1U);
 }
 
+TEST_F(Placing, NorIsItWhereTheWorkIsBesideThePauseContainerOrThatCannotBeRead) {
+  cgroups.exited = {run(fast, "c", 2000).cgroups_path};
+  for (const std::optional<std::size_t> threads : {std::optional<std::size_t>(12), std::optional<std::size_t>()}) {
+    cgroups.threads[fast.cgroup_parent] = threads;
+    placer.sweep();
+    EXPECT_EQ(placer.state().containers_in(Pool::kExclusive), 1U);
+  }
+  cgroups.threads[fast.cgroup_parent] = 1;
+  placer.sweep();
+  EXPECT_EQ(placer.state().containers_in(Pool::kExclusive), 0U);
+}
+
 TEST_F(Placing, CriosMonitorInThePodsCgroupGoesToTheReservedCpus) {
   const std::string conmon = web.cgroup_parent + "/crio-conmon-1f";
   cgroups.cpusets[conmon];
@@ -332,6 +344,9 @@ TEST(ContainerCgroups, TellAnEmptyOrVanishedCgroupFromAnUnreadableOne) {
   const auto count = [&](const char* path) { return cgroups->thread_count({path, ""}); };
   EXPECT_THAT((std::vector{count("/a.scope"), count("/empty"), count("/gone"), count("/unreadable")}),
               ElementsAre(2U, 0U, 0U, std::nullopt));
+  tree.make_directory("/sys/fs/cgroup/unreadable/cpu.max");
+  EXPECT_TRUE(cgroups->check_legible({"/gone", ""}));
+  EXPECT_FALSE(cgroups->check_legible({"/unreadable", ""}));
 }
 
 TEST_F(Placing, TheStopOfAPodsOldSandboxFreesNothing) {

@@ -115,4 +115,5 @@ def remove_all() -> None:
     for file in MANIFESTS.iterdir():
         file.unlink()
     counter = PODS.file("pids.current")
-    wait_for("the pods to end", lambda: counter.read_text() == "0\n", timeout=120, interval=0.3)
+    wait_for("the pods to end", lambda: not counter.exists() or counter.read_text() == "0\n",
+             timeout=120, interval=0.3)
