@@ -91,9 +91,18 @@ std::string code_of_line(std::string_view line) {
   return quote == 0 ? code : std::string(line);
 }
 
+// Too few or too many dashes, or indented ones. A single dash starts an item of a list.
+bool is_mistyped_separator(std::string_view code) {
+  const std::string_view word = trim(code);
+  return word.size() > 1 && word.find_first_not_of('-') == std::string_view::npos &&
+         (word != "---" || !code.starts_with(word));
+}
+
 SlipCause cause_on_line(std::string_view line, std::string_view code, Syntax syntax) {
   if (is_shell_prompt(line)) return "a shell prompt; delete the line";
   if (line.starts_with("<<<<<<< ") || line.starts_with(">>>>>>> ")) return "a merge conflict's marker; resolve it";
+  if (syntax != Syntax::kToml && is_mistyped_separator(code))
+    return "a mistyped separator; write --- with no indentation";
   if (SlipCause cause = foreign_syntax_in(trim(code))) return cause;
   if (SlipCause cause = pasted_character_in(code)) return cause;
   if (syntax == Syntax::kYaml && !trim(code).empty() && has_part(code.substr(0, code.find_first_not_of(" \t")), "\t"))

@@ -22,15 +22,19 @@ const Names& workload_kinds() {
   return kKinds;
 }
 
+// Those that placement reads.
 const Names& keys_at(ManifestLevel level) {
   static const std::map<ManifestLevel, Names> kKeys{
       {ManifestLevel::kObject, {"kind", "metadata", "spec", "status"}},
       {ManifestLevel::kList, {"kind", "metadata", "items"}},
       {ManifestLevel::kPodTemplateObject, {"kind", "metadata", "template"}},
       {ManifestLevel::kMetadata, {"name", "generateName", "namespace", "labels", "annotations", "deletionTimestamp"}},
-      {ManifestLevel::kReplicatedSpec, {"replicas", "template"}},
+      {ManifestLevel::kDeploymentSpec, {"replicas", "template"}},
+      {ManifestLevel::kDeploymentConfigSpec, {"replicas", "template"}},
+      {ManifestLevel::kStatefulSetSpec, {"replicas", "template"}},
+      {ManifestLevel::kReplicaSetSpec, {"replicas", "template"}},
       {ManifestLevel::kDaemonSetSpec, {"template"}},
-      {ManifestLevel::kJobSpec, {"parallelism", "template"}},
+      {ManifestLevel::kJobSpec, {"parallelism", "completions", "template"}},
       {ManifestLevel::kCronJobSpec, {"jobTemplate"}},
       {ManifestLevel::kTemplate, {"metadata", "spec"}},
       {ManifestLevel::kPodSpec, {"containers", "initContainers", "resources", "overhead"}},
@@ -39,6 +43,54 @@ const Names& keys_at(ManifestLevel level) {
       {ManifestLevel::kAmounts, {"cpu", "memory", "ephemeral-storage"}},
   };
   return kKeys.at(level);
+}
+
+struct OtherKeys {
+  std::string_view place;
+  Names keys;
+};
+
+// The rest of those of Kubernetes 1.35. Null for a level at which find_wrong_key() lets no unknown key through.
+const OtherKeys* other_keys_at(ManifestLevel level) {
+  // clang-format off
+  static const std::map<ManifestLevel, OtherKeys> kKeys{
+      {ManifestLevel::kObject, {"an object", {"apiVersion"}}},
+      {ManifestLevel::kList, {"a list", {"apiVersion"}}},
+      {ManifestLevel::kPodTemplateObject, {"a PodTemplate", {"apiVersion"}}},
+      {ManifestLevel::kMetadata, {"metadata", {"creationTimestamp", "deletionGracePeriodSeconds", "finalizers",
+          "generation", "managedFields", "ownerReferences", "resourceVersion", "selfLink", "uid"}}},
+      {ManifestLevel::kDeploymentSpec, {"a Deployment's spec", {"minReadySeconds", "paused", "progressDeadlineSeconds",
+          "revisionHistoryLimit", "selector", "strategy"}}},
+      {ManifestLevel::kDeploymentConfigSpec, {"a DeploymentConfig's spec", {"minReadySeconds", "paused",
+          "revisionHistoryLimit", "selector", "strategy", "test", "triggers"}}},
+      {ManifestLevel::kStatefulSetSpec, {"a StatefulSet's spec", {"minReadySeconds", "ordinals",
+          "persistentVolumeClaimRetentionPolicy", "podManagementPolicy", "revisionHistoryLimit", "selector",
+          "serviceName", "updateStrategy", "volumeClaimTemplates"}}},
+      {ManifestLevel::kReplicaSetSpec, {"the spec of a ReplicaSet or ReplicationController", {"minReadySeconds",
+          "selector"}}},
+      {ManifestLevel::kDaemonSetSpec, {"a DaemonSet's spec", {"minReadySeconds", "revisionHistoryLimit", "selector",
+          "updateStrategy"}}},
+      {ManifestLevel::kJobSpec, {"a Job's spec", {"activeDeadlineSeconds", "backoffLimit", "backoffLimitPerIndex",
+          "completionMode", "managedBy", "manualSelector", "maxFailedIndexes", "podFailurePolicy",
+          "podReplacementPolicy", "selector", "successPolicy", "suspend", "ttlSecondsAfterFinished"}}},
+      {ManifestLevel::kCronJobSpec, {"a CronJob's spec", {"concurrencyPolicy", "failedJobsHistoryLimit", "schedule",
+          "startingDeadlineSeconds", "successfulJobsHistoryLimit", "suspend", "timeZone"}}},
+      {ManifestLevel::kTemplate, {"a template", {}}},
+      {ManifestLevel::kPodSpec, {"a pod's spec", {"activeDeadlineSeconds", "affinity", "automountServiceAccountToken",
+          "dnsConfig", "dnsPolicy", "enableServiceLinks", "ephemeralContainers", "hostAliases", "hostIPC",
+          "hostNetwork", "hostPID", "hostUsers", "hostname", "hostnameOverride", "imagePullSecrets", "nodeName",
+          "nodeSelector", "os", "preemptionPolicy", "priority", "priorityClassName", "readinessGates", "resourceClaims",
+          "restartPolicy", "runtimeClassName", "schedulerName", "schedulingGates", "securityContext", "serviceAccount",
+          "serviceAccountName", "setHostnameAsFQDN", "shareProcessNamespace", "subdomain",
+          "terminationGracePeriodSeconds", "tolerations", "topologySpreadConstraints", "volumes", "workloadRef"}}},
+      {ManifestLevel::kContainer, {"a container", {"args", "command", "env", "envFrom", "image", "imagePullPolicy",
+          "lifecycle", "livenessProbe", "ports", "readinessProbe", "resizePolicy", "restartPolicyRules",
+          "securityContext", "startupProbe", "stdin", "stdinOnce", "terminationMessagePath", "terminationMessagePolicy",
+          "tty", "volumeDevices", "volumeMounts", "workingDir"}}},
+  };
+  // clang-format on
+  const auto found = kKeys.find(level);
+  return found == kKeys.end() ? nullptr : &found->second;
 }
 
 struct Home {
@@ -163,6 +215,16 @@ std::string group_of(const TreeNode& object) {
   return version.substr(0, version.find('/') == std::string::npos ? 0 : version.find('/'));
 }
 
+bool has_containers(const TreeNode& owner) {
+  const TreeNode* containers = owner.find({"spec", "containers"});
+  return containers != nullptr && containers->is_list();
+}
+
+bool has_pod_template(const TreeNode& node) {
+  return ((node.key == "template" || node.key.ends_with("Template")) && has_containers(node)) ||
+         std::any_of(node.children.begin(), node.children.end(), has_pod_template);
+}
+
 }  // namespace
 
 bool resembles(std::string_view typed, std::string_view known) {
@@ -183,6 +245,33 @@ std::optional<Slip> find_wrong_key(const TreeNode& map, ManifestLevel level) {
     if (std::optional<Slip> slip = check_entry(entry, level)) return slip;
   }
   return std::nullopt;
+}
+
+std::optional<Slip> unknown_key(const TreeNode& entry, ManifestLevel level) {
+  const OtherKeys* others = other_keys_at(level);
+  if (others == nullptr || is_among(keys_at(level), entry.key) || is_among(others->keys, entry.key))
+    return std::nullopt;
+  const auto meant =
+      std::find_if(others->keys.begin(), others->keys.end(), [&](auto known) { return resembles(entry.key, known); });
+  const std::string advice = meant != others->keys.end() ? fmt::format("the nearest known one is {}", *meant)
+                                                         : "it is passed over here, and Kubernetes 1.35 refuses it";
+  return Slip{entry.line, fmt::format("unknown key {} in {}; {}", in_quotes(entry.key), others->place, advice)};
+}
+
+ManifestLevel level_of_spec(std::string_view workload) {
+  if (workload == "Deployment") return ManifestLevel::kDeploymentSpec;
+  if (workload == "DeploymentConfig") return ManifestLevel::kDeploymentConfigSpec;
+  if (workload == "StatefulSet") return ManifestLevel::kStatefulSetSpec;
+  if (workload == "DaemonSet") return ManifestLevel::kDaemonSetSpec;
+  return workload.ends_with("Job") ? ManifestLevel::kJobSpec : ManifestLevel::kReplicaSetSpec;
+}
+
+bool describes_pods(const TreeNode& object) {
+  // A ControllerRevision's data and anything's status only record a template. OpenShift's Template has objects.
+  return has_containers(object) ||
+         std::any_of(object.children.begin(), object.children.end(), [](const TreeNode& entry) {
+           return (entry.key == "spec" || entry.key == "template" || entry.key == "objects") && has_pod_template(entry);
+         });
 }
 
 bool is_workload(std::string_view kind) { return is_among(workload_kinds(), kind); }

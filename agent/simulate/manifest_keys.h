@@ -7,7 +7,7 @@
 #include "agent/config/tree.h"
 
 // Finds the slips that would change a pod's CPUs unnoticed. A key that resembles none of those that placement reads is
-// let through, since each release of Kubernetes adds some.
+// not refused, since each release of Kubernetes adds some.
 namespace coreward {
 
 inline constexpr std::string_view kHugePagesPrefix = "hugepages-";
@@ -18,7 +18,10 @@ enum class ManifestLevel {
   kList,
   kPodTemplateObject,
   kMetadata,
-  kReplicatedSpec,
+  kDeploymentSpec,
+  kDeploymentConfigSpec,
+  kStatefulSetSpec,
+  kReplicaSetSpec,  // and a ReplicationController's
   kDaemonSetSpec,
   kJobSpec,
   kCronJobSpec,
@@ -31,8 +34,14 @@ enum class ManifestLevel {
 
 // The first key of `map` that is misspelt or belongs elsewhere, or value that holds something pasted.
 std::optional<Slip> find_wrong_key(const TreeNode& map, ManifestLevel level);
+// For an entry that find_wrong_key() let through, if Kubernetes has no such key at that level.
+std::optional<Slip> unknown_key(const TreeNode& entry, ManifestLevel level);
 
 bool is_workload(std::string_view kind);
+// Of the spec that holds the pod's template, which in a CronJob is the Job's.
+ManifestLevel level_of_spec(std::string_view workload);
+// Whether an object of any kind has containers or a pod's template.
+bool describes_pods(const TreeNode& object);
 // Whether its apiVersion is that of a custom resource, whose kind may be any word.
 bool is_custom_resource(const TreeNode& object);
 // For an object of a kind that is passed over: the one that was probably meant.

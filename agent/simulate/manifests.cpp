@@ -29,6 +29,8 @@ struct Amount {
 
   Quantity requested() const { return request.value_or(limit.value_or(Quantity())); }
   bool is_guaranteed() const { return limit > Quantity() && requested() == *limit; }
+  // What the API server demands of huge pages and of devices.
+  bool is_exact() const { return !request || request == limit; }
 };
 
 class Converter {
@@ -53,10 +55,13 @@ class Converter {
     // A custom resource may have the name of a workload, and another shape.
     const bool is_custom = is_custom_resource(object);
     if (is_custom && is_workload(kind) && object.find({"spec", "template"}) == nullptr &&
-        object.find({"spec", "jobTemplate"}) == nullptr)
+        object.find({"spec", "jobTemplate"}) == nullptr) {
+      warn_of_lost_pods(object, kind);
       return {};
+    }
     if (kind == "Pod" || is_workload(kind)) {
-      TRY(check_keys(object, kind == "PodTemplate" ? ManifestLevel::kPodTemplateObject : ManifestLevel::kObject));
+      TRY(check_own_keys(object, object,
+                         kind == "PodTemplate" ? ManifestLevel::kPodTemplateObject : ManifestLevel::kObject));
       warn_of_repeats(object);
       return kind == "Pod" ? add_pod(object) : add_workload(object, kind);
     }
@@ -66,7 +71,10 @@ class Converter {
     }
     // Other kinds are passed over, so a slip in this one word would drop a pod unnoticed.
     const std::optional<std::string_view> meant = kind_meant(object, kind);
-    if (!meant) return {};
+    if (!meant) {
+      warn_of_lost_pods(object, kind);
+      return {};
+    }
     const TreeNode* named = object.find({"kind"});
     const TreeNode& culprit = named != nullptr ? *named : object;
     TRY(refuse(slip_in_value(culprit)));
@@ -83,11 +91,34 @@ class Converter {
     return bad_input(fmt::format("{}:{}: {}", file_, slip->line, slip->message));
   }
 
-  Result<void> check_keys(const TreeNode& map, ManifestLevel level) const { return refuse(find_wrong_key(map, level)); }
+  Result<void> check_keys(const TreeNode& map, ManifestLevel level) const {
+    TRY(refuse(find_wrong_key(map, level)));
+    if (!map.is_map()) return {};
+    for (const TreeNode& entry : map.children) {
+      if (const std::optional<Slip> slip = unknown_key(entry, level)) warn("unknown-key", *slip);
+    }
+    return {};
+  }
 
+  // For a map of `object` outside its pod's template, where a custom resource has keys of its own.
+  Result<void> check_own_keys(const TreeNode& object, const TreeNode& map, ManifestLevel level) const {
+    return is_custom_resource(object) ? refuse(find_wrong_key(map, level)) : check_keys(map, level);
+  }
+
+  // Once a file, since every pod of a long list may have the same slip.
   void warn(const char* id, const Slip& slip) const {
-    if (manifests_.warnings.size() < kMostWarnings)
+    if (manifests_.warnings.size() < kMostWarnings && warned_.insert(slip.message).second)
       manifests_.warnings.push_back({id, fmt::format("{}:{}: {}", file_, slip.line, slip.message)});
+  }
+
+  void warn_of_lost_pods(const TreeNode& object, std::string_view kind) const {
+    if (!describes_pods(object)) return;
+    const TreeNode* named = object.find({"kind"});
+    warn("not-checked",
+         {(named != nullptr ? *named : object).line,
+          fmt::format(
+              "kind: {} is not simulated, so its pods are left out; to count them, give their template in a Deployment",
+              in_quotes(kind))});
   }
 
   // The later of two joined manifests would hide the earlier, whatever their kinds.
@@ -166,16 +197,21 @@ class Converter {
     return found;
   }
 
-  Result<void> read_huge_pages(const TreeNode& resources, const TreeNode& amounts, ContainerSpec& container) const {
+  // `map` is limits, requests or overhead.
+  Result<void> read_huge_pages(const TreeNode& parent, std::string_view map, ContainerSpec& container) const {
+    const TreeNode& amounts = *TRY(child(parent, {map}, TreeNode::Kind::kMap));
     for (const TreeNode& entry : amounts.children) {
       if (!entry.key.starts_with(kHugePagesPrefix)) continue;
       const Result<Quantity> size = Quantity::parse(entry.key.substr(kHugePagesPrefix.size()));
       if (!size || size->value() <= 0 || entry.key.size() > kLongestName)
         return wrong(entry, in_quotes(entry.key),
                      "it names no page size; write one as in hugepages-2Mi or hugepages-1Gi");
-      const Amount pages = TRY(amount(resources, entry.key));
-      if (pages.limit && pages.requested() != *pages.limit)
+      const Amount pages = map == "overhead" ? Amount{std::nullopt, TRY(quantity(parent, map, entry.key))}
+                                             : TRY(amount(parent, entry.key));
+      if (!pages.is_exact())
         return wrong(entry, entry.key, "the API server takes only the same amount as request and as limit");
+      if (pages.requested().value() % size->value() != 0)
+        return wrong(entry, entry.key, "the API server takes only a multiple of the page size");
       container.huge_page_bytes[entry.key] = pages.requested().value();
       if (container.huge_page_bytes.size() > kMostPageSizes)
         return wrong(entry, entry.key, fmt::format("the limit is {} sizes of huge page", kMostPageSizes));
@@ -191,16 +227,20 @@ class Converter {
       const TreeNode& amounts = *TRY(child(resources, {key}, TreeNode::Kind::kMap));
       TRY(check_keys(amounts, ManifestLevel::kAmounts));
       warn_of_lookalike(amounts, isolated_resource_);
-      TRY(read_huge_pages(resources, amounts, container));
+      TRY(read_huge_pages(resources, key, container));
     }
     const Amount cpu = TRY(amount(resources, "cpu"));
     const Amount memory = TRY(amount(resources, "memory"));
+    // Not refused, since a LimitRange may fill them in. A pod's own resources, which have no name, get its containers'.
+    if (!container.huge_page_bytes.empty() && !container.name.empty() && !cpu.request && !cpu.limit &&
+        !memory.request && !memory.limit)
+      warn("configuration",
+           {resources.line, "resources: the API server takes hugepages only with cpu or memory; add one"});
     container.cpu_milli = cpu.requested().milli_value();
     container.memory_bytes = memory.requested().value();
     const Amount isolated = TRY(amount(resources, isolated_resource_));
     container.isolated_cpus = isolated.requested().value();
-    if (isolated.requested() != Quantity::whole(container.isolated_cpus) ||
-        isolated.requested() != isolated.limit.value_or(isolated.requested()))
+    if (isolated.requested() != Quantity::whole(container.isolated_cpus) || !isolated.is_exact())
       return wrong(resources, isolated_resource_,
                    "the API server takes only a whole number, the same as request and as limit");
     return cpu.is_guaranteed() && memory.is_guaranteed();
@@ -288,6 +328,7 @@ class Converter {
     }
     pod.overhead.cpu_milli = TRY(quantity(spec, "overhead", "cpu")).value_or(Quantity()).milli_value();
     pod.overhead.memory_bytes = TRY(quantity(spec, "overhead", "memory")).value_or(Quantity()).value();
+    TRY(read_huge_pages(spec, "overhead", pod.overhead));
     return pod;
   }
 
@@ -308,30 +349,43 @@ class Converter {
 
   Result<void> add_pod(const TreeNode& object) { return append(object, TRY(read_pod(object, object)), 1); }
 
+  Result<std::optional<std::size_t>> count_at(const TreeNode& parent, Path path) const {
+    const TreeNode* node = parent.find(path);
+    if (node == nullptr || node->is_null()) return std::nullopt;
+    const std::optional<std::size_t> count = parse_integer<std::size_t>(node->text);
+    if (!count) return wrong(*node, node->key, "it must be a whole number");
+    return count;
+  }
+
+  // As in the Job controller, no more run at once than are still to complete.
+  Result<std::size_t> pods_of_job(const TreeNode& object, const TreeNode& spec) const {
+    const std::size_t parallelism = TRY(count_at(spec, {"parallelism"})).value_or(1);
+    const std::optional<std::size_t> completions = TRY(count_at(spec, {"completions"}));
+    const std::size_t succeeded = TRY(count_at(object, {"status", "succeeded"})).value_or(0);
+    if (completions) return std::min(parallelism, *completions - std::min(*completions, succeeded));
+    if (succeeded == 0) return parallelism;
+    return TRY(count_at(object, {"status", "active"})).value_or(0);
+  }
+
   Result<void> add_workload(const TreeNode& object, std::string_view kind) {
     const TreeNode* spec = &object;
     if (kind == "CronJob") {
-      TRY(check_keys(*TRY(child(object, {"spec"}, TreeNode::Kind::kMap)), ManifestLevel::kCronJobSpec));
+      TRY(check_own_keys(object, *TRY(child(object, {"spec"}, TreeNode::Kind::kMap)), ManifestLevel::kCronJobSpec));
       spec = TRY(child(object, {"spec", "jobTemplate"}, TreeNode::Kind::kMap));
-      TRY(check_keys(*spec, ManifestLevel::kTemplate));
+      TRY(check_own_keys(object, *spec, ManifestLevel::kTemplate));
     }
     if (kind != "PodTemplate") {
       spec = TRY(child(*spec, {"spec"}, TreeNode::Kind::kMap));
-      TRY(check_keys(*spec, kind.ends_with("Job") ? ManifestLevel::kJobSpec
-                            : kind == "DaemonSet" ? ManifestLevel::kDaemonSetSpec
-                                                  : ManifestLevel::kReplicatedSpec));
+      TRY(check_own_keys(object, *spec, level_of_spec(kind)));
     }
-    const char* key = kind.ends_with("Job") ? "parallelism" : "replicas";
-    const TreeNode* count = spec->find({key});
-    const std::optional<std::size_t> replicas =
-        count == nullptr || count->is_null() ? 1 : parse_integer<std::size_t>(count->text);
-    if (!replicas) return wrong(*count, key, "it must be a whole number");
+    const std::size_t replicas =
+        kind.ends_with("Job") ? TRY(pods_of_job(object, *spec)) : TRY(count_at(*spec, {"replicas"})).value_or(1);
     const TreeNode* source = TRY(child(*spec, {"template"}, TreeNode::Kind::kMap));
     TRY(check_keys(*source, ManifestLevel::kTemplate));
     PodSpec pod = TRY(read_pod(object, *source));
     pod.workload = fmt::format("{}/{}", kind, pod.name);
     const std::size_t first = pods_.size();
-    TRY(append(object, pod, *replicas));
+    TRY(append(object, pod, replicas));
     remove_surplus_replicas(pod, first);
     return {};
   }
@@ -358,6 +412,7 @@ class Converter {
   std::string isolated_resource_;
   Manifests& manifests_;
   std::vector<PodSpec>& pods_;
+  mutable std::set<std::string> warned_;
 };
 
 }  // namespace

@@ -100,10 +100,58 @@ class Slips(CaptureTest):
         self.assertRegex(self.said(WEB + "            windriver.com/isolcpu: 1", 0), "pods.yaml:27: .*com/isolcpus")
         self.assertRegex(self.said(WEB.replace("shop", "'kube-system '"), 0), "pods.yaml:5: .*is no namespace")
 
+    def test_any_other_unknown_key_draws_a_warning(self):
+        for right, wrong, line, cause in (
+                ("replicas", "replicaCount", 7, "replicaCount.* in a Deployment's spec"),
+                ("replicas: 2", "serviceName: a", 7, "serviceName"), ("namespace", "ns", 5, "ns.* in metadata"),
+                ("initContainers", "sidecars", 14, "sidecars.* in a pod's spec"),
+                ("apiVersion", "version", 1, "version"),
+                ("restartPolicy: Always", "imgae: a", 16, "imgae.* in a container.* is image"),
+                ("    metadata:\n", "    about: a\n    metadata:\n", 11, "about.* in a template")):
+            with self.subTest(wrong):
+                text = WEB.replace(right, wrong, 1).replace("sidecars:\n", "sidecars: []\n      initContainers:\n")
+                self.assertRegex(self.said(text, 0), f"warning.*pods.yaml:{line}: unknown key .{cause}")
+
+    def test_a_warning_is_given_once(self):
+        file = self.write("/pods.yaml", "---\n".join([WEB.replace("env:", "aFieldOfALaterRelease:")] * 200))
+        self.assertEqual([warning["id"] for warning in self.report("simulate", str(file))["warnings"]], ["unknown-key"])
+
+    def test_another_kind_that_holds_pods_draws_a_warning(self):
+        for version, kind in (("argoproj.io/v1alpha1", "Rollout"), ("v1", "Deploy"),
+                              ("apps.openshift.io/v1", "DeployConfig")):
+            text = WEB.replace("apps/v1\nkind: Deployment", f"{version}\nkind: {kind}")
+            self.assertRegex(self.said(text, 0), f"warning.*pods.yaml:2: .*{kind}. is not simulated")
+        tasks = [{"template": {"spec": {"containers": [{"name": "c"}]}}}]
+        job = {"apiVersion": "batch.volcano.sh/v1alpha1", "kind": "Job", "spec": {"tasks": tasks}}
+        self.assertIn("is not simulated", self.said(json.dumps(job), 0))
+        revision = {"apiVersion": "apps/v1", "kind": "ControllerRevision", "data": {"spec": tasks[0]}}
+        self.assertEqual(self.said(json.dumps(revision), 0), "")
+
+    def test_a_custom_workload_has_keys_of_its_own(self):
+        text = WEB.replace("apps/v1\nkind: Deployment", "apps.kruise.io/v1beta1\nkind: StatefulSet")
+        self.assertEqual(self.said(text + "  reserveOrdinals: [1]", 0), "")
+
+    def test_amounts_that_the_api_server_refuses(self):
+        requests = "          requests: {%s}\n          limits:\n"
+        self.assert_refused(
+            ("cpu: 2", "hugepages-2Mi: 3Mi", 25, "multiple of the page size"),
+            ("      containers:", "      overhead: {hugepages-2Mi: 1Mi}\n      containers:", 18, "multiple"),
+            ("          limits:\n", requests % "hugepages-2Mi: 2Mi", 24, "as request and as limit"),
+            ("          limits:\n", requests % "windriver.com/isolcpus: 1", 23, "as request and as limit"))
+        self.assertRegex(self.said(WEB.replace("cpu: 1, memory: 1Gi", "hugepages-2Mi: 0"), 0),
+                         "warning.*pods.yaml:17: .*only with cpu or memory")
+
+    def test_a_mistyped_separator(self):
+        for separator in ("--", "----", " ---", "  ---", "-- # next", "--\n\n# next"):
+            with self.subTest(separator):
+                self.assertRegex(self.said(f"{WEB}{separator}\n{WEB}", 2), "pods.yaml:27: .*write ---")
+        self.assertRegex(self.said("----\n" + WEB, 2), "pods.yaml:1: .*write ---")
+        self.assertNotIn("separator", self.said(WEB + "--- # next\na: |\n  ---\nb: [", 2))
+
     def test_sound_manifests_draw_no_word(self):
         claim = {"spec": {"resources": {"requests": {"storage": "1Gi"}}}}
         container = {"name": "c", "command": ["sh", "-c", "echo \u201c{{ a }}\u201d // b"], "resizePolicy": [],
-                     "restartPolicyRules": [], "aFieldOfALaterRelease": {"a": 1},
+                     "restartPolicyRules": [],
                      "env": [{"name": "A", "valueFrom": {"resourceFieldRef": {"resource": "limits.cpu"}}}],
                      "resources": {"claims": [], "limits": {"nvidia.com/gpu": 1, "ephemeral-storage": "1Gi"}}}
         template = {"metadata": {"creationTimestamp": None, "labels": {"replicas": "2", "cpu": "a", "name": "b"},

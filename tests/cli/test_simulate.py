@@ -115,6 +115,26 @@ class Simulate(CaptureTest):
         self.assertEqual(warning["id"], "requests-exceed-allocatable")
         self.assertIn("2Gi of hugepages-2Mi, with 1.5Gi", warning["message"])
 
+    def test_huge_pages_in_the_overhead_count(self):
+        self.write("/sys/kernel/mm/hugepages/hugepages-2048kB/nr_hugepages", 2)
+        made = pod("a", "c=1")
+        made["spec"]["containers"][0]["resources"]["limits"]["hugepages-2Mi"] = "2Mi"
+        for overhead, status, outcome in (("2Mi", 0, {"c": "1"}), ("4Mi", 1, "OutOfhugepages-2Mi")):
+            made["spec"]["overhead"] = {"hugepages-2Mi": overhead}
+            self.assertEqual(placed(self.simulate(made, expect=status)), {"a": outcome})
+
+    def test_a_job_runs_no_more_pods_than_are_still_to_complete(self):
+        for counts, status, pods in (({"parallelism": 4, "completions": 1}, {}, 1), ({"parallelism": 4}, {}, 4),
+                                     ({"parallelism": 2, "completions": 9}, {}, 2), ({"completions": 9}, {}, 1),
+                                     ({"parallelism": 4, "completions": 9}, {"succeeded": 7}, 2),
+                                     ({"completions": 1}, {"succeeded": 2}, 0),
+                                     ({"parallelism": 4}, {"succeeded": 1, "active": 3}, 3)):
+            spec = {"template": {"spec": pod("a", "c=1")["spec"]}, **counts}
+            job = {"kind": "Job", "metadata": {"name": "a"}, "spec": spec, "status": status}
+            cron = {"kind": "CronJob", "metadata": {"name": "a"}, "spec": {"jobTemplate": {"spec": spec}}}
+            for workload in (job,) if status else (job, cron):
+                self.assertEqual(len(self.simulate(workload)["pods"]), pods, workload)
+
     def test_memory_that_is_unknown_is_not_taken_to_suffice(self):
         self.write("/proc/meminfo", "")
         self.assertIn("not-checked", [warning["id"] for warning in self.simulate(pod("a", "c=1"))["warnings"]])
