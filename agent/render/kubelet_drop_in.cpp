@@ -44,7 +44,7 @@ std::string without_reserved_cgroups(const Settings& settings, Warnings& warning
   };
   warn_if_lost(kubelet.kube_reserved, settings.own.kube_reserved, "kube_reserved");
   warn_if_lost(kubelet.system_reserved, settings.own.system_reserved, "system_reserved");
-  const std::string cleared = "kubeReservedCgroup: \"\"\nsystemReservedCgroup: \"\"\n";
+  std::string cleared = "kubeReservedCgroup: \"\"\nsystemReservedCgroup: \"\"\n";
   if (!kubelet.cgroups_per_qos.value) return cleared;
   return fmt::format("{}enforceNodeAllocatable: [{}]\n", cleared, kubelet.enforce_pods.value ? "pods" : "none");
 }

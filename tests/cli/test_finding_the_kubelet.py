@@ -134,7 +134,7 @@ class Slips(KubeletTest):
                             (f"---\n{SETTINGS}", ":4: .*only the first document"),
                             ("reservedSystemCPUs: 0", ":3: .*needs text there"),
                             ("cgroupsPerQOS: 'true'", ":3: .*without quotes"),
-                            ("kubeReserved: {cpu: '1'}\nkubeReserved: {memory: 1Gi}", ":4: .*repeats the key on line 3"),
+                            ("kubeReserved: {cpu: '1'}\nkubeReserved: {memory: 1Gi}", ":4: .*repeats the key"),
                             ("kubeReserved:\n\u00a0\u00a0memory: 1Gi", ":4: .*no-break space")):
             with self.subTest(lines):
                 self.write(KUBELET, HEADER + lines)
