@@ -11,6 +11,7 @@ namespace coreward {
 namespace {
 
 constexpr const char* kSnapData = "/var/snap/microk8s/current";
+constexpr const char* kK0sKubeletConfig = "/run/k0s/kubelet/config.yaml";
 
 // kubelite skips comment lines, deletes every quote, splits at spaces, and then expands its own environment.
 std::vector<CommandWord> kubelite_arguments(const TextFile& file) {
@@ -63,18 +64,17 @@ Result<MaybeLaunch> find_microk8s_launch(ConfigFiles& files, const std::optional
   return MaybeLaunch(std::move(launch));
 }
 
-Result<MaybeLaunch> find_microshift_launch(ConfigFiles& files) {
+Result<MaybeLaunch> find_microshift_launch(ConfigFiles& files, bool is_running) {
   constexpr const char* kGenerated = "/var/lib/microshift/resources/kubelet/config/config.yaml";
-  // Before the first start. With nothing enforced, the rest of MicroShift's template changes no cgroup.
+  // With nothing enforced, the rest of MicroShift's template changes no cgroup.
   constexpr const char* kTemplate =
       "apiVersion: kubelet.config.k8s.io/v1beta1\nkind: KubeletConfiguration\ncgroupDriver: systemd\n"
       "enforceNodeAllocatable: []\ncontainerRuntimeEndpoint: unix:///var/run/crio/crio.sock\n";
   KubeletLaunch launch;
   launch.generated_config = TRY(files.read_if_present(kGenerated));
-  if (!launch.generated_config) {
-    if (!files.exists("/usr/lib/systemd/system/microshift.service")) return MaybeLaunch();
-    launch.generated_config = {"MicroShift's defaults", kTemplate};
-  }
+  if (!launch.generated_config && !files.exists("/usr/lib/systemd/system/microshift.service")) return MaybeLaunch();
+  // The last start's file holds the last start's section, which may have gone since.
+  if (!launch.generated_config || !is_running) launch.generated_config = {"MicroShift's defaults", kTemplate};
   std::vector<std::string> paths = TRY(files.glob("/etc/microshift/config.d/*.yaml"));
   paths.insert(paths.begin(), "/etc/microshift/config.yaml");
   for (const std::string& path : paths) {
@@ -96,7 +96,7 @@ Result<MaybeLaunch> find_k0s_launch(ConfigFiles& files) {
         {"--root-dir=" + last_value(unit, "--kubelet-root-dir", data_dir + "/kubelet"), name}};
     KubeletLaunch launch;
     // The second is where it was up to k0s 1.31.
-    for (const std::string& config : {std::string("/run/k0s/kubelet/config.yaml"), data_dir + "/kubelet-config.yaml"}) {
+    for (const std::string& config : {std::string(kK0sKubeletConfig), data_dir + "/kubelet-config.yaml"}) {
       if (launch.is_configured || !files.exists(config)) continue;
       launch.is_configured = true;
       arguments.push_back({"--config=" + config, name});
@@ -105,12 +105,20 @@ Result<MaybeLaunch> find_k0s_launch(ConfigFiles& files) {
       for (const std::string_view word : words(extra.text)) arguments.push_back({std::string(word), extra.file});
     }
     TRY(launch.take_arguments(arguments));
+    launch.check_expansion(unit);
     launch.files = unit.files;
     launch.containerd_config = kK0sContainerdConfig;
     if (!launch.is_configured) launch.unknown = "k0s writes its kubelet's configuration only when it starts";
     return MaybeLaunch(std::move(launch));
   }
-  return MaybeLaunch();
+  // Under /run, so k0s has started a kubelet since the boot.
+  if (!files.exists(kK0sKubeletConfig)) return MaybeLaunch();
+  KubeletLaunch launch;
+  launch.is_configured = true;
+  launch.flags.config = Setting<std::string>{kK0sKubeletConfig};
+  launch.flags.root_dir = Setting<std::string>{"/var/lib/k0s/kubelet"};
+  launch.containerd_config = kK0sContainerdConfig;
+  return MaybeLaunch(std::move(launch));
 }
 
 }  // namespace coreward

@@ -13,7 +13,7 @@ using MaybeLaunch = std::optional<KubeletLaunch>;
 
 // `args_file` is the one that a running kubelite names, if any.
 Result<MaybeLaunch> find_microk8s_launch(ConfigFiles& files, const std::optional<std::string>& args_file = {});
-Result<MaybeLaunch> find_microshift_launch(ConfigFiles& files);
+Result<MaybeLaunch> find_microshift_launch(ConfigFiles& files, bool is_running);
 Result<MaybeLaunch> find_k0s_launch(ConfigFiles& files);
 
 }  // namespace coreward

@@ -5,16 +5,17 @@
 
 #include <fmt/core.h>
 
+#include "agent/config/kubelet_rules.h"
 #include "topology/text.h"
 
 namespace coreward {
 namespace {
 
 constexpr std::string_view kExport = "export ";
+constexpr std::string_view kNameLetters = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz_0123456789";
 
 bool is_name(std::string_view text) {
-  constexpr std::string_view kLetters = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz_0123456789";
-  return !text.empty() && text.find_first_not_of(kLetters) == std::string_view::npos;
+  return !text.empty() && text.find_first_not_of(kNameLetters) == std::string_view::npos;
 }
 
 bool is_quote(char next) { return next == '"' || next == '\''; }
@@ -62,12 +63,13 @@ bool take_quoted(std::string_view& text, std::string& value) {
 }
 
 // Nothing if a quote is never closed. Quotes count only where the value starts or another quote has just ended.
-std::optional<std::string> take_value(std::string_view& text) {
+std::optional<std::string> take_value(std::string_view& text, bool& has_comment) {
   std::string value;
   for (skip_blanks(text); !text.empty() && is_quote(text.front()); skip_blanks(text)) {
     if (!take_quoted(text, value)) return std::nullopt;
   }
-  if (text.starts_with('#')) skip_to_line_end(text);
+  has_comment = text.starts_with('#');
+  if (has_comment) skip_to_line_end(text);
   while (!text.empty() && text.front() != '\n') {
     const char next = take(text);
     if (next == '\\') {
@@ -86,7 +88,7 @@ std::string_view assigned_name(std::string_view line) {
 
 }  // namespace
 
-std::vector<CommandWord> command_words(std::string_view text, const std::string& file) {
+std::vector<CommandWord> command_words(std::string_view text, const std::string& file, Hash hash) {
   std::vector<CommandWord> found;
   bool in_word = false;
   while (!text.empty()) {
@@ -95,7 +97,7 @@ std::vector<CommandWord> command_words(std::string_view text, const std::string&
     } else if (text.front() == ' ' || text.front() == '\t' || text.front() == '\n') {
       text.remove_prefix(1);
       in_word = false;
-    } else if (!in_word && text.front() == '#') {
+    } else if (!in_word && text.front() == '#' && hash == Hash::kStartsComment) {
       skip_to_line_end(text);
     } else if (!in_word) {
       found.push_back({"", file});
@@ -115,26 +117,52 @@ bool is_assignment(std::string_view line) {
   return line.find('=') != std::string_view::npos && is_name(assigned_name(line));
 }
 
-Result<std::vector<Definition>> parse_assignments(const TextFile& file) {
+Result<std::vector<Definition>> parse_assignments(const TextFile& file, Warnings* warnings) {
   const std::string file_name = file.name();
   std::vector<Definition> assignments;
+  std::size_t number = 1;
+  const char* counted_to = file.text.data();
   for (std::string_view text = file.text; !text.empty(); text.remove_prefix(text.empty() ? 0 : 1)) {
     const std::string_view line = text.substr(0, text.find('\n'));
+    number += static_cast<std::size_t>(std::count(counted_to, line.data(), '\n'));
+    counted_to = line.data();
     if (!is_assignment(line)) {
+      if (warnings != nullptr && trim(line).starts_with("--")) {
+        warnings->push_back(lost_line(fmt::format("{}:{}", file_name, number), line));
+        warnings = nullptr;  // the first stands for the rest
+      }
       skip_to_line_end(text);
       continue;
     }
     text.remove_prefix(line.find('=') + 1);
-    std::optional<std::string> value = take_value(text);
+    bool has_comment = false;
+    std::optional<std::string> value = take_value(text, has_comment);
     if (!value) {
-      return bad_input(fmt::format("{}:{}: {}: a quote is never closed; close it", file_name,
-                                   std::count(file.text.data(), line.data(), '\n') + 1,
+      return bad_input(fmt::format("{}:{}: {}: a quote is never closed; close it", file_name, number,
                                    in_quotes(assigned_name(line))));
     }
-    assignments.push_back(
-        {std::string(assigned_name(line)), *std::move(value), file_name, trim(line).starts_with(kExport)});
+    assignments.push_back({std::string(assigned_name(line)), *std::move(value), file_name,
+                           trim(line).starts_with(kExport), number, has_comment});
   }
   return assignments;
+}
+
+std::vector<std::string> variables_named_in(std::string_view text) {
+  std::vector<std::string> names;
+  while (!text.empty()) {
+    if (take(text) != '$') continue;
+    if (text.starts_with('{')) text.remove_prefix(1);
+    const std::string_view name = text.substr(0, text.find_first_not_of(kNameLetters));
+    if (!name.empty()) names.emplace_back(name);
+  }
+  return names;
+}
+
+Warning lost_line(const std::string& place, std::string_view line) {
+  const std::string_view flag = line.substr(line.find('-'));
+  return {kKubeletIgnoresKey,
+          fmt::format("{}: systemd ignores this line, so {} is lost; end the line before it with a backslash", place,
+                      in_quotes(flag.substr(0, flag.find_first_not_of("-abcdefghijklmnopqrstuvwxyz0123456789"))))};
 }
 
 void Variables::set(Definition assignment) {
@@ -183,7 +211,8 @@ Result<std::vector<CommandWord>> Variables::expand(const std::vector<CommandWord
     if (!word.text.starts_with('$') || !is_name(word.text.substr(1))) {
       expanded.push_back(substitute(word, size));
     } else if (const Definition* const variable = find(word.text.substr(1))) {
-      for (CommandWord& part : command_words(variable->value, variable->file)) expanded.push_back(std::move(part));
+      for (CommandWord& part : command_words(variable->value, variable->file, Hash::kIsText))
+        expanded.push_back(std::move(part));
       size += variable->value.size();
     }
     if (size > ConfigFiles::kLargestFile) {

@@ -6,6 +6,7 @@
 #include <fmt/core.h>
 
 #include "agent/config/distributions.h"
+#include "agent/config/kubelet_rules.h"
 #include "agent/config/process_launch.h"
 #include "agent/config/rancher.h"
 #include "agent/config/read_yaml.h"
@@ -66,6 +67,32 @@ KubeletLaunch launch_with_files_of(const ServiceUnit& unit) {
   return launch;
 }
 
+// Where the host has what the kubelet's container, if it has one, calls `path`.
+std::string through_volumes(const ServiceUnit& unit, const std::string& path) {
+  std::vector<std::vector<CommandWord>> commands = unit.preparations;
+  commands.push_back(unit.command);
+  std::string found = path;
+  std::size_t longest = 0;
+  for (const std::vector<CommandWord>& command : commands) {
+    if (!kubelet_arguments(command)) continue;
+    for (const CommandWord& volume : option_values(command, {"-v", "--volume"})) {
+      const std::vector<std::string_view> parts = split(volume.text, ':');
+      if (parts.size() < 2 || !parts[0].starts_with('/')) continue;
+      const std::string target = path_from("/", std::string(parts[1]));
+      if (target.size() < longest || !(path + "/").starts_with(target + "/")) continue;
+      longest = target.size();
+      found = path_from("/", std::string(parts[0]) + path.substr(target.size()));
+    }
+  }
+  return found;
+}
+
+void move_paths_to_host(const ServiceUnit& unit, KubeletFlags& flags) {
+  for (MaybeSetting<std::string>* const path : {&flags.config, &flags.config_dir, &flags.root_dir}) {
+    if (*path) (*path)->value = through_volumes(unit, (*path)->value);
+  }
+}
+
 // Nothing if the unit passes no flags.
 Result<MaybeLaunch> launch_by_unit(ConfigFiles& files, const ServiceUnit& unit) {
   KubeletLaunch launch = launch_with_files_of(unit);
@@ -82,6 +109,8 @@ Result<MaybeLaunch> launch_by_unit(ConfigFiles& files, const ServiceUnit& unit) 
     }
     if (launch.flags.empty()) return MaybeLaunch();
   }
+  move_paths_to_host(unit, launch.flags);
+  launch.check_expansion(unit);
   launch.is_configured = unit.can_start && (!launch.flags.config || files.exists(launch.flags.config->value));
   return MaybeLaunch(std::move(launch));
 }
@@ -126,8 +155,9 @@ Result<KubeletLaunch> launch_by_layout(ConfigFiles& files, const ServiceUnit& un
     if (path == nullptr) break;
     const std::optional<TextFile> file = TRY(files.read_if_present(path));
     if (!file) continue;
+    const bool is_read = std::find(unit.files.begin(), unit.files.end(), path) != unit.files.end();
     launch.files.push_back(file->path);
-    std::vector<Definition> assignments = TRY(parse_assignments(*file));
+    std::vector<Definition> assignments = TRY(parse_assignments(*file, is_read ? nullptr : &launch.warnings));
     for (Definition& assignment : assignments) {
       // A package's empty template must not hide the file that is in use.
       if (!trim(assignment.value).empty()) variables.set(std::move(assignment));
@@ -139,6 +169,7 @@ Result<KubeletLaunch> launch_by_layout(ConfigFiles& files, const ServiceUnit& un
     if (std::optional<CommandWord> flag = node_sizing_flag(files, variables)) arguments.push_back(*std::move(flag));
   }
   TRY(launch.take_arguments(arguments));
+  launch.check_expansion(unit);
   KubeletFlags& flags = launch.flags;
   if (!flags.config && found != nullptr) flags.config = Setting<std::string>{layout.config};
   if (!flags.config_dir && layout.config_dir != nullptr && files.exists(layout.config_dir)) {
@@ -149,23 +180,54 @@ Result<KubeletLaunch> launch_by_layout(ConfigFiles& files, const ServiceUnit& un
 }
 
 // At an OpenShift node's first boot, a unit writes the reservations just before the kubelet starts.
-bool awaits_node_sizing(ConfigFiles& files) {
+// So it does after an upgrade to a release whose kubelet no longer takes them from the sizing file.
+bool awaits_node_sizing(ConfigFiles& files, const KubeletFlags& flags) {
+  const bool has_flag = std::any_of(flags.settings.begin(), flags.settings.end(),
+                                    [](const KubeletFlag& flag) { return flag.name == "--system-reserved"; });
   return files.exists("/etc/systemd/system/kubelet-auto-node-size.service") &&
          !files.exists(path_from(kOpenShift.config_dir, "20-auto-sizing.conf")) &&
-         !files.exists(kOpenShift.environment_files[0]);
+         (!files.exists(kOpenShift.environment_files[0]) || (flags.config_dir && !has_flag));
+}
+
+struct Distribution {
+  const char* units;  // a pattern
+  Result<MaybeLaunch> (*find)(ConfigFiles&);
+};
+
+constexpr std::array kDistributions{
+    Distribution{"k3s*.service", [](ConfigFiles& files) { return find_rancher_launch(files, "k3s"); }},
+    Distribution{"rke2-*.service", [](ConfigFiles& files) { return find_rancher_launch(files, "rke2"); }},
+    Distribution{"k0s*.service", find_k0s_launch},
+    Distribution{"snap.microk8s.daemon-kubelite.service",
+                 [](ConfigFiles& files) { return find_microk8s_launch(files); }},
+    Distribution{"microshift.service", [](ConfigFiles& files) { return find_microshift_launch(files, false); }},
+};
+
+Result<bool> has_a_unit(ConfigFiles& files, const Distribution& distribution) {
+  for (const char* const folder : kUnitFolders) {
+    if (!TRY(files.glob(path_from(folder, distribution.units))).empty()) return true;
+  }
+  return false;
+}
+
+Result<MaybeLaunch> launch_of_distribution(ConfigFiles& files, bool needs_unit) {
+  for (const Distribution& distribution : kDistributions) {
+    if (needs_unit && !TRY(has_a_unit(files, distribution))) continue;
+    MaybeLaunch launch = TRY(distribution.find(files));
+    if (launch) return launch;
+  }
+  return MaybeLaunch();
 }
 
 Result<KubeletLaunch> launch_by_files(ConfigFiles& files, const ServiceUnit& unit, MaybeLaunch launch) {
-  if (launch && launch->is_configured) return *std::move(launch);
+  if (launch && (launch->is_configured || launch->unknown)) return *std::move(launch);
   if (!launch) launch = TRY(launch_by_layout(files, unit));
-  if (launch->is_configured && launch->flags.config) return *std::move(launch);
+  const bool has_config = launch->is_configured && launch->flags.config;
+  if (has_config && !unit.command.empty()) return *std::move(launch);
 
-  // A kubelet package that was never set up does not hide these.
-  MaybeLaunch other = TRY(find_rancher_launch(files, "k3s"));
-  if (!other) other = TRY(find_rancher_launch(files, "rke2"));
-  if (!other) other = TRY(find_k0s_launch(files));
-  if (!other) other = TRY(find_microk8s_launch(files));
-  if (!other) other = TRY(find_microshift_launch(files));
+  // Neither a kubelet package that was never set up nor a file that was left behind hides what is installed.
+  MaybeLaunch other = TRY(launch_of_distribution(files, true));
+  if (!other && !has_config) other = TRY(launch_of_distribution(files, false));
   return other ? *std::move(other) : *std::move(launch);
 }
 
@@ -180,9 +242,10 @@ Result<KubeletLaunch> launch_of_embedded_kubelet(ConfigFiles& files, const Kubel
     if (is_usual) launch = TRY(find_microk8s_launch(files));
     if (!launch && !named.empty()) launch = TRY(find_microk8s_launch(files, path_from("/", named.back().text)));
   } else if (process.name == "microshift") {
-    launch = TRY(find_microshift_launch(files));
+    launch = TRY(find_microshift_launch(files, true));
   } else {
     launch = TRY(find_rancher_launch(files, "k3s", process.unit));
+    if (launch && launch->unknown) launch->is_from_process = true;
     // k3s hides its command line, so its data folder is elsewhere if the files lead to none.
     if (launch && !files.exists(folder_of(*launch->rancher_folder))) launch.reset();
   }
@@ -194,11 +257,25 @@ Result<KubeletLaunch> launch_of_embedded_kubelet(ConfigFiles& files, const Kubel
   return unknown;
 }
 
-// The unit's files are the better evidence, because they also tell what the next start will bring.
-Result<bool> starts_this_process(const KubeletLaunch& launch, const KubeletProcess& process) {
-  if (!launch.is_configured) return false;
-  if (process.unit == "kubelet.service" || !process.command) return true;
-  return TRY(parse_kubelet_flags(command_words_of(process))).config == launch.flags.config;
+bool are_same_flags(const KubeletFlags& a, const KubeletFlags& b) {
+  return a.config == b.config && a.config_dir == b.config_dir && a.root_dir == b.root_dir &&
+         std::equal(a.settings.begin(), a.settings.end(), b.settings.begin(), b.settings.end(),
+                    [](const KubeletFlag& x, const KubeletFlag& y) { return x.name == y.name && x.value == y.value; });
+}
+
+// The unit's files are the better evidence, because they also tell what the next start will bring. But where they
+// differ from the process with no edit to explain it, something that we do not read makes the flags.
+Result<bool> starts_this_process(ConfigFiles& files, const ServiceUnit& unit, const KubeletLaunch& launch,
+                                 const KubeletProcess& process) {
+  if (!launch.is_configured || launch.unknown) return false;
+  KubeletFlags running = TRY(parse_kubelet_flags(command_words_of(process), unit.working_directory));
+  move_paths_to_host(unit, running);
+  if (are_same_flags(running, launch.flags)) return true;
+  if (process.unit != "kubelet.service" && running.config != launch.flags.config) return false;
+  std::vector<std::string> paths = unit.files;
+  // A drop-in that was removed shows only in its folder.
+  for (const char* const folder : kUnitFolders) paths.push_back(path_from(folder, "kubelet.service.d"));
+  return changed_since_start(files.root(), {process.pid, process.start_ticks}, paths).has_value();
 }
 
 }  // namespace
@@ -206,9 +283,28 @@ Result<bool> starts_this_process(const KubeletLaunch& launch, const KubeletProce
 Result<void> KubeletLaunch::take_arguments(const std::vector<CommandWord>& arguments,
                                            const std::string& working_directory) {
   flags = TRY(parse_kubelet_flags(arguments, working_directory));
+  const auto hash = std::find_if(arguments.begin(), arguments.end(),
+                                 [](const CommandWord& word) { return word.text.starts_with('#'); });
+  if (hash != arguments.end()) {
+    warnings.push_back({kKubeletWillNotStart, hash->file + ": a # after the flags starts no comment, and the kubelet "
+                                                           "exits on it; put the comment on a line of its own"});
+    return {};
+  }
   const Warnings slips = slips_among(arguments);
   warnings.insert(warnings.end(), slips.begin(), slips.end());
   return {};
+}
+
+void KubeletLaunch::check_expansion(const ServiceUnit& unit) {
+  if (unit.unknown) unknown = unit.unknown;
+  const auto check = [&](const std::string& value, const std::string& origin) {
+    if (const std::optional<std::string> part = unit.unexpanded_in(value))
+      unknown = fmt::format("{}: coreward cannot expand {}", origin, in_quotes(*part));
+  };
+  for (const KubeletFlag& flag : flags.settings) check(flag.value, flag.origin);
+  for (const MaybeSetting<std::string>* const path : {&flags.config, &flags.config_dir, &flags.root_dir}) {
+    if (*path) check((*path)->value, (*path)->origin);
+  }
 }
 
 Result<KubeletLaunch> find_kubelet_launch(ConfigFiles& files, const std::optional<KubeletProcess>& process) {
@@ -219,12 +315,12 @@ Result<KubeletLaunch> find_kubelet_launch(ConfigFiles& files, const std::optiona
   const bool has_flags = process && process->command &&
                          std::any_of(process->command->begin(), process->command->end(),
                                      [](const std::string& word) { return word.starts_with("--"); });
-  if (has_flags && !(by_unit && TRY(starts_this_process(*by_unit, *process))))
+  if (has_flags && !(by_unit && TRY(starts_this_process(files, unit, *by_unit, *process))))
     return launch_of_process(files, *process);
 
   KubeletLaunch launch = TRY(launch_by_files(files, unit, std::move(by_unit)));
   if (process && !launch.is_configured) return launch_of_process(files, *process);
-  if (!process && awaits_node_sizing(files))
+  if (!process && awaits_node_sizing(files, launch.flags))
     launch.unknown = "OpenShift has not written the kubelet's reservations yet";
   return launch;
 }

@@ -7,6 +7,7 @@
 #include "agent/config/config_files.h"
 #include "agent/config/kubelet_flags.h"
 #include "agent/config/kubelet_process.h"
+#include "agent/config/service_unit.h"
 #include "topology/error.h"
 
 namespace coreward {
@@ -31,6 +32,8 @@ struct KubeletLaunch {
 
   // Sets the flags from words that are known to be the kubelet's own, and warns of slips among them.
   Result<void> take_arguments(const std::vector<CommandWord>& arguments, const std::string& working_directory = "/");
+  // Makes the settings unknown if the flags depend on a part of their unit that we cannot expand.
+  void check_expansion(const ServiceUnit& unit);
 };
 
 // By the files first, since coreward starts before the kubelet, and by the process where they do not describe it.

@@ -63,8 +63,8 @@ std::optional<Clock::time_point> boot_time(const Root& root) {
 }  // namespace
 
 KubeletProcess describe_kubelet_process(const Root& root, int pid) {
-  KubeletProcess process{
-      .pid = pid, .name = read_process(root, pid).value_or(Process()).name, .command = {}, .unit = ""};
+  const Process found = read_process(root, pid).value_or(Process());
+  KubeletProcess process{.pid = pid, .name = found.name, .command = {}, .unit = "", .start_ticks = found.start_ticks};
   // It is empty for a moment while a process starts or exits.
   if (const std::optional<std::string> line = root.attribute(fmt::format("/proc/{}/cmdline", pid));
       line && !line->empty()) {

@@ -27,6 +27,7 @@ struct KubeletProcess {
   std::string name;
   std::optional<std::vector<std::string>> command;  // nothing if it cannot be read
   std::string unit;                                 // the service that it runs in; empty if none
+  std::uint64_t start_ticks = 0;
 };
 
 KubeletProcess describe_kubelet_process(const Root& root, int pid);

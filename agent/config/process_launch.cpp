@@ -18,6 +18,18 @@ std::string path_on_host(ConfigFiles& files, int pid, const std::string& path) {
   return files.exists(path) && root.attribute(path) == root.attribute(inside) ? path : inside;
 }
 
+// k0s and RKE2 bring their own, whatever the host's is for.
+std::optional<std::string> own_containerd_config(const std::vector<CommandWord>& command) {
+  if (command.front().text.find("/k0s/") != std::string::npos) return kK0sContainerdConfig;
+  for (const CommandWord& path : option_values(command, {"--config-dir", "--kubeconfig"})) {
+    if (path.text.ends_with("/agent/etc/kubelet.conf.d"))
+      return path_from(folder_of(path.text), "containerd/config.toml");
+    if (path.text.ends_with("/agent/kubelet.kubeconfig"))
+      return path_from(folder_of(path.text), "etc/containerd/config.toml");
+  }
+  return std::nullopt;
+}
+
 }  // namespace
 
 std::vector<CommandWord> command_words_of(const KubeletProcess& process) {
@@ -45,7 +57,7 @@ Result<KubeletLaunch> launch_of_process(ConfigFiles& files, const KubeletProcess
                                  process.pid, in_quotes(value));
     return launch;
   }
-  if (process.command->front().find("/k0s/") != std::string::npos) launch.containerd_config = kK0sContainerdConfig;
+  launch.containerd_config = own_containerd_config(command_words_of(process));
   launch.is_configured = true;
   return launch;
 }

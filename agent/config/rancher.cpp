@@ -1,5 +1,6 @@
 #include "agent/config/rancher.h"
 
+#include <algorithm>
 #include <map>
 
 #include <fmt/core.h>
@@ -78,21 +79,37 @@ Result<void> read_config_file(const TextFile& file, RancherOptions& options) {
   return {};
 }
 
-// The unit that the process runs in, which the installer names as it is told to; else that of the node's role.
-Result<ServiceUnit> read_own_unit(ConfigFiles& files, const std::string& program, const std::string& running_unit) {
+// False for a script, which may pass options that no file of ours shows.
+bool shows_options_of(const ServiceUnit& unit, const std::string& program) {
+  const auto found = std::find_if(unit.command.begin(), unit.command.end(), [&](const CommandWord& word) {
+    const std::string name = file_name_of(word.text);
+    return name.starts_with(program) && !name.ends_with(".sh");
+  });
+  return std::any_of(found, unit.command.end(),
+                     [](const CommandWord& word) { return word.text == "server" || word.text == "agent"; });
+}
+
+// The unit that the process runs in; else that of the node's role, or one that the installer named as it was told to.
+Result<ServiceUnit> read_own_unit(ConfigFiles& files, const std::string& program,
+                                  const std::optional<std::string>& running_unit) {
+  if (running_unit && running_unit->empty()) return ServiceUnit();
+  if (running_unit) return read_service_unit(files, *running_unit);
   const std::string server = program == "k3s" ? "k3s.service" : "rke2-server.service";
-  for (const std::string& name : {running_unit, server, program + "-agent.service"}) {
-    if (name.empty()) continue;
+  for (const std::string& name : {server, program + "-agent.service"}) {
     ServiceUnit unit = TRY(read_service_unit(files, name));
     if (!unit.command.empty()) return unit;
+  }
+  const std::vector<std::string> paths = TRY(files.glob(path_from(kUnitFolders[0], program + "-*.service")));
+  for (const std::string& path : paths) {
+    ServiceUnit unit = TRY(read_service_unit(files, file_name_of(path)));
+    if (shows_options_of(unit, program)) return unit;
   }
   return ServiceUnit();
 }
 
-Result<RancherOptions> read_options(ConfigFiles& files, const std::string& program, const std::string& running_unit) {
-  const ServiceUnit unit = TRY(read_own_unit(files, program, running_unit));
+Result<RancherOptions> read_options(ConfigFiles& files, const std::string& program, const ServiceUnit& unit) {
   const std::string prefix = program == "k3s" ? "K3S_" : "RKE2_";
-  RancherOptions options{"/var/lib/rancher/" + program, {}, {}, {}};
+  RancherOptions options{"/var/lib/rancher/" + program, {}, {}, unit.warnings};
   if (!unit.command.empty()) options.files = unit.files;
 
   std::string config = fmt::format("/etc/rancher/{}/config.yaml", program);
@@ -119,8 +136,9 @@ Result<RancherOptions> read_options(ConfigFiles& files, const std::string& progr
 }  // namespace
 
 Result<std::optional<KubeletLaunch>> find_rancher_launch(ConfigFiles& files, const std::string& program,
-                                                         const std::string& running_unit) {
-  const RancherOptions options = TRY(read_options(files, program, running_unit));
+                                                         const std::optional<std::string>& running_unit) {
+  const ServiceUnit unit = TRY(read_own_unit(files, program, running_unit));
+  const RancherOptions options = TRY(read_options(files, program, unit));
   const std::string folder = path_from(options.data_dir, "agent/etc");
   if (options.files.empty() && !files.exists(drop_in_folder(folder))) return std::optional<KubeletLaunch>();
   KubeletLaunch launch;
@@ -130,6 +148,10 @@ Result<std::optional<KubeletLaunch>> find_rancher_launch(ConfigFiles& files, con
   launch.files = options.files;
   launch.warnings = options.warnings;
   TRY(launch.take_arguments(options.kubelet_arguments));
+  launch.check_expansion(unit);
+  const bool is_started = running_unit || !unit.command.empty() || files.exists("/etc/init.d/" + program);
+  if (is_started && !shows_options_of(unit, program))
+    launch.unknown = fmt::format("no systemd unit shows the options that {} is started with", program);
   return std::optional(std::move(launch));
 }
 

@@ -11,9 +11,9 @@
 namespace coreward {
 
 // The kubelet that `program`, "k3s" or "rke2", starts. Nothing if the node shows no sign of that program.
-// `running_unit` is the service that it runs in, where that is known.
+// `running_unit` is given while it runs: the service that it runs in, or empty if none.
 Result<std::optional<KubeletLaunch>> find_rancher_launch(ConfigFiles& files, const std::string& program,
-                                                         const std::string& running_unit = "");
+                                                         const std::optional<std::string>& running_unit = {});
 
 // Both pass their kubelet no --config. They copy the operator's file and folder into a drop-in folder of their own at
 // each start, so the originals are read here, in the places of the copies.

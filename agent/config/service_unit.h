@@ -1,6 +1,8 @@
 #pragma once
 
 #include <array>
+#include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -21,9 +23,14 @@ struct ServiceUnit {
   std::vector<std::vector<CommandWord>> preparations;  // the same of each ExecStartPre=
   std::string working_directory = "/";
   Variables variables;
-  bool can_start = true;  // false while an environment file that it needs is missing
+  bool can_start = true;               // false while an environment file that it needs is missing
+  std::set<std::string> unexpanded;    // what stands in its words for a value that we cannot tell: "%a", "$("
+  std::optional<std::string> unknown;  // why some of its variables cannot be had
   std::vector<std::string> files;
   Warnings warnings;
+
+  // The first of `unexpanded` that the text holds.
+  std::optional<std::string> unexpanded_in(std::string_view text) const;
 };
 
 // The values of an option of the unit's command, given after "=" or a space, under any of its names.

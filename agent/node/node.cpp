@@ -3,6 +3,7 @@
 #include "agent/node/cpu_manager_state.h"
 #include "agent/node/platform.h"
 #include "agent/nri/release.h"
+#include "cgroupfs/observe.h"
 #include "policy/make_plan.h"
 #include "policy/plan_in_force.h"
 #include "topology/read_machine.h"
@@ -42,6 +43,24 @@ Settings while_kubelet_restarts(Settings settings, const Memo& last) {
   settings.unknown_kubelet.reset();
   if (!last.last_seen) settings.unknown_kubelet = "the kubelet is not running, and no file tells its settings";
   return settings;
+}
+
+// Why there must be a kubelet although none was found: somebody else has built the pods' tree and limited its memory.
+std::optional<std::string> trace_of_a_kubelet(const Node& node) {
+  const LimitFile& file = file_for(node.hierarchy.version(), Limit::kMemory);
+  if (!node.hierarchy.has(file.controller)) return std::nullopt;
+  for (const CgroupDriver driver : {CgroupDriver::kSystemd, CgroupDriver::kCgroupfs}) {
+    const Result<CgroupName> pods = pods_cgroup(node.config.settings.cgroup_root(), driver);
+    if (!pods || !has_qos_children(node.root, node.hierarchy, *pods)) continue;
+    const std::optional<LimitValue> limit =
+        file.parse(node.root.attribute(file.path(node.hierarchy, pods->path)).value_or(""));
+    if (!limit || *limit == LimitValue(kUnlimited)) continue;
+    const Record record = load_record(node.root).value_or(Record());
+    const auto recorded = record.find(pods->path);
+    if (recorded == record.end() || !recorded->second.limits.contains(Limit::kMemory))
+      return "a kubelet has set up " + printable(pods->path) + ", and neither its process nor its files were found";
+  }
+  return std::nullopt;
 }
 
 struct Planned {
@@ -98,6 +117,8 @@ Result<Decision> decide(const Node& node, CgroupVersion version) {
   const bool is_restarting =
       !kubelet && last && last->is_from_process && driver_in_use(node.root, node.hierarchy, config.settings);
   decision.settings = is_restarting ? while_kubelet_restarts(config.settings, *last) : config.settings;
+  if (!decision.settings.kubelet && !decision.settings.unknown_kubelet)
+    decision.settings.unknown_kubelet = trace_of_a_kubelet(node);
   Planned next = TRY(plan_for(node, decision.settings, version, baseline));
   decision.driver = next.driver;
   decision.in_force = decision.next = std::move(next.plan);

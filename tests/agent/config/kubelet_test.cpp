@@ -318,7 +318,7 @@ TEST(KubeletUnit, IsReadAsSystemdReadsIt) {
       {"a wrapper and continued lines",
        {{"/etc/systemd/system/kubelet.service",
          unit(
-             "EnvironmentFile=/etc/sizing*.env\r\nExecStart=-/bin/wrapper --config=/no \\ \r\n /usr/bin/kubelet \\\n# "
+             "EnvironmentFile=/etc/sizing*.env\r\nExecStart=-/bin/wrapper --config=/no \\\r\n /usr/bin/kubelet \\\n# "
              "--reserved-cpus=7 \\\n"
              " --root-dir /var/lib/kubelet --system-reserved=cpu=${CPU} \\\n \"--eviction-hard=memory.available<5%%\"\n"
              "[Install]\nExecStart=/bin/no")},
