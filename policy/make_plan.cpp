@@ -32,12 +32,16 @@ Want pods_cpuset(const Machine& machine, const Settings& settings, const Divisio
           division.from_kubelet};
 }
 
-// OpenShift's management pods are in the pods cgroup, and CRI-O puts them on these CPUs.
+// OpenShift's management pods and CRI-O's sandboxes are in the pods cgroup, and CRI-O puts them on these CPUs.
 Want with_management_cpus(Want cpuset, const Machine& machine, const Settings& settings) {
-  const CpuSet management = settings.openshift_cpus ? settings.openshift_cpus->value & machine.online : CpuSet();
-  if (std::get<CpuSet>(cpuset.value).includes(management)) return cpuset;
-  std::get<CpuSet>(cpuset.value) |= management;
-  cpuset.why += ", and the CPUs of the management pods";
+  const auto add = [&](const CpuSet& named, const char* why) {
+    const CpuSet cpus = named & machine.online;
+    if (std::get<CpuSet>(cpuset.value).includes(cpus)) return;
+    std::get<CpuSet>(cpuset.value) |= cpus;
+    cpuset.why += why;
+  };
+  if (settings.openshift_cpus) add(settings.openshift_cpus->value, ", and the CPUs of the management pods");
+  add(settings.crio_cpus, ", and the CPUs of CRI-O's workloads and infra_ctr_cpuset");
   return cpuset;
 }
 

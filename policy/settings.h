@@ -166,6 +166,7 @@ struct Settings {
   bool workload_partitioning = false;
   // Why `kubelet` is absent although this node has a kubelet. What that kubelet owns is then left alone.
   std::optional<std::string> unknown_kubelet{};
+  CpuSet crio_cpus{};  // where CRI-O's workloads and infra_ctr_cpuset put containers
 
   std::string cgroup_root() const { return kubelet ? kubelet->cgroup_root.value : "/"; }
   // By which containers are placed.

@@ -2,6 +2,7 @@ target_sources(agent PRIVATE
   config.cpp
   config_files.cpp
   containerd_config.cpp
+  crio_config.cpp
   describe.cpp
   distributions.cpp
   environment.cpp

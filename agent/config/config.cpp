@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "agent/config/config_files.h"
+#include "agent/config/crio_config.h"
 #include "agent/config/kubelet_config.h"
 #include "agent/config/kubelet_launch.h"
 #include "agent/config/openshift_pinning.h"
@@ -46,8 +47,12 @@ Result<Config> load_neighbours(ConfigFiles& files, const ConfigOverrides& overri
   config.kubelet_files = std::move(kubelet.files);
   config.kubelet_flags = std::move(kubelet.flags);
   config.is_from_process = launch.is_from_process;
+  const std::string& endpoint = kubelet.runtime_endpoint;
   config.runtime_driver =
-      find_runtime_driver(files, kubelet.runtime_endpoint, launch.containerd_config, config.warnings);
+      find_runtime_driver(files, endpoint, launch.containerd_config,
+                          config.settings.kubelet ? config.settings.kubelet->driver : std::nullopt, config.warnings);
+  if (endpoint.empty() ? !launch.containerd_config : endpoint.find("crio") != std::string::npos)
+    config.settings.crio_cpus = crio_cpus(files);
   return config;
 }
 
@@ -61,6 +66,8 @@ Result<Config> load(const Root& root, ConfigFiles& files, const ConfigOverrides&
   std::optional<Result<Config>> saved = TRY(load_saved_config(root));
   Config config =
       TRY(saved && !overrides.kubelet_config ? std::move(*saved) : load_neighbours(files, overrides, own, run));
+  // A snapshot has CRI-O's files only if they counted on its node.
+  if (config.is_saved) config.settings.crio_cpus = crio_cpus(files);
   config.kubelet_run = run;
   if (run && !config.settings.kubelet && !config.settings.unknown_kubelet)
     config.settings.unknown_kubelet =

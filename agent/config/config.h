@@ -25,7 +25,7 @@ struct ConfigOverrides {
 struct Config {
   Settings settings;
   std::vector<TextFile> own_files;  // what `settings.own` was read from, unless it was given
-  // The driver that containerd or CRI-O is configured with, if its configuration says.
+  // The driver that containerd or CRI-O is configured with, if that is known.
   MaybeSetting<CgroupDriver> runtime_driver;
   // The files that a kubelet reads at its start. Files that its own process generates, as k3s does, are left out.
   std::vector<std::string> kubelet_files;

@@ -4,10 +4,12 @@
 #include <map>
 
 #include <fmt/core.h>
-#include <strings.h>
 
+#include "agent/config/any_case.h"
 #include "agent/config/read_toml.h"
+#include "agent/config/service_unit.h"
 #include "agent/config/spelling.h"
+#include "topology/text.h"
 
 namespace coreward {
 namespace {
@@ -16,21 +18,21 @@ namespace {
 constexpr std::array<std::string_view, 3> kCriTables{"cri", "io.containerd.grpc.v1.cri",
                                                      "io.containerd.cri.v1.runtime"};
 constexpr const char* kIgnored = "runtime-ignores-setting";
+constexpr const char* kContainerdConfig = "/etc/containerd/config.toml";
+constexpr const char* kFirstVersionNote = " (containerd 1)";
+constexpr const char* kAssumedNote = " (cgroupfs by default)";
 
 struct ContainerdFile {
   std::string name;  // printable
   TreeNode document;
 
-  std::optional<int> version() const { return parse_integer<int>(document.text_at({"version"})); }
+  // The parser of containerd 1 takes this key only in lower or upper case.
+  std::optional<int> version(std::optional<int> major) const {
+    const TreeNode* const value = child_in_any_case(&document, "version");
+    if (value == nullptr || (major == 1 && value->key != "version" && value->key != "VERSION")) return std::nullopt;
+    return parse_integer<int>(value->text);
+  }
 };
-
-// containerd matches the keys of its structures in any case.
-const TreeNode* child_in_any_case(const TreeNode* table, const char* key) {
-  if (table == nullptr) return nullptr;
-  const auto found = std::find_if(table->children.begin(), table->children.end(),
-                                  [&](const TreeNode& child) { return ::strcasecmp(child.key.c_str(), key) == 0; });
-  return found == table->children.end() ? nullptr : &*found;
-}
 
 // The file and its imports, in the order in which containerd merges them.
 Result<std::vector<ContainerdFile>> read_with_imports(ConfigFiles& files, const std::string& config) {
@@ -58,11 +60,10 @@ Result<std::vector<ContainerdFile>> read_with_imports(ConfigFiles& files, const 
   return found;
 }
 
-// By the file's version, which containerd 1 would refuse, or else by dpkg. Nothing if neither tells.
-std::optional<int> major_version(const Root& root, const ContainerdFile& main, bool is_hosts) {
+// Of the containerd that dpkg has installed, if any.
+std::optional<int> packaged_major_version(const Root& root) {
   constexpr std::size_t kLargestDatabase = std::size_t{64} << 20;
-  if (main.version() >= 3) return 2;
-  const Result<std::string> database = is_hosts ? root.read("/var/lib/dpkg/status", kLargestDatabase) : std::string();
+  const Result<std::string> database = root.read("/var/lib/dpkg/status", kLargestDatabase);
   if (!database) return std::nullopt;
   const std::string lines = "\n" + *database + "\n\n";
   for (const char* const package : {"\nPackage: containerd\n", "\nPackage: containerd.io\n"}) {
@@ -86,7 +87,7 @@ class Runtimes {
 
   Result<void> merge(const ContainerdFile& file) {
     // containerd 1 keeps one version for all files, and containerd 2 migrates each from its own.
-    const int version = major_ == 2 ? file.version().value_or(1) : version_;
+    const int version = major_ == 2 ? file.version(major_).value_or(1) : version_;
     for (std::size_t index = 0; index < kCriTables.size(); ++index) {
       const TreeNode* const table = file.document.find({"plugins", kCriTables.at(index)});
       if (table == nullptr) continue;
@@ -103,9 +104,26 @@ class Runtimes {
     return {};
   }
 
-  MaybeSetting<CgroupDriver> driver() { return drivers_[default_name_]; }
+  // Of the default handler, or else of the first by name that has runc's options. Nothing if that one sets none.
+  MaybeSetting<CgroupDriver> driver() const {
+    const auto decides = [&](const auto& entry) {
+      const Handler& handler = entry.second;
+      return handler.is_runc && (handler.has_options || major_ == 1);
+    };
+    auto found = handlers_.find(default_name_);
+    if (found == handlers_.end() || !decides(*found)) found = std::find_if(handlers_.begin(), handlers_.end(), decides);
+    return found == handlers_.end() ? std::nullopt : found->second.driver;
+  }
 
  private:
+  struct Handler {
+    bool is_runc = true;
+    bool has_options = false;
+    MaybeSetting<CgroupDriver> driver;
+  };
+
+  static std::map<std::string, Handler> built_in() { return {{"runc", Handler{true, true, std::nullopt}}}; }
+
   // containerd 2 renames an older file's tables, and so reads those that have a newer name already.
   bool is_read(int table_version, int file_version) const {
     return table_version == std::min(file_version, 3) || (table_version > file_version && major_ != 1);
@@ -116,18 +134,23 @@ class Runtimes {
     // In containerd 1 a later file's table replaces the earlier one whole.
     if (major_ == 1) {
       warn_of_replacement(table, file);
-      drivers_.clear();
+      handlers_ = built_in();
       default_name_ = "runc";
     }
     if (const TreeNode* const name = child_in_any_case(containerd, "default_runtime_name")) default_name_ = name->text;
     const TreeNode* const runtimes = child_in_any_case(containerd, "runtimes");
     if (runtimes == nullptr) return {};
     for (const TreeNode& runtime : runtimes->children) {
-      const TreeNode* const value = child_in_any_case(child_in_any_case(&runtime, "options"), "SystemdCgroup");
+      Handler& handler = handlers_[runtime.key];
+      if (const TreeNode* const type = child_in_any_case(&runtime, "runtime_type"))
+        handler.is_runc = type->text.find("runc") != std::string::npos;
+      const TreeNode* const options = child_in_any_case(&runtime, "options");
+      handler.has_options = handler.has_options || options != nullptr;
+      const TreeNode* const value = child_in_any_case(options, "SystemdCgroup");
       if (value == nullptr) continue;
       const std::string origin = fmt::format("{}:{}: SystemdCgroup", file, value->line);
       const bool systemd = TRY(blame(origin, parse_boolean(value->text)));
-      drivers_[runtime.key] = {systemd ? CgroupDriver::kSystemd : CgroupDriver::kCgroupfs, origin};
+      handler.driver = {systemd ? CgroupDriver::kSystemd : CgroupDriver::kCgroupfs, origin};
     }
     return {};
   }
@@ -145,32 +168,78 @@ class Runtimes {
   int version_;
   Warnings& warnings_;
   std::string default_name_ = "runc";
-  std::map<std::string, MaybeSetting<CgroupDriver>> drivers_;
+  std::map<std::string, Handler> handlers_ = built_in();
 };
+
+Result<MaybeSetting<CgroupDriver>> driver_under(std::optional<int> major, const std::vector<ContainerdFile>& found,
+                                                Warnings& warnings) {
+  int version = 1;
+  for (const ContainerdFile& file : found) version = file.version(major).value_or(version);
+  Runtimes runtimes(major, version, warnings);
+  for (const ContainerdFile& file : found) TRY(runtimes.merge(file));
+  return runtimes.driver();
+}
+
+struct ContainerdInstall {
+  std::string config;
+  bool is_hosts = false;
+  bool may_be_packaged = false;
+  bool runs_without_file = false;
+};
+
+Result<MaybeSetting<CgroupDriver>> containerd_driver(ConfigFiles& files, const ContainerdInstall& install,
+                                                     const MaybeSetting<CgroupDriver>& kubelets, Warnings& warnings) {
+  const std::vector<ContainerdFile> found = TRY(read_with_imports(files, install.config));
+  if (found.empty() && !install.runs_without_file) return std::nullopt;
+  Warnings unheeded;
+  const MaybeSetting<CgroupDriver> first = TRY(driver_under(1, found, unheeded));
+  const MaybeSetting<CgroupDriver> second = TRY(driver_under(2, found, unheeded));
+  std::optional<int> major;
+  if (!found.empty() && found.front().version(2) >= 3) {
+    major = 2;  // containerd 1 would refuse the file
+  } else if (install.may_be_packaged && (!first || first != second || (kubelets && first != kubelets))) {
+    // dpkg's database is large, so it is read only where the version matters.
+    major = packaged_major_version(files.root());
+  }
+  TRY(driver_under(major, found, warnings));
+
+  const std::string name = printable(install.config);
+  const Setting<CgroupDriver> unset{CgroupDriver::kCgroupfs,
+                                    name + (found.empty() ? " does not exist" : " has no SystemdCgroup")};
+  if (major >= 2) return second.value_or(unset);
+  if (!major && first.value_or(unset) != second.value_or(unset)) {
+    return bad_input(name +
+                     ": containerd 1 and 2 take different drivers from it, and nothing tells which this is; set the "
+                     "version at the top, and repeat the runtimes in each import that has their plugin's table");
+  }
+  if (first) return Setting<CgroupDriver>{first->value, first->origin + (major ? kFirstVersionNote : "")};
+  if (found.empty() || !install.is_hosts) return std::nullopt;
+  return Setting<CgroupDriver>{unset.value, unset.origin + kAssumedNote};
+}
 
 }  // namespace
 
-Result<MaybeSetting<CgroupDriver>> containerd_driver(ConfigFiles& files, const std::string& config,
-                                                     Warnings& warnings) {
-  const std::vector<ContainerdFile> found = TRY(read_with_imports(files, config));
-  if (found.empty()) return std::nullopt;
-  const ContainerdFile& main = found.front();
-  const auto driver_for = [&](std::optional<int> major, Warnings& said) -> Result<MaybeSetting<CgroupDriver>> {
-    int version = 1;
-    for (const ContainerdFile& file : found) version = file.version().value_or(version);
-    Runtimes runtimes(major, version, said);
-    for (const ContainerdFile& file : found) TRY(runtimes.merge(file));
-    if (runtimes.driver() || major != 2) return runtimes.driver();
-    return Setting<CgroupDriver>{CgroupDriver::kCgroupfs, main.name + " has no SystemdCgroup"};
-  };
-  // dpkg's database is large, so it is read only where the two versions would differ.
-  Warnings unheeded;
-  const MaybeSetting<CgroupDriver> under_first = TRY(driver_for(1, unheeded));
-  const bool versions_agree = under_first == TRY(driver_for(2, unheeded));
-  return driver_for(versions_agree && main.version() < 3
-                        ? std::nullopt
-                        : major_version(files.root(), main, config == kContainerdConfig),
-                    warnings);
+Result<MaybeSetting<CgroupDriver>> host_containerd_driver(ConfigFiles& files, bool is_in_use,
+                                                          const MaybeSetting<CgroupDriver>& kubelets,
+                                                          Warnings& warnings) {
+  const ServiceUnit unit = TRY(read_service_unit(files, "containerd.service"));
+  const std::vector<CommandWord> named = option_values(unit.command, {"--config", "-config", "-c"});
+  const std::string program = unit.command.empty() ? "" : unit.command.front().text;
+  const ContainerdInstall install{
+      .config = named.empty() ? kContainerdConfig : path_from(unit.working_directory, named.back().text),
+      .is_hosts = true,
+      .may_be_packaged = !program.starts_with("/usr/local/") && !program.starts_with("/opt/"),
+      .runs_without_file = is_in_use && named.empty()};
+  return containerd_driver(files, install, kubelets, warnings);
 }
+
+Result<MaybeSetting<CgroupDriver>> own_containerd_driver(ConfigFiles& files, const std::string& config,
+                                                         Warnings& warnings) {
+  return containerd_driver(files, {.config = config}, std::nullopt, warnings);
+}
+
+bool is_kept_from_kubelet(const Setting<CgroupDriver>& driver) { return driver.origin.ends_with(kFirstVersionNote); }
+
+bool is_assumed(const Setting<CgroupDriver>& driver) { return driver.origin.ends_with(kAssumedNote); }
 
 }  // namespace coreward

@@ -3,36 +3,14 @@
 #include <fmt/core.h>
 
 #include "agent/config/containerd_config.h"
-#include "agent/config/read_toml.h"
-#include "agent/config/spelling.h"
-#include "topology/text.h"
+#include "agent/config/crio_config.h"
 
 namespace coreward {
-namespace {
-
-using MaybeDriver = MaybeSetting<CgroupDriver>;
-
-Result<MaybeDriver> crio_driver(ConfigFiles& files) {
-  std::vector<std::string> paths = TRY(files.walk("/etc/crio/crio.conf.d", ""));
-  paths.insert(paths.begin(), "/etc/crio/crio.conf");
-  MaybeDriver driver;
-  for (const std::string& path : paths) {
-    const std::optional<TextFile> file = TRY(files.read_if_present(path));
-    if (!file) continue;
-    const TreeNode document = TRY(read_toml(file->text, file->name()));
-    const TreeNode* const value = document.find({"crio", "runtime", "cgroup_manager"});
-    if (value == nullptr) continue;
-    const std::string origin = fmt::format("{}:{}: cgroup_manager", file->name(), value->line);
-    const CgroupDriver named = TRY(blame(origin, value_spelled(kDriverNames, value->text)));
-    driver = {named, origin};
-  }
-  return driver;
-}
-
-}  // namespace
 
 MaybeSetting<CgroupDriver> find_runtime_driver(ConfigFiles& files, const std::string& endpoint,
-                                               const std::optional<std::string>& own_containerd, Warnings& warnings) {
+                                               const std::optional<std::string>& own_containerd,
+                                               const MaybeSetting<CgroupDriver>& kubelets, Warnings& warnings) {
+  using MaybeDriver = MaybeSetting<CgroupDriver>;
   const auto or_warn = [&](const Result<MaybeDriver>& driver) {
     // The parser's own words may quote a line with a registry's password, and warnings go into snapshots.
     constexpr std::string_view kSyntax = ": not valid TOML";
@@ -48,13 +26,18 @@ MaybeSetting<CgroupDriver> find_runtime_driver(ConfigFiles& files, const std::st
   // k3s, RKE2, k0s and MicroK8s each keep their containerd's socket in a folder of their own.
   const bool is_hosts = mentions("/run/containerd/") && !mentions("/var/snap/");
   if (own_containerd && (endpoint.empty() || (mentions("containerd") && !is_hosts)))
-    return or_warn(containerd_driver(files, *own_containerd, warnings));
-  if (mentions("crio")) return or_warn(crio_driver(files));
-  if (mentions("containerd")) return or_warn(containerd_driver(files, kContainerdConfig, warnings));
+    return or_warn(own_containerd_driver(files, *own_containerd, warnings));
+  if (mentions("crio")) {
+    const Result<MaybeDriver> named = crio_driver(files);
+    if (named && !*named) return Setting<CgroupDriver>{CgroupDriver::kSystemd, "CRI-O's default cgroup_manager"};
+    return or_warn(named);
+  }
+  if (mentions("containerd")) return or_warn(host_containerd_driver(files, is_hosts, kubelets, warnings));
   if (!endpoint.empty()) return std::nullopt;
 
-  const MaybeDriver containerd = or_warn(containerd_driver(files, kContainerdConfig, warnings));
-  const MaybeDriver crio = or_warn(crio_driver(files));
+  MaybeDriver containerd = or_warn(host_containerd_driver(files, /*is_in_use=*/false, kubelets, warnings));
+  MaybeDriver crio = or_warn(crio_driver(files));
+  if (crio && containerd && is_assumed(*containerd)) return crio;
   if (containerd && crio && containerd != crio) {
     warnings.push_back(
         {"configuration",

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "agent/config/containerd_config.h"
 #include "agent/config/describe.h"
 #include "agent/doctor/checks.h"
 #include "agent/doctor/fixes.h"
@@ -47,13 +48,13 @@ Verdict driver_mismatch(const Facts& facts) {
       told ? *told : facts.driver_in_use.value_or(Setting<CgroupDriver>{CgroupDriver::kCgroupfs});
   const bool has_containers = facts.pods && std::any_of(facts.pods->begin(), facts.pods->end(),
                                                         [](const SeenPod& pod) { return !pod.containers.empty(); });
+  const bool is_named = config.runtime_driver && !is_assumed(*config.runtime_driver);
   // Containers in the tree of the runtime's driver show that the two have agreed.
-  if (has_containers && (!config.runtime_driver || config.runtime_driver == facts.driver_in_use)) return {};
-  if (!config.runtime_driver && (!facts.has_containerd_config || facts.host_process("crio") != nullptr ||
-                                 facts.host_process("dockerd") != nullptr))
+  if (has_containers && (!is_named || config.runtime_driver == facts.driver_in_use)) return {};
+  if (!config.runtime_driver ||
+      (!is_named && (facts.host_process("crio") != nullptr || facts.host_process("dockerd") != nullptr)))
     return system_failure("the runtime's configuration names no cgroup driver");
-  const Setting<CgroupDriver> runtimes = config.runtime_driver.value_or(
-      Setting<CgroupDriver>{CgroupDriver::kCgroupfs, "/etc/containerd/config.toml has no SystemdCgroup"});
+  const Setting<CgroupDriver>& runtimes = *config.runtime_driver;
   if (kubelets == runtimes) return {};
   return Findings{
       mismatch(has_containers ? Severity::kWarning : Severity::kError,

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "agent/config/containerd_config.h"
 #include "agent/config/describe.h"
 #include "cgroupfs/observe.h"
 
@@ -27,8 +28,11 @@ bool systemd_is_init(const Root& root) {
 Setting<CgroupDriver> choose_driver(const Root& root, const Hierarchy& hierarchy, const Settings& settings,
                                     const MaybeSetting<CgroupDriver>& runtime_driver, Warnings& warnings) {
   MaybeSetting<CgroupDriver> evidence = driver_in_use(root, hierarchy, settings);
-  if (!evidence) evidence = runtime_driver;
+  const MaybeSetting<CgroupDriver> runtimes =
+      runtime_driver && !is_assumed(*runtime_driver) ? runtime_driver : std::nullopt;
+  if (!evidence && runtimes && !is_kept_from_kubelet(*runtimes)) evidence = runtimes;
   if (!evidence && settings.kubelet) evidence = settings.kubelet->driver;
+  if (!evidence) evidence = runtimes;
 
   const MaybeSetting<CgroupDriver>& told = settings.own.driver;
   if (told && evidence && *told != *evidence) {

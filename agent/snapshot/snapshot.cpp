@@ -5,6 +5,7 @@
 
 #include <fmt/core.h>
 
+#include "agent/config/crio_config.h"
 #include "agent/config/openshift_pinning.h"
 #include "agent/config/read_toml.h"
 #include "agent/config/saved_config.h"
@@ -94,6 +95,7 @@ std::optional<std::string> fit_to_share(const std::string& path, const std::stri
   if (path.find("/systemd/") != std::string::npos &&
       (path.find(".slice") != std::string::npos || path.find("/slice.d/") != std::string::npos))
     return limit_lines_of(text);
+  if (is_crio_config(path)) return bare_crio_config(text);
   if (counts_by_name_alone(path)) return "";
   return std::nullopt;
 }

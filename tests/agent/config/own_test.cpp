@@ -242,7 +242,7 @@ std::string runtime_options(const std::string& runtime, const std::string& syste
   return "[plugins.'" + plugin + "'.containerd.runtimes." + runtime + ".options]\nSystemdCgroup = " + systemd + "\n";
 }
 
-TEST(RuntimeDriver, OnlyAnExplicitValueOfTheRuntimeInUseCounts) {
+TEST(RuntimeDriver, OnlyTheRuntimeInUseCounts) {
   const std::string systemd = "version = 2\n" + runtime_options("runc", "true");
   const std::string crio_cgroupfs = "[crio.runtime]\ncgroup_manager = 'cgroupfs'";
   const auto endpoint = [](const std::string& socket) { return "ARGS=--container-runtime-endpoint=unix://" + socket; };
@@ -257,7 +257,8 @@ TEST(RuntimeDriver, OnlyAnExplicitValueOfTheRuntimeInUseCounts) {
        {{kContainerd, "version = 3\n" + runtime_options("runc", "false", "io.containerd.cri.v1.runtime")}},
        "cgroupfs"},
       {"an old name in version 3", {{kContainerd, "version = 3\n" + runtime_options("runc", "true")}}, "cgroupfs", 1},
-      {"silent", {{kContainerd, "version = 2"}}, ""},
+      {"silent", {{kContainerd, "version = 2"}}, "cgroupfs"},
+      {"read differently by containerd 1 and 2", {{kContainerd, runtime_options("runc", "true")}}, "", 1},
       {"another default runtime",
        {{kContainerd, systemd + runtime_options("crun", "false") +
                           "[plugins.'io.containerd.grpc.v1.cri'.containerd]\ndefault_runtime_name = 'crun'"}},
