@@ -83,7 +83,7 @@ std::vector<Release> releases_for(const PlacementState& state, const Machine& ma
       const Result<void> legible = cgroups.check_legible(actual->empty() ? name : CgroupName{parent_of(name.path), ""});
       if (!legible)
         releases.push_back({{name.path, "cpuset.cpus", std::nullopt, all.str(), State::kDiffers, kWhy},
-                            [legible] { return legible; }});
+                            [error = legible.error()]() -> Result<void> { return Failure(error); }});
       continue;
     }
     releases.push_back({{name.path, "cpuset.cpus", actual->str(), all.str(), State::kDiffers, kWhy},
