@@ -10,7 +10,7 @@
 #include <systemd/sd-journal.h>
 #include <unistd.h>
 
-#include "topology/text.h"
+#include "topology/base/text.h"
 
 namespace coreward {
 namespace {

@@ -5,7 +5,7 @@
 #include <utility>
 #include <vector>
 
-#include "policy/warning.h"
+#include "topology/base/warning.h"
 
 namespace coreward {
 

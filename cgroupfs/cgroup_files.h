@@ -4,7 +4,7 @@
 #include <string>
 
 #include "cgroupfs/limit_table.h"
-#include "topology/text.h"
+#include "topology/base/text.h"
 
 namespace coreward {
 
@@ -41,10 +41,11 @@ struct CgroupFiles {
     return hierarchy.is_v1() ? std::nullopt : text(Controller::kCpuset, "cpuset.cpus.partition");
   }
   // A weight, or a limit that is not "max".
-  std::optional<std::uint64_t> limit(Limit which) const {
-    const LimitFile& file = file_for(hierarchy.version(), which);
-    const std::optional<LimitValue> value = file.parse(text(file.controller, file.name).value_or(""));
-    return value && *value != LimitValue(kUnlimited) ? std::optional(std::get<std::uint64_t>(*value)) : std::nullopt;
+  std::optional<std::uint64_t> limit(Attribute which) const {
+    const AttributeFile& file = file_for(hierarchy.version(), which);
+    const std::optional<AttributeValue> value = file.parse(text(file.controller, file.name).value_or(""));
+    return value && *value != AttributeValue(kUnlimited) ? std::optional(std::get<std::uint64_t>(*value))
+                                                         : std::nullopt;
   }
   // In microseconds.
   std::int64_t quota_period() const {

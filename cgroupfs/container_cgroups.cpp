@@ -6,7 +6,7 @@
 #include "cgroupfs/limit_table.h"
 #include "cgroupfs/systemd_bus.h"
 #include "cgroupfs/v1_cpusets.h"
-#include "topology/text.h"
+#include "topology/base/text.h"
 
 namespace coreward {
 namespace {
@@ -43,7 +43,7 @@ class RealCgroups final : public ContainerCgroups {
   }
 
   Result<void> set_cpus(const CgroupName& name, const CpuSet& cpus) override {
-    const LimitFile& limit = file_for(hierarchy_.version(), Limit::kCpus);
+    const AttributeFile& limit = file_for(hierarchy_.version(), Attribute::kCpus);
     return unless_gone(name, hierarchy_.is_v1() ? set_v1_cpus(name, {&limit, cpus}) : set_v2_cpus(name, limit, cpus));
   }
 
@@ -65,7 +65,7 @@ class RealCgroups final : public ContainerCgroups {
   ContainerFiles files(const CgroupName& name) const { return {root_, hierarchy_, name.path}; }
 
   // The scope's property does not reach crun's subgroup, which systemd leaves to its creator.
-  Result<void> set_v2_cpus(const CgroupName& name, const LimitFile& limit, const CpuSet& cpus) {
+  Result<void> set_v2_cpus(const CgroupName& name, const AttributeFile& limit, const CpuSet& cpus) {
     if (name.unit.empty()) return write_attribute(limit.path(hierarchy_, name.path), cpus.str());
     TRY(bus_.set_properties(name.unit, {{limit.property, cpus}}));
     const ContainerFiles container = files(name);

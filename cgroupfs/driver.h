@@ -24,9 +24,9 @@ class Driver {
   // whether that copy agrees with the goal,
   virtual Result<bool> remembers(const CgroupName& /*name*/, const Goal& /*goal*/) { return true; }
   // whether a runtime drop-in sets it,
-  virtual bool has_drop_in(const CgroupName& /*name*/, const LimitFile& /*file*/) { return false; }
+  virtual bool has_drop_in(const CgroupName& /*name*/, const AttributeFile& /*file*/) { return false; }
   // and to remove that drop-in.
-  virtual Result<void> remove_drop_in(const CgroupName& /*name*/, const LimitFile& /*file*/) { return {}; }
+  virtual Result<void> remove_drop_in(const CgroupName& /*name*/, const AttributeFile& /*file*/) { return {}; }
 };
 
 // For systemd's units. It connects at its first use.

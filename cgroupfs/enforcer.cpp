@@ -49,9 +49,9 @@ class Pass {
       if (!settled)
         report(failed({targets[i].name.path, kCgroupItem, std::nullopt, "present", {}, ""}, settled.error().message));
     }
-    for (Item& item : return_cpus(hierarchy_, plan_, targets, machine_.online, options_.returned))
+    for (Difference& item : return_cpus(hierarchy_, plan_, targets, machine_.online, options_.returned))
       report(std::move(item));
-    for (Item& item : pin_tasks(hierarchy_, targets)) report(std::move(item));
+    for (Difference& item : pin_tasks(hierarchy_, targets)) report(std::move(item));
     save();
     return std::move(result_);
   }
@@ -60,14 +60,14 @@ class Pass {
   // A goal that is to be written, and how it compared before.
   struct Write {
     Goal goal;
-    Item item;
+    Difference item;
     Result<void> outcome;
   };
 
   Driver& driver(const CgroupName& name) const { return name.unit.empty() ? *libcgroup_ : *systemd_; }
   bool is_v1_cpuset(const Goal& goal) const { return hierarchy_.is_v1() && goal.file->is_set(); }
   // Reports the item as held back, if it is one to be left alone for now.
-  bool postpone(Item item) {
+  bool postpone(Difference item) {
     const auto found = options_.postponed.find({item.cgroup, item.file});
     if (found == options_.postponed.end()) return false;
     item.state = State::kHeld;
@@ -75,7 +75,7 @@ class Pass {
     report(std::move(item));
     return true;
   }
-  void report(Item item) { result_.items.push_back(std::move(item)); }
+  void report(Difference item) { result_.items.push_back(std::move(item)); }
 
   // A node whose /run is full is still better off divided.
   void save() {
@@ -108,7 +108,7 @@ class Pass {
         entry->second.followed = {std::get<CpuSet>(goal.value)};
       entry->second.had_drop_in = driver(target.name).has_drop_in(target.name, *goal.file);
       const std::string earlier = observed.text(goal.file->limit).value_or("");
-      const bool confined_nothing = goal.file->limit == Limit::kCpus && earlier == machine_.online.str();
+      const bool confined_nothing = goal.file->limit == Attribute::kCpus && earlier == machine_.online.str();
       if (!earlier.empty() && !confined_nothing && goal.file->parse(earlier)) entry->second.earlier = earlier;
     }
   }
@@ -121,7 +121,7 @@ class Pass {
       if (removed) record_.erase(target.name.path);
       return {};
     }
-    std::optional<Item> structure = compare_structure(target, before, hierarchy_);
+    std::optional<Difference> structure = compare_structure(target, before, hierarchy_);
     if (structure && postpone(*structure)) {
       if (!before.exists) return {};
       structure.reset();
@@ -177,7 +177,7 @@ class Pass {
   std::vector<Write> choose_writes(const Target& target, const Observed& before, const Observed& observed) {
     std::vector<Write> writes;
     for (const Goal& goal : target.goals) {
-      Item item = compare_goal(target, goal, observed, hierarchy_, options_.force);
+      Difference item = compare_goal(target, goal, observed, hierarchy_, options_.force);
       item.actual = before.text(goal.file->limit);
       if (item.state == State::kInPlace || item.state == State::kStopped) {
         const Result<bool> due = is_due_anyway(target, goal, observed, item);
@@ -196,7 +196,7 @@ class Pass {
   }
 
   // Reasons to write although the file has nothing wrong with it.
-  Result<bool> is_due_anyway(const Target& target, const Goal& goal, const Observed& observed, Item& item) {
+  Result<bool> is_due_anyway(const Target& target, const Goal& goal, const Observed& observed, Difference& item) {
     if (goal.pending) return false;
     if (is_half_moved(target, goal) && observed.text(goal.file->limit)) {
       item.note = "the cgroups below it had not all followed";
@@ -214,7 +214,7 @@ class Pass {
     std::vector<Goal> held;
     if (target.name.unit.empty()) return held;
     for (const Goal& goal : target.goals) {
-      const Item item = compare_goal(target, goal, observed, hierarchy_, options_.force);
+      const Difference item = compare_goal(target, goal, observed, hierarchy_, options_.force);
       if (item.state != State::kHeld) continue;
       if (const auto actual = goal.file->parse(item.actual.value_or(""))) held.push_back({goal.file, *actual});
     }
@@ -246,14 +246,14 @@ class Pass {
   // systemd reports success even when its own write failed, so only the file decides.
   void read_back(const Target& target, const Write& write, const Observed& after) {
     const Goal& goal = write.goal;
-    const Item now = compare_goal(target, goal, after, hierarchy_, /*force=*/true);
+    const Difference now = compare_goal(target, goal, after, hierarchy_, /*force=*/true);
     // Where the file cannot tell, the writer's word has to do.
     const bool unverifiable =
         now.state == State::kStopped || (is_v1_cpuset(goal) && (goal.restoring || !write.outcome));
     if (unverifiable ? !write.outcome : now.is_drift()) {
       if (!write.outcome) return report(failed(write.item, write.outcome.error().message));
       if (now.state == State::kFailed) return report(failed(write.item, now.note));
-      Item undone = failed(
+      Difference undone = failed(
           write.item,
           fmt::format("it reads {} after the write: another writer has changed it{}", now.actual.value_or("nothing"),
                       target.name.unit.empty() ? "" : ", or systemd could not (see `journalctl -b _PID=1`)"));
@@ -267,13 +267,14 @@ class Pass {
   // The earlier value is in place again: removes what is left of ours.
   void give_back(const Target& target, const Goal& goal) {
     RecordedCgroup& recorded = record_[target.name.path];
-    const Limit limit = goal.file->limit;
+    const Attribute limit = goal.file->limit;
     // The property is what keeps the controller on, and the kubelet exits without that.
-    const bool holds_controller = recorded.kubelet_needs && (limit == Limit::kCpus || limit == Limit::kCpuWeight);
+    const bool holds_controller =
+        recorded.kubelet_needs && (limit == Attribute::kCpus || limit == Attribute::kCpuWeight);
     Result<void> outcome;
     if (!recorded.limits[limit].had_drop_in && !holds_controller)
       outcome = driver(target.name).remove_drop_in(target.name, *goal.file);
-    if (limit == Limit::kCpus && is_v1_cpuset(goal) && target.role != Role::kPods && !target.name.unit.empty() &&
+    if (limit == Attribute::kCpus && is_v1_cpuset(goal) && target.role != Role::kPods && !target.name.unit.empty() &&
         !recorded.limits[limit].earlier) {
       outcome = release_tasks(hierarchy_, target.name.path);
     }

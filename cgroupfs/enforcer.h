@@ -8,14 +8,14 @@
 #include "cgroupfs/hierarchy.h"
 #include "cgroupfs/record.h"
 #include "cgroupfs/survey.h"
-#include "policy/node_plan.h"
+#include "policy/plan/node_plan.h"
 
 namespace coreward {
 
-// An Item's cgroup and file.
-using ItemKey = std::pair<std::string, std::string>;
+// An Difference's cgroup and file.
+using DifferenceKey = std::pair<std::string, std::string>;
 // What is to be left as it is for now, and why.
-using Postponed = std::map<ItemKey, std::string>;
+using Postponed = std::map<DifferenceKey, std::string>;
 
 struct EnforceOptions {
   bool force = false;       // lower a limit even below what is in use
@@ -25,7 +25,7 @@ struct EnforceOptions {
 };
 
 struct Enforced {
-  std::vector<Item> items;  // all that was not in place, and what became of it
+  std::vector<Difference> items;  // all that was not in place, and what became of it
   Warnings warnings;
 };
 

@@ -10,7 +10,7 @@
 #include <sys/stat.h>
 
 #include "policy/cgroup_name.h"
-#include "topology/text.h"
+#include "topology/base/text.h"
 
 namespace coreward {
 namespace {

@@ -4,8 +4,8 @@
 #include <string>
 #include <string_view>
 
-#include "topology/descriptor.h"
-#include "topology/error.h"
+#include "topology/base/descriptor.h"
+#include "topology/base/error.h"
 
 // Plain writes to this machine. Nothing here takes a Root: a capture is never written.
 namespace coreward {

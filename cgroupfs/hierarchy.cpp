@@ -5,7 +5,7 @@
 
 #include <fmt/core.h>
 
-#include "topology/text.h"
+#include "topology/base/text.h"
 
 namespace coreward {
 namespace {
@@ -115,15 +115,6 @@ std::vector<std::string> Hierarchy::folders(std::string_view cgroup) const {
   std::set<std::string> distinct;
   for (const Controller controller : controllers_) distinct.insert(folder(controller, cgroup));
   return {distinct.begin(), distinct.end()};
-}
-
-std::vector<std::string> levels_of(std::string_view cgroup) {
-  std::vector<std::string> levels;
-  for (std::size_t end = 0; end < cgroup.size();) {
-    end = std::min(cgroup.find('/', end + 1), cgroup.size());
-    levels.emplace_back(cgroup.substr(0, end));
-  }
-  return levels;
 }
 
 // One that goes while its file is open answers ENODEV.

@@ -7,8 +7,9 @@
 #include <string_view>
 #include <vector>
 
-#include "policy/limit.h"
-#include "topology/root.h"
+#include "policy/attribute.h"
+#include "topology/base/path.h"
+#include "topology/base/root.h"
 
 namespace coreward {
 
@@ -51,9 +52,6 @@ class Hierarchy {
   std::map<Controller, std::string> mounts_;
   std::vector<std::string> extra_mounts_;
 };
-
-// "/a" and "/a/b" for "/a/b".
-std::vector<std::string> levels_of(std::string_view cgroup);
 
 bool cgroup_is_gone(const Error& error);
 

@@ -5,8 +5,8 @@
 #include <set>
 
 #include "cgroupfs/files.h"
+#include "topology/base/text.h"
 #include "topology/process.h"
-#include "topology/text.h"
 
 namespace coreward {
 namespace {

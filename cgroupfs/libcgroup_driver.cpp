@@ -3,7 +3,7 @@
 
 #include "cgroupfs/driver.h"
 #include "cgroupfs/files.h"
-#include "topology/text.h"
+#include "topology/base/text.h"
 
 namespace coreward {
 namespace {

@@ -6,13 +6,13 @@
 #include <string_view>
 
 #include "cgroupfs/hierarchy.h"
-#include "policy/limit.h"
+#include "policy/attribute.h"
 
 namespace coreward {
 
 // All that differs between v1, v2 and systemd for one limit.
-struct LimitFile {
-  Limit limit;
+struct AttributeFile {
+  Attribute limit;
   Controller controller;
   const char* name;
   const char* property;   // systemd's; null where systemd leaves the file alone
@@ -22,18 +22,18 @@ struct LimitFile {
   std::uint64_t (*to_kernel)(std::uint64_t planned, std::uint64_t page_bytes);
 
   // A planned value as the file will read back, so that comparing the two never finds drift that is not there.
-  LimitValue in_kernel_units(const LimitValue& planned, std::uint64_t page_bytes) const;
-  std::optional<LimitValue> parse(std::string_view text) const;
-  std::string format(const LimitValue& value) const;
+  AttributeValue in_kernel_units(const AttributeValue& planned, std::uint64_t page_bytes) const;
+  std::optional<AttributeValue> parse(std::string_view text) const;
+  std::string format(const AttributeValue& value) const;
   std::string path(const Hierarchy& hierarchy, std::string_view cgroup) const {
     return hierarchy.folder(controller, cgroup) + "/" + name;
   }
   bool is_set() const { return controller == Controller::kCpuset; }
 };
 
-const LimitFile& file_for(CgroupVersion version, Limit limit);
+const AttributeFile& file_for(CgroupVersion version, Attribute limit);
 // The limit that a file of either version holds.
-const LimitFile* file_named(std::string_view name);
+const AttributeFile* file_named(std::string_view name);
 
 // A CPU quota is in no plan: only placement lifts one, and puts it back.
 struct QuotaFile {

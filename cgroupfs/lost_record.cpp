@@ -33,16 +33,16 @@ RebuiltRecord rebuild_record(const Root& root, const NodePlan& plan, const Machi
   for (const CgroupPlan& cgroup : plan.cgroups) paths.insert(cgroup.name.path);
   for (const std::string& path : paths) {
     const CgroupPlan* const planned = plan.find(path);
-    for (const Limit limit : {Limit::kCpus, Limit::kCpuWeight, Limit::kMemory, Limit::kPids}) {
-      const LimitFile& file = file_for(hierarchy.version(), limit);
+    for (const Attribute limit : {Attribute::kCpus, Attribute::kCpuWeight, Attribute::kMemory, Attribute::kPids}) {
+      const AttributeFile& file = file_for(hierarchy.version(), limit);
       const bool is_known = rebuilt.record.contains(path) && rebuilt.record.at(path).limits.contains(limit);
       // systemd gives every scope and service a limit on its tasks.
-      const bool is_systemds = limit == Limit::kPids && (path.ends_with(".scope") || path.ends_with(".service"));
+      const bool is_systemds = limit == Attribute::kPids && (path.ends_with(".scope") || path.ends_with(".service"));
       if (is_known || is_systemds || (planned != nullptr && planned->kubelet_writes.contains(limit))) continue;
       const std::optional<std::string> text = CgroupFiles{root, hierarchy, path}.text(file.controller, file.name);
-      const std::optional<LimitValue> value = text && !text->empty() ? file.parse(*text) : std::nullopt;
+      const std::optional<AttributeValue> value = text && !text->empty() ? file.parse(*text) : std::nullopt;
       if (!value ||
-          (file.is_set() ? std::get<CpuSet>(*value).includes(machine.online) : *value == LimitValue(file.initial)))
+          (file.is_set() ? std::get<CpuSet>(*value).includes(machine.online) : *value == AttributeValue(file.initial)))
         continue;
       rebuilt.doubtful.push_back(
           {.cgroup = path,

@@ -12,7 +12,7 @@ struct RebuiltRecord {
   // Each limit that holds its planned value, and so is ours. Its earlier value counts as the kernel's default.
   Record record;
   // Each other limit that we could have set, and that confines something. Nothing tells whose it is.
-  std::vector<Item> doubtful;
+  std::vector<Difference> doubtful;
   bool was_damaged = true;
 };
 

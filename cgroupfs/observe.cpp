@@ -4,7 +4,7 @@
 
 #include <fmt/core.h>
 
-#include "topology/text.h"
+#include "topology/base/text.h"
 
 namespace coreward {
 namespace {
@@ -48,11 +48,11 @@ Controllers v1_folders_of(const Root& root, const Hierarchy& hierarchy, const Cg
 
 // A v1 cpuset takes no task until both its lists are filled.
 bool has_blank_cpuset(const Root& root, const Hierarchy& hierarchy, const CgroupName& name, const Observed& observed) {
-  const auto is_blank = [&](Limit limit) {
+  const auto is_blank = [&](Attribute limit) {
     const std::optional<std::string> known = observed.text(limit);
     return (known ? known : root.attribute(file_for(CgroupVersion::kV1, limit).path(hierarchy, name.path))) == "";
   };
-  return is_blank(Limit::kCpus) || is_blank(Limit::kMems);
+  return is_blank(Attribute::kCpus) || is_blank(Attribute::kMems);
 }
 
 }  // namespace
@@ -64,21 +64,21 @@ Result<std::optional<std::string>> read_cgroup_file(const Root& root, const std:
   return Failure(text.error());
 }
 
-Result<std::optional<std::uint64_t>> read_use(const Root& root, const std::string& folder, Limit limit, bool v1) {
-  const std::string file = folder + (limit == Limit::kPids ? "/pids.current"
-                                     : v1                  ? "/memory.usage_in_bytes"
-                                                           : "/memory.current");
+Result<std::optional<std::uint64_t>> read_use(const Root& root, const std::string& folder, Attribute limit, bool v1) {
+  const std::string file = folder + (limit == Attribute::kPids ? "/pids.current"
+                                     : v1                      ? "/memory.usage_in_bytes"
+                                                               : "/memory.current");
   const std::optional<std::string> text = TRY(read_cgroup_file(root, file));
   if (!text) return std::nullopt;
   const std::optional<std::uint64_t> charged = parse_integer<std::uint64_t>(*text);
   if (!charged) return system_failure(root.display(file) + " holds no number");
-  if (limit == Limit::kPids) return charged;
+  if (limit == Attribute::kPids) return charged;
   // Without it all that is charged counts, which errs on the safe side.
   const std::string stat = root.attribute(folder + "/memory.stat").value_or("");
   return *charged - std::min(*charged, number_after(stat, v1 ? "total_inactive_file" : "inactive_file").value_or(0));
 }
 
-std::optional<std::string> Observed::text(Limit limit) const {
+std::optional<std::string> Observed::text(Attribute limit) const {
   const auto found = files.find(limit);
   return found == files.end() ? std::nullopt : std::optional(found->second);
 }
@@ -93,7 +93,8 @@ bool Observed::meets(const Goal& goal) const {
   // A file that is gone, or a blank cpuset, confines nothing: there is nothing to give back.
   if (goal.restoring && actual.value_or("").empty()) return true;
   // On v2 a blank cpuset follows its parent's.
-  if (goal.file->limit == Limit::kCpus && actual == "" && is_granted(std::get<CpuSet>(goal.value)) == true) return true;
+  if (goal.file->limit == Attribute::kCpus && actual == "" && is_granted(std::get<CpuSet>(goal.value)) == true)
+    return true;
   return actual && goal.file->parse(*actual) == goal.value;
 }
 
@@ -111,19 +112,20 @@ Result<Observed> observe(const Root& root, const Hierarchy& hierarchy, const Tar
     if (const auto list = TRY(read_cgroup_file(root, folder + "/cgroup.controllers")))
       observed.controllers = parse_controllers(*list);
     observed.effective_cpus = cpus_in_file(root, folder + "/cpuset.cpus.effective");
-    if (const Goal* goal = target.find(Limit::kCpus); goal != nullptr && !goal->restoring && observed.effective_cpus) {
+    if (const Goal* goal = target.find(Attribute::kCpus);
+        goal != nullptr && !goal->restoring && observed.effective_cpus) {
       const CpuSet missing = std::get<CpuSet>(goal->value) - *observed.effective_cpus;
       if (!missing.empty()) observed.partitioned_cpus = partitioned_below(root, folder, missing);
     }
   }
 
   for (const Goal& goal : target.goals) {
-    const LimitFile& file = *goal.file;
+    const AttributeFile& file = *goal.file;
     if (!hierarchy.has(file.controller) || (hierarchy.is_v1() && !observed.controllers.contains(file.controller)))
       continue;
     const std::string folder = hierarchy.folder(file.controller, target.name.path);
     if (const auto text = TRY(read_cgroup_file(root, folder + "/" + file.name))) observed.files[file.limit] = *text;
-    if ((file.limit != Limit::kMemory && file.limit != Limit::kPids) || observed.meets(goal)) continue;
+    if ((file.limit != Attribute::kMemory && file.limit != Attribute::kPids) || observed.meets(goal)) continue;
     if (const auto use = TRY(read_use(root, folder, file.limit, hierarchy.is_v1()))) observed.in_use[file.limit] = *use;
   }
   if (hierarchy.is_v1() && observed.controllers.contains(Controller::kCpuset) &&

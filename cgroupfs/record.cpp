@@ -4,7 +4,7 @@
 
 #include "cgroupfs/limit_table.h"
 #include "cgroupfs/state_file.h"
-#include "topology/text.h"
+#include "topology/base/text.h"
 
 namespace coreward {
 namespace {
@@ -13,7 +13,7 @@ using Json = nlohmann::json;
 
 constexpr int kFormatVersion = 1;
 
-Result<RecordedLimit> limit_from(const Json& json, const LimitFile& file) {
+Result<RecordedLimit> limit_from(const Json& json, const AttributeFile& file) {
   RecordedLimit limit;
   if (!json.at("earlier").is_null()) limit.earlier = json.at("earlier").get<std::string>();
   if (limit.earlier && !file.parse(*limit.earlier))
@@ -33,7 +33,7 @@ Result<RecordedCgroup> cgroup_from(const Json& json) {
   cgroup.created = json.at("created").get<bool>();
   cgroup.kubelet_needs = json.at("kubelet_needs").get<bool>();
   for (const auto& item : json.at("files").items()) {
-    const LimitFile* file = file_named(item.key());
+    const AttributeFile* file = file_named(item.key());
     if (file == nullptr) return system_failure(in_quotes(item.key()) + " is no file that we set");
     cgroup.limits[file->limit] = TRY(limit_from(item.value(), *file));
   }

@@ -5,8 +5,8 @@
 #include <string>
 #include <vector>
 
-#include "policy/node_plan.h"
-#include "topology/root.h"
+#include "policy/plan/node_plan.h"
+#include "topology/base/root.h"
 
 namespace coreward {
 
@@ -29,7 +29,7 @@ struct RecordedCgroup {
   std::string unit;
   bool created = false;
   bool kubelet_needs = false;
-  std::map<Limit, RecordedLimit> limits;
+  std::map<Attribute, RecordedLimit> limits;
 
   bool operator==(const RecordedCgroup&) const = default;
 };

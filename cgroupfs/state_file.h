@@ -4,8 +4,8 @@
 #include <string>
 #include <string_view>
 
+#include "topology/base/root.h"
 #include "topology/cpu_set.h"
-#include "topology/root.h"
 
 // What our state files have in common.
 namespace coreward {

@@ -5,7 +5,7 @@
 #include <fmt/core.h>
 
 #include "cgroupfs/host_tasks.h"
-#include "topology/text.h"
+#include "topology/base/text.h"
 
 namespace coreward {
 namespace {
@@ -18,14 +18,14 @@ bool is_stopped(const Target& target, const Observed& observed) {
 
 // On v2 a memory limit below use makes the kernel kill until it fits; a pids limit below use fails every fork.
 std::optional<std::string> harm_of(const Goal& goal, const Observed& observed) {
-  const Limit limit = goal.file->limit;
+  const Attribute limit = goal.file->limit;
   const auto use = observed.in_use.find(limit);
   if (use == observed.in_use.end()) return std::nullopt;
   const std::uint64_t wanted = std::get<std::uint64_t>(goal.value);
-  const std::optional<LimitValue> actual = goal.file->parse(observed.text(limit).value_or("max"));
+  const std::optional<AttributeValue> actual = goal.file->parse(observed.text(limit).value_or("max"));
   if (actual && wanted > std::get<std::uint64_t>(*actual)) return std::nullopt;
-  if (wanted >= (limit == Limit::kMemory ? use->second + use->second / 10 : use->second)) return std::nullopt;
-  const std::string used = limit == Limit::kMemory
+  if (wanted >= (limit == Attribute::kMemory ? use->second + use->second / 10 : use->second)) return std::nullopt;
+  const std::string used = limit == Attribute::kMemory
                                ? human_bytes(use->second) + " is in use, and the limit needs 10% on top"
                                : fmt::format("{} tasks are running", use->second);
   return used + "; reserve more, or use --force";
@@ -43,8 +43,8 @@ std::string_view outcome_word(State state) {
   return kWords.at(static_cast<std::size_t>(state));
 }
 
-bool in_sync(const std::vector<Item>& items) {
-  return std::none_of(items.begin(), items.end(), [](const Item& item) { return item.is_drift(); });
+bool in_sync(const std::vector<Difference>& items) {
+  return std::none_of(items.begin(), items.end(), [](const Difference& item) { return item.is_drift(); });
 }
 
 Controllers needed_controllers(const Target& target, const Observed& observed, const Hierarchy& hierarchy) {
@@ -60,21 +60,22 @@ Controllers needed_controllers(const Target& target, const Observed& observed, c
   return needed;
 }
 
-std::optional<Item> compare_structure(const Target& target, const Observed& observed, const Hierarchy& hierarchy) {
+std::optional<Difference> compare_structure(const Target& target, const Observed& observed,
+                                            const Hierarchy& hierarchy) {
   if (!target.planned || is_stopped(target, observed)) return std::nullopt;
-  if (!observed.exists) return Item{target.name.path, kCgroupItem, std::nullopt, "present", State::kDiffers, ""};
+  if (!observed.exists) return Difference{target.name.path, kCgroupItem, std::nullopt, "present", State::kDiffers, ""};
   Controllers wanted = needed_controllers(target, observed, hierarchy);
   wanted.insert(observed.controllers.begin(), observed.controllers.end());
   if (wanted == observed.controllers) return std::nullopt;
-  return Item{target.name.path, kControllersItem, names_of(observed.controllers),
-              names_of(wanted), State::kDiffers,  ""};
+  return Difference{target.name.path, kControllersItem, names_of(observed.controllers),
+                    names_of(wanted), State::kDiffers,  ""};
 }
 
-Item compare_goal(const Target& target, const Goal& goal, const Observed& observed, const Hierarchy& hierarchy,
-                  bool force) {
-  const LimitFile& file = *goal.file;
-  Item item{target.name.path, file.name,       observed.text(file.limit),
-            goal.text(),      State::kDiffers, goal.restoring ? "no longer planned" : ""};
+Difference compare_goal(const Target& target, const Goal& goal, const Observed& observed, const Hierarchy& hierarchy,
+                        bool force) {
+  const AttributeFile& file = *goal.file;
+  Difference item{target.name.path, file.name,       observed.text(file.limit),
+                  goal.text(),      State::kDiffers, goal.restoring ? "no longer planned" : ""};
   const auto with = [&item](State state, std::string note) {
     item.state = state;
     item.note = std::move(note);
@@ -83,7 +84,7 @@ Item compare_goal(const Target& target, const Goal& goal, const Observed& observ
 
   if (observed.meets(goal)) {
     // v2 takes any cpuset, and quietly grants less, or something else, if a parent lacks those CPUs.
-    const bool overruled = file.limit == Limit::kCpus && !goal.restoring && observed.effective_cpus &&
+    const bool overruled = file.limit == Attribute::kCpus && !goal.restoring && observed.effective_cpus &&
                            observed.is_granted(std::get<CpuSet>(goal.value)) == false;
     if (overruled) {
       return with(State::kFailed, fmt::format("only {} is granted; widen the cpuset of a parent cgroup, or keep the "
@@ -106,31 +107,32 @@ Item compare_goal(const Target& target, const Goal& goal, const Observed& observ
   return item;
 }
 
-Item failed(Item item, std::string why) {
+Difference failed(Difference item, std::string why) {
   item.state = State::kFailed;
   item.note = std::move(why);
   return item;
 }
 
-Item concluded(Item item, const Result<void>& outcome) {
+Difference concluded(Difference item, const Result<void>& outcome) {
   if (!outcome) return failed(std::move(item), outcome.error().message);
   item.state = State::kChanged;
   return item;
 }
 
-Item stray_tasks_item(const std::string& cgroup, std::size_t strays) {
+Difference stray_tasks_item(const std::string& cgroup, std::size_t strays) {
   return {cgroup, kTasksItem, fmt::format("{} unpinned", strays), "all pinned", State::kDiffers, ""};
 }
 
-Result<std::vector<Item>> survey(const Root& root, const Hierarchy& hierarchy, const std::vector<Target>& targets,
-                                 bool force) {
+Result<std::vector<Difference>> survey(const Root& root, const Hierarchy& hierarchy, const std::vector<Target>& targets,
+                                       bool force) {
   const StrayTasks strays = find_stray_tasks(root, hierarchy, targets);
-  std::vector<Item> items;
+  std::vector<Difference> items;
   for (const Target& target : targets) {
     const Observed observed = TRY(observe(root, hierarchy, target));
-    if (std::optional<Item> item = compare_structure(target, observed, hierarchy)) items.push_back(std::move(*item));
+    if (std::optional<Difference> item = compare_structure(target, observed, hierarchy))
+      items.push_back(std::move(*item));
     for (const Goal& goal : target.goals) {
-      Item item = compare_goal(target, goal, observed, hierarchy, force);
+      Difference item = compare_goal(target, goal, observed, hierarchy, force);
       if (!goal.restoring || item.state != State::kInPlace) items.push_back(std::move(item));
     }
     for (const auto& [cgroup, tasks] : strays) {

@@ -19,13 +19,13 @@ enum class State {
   kFailed,   // it differs, and cannot be made right
 };
 
-// What an Item compares, where that is not a file.
+// What an Difference compares, where that is not a file.
 inline constexpr const char* kCgroupItem = "cgroup";
 inline constexpr const char* kControllersItem = "controllers";
 inline constexpr const char* kTasksItem = "tasks";
 
 // Wanted beside actual, for one file or other property of a cgroup.
-struct Item {
+struct Difference {
   std::string cgroup;
   std::string file;
   std::optional<std::string> actual;  // before any change
@@ -42,26 +42,26 @@ struct Item {
 // The word for a state in `status`, and for one that is not kInPlace in the outcome of `apply`.
 std::string_view status_word(State state);
 std::string_view outcome_word(State state);
-bool in_sync(const std::vector<Item>& items);
+bool in_sync(const std::vector<Difference>& items);
 
 // The controllers that the target must have, of those that the kernel offers.
 Controllers needed_controllers(const Target& target, const Observed& observed, const Hierarchy& hierarchy);
 
 // Nothing if the cgroup is there with the controllers that it needs.
-std::optional<Item> compare_structure(const Target& target, const Observed& observed, const Hierarchy& hierarchy);
+std::optional<Difference> compare_structure(const Target& target, const Observed& observed, const Hierarchy& hierarchy);
 
 // `force` lowers a limit even below what is in use.
-Item compare_goal(const Target& target, const Goal& goal, const Observed& observed, const Hierarchy& hierarchy,
-                  bool force);
+Difference compare_goal(const Target& target, const Goal& goal, const Observed& observed, const Hierarchy& hierarchy,
+                        bool force);
 
 // What became of an item that was to be written.
-Item failed(Item item, std::string why);
-Item concluded(Item item, const Result<void>& outcome);
+Difference failed(Difference item, std::string why);
+Difference concluded(Difference item, const Result<void>& outcome);
 
-Item stray_tasks_item(const std::string& cgroup, std::size_t strays);
+Difference stray_tasks_item(const std::string& cgroup, std::size_t strays);
 
 // Reads and compares, target by target. It writes nothing.
-Result<std::vector<Item>> survey(const Root& root, const Hierarchy& hierarchy, const std::vector<Target>& targets,
-                                 bool force);
+Result<std::vector<Difference>> survey(const Root& root, const Hierarchy& hierarchy, const std::vector<Target>& targets,
+                                       bool force);
 
 }  // namespace coreward

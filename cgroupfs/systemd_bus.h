@@ -7,8 +7,8 @@
 #include <variant>
 #include <vector>
 
-#include "policy/limit.h"
-#include "topology/error.h"
+#include "policy/attribute.h"
+#include "topology/base/error.h"
 
 struct sd_bus;
 struct sd_bus_message;

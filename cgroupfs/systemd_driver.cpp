@@ -5,7 +5,7 @@
 #include "cgroupfs/driver.h"
 #include "cgroupfs/files.h"
 #include "cgroupfs/systemd_bus.h"
-#include "topology/text.h"
+#include "topology/base/text.h"
 
 namespace coreward {
 namespace {
@@ -14,7 +14,7 @@ namespace {
 constexpr std::uint64_t kUnset = kUnlimited;
 
 // Where a runtime property lands, for an ordinary unit and for a transient one.
-std::array<std::string, 2> drop_ins(const CgroupName& name, const LimitFile& file) {
+std::array<std::string, 2> drop_ins(const CgroupName& name, const AttributeFile& file) {
   const auto under = [&](const char* folder) {
     return fmt::format("/run/systemd/{}/{}.d/50-{}.conf", folder, name.unit, file.property);
   };
@@ -44,7 +44,7 @@ class SystemdDriver final : public Driver {
     std::vector<Property> properties;
     std::vector<Property> to_unset;
     for (const Goal& goal : goals) {
-      const LimitFile& file = *goal.file;
+      const AttributeFile& file = *goal.file;
       if (file.rival != nullptr && TRY(bus_.number(name.unit, file.rival)) != kUnset)
         properties.emplace_back(file.rival, kUnset);
       if (file.is_set()) {
@@ -69,25 +69,25 @@ class SystemdDriver final : public Driver {
   }
 
   Result<bool> remembers(const CgroupName& name, const Goal& goal) override {
-    const LimitFile& file = *goal.file;
+    const AttributeFile& file = *goal.file;
     if (name.comes_and_goes()) TRY(check_place(name));
     if (file.property == nullptr) return true;
-    if (file.is_set()) return LimitValue(TRY(bus_.set(name.unit, file.property))) == goal.value;
+    if (file.is_set()) return AttributeValue(TRY(bus_.set(name.unit, file.property))) == goal.value;
     const std::uint64_t stored = TRY(bus_.number(name.unit, file.property));
-    if (stored == kUnset) return goal.value == LimitValue(file.initial);
+    if (stored == kUnset) return goal.value == AttributeValue(file.initial);
     // The kubelet gives systemd a memory limit that is not yet rounded.
-    return (file.limit == Limit::kMemory ? file.in_kernel_units(stored, machine_.page_bytes) : LimitValue(stored)) ==
-           goal.value;
+    return (file.limit == Attribute::kMemory ? file.in_kernel_units(stored, machine_.page_bytes)
+                                             : AttributeValue(stored)) == goal.value;
   }
 
-  bool has_drop_in(const CgroupName& name, const LimitFile& file) override {
+  bool has_drop_in(const CgroupName& name, const AttributeFile& file) override {
     if (file.property == nullptr) return false;
     const auto [ordinary, transient] = drop_ins(name, file);
     return Root().exists(ordinary) || Root().exists(transient);
   }
 
   // No daemon-reload follows: systemd already holds the earlier value, and a reload disturbs running containers.
-  Result<void> remove_drop_in(const CgroupName& name, const LimitFile& file) override {
+  Result<void> remove_drop_in(const CgroupName& name, const AttributeFile& file) override {
     if (file.property == nullptr) return {};
     for (const std::string& path : drop_ins(name, file)) {
       TRY(remove_path(path));
@@ -104,7 +104,7 @@ class SystemdDriver final : public Driver {
 
   // systemd keeps a controller on only while a property asks for it. A goal's own property will do that.
   std::vector<Property> properties_for(const Target& target, const Controllers& missing) const {
-    const auto lacks = [&](Controller controller, Limit limit) {
+    const auto lacks = [&](Controller controller, Attribute limit) {
       const Goal* goal = target.find(limit);
       return missing.contains(controller) && is_managed(controller) &&
              (goal == nullptr || goal->pending || goal->restoring);
@@ -114,9 +114,9 @@ class SystemdDriver final : public Driver {
     if (missing.contains(Controller::kMemory)) properties.emplace_back("MemoryAccounting", true);
     if (missing.contains(Controller::kPids)) properties.emplace_back("TasksAccounting", true);
     if (missing.contains(Controller::kCpuacct)) properties.emplace_back("CPUAccounting", true);
-    if (lacks(Controller::kCpuset, Limit::kCpus)) properties.emplace_back("AllowedCPUs", machine_.present);
-    if (lacks(Controller::kCpu, Limit::kCpuWeight)) {
-      const LimitFile& weight = file_for(hierarchy_.version(), Limit::kCpuWeight);
+    if (lacks(Controller::kCpuset, Attribute::kCpus)) properties.emplace_back("AllowedCPUs", machine_.present);
+    if (lacks(Controller::kCpu, Attribute::kCpuWeight)) {
+      const AttributeFile& weight = file_for(hierarchy_.version(), Attribute::kCpuWeight);
       properties.emplace_back(weight.property, weight.initial);
     }
     return properties;

@@ -5,13 +5,13 @@
 namespace coreward {
 namespace {
 
-LimitValue earlier_value(const LimitFile& file, const RecordedCgroup& cgroup, const Machine& machine,
-                         CgroupVersion version) {
+AttributeValue earlier_value(const AttributeFile& file, const RecordedCgroup& cgroup, const Machine& machine,
+                             CgroupVersion version) {
   const std::optional<std::string>& earlier = cgroup.limits.at(file.limit).earlier;
-  if (!file.is_set()) return earlier ? *file.parse(*earlier) : LimitValue(file.initial);
+  if (!file.is_set()) return earlier ? *file.parse(*earlier) : AttributeValue(file.initial);
 
   // The kernel refuses to clear a cpuset in use, so it gets everything instead. v1 refuses an offline CPU too.
-  const CpuSet& all = file.limit == Limit::kMems      ? machine.memory_nodes
+  const CpuSet& all = file.limit == Attribute::kMems  ? machine.memory_nodes
                       : version == CgroupVersion::kV1 ? machine.online
                                                       : machine.present;
   if (!earlier || cgroup.role == Role::kPods) return all;
@@ -21,7 +21,7 @@ LimitValue earlier_value(const LimitFile& file, const RecordedCgroup& cgroup, co
 
 }  // namespace
 
-const Goal* Target::find(Limit limit) const {
+const Goal* Target::find(Attribute limit) const {
   for (const Goal& goal : goals) {
     if (goal.file->limit == limit) return &goal;
   }
@@ -29,7 +29,7 @@ const Goal* Target::find(Limit limit) const {
 }
 
 bool Target::pins_host() const {
-  const Goal* cpus = find(Limit::kCpus);
+  const Goal* cpus = find(Attribute::kCpus);
   return role != Role::kPods && cpus != nullptr && !cpus->restoring && !cpus->pending;
 }
 
@@ -39,10 +39,10 @@ std::vector<Target> targets_of(const NodePlan& plan, const Record& record, const
   for (const CgroupPlan& cgroup : plan.cgroups) {
     Target target{cgroup.role,          cgroup.name, cgroup.kubelet_needs || !cgroup.wants.empty(),
                   cgroup.kubelet_needs, false,       {}};
-    for (const Want& want : cgroup.wants) {
-      const LimitFile& file = file_for(version, want.limit);
+    for (const WantedValue& want : cgroup.wants) {
+      const AttributeFile& file = file_for(version, want.attribute);
       target.goals.push_back({&file, file.in_kernel_units(want.value, machine.page_bytes), want.pending, false,
-                              cgroup.kubelet_writes.contains(want.limit)});
+                              cgroup.kubelet_writes.contains(want.attribute)});
       if (want.next) target.goals.back().next = file.in_kernel_units(*want.next, machine.page_bytes);
     }
     targets.push_back(std::move(target));
@@ -61,7 +61,7 @@ std::vector<Target> targets_of(const NodePlan& plan, const Record& record, const
       if (!plan.complete || target.find(limit) != nullptr ||
           (planned != nullptr && planned->kubelet_writes.contains(limit)))
         continue;
-      const LimitFile& file = file_for(version, limit);
+      const AttributeFile& file = file_for(version, limit);
       target.goals.push_back({&file, earlier_value(file, recorded, machine, version), false, true, false});
     }
   }

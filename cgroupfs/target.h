@@ -4,19 +4,19 @@
 
 #include "cgroupfs/limit_table.h"
 #include "cgroupfs/record.h"
-#include "policy/node_plan.h"
+#include "policy/plan/node_plan.h"
 #include "topology/machine.h"
 
 namespace coreward {
 
 // One file's wanted content, in the kernel's units.
 struct Goal {
-  const LimitFile* file = nullptr;
-  LimitValue value;
+  const AttributeFile* file = nullptr;
+  AttributeValue value;
   bool pending = false;
   bool restoring = false;  // the plan no longer wants this limit, so the value is the earlier one
   bool kubelet_writes = false;
-  std::optional<LimitValue> next{};  // after the kubelet's next start
+  std::optional<AttributeValue> next{};  // after the kubelet's next start
 
   std::string text() const { return file->format(value); }
 };
@@ -30,7 +30,7 @@ struct Target {
   bool ours = false;  // we created it
   std::vector<Goal> goals;
 
-  const Goal* find(Limit limit) const;
+  const Goal* find(Attribute limit) const;
   // Whether processes belong on its CPUs now.
   bool pins_host() const;
 };

@@ -11,13 +11,13 @@
 namespace coreward {
 namespace {
 
-std::string file_in(const std::string& folder, const LimitFile& file) {
+std::string file_in(const std::string& folder, const AttributeFile& file) {
   return fmt::format("{}/{}", folder, file.name);
 }
 
 Result<CpuSet> read_set(const std::string& path) { return CpuSet::parse(TRY(Root().read(path))); }
 
-Result<std::vector<CpusetNode>> read_tree(const std::string& top, const LimitFile& file) {
+Result<std::vector<CpusetNode>> read_tree(const std::string& top, const AttributeFile& file) {
   const CpuSet top_set = TRY(read_set(file_in(top, file)));
   std::vector<CpusetNode> tree{{top, 0, top_set}};
   for (std::size_t parent = 0; parent < tree.size(); ++parent) {
@@ -30,7 +30,7 @@ Result<std::vector<CpusetNode>> read_tree(const std::string& top, const LimitFil
   return tree;
 }
 
-Result<void> widen_ancestors(const Hierarchy& hierarchy, const std::string& cgroup, const LimitFile& file,
+Result<void> widen_ancestors(const Hierarchy& hierarchy, const std::string& cgroup, const AttributeFile& file,
                              const CpuSet& wanted) {
   for (const std::string& level : levels_of(parent_of(cgroup))) {
     const std::string path = file.path(hierarchy, level);
@@ -42,7 +42,7 @@ Result<void> widen_ancestors(const Hierarchy& hierarchy, const std::string& cgro
 
 // Carries on past a refusal, so that the next try has only the latecomers left.
 Result<void> write_all(const std::vector<CpusetNode>& tree, const std::vector<CpusetWrite>& writes,
-                       const LimitFile& file) {
+                       const AttributeFile& file) {
   Result<void> outcome;
   for (const CpusetWrite& write : writes) {
     const Result<void> written = write_attribute(file_in(tree[write.node].folder, file), write.set.str());
@@ -55,8 +55,8 @@ Result<void> write_all(const std::vector<CpusetNode>& tree, const std::vector<Cp
 
 Result<void> fill_v1_cpusets(const Hierarchy& hierarchy, const std::string& cgroup) {
   for (const std::string& level : levels_of(cgroup)) {
-    for (const Limit limit : {Limit::kMems, Limit::kCpus}) {
-      const LimitFile& file = file_for(CgroupVersion::kV1, limit);
+    for (const Attribute limit : {Attribute::kMems, Attribute::kCpus}) {
+      const AttributeFile& file = file_for(CgroupVersion::kV1, limit);
       const std::string path = file.path(hierarchy, level);
       if (!TRY(read_set(path)).empty()) continue;
       const CpuSet inherited = TRY(read_set(file.path(hierarchy, parent_of(level))));
@@ -69,7 +69,7 @@ Result<void> fill_v1_cpusets(const Hierarchy& hierarchy, const std::string& cgro
 Result<void> move_v1_cpuset(const Hierarchy& hierarchy, const std::string& cgroup, const Goal& goal,
                             const std::vector<CpuSet>& followed) {
   constexpr int kTries = 20;
-  const LimitFile& file = *goal.file;
+  const AttributeFile& file = *goal.file;
   CpuSet wanted = std::get<CpuSet>(goal.value);
   if (goal.restoring) {
     // Giving a cgroup back is no reason to widen a parent that stays pinned.
@@ -95,7 +95,7 @@ Result<void> move_v1_cpuset(const Hierarchy& hierarchy, const std::string& cgrou
 Result<std::optional<CpuSet>> refill_v1_cpuset(const Hierarchy& hierarchy, const std::string& cgroup,
                                                const CpuSet& online, const CpuSet& returned) {
   if (!hierarchy.has(Controller::kCpuset)) return std::nullopt;
-  const LimitFile& file = file_for(CgroupVersion::kV1, Limit::kCpus);
+  const AttributeFile& file = file_for(CgroupVersion::kV1, Attribute::kCpus);
   const Result<CpuSet> set = read_set(file.path(hierarchy, cgroup));
   if (!set || set->includes(online) || !(*set | returned).includes(online)) return std::nullopt;
   TRY(move_v1_cpuset(hierarchy, cgroup, {&file, online}, {*set}));

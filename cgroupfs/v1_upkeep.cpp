@@ -7,18 +7,19 @@
 
 namespace coreward {
 
-std::vector<Item> return_cpus(const Hierarchy& hierarchy, const NodePlan& plan, const std::vector<Target>& targets,
-                              const CpuSet& online, const CpuSet& returned) {
-  std::vector<Item> items;
+std::vector<Difference> return_cpus(const Hierarchy& hierarchy, const NodePlan& plan,
+                                    const std::vector<Target>& targets, const CpuSet& online, const CpuSet& returned) {
+  std::vector<Difference> items;
   if (!hierarchy.is_v1() || returned.empty()) return items;
   for (const Target& target : targets) {
     if (!target.planned) continue;
     for (const std::string& level : levels_of(target.name.path)) {
       const CgroupPlan* planned = plan.find(level);
-      if (planned != nullptr && planned->find(Limit::kCpus) != nullptr) break;
+      if (planned != nullptr && planned->find(Attribute::kCpus) != nullptr) break;
       const Result<std::optional<CpuSet>> was = refill_v1_cpuset(hierarchy, level, online, returned);
       if (was && !*was) continue;
-      const Item item{level, "cpuset.cpus", was ? std::optional((*was)->str()) : std::nullopt, online.str(), {}, ""};
+      const Difference item{level, "cpuset.cpus", was ? std::optional((*was)->str()) : std::nullopt, online.str(), {},
+                            ""};
       items.push_back(was ? concluded(item, {}) : failed(item, was.error().message));
     }
   }
@@ -26,7 +27,7 @@ std::vector<Item> return_cpus(const Hierarchy& hierarchy, const NodePlan& plan, 
 }
 
 // Sweeps until a pass finds none, because a thread may fork before we reach it.
-std::vector<Item> pin_tasks(const Hierarchy& hierarchy, const std::vector<Target>& targets) {
+std::vector<Difference> pin_tasks(const Hierarchy& hierarchy, const std::vector<Target>& targets) {
   constexpr int kSweeps = 10;
   std::map<std::string, std::pair<std::size_t, Result<void>>> moves;
   for (int sweep = 0; sweep < kSweeps; ++sweep) {
@@ -38,7 +39,7 @@ std::vector<Item> pin_tasks(const Hierarchy& hierarchy, const std::vector<Target
       outcome = move_tasks(hierarchy, tasks, cgroup);
     }
   }
-  std::vector<Item> items;
+  std::vector<Difference> items;
   items.reserve(moves.size());
   for (const auto& [cgroup, move] : moves)
     items.push_back(concluded(stray_tasks_item(cgroup, move.first), move.second));

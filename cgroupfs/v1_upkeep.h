@@ -9,10 +9,10 @@ namespace coreward {
 
 // A pinned cgroup gets `returned` CPUs back with its goal. The others on the way to it have none, yet the kubelet exits
 // if it cannot give every CPU to a cgroup below them.
-std::vector<Item> return_cpus(const Hierarchy& hierarchy, const NodePlan& plan, const std::vector<Target>& targets,
-                              const CpuSet& online, const CpuSet& returned);
+std::vector<Difference> return_cpus(const Hierarchy& hierarchy, const NodePlan& plan,
+                                    const std::vector<Target>& targets, const CpuSet& online, const CpuSet& returned);
 
 // Moves the host's threads into the cpusets of their cgroups.
-std::vector<Item> pin_tasks(const Hierarchy& hierarchy, const std::vector<Target>& targets);
+std::vector<Difference> pin_tasks(const Hierarchy& hierarchy, const std::vector<Target>& targets);
 
 }  // namespace coreward

@@ -8,6 +8,8 @@ find_package(fmt REQUIRED)
 find_package(nlohmann_json REQUIRED)
 find_package(spdlog REQUIRED)
 find_package(tl-expected REQUIRED)
+add_library(lib::json INTERFACE IMPORTED)
+target_link_libraries(lib::json INTERFACE nlohmann_json::nlohmann_json)
 
 # import_library(NAME MODULES pkg-config-name... [ARCHIVES name...])
 #

@@ -6,7 +6,7 @@
 
 #include <fmt/format.h>
 
-#include "topology/text.h"
+#include "topology/base/text.h"
 
 namespace coreward {
 namespace {
@@ -159,11 +159,5 @@ bool is_cgroup_path(std::string_view path) {
   const Result<CgroupName> name = own_cgroup(path, {CgroupDriver::kCgroupfs, false});
   return name && name->path == path;
 }
-
-bool is_within(std::string_view path, std::string_view ancestor) {
-  return path.starts_with(ancestor) && (path.size() == ancestor.size() || path[ancestor.size()] == '/');
-}
-
-std::string parent_of(std::string_view path) { return std::string(path.substr(0, path.rfind('/'))); }
 
 }  // namespace coreward

@@ -4,7 +4,8 @@
 #include <string_view>
 
 #include "policy/settings.h"
-#include "topology/error.h"
+#include "topology/base/error.h"
+#include "topology/base/path.h"
 
 namespace coreward {
 
@@ -35,9 +36,4 @@ Result<CgroupName> own_cgroup(std::string_view name, Naming naming);
 
 // Whether a path from a file of ours is still a clean one, which cannot leave the hierarchy.
 bool is_cgroup_path(std::string_view path);
-// Whether `path` is `ancestor` or lies below it.
-bool is_within(std::string_view path, std::string_view ancestor);
-// "/a" for "/a/b", and "" for "/a": the root is the empty path.
-std::string parent_of(std::string_view path);
-
 }  // namespace coreward

@@ -5,7 +5,7 @@
 #include <string>
 #include <string_view>
 
-#include "topology/error.h"
+#include "topology/base/error.h"
 
 namespace coreward {
 

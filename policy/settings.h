@@ -4,9 +4,10 @@
 #include <optional>
 #include <set>
 #include <string>
+#include <string_view>
 #include <vector>
 
-#include "policy/limit.h"
+#include "policy/attribute.h"
 #include "policy/quantity.h"
 #include "topology/cpu_set.h"
 
@@ -26,6 +27,9 @@ template <class T>
 using MaybeSetting = std::optional<Setting<T>>;
 
 enum class CgroupDriver { kSystemd, kCgroupfs };
+constexpr std::string_view name_of(CgroupDriver driver) {
+  return driver == CgroupDriver::kSystemd ? "systemd" : "cgroupfs";
+}
 
 // What is set aside for one kind of daemon. No amount is negative.
 struct Amounts {
@@ -99,8 +103,8 @@ struct KubeletSettings {
 // `[system_reserved]` or `[kube_reserved]`.
 struct OwnReservation {
   Amounts amounts;
-  MaybeSetting<std::string> cgroup;       // as spelled; never empty
-  MaybeSetting<std::set<Limit>> enforce;  // "cpuset" is kCpus, "cpu" is kCpuWeight; never kMems
+  MaybeSetting<std::string> cgroup;           // as spelled; never empty
+  MaybeSetting<std::set<Attribute>> enforce;  // "cpuset" is kCpus, "cpu" is kCpuWeight; never kMems
 
   bool operator==(const OwnReservation&) const = default;
 };

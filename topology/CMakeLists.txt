@@ -1,2 +1,2 @@
-add_layer(topology cpu_set.cpp error.cpp machine.cpp process.cpp read_machine.cpp root.cpp text.cpp)
-target_link_libraries(topology PUBLIC lib::fmt tl::expected)
+add_layer(topology PUBLIC base)
+add_subdirectory(base)

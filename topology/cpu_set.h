@@ -9,7 +9,7 @@
 #include <string_view>
 #include <vector>
 
-#include "topology/error.h"
+#include "topology/base/error.h"
 
 namespace coreward {
 

@@ -6,8 +6,8 @@
 #include <fmt/core.h>
 #include <sched.h>
 
+#include "topology/base/text.h"
 #include "topology/cpu_set.h"
-#include "topology/text.h"
 
 namespace coreward {
 namespace {

@@ -4,7 +4,7 @@
 #include <optional>
 #include <string>
 
-#include "topology/root.h"
+#include "topology/base/root.h"
 
 namespace coreward {
 

@@ -1,8 +1,8 @@
 #pragma once
 
-#include "topology/error.h"
+#include "topology/base/error.h"
+#include "topology/base/root.h"
 #include "topology/machine.h"
-#include "topology/root.h"
 
 namespace coreward {
 

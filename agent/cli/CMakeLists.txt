@@ -1,3 +1,2 @@
-target_sources(agent PRIVATE
-  command_line.cpp commands.cpp json_reports.cpp placement_text.cpp render_command.cpp terminal.cpp text_reports.cpp
-  topology_map.cpp troubleshooting_commands.cpp troubleshooting_text.cpp)
+add_layer(cli EXPORTS command_line.h commands.h PUBLIC agent node
+  PRIVATE doctor explain render service simulate snapshot CLI11::CLI11 lib::json)

@@ -3,17 +3,11 @@
 #include <optional>
 #include <string>
 
-#include "agent/config/config.h"
-#include "policy/limit.h"
+#include "agent/exit_status.h"
+#include "agent/node/config.h"
+#include "policy/attribute.h"
 
 namespace coreward {
-
-enum ExitStatus : int {
-  kExitOk = 0,
-  kExitDrift = 1,
-  kExitBadInput = 2,
-  kExitFailure = 3,
-};
 
 enum class Command {
   kTopology,

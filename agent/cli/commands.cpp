@@ -3,10 +3,10 @@
 #include <algorithm>
 
 #include "agent/cli/print.h"
-#include "agent/config/saved_config.h"
 #include "agent/log.h"
 #include "agent/node/apply.h"
-#include "agent/nri/container_drift.h"
+#include "agent/node/container_drift.h"
+#include "agent/node/saved_config.h"
 #include "agent/service/service.h"
 #include "agent/simulate/manifests.h"
 #include "topology/read_machine.h"
@@ -23,7 +23,7 @@ Result<ExitStatus> show_topology(const Invocation& invocation, const Root& root)
     return decide(node, node.hierarchy.version());
   });
   const Machine& machine = node.machine;
-  TRY(print(invocation, TopologyReport{machine, decision ? decision->next.pools : Pools::undivided(machine)}));
+  TRY(print(invocation, TopologyReport{machine, decision ? Pools(decision->next.pools) : Pools::undivided(machine)}));
   if (!decision) log(Severity::kWarning, "no reserved pool is shown: " + decision.error().message);
   return kExitOk;
 }
@@ -57,7 +57,7 @@ Result<ExitStatus> show_status(const Invocation& invocation, const Root& root) {
   if (decision.in_force.places_containers) report.placement = placement_status(root, report.warnings);
   report.items = TRY(compare(node, decision, /*force=*/false, report.warnings));
   if (report.placement) {
-    const std::vector<Item> containers = drifted_containers(root, node.hierarchy, *report.placement);
+    const std::vector<Difference> containers = drifted_containers(root, node.hierarchy, *report.placement);
     report.items.insert(report.items.end(), containers.begin(), containers.end());
   }
   TRY(print(invocation, report));
@@ -79,8 +79,8 @@ Result<ExitStatus> show_simulation(const Invocation& invocation, const Root& roo
   return all_fit ? kExitOk : kExitDrift;
 }
 
-ExitStatus status_after(const std::vector<Item>& items) {
-  if (std::any_of(items.begin(), items.end(), [](const Item& item) { return item.state == State::kFailed; }))
+ExitStatus status_after(const std::vector<Difference>& items) {
+  if (std::any_of(items.begin(), items.end(), [](const Difference& item) { return item.state == State::kFailed; }))
     return kExitFailure;
   return in_sync(items) ? kExitOk : kExitDrift;
 }
@@ -94,7 +94,7 @@ Result<ExitStatus> preview(const Invocation& invocation, const Node& node) {
   ChangeReport report{true, {}, decision.all_warnings(decision.in_force), when_unchanged(decision.in_force)};
   report.items = TRY(compare(node, decision, invocation.force, report.warnings));
   std::erase_if(report.items,
-                [](const Item& item) { return item.state == State::kInPlace || item.state == State::kStopped; });
+                [](const Difference& item) { return item.state == State::kInPlace || item.state == State::kStopped; });
   if (!invocation.dry_run)
     report.warnings.push_back(
         {"observe-mode", node.config.settings.own.mode.origin + " is \"observe\", so nothing was written"});

@@ -41,7 +41,7 @@ Json containers_of(const PlacementState& state) {
   Json list = Json::array();
   for (const auto& [uid, pod] : state.pods) {
     for (const auto& [id, container] : pod.running) {
-      list.push_back({{"namespace", pod.facts.space},
+      list.push_back({{"namespace", pod.facts.namespace_name},
                       {"pod", pod.facts.name},
                       {"name", container.facts.name},
                       {"id", id},
@@ -109,8 +109,8 @@ std::string as_json(const PlanReport& report) {
   for (const CgroupPlan& cgroup : plan.cgroups) {
     if (cgroup.wants.empty()) continue;
     Json files = Json::object();
-    for (const Want& want : cgroup.wants) {
-      const LimitFile& file = file_for(report.version, want.limit);
+    for (const WantedValue& want : cgroup.wants) {
+      const AttributeFile& file = file_for(report.version, want.attribute);
       files[file.name] = file.format(file.in_kernel_units(want.value, report.node.machine.page_bytes));
     }
     cgroups.push_back({{"role", name_of(cgroup.role)}, {"path", cgroup.name.path}, {"files", files}});
@@ -128,7 +128,7 @@ std::string as_json(const PlanReport& report) {
 std::string as_json(const StatusReport& report) {
   const Decision& decision = report.decision;
   Json cgroups = Json::array();
-  for (const Item& item : report.items) {
+  for (const Difference& item : report.items) {
     if (cgroups.empty() || cgroups.back()["path"] != item.cgroup) {
       const CgroupPlan* planned = decision.in_force.find(item.cgroup);
       cgroups.push_back({{"role", planned != nullptr ? Json(name_of(planned->role)) : Json()},
@@ -149,7 +149,7 @@ std::string as_json(const StatusReport& report) {
   return dump({{"in_sync", in_sync(report.items)},
                {"cgroup_version", number_of(report.node.hierarchy.version())},
                {"driver", name_of(decision.driver.value)},
-               {"kubelet", {{"running", decision.memo.kubelet.has_value()}, {"pending", decision.pending}}},
+               {"kubelet", {{"running", decision.kubelet_baseline.kubelet.has_value()}, {"pending", decision.pending}}},
                {"pools", to_json(decision.in_force.pools)},
                {"placement", report.placement ? to_json(*report.placement) : Json()},
                {"containers", report.placement ? containers_of(*report.placement) : Json::array()},
@@ -159,7 +159,7 @@ std::string as_json(const StatusReport& report) {
 
 std::string as_json(const ChangeReport& report) {
   Json changes = Json::array();
-  for (const Item& item : report.items) {
+  for (const Difference& item : report.items) {
     changes.push_back({{"cgroup", item.cgroup},
                        {"file", item.file},
                        {"from", or_null(item.actual)},
@@ -212,7 +212,7 @@ std::string as_json(const Simulation& simulation) {
       containers.push_back(
           {{"name", container.name}, {"pool", name_of(container.pool)}, {"cpus", container.cpus.str()}});
     }
-    pods.push_back({{"namespace", pod.space},
+    pods.push_back({{"namespace", pod.namespace_name},
                     {"name", pod.name},
                     {"error", or_null(pod.error)},
                     {"request_milli", pod.request_milli},

@@ -29,8 +29,8 @@ std::string as_text(const PlacementState& state) {
   std::vector<std::tuple<std::string, std::string, Pool, std::string>> rows;
   for (const auto& [uid, pod] : state.pods) {
     for (const auto& [id, container] : pod.running) {
-      rows.emplace_back(pod.facts.space + "/" + pod.facts.name, container.facts.name, Ledger::pool_of(pod, container),
-                        state.cpus_of(pod, container).str());
+      rows.emplace_back(pod.facts.namespace_name + "/" + pod.facts.name, container.facts.name,
+                        Ledger::pool_of(pod, container), state.cpus_of(pod, container).str());
     }
   }
   std::sort(rows.begin(), rows.end());
@@ -50,7 +50,7 @@ std::string as_text(const Simulation& simulation) {
   Table table = with_heading();
   std::vector<std::string> refusals;
   for (const PlacedPod& pod : simulation.pods) {
-    std::string name = pod.space + "/" + pod.name;
+    std::string name = pod.namespace_name + "/" + pod.name;
     if (pod.error) refusals.push_back(fmt::format("{} does not fit: {}", name, *pod.error));
     const bool leaks = std::int64_t{pod.holds.size()} * 1000 > pod.request_milli;
     for (const PlacedContainer& container : pod.containers) {

@@ -3,8 +3,8 @@
 
 #include "agent/cli/commands.h"
 #include "agent/cli/print.h"
-#include "agent/config/read_stream.h"
-#include "agent/config/spelling.h"
+#include "agent/formats/read_stream.h"
+#include "agent/kubelet/setting_names.h"
 #include "cgroupfs/files.h"
 
 namespace coreward {

@@ -3,13 +3,13 @@
 #include <string>
 #include <vector>
 
-#include "agent/config/describe.h"
+#include "agent/cli/describe.h"
 #include "agent/doctor/doctor.h"
 #include "agent/explain/explain.h"
 #include "agent/node/node.h"
-#include "agent/nri/placement_state.h"
 #include "agent/render/render.h"
-#include "policy/simulation.h"
+#include "agent/state/placement_file.h"
+#include "policy/simulation/simulation.h"
 
 // What each command has to say, and its two renderings.
 namespace coreward {
@@ -34,7 +34,7 @@ struct PlanReport {
 struct StatusReport {
   const Node& node;
   const Decision& decision;
-  std::vector<Item> items;
+  std::vector<Difference> items;
   Warnings warnings;
   std::optional<PlacementState> placement;
 };
@@ -42,7 +42,7 @@ struct StatusReport {
 // Of apply and revert.
 struct ChangeReport {
   bool dry_run = false;
-  std::vector<Item> items;
+  std::vector<Difference> items;
   Warnings warnings;
   std::string if_none;  // what to tell a person when nothing differs
 };

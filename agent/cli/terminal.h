@@ -4,7 +4,7 @@
 #include <string_view>
 #include <vector>
 
-#include "topology/text.h"
+#include "topology/base/text.h"
 
 namespace coreward {
 

@@ -8,7 +8,7 @@
 namespace coreward {
 namespace {
 
-Colour colour_of(const Item& item) {
+Colour colour_of(const Difference& item) {
   if (item.state == State::kInPlace || item.state == State::kChanged) return Colour::kGreen;
   return item.state == State::kFailed || item.state == State::kDiffers ? Colour::kRed : Colour::kYellow;
 }
@@ -28,7 +28,7 @@ void add_pools(Table& table, const NodePlan& plan) {
     table.row({name, cpus.shown(), {cpus.empty() ? "" : size + source, Colour::kDim}});
   };
   table.line("Pools", Colour::kBold);
-  add("  reserved", plan.pools.reserved, ", from " + plan.reserved_source);
+  add("  reserved", plan.pools.reserved, ", from " + plan.pools.reserved_source);
   add("  shared", plan.pools.shared, "");
   add("  isolated", plan.pools.isolated, ", from isolcpus");
 }
@@ -37,19 +37,19 @@ void add_cgroup(Table& table, const CgroupPlan& cgroup, const PlanReport& report
   table.line("");
   table.line(title_of(report.decision.next, cgroup.name.path), Colour::kBold);
   if (cgroup.wants.empty()) table.line("  created for the kubelet, with no limit of ours");
-  for (const Want& want : cgroup.wants) {
-    const LimitFile& file = file_for(report.version, want.limit);
-    const LimitValue value = file.in_kernel_units(want.value, report.node.machine.page_bytes);
-    const bool rounded = want.limit == Limit::kMemory && value != want.value;
+  for (const WantedValue& want : cgroup.wants) {
+    const AttributeFile& file = file_for(report.version, want.attribute);
+    const AttributeValue value = file.in_kernel_units(want.value, report.node.machine.page_bytes);
+    const bool rounded = want.attribute == Attribute::kMemory && value != want.value;
     table.row({fmt::format("  {}", file.name),
                file.format(value),
-               {want.why + (rounded ? ", in whole pages" : ""), Colour::kDim}});
+               {want.reason + (rounded ? ", in whole pages" : ""), Colour::kDim}});
   }
 }
 
-std::size_t count_in(const std::vector<Item>& items, State state) {
+std::size_t count_in(const std::vector<Difference>& items, State state) {
   return static_cast<std::size_t>(
-      std::count_if(items.begin(), items.end(), [state](const Item& item) { return item.state == state; }));
+      std::count_if(items.begin(), items.end(), [state](const Difference& item) { return item.state == state; }));
 }
 
 }  // namespace
@@ -90,7 +90,7 @@ std::string as_text(const StatusReport& report) {
   table.line("");
   table.row({"", {"wanted", Colour::kDim}, {"actual", Colour::kDim}, ""});
   std::string cgroup;
-  for (const Item& item : report.items) {
+  for (const Difference& item : report.items) {
     if (item.cgroup != cgroup) table.line(title_of(report.decision.in_force, cgroup = item.cgroup), Colour::kBold);
     table.row({"  " + item.file,
                item.wanted,
@@ -108,7 +108,7 @@ std::string as_text(const ChangeReport& report) {
   if (report.items.empty()) return report.if_none + '\n';
   Table table;
   std::string cgroup;
-  for (const Item& item : report.items) {
+  for (const Difference& item : report.items) {
     if (item.cgroup != cgroup) table.line(cgroup = item.cgroup, Colour::kBold);
     const bool plain = item.state == State::kChanged || item.state == State::kDiffers;
     const std::string note = plain ? item.note : fmt::format("{}: {}", outcome_word(item.state), item.note);

@@ -6,8 +6,8 @@
 
 #include "agent/cli/reports.h"
 #include "agent/cli/terminal.h"
+#include "topology/base/text.h"
 #include "topology/read_machine.h"
-#include "topology/text.h"
 
 namespace coreward {
 namespace {

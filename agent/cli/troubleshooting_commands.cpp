@@ -6,7 +6,7 @@
 #include "agent/snapshot/snapshot.h"
 #include "agent/snapshot/tar_gz.h"
 #include "cgroupfs/files.h"
-#include "topology/text.h"
+#include "topology/base/text.h"
 
 namespace coreward {
 

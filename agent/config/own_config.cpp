@@ -6,11 +6,11 @@
 
 #include <fmt/core.h>
 
-#include "agent/config/read_toml.h"
-#include "agent/config/slips.h"
-#include "agent/config/spelling.h"
-#include "policy/pod.h"
-#include "topology/text.h"
+#include "agent/formats/read_toml.h"
+#include "agent/formats/slips.h"
+#include "agent/kubelet/setting_names.h"
+#include "policy/placement/pod.h"
+#include "topology/base/text.h"
 
 namespace coreward {
 namespace {
@@ -111,9 +111,9 @@ Result<Quantity> read_pids(const TreeNode& value) {
   return count;
 }
 
-Result<std::set<Limit>> read_limits(const TreeNode& value) {
+Result<std::set<Attribute>> read_limits(const TreeNode& value) {
   const Texts names = TRY(read_texts(value));
-  std::set<Limit> limits;
+  std::set<Attribute> limits;
   for (const std::string& name : names) limits.insert(TRY(value_spelled(kEnforceNames, name)));
   return limits;
 }
@@ -187,9 +187,9 @@ std::string shown(int count) { return std::to_string(count); }
 std::string shown(const CpuSet& cpus) { return cpus.str(); }
 std::string shown(const Quantity& amount) { return amount.str(); }
 std::string shown(CgroupDriver driver) { return std::string(name_of(driver)); }
-std::string shown(const std::set<Limit>& limits) {
+std::string shown(const std::set<Attribute>& limits) {
   Texts names;
-  for (const Limit limit : limits) names.emplace_back(spelling_of(kEnforceNames, limit));
+  for (const Attribute limit : limits) names.emplace_back(spelling_of(kEnforceNames, limit));
   return comma_separated(names);
 }
 

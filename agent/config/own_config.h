@@ -3,12 +3,19 @@
 #include <string>
 #include <vector>
 
-#include "agent/config/config_files.h"
-#include "agent/config/describe.h"
+#include "agent/formats/config_files.h"
 #include "policy/settings.h"
-#include "topology/error.h"
+#include "topology/base/error.h"
 
 namespace coreward {
+
+// All three are printable. A setting that is not set has the origin "default", and an empty value if that
+// default depends on the node.
+struct ConfigEntry {
+  std::string key;
+  std::string value;
+  std::string origin;
+};
 
 // Our TOML. Later files win.
 Result<OwnSettings> parse_own_settings(const std::vector<TextFile>& files);

@@ -2,14 +2,14 @@
 
 #include "agent/doctor/checks.h"
 #include "agent/doctor/fixes.h"
-#include "topology/text.h"
+#include "topology/base/text.h"
 
 namespace coreward::checks {
 namespace {
 
 using fixes::comment;
 
-Finding lack_of(Controller controller, Offer offer) {
+Finding lack_of(Controller controller, Availability offer) {
   const std::string name = name_of(controller);
   const auto with = [&](const char* cause, const std::string& fix) {
     return Finding{Severity::kError,
@@ -19,21 +19,21 @@ Finding lack_of(Controller controller, Offer offer) {
   };
   const std::string look = "cat /proc/cmdline /proc/cgroups\n";
   switch (offer) {
-    case Offer::kDisabled:
+    case Availability::kDisabled:
       return with("it was disabled at boot",
                   comment(fmt::format(
                       "Drop cgroup_disable={0} from the boot arguments, or add cgroup_enable={0}, and reboot.", name)) +
                       look);
-    case Offer::kBoundToV1:
+    case Availability::kBoundToV1:
       return with("it is bound to a v1 hierarchy",
                   comment("Unmount that hierarchy, or boot with cgroup_no_v1=all.") + "findmnt --types cgroup\n");
-    case Offer::kNotBuilt:
+    case Availability::kNotBuilt:
       return with("it is not built into this kernel", comment("Boot a kernel that has it.") + look);
-    case Offer::kUnlisted:
+    case Availability::kUnlisted:
       return with("/proc/cgroups does not tell why, since from Linux 6.12 it lists only what cgroup v1 can use",
                   comment("Look for cgroup_disable= among the boot arguments, and on cgroup v1 move to v2.") +
                       comment("Failing that, the kernel lacks it, or it is not delegated to this container.") + look);
-    case Offer::kBarredFromV1:
+    case Availability::kBarredFromV1:
       return with("cgroup_no_v1= keeps it from this node's cgroup v1",
                   comment("Drop that boot argument, or boot with systemd.unified_cgroup_hierarchy=1.") + look);
     default:

@@ -8,7 +8,7 @@
 
 #include "agent/doctor/checks.h"
 #include "agent/doctor/fixes.h"
-#include "topology/text.h"
+#include "topology/base/text.h"
 
 namespace coreward {
 namespace {
@@ -133,7 +133,7 @@ std::optional<CpuSet> offline_cpus_behind(const Facts& facts, const Warning& war
   const Machine& machine = facts.node.machine;
   const auto& kubelet = facts.node.config.settings.kubelet;
   const CpuSet offline = machine.present - machine.online;
-  if (warning.id == "reserved-offline") return offline & facts.division.wanted;
+  if (warning.id == "reserved-offline") return offline & facts.pools.reserved_with_offline;
   const CpuSet counted = facts.decision ? offline & facts.decision->in_force.baseline.cpus : CpuSet();
   if (warning.id == "shared-offline") return counted - machine.kernel_isolated;
   if (warning.id == "allocatable-exceeds-pools" && !counted.empty()) return counted;
@@ -153,8 +153,8 @@ Finding finding_for(const Facts& facts, const Warning& warning) {
             warning.id};
   }
   // Without a reserved pool the drop-in would list no CPU.
-  if (warning.id == "allocatable-exceeds-pools" && facts.division.wanted.empty() &&
-      !facts.division.pools.isolated.empty())
+  if (warning.id == "allocatable-exceeds-pools" && facts.pools.reserved_with_offline.empty() &&
+      !facts.pools.isolated.empty())
     return {Severity::kWarning, warning.message, {}, fixes::confine_to_pools(facts) + kRenderKubelet.fix(), warning.id};
   const auto* const advice =
       std::find_if(kAdvice.begin(), kAdvice.end(), [&](const Advice& one) { return one.id == warning.id; });

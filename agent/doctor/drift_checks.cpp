@@ -4,24 +4,24 @@
 
 #include "agent/doctor/checks.h"
 #include "agent/doctor/fixes.h"
-#include "topology/text.h"
+#include "topology/base/text.h"
 
 namespace coreward::checks {
 
 namespace {
 
 // As `systemctl set-property` takes it.
-std::string unit_value_of(const LimitValue& value) {
+std::string unit_value_of(const AttributeValue& value) {
   if (const CpuSet* cpus = std::get_if<CpuSet>(&value)) return cpus->str();
-  return value == LimitValue(kUnlimited) ? "infinity" : std::to_string(std::get<std::uint64_t>(value));
+  return value == AttributeValue(kUnlimited) ? "infinity" : std::to_string(std::get<std::uint64_t>(value));
 }
 
-bool confines(const LimitValue& value, const CpuSet& online) {
+bool confines(const AttributeValue& value, const CpuSet& online) {
   const CpuSet* cpus = std::get_if<CpuSet>(&value);
-  return cpus != nullptr ? !cpus->empty() && !cpus->includes(online) : value != LimitValue(kUnlimited);
+  return cpus != nullptr ? !cpus->empty() && !cpus->includes(online) : value != AttributeValue(kUnlimited);
 }
 
-bool agrees_with_unit(const LimitValue& actual, const UnitLimit& unit, const CpuSet& online) {
+bool agrees_with_unit(const AttributeValue& actual, const UnitLimit& unit, const CpuSet& online) {
   if (const CpuSet* cpus = std::get_if<CpuSet>(&actual))
     return (cpus->empty() ? online : *cpus & online) == (std::get<CpuSet>(unit.value) & online);
   const std::uint64_t ours = std::get<std::uint64_t>(actual);
@@ -48,13 +48,13 @@ std::string outrank(const std::string& slice, const UnitLimit& unit, const char*
 
 Verdict drift(const Facts& facts) {
   TRY(seen(facts.layout));
-  const std::vector<Item>& items = *TRY(seen(facts.items));
+  const std::vector<Difference>& items = *TRY(seen(facts.items));
   // Where coreward is not asked to enforce, only the kubelet's own values can have drifted.
   const bool is_ours = facts.has_enforced || facts.node.config.settings.own.divides_node();
   std::vector<std::string> evidence;
-  for (const Item& item : items) {
+  for (const Difference& item : items) {
     const CgroupPlan* cgroup = facts.decision->in_force.find(item.cgroup);
-    const LimitFile* file = file_named(item.file);
+    const AttributeFile* file = file_named(item.file);
     const bool is_kubelets =
         cgroup != nullptr && file != nullptr && item.actual && cgroup->kubelet_writes.contains(file->limit);
     if (!item.is_drift() || (!is_ours && !is_kubelets)) continue;
@@ -90,16 +90,16 @@ Verdict systemd_disagrees(const Facts& facts) {
       continue;
     }
     for (const auto& [limit, actual] : cgroup.values) {
-      const LimitFile& file = file_for(facts.node.hierarchy.version(), limit);
-      if (file.property == nullptr || (limit == Limit::kCpuWeight && facts.node.hierarchy.is_v1())) continue;
+      const AttributeFile& file = file_for(facts.node.hierarchy.version(), limit);
+      if (file.property == nullptr || (limit == Attribute::kCpuWeight && facts.node.hierarchy.is_v1())) continue;
       const UnitLimit* unit = cgroup.set_by_unit->contains(limit) ? &cgroup.set_by_unit->at(limit) : nullptr;
       const bool is_administrators = unit != nullptr && !is_from_set_property(*unit);
       const bool agrees = unit != nullptr ? agrees_with_unit(actual, *unit, online)
-                                          : limit == Limit::kCpuWeight || !confines(actual, online);
+                                          : limit == Attribute::kCpuWeight || !confines(actual, online);
       if (agrees || (is_pods && !is_administrators)) continue;
-      const std::string value = unit_value_of(actual == LimitValue(CpuSet()) ? LimitValue(online) : actual);
+      const std::string value = unit_value_of(actual == AttributeValue(CpuSet()) ? AttributeValue(online) : actual);
       finding.evidence.push_back(fmt::format(
-          "{} {} is {}, and {}", cgroup.name.path, file.name, actual == LimitValue(kUnlimited) ? "max" : value,
+          "{} {} is {}, and {}", cgroup.name.path, file.name, actual == AttributeValue(kUnlimited) ? "max" : value,
           unit != nullptr ? fmt::format("{} says {}", unit->file, unit->assignment)
                           : fmt::format("{} has no {}", cgroup.name.unit, file.property)));
       if (is_administrators) {

@@ -2,11 +2,10 @@
 
 #include <fmt/core.h>
 
-#include "agent/config/containerd_config.h"
-#include "agent/config/describe.h"
 #include "agent/doctor/checks.h"
 #include "agent/doctor/fixes.h"
-#include "topology/text.h"
+#include "agent/kubelet/containerd_config.h"
+#include "topology/base/text.h"
 
 namespace coreward::checks {
 namespace {

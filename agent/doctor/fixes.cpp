@@ -4,8 +4,8 @@
 
 #include <fmt/core.h>
 
-#include "agent/config/config_files.h"
-#include "topology/text.h"
+#include "agent/formats/config_files.h"
+#include "topology/base/text.h"
 
 namespace coreward::fixes {
 namespace {
@@ -50,7 +50,7 @@ std::string discard_memory_state(const Facts& facts) {
 
 std::string recreate(const SeenPod& pod) {
   if (pod.name.empty()) return comment("Then delete the pod with the uid " + pod.uid + ".");
-  return fmt::format("kubectl delete pod --namespace={} -- {}\n", shell_word(pod.space), shell_word(pod.name));
+  return fmt::format("kubectl delete pod --namespace={} -- {}\n", shell_word(pod.namespace_name), shell_word(pod.name));
 }
 
 std::string apply(const Facts& facts) {
@@ -79,8 +79,8 @@ std::string set_and_apply(const Facts& facts, std::string_view key, std::string_
 
 std::string confine_to_pools(const Facts& facts) {
   const std::string lasting = comment("The coreward service keeps it so, also after a reboot.");
-  if (!facts.division.pools.reserved.empty()) return lasting + apply(facts);
-  const CpuSet& shared = facts.division.pools.shared;
+  if (!facts.pools.reserved.empty()) return lasting + apply(facts);
+  const CpuSet& shared = facts.pools.shared;
   const int whole_core = shared.empty() ? 1 : facts.node.machine.whole_cores({shared.lowest()}).size();
   const int count = std::max(2, whole_core);
   return lasting + set_and_apply(facts, "cpus.reserved_count", std::to_string(shared.size() > count ? count : 1));

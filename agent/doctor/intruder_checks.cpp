@@ -2,11 +2,11 @@
 
 #include <fmt/core.h>
 
-#include "agent/config/spelling.h"
 #include "agent/doctor/checks.h"
 #include "agent/doctor/fixes.h"
-#include "policy/host_cgroups.h"
-#include "topology/text.h"
+#include "agent/kubelet/setting_names.h"
+#include "policy/plan/host_cgroups.h"
+#include "topology/base/text.h"
 
 namespace coreward::checks {
 namespace {
@@ -14,8 +14,8 @@ namespace {
 using fixes::comment;
 
 // Where what is driven off the pinned CPUs can go. Any shared CPU may be the next to become exclusive.
-CpuSet refuge(const Facts& facts) {
-  const CpuSet reserved = facts.division.pools.reserved - facts.pinned();
+CpuSet fallback_cpus(const Facts& facts) {
+  const CpuSet reserved = facts.pools.reserved - facts.pinned();
   return reserved.empty() ? facts.node.machine.online - facts.pinned() : reserved;
 }
 
@@ -41,13 +41,13 @@ Intrusion intrusion_of(const Task& task, const CpuSet& forbidden) {
 // Sorts the intruders by what moves them.
 class Eviction {
  public:
-  explicit Eviction(const Facts& facts) : facts_(facts), refuge_(refuge(facts)) {}
+  explicit Eviction(const Facts& facts) : facts_(facts), fallback_cpus_(fallback_cpus(facts)) {}
 
   void add(const Task& task, const Facts::Resident& resident) {
     if (task.is_unbound_worker()) return add_workqueues();
     // On the reserved CPUs the whole pod would starve, and the host with it.
     if (resident.is_sandboxed_workload(task)) {
-      const CpuSet cpus = (facts_.division.pools.shared - facts_.pinned()) | resident.own_cpus(task);
+      const CpuSet cpus = (facts_.pools.shared - facts_.pinned()) | resident.own_cpus(task);
       if (!cpus.empty())
         sandboxes_ += fmt::format("taskset --all-tasks --pid --cpu-list {} {} >/dev/null || true\n", cpus.str(),
                                   task.process.pid);
@@ -83,14 +83,15 @@ class Eviction {
     if (has_host_) fix += comment("Confine the host's services to the reserved CPUs.") + pin_host();
     if (!pids_.empty())
       fix += fmt::format("for pid in{}; do taskset --all-tasks --pid --cpu-list {} \"$pid\" >/dev/null || true; done\n",
-                         pids_, refuge_.str());
-    if (has_conmon_) fix += comment("To last for conmon, set infra_ctr_cpuset to " + refuge_.str() + " for CRI-O.");
+                         pids_, fallback_cpus_.str());
+    if (has_conmon_)
+      fix += comment("To last for conmon, set infra_ctr_cpuset to " + fallback_cpus_.str() + " for CRI-O.");
     if (!sandboxes_.empty())
       fix += comment("A Kata or gVisor sandbox runs its whole pod, so it keeps the shared CPUs:") + sandboxes_;
     if (has_kata_overhead_)
       fix += comment("Set sandbox_cgroup_only = true for Kata and recreate its pods. These have a process outside:") +
              "systemd-cgls /kata_overhead\n";
-    if (has_workqueues_) fix += fmt::format("echo {} >{}\n", refuge_.mask(), kWorkqueueMask);
+    if (has_workqueues_) fix += fmt::format("echo {} >{}\n", fallback_cpus_.mask(), kWorkqueueMask);
     if (has_containers_)
       fix += comment("The static policy moves shared containers within 10 s. If they stay, see the other findings.");
     return fix;
@@ -106,18 +107,18 @@ class Eviction {
   }
 
   std::string pin_host() const {
-    const Division& division = facts_.division;
+    const CpuPools& pools = facts_.pools;
     const OwnReservation& host = facts_.node.config.settings.own.system_reserved;
-    if (division.pools.reserved.empty() || pins(host, division)) return fixes::confine_to_pools(facts_);
+    if (pools.reserved.empty() || pins(host, pools)) return fixes::confine_to_pools(facts_);
     std::string names = R"("cpuset")";
-    for (const Limit limit : host.enforce ? host.enforce->value : std::set<Limit>())
+    for (const Attribute limit : host.enforce ? host.enforce->value : std::set<Attribute>())
       names += fmt::format(", \"{}\"", spelling_of(kEnforceNames, limit));
-    return comment("First see that " + division.pools.reserved.str() + " is enough for the whole host.") +
+    return comment("First see that " + pools.reserved.str() + " is enough for the whole host.") +
            fixes::set_and_apply(facts_, "system_reserved.enforce", "[" + names + "]");
   }
 
   const Facts& facts_;
-  CpuSet refuge_;
+  CpuSet fallback_cpus_;
   std::string pids_;
   std::string deliberate_;
   std::string sandboxes_;
@@ -192,7 +193,7 @@ Verdict irq_on_pinned_cpu(const Facts& facts) {
   const std::size_t fired = did.size();
   did.insert(did.end(), may.begin(), may.end());
   if (did.empty()) return {};
-  const std::string cpus = refuge(facts).str();
+  const std::string cpus = fallback_cpus(facts).str();
   std::string fix = comment(
       fmt::format("To last, boot with irqaffinity={}, and with managed_irq among the flags of isolcpus=.", cpus));
   for (const char* rival : {"irqbalance", "tuned"}) {

@@ -4,7 +4,7 @@
 
 #include "agent/doctor/checks.h"
 #include "agent/doctor/fixes.h"
-#include "topology/text.h"
+#include "topology/base/text.h"
 
 namespace coreward::checks {
 namespace {

@@ -5,7 +5,7 @@
 #include "agent/doctor/checks.h"
 #include "agent/doctor/fixes.h"
 #include "cgroupfs/limit_table.h"
-#include "topology/text.h"
+#include "topology/base/text.h"
 
 namespace coreward::checks {
 namespace {
@@ -17,7 +17,7 @@ bool is_high(const std::optional<Pressure>& pressure, double percent) {
   return pressure && pressure->last_10s >= percent && pressure->last_60s >= percent / 2;
 }
 
-std::string raise_limit(const Facts& facts, const SeenCgroup& cgroup, Limit limit) {
+std::string raise_limit(const Facts& facts, const SeenCgroup& cgroup, Attribute limit) {
   const CgroupPlan* planned = facts.decision ? facts.decision->in_force.find(cgroup.name.path) : nullptr;
   if (cgroup.role == Role::kPods)
     return comment("Move pods away, or reserve less. This shows the arithmetic:") + "coreward plan\n";
@@ -26,19 +26,19 @@ std::string raise_limit(const Facts& facts, const SeenCgroup& cgroup, Limit limi
                "Reserve more, or enforce only the CPU: the -compressible item of enforceNodeAllocatable, or `enforce` "
                "in our TOML.") +
            "coreward config\n";
-  const LimitFile& file = file_for(facts.node.hierarchy.version(), limit);
+  const AttributeFile& file = file_for(facts.node.hierarchy.version(), limit);
   return fixes::set_limit(facts, cgroup.name.path, file.controller, file.name, file.unlimited,
                           fmt::format("{}=infinity", file.property));
 }
 
-std::vector<std::string> signs_of_shortage(const SeenCgroup& cgroup, Limit limit) {
+std::vector<std::string> signs_of_shortage(const SeenCgroup& cgroup, Attribute limit) {
   const std::uint64_t most = cgroup.limits.at(limit);
   const std::uint64_t used = cgroup.in_use.contains(limit) ? cgroup.in_use.at(limit) : 0;
   std::vector<std::string> signs;
   if (used >= most - most / 10)
-    signs.push_back(limit == Limit::kMemory ? fmt::format("it uses {} of {}", human_bytes(used), human_bytes(most))
-                                            : fmt::format("it has {} of {} tasks", used, most));
-  if (limit != Limit::kMemory) return signs;
+    signs.push_back(limit == Attribute::kMemory ? fmt::format("it uses {} of {}", human_bytes(used), human_bytes(most))
+                                                : fmt::format("it has {} of {} tasks", used, most));
+  if (limit != Attribute::kMemory) return signs;
   if (cgroup.out_of_memory > 0)
     signs.push_back(
         fmt::format("it has run out of memory {}, and the kernel then kills", counted(cgroup.out_of_memory, "time")));
@@ -88,7 +88,7 @@ Verdict throttled_exclusive(const Facts& facts) {
 }
 
 Verdict reserved_overloaded(const Facts& facts) {
-  const CpuSet& reserved = facts.division.pools.reserved;
+  const CpuSet& reserved = facts.pools.reserved;
   std::vector<std::string> evidence;
   if (facts.placement && facts.placement->infrastructure_milli() > reserved.size() * std::int64_t{1000})
     evidence.push_back(fmt::format("infrastructure pods request {}m of {}m", facts.placement->infrastructure_milli(),
@@ -120,7 +120,7 @@ Verdict near_limit(const Facts& facts) {
   Verdict silence;
   for (const SeenCgroup& cgroup : TRY(seen(facts.layout))->named) {
     if (!cgroup.is_legible) silence = Failure(cgroup.is_legible.error());
-    for (const Limit limit : {Limit::kMemory, Limit::kPids}) {
+    for (const Attribute limit : {Attribute::kMemory, Attribute::kPids}) {
       const bool is_measured = cgroup.in_use.contains(limit);
       if (cgroup.limits.contains(limit) && !is_measured)
         silence = system_failure("the kernel does not tell what " + cgroup.name.path + " uses");
@@ -133,7 +133,7 @@ Verdict near_limit(const Facts& facts) {
           signs.size() == 1 && cgroup.out_of_memory > 0 && used > 0 && used < cgroup.limits.at(limit) / 2;
       findings.push_back({has_passed ? Severity::kInfo : Severity::kWarning,
                           fmt::format("{} {} near its {} limit: {}", cgroup.name.path, has_passed ? "was" : "is",
-                                      limit == Limit::kMemory ? "memory" : "pids", signs[0]),
+                                      limit == Attribute::kMemory ? "memory" : "pids", signs[0]),
                           {signs.begin() + 1, signs.end()},
                           raise_limit(facts, cgroup, limit)});
     }
@@ -150,22 +150,22 @@ Verdict host_outweighed(const Facts& facts) {
       std::find_if(named.begin(), named.end(), [](const SeenCgroup& one) { return one.name.unit == "system.slice"; });
   TRY(pods.is_legible);
   if (host != named.end()) TRY(host->is_legible);
-  if (host == named.end() || !host->limits.contains(Limit::kCpuWeight) || !pods.limits.contains(Limit::kCpuWeight))
+  if (host == named.end() || !host->limits.contains(Attribute::kCpuWeight) ||
+      !pods.limits.contains(Attribute::kCpuWeight))
     return {};
   const CpuSet& online = facts.node.machine.online;
-  const LimitFile& file = file_for(facts.node.hierarchy.version(), Limit::kCpuWeight);
+  const AttributeFile& file = file_for(facts.node.hierarchy.version(), Attribute::kCpuWeight);
   const std::int64_t reserved = online.size() * std::int64_t{1000} - facts.decision->in_force.allocatable.cpu_milli -
-                                facts.division.pools.isolated.size() * std::int64_t{1000};
+                                facts.pools.isolated.size() * std::int64_t{1000};
   const std::uint64_t due = file.to_kernel(shares_of_milli(reserved), 0);
-  const std::uint64_t weight = host->limits.at(Limit::kCpuWeight);
-  if (weight != file.initial || due < 2 * weight ||
-      !pods.effective.value_or(online).includes(facts.division.pools.reserved))
+  const std::uint64_t weight = host->limits.at(Attribute::kCpuWeight);
+  if (weight != file.initial || due < 2 * weight || !pods.effective.value_or(online).includes(facts.pools.reserved))
     return {};
   return Findings{
       {Severity::kInfo,
        fmt::format(
            "{}m is reserved, but under load system.slice gets far less: its weight is {}, against {} for the pods",
-           reserved, weight, pods.limits.at(Limit::kCpuWeight)),
+           reserved, weight, pods.limits.at(Attribute::kCpuWeight)),
        {},
        fixes::set_limit(facts, host->name.path, file.controller, file.name, std::to_string(due),
                         fmt::format("{}={}", file.property, due))}};

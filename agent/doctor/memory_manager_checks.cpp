@@ -4,8 +4,8 @@
 
 #include "agent/doctor/checks.h"
 #include "agent/doctor/fixes.h"
-#include "policy/budget.h"
-#include "topology/text.h"
+#include "policy/plan/budget.h"
+#include "topology/base/text.h"
 
 namespace coreward::checks {
 namespace {

@@ -4,9 +4,9 @@
 
 #include "agent/doctor/checks.h"
 #include "agent/doctor/fixes.h"
-#include "policy/pick_topology.h"
+#include "policy/placement/pick_topology.h"
+#include "topology/base/text.h"
 #include "topology/read_machine.h"
-#include "topology/text.h"
 
 namespace coreward::checks {
 namespace {
@@ -33,7 +33,7 @@ std::vector<std::string> sharers_on(const Facts& facts, const CpuSet& cpus) {
 }
 
 std::string reserve_strictly(const Facts& facts) {
-  const Pools& pools = facts.division.pools;
+  const Pools& pools = facts.pools;
   if (pools.shared.empty())
     return comment("Every CPU that is not reserved is isolated. Isolate fewer, or if this is meant:") +
            fmt::format("touch {}\n", kIgnoreIsolcpusFile);
@@ -49,7 +49,7 @@ std::optional<std::string> misalignment_of(const Facts& facts, const SeenContain
   int largest = 1;
   for (const NumaNode& node : facts.node.machine.nodes) {
     if (node.cpus.intersects(container.cpus)) nodes.insert(node.id);
-    largest = std::max(largest, (node.cpus - facts.division.pools.reserved).size());
+    largest = std::max(largest, (node.cpus - facts.pools.reserved).size());
   }
   if (!nodes.empty() && !container.mems.empty() && !container.mems.intersects(nodes) &&
       facts.node.machine.memory_nodes.intersects(nodes))
@@ -64,7 +64,7 @@ std::optional<std::string> misalignment_of(const Facts& facts, const SeenContain
 }  // namespace
 
 Verdict isolated_in_shared_pool(const Facts& facts) {
-  const CpuSet& isolated = facts.division.pools.isolated;
+  const CpuSet& isolated = facts.pools.isolated;
   if (isolated.empty()) return {};
   TRY(facts.kubelet_is_known);
   const KubeletSettings* kubelet = static_kubelet(facts);
@@ -82,9 +82,7 @@ Verdict isolated_in_shared_pool(const Facts& facts) {
     const bool is_there = pods != nullptr && pods->exists;
     if (!is_there && !facts.node.config.settings.kubelet) return {};
     const CpuSet& online = facts.node.machine.online;
-    const CpuSet open = is_there                                ? pods->effective.value_or(online)
-                        : facts.division.pools.reserved.empty() ? online
-                                                                : CpuSet();
+    const CpuSet open = is_there ? pods->effective.value_or(online) : facts.pools.reserved.empty() ? online : CpuSet();
     if (open.intersects(isolated))
       evidence.insert(evidence.begin(), fmt::format("{} {} the CPUs {}", facts.pods_cgroup.path,
                                                     is_there ? "has" : "will have", open.str()));
@@ -117,7 +115,7 @@ Verdict ignore_isolcpus(const Facts& facts) {
 Verdict split_core(const Facts& facts) {
   const Machine& machine = facts.node.machine;
   if (!machine.cpus.front().core) return system_failure("sysfs does not say which CPUs share a core");
-  const Division& division = facts.division;
+  const CpuPools& pools = facts.pools;
   Findings findings;
   const auto report = [&](Pool pool, const CpuSet& cpus, const CpuSet& excused, Severity severity,
                           const std::string& fix) {
@@ -130,21 +128,19 @@ Verdict split_core(const Facts& facts) {
          {},
          fix});
   };
-  const CpuSet& isolated = division.pools.isolated;
+  const CpuSet& isolated = pools.isolated;
   report(Pool::kIsolated, isolated, {}, Severity::kWarning,
          comment("Boot with the arguments that this prints:") +
-             fmt::format(
-                 "coreward render kernel-args {}\n",
-                 shell_word((machine.whole_cores(isolated) - machine.whole_cores(division.pools.reserved)).str())));
+             fmt::format("coreward render kernel-args {}\n",
+                         shell_word((machine.whole_cores(isolated) - machine.whole_cores(pools.reserved)).str())));
 
-  const std::string whole = (machine.whole_cores(division.pools.reserved) - isolated).str();
-  const bool is_kubelets = division.from_kubelet || !division.kubelet_reserved.empty();
+  const std::string whole = (machine.whole_cores(pools.reserved) - isolated).str();
+  const bool is_kubelets = pools.from_kubelet || !pools.kubelet_reserved.empty();
   // A kubelet that reserves half a core by its own choice is the usual case.
-  report(Pool::kReserved, division.pools.reserved, isolated, division.chosen ? Severity::kWarning : Severity::kInfo,
-         is_kubelets
-             ? fixes::change_kubelet(facts, fmt::format("Give the kubelet reservedSystemCPUs: \"{}\".",
-                                                        machine.whole_cores(division.pools.reserved | isolated).str()))
-             : fixes::set_and_apply(facts, "cpus.reserved", '"' + whole + '"'));
+  report(Pool::kReserved, pools.reserved, isolated, pools.is_chosen ? Severity::kWarning : Severity::kInfo,
+         is_kubelets ? fixes::change_kubelet(facts, fmt::format("Give the kubelet reservedSystemCPUs: \"{}\".",
+                                                                machine.whole_cores(pools.reserved | isolated).str()))
+                     : fixes::set_and_apply(facts, "cpus.reserved", '"' + whole + '"'));
   report(Pool::kExclusive, facts.exclusive, isolated, Severity::kInfo,
          comment("Ask for whole cores. The CPU policy option full-pcpus-only refuses anything else.") +
              "coreward topology\n");
@@ -186,9 +182,9 @@ Verdict numa_misaligned(const Facts& facts) {
 Verdict pods_on_reserved_cpus(const Facts& facts) {
   TRY(facts.kubelet_is_known);
   const KubeletSettings* kubelet = static_kubelet(facts);
-  const CpuSet& reserved = facts.division.pools.reserved;
+  const CpuSet& reserved = facts.pools.reserved;
   // Under workload partitioning the management pods belong there, and the kubelet keeps the others away.
-  if (reserved.empty() || !facts.division.chosen || facts.placement || facts.node.config.settings.workload_partitioning)
+  if (reserved.empty() || !facts.pools.is_chosen || facts.placement || facts.node.config.settings.workload_partitioning)
     return {};
   const std::vector<std::string> evidence = sharers_on(facts, reserved);
   if (evidence.empty() && (kubelet == nullptr || kubelet->cpu_options.value.strict_cpu_reservation))
@@ -205,8 +201,7 @@ Verdict pods_on_reserved_cpus(const Facts& facts) {
 Verdict lost_cpus(const Facts& facts) {
   const SeenCgroup& pods = TRY(seen(facts.layout))->named.front();
   if (facts.node.hierarchy.is_v1()) TRY(pods.is_legible);
-  const CpuSet lost =
-      facts.division.pools.shared - facts.kubelet_reserves - pods.cpus.value_or(facts.node.machine.online);
+  const CpuSet lost = facts.pools.shared - facts.kubelet_reserves - pods.cpus.value_or(facts.node.machine.online);
   if (!facts.node.hierarchy.is_v1() || lost.empty() || facts.has_enforced) return {};
   return Findings{
       {Severity::kWarning,

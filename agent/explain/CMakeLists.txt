@@ -1,1 +1,1 @@
-target_sources(agent PRIVATE explain.cpp)
+add_layer(explain PUBLIC inspect)

@@ -36,14 +36,14 @@ Rows levels_for(const Facts& facts, const Membership& cgroups, CpuSet& cpus) {
     const CpuSet left = nodes & CgroupFiles{node.root, node.hierarchy, path}.cpuset("cpuset.mems").value_or(nodes);
     if (!left.empty() && left != nodes) rows.push_back(level(path, "memory nodes", (nodes = left).str()));
   }
-  for (const Limit limit : {Limit::kMemory, Limit::kPids}) {
+  for (const Attribute limit : {Attribute::kMemory, Attribute::kPids}) {
     std::uint64_t least = kUnlimited;
-    for (const std::string& path : levels_of(limit == Limit::kMemory ? cgroups.memory : cgroups.pids)) {
+    for (const std::string& path : levels_of(limit == Attribute::kMemory ? cgroups.memory : cgroups.pids)) {
       const std::uint64_t value = CgroupFiles{node.root, node.hierarchy, path}.limit(limit).value_or(kUnlimited);
       if (value >= least) continue;
       least = value;
-      rows.push_back(limit == Limit::kMemory ? level(path, "memory", human_bytes(value))
-                                             : level(path, "pids", std::to_string(value)));
+      rows.push_back(limit == Attribute::kMemory ? level(path, "memory", human_bytes(value))
+                                                 : level(path, "pids", std::to_string(value)));
     }
   }
   return rows;
@@ -134,8 +134,8 @@ std::string reason_for(const Facts& facts, int cpu) {
   if (!machine.online.contains(cpu)) return "it is offline";
   if (facts.exclusive.contains(cpu))
     return facts.placement ? "placement gave it to a Guaranteed pod" : "a Guaranteed pod is pinned to it";
-  if (facts.division.pools.isolated.contains(cpu)) return "the boot argument isolcpus= names it";
-  if (facts.division.pools.reserved.contains(cpu)) return facts.division.source;
+  if (facts.pools.isolated.contains(cpu)) return "the boot argument isolcpus= names it";
+  if (facts.pools.reserved.contains(cpu)) return facts.pools.reserved_source;
   return machine.kernel_isolated.contains(cpu) ? "it is isolated, but ignore_isolcpus overrides that"
                                                : "nothing reserves, isolates or holds it";
 }
@@ -152,7 +152,7 @@ std::string owner_of(const Facts& facts, int cpu) {
   }
   for (const auto& [uid, pod] : facts.placement ? facts.placement->pods : Ledger::Pods()) {
     if (pod.held.contains(cpu))
-      return fmt::format("{}/{}, for a container that does not run", pod.facts.space, pod.facts.name);
+      return fmt::format("{}/{}, for a container that does not run", pod.facts.namespace_name, pod.facts.name);
   }
   const CpuManagerState state = facts.cpu_state.value_or(std::nullopt).value_or(CpuManagerState());
   for (const auto& [uid, holdings] : state.pods) {
@@ -235,7 +235,7 @@ Result<Explanation> explain_pod_named(const Facts& facts, std::string_view name)
   if (!facts.pods) return Failure(facts.pods.error());
   std::vector<const SeenPod*> found;
   for (const SeenPod& pod : *facts.pods) {
-    if (pod.uid == name || pod.name == name || pod.space + "/" + pod.name == name) found.push_back(&pod);
+    if (pod.uid == name || pod.name == name || pod.namespace_name + "/" + pod.name == name) found.push_back(&pod);
   }
   if (found.size() == 1 && !name.empty()) return explain_pod(facts, *found[0]);
   if (found.empty() || name.empty())

@@ -5,8 +5,8 @@
 #include <variant>
 #include <vector>
 
-#include "policy/warning.h"
-#include "topology/error.h"
+#include "topology/base/error.h"
+#include "topology/base/warning.h"
 
 namespace coreward {
 

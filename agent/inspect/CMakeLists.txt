@@ -1,3 +1,1 @@
-target_sources(agent PRIVATE
-  controller_offer.cpp facts.cpp host_cgroups.cpp interrupts.cpp numa_memory.cpp pod_tree.cpp tasks.cpp unit_limits.cpp
-  unit_values.cpp)
+add_layer(inspect PUBLIC node)

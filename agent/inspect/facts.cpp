@@ -5,7 +5,7 @@
 
 #include "agent/node/platform.h"
 #include "cgroupfs/observe.h"
-#include "policy/host_cgroups.h"
+#include "policy/plan/host_cgroups.h"
 #include "topology/read_machine.h"
 
 namespace coreward {
@@ -42,15 +42,15 @@ void read_plan(Facts& facts) {
 
   Warnings unheeded;
   Baseline baseline = Baseline::of(machine);
-  const Division none{Pools::undivided(machine), {}, "", false, false, {}};
-  facts.division = divide_cpus(machine, {{}, node.config.settings.kubelet}, baseline, unheeded).value_or(none);
-  facts.kubelet_reserves = facts.division.kubelet_reserved;
+  const CpuPools none{Pools::undivided(machine)};
+  facts.pools = divide_cpus(machine, {{}, node.config.settings.kubelet}, baseline, unheeded).value_or(none);
+  facts.kubelet_reserves = facts.pools.kubelet_reserved;
   facts.warnings = node.config.warnings;
   if (!facts.decision) return;
 
   const NodePlan& plan = facts.decision->in_force;
   baseline = plan.baseline;
-  facts.division = divide_cpus(machine, facts.decision->settings, baseline, unheeded).value_or(facts.division);
+  facts.pools = divide_cpus(machine, facts.decision->settings, baseline, unheeded).value_or(facts.pools);
   facts.warnings = facts.decision->all_warnings(plan);
   if (plan.places_containers) {
     facts.placement = placement_status(node.root, facts.warnings);
@@ -143,9 +143,8 @@ void find_owners(Facts& facts) {
         continue;
       }
       const bool fits_its_limit = pod.guaranteed && container.quota.milli == cpus.size() * std::int64_t{1000} &&
-                                  !facts.placement && state.policy != "static" &&
-                                  !cpus.includes(facts.division.pools.shared) &&
-                                  !cpus.intersects(facts.division.pools.reserved);
+                                  !facts.placement && state.policy != "static" && !cpus.includes(facts.pools.shared) &&
+                                  !cpus.intersects(facts.pools.reserved);
       container.has_own_cpus =
           (pod.guaranteed && facts.exclusive.includes(cpus)) || machine.isolated().includes(cpus) || fits_its_limit;
       if (fits_its_limit) facts.exclusive |= cpus - machine.isolated();
@@ -237,9 +236,9 @@ Result<void> Facts::pods_are_legible() const {
 std::string_view Facts::pool_of(int cpu) const {
   if (!node.machine.online.contains(cpu)) return "offline";
   if (exclusive.contains(cpu)) return name_of(Pool::kExclusive);
-  return name_of(division.pools.isolated.contains(cpu)   ? Pool::kIsolated
-                 : division.pools.reserved.contains(cpu) ? Pool::kReserved
-                                                         : Pool::kShared);
+  return name_of(pools.isolated.contains(cpu)   ? Pool::kIsolated
+                 : pools.reserved.contains(cpu) ? Pool::kReserved
+                                                : Pool::kShared);
 }
 
 Result<Facts> gather_facts(const Root& root, const ConfigOverrides& overrides, Depth depth) {

@@ -10,10 +10,10 @@
 #include "agent/inspect/numa_memory.h"
 #include "agent/inspect/pod_tree.h"
 #include "agent/inspect/tasks.h"
-#include "agent/node/cpu_manager_state.h"
-#include "agent/node/memory_manager_state.h"
+#include "agent/kubelet/cpu_manager_state.h"
+#include "agent/kubelet/memory_manager_state.h"
 #include "agent/node/node.h"
-#include "agent/nri/placement_state.h"
+#include "agent/state/placement_file.h"
 
 namespace coreward {
 
@@ -36,7 +36,7 @@ struct Facts {
   std::vector<Error> faults;  // of the configuration
   Result<void> kubelet_is_known;
   Result<Decision> decision;
-  Division division;
+  CpuPools pools;
   CpuSet kubelet_reserves;  // under the static policy, at its next start
   Naming naming;
   CgroupName pods_cgroup;
@@ -46,7 +46,7 @@ struct Facts {
   bool is_starlingx = false;
   bool has_enforced = false;  // coreward has, since the boot
   Warnings warnings;          // those that `status` gives
-  Result<std::vector<Item>> items;
+  Result<std::vector<Difference>> items;
   std::optional<PlacementState> placement;
   Result<void> placement_is_known;  // else `placement` is empty for want of its file
 
@@ -66,7 +66,7 @@ struct Facts {
   const Task* host_process(std::string_view name) const;
   std::string memory_state_file() const { return node.config.kubelet_folder + "/memory_manager_state"; }
   Result<void> pods_are_legible() const;
-  CpuSet pinned() const { return exclusive | division.pools.isolated; }
+  CpuSet pinned() const { return exclusive | pools.isolated; }
   std::string_view pool_of(int cpu) const;
 
   std::map<std::string, std::pair<std::size_t, std::optional<std::size_t>>, std::less<>> residents;  // by cgroup

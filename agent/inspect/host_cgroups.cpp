@@ -46,18 +46,18 @@ void find_withheld(const Root& root, const Hierarchy& hierarchy, SeenCgroup& cgr
 
 Result<void> read_limits(const CgroupFiles& files, SeenCgroup& cgroup) {
   const Hierarchy& hierarchy = files.hierarchy;
-  for (const Limit limit : {Limit::kCpus, Limit::kCpuWeight, Limit::kMemory, Limit::kPids}) {
-    const LimitFile& file = file_for(hierarchy.version(), limit);
+  for (const Attribute limit : {Attribute::kCpus, Attribute::kCpuWeight, Attribute::kMemory, Attribute::kPids}) {
+    const AttributeFile& file = file_for(hierarchy.version(), limit);
     if (hierarchy.is_v1() && !hierarchy.has(file.controller)) continue;
     const std::string path = file.path(hierarchy, files.path);
     const Result<std::optional<std::string>> text = read_cgroup_file(files.root, path);
     if (text && !*text) continue;
-    const std::optional<LimitValue> value = text ? file.parse(text->value_or("")) : std::nullopt;
+    const std::optional<AttributeValue> value = text ? file.parse(text->value_or("")) : std::nullopt;
     if (!value) return system_failure("cannot read " + printable(path));
     cgroup.values[limit] = *value;
-    if (file.is_set() || *value == LimitValue(kUnlimited)) continue;
+    if (file.is_set() || *value == AttributeValue(kUnlimited)) continue;
     cgroup.limits[limit] = std::get<std::uint64_t>(*value);
-    if (limit == Limit::kCpuWeight) continue;
+    if (limit == Attribute::kCpuWeight) continue;
     const auto use = read_use(files.root, parent_of(path), limit, hierarchy.is_v1()).value_or(std::nullopt);
     if (use) cgroup.in_use[limit] = *use;
   }
@@ -119,7 +119,7 @@ Result<CgroupLayout> read_layout(const Root& root, const Hierarchy& hierarchy, c
   CgroupLayout layout{{}, {}, read_top_cgroups(root, hierarchy), hierarchy.extra_mounts()};
   for (const NamedCgroup& cgroup : named) layout.named.push_back(read_cgroup(root, hierarchy, machine, cgroup));
   for (const Controller controller : kEssential) {
-    if (!hierarchy.has(controller)) layout.lacking[controller] = read_offer(root, hierarchy, controller);
+    if (!hierarchy.has(controller)) layout.lacking[controller] = read_availability(root, hierarchy, controller);
   }
   return layout;
 }

@@ -6,10 +6,10 @@
 #include <string>
 #include <vector>
 
-#include "agent/inspect/controller_offer.h"
+#include "agent/inspect/controller_availability.h"
 #include "agent/inspect/unit_limits.h"
 #include "cgroupfs/hierarchy.h"
-#include "policy/node_plan.h"
+#include "policy/plan/node_plan.h"
 
 namespace coreward {
 
@@ -33,12 +33,12 @@ struct SeenCgroup : NamedCgroup {
   std::map<Controller, std::string> withheld;  // v2: the ancestor that does not pass a controller down
   std::optional<CpuSet> cpus;
   std::optional<CpuSet> effective;
-  std::map<Limit, std::uint64_t> limits;  // those that are set
-  std::map<Limit, std::uint64_t> in_use;  // where the kernel tells it
-  std::map<Limit, LimitValue> values;     // of each file that it has, set or not
-  Result<void> is_legible;                // else a limit that is missing here may yet be set
-  std::optional<std::string> partition;   // v2: what cpuset.cpus.partition says
-  std::uint64_t out_of_memory = 0;        // how often it has hit its own limit with nothing to reclaim
+  std::map<Attribute, std::uint64_t> limits;   // those that are set
+  std::map<Attribute, std::uint64_t> in_use;   // where the kernel tells it
+  std::map<Attribute, AttributeValue> values;  // of each file that it has, set or not
+  Result<void> is_legible;                     // else a limit that is missing here may yet be set
+  std::optional<std::string> partition;        // v2: what cpuset.cpus.partition says
+  std::uint64_t out_of_memory = 0;             // how often it has hit its own limit with nothing to reclaim
   std::optional<Pressure> cpu_pressure;
   std::optional<Pressure> memory_pressure;
   Result<UnitLimits> set_by_unit;  // what systemd's files set, for a slice
@@ -46,9 +46,9 @@ struct SeenCgroup : NamedCgroup {
 
 struct CgroupLayout {
   std::vector<SeenCgroup> named;
-  std::map<Controller, Offer> lacking;    // of those that the kubelet needs
-  std::vector<std::string> top_cgroups;   // the first two levels, outside the pods
-  std::vector<std::string> extra_mounts;  // v1: of a hierarchy that is mounted in /sys/fs/cgroup too
+  std::map<Controller, Availability> lacking;  // of those that the kubelet needs
+  std::vector<std::string> top_cgroups;        // the first two levels, outside the pods
+  std::vector<std::string> extra_mounts;       // v1: of a hierarchy that is mounted in /sys/fs/cgroup too
 };
 
 Result<CgroupLayout> read_layout(const Root& root, const Hierarchy& hierarchy, const Machine& machine,

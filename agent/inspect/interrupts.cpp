@@ -8,7 +8,7 @@
 #include <fnmatch.h>
 #include <sys/stat.h>
 
-#include "topology/text.h"
+#include "topology/base/text.h"
 
 namespace coreward {
 namespace {

@@ -3,8 +3,8 @@
 #include <string>
 #include <vector>
 
+#include "topology/base/root.h"
 #include "topology/cpu_set.h"
-#include "topology/root.h"
 
 namespace coreward {
 

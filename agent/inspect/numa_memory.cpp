@@ -2,7 +2,7 @@
 
 #include <fmt/core.h>
 
-#include "topology/text.h"
+#include "topology/base/text.h"
 
 namespace coreward {
 

@@ -4,8 +4,8 @@
 #include <map>
 #include <string>
 
+#include "topology/base/root.h"
 #include "topology/machine.h"
-#include "topology/root.h"
 
 namespace coreward {
 

@@ -50,8 +50,8 @@ Quota read_quota(const CgroupFiles& files) {
 std::optional<int> whole_cpus_of(const CgroupFiles& pod) {
   // Shares end there.
   constexpr int kMostTold = 256;
-  const std::optional<std::uint64_t> weight = pod.limit(Limit::kCpuWeight);
-  const LimitFile& file = file_for(pod.hierarchy.version(), Limit::kCpuWeight);
+  const std::optional<std::uint64_t> weight = pod.limit(Attribute::kCpuWeight);
+  const AttributeFile& file = file_for(pod.hierarchy.version(), Attribute::kCpuWeight);
   for (int count = 0; weight && count < kMostTold; ++count) {
     if (file.to_kernel(shares_of_milli((count + 1) * std::int64_t{1000}), 0) > *weight) return count;
   }
@@ -99,7 +99,7 @@ class TreeReader {
     const CgroupFiles files{root_, hierarchy_, path, &legibility};
     SeenPod pod{uid, "", "", path, false, whole_cpus_of(files), read_quota(files), {}};
     if (const auto named = names_.pods.find(uid); named != names_.pods.end())
-      std::tie(pod.space, pod.name) = named->second;
+      std::tie(pod.namespace_name, pod.name) = named->second;
     for (const std::string& child : children(path)) {
       const CgroupFiles own{root_, hierarchy_, fmt::format("{}/{}", path, child), &legibility};
       // crun keeps a container's processes one level down.
@@ -136,7 +136,7 @@ class TreeReader {
 
 }  // namespace
 
-std::string SeenPod::label() const { return printable(name.empty() ? "pod " + uid : space + "/" + name); }
+std::string SeenPod::label() const { return printable(name.empty() ? "pod " + uid : namespace_name + "/" + name); }
 
 std::string SeenPod::label(const SeenContainer& container) const { return label() + "/" + container.label(); }
 

@@ -36,7 +36,7 @@ struct SeenContainer {
 
 struct SeenPod {
   std::string uid;
-  std::string space;  // both empty if nothing tells them
+  std::string namespace_name;  // both empty if nothing tells them
   std::string name;
   std::string cgroup;
   bool guaranteed = false;

@@ -5,24 +5,24 @@
 
 #include <fmt/core.h>
 
-#include "agent/config/service_unit.h"
+#include "agent/formats/service_unit.h"
 #include "agent/inspect/unit_values.h"
-#include "topology/text.h"
+#include "topology/base/text.h"
 
 namespace coreward {
 namespace {
 
 struct UnitProperty {
   std::string_view name;
-  Limit limit;
+  Attribute limit;
 };
 
 // Of two for one limit, the first counts if it is set.
-constexpr std::array<UnitProperty, 5> kUnitProperties{{{"AllowedCPUs", Limit::kCpus},
-                                                       {"CPUWeight", Limit::kCpuWeight},
-                                                       {"MemoryMax", Limit::kMemory},
-                                                       {"MemoryLimit", Limit::kMemory},
-                                                       {"TasksMax", Limit::kPids}}};
+constexpr std::array<UnitProperty, 5> kUnitProperties{{{"AllowedCPUs", Attribute::kCpus},
+                                                       {"CPUWeight", Attribute::kCpuWeight},
+                                                       {"MemoryMax", Attribute::kMemory},
+                                                       {"MemoryLimit", Attribute::kMemory},
+                                                       {"TasksMax", Attribute::kPids}}};
 
 struct UnitAssignment {
   UnitProperty property;
@@ -106,25 +106,25 @@ Result<std::vector<std::string>> files_of(const Root& root, const std::string& u
 // Nothing for a value that systemd ignores with a warning.
 Result<std::optional<UnitLimit>> limit_assigned(const UnitAssignment& assignment, const Machine& machine,
                                                 const std::string& file) {
-  const Limit limit = assignment.property.limit;
+  const Attribute limit = assignment.property.limit;
   UnitLimit assigned{kUnlimited, assignment.text(), file};
-  if (limit == Limit::kCpus) {
+  if (limit == Attribute::kCpus) {
     const std::optional<CpuSet> cpus = systemd_values::cpus(assignment.value);
     if (!cpus) return std::nullopt;
     assigned.value = *cpus;
     return assigned;
   }
-  std::optional<std::uint64_t> number = limit == Limit::kMemory ? systemd_values::bytes(assignment.value)
-                                                                : parse_integer<std::uint64_t>(assignment.value);
+  std::optional<std::uint64_t> number = limit == Attribute::kMemory ? systemd_values::bytes(assignment.value)
+                                                                    : parse_integer<std::uint64_t>(assignment.value);
   if (const std::optional<double> share = systemd_values::share(assignment.value);
-      share && limit != Limit::kCpuWeight) {
-    const std::optional<std::uint64_t> whole = limit == Limit::kMemory ? machine.memory_bytes : machine.pid_limit;
+      share && limit != Attribute::kCpuWeight) {
+    const std::optional<std::uint64_t> whole = limit == Attribute::kMemory ? machine.memory_bytes : machine.pid_limit;
     if (!whole) return system_failure("/proc does not give the whole of which " + assignment.text() + " is a part");
     number = static_cast<std::uint64_t>(static_cast<double>(*whole) * *share);
     assigned.tolerance = 1 + *whole / 10'000;
   }
-  if (!number || *number == 0 || (limit == Limit::kCpuWeight && *number > 10'000)) return std::nullopt;
-  assigned.value = limit == Limit::kMemory ? *number - *number % machine.page_bytes : *number;
+  if (!number || *number == 0 || (limit == Attribute::kCpuWeight && *number > 10'000)) return std::nullopt;
+  assigned.value = limit == Attribute::kMemory ? *number - *number % machine.page_bytes : *number;
   return assigned;
 }
 
@@ -146,7 +146,7 @@ Result<UnitLimits> read_unit_limits(const Root& root, const Machine& machine, co
         by_property.erase(name);
       } else if (std::optional<UnitLimit> assigned = TRY(limit_assigned(assignment, machine, file))) {
         // Lists of CPUs add up until an empty one clears them.
-        if (assignment.property.limit == Limit::kCpus && by_property.contains(name))
+        if (assignment.property.limit == Attribute::kCpus && by_property.contains(name))
           std::get<CpuSet>(assigned->value) |= std::get<CpuSet>(by_property.at(name).value);
         by_property[name] = *std::move(assigned);
       }

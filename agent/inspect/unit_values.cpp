@@ -4,7 +4,7 @@
 #include <array>
 #include <cmath>
 
-#include "topology/text.h"
+#include "topology/base/text.h"
 
 namespace coreward::systemd_values {
 namespace {

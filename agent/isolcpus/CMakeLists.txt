@@ -14,5 +14,6 @@ target_compile_options(device_plugin_messages PRIVATE -w)
 target_include_directories(device_plugin_messages SYSTEM PUBLIC "${generated}")
 target_link_libraries(device_plugin_messages PUBLIC lib::grpc)
 
-add_program(coreward-isolcpus device_server.cpp main.cpp offerer.cpp)
-target_link_libraries(coreward-isolcpus PRIVATE device_plugin_messages agent lib::systemd)
+add_program(coreward-isolcpus device_server.cpp main.cpp plugin_service.cpp)
+link_headers(coreward-isolcpus)
+target_link_libraries(coreward-isolcpus PRIVATE device_plugin_messages agent loop node lib::systemd)

@@ -6,9 +6,9 @@
 #include <device_plugin.grpc.pb.h>
 #include <grpcpp/grpcpp.h>
 
-#include "agent/config/config_files.h"
-#include "policy/isolated.h"
-#include "topology/text.h"
+#include "agent/formats/config_files.h"
+#include "policy/placement/isolated.h"
+#include "topology/base/text.h"
 
 namespace coreward {
 namespace {

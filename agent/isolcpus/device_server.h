@@ -3,7 +3,7 @@
 #include <memory>
 #include <string>
 
-#include "topology/error.h"
+#include "topology/base/error.h"
 #include "topology/machine.h"
 
 namespace coreward {

@@ -4,8 +4,8 @@
 
 #include <getopt.h>
 
-#include "agent/cli/command_line.h"
-#include "agent/isolcpus/offerer.h"
+#include "agent/exit_status.h"
+#include "agent/isolcpus/plugin_service.h"
 #include "agent/log.h"
 
 namespace coreward {

@@ -1,2 +1,1 @@
-target_sources(agent PRIVATE event_loop.cpp hotplug.cpp watcher.cpp)
-target_link_libraries(agent PRIVATE lib::systemd)
+add_layer(loop PUBLIC topology PRIVATE lib::systemd)

@@ -4,7 +4,7 @@
 #include <functional>
 #include <memory>
 
-#include "topology/error.h"
+#include "topology/base/error.h"
 
 struct sd_event;
 struct sd_event_source;

@@ -7,7 +7,7 @@
 #include <linux/netlink.h>
 #include <sys/socket.h>
 
-#include "topology/text.h"
+#include "topology/base/text.h"
 
 namespace coreward {
 namespace {

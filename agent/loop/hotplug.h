@@ -3,9 +3,9 @@
 #include <optional>
 #include <string_view>
 
+#include "topology/base/descriptor.h"
+#include "topology/base/error.h"
 #include "topology/cpu_set.h"
-#include "topology/descriptor.h"
-#include "topology/error.h"
 
 namespace coreward {
 

@@ -6,9 +6,8 @@
 
 #include <sys/inotify.h>
 
-#include "cgroupfs/hierarchy.h"
-#include "policy/cgroup_name.h"
-#include "topology/text.h"
+#include "topology/base/path.h"
+#include "topology/base/text.h"
 
 namespace coreward {
 namespace {

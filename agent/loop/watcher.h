@@ -4,8 +4,8 @@
 #include <set>
 #include <string>
 
-#include "topology/descriptor.h"
-#include "topology/error.h"
+#include "topology/base/descriptor.h"
+#include "topology/base/error.h"
 
 namespace coreward {
 

@@ -1,2 +1,1 @@
-target_sources(agent PRIVATE apply.cpp cpu_manager_state.cpp memo.cpp node.cpp platform.cpp)
-target_sources(agent PRIVATE memory_manager_state.cpp)
+add_layer(node PUBLIC cgroupfs config state PRIVATE lib::json)

@@ -5,8 +5,8 @@
 #include <unistd.h>
 
 #include "agent/node/platform.h"
-#include "agent/nri/placement_state.h"
-#include "agent/nri/release.h"
+#include "agent/node/release.h"
+#include "agent/state/placement_file.h"
 #include "cgroupfs/files.h"
 #include "cgroupfs/state_file.h"
 #include "topology/read_machine.h"
@@ -34,7 +34,7 @@ Result<Descriptor> take_lock(const char* file = kLockFile, std::chrono::millisec
 
 void end_placement(const Node& node, const Settings& settings, Enforced& enforced) {
   if (!node.root.exists(kPlacementFile)) return;
-  const std::vector<Item> items = release_containers(node.machine, node.hierarchy, settings, enforced.warnings);
+  const std::vector<Difference> items = release_containers(node.machine, node.hierarchy, settings, enforced.warnings);
   enforced.items.insert(enforced.items.end(), items.begin(), items.end());
 }
 
@@ -47,11 +47,11 @@ RebuiltRecord usable_record(const Node& node, const NodePlan& plan, Warnings& wa
 }
 
 // The warnings so far.
-Warnings save_memo(const Decision& decision) {
+Warnings save_baseline(const Decision& decision) {
   Warnings warnings = decision.all_warnings(decision.in_force);
-  const bool has_nothing_to_keep = decision.in_force.cgroups.empty() && !decision.memo.is_from_process;
-  if (!decision.memo_changed || has_nothing_to_keep) return warnings;
-  const Result<void> saved = replace_file(kMemoFile, format_memo(decision.memo));
+  const bool has_nothing_to_keep = decision.in_force.cgroups.empty() && !decision.kubelet_baseline.is_from_process;
+  if (!decision.kubelet_baseline_changed || has_nothing_to_keep) return warnings;
+  const Result<void> saved = replace_file(kBaselineFile, format_baseline(decision.kubelet_baseline));
   if (!saved) warnings.push_back({"state-not-saved", saved.error().message});
   return warnings;
 }
@@ -69,9 +69,9 @@ Result<Applied> observe_plan(const Node& node) {
   const Descriptor lock = TRY(take_lock());
   Applied applied;
   applied.decision = TRY(decide(node, node.hierarchy.version()));
-  applied.enforced.warnings = save_memo(applied.decision);
+  applied.enforced.warnings = save_baseline(applied.decision);
   applied.enforced.items = TRY(compare(node, applied.decision, /*force=*/false, applied.enforced.warnings));
-  std::erase_if(applied.enforced.items, [](const Item& item) { return item.state == State::kInPlace; });
+  std::erase_if(applied.enforced.items, [](const Difference& item) { return item.state == State::kInPlace; });
   return applied;
 }
 
@@ -84,12 +84,12 @@ Result<Applied> apply_plan(const Node& node, const EnforceOptions& options) {
   const Descriptor lock = TRY(take_lock());
 
   // Unless another apply came in between, that decision stands.
-  Decision decision = first && !node.root.exists(kMemoFile) ? *std::move(first) : TRY(decide(node, version));
+  Decision decision = first && !node.root.exists(kBaselineFile) ? *std::move(first) : TRY(decide(node, version));
   if (decision.driver.value == CgroupDriver::kSystemd && !systemd_is_init(node.root) &&
       !decision.in_force.cgroups.empty()) {
     return bad_input(decision.driver.origin + ": the systemd driver needs systemd, which is not running; use cgroupfs");
   }
-  Warnings warnings = save_memo(decision);
+  Warnings warnings = save_baseline(decision);
   Enforced enforced = enforce(decision.in_force, usable_record(node, decision.in_force, warnings).record, node.machine,
                               node.hierarchy, options);
   enforced.warnings.insert(enforced.warnings.begin(), warnings.begin(), warnings.end());
@@ -119,7 +119,7 @@ Result<Enforced> revert_all(const ConfigOverrides& overrides) {
   enforced.items.insert(enforced.items.end(), usable.doubtful.begin(), usable.doubtful.end());
   enforced.warnings.insert(enforced.warnings.begin(), warnings.begin(), warnings.end());
   end_placement(node, node.config.settings, enforced);
-  TRY(remove_path(kMemoFile));
+  TRY(remove_path(kBaselineFile));
   TRY(remove_path(kLastGoodFile));
   for (const CgroupPlan& cgroup : current.cgroups) {
     if (cgroup.role == Role::kPods || !cgroup.kubelet_needs || !record.contains(cgroup.name.path) ||

@@ -1,13 +1,13 @@
 #include "agent/node/node.h"
 
-#include "agent/node/cpu_manager_state.h"
+#include "agent/kubelet/cpu_manager_state.h"
 #include "agent/node/platform.h"
-#include "agent/nri/release.h"
+#include "agent/node/release.h"
 #include "cgroupfs/observe.h"
-#include "policy/make_plan.h"
-#include "policy/plan_in_force.h"
+#include "policy/plan/make_plan.h"
+#include "policy/plan/plan_in_force.h"
+#include "topology/base/text.h"
 #include "topology/read_machine.h"
-#include "topology/text.h"
 
 namespace coreward {
 namespace {
@@ -23,14 +23,14 @@ void yield_to_administrator(const Node& node, NodePlan& plan) {
   const Result<Record> loaded = load_record(node.root);
   const Record record = loaded.value_or(Record());
   for (CgroupPlan& cgroup : plan.cgroups) {
-    std::erase_if(cgroup.wants, [&](const Want& want) {
-      const LimitFile& file = file_for(node.hierarchy.version(), want.limit);
+    std::erase_if(cgroup.wants, [&](const WantedValue& want) {
+      const AttributeFile& file = file_for(node.hierarchy.version(), want.attribute);
       if (!want.yields || !node.hierarchy.has(file.controller)) return false;
       const auto recorded = record.find(cgroup.name.path);
-      const bool known = recorded != record.end() && recorded->second.limits.contains(want.limit);
-      const std::optional<std::string> first = known ? recorded->second.limits.at(want.limit).earlier
+      const bool known = recorded != record.end() && recorded->second.limits.contains(want.attribute);
+      const std::optional<std::string> first = known ? recorded->second.limits.at(want.attribute).earlier
                                                      : node.root.attribute(file.path(node.hierarchy, cgroup.name.path));
-      if (!first || file.parse(*first) == LimitValue(file.initial)) return false;
+      if (!first || file.parse(*first) == AttributeValue(file.initial)) return false;
       // Without the record, the planned value is taken for ours.
       return loaded || file.parse(*first) != file.in_kernel_units(want.value, node.machine.page_bytes);
     });
@@ -38,7 +38,7 @@ void yield_to_administrator(const Node& node, NodePlan& plan) {
 }
 
 // Its pods still run, so a kubelet that only its process describes has not gone while that process is away.
-Settings while_kubelet_restarts(Settings settings, const Memo& last) {
+Settings while_kubelet_restarts(Settings settings, const KubeletBaseline& last) {
   settings.kubelet = last.last_seen;
   settings.unknown_kubelet.reset();
   if (!last.last_seen) settings.unknown_kubelet = "the kubelet is not running, and no file tells its settings";
@@ -47,17 +47,17 @@ Settings while_kubelet_restarts(Settings settings, const Memo& last) {
 
 // Why there must be a kubelet although none was found: somebody else has built the pods' tree and limited its memory.
 std::optional<std::string> trace_of_a_kubelet(const Node& node) {
-  const LimitFile& file = file_for(node.hierarchy.version(), Limit::kMemory);
+  const AttributeFile& file = file_for(node.hierarchy.version(), Attribute::kMemory);
   if (!node.hierarchy.has(file.controller)) return std::nullopt;
   for (const CgroupDriver driver : {CgroupDriver::kSystemd, CgroupDriver::kCgroupfs}) {
     const Result<CgroupName> pods = pods_cgroup(node.config.settings.cgroup_root(), driver);
     if (!pods || !has_qos_children(node.root, node.hierarchy, *pods)) continue;
-    const std::optional<LimitValue> limit =
+    const std::optional<AttributeValue> limit =
         file.parse(node.root.attribute(file.path(node.hierarchy, pods->path)).value_or(""));
-    if (!limit || *limit == LimitValue(kUnlimited)) continue;
+    if (!limit || *limit == AttributeValue(kUnlimited)) continue;
     const Record record = load_record(node.root).value_or(Record());
     const auto recorded = record.find(pods->path);
-    if (recorded == record.end() || !recorded->second.limits.contains(Limit::kMemory))
+    if (recorded == record.end() || !recorded->second.limits.contains(Attribute::kMemory))
       return "a kubelet has set up " + printable(pods->path) + ", and neither its process nor its files were found";
   }
   return std::nullopt;
@@ -105,14 +105,14 @@ Result<Decision> decide(const Node& node, CgroupVersion version) {
   const Config& config = node.config;
   Decision decision;
   decision.warnings = config.warnings;
-  const Result<std::optional<Memo>> loaded = load_memo(node.root);
+  const Result<std::optional<KubeletBaseline>> loaded = load_baseline(node.root);
   if (!loaded) decision.warnings.push_back({"state-unusable", loaded.error().message});
-  const std::optional<Memo> last = loaded.value_or(std::nullopt);
+  const std::optional<KubeletBaseline> last = loaded.value_or(std::nullopt);
   const std::optional<KubeletRun>& kubelet = config.kubelet_run;
   const KubeletSince since = !kubelet                           ? KubeletSince::kNone
                              : last && last->kubelet == kubelet ? KubeletSince::kSame
                                                                 : KubeletSince::kNew;
-  const Baseline baseline = last ? next_baseline(node.machine, last->baseline, since) : Baseline::of(node.machine);
+  const Baseline baseline = last ? next_baseline(node.machine, last->capacity, since) : Baseline::of(node.machine);
 
   const bool is_restarting =
       !kubelet && last && last->is_from_process && driver_in_use(node.root, node.hierarchy, config.settings);
@@ -122,12 +122,12 @@ Result<Decision> decide(const Node& node, CgroupVersion version) {
   Planned next = TRY(plan_for(node, decision.settings, version, baseline));
   decision.driver = next.driver;
   decision.in_force = decision.next = std::move(next.plan);
-  decision.memo = {{},
-                   kubelet,
-                   kubelet ? config.settings.kubelet : std::nullopt,
-                   kubelet ? config.kubelet_files : std::vector<std::string>()};
-  decision.memo.is_from_process = config.is_from_process || is_restarting;
-  if (decision.memo.is_from_process) decision.memo.last_seen = decision.settings.kubelet;
+  decision.kubelet_baseline = {{},
+                               kubelet,
+                               kubelet ? config.settings.kubelet : std::nullopt,
+                               kubelet ? config.kubelet_files : std::vector<std::string>()};
+  decision.kubelet_baseline.is_from_process = config.is_from_process || is_restarting;
+  if (decision.kubelet_baseline.is_from_process) decision.kubelet_baseline.last_seen = decision.settings.kubelet;
 
   const std::optional<std::string> changed = !kubelet ? std::nullopt
                                              : config.is_saved
@@ -138,7 +138,7 @@ Result<Decision> decide(const Node& node, CgroupVersion version) {
     decision.pending =
         last->started_with != config.settings.kubelet && (changed || last->kubelet_files != config.kubelet_files);
     if (decision.pending) {
-      decision.memo = *last;
+      decision.kubelet_baseline = *last;
       // Our TOML may have been changed to go with the new files, and no longer fit the old.
       decision.settings.kubelet = last->started_with;
       const Result<Planned> running = plan_for(node, decision.settings, version, baseline);
@@ -147,7 +147,7 @@ Result<Decision> decide(const Node& node, CgroupVersion version) {
     }
   } else if (changed) {
     decision.pending = true;
-    decision.memo.started_with.reset();
+    decision.kubelet_baseline.started_with.reset();
     decision.in_force = hold_kubelet_values(decision.next, may_run_static_policy(node));
   }
   if (decision.pending) {
@@ -157,8 +157,8 @@ Result<Decision> decide(const Node& node, CgroupVersion version) {
              " changed after the kubelet started; the change is pending until the kubelet's next start"});
   }
   if (node.essentials_only) decision.in_force = essentials_of(decision.next);
-  decision.memo.baseline = decision.in_force.baseline;
-  decision.memo_changed = decision.memo != last;
+  decision.kubelet_baseline.capacity = decision.in_force.baseline;
+  decision.kubelet_baseline_changed = decision.kubelet_baseline != last;
   return decision;
 }
 
@@ -171,13 +171,14 @@ RebuiltRecord record_or_rebuilt(const Node& node, const NodePlan& plan, Warnings
   return rebuild_record(node.root, plan, node.machine, node.hierarchy);
 }
 
-Result<std::vector<Item>> compare(const Node& node, const Decision& decision, bool force, Warnings& warnings) {
+Result<std::vector<Difference>> compare(const Node& node, const Decision& decision, bool force, Warnings& warnings) {
   const NodePlan& plan = decision.in_force;
   const Record record = record_or_rebuilt(node, plan, warnings).record;
-  std::vector<Item> items =
+  std::vector<Difference> items =
       TRY(survey(node.root, node.hierarchy, targets_of(plan, record, node.machine, node.hierarchy.version()), force));
   if (!plan.ends_placement()) return items;
-  for (Item& item : containers_to_release(node.root, node.machine, node.hierarchy, decision.settings, plan, warnings))
+  for (Difference& item :
+       containers_to_release(node.root, node.machine, node.hierarchy, decision.settings, plan, warnings))
     items.push_back(std::move(item));
   return items;
 }

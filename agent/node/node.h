@@ -2,12 +2,12 @@
 
 #include <optional>
 
-#include "agent/config/config.h"
-#include "agent/node/memo.h"
+#include "agent/node/config.h"
+#include "agent/state/baseline_file.h"
 #include "cgroupfs/hierarchy.h"
 #include "cgroupfs/lost_record.h"
 #include "cgroupfs/survey.h"
-#include "policy/node_plan.h"
+#include "policy/plan/node_plan.h"
 #include "topology/machine.h"
 
 // The path that every command takes: read, plan, observe, compare.
@@ -34,8 +34,8 @@ struct Decision {
   NodePlan in_force;
   Settings settings;     // those of `in_force`
   bool pending = false;  // the kubelet's files have changed since it started
-  Memo memo;
-  bool memo_changed = false;
+  KubeletBaseline kubelet_baseline;
+  bool kubelet_baseline_changed = false;
   Warnings warnings;  // beside the plans' own
 
   Warnings all_warnings(const NodePlan& plan) const;
@@ -48,6 +48,6 @@ Result<Decision> decide(const Node& node, CgroupVersion version);
 RebuiltRecord record_or_rebuilt(const Node& node, const NodePlan& plan, Warnings& warnings);
 
 // Wanted beside actual, for every file of the plan in force and all that is still to be given back.
-Result<std::vector<Item>> compare(const Node& node, const Decision& decision, bool force, Warnings& warnings);
+Result<std::vector<Difference>> compare(const Node& node, const Decision& decision, bool force, Warnings& warnings);
 
 }  // namespace coreward

@@ -2,8 +2,7 @@
 
 #include <fmt/core.h>
 
-#include "agent/config/containerd_config.h"
-#include "agent/config/describe.h"
+#include "agent/kubelet/containerd_config.h"
 #include "cgroupfs/observe.h"
 
 namespace coreward {

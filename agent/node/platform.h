@@ -1,8 +1,8 @@
 #pragma once
 
-#include "agent/config/config.h"
+#include "agent/node/config.h"
 #include "cgroupfs/hierarchy.h"
-#include "policy/warning.h"
+#include "topology/base/warning.h"
 
 namespace coreward {
 

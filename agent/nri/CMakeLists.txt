@@ -12,7 +12,4 @@ target_compile_options(nri_messages PRIVATE -w)
 target_include_directories(nri_messages SYSTEM PUBLIC "${generated}")
 target_link_libraries(nri_messages PUBLIC lib::protobuf)
 
-target_sources(agent PRIVATE
-  container_drift.cpp device_grants.cpp locality.cpp placement_state.cpp placer.cpp plugin.cpp release.cpp runtime.cpp
-  session.cpp wire.cpp)
-target_link_libraries(agent PRIVATE nri_messages)
+add_layer(nri PUBLIC loop state PRIVATE agent nri_messages)

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "agent/nri/runtime.h"
-#include "topology/root.h"
+#include "topology/base/root.h"
 
 namespace coreward {
 

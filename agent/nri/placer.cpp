@@ -9,7 +9,7 @@
 
 #include "agent/log.h"
 #include "agent/nri/locality.h"
-#include "topology/text.h"
+#include "topology/base/text.h"
 
 namespace coreward {
 namespace {
@@ -20,8 +20,8 @@ bool has_own_cpus(const Ledger::Pod& pod) {
 }
 
 void log_container(Severity severity, const PodFacts& pod, const std::string& container, const std::string& what) {
-  log(severity, fmt::format("{}/{}/{} {}", pod.space, pod.name, container, what),
-      {{"NAMESPACE", pod.space}, {"POD", pod.name}, {"CONTAINER", container}});
+  log(severity, fmt::format("{}/{}/{} {}", pod.namespace_name, pod.name, container, what),
+      {{"NAMESPACE", pod.namespace_name}, {"POD", pod.name}, {"CONTAINER", container}});
 }
 
 }  // namespace
@@ -31,7 +31,7 @@ Placer::Placer(PlacerSettings settings, ContainerCgroups& cgroups, PlacementStat
       pods_cgroup_(std::move(settings.pods_cgroup)),
       grants_(std::move(settings.grants)),
       cgroups_(cgroups),
-      ledger_(std::move(settings.ground)),
+      ledger_(std::move(settings.rules)),
       remembered_(std::move(remembered)),
       lifted_(remembered_->lifted),
       unplaced_(remembered_->unplaced),
@@ -40,9 +40,9 @@ Placer::Placer(PlacerSettings settings, ContainerCgroups& cgroups, PlacementStat
 void Placer::reconfigure(PlacerSettings settings) {
   settings_ = std::move(settings.pods);
   grants_ = std::move(settings.grants);
-  ledger_.set_ground(std::move(settings.ground));
+  ledger_.set_rules(std::move(settings.rules));
   for (auto& [uid, pod] : pods_) {
-    pod.facts.infrastructure = is_infrastructure(settings_, pod.facts.space, pod.marks);
+    pod.facts.infrastructure = is_infrastructure(settings_, pod.facts.namespace_name, pod.marks);
     ledger_.set_infrastructure(uid, pod.facts.infrastructure);
   }
   behind_ = true;
@@ -52,7 +52,7 @@ Assignments Placer::synchronize(const std::vector<Sandbox>& sandboxes,
                                 const std::vector<RuntimeContainer>& containers) {
   const Ledger::Pods remembered = remembered_ ? std::move(remembered_->pods) : Ledger::Pods(ledger_.pods());
   remembered_.reset();
-  ledger_ = Ledger(ledger_.ground());
+  ledger_ = Ledger(ledger_.rules());
   pods_.clear();
   containers_.clear();
   refresh_grants();
@@ -99,7 +99,7 @@ Assignments Placer::synchronize(const std::vector<Sandbox>& sandboxes,
 void Placer::recall_lifted_quotas() {
   for (const auto& [uid, placed] : ledger_.pods()) {
     const PodEntry& pod = pods_.at(uid);
-    if (!pod.quota || !pod.cgroup || !has_own_cpus(placed) || stands_down()) continue;
+    if (!pod.quota || !pod.cgroup || !has_own_cpus(placed) || is_disabled()) continue;
     const auto recall = [this](const CgroupName& cgroup, std::int64_t milli) {
       if (!lifted_.contains(cgroup.path) && !cgroups_.quota(cgroup) && cgroups_.check_legible(cgroup))
         lifted_[cgroup.path] = {cgroup, milli};
@@ -144,7 +144,7 @@ void Placer::adopt(const PodEntry& pod, const RuntimeContainer& container, const
   const CpuSet claim = before != nullptr && before->facts.request_milli == facts.request_milli ? before->exclusive
                        : entry.told.size() == exclusive_count(pod.facts.guaranteed, facts.request_milli) ? entry.told
                                                                                                          : CpuSet();
-  if (container.cpus.empty() && !stands_down()) {
+  if (container.cpus.empty() && !is_disabled()) {
     ++unplaced_;
     log_container(Severity::kWarning, pod.facts, container.name,
                   "started while coreward was away, and is placed only now");
@@ -164,10 +164,10 @@ Placer::PodEntry& Placer::enter(const Sandbox& sandbox) {
   // The other classes have a cgroup of their own in between.
   const bool guaranteed = pod.cgroup && parent_of(pod.cgroup->path) == pods_cgroup_.path;
   pod.facts = {sandbox.uid,
-               sandbox.space,
+               sandbox.namespace_name,
                sandbox.name,
                guaranteed,
-               is_infrastructure(settings_, sandbox.space, sandbox.marks),
+               is_infrastructure(settings_, sandbox.namespace_name, sandbox.marks),
                sandbox.request_milli};
   return pod;
 }
@@ -186,7 +186,7 @@ ContainerFacts Placer::facts_of(const PodFacts& pod, const RuntimeContainer& con
 Placer::ContainerEntry Placer::entry_for(const PodEntry& pod, const RuntimeContainer& container) const {
   return {pod.facts.uid,         cgroup_below(pods_cgroup_, container.cgroups_path),
           container.started,     CpuSet::parse(container.cpus).value_or(CpuSet()),
-          container.quota_milli, !stands_down(),
+          container.quota_milli, !is_disabled(),
           container.sandbox_id};
 }
 
@@ -224,7 +224,7 @@ void Placer::remove_pod(const std::string& uid) {
 }
 
 Granted<Placer::Creation> Placer::create(const Sandbox& sandbox, const RuntimeContainer& container) {
-  if (meets_rival(sandbox.marks, container)) return Creation{};
+  if (detect_other_placer(sandbox.marks, container)) return Creation{};
   refresh_grants();
   if (const auto known = containers_.find(container.id); known != containers_.end() && known->second.uid != sandbox.uid)
     forget(container.id);
@@ -275,7 +275,7 @@ void Placer::start(const Sandbox& sandbox, const RuntimeContainer& container) {
 
 Granted<Assignments> Placer::update(const std::string& container_id, const RuntimeContainer& wanted) {
   const auto entry = containers_.find(container_id);
-  if (stands_down() || entry == containers_.end()) return pending();
+  if (is_disabled() || entry == containers_.end()) return pending();
   const std::string uid = entry->second.uid;
   if (wanted.request_milli) {
     if (const Granted<void> resized = ledger_.resize(uid, container_id, *wanted.request_milli); !resized) {
@@ -305,7 +305,7 @@ bool Placer::lift_in_reply(ContainerEntry& entry) {
 
 Assignments Placer::pending() {
   Assignments assignments;
-  if (stands_down()) return assignments;
+  if (is_disabled()) return assignments;
   const std::string shared = ledger_.shared().str();
   for (const auto& [uid, pod] : ledger_.pods()) {
     for (const auto& [id, container] : pod.running) {
@@ -370,27 +370,27 @@ void Placer::forget_exited(const std::string& uid, const RuntimeContainer* succe
 
 // We are the last plugin, so a cpuset in a request is the static policy's or an earlier plugin's. The exception
 // is a management pod, to which CRI-O's workload drop-in gives one.
-bool Placer::meets_rival(const PodMarks& pod, const RuntimeContainer& container) {
-  if (!container.cpus.empty() && !pod.management && !stands_down()) {
-    rival_ = fmt::format(
+bool Placer::detect_other_placer(const PodMarks& pod, const RuntimeContainer& container) {
+  if (!container.cpus.empty() && !pod.management && !is_disabled()) {
+    disabled_reason_ = fmt::format(
         "a container arrived with the cpuset {}, so another NRI plugin or the kubelet's static policy places "
         "containers; "
         "turn that off, and restart coreward",
         in_quotes(container.cpus));
-    log(Severity::kError, "placing nothing: " + rival_);
+    log(Severity::kError, "placing nothing: " + disabled_reason_);
   }
-  return stands_down();
+  return is_disabled();
 }
 
 bool Placer::ensure_cpus(const std::optional<CgroupName>& cgroup, const CpuSet& cpus) {
-  if (!cgroup || cpus.empty() || stands_down() || cgroups_.cpus(*cgroup).value_or(cpus) == cpus) return false;
+  if (!cgroup || cpus.empty() || is_disabled() || cgroups_.cpus(*cgroup).value_or(cpus) == cpus) return false;
   complain(cgroups_.set_cpus(*cgroup, cpus));
   return true;
 }
 
 // A quota that we have lifted returns when the CPUs that stood in for it go.
 void Placer::ensure_quota(const std::optional<CgroupName>& cgroup, bool is_lifted) {
-  if (!cgroup || stands_down() || (!is_lifted && !lifted_.contains(cgroup->path))) return;
+  if (!cgroup || is_disabled() || (!is_lifted && !lifted_.contains(cgroup->path))) return;
   const std::optional<std::int64_t> quota = cgroups_.quota(*cgroup);
   if (quota) lifted_[cgroup->path] = {*cgroup, *quota};
   if (quota.has_value() == is_lifted)
@@ -414,7 +414,7 @@ bool Placer::works_in_its_sandbox(const PodEntry& pod) const {
 }
 
 const CpuSet& Placer::cpus_for_helpers() const {
-  const CpuSet& reserved = ledger_.ground().pools.reserved;
+  const CpuSet& reserved = ledger_.rules().pools.reserved;
   return reserved.empty() ? ledger_.shared() : reserved;
 }
 
@@ -445,8 +445,9 @@ void Placer::complain(const Result<void>& outcome) {
 
 PlacementState Placer::state() const {
   if (remembered_) return *remembered_;
-  PlacementState state{0,        rival_, ledger_.ground().pools.reserved, ledger_.free(), ledger_.pods(), {}, unplaced_,
-                       refused_, lifted_};
+  PlacementState state{
+      0,        disabled_reason_, ledger_.rules().pools.reserved, ledger_.free(), ledger_.pods(), {}, unplaced_,
+      refused_, lifted_};
   for (const auto& [uid, pod] : pods_) {
     if (pod.pause) state.cgroups.push_back(*pod.pause);
   }

@@ -6,16 +6,16 @@
 #include <string>
 #include <vector>
 
-#include "agent/nri/device_grants.h"
-#include "agent/nri/placement_state.h"
+#include "agent/kubelet/device_grants.h"
 #include "agent/nri/runtime.h"
+#include "agent/state/placement_file.h"
 #include "cgroupfs/container_cgroups.h"
-#include "policy/ledger.h"
+#include "policy/placement/ledger.h"
 
 namespace coreward {
 
 struct PlacerSettings {
-  Ground ground;
+  PlacementRules rules;
   PodSettings pods;
   CgroupName pods_cgroup;
   std::optional<DeviceGrants> grants{};  // while isolated CPUs are offered
@@ -54,7 +54,7 @@ class Placer {
   // Asks the kernel which containers and pods are gone, since a runtime may say so late or never.
   void sweep();
 
-  bool stands_down() const { return !rival_.empty(); }
+  bool is_disabled() const { return !disabled_reason_.empty(); }
   PlacementState state() const;
   // The pods' quota files that must stay unlimited.
   std::set<std::string> quota_files() const;
@@ -90,7 +90,7 @@ class Placer {
   const CpuSet& cpus_for_helpers() const;
   void remove_pod(const std::string& uid);
   void forget_exited(const std::string& uid, const RuntimeContainer* successor = nullptr);
-  bool meets_rival(const PodMarks& pod, const RuntimeContainer& container);
+  bool detect_other_placer(const PodMarks& pod, const RuntimeContainer& container);
   bool lift_in_reply(ContainerEntry& entry);
   // Whether it had to write.
   bool ensure_cpus(const std::optional<CgroupName>& cgroup, const CpuSet& cpus);
@@ -107,7 +107,7 @@ class Placer {
   std::map<std::string, PodEntry> pods_;              // by uid
   std::map<std::string, ContainerEntry> containers_;  // by id
   LiftedQuotas lifted_;
-  std::string rival_;
+  std::string disabled_reason_;
   std::string last_complaint_;
   std::string audited_up_to_;
   bool behind_ = false;

@@ -4,7 +4,7 @@
 
 #include <fmt/core.h>
 
-#include "topology/text.h"
+#include "topology/base/text.h"
 
 namespace coreward {
 

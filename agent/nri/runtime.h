@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "policy/cgroup_name.h"
-#include "policy/pod.h"
+#include "policy/placement/pod.h"
 
 // What a container runtime tells us and what we answer, free of the wire's types.
 namespace coreward {
@@ -14,7 +14,7 @@ namespace coreward {
 struct Sandbox {
   std::string id;  // a pod gets a new one if its sandbox is made again
   std::string uid;
-  std::string space;
+  std::string namespace_name;
   std::string name;
   PodMarks marks;
   std::int64_t request_milli = 0;

@@ -7,7 +7,7 @@
 #include <fmt/core.h>
 #include <nri.pb.h>
 
-#include "topology/text.h"
+#include "topology/base/text.h"
 
 namespace coreward {
 namespace {
@@ -65,7 +65,7 @@ Sandbox from_wire(const nri::Pod& pod) {
   const nri::Pod::Linux& host = pod.host();
   Sandbox sandbox{pod.id(),
                   pod.uid(),
-                  pod.space(),
+                  pod.namespace_name(),
                   pod.name(),
                   {},
                   request_of(host.requests()).value_or(0),

@@ -6,7 +6,7 @@
 #include <string_view>
 #include <vector>
 
-#include "topology/error.h"
+#include "topology/base/error.h"
 
 // NRI's socket carries two ttrpc connections, each cut into multiplexer frames.
 namespace coreward {

@@ -37,7 +37,7 @@ Result<Rendering> render_kernel_arguments(Machine machine, const Settings& setti
   machine.kernel_isolated = isolated;
   machine.ignore_isolcpus = false;
   Baseline baseline = Baseline::of(machine);
-  const Pools pools = TRY(divide_cpus(machine, settings, baseline, warnings)).pools;
+  const Pools pools = TRY(divide_cpus(machine, settings, baseline, warnings));
   // Any shared CPU may become an exclusive one, so interrupts belong on the reserved ones.
   const CpuSet& housekeeping = pools.reserved.empty() ? pools.shared : pools.reserved;
   const std::string line = fmt::format("isolcpus=managed_irq,domain,{0} nohz_full={0} rcu_nocbs={0} irqaffinity={1}\n",

@@ -2,14 +2,13 @@
 
 #include <fmt/core.h>
 
-#include "agent/config/describe.h"
-#include "agent/config/kubelet_json.h"
-#include "agent/config/spelling.h"
+#include "agent/kubelet/kubelet_json.h"
+#include "agent/kubelet/setting_names.h"
 #include "agent/node/platform.h"
 #include "agent/render/render.h"
-#include "policy/budget.h"
-#include "policy/make_plan.h"
-#include "topology/text.h"
+#include "policy/plan/budget.h"
+#include "policy/plan/make_plan.h"
+#include "topology/base/text.h"
 
 namespace coreward {
 namespace {

@@ -2,11 +2,11 @@
 
 #include <fmt/core.h>
 
-#include "agent/config/openshift_pinning.h"
-#include "agent/config/read_yaml.h"
-#include "agent/config/slips.h"
+#include "agent/formats/read_yaml.h"
+#include "agent/formats/slips.h"
+#include "agent/kubelet/openshift_pinning.h"
 #include "agent/render/render.h"
-#include "topology/text.h"
+#include "topology/base/text.h"
 
 namespace coreward {
 namespace {

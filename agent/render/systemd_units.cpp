@@ -1,7 +1,7 @@
 #include <fmt/core.h>
 
 #include "agent/render/render.h"
-#include "policy/host_cgroups.h"
+#include "policy/plan/host_cgroups.h"
 
 namespace coreward {
 namespace {

@@ -1,1 +1,1 @@
-target_sources(agent PRIVATE backoff.cpp inputs.cpp last_good.cpp metrics.cpp reconciler.cpp reporter.cpp service.cpp)
+add_layer(service EXPORTS service.h PUBLIC node PRIVATE agent loop nri lib::systemd)

@@ -7,10 +7,10 @@
 
 namespace coreward {
 
-void Backoff::learn(const std::vector<Item>& items, Time now) {
-  std::set<ItemKey> troubled;
-  for (const Item& item : items) {
-    const ItemKey key{item.cgroup, item.file};
+void Backoff::learn(const std::vector<Difference>& items, Time now) {
+  std::set<DifferenceKey> troubled;
+  for (const Difference& item : items) {
+    const DifferenceKey key{item.cgroup, item.file};
     troubled.insert(key);
     if (item.state != State::kChanged && item.state != State::kFailed) continue;
     Trouble& trouble = troubles_[key];
@@ -43,8 +43,8 @@ Postponed Backoff::postponed(Time now) const {
   return postponed;
 }
 
-std::vector<ItemKey> Backoff::contested() const {
-  std::vector<ItemKey> keys;
+std::vector<DifferenceKey> Backoff::contested() const {
+  std::vector<DifferenceKey> keys;
   for (const auto& [key, trouble] : troubles_) {
     if (trouble.is_fight()) keys.push_back(key);
   }

@@ -24,13 +24,13 @@ class Backoff {
   static constexpr std::chrono::seconds kLongestWait{300};
 
   // Takes what a pass did.
-  void learn(const std::vector<Item>& items, Time now);
+  void learn(const std::vector<Difference>& items, Time now);
   // For when the plan, the machine or the kubelet has changed, and earlier trouble says nothing.
   void forget() { troubles_.clear(); }
 
   // What not to write now, and why.
   Postponed postponed(Time now) const;
-  std::vector<ItemKey> contested() const;
+  std::vector<DifferenceKey> contested() const;
   // When a pass is next worth making for the sake of these.
   std::optional<Time> next_look(Time now) const;
 
@@ -47,7 +47,7 @@ class Backoff {
     Time resume() const { return last_write + wait; }
   };
 
-  std::map<ItemKey, Trouble> troubles_;
+  std::map<DifferenceKey, Trouble> troubles_;
 };
 
 }  // namespace coreward

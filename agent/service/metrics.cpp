@@ -29,7 +29,7 @@ class Exposition {
   void sample(const std::string& labels, Number value) {
     text_ += fmt::format("{}{{{}}} {}\n", name_, labels, value);
   }
-  void sample(const ItemKey& key, std::uint64_t value) {
+  void sample(const DifferenceKey& key, std::uint64_t value) {
     sample(label("cgroup", key.first) + "," + label("file", key.second), value);
   }
 
@@ -73,7 +73,7 @@ std::string format_metrics(const Metrics& metrics) {
   out.begin("errors_total", "Changes that failed since the service started.");
   for (const auto& [key, count] : metrics.errors) out.sample(key, count);
   out.begin("contested", "Files that another writer keeps changing back.");
-  for (const ItemKey& key : metrics.contested) out.sample(key, 1);
+  for (const DifferenceKey& key : metrics.contested) out.sample(key, 1);
   if (metrics.placement) add_placement(out, *metrics.placement);
   return out.text();
 }

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "agent/nri/placement_state.h"
+#include "agent/state/placement_file.h"
 #include "cgroupfs/enforcer.h"
 #include "policy/pools.h"
 
@@ -15,9 +15,9 @@ struct Metrics {
   Pools pools;
   bool in_sync = false;
   bool config_valid = false;
-  std::map<ItemKey, std::uint64_t> repairs;
-  std::map<ItemKey, std::uint64_t> errors;
-  std::vector<ItemKey> contested;
+  std::map<DifferenceKey, std::uint64_t> repairs;
+  std::map<DifferenceKey, std::uint64_t> errors;
+  std::vector<DifferenceKey> contested;
   std::int64_t last_success = 0;  // seconds since 1970
   std::optional<PlacementState> placement;
 };

@@ -5,7 +5,7 @@
 
 #include <fmt/core.h>
 
-#include "agent/service/last_good.h"
+#include "agent/state/last_good.h"
 #include "cgroupfs/files.h"
 #include "cgroupfs/state_file.h"
 #include "topology/read_machine.h"
@@ -26,8 +26,8 @@ std::set<std::string> cgroup_paths(const Node& node, const NodePlan& plan) {
   };
   for (const CgroupPlan& cgroup : plan.cgroups) {
     add_folders(cgroup.name.path);
-    for (const Want& want : cgroup.wants) {
-      const LimitFile& file = file_for(hierarchy.version(), want.limit);
+    for (const WantedValue& want : cgroup.wants) {
+      const AttributeFile& file = file_for(hierarchy.version(), want.attribute);
       if (hierarchy.has(file.controller)) paths.insert(file.path(hierarchy, cgroup.name.path));
     }
     if (hierarchy.is_v1()) continue;
@@ -47,8 +47,8 @@ std::string summary(const Node& node, const Applied& applied, const Metrics& met
   if (applied.decision.in_force.kubelet_is_unknown)
     return "The kubelet's settings are unknown, so its cgroups are left alone";
   if (applied.decision.in_force.cgroups.empty()) return "Nothing to enforce; waiting for a configuration";
-  const std::vector<Item>& items = applied.enforced.items;
-  const auto drift = std::find_if(items.begin(), items.end(), [](const Item& item) { return item.is_drift(); });
+  const std::vector<Difference>& items = applied.enforced.items;
+  const auto drift = std::find_if(items.begin(), items.end(), [](const Difference& item) { return item.is_drift(); });
   std::string text = drift == items.end() ? "In sync" : fmt::format("Not in sync: {} {}", drift->cgroup, drift->file);
   if (!metrics.contested.empty())
     text += "; another writer keeps changing " + metrics.contested.front().second + " back";
@@ -123,12 +123,13 @@ Result<Applied> Reconciler::apply(const Node& node, const CpuSet& returned, Time
 }
 
 void Reconciler::take_in(const Node& node, const Applied& applied, Time now) {
-  const std::vector<Item>& items = applied.enforced.items;
+  const std::vector<Difference>& items = applied.enforced.items;
   news_ = false;
   // A kubelet widens cpusets at every start. That is no fight, however often it starts.
-  if (std::exchange(kubelet_, applied.decision.memo.kubelet) != applied.decision.memo.kubelet) backoff_.forget();
+  if (std::exchange(kubelet_, applied.decision.kubelet_baseline.kubelet) != applied.decision.kubelet_baseline.kubelet)
+    backoff_.forget();
   if (!observes(node)) backoff_.learn(items, now);
-  for (const Item& item : items) {
+  for (const Difference& item : items) {
     reporter_.item(item);
     if (item.state == State::kChanged) ++metrics_.repairs[{item.cgroup, item.file}];
     if (item.state == State::kFailed) ++metrics_.errors[{item.cgroup, item.file}];

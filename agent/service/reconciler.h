@@ -4,8 +4,8 @@
 #include <string>
 
 #include "agent/node/apply.h"
+#include "agent/node/inputs.h"
 #include "agent/service/backoff.h"
-#include "agent/service/inputs.h"
 #include "agent/service/metrics.h"
 #include "agent/service/reporter.h"
 

@@ -6,7 +6,7 @@
 
 namespace coreward {
 
-void Reporter::item(const Item& item) {
+void Reporter::item(const Difference& item) {
   const std::string from = item.shown_actual();
   const std::string outcome(item.state == State::kDiffers ? "drift" : outcome_word(item.state));
   const LogFields fields{{"CGROUP", item.cgroup},

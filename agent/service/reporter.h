@@ -12,7 +12,7 @@ namespace coreward {
 // Logs each change, and each lasting condition once: when it begins, and not at every pass.
 class Reporter {
  public:
-  void item(const Item& item);
+  void item(const Difference& item);
   void condition(Severity severity, const std::string& message, const LogFields& fields = {});
   // A condition that this pass did not name is over, and is news if it returns.
   void end_pass();

@@ -10,7 +10,7 @@
 #include "agent/loop/watcher.h"
 #include "agent/nri/plugin.h"
 #include "agent/service/reconciler.h"
-#include "topology/text.h"
+#include "topology/base/text.h"
 
 namespace coreward {
 namespace {
@@ -146,7 +146,7 @@ class Service {
     if (plugin_ && order == order_) return plugin_->check();
     order_ = order;
     const Node& node = reconciler_.node();
-    PlacerSettings settings{make_ground(node.machine, order->pools, order->settings), order->settings.own.pods,
+    PlacerSettings settings{make_placement_rules(node.machine, order->pools, order->settings), order->settings.own.pods,
                             order->pods_cgroup};
     if (const IsolatedSettings& isolated = order->settings.own.isolated;
         isolated.offers() && !node.machine.ignore_isolcpus)

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "agent/config/config.h"
+#include "agent/node/config.h"
 
 namespace coreward {
 

@@ -1,1 +1,1 @@
-target_sources(agent PRIVATE manifest_keys.cpp manifests.cpp)
+add_layer(simulate EXPORTS manifests.h PUBLIC simulation PRIVATE kubelet)

@@ -3,8 +3,8 @@
 #include <optional>
 #include <string_view>
 
-#include "agent/config/slips.h"
-#include "agent/config/tree.h"
+#include "agent/formats/slips.h"
+#include "agent/formats/tree.h"
 
 // Finds the slips that would change a pod's CPUs unnoticed. A key that resembles none of those that placement reads is
 // not refused, since each release of Kubernetes adds some.

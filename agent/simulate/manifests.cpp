@@ -5,9 +5,9 @@
 
 #include <fmt/core.h>
 
-#include "agent/config/read_stream.h"
-#include "agent/config/read_yaml.h"
-#include "agent/config/spelling.h"
+#include "agent/formats/read_stream.h"
+#include "agent/formats/read_yaml.h"
+#include "agent/kubelet/setting_names.h"
 #include "agent/simulate/manifest_keys.h"
 
 namespace coreward {
@@ -297,12 +297,13 @@ class Converter {
     const std::string stem = TRY(name_at(object, {"metadata", "generateName"}));
     if (pod.name.empty() && !stem.empty()) pod.name = stem + std::to_string(pods_.size());
     if (pod.name.empty()) return wrong(object, "metadata.name", "it is missing; name the object");
-    pod.space = TRY(name_at(object, {"metadata", "namespace"}));
-    if (pod.space.empty()) pod.space = "default";
+    pod.namespace_name = TRY(name_at(object, {"metadata", "namespace"}));
+    if (pod.namespace_name.empty()) pod.namespace_name = "default";
     // Such a one matches no infrastructure namespace, however much it looks like one.
-    if (pod.space.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789-") != std::string::npos) {
-      warn("configuration", {object.find({"metadata", "namespace"})->line,
-                             "namespace: " + in_quotes(pod.space) + " is no namespace; use only a-z, 0-9 and -"});
+    if (pod.namespace_name.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789-") != std::string::npos) {
+      warn("configuration",
+           {object.find({"metadata", "namespace"})->line,
+            "namespace: " + in_quotes(pod.namespace_name) + " is no namespace; use only a-z, 0-9 and -"});
     }
     const std::string phase = object.text_at({"status", "phase"});
     pod.deleted =
@@ -310,7 +311,7 @@ class Converter {
     if (pod.deleted) return pod;
 
     const PodMarks marks = TRY(read_marks(source));
-    pod.infrastructure = is_infrastructure(settings_, pod.space, marks);
+    pod.infrastructure = is_infrastructure(settings_, pod.namespace_name, marks);
     const TreeNode& spec = *TRY(child(source, {"spec"}, TreeNode::Kind::kMap));
     TRY(check_keys(spec, ManifestLevel::kPodSpec));
     TRY(check_keys(*TRY(child(spec, {"overhead"}, TreeNode::Kind::kMap)), ManifestLevel::kAmounts));
@@ -394,7 +395,7 @@ class Converter {
   void remove_surplus_replicas(const PodSpec& workload, std::size_t first) {
     std::set<std::string> surplus;
     for (std::size_t i = 0; i < pods_.size(); ++i) {
-      if (pods_[i].workload != workload.workload || pods_[i].space != workload.space) continue;
+      if (pods_[i].workload != workload.workload || pods_[i].namespace_name != workload.namespace_name) continue;
       surplus.erase(pods_[i].name);
       if (i < first && !pods_[i].deleted) surplus.insert(pods_[i].name);
     }

@@ -5,7 +5,7 @@
 #include <string_view>
 #include <vector>
 
-#include "policy/simulation.h"
+#include "policy/simulation/simulation.h"
 
 namespace coreward {
 

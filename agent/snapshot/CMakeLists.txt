@@ -1,2 +1,1 @@
-target_sources(agent PRIVATE snapshot.cpp tar_gz.cpp)
-target_link_libraries(agent PRIVATE lib::zlib)
+add_layer(snapshot PUBLIC node PRIVATE explain lib::zlib)

@@ -5,15 +5,15 @@
 
 #include <fmt/core.h>
 
-#include "agent/config/crio_config.h"
-#include "agent/config/openshift_pinning.h"
-#include "agent/config/read_toml.h"
-#include "agent/config/saved_config.h"
 #include "agent/explain/explain.h"
+#include "agent/formats/read_toml.h"
 #include "agent/inspect/facts.h"
 #include "agent/inspect/unit_limits.h"
+#include "agent/kubelet/crio_config.h"
+#include "agent/kubelet/openshift_pinning.h"
+#include "agent/node/saved_config.h"
+#include "topology/base/text.h"
 #include "topology/read_machine.h"
-#include "topology/text.h"
 
 namespace coreward {
 namespace {
@@ -88,7 +88,7 @@ std::optional<std::string> fit_to_share(const std::string& path, const std::stri
   if (path.starts_with("/sys/") || path.ends_with("/cpu_manager_state") || path.ends_with("/memory_manager_state") ||
       path.starts_with("/proc/irq/") || path.starts_with("/proc/sys/kernel/") ||
       (path.starts_with("/proc/") && path.ends_with("/cgroup")) ||
-      is_among({"/proc/meminfo", "/proc/cgroups", "/proc/interrupts", kWorkloadPinningFile, kRecordFile, kMemoFile,
+      is_among({"/proc/meminfo", "/proc/cgroups", "/proc/interrupts", kWorkloadPinningFile, kRecordFile, kBaselineFile,
                 kPlacementFile})) {
     return text;
   }
@@ -113,7 +113,7 @@ Result<void> add_own_files(const Root& root, const ConfigOverrides& overrides, R
 void mark_unreadable(const Root& root, const Config& config, Recording& seen) {
   for (const std::string& path : std::initializer_list<std::string>{
            path_from("/", config.cpu_state_file()), path_from("/", config.kubelet_folder + "/memory_manager_state"),
-           kRecordFile, kMemoFile, kPlacementFile, kWorkloadPinningFile, "/proc/cmdline", "/proc/cgroups",
+           kRecordFile, kBaselineFile, kPlacementFile, kWorkloadPinningFile, "/proc/cmdline", "/proc/cgroups",
            "/proc/interrupts", "/proc/meminfo", "/sys/fs/cgroup/cgroup.controllers"}) {
     if (const auto known = seen.find(path); known != seen.end() && known->second && !known->second->empty()) continue;
     const Result<std::optional<std::string>> text = root.read_if_present(path);
@@ -137,7 +137,7 @@ void add_unmovable_interrupts(const Facts& facts, Recording& snapshot) {
 Result<Config> neighbours_config(const Facts& facts) {
   if (!facts.kubelet_is_known && !facts.node.config.settings.unknown_kubelet) return Failure(facts.faults.back());
   Config config = facts.node.config;
-  const std::optional<KubeletRun> kubelet = facts.decision ? facts.decision->memo.kubelet : std::nullopt;
+  const std::optional<KubeletRun> kubelet = facts.decision ? facts.decision->kubelet_baseline.kubelet : std::nullopt;
   if (kubelet && !config.is_saved)
     config.saved_change = changed_since_start(facts.node.root, *kubelet, config.kubelet_files);
   return config;

@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "topology/root.h"
+#include "topology/base/root.h"
 
 namespace coreward {
 

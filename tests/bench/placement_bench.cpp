@@ -14,7 +14,7 @@ namespace {
 // Five CPUs for a new pod, with default options, on a machine of which a third is taken in pieces.
 void decision(benchmark::State& state) {
   const int cpu_count = static_cast<int>(state.range(0));
-  Ledger ledger(placer_settings(regular_machine(cpu_count / 128, 64, 2, Siblings::kFarApart)).ground);
+  Ledger ledger(placer_settings(regular_machine(cpu_count / 128, 64, 2, Siblings::kFarApart)).rules);
   const auto start = [&ledger](const std::string& uid, std::int64_t milli) {
     if (!ledger.start({uid, "default", uid, true, false, milli}, {"c", "c", milli})) std::abort();
   };

@@ -15,7 +15,7 @@ using testing::ElementsAre;
 using testing::Pair;
 using Tree = std::vector<CpusetNode>;
 
-const LimitFile& v2(Limit limit) { return file_for(CgroupVersion::kV2, limit); }
+const AttributeFile& v2(Attribute limit) { return file_for(CgroupVersion::kV2, limit); }
 
 // Carries out the first `count` writes, and fails on one that v1 would refuse.
 void write_as_the_kernel(Tree& tree, const std::vector<CpusetWrite>& writes, std::size_t count) {
@@ -91,11 +91,11 @@ TEST(Hierarchy, PrefersTheUsualMountOfAWholeTree) {
 }
 
 TEST(LimitTable, ComparesAsTheKernelReadsBack) {
-  const LimitFile& memory = file_for(CgroupVersion::kV1, Limit::kMemory);
+  const AttributeFile& memory = file_for(CgroupVersion::kV1, Attribute::kMemory);
   EXPECT_EQ(memory.format(memory.in_kernel_units(std::uint64_t{1'000'000'000}, 4096)), "999997440");
   EXPECT_EQ(memory.format(memory.in_kernel_units(std::uint64_t{1'000'000'000}, 65536)), "999948288");
   EXPECT_EQ(memory.format(*memory.parse("9223372036854771712")), "-1");
-  EXPECT_EQ(v2(Limit::kCpus).format(*v2(Limit::kCpus).parse("0,1,2")), "0-2");
+  EXPECT_EQ(v2(Attribute::kCpus).format(*v2(Attribute::kCpus).parse("0,1,2")), "0-2");
 }
 
 class Survey : public testing::Test {
@@ -103,7 +103,7 @@ class Survey : public testing::Test {
   std::vector<std::pair<std::string, State>> states(const Goal& goal, bool force = false) const {
     std::vector<std::pair<std::string, State>> found;
     const std::vector<Target> targets{{Role::kSystemReserved, {"/a.slice", "a.slice"}, true, false, false, {goal}}};
-    for (const Item& item : must(survey(tree.root(), Hierarchy::detect(tree.root()), targets, force)))
+    for (const Difference& item : must(survey(tree.root(), Hierarchy::detect(tree.root()), targets, force)))
       found.emplace_back(item.file, item.state);
     return found;
   }
@@ -118,7 +118,7 @@ class Survey : public testing::Test {
 };
 
 TEST_F(Survey, HoldsAMemoryLimitBelowUseAndATenth) {
-  const auto limit = [](std::uint64_t bytes) { return Goal{&v2(Limit::kMemory), bytes}; };
+  const auto limit = [](std::uint64_t bytes) { return Goal{&v2(Attribute::kMemory), bytes}; };
   EXPECT_THAT(states(limit(1099)), ElementsAre(Pair("memory.max", State::kHeld)));
   EXPECT_THAT(states(limit(1100)), ElementsAre(Pair("memory.max", State::kDiffers)));
   EXPECT_THAT(states(limit(1099), /*force=*/true), ElementsAre(Pair("memory.max", State::kDiffers)));
@@ -127,9 +127,9 @@ TEST_F(Survey, HoldsAMemoryLimitBelowUseAndATenth) {
 }
 
 TEST_F(Survey, SeesWhatAWriteCannotMend) {
-  EXPECT_THAT(states({&v2(Limit::kCpus), cpus("0-1")}), ElementsAre(Pair("cpuset.cpus", State::kFailed)));
-  EXPECT_THAT(states({&v2(Limit::kPids), std::uint64_t{5}}), ElementsAre(Pair("pids.max", State::kFailed)));
-  EXPECT_THAT(states({&v2(Limit::kCpuWeight), std::uint64_t{5}}),
+  EXPECT_THAT(states({&v2(Attribute::kCpus), cpus("0-1")}), ElementsAre(Pair("cpuset.cpus", State::kFailed)));
+  EXPECT_THAT(states({&v2(Attribute::kPids), std::uint64_t{5}}), ElementsAre(Pair("pids.max", State::kFailed)));
+  EXPECT_THAT(states({&v2(Attribute::kCpuWeight), std::uint64_t{5}}),
               ElementsAre(Pair("controllers", State::kDiffers), Pair("cpu.weight", State::kDiffers)));
 }
 
@@ -141,7 +141,7 @@ TEST(StrayTasks, AreTheLiveUserThreadsThatNobodyHasPlaced) {
     tree.write("/proc/" + std::to_string(task) + "/stat",
                std::string("1 (a) S 1 1 1 0 -1 ") + (task == 11 ? "2097152" : "0") + " 0 0 0 0 0 0 0 0 20 0 1 0 1");
   }
-  const Goal pin{&file_for(CgroupVersion::kV1, Limit::kCpus), cpus("0-1")};
+  const Goal pin{&file_for(CgroupVersion::kV1, Attribute::kCpus), cpus("0-1")};
   const std::vector<Target> targets{
       {Role::kSystemReserved, {"/system.slice", "system.slice"}, true, false, false, {pin}},
       {Role::kPinned, {"/init.scope", "init.scope"}, true, false, false, {pin}}};

@@ -2,20 +2,20 @@
 
 #include <cstdlib>
 
-#include "agent/config/kubelet_json.h"
-#include "agent/config/kubelet_settings.h"
 #include "agent/config/own_config.h"
-#include "agent/config/read_toml.h"
+#include "agent/formats/read_toml.h"
 #include "agent/inspect/tasks.h"
-#include "agent/node/cpu_manager_state.h"
-#include "agent/node/memo.h"
+#include "agent/kubelet/cpu_manager_state.h"
+#include "agent/kubelet/kubelet_json.h"
+#include "agent/kubelet/kubelet_settings.h"
 #include "agent/nri/session.h"
 #include "agent/simulate/manifests.h"
+#include "agent/state/baseline_file.h"
 #include "cgroupfs/record.h"
-#include "policy/make_plan.h"
+#include "policy/plan/make_plan.h"
 #include "support/fake_runtime.h"
 #include "support/nri_calls.h"
-#include "topology/text.h"
+#include "topology/base/text.h"
 
 namespace coreward {
 namespace {
@@ -96,7 +96,7 @@ bool configuration(std::string_view input) {
 bool state_files(std::string_view input) {
   const Result<Record> record = parse_record(input);
   for (const auto& [path, cgroup] : record.value_or(Record())) promise(is_cgroup_path(path));
-  const Result<Memo> memo = parse_memo(input);
+  const Result<KubeletBaseline> memo = parse_baseline(input);
   // With a right checksum too, or nothing behind it would be reached.
   const Result<PlacementState> placement = parse_placement(
       R"({"version":1,"checksum":)" + std::to_string(fnv1a(input)) + R"(,"state":)" + std::string(input) + "}");
@@ -145,7 +145,7 @@ bool nri_wire(std::string_view input) {
   placer.audit(std::chrono::seconds(1));
   const PlacementState state = placer.state();
   promise(state.reserved.empty() || (!state.free.intersects(state.exclusive()) &&
-                                     (state.free | state.exclusive()) == kSettings.ground.pools.shared));
+                                     (state.free | state.exclusive()) == kSettings.rules.pools.shared));
   return accepted && session.is_synchronized();
 }
 
@@ -190,10 +190,10 @@ const std::vector<FuzzTarget>& fuzz_targets() {
         "'9'\nevictionHard: {memory.available: 5%}"}},
       {"state_files",
        state_files,
-       {format_record(
-            {{"/a.slice", {Role::kPods, "a.slice", true, true, {{Limit::kCpus, {"0-1", true, true, {cpus("2")}}}}}}},
-            CgroupVersion::kV1),
-        format_memo({Baseline::of(machine()), KubeletRun{5, 6}, KubeletSettings(), {"/f"}}), placement_state(),
+       {format_record({{"/a.slice",
+                        {Role::kPods, "a.slice", true, true, {{Attribute::kCpus, {"0-1", true, true, {cpus("2")}}}}}}},
+                      CgroupVersion::kV1),
+        format_baseline({Baseline::of(machine()), KubeletRun{5, 6}, KubeletSettings(), {"/f"}}), placement_state(),
         R"({"policyName":"static","defaultCpuSet":"0-5","entries":{"p":{"a":"6"}},"podEntries":{},"data":""})",
         R"({"Data":{"PodDeviceEntries":[{"PodUID":"a","ContainerName":"b","ResourceName":"a.b/c","DeviceIDs":{"0":["3"]}}]}})",
         "7 (a b) S 1 1 1 0 -1 4194560 0 0 0 0 3 4 0 0 20 0 2 0 99 0 0 0 0 0 0 0 0 0 0 0 0 0 0 0 17 5 0 1"}},

@@ -13,8 +13,9 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+# Before version 21 every check also walks the libraries' headers, which takes most of the time.
 # The compile commands are g++'s, and may name warnings that clang lacks.
-TIDY = ["clang-tidy", "--quiet", "--warnings-as-errors=*", "--extra-arg=-Wno-unknown-warning-option"]
+TIDY = ["clang-tidy-22", "--quiet", "--warnings-as-errors=*", "--extra-arg=-Wno-unknown-warning-option"]
 
 
 def included_files(entry: dict[str, str]) -> list[Path]:
@@ -45,7 +46,7 @@ def main(build: Path, sources: list[Path]) -> int:
     entries = {Path(entry["file"]).resolve(): entry
                for entry in json.loads((build / "compile_commands.json").read_text())}
     units = {source: unit for unit in entries for source in sources_in(unit)}
-    version = subprocess.run(["clang-tidy", "--version"], stdout=subprocess.PIPE, text=True, check=True).stdout
+    version = subprocess.run([TIDY[0], "--version"], stdout=subprocess.PIPE, text=True, check=True).stdout
     stamps = build / "tidy-passed"
     stamps.mkdir(exist_ok=True)
 

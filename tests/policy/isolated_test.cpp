@@ -1,8 +1,8 @@
-#include "policy/isolated.h"
+#include "policy/placement/isolated.h"
 
 #include <gmock/gmock.h>
 
-#include "policy/ledger.h"
+#include "policy/placement/ledger.h"
 #include "support/support.h"
 
 namespace coreward {
@@ -45,9 +45,10 @@ TEST(Isolated, AnOfflineCpuIsAnUnhealthyDevice) {
 }
 
 TEST(Isolated, AGrantReplacesExclusiveCpusAndHoldsOnlyWhileOffered) {
-  Ground ground{PickTopology(regular_machine(1, 4, 2), View::kActual), {cpus("0-1"), cpus("2-5"), cpus("6-7")}, {}};
-  ground.offered = cpus("6-7");
-  Ledger ledger(ground);
+  PlacementRules rules{
+      PickTopology(regular_machine(1, 4, 2), View::kActual), {cpus("0-1"), cpus("2-5"), cpus("6-7")}, {}};
+  rules.offered = cpus("6-7");
+  Ledger ledger(rules);
   ASSERT_TRUE(ledger.start({"p", "default", "p", true, false, 2000}, {"c", "c", 2000, {}, cpus("6-7")}));
   const auto now = [&] {
     const Ledger::Pod& pod = ledger.pods().at("p");
@@ -60,8 +61,8 @@ TEST(Isolated, AGrantReplacesExclusiveCpusAndHoldsOnlyWhileOffered) {
   EXPECT_EQ(ledger.free(), cpus("2-5"));
   for (const auto& [offered, expected] :
        {std::pair("6", "6 isolated-unused"), {"", "2-5 isolated-unused"}, {"6-7", "6-7 "}}) {
-    ground.offered = cpus(offered);
-    ledger.set_ground(ground);
+    rules.offered = cpus(offered);
+    ledger.set_rules(rules);
     EXPECT_EQ(now(), expected);
   }
   ledger.set_infrastructure("p", true);

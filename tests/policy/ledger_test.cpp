@@ -1,4 +1,4 @@
-#include "policy/ledger.h"
+#include "policy/placement/ledger.h"
 
 #include <random>
 
@@ -9,8 +9,8 @@
 namespace coreward {
 namespace {
 
-Ground ground_of(const Machine& machine, const char* reserved, AllocationRules rules = {},
-                 InitCpus init = InitCpus::kRepack) {
+PlacementRules ground_of(const Machine& machine, const char* reserved, AllocationRules rules = {},
+                         InitCpus init = InitCpus::kRepack) {
   return {PickTopology(machine, View::kActual), {cpus(reserved), machine.online - cpus(reserved), {}}, rules, init};
 }
 
@@ -96,10 +96,10 @@ TEST(Ledger, MovesOnlyWhatLostACpuAndMakesUpAShortfallLater) {
   const Machine machine = regular_machine(1, 4, 2);
   Ledger ledger(ground_of(machine, "0-1"));
   for (const char* uid : {"a", "b", "c"}) start(ledger, guaranteed(uid, 2), "c", 2000);
-  ledger.set_ground(ground_of(machine, "0,2"));
+  ledger.set_rules(ground_of(machine, "0,2"));
   EXPECT_EQ(exclusive(ledger, "a", "c"), "1,3");
   EXPECT_EQ(exclusive(ledger, "b", "c"), "4-5");
-  ledger.set_ground(ground_of(machine, "0-2"));
+  ledger.set_rules(ground_of(machine, "0-2"));
   EXPECT_EQ(exclusive(ledger, "a", "c"), "3");
   ledger.remove_pod("c");
   EXPECT_EQ(exclusive(ledger, "a", "c"), "3,6");
@@ -135,7 +135,7 @@ class Churn {
       : random_(seed),
         machine_(regular_machine(up_to(3), 1 + up_to(5), up_to(2))),
         plain_(seed % 3 != 0),
-        ledger_(make_ground()) {}
+        ledger_(make_placement_rules()) {}
 
   void step() {
     const int roll = up_to(20);
@@ -163,7 +163,7 @@ class Churn {
       ASSERT_TRUE(pod.held.includes(used));
       ASSERT_LE(pod.held.size() * 1000, pods_.at(uid).request()) << "it holds more than the scheduler counts";
     }
-    ASSERT_EQ(seen, ledger_.ground().pools.shared);
+    ASSERT_EQ(seen, ledger_.rules().pools.shared);
   }
 
   void remove_all() {
@@ -193,7 +193,7 @@ class Churn {
 
   int up_to(int most) { return 1 + static_cast<int>(random_() % static_cast<unsigned>(most)); }
   int any_request() { return up_to(4) == 1 ? 300 * up_to(5) : 1000 * up_to(4); }
-  Ground make_ground() {
+  PlacementRules make_placement_rules() {
     const int option = plain_ ? 1 + up_to(6) : up_to(2);
     return ground_of(machine_, "0",
                      {{option == 1, option == 2, option == 3, option == 4},
@@ -204,7 +204,7 @@ class Churn {
   bool is_schedulable() const {
     int total = 0;
     for (const auto& [uid, pod] : pods_) total += pod.request();
-    return total <= 1000 * ledger_.ground().pools.shared.size();
+    return total <= 1000 * ledger_.rules().pools.shared.size();
   }
 
   void admit() {
@@ -267,7 +267,7 @@ TEST(Ledger, KeepsItsBooksOverAHundredThousandEvents) {
       ASSERT_TRUE(replay.ledger().pods() == churn.ledger().pods());
     }
     churn.remove_all();
-    ASSERT_EQ(churn.ledger().free(), churn.ledger().ground().pools.shared);
+    ASSERT_EQ(churn.ledger().free(), churn.ledger().rules().pools.shared);
   }
 }
 

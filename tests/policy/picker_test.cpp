@@ -1,4 +1,4 @@
-#include "policy/picker.h"
+#include "policy/placement/picker.h"
 
 #include <fstream>
 #include <random>

@@ -1,7 +1,7 @@
 #include <gmock/gmock.h>
 
-#include "policy/make_plan.h"
-#include "policy/plan_in_force.h"
+#include "policy/plan/make_plan.h"
+#include "policy/plan/plan_in_force.h"
 #include "support/support.h"
 
 namespace coreward {
@@ -20,11 +20,12 @@ std::vector<std::string> summary(const NodePlan& plan) {
   std::vector<std::string> lines;
   for (const CgroupPlan& cgroup : plan.cgroups) {
     std::string line = cgroup.name.path + ":";
-    for (const Limit limit : {Limit::kCpus, Limit::kMems, Limit::kCpuWeight, Limit::kMemory, Limit::kPids}) {
-      const Want* want = cgroup.find(limit);
-      line += want == nullptr         ? " -"
-              : limit <= Limit::kMems ? " " + std::get<CpuSet>(want->value).str()
-                                      : " " + std::to_string(std::get<std::uint64_t>(want->value));
+    for (const Attribute limit :
+         {Attribute::kCpus, Attribute::kMems, Attribute::kCpuWeight, Attribute::kMemory, Attribute::kPids}) {
+      const WantedValue* want = cgroup.find(limit);
+      line += want == nullptr             ? " -"
+              : limit <= Attribute::kMems ? " " + std::get<CpuSet>(want->value).str()
+                                          : " " + std::to_string(std::get<std::uint64_t>(want->value));
     }
     lines.push_back(line);
   }
@@ -59,7 +60,7 @@ class Plan : public testing::Test {
     return make_plan(machine, settings, platform, baseline.value_or(Baseline::of(machine)));
   }
   NodePlan plan() const { return must(attempt()); }
-  std::string pods_cpus() const { return std::get<CpuSet>(plan().cgroups.at(0).find(Limit::kCpus)->value).str(); }
+  std::string pods_cpus() const { return std::get<CpuSet>(plan().cgroups.at(0).find(Attribute::kCpus)->value).str(); }
 
   Machine machine = regular_machine(2, 2, 2);
   Settings settings;
@@ -133,7 +134,7 @@ TEST_F(Plan, CountsWholeCoresByNodeAndSkipsIsolatedOnes) {
 TEST_F(Plan, PinsTheHostToOneCpuOnlyOnRequest) {
   settings.own.reserved_cpus = list("0");
   EXPECT_EQ(plan().cgroups.size(), 1U);
-  settings.own.system_reserved.enforce = {{{Limit::kCpus}}};
+  settings.own.system_reserved.enforce = {{{Attribute::kCpus}}};
   EXPECT_THAT(summary(plan()), AllOf(Contains("/system.slice: 0 - - - -"), Contains("/init.scope: 0 - - - -")));
 }
 
@@ -163,7 +164,7 @@ TEST_F(Plan, GivesANodeBothACpuListAndReservedCgroups) {
   kubelet().reserved_cpus = list("0-1");
   kubelet().kube_reserved.amounts.memory = amount("1Gi");
   settings.own.kube_reserved = {
-      {amount("1"), {}, {}}, {{"/runtime.slice"}}, {{{Limit::kCpus, Limit::kCpuWeight, Limit::kMemory}}}};
+      {amount("1"), {}, {}}, {{"/runtime.slice"}}, {{{Attribute::kCpus, Attribute::kCpuWeight, Attribute::kMemory}}}};
   EXPECT_THAT(summary(plan()), Contains("/runtime.slice: 0-1 - 1024 1073741824 -"));
   EXPECT_THAT(warning_ids(plan()), ElementsAre());
 }
@@ -247,12 +248,12 @@ TEST_F(Plan, WhileAChangeIsPendingKeepsTheOldValuesAndPreparesTheNewCgroups) {
   EXPECT_THAT(summary(in_force), ElementsAre("/kubepods.slice: 0-7 - 7168 16777216000 127000", "/kube.slice: - - - - -",
                                              "/system.slice: - - - - -"));
   EXPECT_TRUE(in_force.cgroups[1].kubelet_needs);
-  EXPECT_TRUE(in_force.cgroups[0].find(Limit::kCpuWeight)->next == LimitValue(std::uint64_t{7987}));
+  EXPECT_TRUE(in_force.cgroups[0].find(Attribute::kCpuWeight)->next == AttributeValue(std::uint64_t{7987}));
 
   settings.own.reserved_cpus = list("0-1");
-  EXPECT_TRUE(hold_kubelet_values(plan(), false).cgroups[0].find(Limit::kMemory)->pending);
-  EXPECT_FALSE(hold_kubelet_values(plan(), false).cgroups[0].find(Limit::kCpus)->pending);
-  EXPECT_TRUE(hold_kubelet_values(plan(), true).cgroups[0].find(Limit::kCpus)->pending);
+  EXPECT_TRUE(hold_kubelet_values(plan(), false).cgroups[0].find(Attribute::kMemory)->pending);
+  EXPECT_FALSE(hold_kubelet_values(plan(), false).cgroups[0].find(Attribute::kCpus)->pending);
+  EXPECT_TRUE(hold_kubelet_values(plan(), true).cgroups[0].find(Attribute::kCpus)->pending);
 }
 
 }  // namespace

@@ -45,7 +45,7 @@ struct FakeCgroups final : ContainerCgroups {
 };
 
 inline PlacerSettings placer_settings(const Machine& machine, const CgroupName& pods = {"/kubepods", ""}) {
-  return {make_ground(machine, {cpus("0-1"), machine.online - cpus("0-1"), {}}, {}), {}, pods};
+  return {make_placement_rules(machine, {cpus("0-1"), machine.online - cpus("0-1"), {}}, {}), {}, pods};
 }
 
 inline Sandbox sandbox_named(const std::string& name, std::int64_t milli, bool guaranteed = true) {

@@ -4,7 +4,7 @@
 #include <filesystem>
 #include <fstream>
 
-#include "topology/text.h"
+#include "topology/base/text.h"
 
 namespace coreward {
 

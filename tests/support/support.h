@@ -8,10 +8,10 @@
 #include <string_view>
 #include <utility>
 
+#include "topology/base/error.h"
+#include "topology/base/root.h"
 #include "topology/cpu_set.h"
-#include "topology/error.h"
 #include "topology/machine.h"
-#include "topology/root.h"
 
 namespace coreward {
 

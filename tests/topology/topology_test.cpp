@@ -7,9 +7,9 @@
 #include <sys/stat.h>
 
 #include "support/support.h"
+#include "topology/base/text.h"
 #include "topology/process.h"
 #include "topology/read_machine.h"
-#include "topology/text.h"
 
 namespace coreward {
 namespace {

@@ -1,1 +1,1 @@
-add_unit_test(config agent formats_test.cpp kubelet_test.cpp own_test.cpp)
+add_unit_test(config cli formats_test.cpp kubelet_test.cpp own_test.cpp)

@@ -1,10 +1,10 @@
 #include <gmock/gmock.h>
 
-#include "agent/config/environment.h"
-#include "agent/config/plain_text.h"
-#include "agent/config/read_toml.h"
-#include "agent/config/read_yaml.h"
-#include "agent/config/slips.h"
+#include "agent/formats/environment.h"
+#include "agent/formats/plain_text.h"
+#include "agent/formats/read_toml.h"
+#include "agent/formats/read_yaml.h"
+#include "agent/formats/slips.h"
 #include "node.h"
 
 namespace coreward {

@@ -1,7 +1,7 @@
 #include <gmock/gmock.h>
 
-#include "agent/config/kubelet_json.h"
-#include "agent/config/spelling.h"
+#include "agent/kubelet/kubelet_json.h"
+#include "agent/kubelet/setting_names.h"
 #include "node.h"
 
 namespace coreward {
@@ -324,7 +324,8 @@ TEST(KubeletUnit, IsReadAsSystemdReadsIt) {
              "[Install]\nExecStart=/bin/no")},
         {kUnit, unit("ExecStart=/bin/kubelet --cgroup-root=/no")},
         {"/etc/sizing-1.env", "CPU=500m"}},
-       {{"systemReserved.cpu", "500m"}, {kEviction, "5%"}, {"cgroupRoot", "/"}, {"reservedSystemCPUs", ""}}},
+       {{"systemReserved.cpu", "500m"}, {kEviction, "5%"}, {"cgroupRoot", "/"}, {"reservedSystemCPUs", ""}},
+       1},
       {"a shell",
        {{kUnit, unit("WorkingDirectory=/srv\nEnvironment=A=--config=k.yaml\nExecStart=/bin/bash -ec 'exec kubelet $$A "
                      "--reserved-cpus 2'")},

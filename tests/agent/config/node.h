@@ -4,8 +4,8 @@
 #include <string>
 #include <vector>
 
-#include "agent/config/config.h"
-#include "agent/config/describe.h"
+#include "agent/cli/describe.h"
+#include "agent/node/config.h"
 #include "support/support.h"
 
 namespace coreward {

@@ -7,7 +7,7 @@
 #include "agent/nri/session.h"
 #include "support/fake_runtime.h"
 #include "support/nri_calls.h"
-#include "topology/text.h"
+#include "topology/base/text.h"
 
 namespace coreward {
 namespace {

@@ -1,1 +1,1 @@
-add_unit_test(service agent service_test.cpp)
+add_unit_test(service service service_test.cpp)

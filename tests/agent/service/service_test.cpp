@@ -4,8 +4,8 @@
 #include <gmock/gmock.h>
 
 #include "agent/loop/watcher.h"
+#include "agent/node/inputs.h"
 #include "agent/service/backoff.h"
-#include "agent/service/inputs.h"
 #include "agent/service/metrics.h"
 #include "support/support.h"
 #include "topology/read_machine.h"
@@ -16,7 +16,7 @@ namespace {
 using namespace std::chrono_literals;
 using testing::HasSubstr;
 
-Item item(State state, const std::string& from = "50") { return {"/a", "cpu.weight", from, "157", state, "why"}; }
+Difference item(State state, const std::string& from = "50") { return {"/a", "cpu.weight", from, "157", state, "why"}; }
 
 class BackingOff : public testing::Test {
  protected:
@@ -42,7 +42,7 @@ TEST_F(BackingOff, FromAFightDoublesAndEndsWhenTheOtherWriterStops) {
 }
 
 TEST_F(BackingOff, CountsAWriteThatWasUndoneBeforeItCouldBeReadBack) {
-  Item undone = item(State::kFailed);
+  Difference undone = item(State::kFailed);
   undone.undone = true;
   for (int round = 0; round < Backoff::kRoundsOfAFight; round += 2) {
     repair();

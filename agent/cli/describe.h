@@ -1,0 +1,16 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "agent/config/own_config.h"
+#include "agent/node/config.h"
+
+namespace coreward {
+
+// Each effective setting: ours by their TOML keys, then the kubelet's as "kubelet." and the field's name, then
+// "runtime.cgroup_driver" if it is known.
+std::vector<ConfigEntry> describe(const Config& config);
+
+}  // namespace coreward

@@ -1,0 +1,1 @@
+add_layer(formats PUBLIC base PRIVATE lib::json lib::toml lib::yaml)

@@ -1,0 +1,143 @@
+#include "agent/formats/config_files.h"
+
+#include <algorithm>
+#include <array>
+#include <cerrno>
+#include <climits>
+
+#include <fmt/core.h>
+#include <fnmatch.h>
+#include <unistd.h>
+
+#include "agent/formats/plain_text.h"
+#include "topology/base/text.h"
+
+namespace coreward {
+namespace {
+
+Failure unreadable(Error error) {
+  error.fault = Fault::kInput;
+  switch (error.error_number) {
+    case EACCES:
+      error.message += "; run as root, or as a user who may read it";
+      break;
+    case EFBIG:
+      error.message += "; shorten it";
+      break;
+    default:
+      error.message += "; correct the path or the file";
+  }
+  return Failure(std::move(error));
+}
+
+Result<TextFile> read_whole_file(const Root& root, const std::string& path) {
+  const Result<std::string> bytes = root.read(path, ConfigFiles::kLargestFile);
+  if (!bytes) return unreadable(bytes.error());
+  std::string text = TRY(plain_text(*bytes, printable(path)));
+  return TextFile{path, std::move(text)};
+}
+
+Failure too_many_files(const std::string& folder) {
+  return bad_input(fmt::format("{}: it holds more than the limit of {} configuration files; merge some",
+                               printable(folder), ConfigFiles::kMostDropIns));
+}
+
+// Nothing is dropped from the path, because ".." after a link is not the folder before it.
+std::string from_working_directory(const std::string& path) {
+  std::array<char, PATH_MAX> folder{};
+  if (path.starts_with('/') || ::getcwd(folder.data(), folder.size()) == nullptr) return path;
+  return fmt::format("{}/{}", folder[1] == '\0' ? "" : folder.data(), path);
+}
+
+}  // namespace
+
+std::string TextFile::name() const { return printable(path); }
+
+void ConfigFiles::consult(const std::string& path) {
+  if (std::find(consulted_.begin(), consulted_.end(), path) == consulted_.end()) consulted_.push_back(path);
+}
+
+bool ConfigFiles::exists(const std::string& path) {
+  consult(path);
+  // What cannot be examined may be there, and reading it will say what is wrong.
+  const auto examined = root_.modified(path);
+  return examined || !is_absent(examined.error());
+}
+
+Result<TextFile> ConfigFiles::read(const std::string& path) {
+  consult(path);
+  return read_whole_file(root_, path);
+}
+
+Result<std::optional<TextFile>> ConfigFiles::read_if_present(const std::string& path) {
+  Result<TextFile> file = read(path);
+  if (file) return std::optional(std::move(*file));
+  if (is_absent(file.error())) return std::optional<TextFile>();
+  return Failure(std::move(file.error()));
+}
+
+Result<std::optional<TextFile>> ConfigFiles::read_maskable(const std::string& path) {
+  consult(path);
+  // Root refuses a device with no error number.
+  const Result<std::string> probe = root_.read(path, 0);
+  if (!probe && probe.error().error_number == 0) return std::optional(TextFile{path, ""});
+  return read_if_present(path);
+}
+
+Result<TextFile> ConfigFiles::read_named(const std::string& path, std::string_view option) {
+  const bool is_under_root = root_.is_live() || (path.starts_with('/') && exists(path));
+  Result<TextFile> file = is_under_root ? read(from_working_directory(path)) : read_whole_file(Root(), path);
+  if (!file) return within(option, std::move(file.error()));
+  file->is_under_root = is_under_root;
+  return file;
+}
+
+Result<std::vector<DirectoryEntry>> ConfigFiles::list(const std::string& folder) {
+  consult(folder);
+  Result<std::vector<DirectoryEntry>> entries = root_.list(folder);
+  if (entries) return entries;
+  if (is_absent(entries.error())) return std::vector<DirectoryEntry>();
+  return unreadable(std::move(entries.error()));
+}
+
+Result<std::vector<std::string>> ConfigFiles::glob(const std::string& pattern) {
+  const std::string folder = folder_of(pattern);
+  const std::string wanted = file_name_of(pattern);
+  if (wanted.find_first_of("*?[") == std::string::npos) {
+    return exists(pattern) ? std::vector{pattern} : std::vector<std::string>();
+  }
+  const std::vector<DirectoryEntry> entries = TRY(list(folder));
+  std::vector<std::string> found;
+  for (const DirectoryEntry& entry : entries) {
+    if (entry.is_directory || ::fnmatch(wanted.c_str(), entry.name.c_str(), FNM_PERIOD) != 0) continue;
+    found.push_back(path_from(folder, entry.name));
+  }
+  if (found.size() > kMostDropIns) return too_many_files(folder);
+  return found;
+}
+
+Result<void> ConfigFiles::walk_into(const std::string& folder, std::string_view suffix, int depth,
+                                    std::vector<std::string>& found) {
+  if (depth > kDeepestFolder) {
+    return bad_input(fmt::format("{}: it is deeper than the limit of {} folders; move its files up", printable(folder),
+                                 kDeepestFolder));
+  }
+  const std::vector<DirectoryEntry> entries = TRY(list(folder));
+  for (const DirectoryEntry& entry : entries) {
+    if (entry.is_directory) {
+      TRY(walk_into(path_from(folder, entry.name), suffix, depth + 1, found));
+    } else if (entry.name.ends_with(suffix)) {
+      found.push_back(path_from(folder, entry.name));
+    }
+    if (found.size() > kMostDropIns) return too_many_files(folder);
+  }
+  return {};
+}
+
+Result<std::vector<std::string>> ConfigFiles::walk(const std::string& folder, std::string_view suffix) {
+  std::vector<std::string> found;
+  TRY(walk_into(folder, suffix, 0, found));
+  return found;
+}
+
+}  // namespace coreward

@@ -1,0 +1,126 @@
+#include "agent/formats/read_toml.h"
+
+#include <algorithm>
+#include <optional>
+
+#include <fmt/core.h>
+// toml++ 3.3 asserts that a table's name starts well, before the check that refuses one that does not.
+#define TOML_ASSERT(condition) static_cast<void>(0)
+#include <toml++/toml.h>
+
+#include "agent/formats/slips.h"
+#include "topology/base/text.h"
+
+namespace coreward {
+namespace {
+
+using Kind = TreeNode::Kind;
+
+constexpr int kDeepest = 64;
+
+Failure key_too_deep(const std::string& name, std::ptrdiff_t line) {
+  return bad_input(fmt::format("{}:{}: it nests deeper than the limit of {} levels; flatten it", name, line, kDeepest));
+}
+
+// The place of the last character of the string that opens at `at`, if it is ever closed.
+std::optional<std::size_t> end_of_string(std::string_view text, std::size_t at) {
+  const char quote = text[at];
+  const std::string triple(3, quote);
+  const bool multiline = text.substr(at).starts_with(triple);
+  for (at += multiline ? 3 : 1; at < text.size() && (multiline || text[at] != '\n'); ++at) {
+    if (quote == '"' && text[at] == '\\') {
+      ++at;
+    } else if (multiline && text.substr(at).starts_with(triple)) {
+      return std::min(text.find_first_not_of(quote, at), text.size()) - 1;
+    } else if (!multiline && text[at] == quote) {
+      return at;
+    }
+  }
+  return std::nullopt;
+}
+
+// toml++ bounds the nesting of values but not the parts of a dotted key, and enough of those overflow its stack.
+std::optional<std::size_t> find_overlong_key(std::string_view text) {
+  int dots = 0;
+  for (std::size_t at = 0; at < text.size(); ++at) {
+    const char next = text[at];
+    if (next == '.' && ++dots > kDeepest) return at;
+    if (next == '\n' || next == '=' || next == ',') dots = 0;
+    if (next == '#') at = std::min(text.find('\n', at), text.size()) - 1;
+    if (next == '"' || next == '\'') at = end_of_string(text, at).value_or(text.size());
+  }
+  return std::nullopt;
+}
+
+std::string bare_text(const toml::node& value) {
+  if (const auto* integer = value.as_integer()) return std::to_string(integer->get());
+  if (const auto* boolean = value.as_boolean()) return boolean->get() ? "true" : "false";
+  // The shortest text that gives the same double, which is what was typed.
+  if (const auto* real = value.as_floating_point()) return fmt::format("{}", real->get());
+  return "a date or time";
+}
+
+Result<TreeNode> convert(const toml::node& value, const std::string& name, int depth) {
+  TreeNode node;
+  node.line = static_cast<int>(value.source().begin.line);
+  if (depth > kDeepest) return key_too_deep(name, node.line);
+  if (const toml::table* table = value.as_table()) {
+    node.kind = Kind::kMap;
+    for (const auto& entry : *table) {
+      TreeNode child = TRY(convert(entry.second, name, depth + 1));
+      child.key = entry.first.str();
+      node.children.push_back(std::move(child));
+    }
+    std::stable_sort(node.children.begin(), node.children.end(),
+                     [](const TreeNode& a, const TreeNode& b) { return a.line < b.line; });
+  } else if (const toml::array* array = value.as_array()) {
+    node.kind = Kind::kList;
+    for (const toml::node& item : *array) node.children.push_back(TRY(convert(item, name, depth + 1)));
+  } else if (const auto* string = value.as_string()) {
+    node.kind = Kind::kQuoted;
+    node.text = string->get();
+  } else {
+    node.kind = Kind::kBare;
+    node.text = bare_text(value);
+  }
+  return node;
+}
+
+}  // namespace
+
+Result<TreeNode> read_toml(std::string_view text, const std::string& name) {
+  if (const std::optional<std::size_t> at = find_overlong_key(text)) {
+    return key_too_deep(name, std::count(text.begin(), text.begin() + *at, '\n') + 1);
+  }
+  try {
+    return convert(toml::parse(text), name, 0);
+  } catch (const toml::parse_error& error) {
+    Slip slip{static_cast<int>(error.source().begin.line),
+              printable(error.description()) + "; write key = value, with text such as \"0-1\" in quotes"};
+    slip = slip_behind_refusal(text, slip.line, Syntax::kToml).value_or(slip);
+    return bad_input(fmt::format("{}:{}: not valid TOML: {}", name, slip.line, slip.message));
+  }
+}
+
+std::string toml_without_comments(std::string_view text) {
+  std::string bare;
+  // After a string that is never closed nothing tells text from a comment, so any # starts one.
+  bool is_sound = true;
+  for (std::size_t at = 0; at < text.size();) {
+    std::size_t end = at + 1;
+    if (is_sound && (text[at] == '"' || text[at] == '\'')) {
+      const std::optional<std::size_t> last = end_of_string(text, at);
+      is_sound = last.has_value();
+      end = last.value_or(at) + 1;
+    }
+    if (text[at] == '#') {
+      end = std::min(text.find('\n', at), text.size());
+    } else {
+      bare += text.substr(at, end - at);
+    }
+    at = end;
+  }
+  return bare;
+}
+
+}  // namespace coreward

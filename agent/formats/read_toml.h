@@ -1,0 +1,17 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "agent/formats/tree.h"
+#include "topology/base/error.h"
+
+namespace coreward {
+
+// A map, whose entries are in the order of their lines. Errors start with `name` and the line.
+Result<TreeNode> read_toml(std::string_view text, const std::string& name);
+
+// Lines keep their numbers, which origins name.
+std::string toml_without_comments(std::string_view text);
+
+}  // namespace coreward

@@ -1,0 +1,279 @@
+#include "agent/formats/read_yaml.h"
+
+#include <algorithm>
+#include <map>
+#include <optional>
+#include <set>
+#include <sstream>
+
+#include <fmt/core.h>
+#include <yaml-cpp/eventhandler.h>
+#include <yaml-cpp/exceptions.h>
+#include <yaml-cpp/parser.h>
+
+#include "agent/formats/plain_text.h"
+#include "agent/formats/read_json.h"
+#include "agent/formats/slips.h"
+#include "topology/base/text.h"
+
+namespace coreward {
+namespace {
+
+using Kind = TreeNode::Kind;
+
+// The parser can be stopped only by an exception.
+class Refusal : public YAML::Exception {
+ public:
+  using YAML::Exception::Exception;
+};
+
+// JSON spells a character beyond U+FFFF as two \u escapes, which YAML refuses, and spells as one \U.
+std::string join_surrogates(std::string_view text) {
+  const auto unit_at = [&text](std::size_t at) {
+    const std::string_view escape = text.substr(std::min(at, text.size()), 6);
+    return escape.size() == 6 && escape.starts_with("\\u") ? parse_integer<unsigned>(escape.substr(2), 16).value_or(0)
+                                                           : 0;
+  };
+  std::string joined;
+  for (std::size_t at = 0; at < text.size();) {
+    const unsigned high = text[at] == '\\' ? unit_at(at) : 0;
+    const bool is_pair = high >> 10 == 0xd800 >> 10 && unit_at(at + 6) >> 10 == 0xdc00 >> 10;
+    const std::size_t length = is_pair ? 12 : text[at] == '\\' ? 2 : 1;
+    if (is_pair) {
+      joined += fmt::format("\\U{:08x}", 0x10000 + ((high & 0x3ff) << 10 | (unit_at(at + 6) & 0x3ff)));
+    } else {
+      joined += text.substr(at, length);
+    }
+    at += length;
+  }
+  return joined;
+}
+
+// The scanner queues the tokens of a whole bracketed value before the parser can count them, at some hundred bytes
+// each. The slack is for brackets in strings and comments.
+Result<void> check_brackets(std::string_view text, const std::string& name, const YamlLimits& limits) {
+  constexpr std::size_t kSlack = 4096;
+  std::size_t open = 0;
+  std::size_t items = 0;
+  for (const char next : text) {
+    if ((next == '[' || next == '{') && ++open > limits.depth + kSlack)
+      return bad_input(name + ": " + limits.too_deep());
+    if ((next == ']' || next == '}') && open > 0 && --open == 0) items = 0;
+    if (next == ',' && open > 0 && ++items > limits.values)
+      return bad_input(fmt::format("{}: it passes the limit of {} values; shorten it", name, limits.values));
+  }
+  return {};
+}
+
+// Whether the document that starts `text` may end at `end`. JSON objects follow one another with no marker.
+bool is_document_boundary(std::string_view text, std::size_t end) {
+  const std::string_view before = text.substr(0, end);
+  const std::string_view after = text.substr(end);
+  return after.starts_with("---") || after.starts_with("...") || after.starts_with('{') || before.starts_with("...") ||
+         before.find("\n...") != std::string_view::npos;
+}
+
+YAML::Mark mark_of(const TreeNode& node) {
+  YAML::Mark mark;
+  mark.line = node.line - 1;
+  return mark;
+}
+
+// Turns keys and values, which alternate, into entries.
+std::vector<TreeNode> entries_of(std::vector<TreeNode> items, KeepsChildren keeps) {
+  std::vector<TreeNode> entries;
+  std::vector<TreeNode> merged;
+  for (std::size_t i = 0; i + 1 < items.size(); i += 2) {
+    const TreeNode& key = items[i];
+    TreeNode& value = items[i + 1];
+    // That is how "{{ .Values.cpu }}" reads. Kubernetes refuses it too.
+    if (key.is_map() || key.is_list()) throw YAML::ParserException(mark_of(key), "a key must be text");
+    if (key.kind == Kind::kBare && key.text == "<<") {
+      if (value.is_list()) {
+        std::move(value.children.begin(), value.children.end(), std::back_inserter(merged));
+      } else {
+        merged.push_back(std::move(value));
+      }
+      continue;
+    }
+    value.key = key.text;
+    value.line = key.line;
+    if (keeps != nullptr && !value.children.empty() && !keeps(value)) value.children = std::vector<TreeNode>();
+    entries.push_back(std::move(value));
+  }
+  keep_later_of_equal_keys(entries);
+  if (merged.empty()) return entries;
+  std::set<std::string> keys;
+  for (const TreeNode& entry : entries) keys.insert(entry.key);
+  for (TreeNode& source : merged) {
+    if (!source.is_map()) throw Refusal(mark_of(source), "<< merges only maps; give it the alias of one");
+    for (TreeNode& entry : source.children) {
+      if (keys.insert(entry.key).second) entries.push_back(std::move(entry));
+    }
+  }
+  return entries;
+}
+
+class TreeBuilder : public YAML::EventHandler {
+ public:
+  TreeBuilder(std::string_view text, const YamlLimits& limits, KeepsChildren keeps)
+      : text_(text), limits_(limits), keeps_(keeps) {}
+
+  std::vector<TreeNode> take_documents() { return std::move(documents_); }
+
+  void OnDocumentStart(const YAML::Mark& mark) override {
+    // The parser takes any text that does not fit its document for a new one, and at a stray comma does so for ever.
+    const std::size_t start = std::min(static_cast<std::size_t>(mark.pos), text_.size());
+    if (document_start_ && !is_document_boundary(text_.substr(*document_start_), start - *document_start_)) {
+      throw YAML::ParserException(mark, "this does not fit the lines above");
+    }
+    document_start_ = start;
+  }
+  void OnDocumentEnd() override { anchors_.clear(); }
+
+  void OnNull(const YAML::Mark& mark, YAML::anchor_t anchor) override {
+    // The parser lets a last line with no ": " pass for a key, and puts its missing value where the key is.
+    const bool awaits_value = !open_.empty() && open_.back().is_block_map && open_.back().node.children.size() % 2 == 1;
+    if (awaits_value && mark.pos == mark_.pos) throw YAML::ParserException(mark, "a key needs a colon and a space");
+    add(start(Kind::kNull, mark), anchor);
+  }
+  void OnScalar(const YAML::Mark& mark, const std::string& tag, YAML::anchor_t anchor,
+                const std::string& value) override {
+    add(start(tag == "?" ? Kind::kBare : Kind::kQuoted, mark, value), anchor);
+  }
+  void OnAlias(const YAML::Mark& mark, YAML::anchor_t anchor) override {
+    mark_ = mark;
+    const auto found = anchors_.find(anchor);
+    if (found == anchors_.end()) throw Refusal(mark, "an alias is inside the value that it names; remove it");
+    charge(found->second, open_.size());
+    add(found->second, YAML::NullAnchor);
+  }
+
+  void OnSequenceStart(const YAML::Mark& mark, const std::string& /*tag*/, YAML::anchor_t anchor,
+                       YAML::EmitterStyle::value /*style*/) override {
+    open_.push_back({start(Kind::kList, mark), anchor});
+  }
+  void OnMapStart(const YAML::Mark& mark, const std::string& /*tag*/, YAML::anchor_t anchor,
+                  YAML::EmitterStyle::value style) override {
+    open_.push_back({start(Kind::kMap, mark), anchor, style == YAML::EmitterStyle::Block});
+  }
+  void OnSequenceEnd() override { close(); }
+  void OnMapEnd() override { close(); }
+
+ private:
+  struct Open {
+    TreeNode node;
+    YAML::anchor_t anchor;
+    bool is_block_map = false;
+  };
+
+  void charge(const TreeNode& node, std::size_t depth) {
+    if (depth > limits_.depth) throw Refusal(mark_, limits_.too_deep());
+    bytes_ += node.key.size() + node.text.size();
+    if (++values_ > limits_.values || bytes_ > limits_.bytes) {
+      throw Refusal(mark_, fmt::format("with its aliases expanded it passes the limit of {} values or {}B; shorten it",
+                                       limits_.values, human_bytes(limits_.bytes)));
+    }
+    for (const TreeNode& child : node.children) charge(child, depth + 1);
+  }
+
+  TreeNode start(Kind kind, const YAML::Mark& mark, const std::string& text = "") {
+    mark_ = mark;
+    TreeNode node{kind, mark.line + 1, "", text, {}};
+    charge(node, open_.size());
+    return node;
+  }
+
+  void close() {
+    Open last = std::move(open_.back());
+    open_.pop_back();
+    if (last.node.is_map()) last.node.children = entries_of(std::move(last.node.children), keeps_);
+    add(std::move(last.node), last.anchor);
+  }
+
+  void add(TreeNode node, YAML::anchor_t anchor) {
+    if (anchor != YAML::NullAnchor) {
+      charge(node, open_.size());
+      anchors_[anchor] = node;
+    }
+    if (!open_.empty()) {
+      open_.back().node.children.push_back(std::move(node));
+    } else if (!node.is_null()) {
+      documents_.push_back(std::move(node));
+    }
+  }
+
+  std::string_view text_;
+  YamlLimits limits_;
+  KeepsChildren keeps_;
+  std::size_t values_ = 0;
+  std::size_t bytes_ = 0;
+  YAML::Mark mark_;
+  std::optional<std::size_t> document_start_;
+  std::vector<Open> open_;
+  std::map<YAML::anchor_t, TreeNode> anchors_;
+  std::vector<TreeNode> documents_;
+};
+
+// `json_stop` is set for text that was meant as JSON, whose parser knows better what is wrong with it.
+Result<std::vector<TreeNode>> parse_yaml(std::string text, const std::string& name, const YamlLimits& limits,
+                                         KeepsChildren keeps, const std::optional<Slip>& json_stop) {
+  TRY(check_brackets(text, name, limits));
+  const auto last_line = static_cast<int>(std::count(text.begin(), text.end(), '\n'));
+  const auto line_of = [&](const YAML::Exception& error) {
+    return std::max(1, std::min(error.mark.line + 1, last_line));
+  };
+  // Without an end marker, the scanner lets a quote that is never closed swallow the rest of the text.
+  text += "...\n";
+  std::istringstream stream(text);
+  TreeBuilder builder(text, limits, keeps);
+  try {
+    YAML::Parser parser(stream);
+    while (parser.HandleNextDocument(builder)) {
+    }
+  } catch (const Refusal& error) {
+    return bad_input(fmt::format("{}:{}: {}", name, line_of(error), error.msg));
+  } catch (const YAML::Exception& error) {
+    const std::string cause = error.msg == YAML::ErrorMsg::DOC_IN_SCALAR ? "a quote is never closed" : error.msg;
+    Slip slip = json_stop.value_or(
+        Slip{line_of(error), printable(cause.substr(0, 120)) + "; check the quotes, the brackets and the indentation"});
+    slip = slip_behind_refusal(text, slip.line, json_stop ? Syntax::kJson : Syntax::kYaml).value_or(slip);
+    return bad_input(fmt::format("{}:{}: not valid YAML or JSON: {}", name, slip.line, slip.message));
+  }
+  return builder.take_documents();
+}
+
+bool opens_with_bracket(std::string_view text) { return trim(text).starts_with('{') || trim(text).starts_with('['); }
+
+}  // namespace
+
+std::string YamlLimits::too_deep() const {
+  return fmt::format("it nests deeper than the limit of {} levels; flatten it", depth);
+}
+
+Result<std::vector<TreeNode>> read_yaml(std::string_view bytes, const std::string& name, const YamlLimits& limits,
+                                        KeepsChildren keeps) {
+  // What kubectl prints is large, and needs no copy.
+  const bool is_plain_json = opens_with_bracket(bytes) && bytes.find('\r') == std::string_view::npos &&
+                             bytes.find('\0') == std::string_view::npos;
+  std::string copy;
+  if (!is_plain_json) copy = TRY(plain_text(bytes, name));
+  const std::string_view text = is_plain_json ? bytes : copy;
+  // The last line end may be one that was added.
+  if (text.size() > limits.bytes + 1) {
+    return bad_input(
+        fmt::format("{}: it is larger than the limit of {}B; shorten it", name, human_bytes(limits.bytes)));
+  }
+  if (!opens_with_bracket(text)) return parse_yaml(std::move(copy), name, limits, keeps, std::nullopt);
+
+  JsonDocuments json = TRY(read_json_documents(text, name, limits, keeps));
+  if (!json.stop) return std::move(json.documents);
+  // YAML's flow style starts as JSON does, but seldom quotes its first key.
+  const std::size_t first_word = text.find_first_not_of("{[ \t\n");
+  if (first_word == std::string_view::npos || text[first_word] != '"' || text.find("\n---") != std::string_view::npos)
+    json.stop.reset();
+  if (is_plain_json) copy = TRY(plain_text(bytes, name));
+  return parse_yaml(join_surrogates(copy), name, limits, keeps, json.stop);
+}
+
+}  // namespace coreward

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <cstddef>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "agent/formats/tree.h"
+#include "topology/base/error.h"
+
+namespace coreward {
+
+// For all documents together, with their aliases expanded.
+struct YamlLimits {
+  std::size_t bytes = std::size_t{1} << 20;
+  std::size_t depth = 64;
+  std::size_t values = 100'000;  // keys count too
+
+  std::string too_deep() const;
+};
+
+// Asked of each entry that is a list or a map, innermost first. One that is not wanted is left empty, to save memory.
+using KeepsChildren = bool (*)(const TreeNode& entry);
+
+// The documents in YAML or JSON text, less the empty ones. Aliases and merge keys are resolved, and of two equal keys
+// the later stays, with an `earlier_line`. Errors start with `name` and the line.
+Result<std::vector<TreeNode>> read_yaml(std::string_view bytes, const std::string& name, const YamlLimits& limits = {},
+                                        KeepsChildren keeps = nullptr);
+
+}  // namespace coreward

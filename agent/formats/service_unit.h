@@ -1,0 +1,42 @@
+#pragma once
+
+#include <array>
+#include <optional>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "agent/formats/config_files.h"
+#include "agent/formats/environment.h"
+#include "topology/base/error.h"
+#include "topology/base/warning.h"
+
+namespace coreward {
+
+// Where people and packages put units. Highest priority first.
+inline constexpr std::array kUnitFolders{"/etc/systemd/system", "/run/systemd/system", "/usr/local/lib/systemd/system",
+                                         "/usr/lib/systemd/system", "/lib/systemd/system"};
+
+// What systemd would start for a service, by its files.
+struct ServiceUnit {
+  std::vector<CommandWord> command;  // expanded; for `sh -c`, the words of the script; empty if there is none
+  std::vector<std::vector<CommandWord>> preparations;  // the same of each ExecStartPre=
+  std::string working_directory = "/";
+  Variables variables;
+  bool can_start = true;               // false while an environment file that it needs is missing
+  std::set<std::string> unexpanded;    // what stands in its words for a value that we cannot tell: "%a", "$("
+  std::optional<std::string> unknown;  // why some of its variables cannot be had
+  std::vector<std::string> files;
+  Warnings warnings;
+
+  // The first of `unexpanded` that the text holds.
+  std::optional<std::string> unexpanded_in(std::string_view text) const;
+};
+
+// The values of an option of the unit's command, given after "=" or a space, under any of its names.
+std::vector<CommandWord> option_values(const std::vector<CommandWord>& command,
+                                       std::initializer_list<std::string_view> names);
+
+Result<ServiceUnit> read_service_unit(ConfigFiles& files, const std::string& name);
+
+}  // namespace coreward

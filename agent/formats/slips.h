@@ -1,0 +1,37 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "agent/formats/tree.h"
+
+namespace coreward {
+
+// The ids of warnings about a file or flag that the kubelet refuses, and about one that it passes over.
+inline constexpr const char* kKubeletWillNotStart = "kubelet-will-not-start";
+inline constexpr const char* kKubeletIgnoresKey = "kubelet-ignores-key";
+
+// What typing or pasting left in a file by mistake.
+struct Slip {
+  int line = 0;
+  std::string message;  // printable: the cause, then the fix
+};
+
+// What a word processor or a web page put in place of a space, a dash or a quote, and the fix.
+std::optional<std::string> pasted_character_in(std::string_view text);
+
+enum class Syntax { kYaml, kJson, kToml };
+
+// Why a parser stopped at `line`. The slip may be on another line, since a parser often notices late.
+std::optional<Slip> slip_behind_refusal(std::string_view text, int line, Syntax syntax);
+
+// These find what a parser accepts, and reads otherwise than it was meant. Each message starts with the key.
+std::optional<Slip> slip_in_key(const TreeNode& entry);
+std::optional<Slip> slip_in_value(const TreeNode& node);
+std::optional<Slip> repeated_key(const TreeNode& entry);
+// All three, at any depth.
+std::vector<Slip> slips_in(const TreeNode& document);
+
+}  // namespace coreward

@@ -1,0 +1,62 @@
+#pragma once
+
+#include <array>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "topology/base/error.h"
+#include "topology/base/text.h"
+
+namespace coreward {
+
+// How a value is written in a file. Reading and printing share each table.
+template <class T>
+struct Spelling {
+  std::string_view name;
+  T value;
+};
+
+template <class T, std::size_t N>
+using Spellings = std::array<Spelling<T>, N>;
+
+template <class Texts>
+std::string comma_separated(const Texts& texts) {
+  std::string joined;
+  for (const auto& text : texts) joined.append(joined.empty() ? "" : ", ").append(text);
+  return joined;
+}
+
+template <class T, std::size_t N>
+std::string_view spelling_of(const Spellings<T, N>& spellings, T value) {
+  for (const Spelling<T>& spelling : spellings) {
+    if (spelling.value == value) return spelling.name;
+  }
+  return "";
+}
+
+template <class T, std::size_t N>
+Result<T> value_spelled(const Spellings<T, N>& spellings, std::string_view name) {
+  std::vector<std::string_view> known;
+  for (const Spelling<T>& spelling : spellings) {
+    if (spelling.name == name) return spelling.value;
+    known.push_back(spelling.name);
+  }
+  return bad_input(in_quotes(name) + " is unknown; write one of " + comma_separated(known));
+}
+
+// The result, with `origin` before the message of its error.
+template <class T>
+Result<T> blame(std::string_view origin, Result<T> result) {
+  if (!result) return within(origin, std::move(result.error()));
+  return result;
+}
+
+std::size_t edit_distance(std::string_view a, std::string_view b);
+// Whether they differ only in case, punctuation and a letter or two.
+bool is_slip_for(std::string_view typed, std::string_view known);
+
+// The spellings of Go and of YAML 1.1, in any case.
+Result<bool> parse_boolean(std::string_view text);
+
+}  // namespace coreward

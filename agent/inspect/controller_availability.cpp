@@ -1,0 +1,71 @@
+#include "agent/inspect/controller_availability.h"
+
+#include <algorithm>
+
+#include "topology/base/text.h"
+
+namespace coreward {
+namespace {
+
+// As the kernel reads them: quotes hold spaces, a dash in a name is an underscore, and init gets what follows "--".
+std::vector<std::string> boot_arguments_in(std::string_view command_line) {
+  std::vector<std::string> arguments(1);
+  bool is_quoted = false;
+  for (const char c : trim(command_line)) {
+    if (c == '"') {
+      is_quoted = !is_quoted;
+    } else if (!is_quoted && (c == ' ' || c == '\t')) {
+      arguments.emplace_back();
+    } else {
+      arguments.back() += c;
+    }
+  }
+  arguments.erase(std::find(arguments.begin(), arguments.end(), "--"), arguments.end());
+  for (std::string& argument : arguments)
+    std::replace(argument.begin(), std::find(argument.begin(), argument.end(), '='), '-', '_');
+  return arguments;
+}
+
+bool boot_argument_lists(const std::vector<std::string>& arguments, std::string_view key, std::string_view item) {
+  return std::any_of(arguments.begin(), arguments.end(), [&](std::string_view argument) {
+    if (!argument.starts_with(key)) return false;
+    const std::vector<std::string_view> items = split(argument.substr(key.size()), ',');
+    return std::find(items.begin(), items.end(), item) != items.end();
+  });
+}
+
+// From Linux 6.12 these two can be built without their v1 files, and are then left out of /proc/cgroups.
+bool may_be_unlisted(const Root& root, Controller controller) {
+  if (controller != Controller::kMemory && controller != Controller::kCpuset) return false;
+  const std::string release = root.attribute("/proc/sys/kernel/osrelease").value_or("");
+  const std::vector<std::string_view> parts = split(split(release, '-').front(), '.');
+  const std::optional<int> major = parse_integer<int>(parts[0]);
+  const std::optional<int> minor = parts.size() > 1 ? parse_integer<int>(parts[1]) : std::nullopt;
+  return !major || !minor || std::pair(*major, *minor) >= std::pair(6, 12);
+}
+
+}  // namespace
+
+Availability read_availability(const Root& root, const Hierarchy& hierarchy, Controller controller) {
+  const std::string_view name = name_of(controller);
+  const std::vector<std::string> arguments = boot_arguments_in(root.attribute("/proc/cmdline").value_or(""));
+  const bool is_barred = hierarchy.is_v1() && (boot_argument_lists(arguments, "cgroup_no_v1=", name) ||
+                                               boot_argument_lists(arguments, "cgroup_no_v1=", "all"));
+  const std::optional<std::string> table = root.attribute("/proc/cgroups");
+  for (const std::string_view line : table ? split(*table, '\n') : std::vector<std::string_view>()) {
+    const std::vector<std::string_view> fields = words(line);
+    if (fields.size() != 4 || fields[0] != name) continue;
+    if (fields[3] == "0") return Availability::kDisabled;
+    return is_barred                                ? Availability::kBarredFromV1
+           : fields[1] != "0" && !hierarchy.is_v1() ? Availability::kBoundToV1
+                                                    : Availability::kFree;
+  }
+  if (table && !may_be_unlisted(root, controller)) return Availability::kNotBuilt;
+  // Raspberry Pi's kernels have the second argument, to undo the first, which their firmware adds.
+  if (boot_argument_lists(arguments, "cgroup_disable=", name) &&
+      !boot_argument_lists(arguments, "cgroup_enable=", name))
+    return Availability::kDisabled;
+  return is_barred ? Availability::kBarredFromV1 : table ? Availability::kUnlisted : Availability::kUnknown;
+}
+
+}  // namespace coreward

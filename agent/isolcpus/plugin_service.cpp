@@ -1,0 +1,163 @@
+#include "agent/isolcpus/plugin_service.h"
+
+#include <algorithm>
+#include <csignal>
+#include <utility>
+
+#include <fmt/core.h>
+#include <systemd/sd-daemon.h>
+
+#include "agent/isolcpus/device_server.h"
+#include "agent/log.h"
+#include "agent/loop/event_loop.h"
+#include "agent/loop/hotplug.h"
+#include "agent/loop/watcher.h"
+#include "agent/node/inputs.h"
+#include "cgroupfs/files.h"
+#include "cgroupfs/state_file.h"
+#include "policy/placement/isolated.h"
+#include "topology/base/text.h"
+
+namespace coreward {
+namespace {
+
+using namespace std::chrono_literals;
+using Clock = std::chrono::steady_clock;
+
+constexpr std::chrono::milliseconds kSafetyNet = 60s;
+constexpr auto kFilesSettle = 200ms;
+// After a reboot, a pod that the kubelet admits before we have registered fails for good.
+constexpr std::chrono::milliseconds kFirstRetry = 20ms;
+
+// The resource's name, or why nothing is offered.
+Result<std::string> wanted_offer(const Inputs& inputs) {
+  if (!inputs.node || inputs.node->essentials_only) return system_failure("the configuration is broken");
+  const Node& node = *inputs.node;
+  const OwnSettings& own = node.config.settings.own;
+  if (!own.isolated.offers()) return system_failure("isolated.offer is off");
+  if (own.mode.value == Mode::kObserve) return system_failure("the mode is \"observe\"");
+  if (isolated_devices(node.machine).empty())
+    return system_failure(node.machine.ignore_isolcpus ? "ignore_isolcpus exists" : "the kernel isolates no CPU");
+  const Result<Decision> decision = decide(node, node.hierarchy.version());
+  if (!decision) return Failure(decision.error());
+  if (!decision->in_force.offers_isolated) return system_failure("no container is placed; see `coreward status`");
+  return own.isolated.resource_name();
+}
+
+// Every event leads to the same look at everything.
+class PluginService {
+ public:
+  PluginService(EventLoop& loop, ConfigOverrides overrides) : loop_(loop), overrides_(std::move(overrides)) {}
+
+  Result<void> start() {
+    // Before gRPC has threads, which would take these signals themselves.
+    for (const int signal : {SIGTERM, SIGINT})
+      sources_.push_back(TRY(loop_.on_signal(signal, [this] { loop_.stop(); })));
+    sources_.push_back(TRY(loop_.on_signal(SIGHUP, [this] { on_news(0ms); })));
+    timer_ = TRY(loop_.timer([this] { look(); }));
+    files_ = TRY(Watcher::create(Watcher::Kind::kFiles));
+    sources_.push_back(TRY(loop_.on_readable(files_.fd(), [this] {
+      if (files_.drain()) on_news(kFilesSettle);
+    })));
+    kubelet_ = TRY(Watcher::create(Watcher::Kind::kCgroups));
+    sources_.push_back(TRY(loop_.on_readable(kubelet_.fd(), [this] {
+      if (!kubelet_.drain()) return;
+      kubelet_is_new_ = true;
+      on_news(0ms);
+    })));
+    hotplug_ = TRY(HotplugSocket::open());
+    sources_.push_back(TRY(loop_.on_readable(hotplug_.fd(), [this] {
+      if (hotplug_.drain()) on_news(kFilesSettle);
+    })));
+    on_news(0ms);
+    return {};
+  }
+
+ private:
+  void on_news(std::chrono::milliseconds delay) {
+    retry_ = kFirstRetry;
+    look_within(delay);
+  }
+
+  void look_within(std::chrono::milliseconds delay) {
+    look_at_ = std::min(look_at_, Clock::now() + delay);
+    timer_.fire_at(look_at_);
+  }
+
+  void look() {
+    look_at_ = Instant::max();
+    look_within(kSafetyNet);
+    inputs_ = read_inputs(Root(), overrides_, inputs_);
+    const std::string fault = inputs_.fault ? inputs_.fault->message : "";
+    if (std::exchange(fault_, fault) != fault && !fault.empty())
+      log(Severity::kError, fault, {{"WARNING_ID", "configuration-broken"}});
+    if (files_.watch(inputs_.watched).value_or(false)) look_within(kFilesSettle);
+    (void)kubelet_.watch({kKubeletSocket});
+
+    const Result<std::string> offered =
+        wanted_offer(inputs_).and_then([this](const std::string& resource) { return offer(resource); });
+    if (!offered) server_.reset();
+    const std::string status = offered ? "Offering " + *offered : "Offering nothing: " + offered.error().message;
+    if (std::exchange(status_, status) == status) return;
+    log(Severity::kInfo, status);
+    sd_notifyf(0, "STATUS=%s", printable(status).c_str());
+  }
+
+  // What is on offer, in words.
+  Result<std::string> offer(const std::string& resource) {
+    const Machine& machine = inputs_.node->machine;
+    // A kubelet that starts deletes every socket in the folder, and makes its own anew.
+    const bool is_unread = kubelet_.drain();
+    const bool is_stale = std::exchange(kubelet_is_new_, false) || is_unread || !Root().exists(kPluginSocket);
+    if (std::exchange(resource_, resource) != resource || is_stale || (server_ && server_->is_abandoned()))
+      server_.reset();
+    if (!server_) {
+      if (!Root().exists(kKubeletSocket)) return system_failure("waiting for the kubelet");
+      Result<std::unique_ptr<DeviceServer>> started = DeviceServer::start(machine, resource);
+      if (!started) {
+        look_within(std::exchange(retry_, std::min(2 * retry_, kSafetyNet)));
+        return Failure(started.error());
+      }
+      server_ = std::move(*started);
+      status_.clear();
+    }
+    server_->update(machine);
+    const CpuSet offline = (machine.kernel_isolated & machine.present) - machine.online;
+    return fmt::format("CPUs {} as {}{}", (machine.isolated() | offline).str(), resource,
+                       offline.empty() ? "" : "; " + offline.str() + " offline");
+  }
+
+  EventLoop& loop_;
+  ConfigOverrides overrides_;
+  Inputs inputs_;
+  Watcher files_;
+  Watcher kubelet_;
+  HotplugSocket hotplug_;
+  std::vector<EventSource> sources_;
+  EventSource timer_;
+  Instant look_at_ = Instant::max();
+  std::chrono::milliseconds retry_ = kFirstRetry;
+  bool kubelet_is_new_ = false;
+  std::unique_ptr<DeviceServer> server_;
+  std::string resource_;
+  std::string fault_;
+  std::string status_;
+};
+
+}  // namespace
+
+Result<void> offer_isolated_cpus(const ConfigOverrides& overrides) {
+  log_to_journal_if_connected();
+  std::signal(SIGPIPE, SIG_IGN);
+  // Two of us would take the socket from each other.
+  TRY(make_folder(kStateFolder));
+  const Result<Descriptor> only_one = lock_file("/run/coreward/isolcpus.lock", 0ms);
+  if (!only_one) return within("is coreward-isolcpus running already?", only_one.error());
+  EventLoop loop = TRY(EventLoop::create());
+  PluginService service(loop, overrides);
+  TRY(service.start());
+  sd_notify(0, "READY=1");
+  return loop.run();
+}
+
+}  // namespace coreward

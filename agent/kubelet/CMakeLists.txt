@@ -1,0 +1,1 @@
+add_layer(kubelet PUBLIC formats policy PRIVATE lib::json)

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+
+#include "topology/base/root.h"
+#include "topology/cpu_set.h"
+
+namespace coreward {
+
+// The books of the kubelet's CPU manager, from any of its four layouts.
+struct CpuManagerState {
+  using Holdings = std::map<std::string, CpuSet>;  // by container name
+
+  std::string policy;
+  CpuSet shared;
+  // By pod uid. The first layout has no pods: there the uid is empty, and the names are container ids.
+  std::map<std::string, Holdings> pods;
+  std::map<std::string, CpuSet> pod_level;  // what a pod holds as a whole
+  std::optional<std::string> damage;        // why the kubelet will not read the file
+
+  CpuSet held() const;
+};
+
+CpuManagerState parse_cpu_manager_state(std::string_view text);
+// Nothing if there is no file.
+Result<std::optional<CpuManagerState>> read_cpu_manager_state(const Root& root, const std::string& file);
+
+}  // namespace coreward

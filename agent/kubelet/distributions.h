@@ -1,0 +1,19 @@
+#pragma once
+
+#include <optional>
+
+#include "agent/kubelet/kubelet_launch.h"
+
+// The kubelets that have no unit of their own. Each gives nothing if the node shows no sign of that distribution.
+namespace coreward {
+
+inline constexpr const char* kK0sContainerdConfig = "/etc/k0s/containerd.toml";
+
+using MaybeLaunch = std::optional<KubeletLaunch>;
+
+// `args_file` is the one that a running kubelite names, if any.
+Result<MaybeLaunch> find_microk8s_launch(ConfigFiles& files, const std::optional<std::string>& args_file = {});
+Result<MaybeLaunch> find_microshift_launch(ConfigFiles& files, bool is_running);
+Result<MaybeLaunch> find_k0s_launch(ConfigFiles& files);
+
+}  // namespace coreward

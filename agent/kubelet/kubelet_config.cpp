@@ -1,0 +1,146 @@
+#include "agent/kubelet/kubelet_config.h"
+
+#include <algorithm>
+
+#include <fmt/core.h>
+
+#include "agent/kubelet/kubelet_fields.h"
+#include "agent/kubelet/kubelet_rules.h"
+#include "agent/kubelet/kubelet_settings.h"
+#include "agent/kubelet/rancher.h"
+#include "topology/base/text.h"
+#include "agent/formats/slips.h"
+
+namespace coreward {
+namespace {
+
+// What a kubelet lays over its defaults, lowest first.
+struct Layers {
+  std::optional<TextFile> config;
+  std::optional<std::vector<TextFile>> drop_ins;  // absent without a --config-dir
+  KubeletFlags named_flags;
+  KubeletFlags node_flags;
+};
+
+std::string_view first_statement(std::string_view text) {
+  for (const std::string_view line : split(text, '\n')) {
+    if (!trim(line).empty() && !trim(line).starts_with('#')) return trim(line);
+  }
+  return "";
+}
+
+// The words of a file of variables or of bare flags. Nothing for any other file.
+Result<std::optional<std::vector<CommandWord>>> flag_words_in(const TextFile& file) {
+  const std::string_view first = first_statement(file.text);
+  if (first.starts_with("--") && !first.starts_with("---")) return std::optional(command_words(file.text, file.name()));
+  if (!is_assignment(first)) return std::optional<std::vector<CommandWord>>();
+  std::vector<Definition> assignments = TRY(parse_assignments(file));
+  Variables variables;
+  for (Definition& assignment : assignments) variables.set(std::move(assignment));
+  return std::optional(variables.flag_words());
+}
+
+Warning missing(const Setting<std::string>& path) {
+  return {"configuration",
+          fmt::format("{}: {} does not exist, so its settings are left out", path.origin, in_quotes(path.value))};
+}
+
+Result<std::vector<TextFile>> read_drop_ins(ConfigFiles& files, const Setting<std::string>& folder,
+                                            Warnings& warnings) {
+  // That stops a kubelet, but some units make the folder just before they start one.
+  if (!files.exists(folder.value)) warnings.push_back(missing(folder));
+  const std::vector<std::string> paths = TRY(files.walk(folder.value, ".conf"));
+  for (const std::string& path : files.glob(folder.value + "/*.y*ml").value_or(std::vector<std::string>())) {
+    warnings.push_back(
+        {kKubeletIgnoresKey, printable(path) + ": the kubelet reads only files that end in .conf; rename it"});
+  }
+  std::vector<TextFile> drop_ins;
+  drop_ins.reserve(paths.size());
+  for (const std::string& path : paths) drop_ins.push_back(TRY(files.read(path)));
+  return drop_ins;
+}
+
+// Nothing if there is no kubelet configuration.
+Result<std::optional<Layers>> read_layers(ConfigFiles& files, const KubeletLaunch& launch,
+                                          const std::optional<TextFile>& named, Warnings& warnings) {
+  Layers layers{std::nullopt, std::nullopt, {}, launch.flags};
+  if (named) {
+    const std::optional<std::vector<CommandWord>> arguments = TRY(flag_words_in(*named));
+    if (arguments && arguments->empty()) {
+      warnings.push_back(
+          {"configuration", named->name() + ": it holds no flags, so there is no kubelet configuration yet"});
+      return std::optional<Layers>();
+    }
+    if (arguments) {
+      layers.named_flags = TRY(parse_kubelet_flags(*arguments));
+      for (Warning& slip : slips_among(*arguments)) warnings.push_back(std::move(slip));
+    } else {
+      layers.config = named;
+    }
+  } else if (!launch.is_configured || launch.unknown) {
+    return std::optional<Layers>();
+  } else {
+    layers.config = launch.generated_config;
+  }
+
+  if (const MaybeSetting<std::string>& path = named ? layers.named_flags.config : launch.flags.config) {
+    layers.config = TRY(files.read_if_present(path->value));
+    if (!layers.config) warnings.push_back(missing(*path));
+  }
+  if (const auto& folder = launch.flags.config_dir ? launch.flags.config_dir : layers.named_flags.config_dir) {
+    layers.drop_ins = TRY(read_drop_ins(files, *folder, warnings));
+  }
+  if (launch.rancher_folder) {
+    layers.drop_ins = TRY(read_rancher_drop_ins(files, *launch.rancher_folder, layers.config,
+                                                layers.drop_ins.value_or(std::vector<TextFile>())));
+    layers.config.reset();
+  }
+  return std::optional(std::move(layers));
+}
+
+Result<KubeletFields> merge_layers(const Layers& layers, const std::vector<TextFile>& sections, Warnings& warnings) {
+  KubeletFields fields;
+  if (layers.config) TRY(fields.load_config(*layers.config, warnings));
+  for (const TextFile& file : sections) TRY(fields.merge_section(file, "kubelet", warnings));
+  if (layers.drop_ins) {
+    fields.begin_drop_ins();
+    for (const TextFile& file : *layers.drop_ins) TRY(fields.merge_drop_in(file, warnings));
+  }
+  TRY(fields.apply_flags(layers.named_flags.settings));
+  TRY(fields.apply_flags(layers.node_flags.settings));
+  return fields;
+}
+
+std::vector<std::string> files_read_at_start(const KubeletLaunch& launch, const std::optional<TextFile>& named,
+                                             const Layers& layers) {
+  std::vector<std::string> paths;
+  const auto add = [&](const TextFile& file) {
+    const bool generated = launch.rancher_folder && is_rancher_generated(*launch.rancher_folder, file.path);
+    const bool repeated = std::find(paths.begin(), paths.end(), file.path) != paths.end();
+    if (file.is_under_root && !generated && !repeated) paths.push_back(file.path);
+  };
+  for (const std::string& path : launch.files) add({path, ""});
+  if (named) add(*named);
+  if (layers.config && !launch.generated_config) add(*layers.config);
+  if (layers.drop_ins) std::for_each(layers.drop_ins->begin(), layers.drop_ins->end(), add);
+  return paths;
+}
+
+}  // namespace
+
+Result<KubeletConfig> load_kubelet_config(ConfigFiles& files, const KubeletLaunch& launch,
+                                          const std::optional<TextFile>& named, Warnings& warnings) {
+  const std::optional<Layers> layers = TRY(read_layers(files, launch, named, warnings));
+  if (!layers) return KubeletConfig();
+  const KubeletFields fields = TRY(merge_layers(*layers, launch.sections, warnings));
+  KubeletSettings settings = TRY(interpret_kubelet_fields(fields, warnings));
+  std::vector<KubeletFlag> flags = layers->named_flags.settings;
+  flags.insert(flags.end(), layers->node_flags.settings.begin(), layers->node_flags.settings.end());
+  return KubeletConfig{.settings = std::move(settings),
+                       .runtime_endpoint = fields.get("containerRuntimeEndpoint").text,
+                       .files = files_read_at_start(launch, named, *layers),
+                       .named_root_dir = layers->named_flags.root_dir,
+                       .flags = std::move(flags)};
+}
+
+}  // namespace coreward

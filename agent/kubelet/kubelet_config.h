@@ -1,0 +1,27 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "agent/formats/config_files.h"
+#include "agent/kubelet/kubelet_launch.h"
+#include "policy/settings.h"
+#include "topology/base/error.h"
+
+namespace coreward {
+
+struct KubeletConfig {
+  std::optional<KubeletSettings> settings;
+  std::string runtime_endpoint;  // empty if it is not set
+  std::vector<std::string> files;
+  MaybeSetting<std::string> named_root_dir;  // from a named file of flags
+  std::vector<KubeletFlag> flags;
+};
+
+// Reads the files that `launch` names and lays its flags over them. `named` stands for its --config, and may be a
+// KubeletConfiguration or a file of flags.
+Result<KubeletConfig> load_kubelet_config(ConfigFiles& files, const KubeletLaunch& launch,
+                                          const std::optional<TextFile>& named, Warnings& warnings);
+
+}  // namespace coreward

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "agent/formats/config_files.h"
+#include "agent/formats/tree.h"
+#include "agent/kubelet/kubelet_flags.h"
+#include "agent/kubelet/kubelet_rules.h"
+#include "policy/settings.h"
+#include "topology/base/error.h"
+
+namespace coreward {
+
+// A scalar, a list or a map, still as text.
+struct KubeletField {
+  std::string origin = "default";
+  std::string text;
+  std::vector<std::string> items;
+  std::map<std::string, Setting<std::string>> entries;
+};
+
+// The fields that we use, laid over one another as the kubelet does it: call in the order of the declarations.
+class KubeletFields {
+ public:
+  Result<void> load_config(const TextFile& file, Warnings& warnings);
+  // From a file of another program, which has the kubelet's fields below `key`.
+  Result<void> merge_section(const TextFile& file, std::string_view key, Warnings& warnings);
+  // Once, if there is a --config-dir, even an empty one.
+  void begin_drop_ins();
+  Result<void> merge_drop_in(const TextFile& file, Warnings& warnings);
+  Result<void> apply_flags(const std::vector<KubeletFlag>& flags);
+
+  bool has(std::string_view name) const { return fields_.contains(name); }
+  // An empty one if it is not set.
+  KubeletField get(std::string_view name) const;
+
+ private:
+  Result<void> merge(const TextFile& file, bool null_deletes, Warnings& warnings);
+  Result<void> merge(const TreeNode& document, const TextFile& file, bool null_deletes, Warnings& warnings);
+
+  std::map<std::string_view, KubeletField> fields_;  // the keys are literals
+};
+
+}  // namespace coreward

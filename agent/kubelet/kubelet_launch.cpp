@@ -1,0 +1,328 @@
+#include "agent/kubelet/kubelet_launch.h"
+
+#include <algorithm>
+#include <array>
+
+#include <fmt/core.h>
+
+#include "agent/formats/read_yaml.h"
+#include "agent/formats/service_unit.h"
+#include "agent/kubelet/distributions.h"
+#include "agent/kubelet/kubelet_rules.h"
+#include "agent/kubelet/process_launch.h"
+#include "agent/kubelet/rancher.h"
+#include "topology/base/text.h"
+
+namespace coreward {
+namespace {
+
+// Where a distribution keeps what its unit would have named. Flags override it.
+struct Layout {
+  const char* config;
+  const char* config_dir;
+  std::array<const char*, 3> environment_files;
+};
+
+constexpr Layout kKubeadm{"/var/lib/kubelet/config.yaml",
+                          nullptr,
+                          {"/var/lib/kubelet/kubeadm-flags.env", "/etc/default/kubelet", "/etc/sysconfig/kubelet"}};
+constexpr Layout kEks{
+    "/etc/kubernetes/kubelet/config.json", "/etc/kubernetes/kubelet/config.json.d", {"/etc/eks/kubelet/environment"}};
+constexpr Layout kOlderEks{"/etc/kubernetes/kubelet/kubelet-config.json", nullptr, {"/etc/sysconfig/kubelet"}};
+constexpr Layout kTalos{"/etc/kubernetes/kubelet.yaml", nullptr, {}};
+constexpr Layout kBottlerocket{"/etc/kubernetes/kubelet/config", nullptr, {}};
+constexpr Layout kOpenShift{"/etc/kubernetes/kubelet.conf", "/etc/openshift/kubelet.conf.d", {"/etc/node-sizing.env"}};
+
+bool is_flag(const CommandWord& word) { return word.text.starts_with('-'); }
+
+// The program, or the image of a container. "/var/lib/kubelet:/var/lib/kubelet" is a volume.
+bool names_kubelet(const std::string& word) {
+  const std::string name = file_name_of(word);
+  return word.find(":/") == std::string::npos && name.substr(0, name.find_first_of(":@")) == "kubelet";
+}
+
+// In the script of `sh -c`: "|", "&&", ">log", "2>&1" and their like.
+bool is_shell_operator(const CommandWord& word) {
+  return word.text.find_first_of("|&;<>") == (word.text.starts_with('2') || word.text.starts_with('1') ? 1U : 0U);
+}
+
+// The words after the kubelet's own name, which a wrapper may precede.
+std::optional<std::vector<CommandWord>> kubelet_arguments(const std::vector<CommandWord>& command) {
+  for (auto word = command.begin(); word != command.end(); ++word) {
+    if (is_flag(*word) || !names_kubelet(word->text)) continue;
+    // As in "--root-dir /var/lib/kubelet".
+    const std::string_view before = word == command.begin() ? std::string_view() : (word - 1)->text;
+    if (before.size() > 2 && before.starts_with("--") && before.find('=') == std::string_view::npos) continue;
+    // A container's image may be followed by its program.
+    if (word + 1 != command.end() && names_kubelet((word + 1)->text)) continue;
+    return std::vector(word + 1, std::find_if(word + 1, command.end(), is_shell_operator));
+  }
+  return std::nullopt;
+}
+
+KubeletLaunch launch_with_files_of(const ServiceUnit& unit) {
+  KubeletLaunch launch;
+  launch.files = unit.files;
+  launch.warnings = unit.warnings;
+  return launch;
+}
+
+// Where the host has what the kubelet's container, if it has one, calls `path`.
+std::string through_volumes(const ServiceUnit& unit, const std::string& path) {
+  std::vector<std::vector<CommandWord>> commands = unit.preparations;
+  commands.push_back(unit.command);
+  std::string found = path;
+  std::size_t longest = 0;
+  for (const std::vector<CommandWord>& command : commands) {
+    if (!kubelet_arguments(command)) continue;
+    for (const CommandWord& volume : option_values(command, {"-v", "--volume"})) {
+      const std::vector<std::string_view> parts = split(volume.text, ':');
+      if (parts.size() < 2 || !parts[0].starts_with('/')) continue;
+      const std::string target = path_from("/", std::string(parts[1]));
+      if (target.size() < longest || !(path + "/").starts_with(target + "/")) continue;
+      longest = target.size();
+      found = path_from("/", std::string(parts[0]) + path.substr(target.size()));
+    }
+  }
+  return found;
+}
+
+void move_paths_to_host(const ServiceUnit& unit, KubeletFlags& flags) {
+  for (MaybeSetting<std::string>* const path : {&flags.config, &flags.config_dir, &flags.root_dir}) {
+    if (*path) (*path)->value = through_volumes(unit, (*path)->value);
+  }
+}
+
+// Nothing if the unit passes no flags.
+Result<MaybeLaunch> launch_by_unit(ConfigFiles& files, const ServiceUnit& unit) {
+  KubeletLaunch launch = launch_with_files_of(unit);
+  const std::optional<std::vector<CommandWord>> arguments = kubelet_arguments(unit.command);
+  if (arguments && std::any_of(arguments->begin(), arguments->end(), is_flag)) {
+    TRY(launch.take_arguments(*arguments, unit.working_directory));
+  } else {
+    // A script by another name may have flags of its own, so there only those that we know are evidence.
+    if (!arguments) launch.flags = TRY(parse_kubelet_flags(unit.command, unit.working_directory));
+    // Flatcar starts the kubelet's container in ExecStartPre=, and only follows its log in ExecStart=.
+    for (const std::vector<CommandWord>& command : unit.preparations) {
+      const std::optional<std::vector<CommandWord>> earlier = kubelet_arguments(command);
+      if (earlier && launch.flags.empty()) launch.flags = TRY(parse_kubelet_flags(*earlier, unit.working_directory));
+    }
+    if (launch.flags.empty()) return MaybeLaunch();
+  }
+  move_paths_to_host(unit, launch.flags);
+  launch.check_expansion(unit);
+  launch.is_configured = unit.can_start && (!launch.flags.config || files.exists(launch.flags.config->value));
+  return MaybeLaunch(std::move(launch));
+}
+
+// Outside OpenShift that file is a kubeconfig.
+Result<bool> is_openshift(ConfigFiles& files) {
+  const std::optional<TextFile> file = TRY(files.read_if_present(kOpenShift.config));
+  if (!file) return false;
+  const std::vector<TreeNode> documents = TRY(read_yaml(file->text, file->name()));
+  return !documents.empty() && documents.front().text_at({"kind"}) == "KubeletConfiguration";
+}
+
+// Null if no layout's configuration file is there.
+Result<const Layout*> find_layout(ConfigFiles& files) {
+  for (const Layout* const layout : {&kKubeadm, &kEks, &kOlderEks, &kTalos, &kBottlerocket}) {
+    if (files.exists(layout->config)) return layout;
+  }
+  return TRY(is_openshift(files)) ? &kOpenShift : nullptr;
+}
+
+// The flag that OpenShift's unit makes of its sizing file, until a drop-in took that over.
+std::optional<CommandWord> node_sizing_flag(ConfigFiles& files, const Variables& variables) {
+  if (files.exists(path_from(kOpenShift.config_dir, "20-auto-sizing.conf"))) return std::nullopt;
+  std::string pairs;
+  const auto add = [&](const char* key, const char* variable) {
+    const std::string value = variables.value_of(variable);
+    if (!value.empty()) pairs.append(key).append("=").append(value).append(",");
+  };
+  add("cpu", "SYSTEM_RESERVED_CPU");
+  add("memory", "SYSTEM_RESERVED_MEMORY");
+  add("ephemeral-storage", "SYSTEM_RESERVED_ES");
+  if (pairs.empty()) return std::nullopt;
+  return CommandWord{"--system-reserved=" + pairs, kOpenShift.environment_files[0]};
+}
+
+Result<KubeletLaunch> launch_by_layout(ConfigFiles& files, const ServiceUnit& unit) {
+  const Layout* const found = TRY(find_layout(files));
+  const Layout& layout = found != nullptr ? *found : kKubeadm;
+  KubeletLaunch launch = launch_with_files_of(unit);
+  Variables variables = unit.variables;
+  for (const char* const path : layout.environment_files) {
+    if (path == nullptr) break;
+    const std::optional<TextFile> file = TRY(files.read_if_present(path));
+    if (!file) continue;
+    const bool is_read = std::find(unit.files.begin(), unit.files.end(), path) != unit.files.end();
+    launch.files.push_back(file->path);
+    std::vector<Definition> assignments = TRY(parse_assignments(*file, is_read ? nullptr : &launch.warnings));
+    for (Definition& assignment : assignments) {
+      // A package's empty template must not hide the file that is in use.
+      if (!trim(assignment.value).empty()) variables.set(std::move(assignment));
+    }
+  }
+
+  std::vector<CommandWord> arguments = variables.flag_words();
+  if (found == &kOpenShift) {
+    if (std::optional<CommandWord> flag = node_sizing_flag(files, variables)) arguments.push_back(*std::move(flag));
+  }
+  TRY(launch.take_arguments(arguments));
+  launch.check_expansion(unit);
+  KubeletFlags& flags = launch.flags;
+  if (!flags.config && found != nullptr) flags.config = Setting<std::string>{layout.config};
+  if (!flags.config_dir && layout.config_dir != nullptr && files.exists(layout.config_dir)) {
+    flags.config_dir = Setting<std::string>{layout.config_dir};
+  }
+  launch.is_configured = flags.config ? files.exists(flags.config->value) : !flags.empty();
+  return launch;
+}
+
+// At an OpenShift node's first boot, a unit writes the reservations just before the kubelet starts.
+// So it does after an upgrade to a release whose kubelet no longer takes them from the sizing file.
+bool awaits_node_sizing(ConfigFiles& files, const KubeletFlags& flags) {
+  const bool has_flag = std::any_of(flags.settings.begin(), flags.settings.end(),
+                                    [](const KubeletFlag& flag) { return flag.name == "--system-reserved"; });
+  return files.exists("/etc/systemd/system/kubelet-auto-node-size.service") &&
+         !files.exists(path_from(kOpenShift.config_dir, "20-auto-sizing.conf")) &&
+         (!files.exists(kOpenShift.environment_files[0]) || (flags.config_dir && !has_flag));
+}
+
+struct Distribution {
+  const char* units;  // a pattern
+  Result<MaybeLaunch> (*find)(ConfigFiles&);
+};
+
+constexpr std::array kDistributions{
+    Distribution{"k3s*.service", [](ConfigFiles& files) { return find_rancher_launch(files, "k3s"); }},
+    Distribution{"rke2-*.service", [](ConfigFiles& files) { return find_rancher_launch(files, "rke2"); }},
+    Distribution{"k0s*.service", find_k0s_launch},
+    Distribution{"snap.microk8s.daemon-kubelite.service",
+                 [](ConfigFiles& files) { return find_microk8s_launch(files); }},
+    Distribution{"microshift.service", [](ConfigFiles& files) { return find_microshift_launch(files, false); }},
+};
+
+Result<bool> has_a_unit(ConfigFiles& files, const Distribution& distribution) {
+  for (const char* const folder : kUnitFolders) {
+    if (!TRY(files.glob(path_from(folder, distribution.units))).empty()) return true;
+  }
+  return false;
+}
+
+Result<MaybeLaunch> launch_of_distribution(ConfigFiles& files, bool needs_unit) {
+  for (const Distribution& distribution : kDistributions) {
+    if (needs_unit && !TRY(has_a_unit(files, distribution))) continue;
+    MaybeLaunch launch = TRY(distribution.find(files));
+    if (launch) return launch;
+  }
+  return MaybeLaunch();
+}
+
+Result<KubeletLaunch> launch_by_files(ConfigFiles& files, const ServiceUnit& unit, MaybeLaunch launch) {
+  if (launch && (launch->is_configured || launch->unknown)) return *std::move(launch);
+  if (!launch) launch = TRY(launch_by_layout(files, unit));
+  const bool has_config = launch->is_configured && launch->flags.config;
+  if (has_config && !unit.command.empty()) return *std::move(launch);
+
+  // Neither a kubelet package that was never set up nor a file that was left behind hides what is installed.
+  MaybeLaunch other = TRY(launch_of_distribution(files, true));
+  if (!other && !has_config) other = TRY(launch_of_distribution(files, false));
+  return other ? *std::move(other) : *std::move(launch);
+}
+
+// A program that holds a kubelet tells whose files count, whatever else is left on the node.
+Result<KubeletLaunch> launch_of_embedded_kubelet(ConfigFiles& files, const KubeletProcess& process) {
+  MaybeLaunch launch;
+  if (process.name == "kubelite") {
+    const std::vector<CommandWord> named = option_values(command_words_of(process), {"--kubelet-args-file"});
+    // The link and the revision behind it are one file, and must not look like a change when the process starts.
+    const bool is_usual = named.empty() || (named.back().text.starts_with("/var/snap/microk8s/") &&
+                                            named.back().text.ends_with("/args/kubelet"));
+    if (is_usual) launch = TRY(find_microk8s_launch(files));
+    if (!launch && !named.empty()) launch = TRY(find_microk8s_launch(files, path_from("/", named.back().text)));
+  } else if (process.name == "microshift") {
+    launch = TRY(find_microshift_launch(files, true));
+  } else {
+    launch = TRY(find_rancher_launch(files, "k3s", process.unit));
+    if (launch && launch->unknown) launch->is_from_process = true;
+    // k3s hides its command line, so its data folder is elsewhere if the files lead to none.
+    if (launch && !files.exists(folder_of(*launch->rancher_folder))) launch.reset();
+  }
+  if (launch) return *std::move(launch);
+  KubeletLaunch unknown;
+  unknown.is_from_process = true;
+  unknown.unknown =
+      fmt::format("{} runs a kubelet as process {}, and its files were not found", process.name, process.pid);
+  return unknown;
+}
+
+bool are_same_flags(const KubeletFlags& a, const KubeletFlags& b) {
+  return a.config == b.config && a.config_dir == b.config_dir && a.root_dir == b.root_dir &&
+         std::equal(a.settings.begin(), a.settings.end(), b.settings.begin(), b.settings.end(),
+                    [](const KubeletFlag& x, const KubeletFlag& y) { return x.name == y.name && x.value == y.value; });
+}
+
+// The unit's files are the better evidence, because they also tell what the next start will bring. But where they
+// differ from the process with no edit to explain it, something that we do not read makes the flags.
+Result<bool> starts_this_process(ConfigFiles& files, const ServiceUnit& unit, const KubeletLaunch& launch,
+                                 const KubeletProcess& process) {
+  if (!launch.is_configured || launch.unknown) return false;
+  KubeletFlags running = TRY(parse_kubelet_flags(command_words_of(process), unit.working_directory));
+  move_paths_to_host(unit, running);
+  if (are_same_flags(running, launch.flags)) return true;
+  if (process.unit != "kubelet.service" && running.config != launch.flags.config) return false;
+  std::vector<std::string> paths = unit.files;
+  // A drop-in that was removed shows only in its folder.
+  for (const char* const folder : kUnitFolders) paths.push_back(path_from(folder, "kubelet.service.d"));
+  return changed_since_start(files.root(), {process.pid, process.start_ticks}, paths).has_value();
+}
+
+}  // namespace
+
+Result<void> KubeletLaunch::take_arguments(const std::vector<CommandWord>& arguments,
+                                           const std::string& working_directory) {
+  flags = TRY(parse_kubelet_flags(arguments, working_directory));
+  const auto hash = std::find_if(arguments.begin(), arguments.end(),
+                                 [](const CommandWord& word) { return word.text.starts_with('#'); });
+  if (hash != arguments.end()) {
+    warnings.push_back({kKubeletWillNotStart, hash->file + ": a # after the flags starts no comment, and the kubelet "
+                                                           "exits on it; put the comment on a line of its own"});
+    return {};
+  }
+  const Warnings slips = slips_among(arguments);
+  warnings.insert(warnings.end(), slips.begin(), slips.end());
+  return {};
+}
+
+void KubeletLaunch::check_expansion(const ServiceUnit& unit) {
+  if (unit.unknown) unknown = unit.unknown;
+  const auto check = [&](const std::string& value, const std::string& origin) {
+    if (const std::optional<std::string> part = unit.unexpanded_in(value))
+      unknown = fmt::format("{}: coreward cannot expand {}", origin, in_quotes(*part));
+  };
+  for (const KubeletFlag& flag : flags.settings) check(flag.value, flag.origin);
+  for (const MaybeSetting<std::string>* const path : {&flags.config, &flags.config_dir, &flags.root_dir}) {
+    if (*path) check((*path)->value, (*path)->origin);
+  }
+}
+
+Result<KubeletLaunch> find_kubelet_launch(ConfigFiles& files, const std::optional<KubeletProcess>& process) {
+  if (process && process->name != "kubelet") return launch_of_embedded_kubelet(files, *process);
+  const ServiceUnit unit = TRY(read_service_unit(files, "kubelet.service"));
+  MaybeLaunch by_unit = TRY(launch_by_unit(files, unit));
+  // A process of that name with no flag at all is more likely a wrapper than a kubelet, so the files go first.
+  const bool has_flags = process && process->command &&
+                         std::any_of(process->command->begin(), process->command->end(),
+                                     [](const std::string& word) { return word.starts_with("--"); });
+  if (has_flags && !(by_unit && TRY(starts_this_process(files, unit, *by_unit, *process))))
+    return launch_of_process(files, *process);
+
+  KubeletLaunch launch = TRY(launch_by_files(files, unit, std::move(by_unit)));
+  if (process && !launch.is_configured) return launch_of_process(files, *process);
+  if (!process && awaits_node_sizing(files, launch.flags))
+    launch.unknown = "OpenShift has not written the kubelet's reservations yet";
+  return launch;
+}
+
+}  // namespace coreward

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "agent/formats/config_files.h"
+#include "agent/formats/service_unit.h"
+#include "agent/kubelet/kubelet_flags.h"
+#include "agent/kubelet/kubelet_process.h"
+#include "topology/base/error.h"
+
+namespace coreward {
+
+// How this node starts its kubelet.
+struct KubeletLaunch {
+  KubeletFlags flags;
+  // False where there is no kubelet, or it still waits for a file, as before `kubeadm join`.
+  bool is_configured = false;
+  // Why its settings cannot be had, although there is a kubelet.
+  std::optional<std::string> unknown;
+  // The flags are those of the running process, so they cannot be had while it is stopped.
+  bool is_from_process = false;
+  // Where k3s or RKE2 writes the files of its kubelet and containerd at each start.
+  std::optional<std::string> rancher_folder;
+  // What MicroShift makes its kubelet's file of at each start: a base, and files with a `kubelet:` section.
+  std::optional<TextFile> generated_config;
+  std::vector<TextFile> sections;
+  std::optional<std::string> containerd_config;  // of a distribution that brings its own containerd
+  std::vector<std::string> files;
+  Warnings warnings;
+
+  // Sets the flags from words that are known to be the kubelet's own, and warns of slips among them.
+  Result<void> take_arguments(const std::vector<CommandWord>& arguments, const std::string& working_directory = "/");
+  // Makes the settings unknown if the flags depend on a part of their unit that we cannot expand.
+  void check_expansion(const ServiceUnit& unit);
+};
+
+// By the files first, since coreward starts before the kubelet, and by the process where they do not describe it.
+Result<KubeletLaunch> find_kubelet_launch(ConfigFiles& files, const std::optional<KubeletProcess>& process);
+
+}  // namespace coreward

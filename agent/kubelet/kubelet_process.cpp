@@ -1,0 +1,115 @@
+#include "agent/kubelet/kubelet_process.h"
+
+#include <algorithm>
+#include <ctime>
+#include <set>
+
+#include <fmt/core.h>
+
+#include "topology/base/text.h"
+#include "topology/process.h"
+
+namespace coreward {
+namespace {
+
+using Clock = std::chrono::system_clock;
+using Ticks = std::chrono::duration<std::uint64_t, std::centi>;
+
+std::string cgroups_of(const Root& root, int pid) {
+  return root.attribute(fmt::format("/proc/{}/cgroup", pid)).value_or("");
+}
+
+// Anybody can name a process, and a pod can hold a whole cluster, even in the host's PID namespace.
+bool is_the_hosts(const Root& root, int pid) {
+  if (cgroups_of(root, pid).find("kubepods") != std::string::npos) return false;
+  const std::string status = root.attribute(fmt::format("/proc/{}/status", pid)).value_or("");
+  for (const std::string_view line : split(status, '\n')) {
+    if (line.starts_with("NSpid:") && words(line).size() > 2) return false;
+  }
+  return number_after(status, "Uid:") == std::uint64_t{0};
+}
+
+// The same programs also answer `kubelet --version` and `microshift healthcheck`.
+bool runs_a_kubelet(const KubeletProcess& process) {
+  if (!process.command) return true;
+  const auto has = [&](std::string_view word) {
+    return std::find(process.command->begin(), process.command->end(), word) != process.command->end();
+  };
+  return process.name == "microshift" ? has("run") : !has("--version") && !has("--help");
+}
+
+// They are most of the processes of a large machine, and one file lists them all.
+std::set<std::string> kernel_thread_ids(const Root& root) {
+  const std::optional<Process> parent = read_process(root, 2);
+  if (!parent || !parent->is_kernel_thread) return {};
+  const std::string children = root.attribute("/proc/2/task/2/children").value_or("");
+  std::set<std::string> ids;
+  for (const std::string_view id : words(children)) ids.emplace(id);
+  return ids;
+}
+
+// Late rather than early, so that a file written just before a start never looks newer than that start.
+std::optional<Clock::time_point> boot_time(const Root& root) {
+  if (!root.is_live()) {
+    const std::optional<std::uint64_t> seconds = number_after(root.attribute("/proc/stat").value_or(""), "btime");
+    return seconds ? std::optional(Clock::from_time_t(static_cast<std::uint32_t>(*seconds + 1))) : std::nullopt;
+  }
+  timespec uptime{};
+  ::clock_gettime(CLOCK_BOOTTIME, &uptime);
+  return Clock::now() - std::chrono::seconds(uptime.tv_sec) - std::chrono::nanoseconds(uptime.tv_nsec) +
+         std::chrono::milliseconds(10);
+}
+
+}  // namespace
+
+KubeletProcess describe_kubelet_process(const Root& root, int pid) {
+  const Process found = read_process(root, pid).value_or(Process());
+  KubeletProcess process{.pid = pid, .name = found.name, .command = {}, .unit = "", .start_ticks = found.start_ticks};
+  // It is empty for a moment while a process starts or exits.
+  if (const std::optional<std::string> line = root.attribute(fmt::format("/proc/{}/cmdline", pid));
+      line && !line->empty()) {
+    const std::vector<std::string_view> arguments = split(*line, '\0');
+    process.command.emplace(arguments.begin(), arguments.end());
+  }
+  const std::string cgroups = cgroups_of(root, pid);
+  for (const std::string_view line : split(cgroups, '\n')) {
+    for (const std::string_view level : split(line, '/')) {
+      if (level.ends_with(".service")) process.unit = level;
+    }
+  }
+  return process;
+}
+
+std::optional<KubeletRun> find_kubelet(const Root& root, const std::optional<KubeletRun>& known) {
+  if (known) {
+    const std::optional<Process> process = read_process(root, known->pid);
+    if (process && !process->has_exited && process->start_ticks == known->start_ticks) return known;
+  }
+  std::optional<KubeletRun> oldest;
+  const std::set<std::string> kernel_threads = kernel_thread_ids(root);
+  for (const std::string& name : root.subdirectories("/proc")) {
+    if (kernel_threads.contains(name)) continue;
+    const std::optional<int> pid = parse_integer<int>(name);
+    const std::optional<Process> process = pid ? read_process(root, *pid) : std::nullopt;
+    if (!process || process->has_exited) continue;
+    if (std::find(kKubeletNames.begin(), kKubeletNames.end(), process->name) == kKubeletNames.end()) continue;
+    if (!is_the_hosts(root, *pid) || !runs_a_kubelet(describe_kubelet_process(root, *pid))) continue;
+    if (!oldest || process->start_ticks < oldest->start_ticks) oldest = {*pid, process->start_ticks};
+  }
+  return oldest;
+}
+
+std::optional<std::string> changed_since_start(const Root& root, const KubeletRun& run,
+                                               const std::vector<std::string>& files) {
+  const std::optional<Clock::time_point> boot = boot_time(root);
+  if (!boot) return std::nullopt;
+  for (const std::string& file : files) {
+    const Result<Clock::time_point> modified = root.modified(file);
+    // A time in the future tells only that the clock was set back, as on a node with no battery.
+    if (!modified || *modified <= *boot || *modified > Clock::now()) continue;
+    if (std::chrono::ceil<Ticks>(*modified - *boot) > Ticks(run.start_ticks)) return file;
+  }
+  return std::nullopt;
+}
+
+}  // namespace coreward

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "topology/base/root.h"
+
+namespace coreward {
+
+// k3s, MicroK8s and MicroShift run the kubelet inside a larger program.
+inline constexpr std::array kKubeletNames{"kubelet", "k3s-server", "k3s-agent", "kubelite", "microshift"};
+
+// One run of the kubelet. Process ids are reused; with the start time they are not.
+struct KubeletRun {
+  int pid = 0;
+  std::uint64_t start_ticks = 0;
+
+  bool operator==(const KubeletRun&) const = default;
+};
+
+// What anybody may read of that process.
+struct KubeletProcess {
+  int pid = 0;
+  std::string name;
+  std::optional<std::vector<std::string>> command;  // nothing if it cannot be read
+  std::string unit;                                 // the service that it runs in; empty if none
+  std::uint64_t start_ticks = 0;
+};
+
+KubeletProcess describe_kubelet_process(const Root& root, int pid);
+
+// The node's own kubelet, if it runs. While `known` still does, /proc is not searched.
+std::optional<KubeletRun> find_kubelet(const Root& root, const std::optional<KubeletRun>& known);
+
+// The first of the files that was modified after the kubelet read it.
+std::optional<std::string> changed_since_start(const Root& root, const KubeletRun& run,
+                                               const std::vector<std::string>& files);
+
+}  // namespace coreward

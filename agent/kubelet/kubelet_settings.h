@@ -1,0 +1,15 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "agent/kubelet/kubelet_fields.h"
+#include "policy/settings.h"
+#include "topology/base/error.h"
+
+namespace coreward {
+
+// Parses the merged fields, and refuses what would stop a kubelet on any machine.
+Result<KubeletSettings> interpret_kubelet_fields(const KubeletFields& fields, Warnings& warnings);
+
+}  // namespace coreward

@@ -1,0 +1,184 @@
+#include "agent/kubelet/rancher.h"
+
+#include <algorithm>
+#include <map>
+
+#include <fmt/core.h>
+
+#include "agent/formats/read_yaml.h"
+#include "agent/formats/service_unit.h"
+#include "agent/formats/slips.h"
+#include "agent/kubelet/kubelet_rules.h"
+#include "agent/kubelet/setting_names.h"
+#include "topology/base/text.h"
+
+namespace coreward {
+namespace {
+
+constexpr const char* kCopyOfConfig = "10-cli-config.conf";
+constexpr const char* kCopyOfFolder = "20-cli-config-dir";
+
+struct RancherOptions {
+  std::string data_dir;
+  std::vector<CommandWord> kubelet_arguments;
+  std::vector<std::string> files;
+  Warnings warnings;
+};
+
+std::string drop_in_folder(const std::string& rancher_folder) { return rancher_folder + "/kubelet.conf.d"; }
+
+// The file or folder directly in the drop-in folder that holds `path`. Empty if it lies elsewhere.
+std::string top_entry(const std::string& rancher_folder, const std::string& path) {
+  const std::string prefix = drop_in_folder(rancher_folder) + "/";
+  if (!path.starts_with(prefix)) return "";
+  return path.substr(prefix.size(), path.find('/', prefix.size()) - prefix.size());
+}
+
+// "name=value", with or without dashes. A "+" or "-" after the name keeps the program's own value too.
+CommandWord as_flag(std::string_view argument, const std::string& file) {
+  argument = trim(argument);
+  if (argument.starts_with("--")) argument.remove_prefix(2);
+  std::string_view name = argument.substr(0, argument.find('='));
+  const std::string_view rest = argument.substr(name.size());
+  if (name.ends_with('+') || name.ends_with('-')) name.remove_suffix(1);
+  return {fmt::format("--{}{}", name, rest), file};
+}
+
+// k3s and RKE2 skip a key that they do not know.
+std::optional<Slip> slip_in_option(const TreeNode& option) {
+  for (const char* const known : {"kubelet-arg+", "kubelet-arg", "data-dir"}) {
+    if (option.key == known) return repeated_key(option);
+  }
+  if (std::optional<Slip> slip = slip_in_key(option)) return slip;
+  for (const char* const known : {"kubelet-arg", "data-dir"}) {
+    if (is_slip_for(option.key, known))
+      return Slip{option.line, fmt::format("the key {} is ignored; write {}", in_quotes(option.key), known)};
+  }
+  return std::nullopt;
+}
+
+Result<void> read_config_file(const TextFile& file, RancherOptions& options) {
+  options.files.push_back(file.path);
+  const std::vector<TreeNode> documents = TRY(read_yaml(file.text, file.name()));
+  if (documents.empty()) return {};
+  if (!documents.front().is_map()) return bad_input(file.name() + ": it must be a map; write \"key: value\" lines");
+  for (const TreeNode& value : documents.front().children) {
+    if (const std::optional<Slip> slip = slip_in_option(value))
+      options.warnings.push_back(
+          {kKubeletIgnoresKey, fmt::format("{}:{}: {}", file.name(), slip->line, slip->message)});
+    if ((value.key == "data-dir" || value.key == "d") && !value.text.empty())
+      options.data_dir = path_from("/", value.text);
+    if (value.key != "kubelet-arg" && value.key != "kubelet-arg+") continue;
+    if (value.key == "kubelet-arg") options.kubelet_arguments.clear();
+    for (const TreeNode& item : value.is_list() ? value.children : std::vector{value}) {
+      const std::string place = fmt::format("{}:{}", file.name(), item.line);
+      if (item.is_list() || item.is_map()) return bad_input(place + ": kubelet-arg: write each as \"name=value\"");
+      if (item.is_scalar()) options.kubelet_arguments.push_back(as_flag(item.text, place));
+    }
+  }
+  return {};
+}
+
+// False for a script, which may pass options that no file of ours shows.
+bool shows_options_of(const ServiceUnit& unit, const std::string& program) {
+  const auto found = std::find_if(unit.command.begin(), unit.command.end(), [&](const CommandWord& word) {
+    const std::string name = file_name_of(word.text);
+    return name.starts_with(program) && !name.ends_with(".sh");
+  });
+  return std::any_of(found, unit.command.end(),
+                     [](const CommandWord& word) { return word.text == "server" || word.text == "agent"; });
+}
+
+// The unit that the process runs in; else that of the node's role, or one that the installer named as it was told to.
+Result<ServiceUnit> read_own_unit(ConfigFiles& files, const std::string& program,
+                                  const std::optional<std::string>& running_unit) {
+  if (running_unit && running_unit->empty()) return ServiceUnit();
+  if (running_unit) return read_service_unit(files, *running_unit);
+  const std::string server = program == "k3s" ? "k3s.service" : "rke2-server.service";
+  for (const std::string& name : {server, program + "-agent.service"}) {
+    ServiceUnit unit = TRY(read_service_unit(files, name));
+    if (!unit.command.empty()) return unit;
+  }
+  const std::vector<std::string> paths = TRY(files.glob(path_from(kUnitFolders[0], program + "-*.service")));
+  for (const std::string& path : paths) {
+    ServiceUnit unit = TRY(read_service_unit(files, file_name_of(path)));
+    if (shows_options_of(unit, program)) return unit;
+  }
+  return ServiceUnit();
+}
+
+Result<RancherOptions> read_options(ConfigFiles& files, const std::string& program, const ServiceUnit& unit) {
+  const std::string prefix = program == "k3s" ? "K3S_" : "RKE2_";
+  RancherOptions options{"/var/lib/rancher/" + program, {}, {}, unit.warnings};
+  if (!unit.command.empty()) options.files = unit.files;
+
+  std::string config = fmt::format("/etc/rancher/{}/config.yaml", program);
+  if (const std::string path = unit.variables.value_of(prefix + "CONFIG_FILE"); !path.empty())
+    config = path_from("/", path);
+  for (const CommandWord& path : option_values(unit.command, {"--config", "-c"})) config = path_from("/", path.text);
+  if (const std::string path = unit.variables.value_of(prefix + "DATA_DIR"); !path.empty())
+    options.data_dir = path_from("/", path);
+  std::vector<std::string> paths = TRY(files.glob(config + ".d/*.y*ml"));
+  paths.insert(paths.begin(), config);
+  for (const std::string& path : paths) {
+    const std::optional<TextFile> file = TRY(files.read_if_present(path));
+    if (file) TRY(read_config_file(*file, options));
+  }
+
+  for (const CommandWord& path : option_values(unit.command, {"--data-dir", "-d"}))
+    options.data_dir = path_from("/", path.text);
+  for (const CommandWord& argument : option_values(unit.command, {"--kubelet-arg"})) {
+    options.kubelet_arguments.push_back(as_flag(argument.text, argument.file));
+  }
+  return options;
+}
+
+}  // namespace
+
+Result<std::optional<KubeletLaunch>> find_rancher_launch(ConfigFiles& files, const std::string& program,
+                                                         const std::optional<std::string>& running_unit) {
+  const ServiceUnit unit = TRY(read_own_unit(files, program, running_unit));
+  const RancherOptions options = TRY(read_options(files, program, unit));
+  const std::string folder = path_from(options.data_dir, "agent/etc");
+  if (options.files.empty() && !files.exists(drop_in_folder(folder))) return std::optional<KubeletLaunch>();
+  KubeletLaunch launch;
+  launch.is_configured = true;
+  launch.rancher_folder = folder;
+  launch.containerd_config = folder + "/containerd/config.toml";
+  launch.files = options.files;
+  launch.warnings = options.warnings;
+  TRY(launch.take_arguments(options.kubelet_arguments));
+  launch.check_expansion(unit);
+  const bool is_started = running_unit || !unit.command.empty() || files.exists("/etc/init.d/" + program);
+  if (is_started && !shows_options_of(unit, program))
+    launch.unknown = fmt::format("no systemd unit shows the options that {} is started with", program);
+  return std::optional(std::move(launch));
+}
+
+Result<std::vector<TextFile>> read_rancher_drop_ins(ConfigFiles& files, const std::string& rancher_folder,
+                                                    const std::optional<TextFile>& config,
+                                                    const std::vector<TextFile>& drop_ins) {
+  // What is in the folder already is not copied.
+  std::map<std::string, std::vector<TextFile>> originals;
+  if (config && top_entry(rancher_folder, config->path).empty()) originals[kCopyOfConfig] = {*config};
+  if (!drop_ins.empty() && top_entry(rancher_folder, drop_ins.front().path).empty())
+    originals[kCopyOfFolder] = drop_ins;
+
+  std::map<std::string, std::vector<TextFile>> by_entry = originals;
+  const std::vector<std::string> paths = TRY(files.walk(drop_in_folder(rancher_folder), ".conf"));
+  for (const std::string& path : paths) {
+    const std::string entry = top_entry(rancher_folder, path);
+    if (!originals.contains(entry)) by_entry[entry].push_back(TRY(files.read(path)));
+  }
+  std::vector<TextFile> ordered;
+  for (const auto& entry : by_entry) ordered.insert(ordered.end(), entry.second.begin(), entry.second.end());
+  return ordered;
+}
+
+bool is_rancher_generated(const std::string& rancher_folder, const std::string& path) {
+  const std::string entry = top_entry(rancher_folder, path);
+  return entry == "00-k3s-defaults.conf" || entry == "00-rke2-defaults.conf" || entry == kCopyOfConfig ||
+         entry == kCopyOfFolder;
+}
+
+}  // namespace coreward

@@ -1,0 +1,51 @@
+#include "agent/kubelet/runtime_driver.h"
+
+#include <fmt/core.h>
+
+#include "agent/kubelet/containerd_config.h"
+#include "agent/kubelet/crio_config.h"
+
+namespace coreward {
+
+MaybeSetting<CgroupDriver> find_runtime_driver(ConfigFiles& files, const std::string& endpoint,
+                                               const std::optional<std::string>& own_containerd,
+                                               const MaybeSetting<CgroupDriver>& kubelets, Warnings& warnings) {
+  using MaybeDriver = MaybeSetting<CgroupDriver>;
+  const auto or_warn = [&](const Result<MaybeDriver>& driver) {
+    // The parser's own words may quote a line with a registry's password, and warnings go into snapshots.
+    constexpr std::string_view kSyntax = ": not valid TOML";
+    const std::string cause = driver ? "" : driver.error().message;
+    const std::size_t syntax = cause.find(kSyntax);
+    if (!driver)
+      warnings.push_back(
+          {"configuration", "the runtime's cgroup driver is unknown: " +
+                                (syntax == std::string::npos ? cause : cause.substr(0, syntax + kSyntax.size()))});
+    return driver.value_or(std::nullopt);
+  };
+  const auto mentions = [&](std::string_view word) { return endpoint.find(word) != std::string::npos; };
+  // k3s, RKE2, k0s and MicroK8s each keep their containerd's socket in a folder of their own.
+  const bool is_hosts = mentions("/run/containerd/") && !mentions("/var/snap/");
+  if (own_containerd && (endpoint.empty() || (mentions("containerd") && !is_hosts)))
+    return or_warn(own_containerd_driver(files, *own_containerd, warnings));
+  if (mentions("crio")) {
+    const Result<MaybeDriver> named = crio_driver(files);
+    if (named && !*named) return Setting<CgroupDriver>{CgroupDriver::kSystemd, "CRI-O's default cgroup_manager"};
+    return or_warn(named);
+  }
+  if (mentions("containerd")) return or_warn(host_containerd_driver(files, is_hosts, kubelets, warnings));
+  if (!endpoint.empty()) return std::nullopt;
+
+  MaybeDriver containerd = or_warn(host_containerd_driver(files, /*is_in_use=*/false, kubelets, warnings));
+  MaybeDriver crio = or_warn(crio_driver(files));
+  if (crio && containerd && is_assumed(*containerd)) return crio;
+  if (containerd && crio && containerd != crio) {
+    warnings.push_back(
+        {"configuration",
+         fmt::format("{} and {} name different cgroup drivers; set the kubelet's containerRuntimeEndpoint",
+                     containerd->origin, crio->origin)});
+    return std::nullopt;
+  }
+  return containerd ? containerd : crio;
+}
+
+}  // namespace coreward

@@ -1,0 +1,1 @@
+add_layer(state PUBLIC cgroupfs kubelet PRIVATE lib::json)

@@ -1,0 +1,200 @@
+#include "agent/state/placement_file.h"
+
+#include <algorithm>
+
+#include <nlohmann/json.hpp>
+
+#include "cgroupfs/state_file.h"
+#include "topology/base/text.h"
+#include "topology/process.h"
+
+namespace coreward {
+namespace {
+
+using Json = nlohmann::json;
+
+constexpr int kPlacementVersion = 1;
+constexpr std::size_t kLargestState = std::size_t{32} << 20;
+constexpr int kDeepestState = 16;
+
+std::string dump(const Json& json) { return json.dump(-1, ' ', false, Json::error_handler_t::replace); }
+
+Json to_json(const Ledger::Pod& pod) {
+  Json running = Json::array();
+  for (const auto& [id, container] : pod.running) {
+    const ContainerFacts& facts = container.facts;
+    running.push_back({{"id", id},
+                       {"name", facts.name},
+                       {"milli", facts.request_milli},
+                       {"nodes", facts.near_nodes.str()},
+                       {"granted", facts.granted.str()},
+                       {"isolated", container.isolated.str()},
+                       {"cpus", container.exclusive.str()}});
+  }
+  Json last_runs = Json::array();
+  for (const auto& [name, run] : pod.last_runs)
+    last_runs.push_back({{"name", name}, {"milli", run.request_milli}, {"cpus", run.exclusive.str()}});
+  const PodFacts& facts = pod.facts;
+  return {{"uid", facts.uid},
+          {"namespace", facts.namespace_name},
+          {"name", facts.name},
+          {"guaranteed", facts.guaranteed},
+          {"infrastructure", facts.infrastructure},
+          {"milli", facts.request_milli},
+          {"held", pod.held.str()},
+          {"peak", pod.peak},
+          {"running", std::move(running)},
+          {"last_runs", std::move(last_runs)}};
+}
+
+std::int64_t milli_in(const Json& json) {
+  return std::clamp<std::int64_t>(json.at("milli").get<std::int64_t>(), 0, std::numeric_limits<int>::max());
+}
+
+Result<Ledger::Pod> pod_from(const Json& json) {
+  Ledger::Pod pod;
+  PodFacts& facts = pod.facts;
+  json.at("uid").get_to(facts.uid);
+  json.at("namespace").get_to(facts.namespace_name);
+  json.at("name").get_to(facts.name);
+  json.at("guaranteed").get_to(facts.guaranteed);
+  json.at("infrastructure").get_to(facts.infrastructure);
+  facts.request_milli = milli_in(json);
+  pod.peak = std::clamp(json.at("peak").get<int>(), 0, kMaxCpus);
+  pod.held = TRY(set_in(json, "held"));
+  for (const Json& entry : json.at("running")) {
+    Ledger::Container& container = pod.running[entry.at("id").get<std::string>()];
+    entry.at("id").get_to(container.facts.id);
+    entry.at("name").get_to(container.facts.name);
+    container.facts.request_milli = milli_in(entry);
+    container.facts.near_nodes = TRY(set_in(entry, "nodes"));
+    container.facts.granted = TRY(CpuSet::parse(entry.value("granted", "")));
+    container.isolated = TRY(CpuSet::parse(entry.value("isolated", "")));
+    container.exclusive = TRY(set_in(entry, "cpus"));
+  }
+  for (const Json& entry : json.at("last_runs")) {
+    Ledger::Run& run = pod.last_runs[entry.at("name").get<std::string>()];
+    run.request_milli = milli_in(entry);
+    run.exclusive = TRY(set_in(entry, "cpus"));
+  }
+  return pod;
+}
+
+Result<CgroupName> cgroup_from(const Json& json) {
+  CgroupName name;
+  json.at("path").get_to(name.path);
+  json.at("unit").get_to(name.unit);
+  if (!is_cgroup_path(name.path)) return system_failure(in_quotes(name.path) + " is no cgroup path");
+  return name;
+}
+
+Result<PlacementState> state_from(const Json& json) {
+  PlacementState state;
+  json.at("pid").get_to(state.pid);
+  state.start_ticks = json.value("start_ticks", std::uint64_t{0});
+  json.at("inactive").get_to(state.inactive);
+  json.at("unplaced").get_to(state.unplaced);
+  json.at("refused").get_to(state.refused);
+  state.reserved = TRY(set_in(json, "reserved"));
+  state.free = TRY(set_in(json, "free"));
+  for (const Json& entry : json.at("pods")) {
+    Ledger::Pod pod = TRY(pod_from(entry));
+    state.pods[entry.at("uid").get<std::string>()] = std::move(pod);
+  }
+  for (const Json& entry : json.at("cgroups")) state.cgroups.push_back(TRY(cgroup_from(entry)));
+  for (const Json& entry : json.value("lifted", Json::array())) {
+    const CgroupName cgroup = TRY(cgroup_from(entry));
+    state.lifted[cgroup.path] = {cgroup, milli_in(entry)};
+  }
+  return state;
+}
+
+}  // namespace
+
+CpuSet PlacementState::exclusive() const {
+  CpuSet held;
+  for (const auto& [uid, pod] : pods) held |= pod.held;
+  return held;
+}
+
+const CpuSet& PlacementState::cpus_of(const Ledger::Pod& pod, const Ledger::Container& container) const {
+  return Ledger::cpus_of(pod, container, reserved, free);
+}
+
+std::size_t PlacementState::containers_in(Pool pool) const {
+  std::size_t count = 0;
+  for (const auto& [uid, pod] : pods) {
+    for (const auto& [id, container] : pod.running) count += Ledger::pool_of(pod, container) == pool ? 1U : 0U;
+  }
+  return count;
+}
+
+std::int64_t PlacementState::infrastructure_milli() const {
+  std::int64_t total = 0;
+  for (const auto& [uid, pod] : pods) {
+    for (const auto& [id, container] : pod.running)
+      total += pod.facts.infrastructure ? container.facts.request_milli : 0;
+  }
+  return total;
+}
+
+std::string format_placement(const PlacementState& state) {
+  Json pods = Json::array();
+  for (const auto& [uid, pod] : state.pods) pods.push_back(to_json(pod));
+  Json cgroups = Json::array();
+  for (const CgroupName& name : state.cgroups) cgroups.push_back({{"path", name.path}, {"unit", name.unit}});
+  Json lifted = Json::array();
+  for (const auto& [path, quota] : state.lifted)
+    lifted.push_back({{"path", path}, {"unit", quota.cgroup.unit}, {"milli", quota.milli}});
+  const std::string data = dump({{"pid", state.pid},
+                                 {"start_ticks", state.start_ticks},
+                                 {"inactive", state.inactive},
+                                 {"reserved", state.reserved.str()},
+                                 {"free", state.free.str()},
+                                 {"unplaced", state.unplaced},
+                                 {"refused", state.refused},
+                                 {"pods", std::move(pods)},
+                                 {"lifted", std::move(lifted)},
+                                 {"cgroups", std::move(cgroups)}});
+  return R"({"version":)" + std::to_string(kPlacementVersion) + R"(,"checksum":)" + std::to_string(fnv1a(data)) +
+         R"(,"state":)" + data + "}\n";
+}
+
+Result<PlacementState> parse_placement(std::string_view text) try {
+  // Printing the state again, for its checksum, recurses.
+  const Json json = Json::parse(
+      text, [](int depth, Json::parse_event_t /*event*/, Json& /*value*/) { return depth < kDeepestState; });
+  if (json.at("version").get<int>() != kPlacementVersion) return system_failure("it was written by a later coreward");
+  if (json.at("checksum").get<std::uint32_t>() != fnv1a(dump(json.at("state"))))
+    return system_failure("its checksum is wrong");
+  return state_from(json.at("state"));
+} catch (const Json::exception& error) {
+  return system_failure(printable(error.what()));
+}
+
+Result<std::optional<PlacementState>> load_placement(const Root& root) {
+  return load_state(root, kPlacementFile, parse_placement, kLargestState);
+}
+
+PlacementState placement_status(const Root& root, Warnings& warnings) {
+  const Result<std::optional<PlacementState>> loaded = load_placement(root);
+  if (!loaded) warnings.push_back({"state-unusable", loaded.error().message});
+  PlacementState state = loaded.value_or(std::nullopt).value_or(PlacementState());
+  const std::optional<Process> service = read_process(root, state.pid);
+  const bool runs =
+      service && !service->has_exited && (state.start_ticks == 0 || state.start_ticks == service->start_ticks);
+  if (loaded && !runs) state.inactive = "the service is not running";
+  if (!state.inactive.empty()) warnings.push_back({"placement-inactive", "no container is placed: " + state.inactive});
+  if (state.free.empty() && state.containers_in(Pool::kShared) > 0) {
+    warnings.push_back(
+        {"shared-pool-empty", "every shared CPU is exclusive now, so the other containers run on the reserved CPUs"});
+  }
+  for (const auto& [uid, pod] : state.pods) {
+    for (const auto& [id, container] : pod.running) {
+      if (std::optional<Warning> shortfall = shortfall_of(pod, container)) warnings.push_back(*std::move(shortfall));
+    }
+  }
+  return state;
+}
+
+}  // namespace coreward

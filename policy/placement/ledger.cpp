@@ -1,0 +1,299 @@
+#include "policy/placement/ledger.h"
+
+#include <algorithm>
+#include <utility>
+
+#include <fmt/core.h>
+
+#include "topology/base/text.h"
+
+namespace coreward {
+namespace {
+
+struct Needs {
+  int exclusive = 0;
+  std::int64_t shared_milli = 0;
+};
+
+Needs needs_of(const Ledger::Pod& pod) {
+  Needs needs;
+  for (const auto& [id, container] : pod.running) {
+    const int due = pod.due(container.facts);
+    needs.exclusive += due;
+    if (due == 0) needs.shared_milli += container.facts.request_milli;
+  }
+  return needs;
+}
+
+// The scheduler counts at least what runs at once, whatever we were told.
+void give_back_surplus(Ledger::Pod& pod) {
+  const Needs needs = needs_of(pod);
+  pod.peak = std::max(pod.peak, needs.exclusive);
+  pod.facts.request_milli =
+      std::max(pod.facts.request_milli, std::int64_t{needs.exclusive} * 1000 + needs.shared_milli);
+  const std::int64_t most = std::min<std::int64_t>(pod.peak, (pod.facts.request_milli - needs.shared_milli) / 1000);
+  for (CpuSet idle = pod.idle(); !idle.empty() && pod.held.size() > most; idle.erase(idle.highest()))
+    pod.held.erase(idle.highest());
+}
+
+// A container that asks for less than it did may have lowered the scheduler's count by as much.
+void note_smaller_request(Ledger::Pod& pod, const std::map<std::string, Ledger::Run>& earlier,
+                          const ContainerFacts& container) {
+  const auto last = earlier.find(container.name);
+  if (last == earlier.end()) return;
+  pod.facts.request_milli -= std::max<std::int64_t>(last->second.request_milli - container.request_milli, 0);
+  if (container.granted.empty())
+    pod.peak -= std::max(pod.due(last->second.request_milli) - pod.due(container.request_milli), 0);
+}
+
+void record(Ledger::Pod& pod, const ContainerFacts& container, const CpuSet& exclusive) {
+  Ledger::Container& running = pod.running[container.id];
+  running.facts = container;
+  running.exclusive = exclusive;
+  pod.last_runs[container.name] = {container.request_milli, exclusive};
+  pod.held |= exclusive;
+}
+
+CpuSet nodes_of(const PickTopology& topology, const CpuSet& cpus) {
+  CpuSet nodes;
+  for (const int cpu : cpus) {
+    const int node = topology.units(kNode)[topology.unit_of(kNode, cpu)].id;
+    if (node >= 0 && node < kMaxCpus) nodes.insert(node);
+  }
+  return nodes;
+}
+
+}  // namespace
+
+PlacementRules make_placement_rules(const Machine& machine, const Pools& pools, const Settings& settings) {
+  const KubeletSettings kubelet = settings.kubelet.value_or(KubeletSettings());
+  const PodSettings& pods = settings.own.pods;
+  return {PickTopology(machine, View::kActual),
+          pools,
+          {settings.cpu_options(), kubelet.topology_policy.value, kubelet.topology_scope.value},
+          pods.init_cpus ? pods.init_cpus->value : InitCpus::kRepack,
+          settings.own.isolated.offers() ? pools.isolated : CpuSet()};
+}
+
+CpuSet Ledger::Pod::idle() const {
+  CpuSet idle = held;
+  for (const auto& [id, container] : running) idle -= container.exclusive;
+  return idle;
+}
+
+bool Ledger::repeats_pod_request(const PodFacts& pod, const ContainerFacts& container) const {
+  const auto known = pods_.find(pod.uid);
+  if (known == pods_.end() || container.request_milli != pod.request_milli) return false;
+  const Pod& books = known->second;
+  // A container may have been resized to that amount.
+  const auto last = books.last_runs.find(container.name);
+  if (books.due(container) == 0 || (last != books.last_runs.end() && !last->second.exclusive.empty())) return false;
+  return std::any_of(books.running.begin(), books.running.end(), [&](const auto& entry) {
+    return entry.second.facts.name != container.name && entry.second.facts.request_milli == container.request_milli;
+  });
+}
+
+Granted<void> Ledger::start(const PodFacts& pod, ContainerFacts container) {
+  if (repeats_pod_request(pod, container)) container.request_milli = 0;
+  const auto known = pods_.find(pod.uid);
+  if (known != pods_.end() && known->second.running.contains(container.id)) return {};
+  Pod books = known != pods_.end() ? known->second : Pod{pod, {}, {}, {}, 0};
+  std::erase_if(books.running, [&](const auto& entry) { return entry.second.facts.name == container.name; });
+  const auto last = books.last_runs.find(container.name);
+  const bool returns = last != books.last_runs.end() && books.idle().includes(last->second.exclusive);
+  Granted<void> placed = place(books, container, returns ? CpuSet(last->second.exclusive) : CpuSet());
+  if (placed) commit(std::move(books));
+  return placed;
+}
+
+Granted<void> Ledger::resize(const std::string& uid, const std::string& id, std::int64_t request_milli) {
+  const auto known = pods_.find(uid);
+  if (known == pods_.end() || !known->second.running.contains(id)) return {};
+  Pod pod = known->second;
+  Container container = std::move(pod.running.extract(id).mapped());
+  if (std::exchange(container.facts.request_milli, request_milli) == request_milli) return {};
+  Granted<void> placed = place(pod, container.facts, container.exclusive);
+  if (placed) commit(std::move(pod));
+  return placed;
+}
+
+void Ledger::stop(const std::string& uid, const std::string& id) {
+  if (const auto pod = pods_.find(uid); pod != pods_.end()) pod->second.running.erase(id);
+}
+
+void Ledger::remove_pod(const std::string& uid) {
+  const auto pod = pods_.extract(uid);
+  if (!pod) return;
+  free_ |= pod.mapped().held;
+  if (has_shortfall_) fill_shortfalls();
+}
+
+void Ledger::set_rules(PlacementRules rules) {
+  rules_ = std::move(rules);
+  free_ = rules_.pools.shared;
+  for (auto& [uid, pod] : pods_) {
+    pod.held &= rules_.pools.shared;
+    for (auto& [id, container] : pod.running) container.exclusive &= rules_.pools.shared;
+    honour_grants(pod);
+    free_ -= pod.held;
+  }
+  fill_shortfalls();
+}
+
+void Ledger::set_infrastructure(const std::string& uid, bool infrastructure) {
+  const auto found = pods_.find(uid);
+  if (found == pods_.end() || found->second.facts.infrastructure == infrastructure) return;
+  Pod& pod = found->second;
+  pod.facts.infrastructure = infrastructure;
+  pod.peak = 0;
+  free_ |= std::exchange(pod.held, {});
+  for (auto& [id, container] : pod.running) container.exclusive = {};
+  honour_grants(pod);
+  fill_shortfalls();
+}
+
+void Ledger::adopt(const PodFacts& pod, const ContainerFacts& container, const CpuSet& claim) {
+  Pod& books = pods_.try_emplace(pod.uid, Pod{pod, {}, {}, {}, 0}).first->second;
+  const CpuSet kept = claim.size() <= books.due(container) ? claim & free_ : CpuSet();
+  record(books, container, kept);
+  honour_grants(books);
+  free_ -= kept;
+}
+
+void Ledger::adopt_history(const Pod& remembered) {
+  const auto known = pods_.find(remembered.facts.uid);
+  Pod pod = known != pods_.end() ? known->second : Pod{remembered.facts, {}, {}, {}, 0};
+  pod.facts.request_milli = remembered.facts.request_milli;
+  pod.peak = remembered.peak;
+  for (const auto& [id, container] : pod.running) note_smaller_request(pod, remembered.last_runs, container.facts);
+  pod.last_runs.insert(remembered.last_runs.begin(), remembered.last_runs.end());
+  if (!pod.facts.infrastructure) pod.held |= remembered.held & free_;
+  give_back_surplus(pod);
+  if (known != pods_.end()) free_ |= known->second.held;
+  free_ -= pod.held;
+  pods_[remembered.facts.uid] = std::move(pod);
+}
+
+// These containers are running already, so no policy can refuse them: the nearest free CPUs have to do.
+void Ledger::fill_shortfalls() {
+  has_shortfall_ = false;
+  const PickTopology& topology = rules_.topology;
+  for (auto& [uid, pod] : pods_) {
+    for (auto& [id, container] : pod.running) {
+      const int missing = pod.due(container.facts) - container.exclusive.size();
+      if (missing == 0) continue;
+      const CpuSet available = free_ | pod.idle();
+      const int count = std::min(missing, available.size());
+      const CpuSet near =
+          container.exclusive.empty() ? container.facts.near_nodes : nodes_of(topology, container.exclusive);
+      const bool aligns = !container.exclusive.empty() || rules_.allocation.policy != TopologyPolicy::kNone;
+      const CpuSet aligned =
+          aligns ? *choose_nodes(topology, TopologyPolicy::kBestEffort, {available, count, {}, near}) : available;
+      const CpuSet added = *pick_aligned(topology, available, aligned, count, rules_.allocation.options);
+      record(pod, ContainerFacts(container.facts), container.exclusive | added);
+      free_ -= added;
+      has_shortfall_ = has_shortfall_ || count < missing;
+    }
+    free_ |= pod.held;
+    give_back_surplus(pod);
+    free_ -= pod.held;
+  }
+}
+
+Pool Ledger::pool_of(const Pod& pod, const Container& container) {
+  if (pod.facts.infrastructure) return Pool::kReserved;
+  if (!container.isolated.empty()) return Pool::kIsolated;
+  return container.exclusive.empty() ? Pool::kShared : Pool::kExclusive;
+}
+
+const CpuSet& Ledger::cpus_of(const Pod& pod, const Container& container, const CpuSet& reserved, const CpuSet& free) {
+  if (!container.own().empty()) return container.own();
+  // Every reserved CPU may be offline.
+  return free.empty() || (pod.facts.infrastructure && !reserved.empty()) ? reserved : free;
+}
+
+Granted<void> Ledger::place(Pod& pod, const ContainerFacts& container, const CpuSet& own) const {
+  const int count = pod.due(container);
+  const Granted<CpuSet> exclusive = count == own.size() ? own
+                                    : count == 0        ? CpuSet()
+                                                        : pick_exclusive(pod, container, own);
+  if (!exclusive) return tl::unexpected(exclusive.error());
+  note_smaller_request(pod, pod.last_runs, container);
+  record(pod, container, *exclusive);
+  honour_grants(pod);
+  give_back_surplus(pod);
+  return {};
+}
+
+// `own` is what the container has or had, which it keeps as far as its new size allows.
+Granted<CpuSet> Ledger::pick_exclusive(const Pod& pod, const ContainerFacts& container, const CpuSet& own) const {
+  const PickTopology& topology = rules_.topology;
+  const AllocationRules& rules = rules_.allocation;
+  const int count = pod.due(container);
+  const CpuSet idle = pod.idle();
+  const CpuSet available = count < own.size() ? own : free_ | idle;
+  if (count > available.size()) {
+    return tl::unexpected(Refusal{"InsufficientCPUs",
+                                  fmt::format("it needs {} exclusive CPUs, and {} are free", count, available.size())});
+  }
+  const CpuSet first = own.empty() && rules_.init_cpus == InitCpus::kReuseFirst ? idle : own;
+
+  NodeQuery query{available, count, count > own.size() ? own : CpuSet(),
+                  container.near_nodes.empty() ? nodes_of(topology, first) : container.near_nodes};
+  if (rules.scope == TopologyScope::kPod && count > own.size()) {
+    // One choice serves the whole pod: it has room for all that the pod may ask, and holds all that it has.
+    query.available |= pod.held;
+    query.required = pod.held;
+    query.count = std::max(needs_of(pod).exclusive + count, pod.due(pod.facts.request_milli / 1000 * 1000));
+  }
+  Granted<CpuSet> aligned = choose_nodes(topology, rules.policy, query);
+  if (!aligned) return aligned;
+
+  const bool by_actual_cores = rules.options.full_pcpus_only && !topology.has_even_cores();
+  if (rules.options.full_pcpus_only && !by_actual_cores) {
+    const Granted<void> whole = check_whole_cores(topology, available, topology.cpus() - rules_.pools.shared, count);
+    if (!whole) return tl::unexpected(whole.error());
+  }
+  const auto take = [&](const CpuSet& from, int how_many) -> Granted<CpuSet> {
+    if (by_actual_cores) return pick_whole_cores(topology, from, *aligned, how_many, rules.options);
+    return *pick_aligned(topology, from, *aligned, how_many, rules.options);
+  };
+  const CpuSet reusable = first & *aligned;
+  if (reusable.empty()) return take(available, count);
+  const Granted<CpuSet> reused = take(reusable, std::min(count, reusable.size()));
+  const Granted<CpuSet> rest = reused ? take(available - *reused, count - reused->size()) : reused;
+  // Cores of mixed sizes may add up only if the old ones are not insisted on.
+  return rest ? *reused | *rest : take(available, count);
+}
+
+// The kubelet keeps the books of devices, so there is nothing to count here.
+void Ledger::honour_grants(Pod& pod) const {
+  for (auto& [id, container] : pod.running)
+    container.isolated = pod.facts.infrastructure ? CpuSet() : container.facts.granted & rules_.offered;
+}
+
+void Ledger::commit(Pod pod) {
+  Pod& entry = pods_[pod.facts.uid];
+  free_ |= entry.held;
+  free_ -= pod.held;
+  entry = std::move(pod);
+  if (has_shortfall_) fill_shortfalls();
+}
+
+std::optional<Warning> shortfall_of(const Ledger::Pod& pod, const Ledger::Container& container) {
+  const int due = pod.due(container.facts);
+  const CpuSet unused = container.facts.granted - container.isolated;
+  if (container.exclusive.size() >= due && unused.empty()) return std::nullopt;
+  const std::string name =
+      printable(fmt::format("{}/{}/{}", pod.facts.namespace_name, pod.facts.name, container.facts.name));
+  if (unused.empty()) {
+    return Warning{"exclusive-short", fmt::format("{} has {} of its {} exclusive CPUs, until more are free", name,
+                                                  container.exclusive.size(), due)};
+  }
+  return Warning{"isolated-unused",
+                 fmt::format("{} was granted isolated CPU {}, but does not run there: {}", name, unused.str(),
+                             pod.facts.infrastructure ? "an infrastructure pod stays on the reserved CPUs"
+                                                      : "it is offline, or no longer offered")};
+}
+
+}  // namespace coreward

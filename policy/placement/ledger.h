@@ -1,0 +1,122 @@
+#pragma once
+
+#include <map>
+#include <string>
+
+#include "policy/placement/allocate.h"
+#include "policy/placement/pod.h"
+#include "policy/pools.h"
+#include "topology/base/warning.h"
+
+namespace coreward {
+
+// What the ledger works within.
+struct PlacementRules {
+  PickTopology topology;
+  Pools pools;  // exclusive CPUs are taken from `shared`
+  AllocationRules allocation;
+  InitCpus init_cpus = InitCpus::kRepack;
+  CpuSet offered{};  // the isolated CPUs on which a container may run
+};
+
+// Takes `pods.options` from our TOML, or else from the kubelet's configuration, and the topology policy from there.
+PlacementRules make_placement_rules(const Machine& machine, const Pools& pools, const Settings& settings);
+
+struct ContainerFacts {
+  std::string id;
+  std::string name;
+  std::int64_t request_milli = 0;
+  CpuSet near_nodes{};  // those of its memory or devices, where known
+  CpuSet granted{};     // the isolated CPUs that the kubelet gave it as devices
+
+  bool operator==(const ContainerFacts&) const = default;
+};
+
+// Who holds which CPUs. Events go in and assignments come out; the same events always give the same CPUs.
+//
+// It knows only running and stopped, not init container and app. A stopped container's CPUs stay its pod's, idle, for
+// the next to use. They go back as soon as the pod would hold more than the scheduler counts for it, so nothing leaks.
+class Ledger {
+ public:
+  struct Container {
+    ContainerFacts facts;
+    CpuSet exclusive;   // fewer than it is due only after its CPUs were taken away and no others are free
+    CpuSet isolated{};  // those of its grant that are online and offered
+
+    // Empty for a container that runs on a pool.
+    const CpuSet& own() const { return isolated.empty() ? exclusive : isolated; }
+    bool operator==(const Container&) const = default;
+  };
+  // The last run of a container of some name.
+  struct Run {
+    std::int64_t request_milli = 0;
+    CpuSet exclusive;
+
+    bool operator==(const Run&) const = default;
+  };
+  struct Pod {
+    PodFacts facts;
+    std::map<std::string, Container> running;  // by id
+    std::map<std::string, Run> last_runs;      // by name
+    CpuSet held;
+    int peak = 0;  // the most exclusive CPUs that its running containers have needed at once
+
+    int due(std::int64_t request_milli) const {
+      return facts.infrastructure ? 0 : exclusive_count(facts.guaranteed, request_milli);
+    }
+    int due(const ContainerFacts& container) const {
+      return container.granted.empty() ? due(container.request_milli) : 0;
+    }
+    CpuSet idle() const;
+    bool operator==(const Pod&) const = default;
+  };
+  using Pods = std::map<std::string, Pod>;  // by uid
+
+  explicit Ledger(PlacementRules rules) : rules_(std::move(rules)), free_(rules_.pools.shared) {}
+
+  // A refusal changes nothing, and neither does a repeat. An earlier run of the same name is taken to have stopped.
+  Granted<void> start(const PodFacts& pod, ContainerFacts container);
+  Granted<void> resize(const std::string& uid, const std::string& id, std::int64_t request_milli);
+  void stop(const std::string& uid, const std::string& id);
+  void remove_pod(const std::string& uid);
+  // For hotplug and new settings. Only a container that has lost a CPU moves, and it keeps the others.
+  void set_rules(PlacementRules rules);
+  void set_infrastructure(const std::string& uid, bool infrastructure);
+
+  // To rebuild the ledger: first every running container, with the CPUs that it has, or with none if it has no claim;
+  // then what was remembered of each pod; then fill_shortfalls. A claim is honoured as far as the CPUs are free.
+  void adopt(const PodFacts& pod, const ContainerFacts& container, const CpuSet& claim);
+  void adopt_history(const Pod& remembered);
+  void fill_shortfalls();
+
+  // With resources at the pod's level, each container that has none of its own arrives with the whole pod's. The
+  // scheduler counts those once, so only the first container gets them, and the others count as asking for nothing.
+  bool repeats_pod_request(const PodFacts& pod, const ContainerFacts& container) const;
+
+  const PlacementRules& rules() const { return rules_; }
+  const Pods& pods() const { return pods_; }
+  // What is left for the containers that share, and what they get: the reserved CPUs, if nothing is.
+  const CpuSet& free() const { return free_; }
+  const CpuSet& shared() const { return free_.empty() ? rules_.pools.reserved : free_; }
+  static Pool pool_of(const Pod& pod, const Container& container);
+  static const CpuSet& cpus_of(const Pod& pod, const Container& container, const CpuSet& reserved, const CpuSet& free);
+  const CpuSet& cpus_of(const Pod& pod, const Container& container) const {
+    return cpus_of(pod, container, rules_.pools.reserved, free_);
+  }
+
+ private:
+  Granted<void> place(Pod& pod, const ContainerFacts& container, const CpuSet& own) const;
+  Granted<CpuSet> pick_exclusive(const Pod& pod, const ContainerFacts& container, const CpuSet& own) const;
+  void honour_grants(Pod& pod) const;
+  void commit(Pod pod);
+
+  PlacementRules rules_;
+  CpuSet free_;
+  Pods pods_;
+  bool has_shortfall_ = false;
+};
+
+// Nothing if the container has all the CPUs that it is due or was granted.
+std::optional<Warning> shortfall_of(const Ledger::Pod& pod, const Ledger::Container& container);
+
+}  // namespace coreward

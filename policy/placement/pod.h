@@ -1,0 +1,52 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <map>
+#include <string>
+#include <string_view>
+
+#include "policy/settings.h"
+
+namespace coreward {
+
+// What placement needs to know of a pod.
+struct PodFacts {
+  std::string uid;
+  std::string namespace_name;
+  std::string name;
+  bool guaranteed = false;
+  bool infrastructure = false;
+  std::int64_t request_milli = 0;  // what the scheduler counts; 0 if unknown
+
+  bool operator==(const PodFacts&) const = default;
+};
+
+enum class Pool { kReserved, kShared, kExclusive, kIsolated };
+
+std::string_view name_of(Pool pool);
+
+using Labels = std::map<std::string, std::string, std::less<>>;
+
+// What a pod's author writes to ask for OpenShift's management CPUs. Its value says nothing more.
+inline constexpr std::string_view kManagementAnnotation = "target.workload.openshift.io/management";
+
+// Those of StarlingX's patched kubelet.
+inline constexpr std::array kDefaultInfraNamespaces{
+    "kube-system",  "armada",    "cert-manager",  "platform-deployment-manager", "portieris", "vault",
+    "notification", "flux-helm", "metrics-server"};
+
+// What a pod says of itself.
+struct PodMarks {
+  Labels labels;
+  bool management = false;  // it has that annotation
+
+  bool operator==(const PodMarks&) const = default;
+};
+
+bool is_infrastructure(const PodSettings& settings, std::string_view space, const PodMarks& marks);
+
+// How many CPUs of its own the static policy gives a container with this request; 0 for one that shares.
+int exclusive_count(bool guaranteed, std::int64_t request_milli);
+
+}  // namespace coreward

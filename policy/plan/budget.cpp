@@ -1,0 +1,186 @@
+#include "policy/plan/budget.h"
+
+#include <algorithm>
+
+#include <fmt/format.h>
+
+namespace coreward {
+namespace {
+
+Quantity of_bytes(std::uint64_t count) { return Quantity::whole(static_cast<std::int64_t>(count)); }
+
+std::string spell(Attribute limit, Quantity amount) {
+  if (limit == Attribute::kCpuWeight) return fmt::format("{}m", amount.milli_value());
+  if (limit == Attribute::kMemory && amount.value() % 1024 == 0) {
+    return amount.value() % (1 << 20) == 0 ? amount.str() : fmt::format("{}Ki", amount.value() / 1024);
+  }
+  return std::to_string(amount.value());
+}
+
+std::optional<Quantity> capacity_for(const Baseline& capacity, Attribute limit) {
+  if (limit == Attribute::kCpuWeight) return Quantity::whole(capacity.cpus.size());
+  const std::optional<std::uint64_t> amount = limit == Attribute::kMemory ? capacity.memory_bytes : capacity.pids;
+  return amount ? std::optional(of_bytes(*amount)) : std::nullopt;
+}
+
+// A subtraction that remembers how it reads.
+struct Remainder {
+  Attribute limit;
+  Quantity left;
+  std::string text;
+
+  Remainder(Attribute of, Quantity capacity) : limit(of), left(capacity), text(spell(of, capacity) + " capacity") {}
+
+  void subtract(Quantity amount, std::string_view what) {
+    if (amount == Quantity()) return;
+    left = left - amount;
+    text += fmt::format(" - {} {}", spell(limit, amount), what);
+  }
+  void subtract_reservations(const Amounts& kube, const Amounts& system) {
+    if (const auto& amount = amount_for(kube, limit)) subtract(amount->value, "kube");
+    if (const auto& amount = amount_for(system, limit)) subtract(amount->value, "system");
+  }
+};
+
+Quantity eviction_bytes(const EvictionThreshold& threshold, Quantity capacity) {
+  const double share = static_cast<double>(capacity.value()) * static_cast<double>(threshold.fraction);
+  return threshold.bytes + Quantity::whole(static_cast<std::int64_t>(share));
+}
+
+Result<void> check_fit(const Baseline& capacity, const Amounts& kube, const Amounts& system,
+                       const Setting<EvictionThreshold>& eviction) {
+  for (const Attribute limit : kAmountAttributes) {
+    const std::optional<Quantity> total = capacity_for(capacity, limit);
+    if (!total) continue;
+    Remainder remainder(limit, *total);
+    remainder.subtract_reservations(kube, system);
+    if (limit == Attribute::kMemory) remainder.subtract(eviction_bytes(eviction.value, *total), "eviction");
+    // The kubelet lets memory come out at exactly 0, since pods still have the eviction threshold's worth.
+    if (remainder.left > Quantity() || (limit == Attribute::kMemory && remainder.left == Quantity())) continue;
+
+    std::vector<std::string> origins;
+    for (const Amounts* amounts : {&kube, &system}) {
+      if (const auto& amount = amount_for(*amounts, limit)) origins.push_back(amount->origin);
+    }
+    if (origins.empty()) origins.push_back(eviction.origin);
+    const char* resource = limit == Attribute::kCpuWeight ? "CPU" : limit == Attribute::kMemory ? "memory" : "pids";
+    return bad_input(fmt::format("{}: the reservations {} the capacity and leave pods no {} ({}); reserve less",
+                                 fmt::join(origins, " and "), remainder.left < Quantity() ? "exceed" : "take all",
+                                 resource, remainder.text));
+  }
+  return {};
+}
+
+// A list of reserved CPUs replaces both CPU amounts with its length.
+void count_listed_cpus(Budget& budget, int count, const std::string& origin) {
+  budget.kube.cpu.reset();
+  budget.system.cpu = Setting<Quantity>{Quantity::whole(count), origin};
+}
+
+void warn_of_differences(const Amounts& own, const Amounts& configured, bool counts_cpus, Warnings& warnings) {
+  for (const Attribute limit : kAmountAttributes) {
+    const MaybeSetting<Quantity>& ours = amount_for(own, limit);
+    const MaybeSetting<Quantity>& theirs = amount_for(configured, limit);
+    // Beside a CPU list the kubelet has no CPU amount to agree with.
+    if (!ours || ours == theirs || (limit == Attribute::kCpuWeight && counts_cpus)) continue;
+    warnings.push_back({"differs-from-kubelet",
+                        fmt::format("{} is {}, but the kubelet reserves {}, and its figure decides what pods get; "
+                                    "`coreward render kubelet` prints a configuration that agrees",
+                                    ours->origin, ours->value.str(),
+                                    theirs ? theirs->value.str() + " (" + theirs->origin + ")" : "none")});
+  }
+}
+
+}  // namespace
+
+const MaybeSetting<Quantity>& amount_for(const Amounts& amounts, Attribute limit) {
+  return limit == Attribute::kCpuWeight ? amounts.cpu : limit == Attribute::kMemory ? amounts.memory : amounts.pids;
+}
+
+std::optional<WantedValue> limit_of(Attribute limit, Quantity amount, const std::string& why) {
+  if (limit == Attribute::kCpuWeight) {
+    const std::uint64_t shares = shares_of_milli(amount.milli_value());
+    return WantedValue{limit, shares, fmt::format("{} = {} = {} shares", why, spell(limit, amount), shares)};
+  }
+  if (amount.value() <= 0) return std::nullopt;
+  return WantedValue{limit, static_cast<std::uint64_t>(amount.value()),
+                     fmt::format("{} = {}", why, spell(limit, amount))};
+}
+
+Result<Budget> make_budget(const Machine& machine, const Settings& settings, const CpuPools& pools,
+                           const Baseline& capacity, Warnings& warnings) {
+  const OwnSettings& own = settings.own;
+  Budget budget{capacity, own.kube_reserved.amounts, own.system_reserved.amounts, kDefaultEviction,
+                machine.huge_page_bytes()};
+  Setting<EvictionThreshold> eviction{kDefaultEviction, "the default eviction threshold"};
+  if (settings.kubelet) eviction = settings.kubelet->memory_eviction;
+  TRY(check_fit(capacity, budget.kube, budget.system, eviction));
+
+  if (settings.kubelet) {
+    const KubeletSettings& kubelet = *settings.kubelet;
+    budget.kube = kubelet.kube_reserved.amounts;
+    budget.system = kubelet.system_reserved.amounts;
+    budget.eviction = eviction.value;
+    budget.limits_pods = kubelet.enforce_pods.value;
+    budget.from_kubelet = true;
+    warn_of_differences(own.kube_reserved.amounts, budget.kube, kubelet.reserved_cpus.has_value(), warnings);
+    warn_of_differences(own.system_reserved.amounts, budget.system, kubelet.reserved_cpus.has_value(), warnings);
+    if (kubelet.reserved_cpus)
+      count_listed_cpus(budget, kubelet.reserved_cpus->value.size(), kubelet.reserved_cpus->origin);
+  } else if (!pools.reserved_with_offline.empty()) {
+    const CpuSet withheld = pools.reserved_with_offline | machine.isolated_online_or_not();
+    count_listed_cpus(budget, (withheld & capacity.cpus).size(), pools.reserved_source);
+  }
+  TRY(check_fit(capacity, budget.kube, budget.system, eviction));
+
+  if (!capacity.memory_bytes)
+    warnings.push_back({"unknown-capacity", "/proc/meminfo gives no MemTotal, so pods get no memory limit"});
+  budget.huge_pages_are_known = machine.huge_pages_are_known;
+  if (!machine.huge_pages_are_known)
+    warnings.push_back({"unknown-capacity", "a pool's nr_hugepages cannot be read, so allocatable memory is unknown"});
+  if (!capacity.pids)
+    warnings.push_back(
+        {"unknown-capacity", "/proc/sys/kernel gives no pid_max or threads-max, so pods get no pids limit"});
+  return budget;
+}
+
+Allocatable allocatable_of(const Budget& budget) {
+  Remainder cpu(Attribute::kCpuWeight, Quantity::whole(budget.capacity.cpus.size()));
+  cpu.subtract_reservations(budget.kube, budget.system);
+  Allocatable allocatable{cpu.left.milli_value(), std::nullopt, cpu.text, ""};
+  if (const std::optional<Quantity> total = capacity_for(budget.capacity, Attribute::kMemory);
+      total && budget.huge_pages_are_known) {
+    Remainder memory(Attribute::kMemory, *total);
+    memory.subtract_reservations(budget.kube, budget.system);
+    memory.subtract(eviction_bytes(budget.eviction, *total), "eviction");
+    memory.subtract(of_bytes(budget.huge_page_bytes), "huge pages");
+    allocatable.memory_bytes = std::max<std::int64_t>(memory.left.value(), 0);
+    allocatable.memory_why = memory.text;
+  }
+  return allocatable;
+}
+
+Quantity memory_held_back(const KubeletSettings& kubelet, std::uint64_t capacity_bytes) {
+  Quantity total = eviction_bytes(kubelet.memory_eviction.value, of_bytes(capacity_bytes));
+  for (const KubeletReservation* reservation : {&kubelet.kube_reserved, &kubelet.system_reserved}) {
+    if (reservation->amounts.memory) total = total + reservation->amounts.memory->value;
+  }
+  return total;
+}
+
+std::vector<WantedValue> pods_limits(const Budget& budget) {
+  std::vector<WantedValue> wants;
+  for (const Attribute limit : kAmountAttributes) {
+    const std::optional<Quantity> total = capacity_for(budget.capacity, limit);
+    if (!total) continue;
+    Remainder remainder(limit, *total);
+    if (budget.limits_pods) remainder.subtract_reservations(budget.kube, budget.system);
+    if (std::optional<WantedValue> want = limit_of(limit, remainder.left, remainder.text)) {
+      want->from_kubelet = budget.from_kubelet;
+      wants.push_back(std::move(*want));
+    }
+  }
+  return wants;
+}
+
+}  // namespace coreward

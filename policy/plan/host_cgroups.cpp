@@ -1,0 +1,176 @@
+#include "policy/plan/host_cgroups.h"
+
+#include <algorithm>
+
+#include <fmt/core.h>
+
+namespace coreward {
+namespace {
+
+using MaybeName = std::optional<Setting<CgroupName>>;
+
+// One of the two reservations, from each side.
+struct Reservation {
+  Role role;
+  const char* table;
+  const OwnReservation& own;
+  const KubeletReservation& kubelet;
+  const Amounts& budgeted;
+};
+
+Result<Setting<CgroupName>> with_origin(Result<CgroupName> name, const std::string& origin) {
+  if (!name) return within(origin, name.error());
+  return Setting<CgroupName>{std::move(*name), origin};
+}
+
+Result<void> check_apart_from_pods(const Setting<CgroupName>& name, const CgroupName& pods) {
+  if (!is_within(name.value.path, pods.path) && !is_within(pods.path, name.value.path)) return {};
+  return bad_input(fmt::format(
+      "{}: {} nests with the pods cgroup {}, so the limits of one would bind the other; name a cgroup beside it",
+      name.origin, name.value.path, pods.path));
+}
+
+Result<MaybeName> named_cgroup(const Reservation& reservation, const HostInput& input, Warnings& warnings) {
+  MaybeName name = TRY(reserved_cgroup(reservation.own, reservation.kubelet, input.naming));
+  const MaybeSetting<std::string>& own = reservation.own.cgroup;
+  if (!own) return name;
+  const Setting<CgroupName> ours = TRY(with_origin(own_cgroup(own->value, input.naming), own->origin));
+  if (ours != *name) {
+    warnings.push_back(
+        {"differs-from-kubelet", fmt::format("{} is {}, but the kubelet enforces {} ({}), which is used instead",
+                                             ours.origin, ours.value.path, name->value.path, name->origin)});
+  }
+  return name;
+}
+
+std::set<Attribute> written_by_kubelet(const Reservation& reservation) {
+  const Enforcement enforcement = reservation.kubelet.enforcement.value;
+  std::set<Attribute> limits;
+  for (const Attribute limit : kAmountAttributes) {
+    const bool enforced = enforcement == Enforcement::kAll ||
+                          (enforcement == Enforcement::kCompressible && limit == Attribute::kCpuWeight);
+    if (enforced && amount_for(reservation.budgeted, limit)) limits.insert(limit);
+  }
+  return limits;
+}
+
+// One CPU is too little for a whole host, unless the operator insists.
+bool pins_by_default(const CpuPools& pools) { return pools.is_chosen && pools.reserved_with_offline.size() >= 2; }
+
+void pin(CgroupPlan& cgroup, const CpuPools& pools) {
+  if (pools.reserved.empty()) return;
+  cgroup.wants.push_back({Attribute::kCpus, pools.reserved, "the reserved pool", pools.from_kubelet});
+}
+
+void add_amounts(CgroupPlan& cgroup, const Reservation& reservation, bool has_kubelet, Warnings& warnings) {
+  const MaybeSetting<std::set<Attribute>>& enforce = reservation.own.enforce;
+  for (const Attribute limit : kAmountAttributes) {
+    if (!(enforce ? enforce->value : cgroup.kubelet_writes).contains(limit)) continue;
+    const bool ours = amount_for(reservation.own.amounts, limit) && !cgroup.kubelet_writes.contains(limit);
+    const MaybeSetting<Quantity>& amount = amount_for(ours ? reservation.own.amounts : reservation.budgeted, limit);
+    if (!amount) {
+      const char* key = limit == Attribute::kCpuWeight ? "cpu" : limit == Attribute::kMemory ? "memory" : "pids";
+      warnings.push_back({"nothing-to-enforce", fmt::format("{} lists {}, but no amount is reserved; set {}.{}",
+                                                            enforce->origin, key, reservation.table, key)});
+    } else if (std::optional<WantedValue> want = limit_of(limit, amount->value, "the reservation")) {
+      want->from_kubelet = has_kubelet && !ours;
+      cgroup.wants.push_back(std::move(*want));
+    }
+  }
+}
+
+// Two roles may name one cgroup. The earlier wins, as kube-reserved does with the kubelet, which writes it last.
+void merge_into(std::vector<CgroupPlan>& cgroups, CgroupPlan added) {
+  if (added.wants.empty() && !added.kubelet_needs) return;
+  const auto same =
+      std::find_if(cgroups.begin(), cgroups.end(), [&](const CgroupPlan& c) { return c.name.path == added.name.path; });
+  if (same == cgroups.end()) return cgroups.push_back(std::move(added));
+  for (WantedValue& want : added.wants) {
+    if (added.kubelet_writes.contains(want.attribute) && !same->kubelet_writes.contains(want.attribute)) {
+      std::erase_if(same->wants, [&](const WantedValue& ours) { return ours.attribute == want.attribute; });
+    }
+    if (same->find(want.attribute) == nullptr) same->wants.push_back(std::move(want));
+  }
+  same->kubelet_needs = same->kubelet_needs || added.kubelet_needs;
+  same->kubelet_writes.merge(added.kubelet_writes);
+}
+
+Result<void> add_reserved(std::vector<CgroupPlan>& cgroups, const Reservation& reservation, const HostInput& input,
+                          Warnings& warnings) {
+  CgroupPlan cgroup{reservation.role,
+                    {},
+                    {},
+                    reservation.kubelet.enforcement.value != Enforcement::kNone,
+                    written_by_kubelet(reservation)};
+  if (pins(reservation.own, input.pools)) pin(cgroup, input.pools);
+  add_amounts(cgroup, reservation, input.settings.kubelet.has_value(), warnings);
+
+  MaybeName name = TRY(named_cgroup(reservation, input, warnings));
+  if (!name && reservation.role == Role::kSystemReserved && input.naming.systemd_is_init && !cgroup.wants.empty()) {
+    name = Setting<CgroupName>{{"/system.slice", "system.slice"}, "the default of system_reserved.cgroup"};
+  }
+  if (!name) {
+    const auto& enforce = reservation.own.enforce;
+    if (!enforce || enforce->value.empty() || cgroup.wants.empty()) return {};
+    return bad_input(
+        fmt::format("{}: there is no cgroup to enforce it on; set {}.cgroup", enforce->origin, reservation.table));
+  }
+  TRY(check_apart_from_pods(*name, input.pods));
+  cgroup.name = name->value;
+  merge_into(cgroups, std::move(cgroup));
+  return {};
+}
+
+Result<void> add_pinned(std::vector<CgroupPlan>& cgroups, const HostInput& input) {
+  const OwnSettings& own = input.settings.own;
+  Setting<std::vector<std::string>> names{{}, "the default of cgroups.also_pin"};
+  bool pinned = pins(own.system_reserved, input.pools);
+  if (own.also_pin) {
+    names = *own.also_pin;
+    pinned = pinned || pins_by_default(input.pools);
+  } else if (pinned && input.naming.systemd_is_init) {
+    names.value = {"user.slice", "init.scope"};
+  }
+  for (const std::string& spelled : names.value) {
+    const Setting<CgroupName> name = TRY(with_origin(own_cgroup(spelled, input.naming), names.origin));
+    TRY(check_apart_from_pods(name, input.pods));
+    CgroupPlan cgroup{Role::kPinned, name.value, {}, false, {}};
+    if (pinned) pin(cgroup, input.pools);
+    merge_into(cgroups, std::move(cgroup));
+  }
+  return {};
+}
+
+}  // namespace
+
+Result<MaybeName> reserved_cgroup(const OwnReservation& own, const KubeletReservation& kubelet, Naming naming) {
+  const bool enforced = kubelet.cgroup && kubelet.enforcement.value != Enforcement::kNone;
+  if (own.cgroup && !enforced)
+    return MaybeName(TRY(with_origin(own_cgroup(own.cgroup->value, naming), own.cgroup->origin)));
+  if (!kubelet.cgroup) return MaybeName();
+  Result<CgroupName> name = kubelet_cgroup(kubelet.cgroup->value, naming);
+  // The kubelet never looks at a name that it does not enforce, so a service there does no harm.
+  if (!name && !enforced) name = own_cgroup(kubelet.cgroup->value, naming);
+  return MaybeName(TRY(with_origin(std::move(name), kubelet.cgroup->origin)));
+}
+
+bool pins(const OwnReservation& own, const CpuPools& pools) {
+  return own.enforce ? own.enforce->value.contains(Attribute::kCpus) : pins_by_default(pools);
+}
+
+Result<std::vector<CgroupPlan>> plan_host_cgroups(const HostInput& input, Warnings& warnings) {
+  const OwnSettings& own = input.settings.own;
+  const KubeletSettings kubelet = input.settings.kubelet.value_or(KubeletSettings());
+  std::vector<CgroupPlan> cgroups;
+  TRY(add_reserved(cgroups,
+                   {Role::kKubeReserved, "kube_reserved", own.kube_reserved, kubelet.kube_reserved, input.budget.kube},
+                   input, warnings));
+  TRY(add_reserved(
+      cgroups,
+      {Role::kSystemReserved, "system_reserved", own.system_reserved, kubelet.system_reserved, input.budget.system},
+      input, warnings));
+  TRY(add_pinned(cgroups, input));
+  return cgroups;
+}
+
+}  // namespace coreward

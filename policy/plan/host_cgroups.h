@@ -1,0 +1,29 @@
+#pragma once
+
+#include <vector>
+
+#include "policy/plan/budget.h"
+#include "policy/plan/node_plan.h"
+
+namespace coreward {
+
+// What planning the host's cgroups depends on.
+struct HostInput {
+  const Settings& settings;
+  const CpuPools& pools;
+  const Budget& budget;
+  Naming naming;
+  CgroupName pods;
+};
+
+// The cgroup that somebody named for a reservation. The kubelet's name wins where the kubelet enforces it.
+Result<MaybeSetting<CgroupName>> reserved_cgroup(const OwnReservation& own, const KubeletReservation& kubelet,
+                                                 Naming naming);
+
+// Whether the reservation's cgroup is confined to the reserved pool.
+bool pins(const OwnReservation& own, const CpuPools& pools);
+
+// kube-reserved, system-reserved and the `also_pin` cgroups, in that order; those with nothing to do are left out.
+Result<std::vector<CgroupPlan>> plan_host_cgroups(const HostInput& input, Warnings& warnings);
+
+}  // namespace coreward

@@ -1,0 +1,203 @@
+#include "policy/plan/make_plan.h"
+
+#include <algorithm>
+
+#include <fmt/core.h>
+
+#include "policy/plan/budget.h"
+#include "policy/plan/host_cgroups.h"
+
+namespace coreward {
+namespace {
+
+WantedValue pods_cpuset(const Machine& machine, const Settings& settings, const CpuPools& pools, bool places) {
+  if (settings.kubelet && settings.kubelet->static_policy.value) {
+    // The static policy hands containers any of these, and v1 refuses a CPU that the parent lacks.
+    const CpuSet unreserved = machine.online - pools.kubelet_reserved;
+    if (settings.kubelet->cpu_options.value.strict_cpu_reservation && !unreserved.empty()) {
+      return {Attribute::kCpus, unreserved, "all but the kubelet's reserved CPUs (strict-cpu-reservation)", true};
+    }
+    return {Attribute::kCpus, machine.online, "all online CPUs, for the static policy to hand out", true};
+  }
+  if (pools.reserved_with_offline.empty())
+    return {Attribute::kCpus, machine.online, "all online CPUs, as none is reserved", pools.from_kubelet};
+  if (places && settings.own.isolated.offers())
+    return {Attribute::kCpus, machine.online, "every pool, for placement to hand out", pools.from_kubelet};
+  if (const CpuSet both = pools.shared | pools.reserved; places && !both.empty()) {
+    return {Attribute::kCpus, both, "the shared and reserved pools, for placement to hand out", pools.from_kubelet};
+  }
+  if (!pools.shared.empty()) return {Attribute::kCpus, pools.shared, "the shared pool", pools.from_kubelet};
+  return {Attribute::kCpus, pools.reserved.empty() ? machine.online : pools.reserved, "the CPUs that are left",
+          pools.from_kubelet};
+}
+
+// OpenShift's management pods and CRI-O's sandboxes are in the pods cgroup, and CRI-O puts them on these CPUs.
+WantedValue with_management_cpus(WantedValue cpuset, const Machine& machine, const Settings& settings) {
+  const auto add = [&](const CpuSet& named, const char* why) {
+    const CpuSet cpus = named & machine.online;
+    if (std::get<CpuSet>(cpuset.value).includes(cpus)) return;
+    std::get<CpuSet>(cpuset.value) |= cpus;
+    cpuset.reason += why;
+  };
+  if (settings.openshift_cpus) add(settings.openshift_cpus->value, ", and the CPUs of the management pods");
+  add(settings.crio_cpus, ", and the CPUs of CRI-O's workloads and infra_ctr_cpuset");
+  return cpuset;
+}
+
+CgroupPlan plan_pods(const CgroupName& name, WantedValue cpuset, const Budget& budget) {
+  CgroupPlan pods{Role::kPods, name, pods_limits(budget), true, {}};
+  pods.wants.push_back(std::move(cpuset));
+  if (budget.from_kubelet) pods.kubelet_writes.insert(kAmountAttributes.begin(), kAmountAttributes.end());
+  return pods;
+}
+
+Result<bool> can_place(const PodSettings& pods, const KubeletSettings& kubelet, const CpuPools& pools,
+                       Warnings& warnings) {
+  if (!pods.places()) return false;
+  const auto inactive = [&](const std::string& cause) {
+    warnings.push_back({"placement-inactive", "no container is placed, because " + cause});
+    return false;
+  };
+  if (kubelet.static_policy.value)
+    return inactive("the kubelet's static policy does that (" + kubelet.static_policy.origin +
+                    "); set cpuManagerPolicy: none");
+  if (!kubelet.cgroups_per_qos.value) return inactive("without cgroupsPerQOS nothing tells a pod's class");
+  if (!pools.reserved_with_offline.empty()) return true;
+  return bad_input(
+      pods.placement->origin +
+      ": placement needs reserved CPUs for the infrastructure pods; set cpus.reserved or cpus.reserved_count");
+}
+
+// Infrastructure pods share the reserved CPUs with the host, and the pods cgroup weighs as much as the whole node.
+void weigh_host_like_pods(NodePlan& plan) {
+  WantedValue weight = *plan.cgroups.front().find(Attribute::kCpuWeight);
+  weight.reason = "as the pods cgroup, with which it shares its CPUs";
+  weight.yields = true;
+  for (CgroupPlan& cgroup : plan.cgroups) {
+    const bool weighed =
+        cgroup.find(Attribute::kCpuWeight) != nullptr || cgroup.kubelet_writes.contains(Attribute::kCpuWeight);
+    if (!weighed && cgroup.find(Attribute::kCpus) != nullptr) cgroup.wants.push_back(weight);
+  }
+}
+
+// A v1 cpuset takes no task until it has memory nodes too.
+void add_memory_nodes(CgroupPlan& cgroup, const Machine& machine) {
+  if (const WantedValue* cpus = cgroup.find(Attribute::kCpus)) {
+    cgroup.wants.push_back({Attribute::kMems, machine.memory_nodes, "every node with memory", cpus->from_kubelet});
+  }
+}
+
+// With policy `none` the kubelet gives each cgroup that it enforces every CPU, and exits if v1 refuses that.
+void unpin_above_kubelets_cgroups(NodePlan& plan) {
+  for (CgroupPlan& above : plan.cgroups) {
+    for (const CgroupPlan& below : plan.cgroups) {
+      if (&above == &below || !below.kubelet_needs || !is_within(below.name.path, above.name.path)) continue;
+      if (std::erase_if(above.wants, [](const WantedValue& want) { return want.attribute == Attribute::kCpus; }) == 0)
+        continue;
+      plan.warnings.push_back(
+          {"host-partly-pinned",
+           fmt::format("{} is not pinned, because on cgroup v1 the kubelet could then not start; move {} out of it",
+                       above.name.path, below.name.path)});
+    }
+  }
+}
+
+// It may own any limit of the pods cgroup and the amounts of any reserved one, so only the host's cpusets remain. On v1
+// even those could keep it from starting, if it enforces a cgroup below one of them.
+NodePlan beside_unknown_kubelet(NodePlan plan, const std::string& why, CgroupVersion version) {
+  plan.complete = false;
+  plan.kubelet_is_unknown = true;
+  plan.allocatable.memory_bytes.reset();
+  plan.allocatable.cpu_why = plan.allocatable.memory_why = "it depends on the kubelet's settings";
+  for (CgroupPlan& cgroup : plan.cgroups)
+    std::erase_if(cgroup.wants, [&](const WantedValue& want) {
+      return want.attribute != Attribute::kCpus || version == CgroupVersion::kV1;
+    });
+  std::erase_if(plan.cgroups, [](const CgroupPlan& cgroup) { return cgroup.wants.empty(); });
+  plan.warnings.push_back(
+      {"kubelet-settings-unknown",
+       why + "; until its settings are known, the pods cgroup and the reservations are left alone and "
+             "no container is placed. kubelet.config can name its file"});
+  return plan;
+}
+
+void warn_of_overpromise(NodePlan& plan, const KubeletSettings& kubelet) {
+  const CpuPools& pools = plan.pools;
+  CpuSet usable = pools.shared;
+  if (kubelet.static_policy.value) {
+    // Shared containers also run on the CPUs that it picks for a reservation that is given as an amount.
+    if (!kubelet.reserved_cpus && !kubelet.cpu_options.value.strict_cpu_reservation) usable |= pools.reserved;
+    // With no other CPU, the isolated ones are meant for it to hand out.
+    if (pools.shared.empty()) usable |= pools.isolated - pools.kubelet_reserved;
+  }
+  if (plan.allocatable.cpu_milli <= std::int64_t{usable.size()} * 1000) return;
+  const CpuSet withheld = pools.reserved | pools.isolated;
+  const bool cpus_gone = !(withheld | pools.shared).includes(plan.baseline.cpus);
+  plan.warnings.push_back(
+      {"allocatable-exceeds-pools",
+       fmt::format("the scheduler is promised {}m, but the shared pool has {} CPUs; {}", plan.allocatable.cpu_milli,
+                   pools.shared.size(),
+                   cpus_gone ? "bring the offline CPUs back, or restart the kubelet"
+                   : pools.shared.empty()
+                       ? "isolate fewer CPUs"
+                       : fmt::format("set reservedSystemCPUs: \"{}\" for the kubelet", withheld.str()))});
+}
+
+void warn_of_loose_host(NodePlan& plan, const Platform& platform) {
+  const auto pinned = [&](std::string_view path) {
+    const CgroupPlan* cgroup = plan.find(path);
+    return cgroup != nullptr && cgroup->find(Attribute::kCpus) != nullptr;
+  };
+  if (pinned("/init.scope") && !pinned("/system.slice")) {
+    plan.warnings.push_back({"host-partly-pinned",
+                             "the services in system.slice are not pinned; add \"system.slice\" to cgroups.also_pin"});
+  }
+  if (platform.version == CgroupVersion::kV1 && pinned("/system.slice") && !pinned("/init.scope")) {
+    plan.warnings.push_back({"host-partly-pinned",
+                             "on cgroup v1 a new service starts on the CPUs of PID 1, which is not pinned; add "
+                             "\"init.scope\" to cgroups.also_pin"});
+  }
+}
+
+}  // namespace
+
+Result<NodePlan> make_plan(const Machine& machine, const Settings& settings, const Platform& platform,
+                           const Baseline& baseline) {
+  NodePlan plan;
+  plan.baseline = baseline;
+  plan.pools = TRY(divide_cpus(machine, settings, plan.baseline, plan.warnings));
+  const CpuPools& pools = plan.pools;
+  const Budget budget = TRY(make_budget(machine, settings, pools, plan.baseline, plan.warnings));
+  plan.allocatable = allocatable_of(budget);
+
+  const KubeletSettings kubelet = settings.kubelet.value_or(KubeletSettings());
+  const Result<CgroupName> pods = pods_cgroup(kubelet.cgroup_root.value, platform.naming.driver);
+  if (!pods) return within(kubelet.cgroup_root.origin, pods.error());
+  plan.cgroups = TRY(plan_host_cgroups({settings, pools, budget, platform.naming, *pods}, plan.warnings));
+  if (settings.unknown_kubelet)
+    return beside_unknown_kubelet(std::move(plan), *settings.unknown_kubelet, platform.version);
+  if (!settings.kubelet && !settings.openshift_cpus && !settings.own.divides_node()) {
+    // The files may be on their way, as during a `kubeadm reset` and `join`.
+    plan.complete = false;
+    return plan;
+  }
+  plan.places_containers = TRY(can_place(settings.own.pods, kubelet, pools, plan.warnings));
+  plan.offers_isolated = plan.places_containers && settings.own.isolated.offers();
+  if (kubelet.cgroups_per_qos.value) {
+    const WantedValue cpuset = pods_cpuset(machine, settings, pools, plan.places_containers);
+    plan.cgroups.insert(plan.cgroups.begin(),
+                        plan_pods(*pods, with_management_cpus(cpuset, machine, settings), budget));
+  }
+  if (plan.places_containers) weigh_host_like_pods(plan);
+  if (platform.version == CgroupVersion::kV1 && !kubelet.static_policy.value) unpin_above_kubelets_cgroups(plan);
+  for (CgroupPlan& cgroup : plan.cgroups) {
+    if (platform.version == CgroupVersion::kV1) add_memory_nodes(cgroup, machine);
+    std::sort(cgroup.wants.begin(), cgroup.wants.end(),
+              [](const WantedValue& a, const WantedValue& b) { return a.attribute < b.attribute; });
+  }
+  warn_of_overpromise(plan, kubelet);
+  warn_of_loose_host(plan, platform);
+  return plan;
+}
+
+}  // namespace coreward

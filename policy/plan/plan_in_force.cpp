@@ -1,0 +1,50 @@
+#include "policy/plan/plan_in_force.h"
+
+#include <algorithm>
+
+namespace coreward {
+
+NodePlan until_kubelet_restarts(NodePlan running, const NodePlan& next) {
+  for (CgroupPlan& cgroup : running.cgroups) {
+    const CgroupPlan* later = next.find(cgroup.name.path);
+    for (WantedValue& want : cgroup.wants) {
+      const WantedValue* then = later == nullptr ? nullptr : later->find(want.attribute);
+      if (then != nullptr && then->value != want.value) want.next = then->value;
+    }
+  }
+  for (const CgroupPlan& cgroup : next.cgroups) {
+    // A second pods cgroup is the kubelet's to make, once it has left the first.
+    if (!cgroup.kubelet_needs || cgroup.role == Role::kPods) continue;
+    const auto same = std::find_if(running.cgroups.begin(), running.cgroups.end(),
+                                   [&](const CgroupPlan& c) { return c.name == cgroup.name; });
+    if (same != running.cgroups.end()) {
+      same->kubelet_needs = true;
+    } else {
+      running.cgroups.push_back({cgroup.role, cgroup.name, {}, true, {}});
+    }
+  }
+  return running;
+}
+
+NodePlan essentials_of(NodePlan plan) {
+  plan.complete = false;
+  plan.places_containers = plan.offers_isolated = false;
+  plan.warnings.clear();
+  std::erase_if(plan.cgroups,
+                [](const CgroupPlan& cgroup) { return cgroup.role == Role::kPods || !cgroup.kubelet_needs; });
+  for (CgroupPlan& cgroup : plan.cgroups) cgroup.wants.clear();
+  return plan;
+}
+
+NodePlan hold_kubelet_values(NodePlan next, bool runs_static_policy) {
+  next.complete = false;
+  next.places_containers = next.places_containers && !runs_static_policy;
+  next.offers_isolated = next.offers_isolated && next.places_containers;
+  for (CgroupPlan& cgroup : next.cgroups) {
+    for (WantedValue& want : cgroup.wants)
+      want.pending = want.from_kubelet || (runs_static_policy && want.attribute == Attribute::kCpus);
+  }
+  return next;
+}
+
+}  // namespace coreward

@@ -1,0 +1,18 @@
+#pragma once
+
+#include "policy/plan/node_plan.h"
+
+// What to enforce while the plan that the files give cannot be.
+namespace coreward {
+
+// For a kubelet whose files changed after it started, where we know what it started with: the plan for that, and
+// the cgroups that it will demand at its next start.
+NodePlan until_kubelet_restarts(NodePlan running, const NodePlan& next);
+
+// The same where we do not know: whatever comes from its files waits.
+NodePlan hold_kubelet_values(NodePlan next, bool runs_static_policy);
+
+// No limit at all, only the cgroups without which the kubelet would not start.
+NodePlan essentials_of(NodePlan plan);
+
+}  // namespace coreward

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "policy/plan/node_plan.h"
+#include "policy/settings.h"
+#include "policy/simulation/pod_spec.h"
+
+namespace coreward {
+
+struct PlacedContainer {
+  std::string name;
+  Pool pool = Pool::kShared;
+  CpuSet cpus;
+  std::optional<Warning> shortfall{};
+};
+
+struct PlacedPod {
+  std::string namespace_name;
+  std::string name;
+  std::optional<std::string> error;
+  std::int64_t request_milli = 0;
+  CpuSet holds;
+  std::vector<PlacedContainer> containers;
+};
+
+struct Simulation {
+  std::vector<PlacedPod> pods;
+  CpuSet shared;
+  Warnings warnings;
+};
+
+enum class Policy { kCoreward, kKubelet };
+
+// Admits the pods in order, as if placement were on, or as the stock static policy would.
+Result<Simulation> simulate(const std::vector<PodSpec>& pods, const Machine& machine, const Settings& settings,
+                            const NodePlan& plan, Policy policy);
+
+}  // namespace coreward

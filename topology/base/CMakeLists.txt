@@ -1,0 +1,1 @@
+add_layer(base PUBLIC lib::fmt tl::expected)

@@ -1,0 +1,41 @@
+#include "topology/base/path.h"
+
+#include <algorithm>
+
+#include "topology/base/text.h"
+
+namespace coreward {
+
+std::string path_from(const std::string& folder, const std::string& path) {
+  const std::string whole = path.starts_with('/') ? path : folder + "/" + path;
+  std::string clean;
+  for (const std::string_view part : split(whole, '/')) {
+    if (part == "..") {
+      clean.resize(clean.empty() ? 0 : clean.rfind('/'));
+    } else if (!part.empty() && part != ".") {
+      clean.append("/").append(part);
+    }
+  }
+  return clean.empty() ? "/" : clean;
+}
+
+std::string folder_of(const std::string& path) { return path_from(path, ".."); }
+
+std::string file_name_of(const std::string& path) { return path.substr(path.rfind('/') + 1); }
+
+bool is_within(std::string_view path, std::string_view ancestor) {
+  return path.starts_with(ancestor) && (path.size() == ancestor.size() || path[ancestor.size()] == '/');
+}
+
+std::string parent_of(std::string_view path) { return std::string(path.substr(0, path.rfind('/'))); }
+
+std::vector<std::string> levels_of(std::string_view path) {
+  std::vector<std::string> levels;
+  for (std::size_t end = 0; end < path.size();) {
+    end = std::min(path.find('/', end + 1), path.size());
+    levels.emplace_back(path.substr(0, end));
+  }
+  return levels;
+}
+
+}  // namespace coreward

@@ -1,0 +1,211 @@
+#include "topology/base/root.h"
+
+#include <algorithm>
+#include <array>
+#include <cerrno>
+#include <climits>
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <fmt/core.h>
+#include <linux/openat2.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+
+#include "topology/base/text.h"
+
+namespace coreward {
+namespace {
+
+// Without O_NONBLOCK, opening a named pipe would wait for a writer.
+constexpr int kReadFlags = O_RDONLY | O_NONBLOCK | O_NOCTTY;
+
+void push_components(std::vector<std::string>& stack, std::string_view path) {
+  const std::vector<std::string_view> names = split(path, '/');
+  stack.insert(stack.end(), names.rbegin(), names.rend());
+}
+
+struct CloseDirectory {
+  void operator()(DIR* stream) const { ::closedir(stream); }
+};
+
+bool is_directory(DIR* stream, const dirent& entry) {
+  if (entry.d_type != DT_UNKNOWN) return entry.d_type == DT_DIR;
+  struct stat status {};
+  return ::fstatat(::dirfd(stream), entry.d_name, &status, AT_SYMLINK_NOFOLLOW) == 0 && S_ISDIR(status.st_mode);
+}
+
+}  // namespace
+
+bool is_absent(const Error& error) { return error.error_number == ENOENT || error.error_number == ENOTDIR; }
+
+Result<Root> Root::open(const std::string& directory) {
+  Descriptor descriptor(::open(directory.c_str(), O_PATH | O_DIRECTORY | O_CLOEXEC));
+  if (!descriptor) return system_failure("cannot open the folder " + in_quotes(directory), errno);
+  Root root;
+  root.name_ = directory.substr(0, directory.find_last_not_of('/') + 1);
+  root.directory_ = std::make_shared<const Descriptor>(std::move(descriptor));
+  return root;
+}
+
+std::string Root::display(std::string_view path) const { return printable(name_ + std::string(path)); }
+
+Descriptor Root::open_by_walking(const std::string& path, int flags) const {
+  constexpr int kMostLinks = 40;
+  std::vector<Descriptor> parents;
+  const auto here = [&] { return parents.empty() ? directory_->get() : parents.back().get(); };
+  std::vector<std::string> left;
+  push_components(left, path);
+  for (int links = 0; !left.empty();) {
+    const std::string name = std::move(left.back());
+    left.pop_back();
+    if (name == ".." && !parents.empty()) parents.pop_back();
+    if (name.empty() || name == "." || name == "..") continue;
+
+    std::array<char, PATH_MAX> target{};
+    if (::readlinkat(here(), name.c_str(), target.data(), target.size() - 1) > 0) {
+      if (++links > kMostLinks) {
+        errno = ELOOP;
+        return {};
+      }
+      if (target[0] == '/') parents.clear();
+      push_components(left, target.data());
+      continue;
+    }
+    Descriptor next(::openat(here(), name.c_str(), (left.empty() ? flags : O_PATH) | O_NOFOLLOW | O_CLOEXEC));
+    if (!next || left.empty()) return next;
+    parents.push_back(std::move(next));
+  }
+  return Descriptor(::openat(here(), ".", flags | O_CLOEXEC));
+}
+
+Result<Descriptor> Root::open_path(const std::string& path, int flags) const {
+  if (path.find('\0') != std::string::npos) return system_failure("cannot read " + display(path), EINVAL);
+  Descriptor file;
+  if (is_live()) {
+    file = Descriptor(::open(path.c_str(), flags | O_CLOEXEC));
+  } else {
+    open_how how{.flags = static_cast<unsigned>(flags | O_CLOEXEC), .mode = 0, .resolve = RESOLVE_IN_ROOT};
+    file = Descriptor(static_cast<int>(::syscall(SYS_openat2, directory_->get(), path.c_str(), &how, sizeof how)));
+    // Old seccomp filters answer EPERM; EAGAIN means that a rename elsewhere raced with a "..".
+    if (!file && (errno == ENOSYS || errno == EPERM || errno == EAGAIN)) file = open_by_walking(path, flags);
+  }
+  if (file) return file;
+  const int error_number = errno;
+  return system_failure("cannot read " + display(path), error_number);
+}
+
+Root Root::recorded_in(Recording& recording) const {
+  Root root = *this;
+  root.recording_ = &recording;
+  return root;
+}
+
+Result<std::string> Root::read(const std::string& path, std::size_t limit) const {
+  if (tree_ != nullptr) return tree_->read(path);
+  if (recording_ == nullptr) return read_afresh(path, limit);
+  // A file that was only seen is recorded as empty.
+  if (const auto known = recording_->find(path); known != recording_->end() && !known->second.value_or("").empty())
+    return *known->second;
+  std::string content = TRY(read_afresh(path, limit));
+  (*recording_)[path] = content;
+  return content;
+}
+
+Result<std::string> Root::read_afresh(const std::string& path, std::size_t limit) const {
+  const Descriptor file = TRY(open_path(path, kReadFlags));
+  // A pass reads hundreds of sysfs and cgroup attributes, so it spares each two system calls. None is a pipe or a
+  // device, and the kernel hands them out by the page, so a read of far less than a page is the last.
+  constexpr ssize_t kWholeAttribute = 1024;
+  const bool is_attribute = is_live() && path.starts_with("/sys/");
+  struct stat status {};
+  if (!is_attribute && (::fstat(file.get(), &status) != 0 || !S_ISREG(status.st_mode))) {
+    return system_failure(fmt::format("cannot read {}: it is not a regular file", display(path)));
+  }
+  std::string content;
+  std::array<char, 16384> buffer;
+  while (true) {
+    const ssize_t count = ::read(file.get(), buffer.data(), buffer.size());
+    const int error_number = errno;
+    if (count == 0) return content;
+    if (count < 0 && error_number == EINTR) continue;
+    if (count < 0) return system_failure("cannot read " + display(path), error_number);
+    content.append(buffer.data(), static_cast<std::size_t>(count));
+    if (content.size() > limit) {
+      return system_failure(fmt::format("cannot read {} past its limit of {}B", display(path), human_bytes(limit)),
+                            EFBIG);
+    }
+    if (is_attribute && count < kWholeAttribute) return content;
+  }
+}
+
+Result<std::optional<std::string>> Root::read_if_present(const std::string& path, std::size_t limit) const {
+  Result<std::string> content = read(path, limit);
+  if (content) return std::optional(std::move(*content));
+  if (is_absent(content.error())) return std::optional<std::string>();
+  return Failure(std::move(content.error()));
+}
+
+std::optional<std::string> Root::attribute(const std::string& path) const {
+  const Result<std::string> content = read(path);
+  if (!content) return std::nullopt;
+  return std::string(trim(*content));
+}
+
+Result<std::vector<DirectoryEntry>> Root::list(const std::string& path) const {
+  if (tree_ != nullptr) return tree_->list(path);
+  Descriptor directory = TRY(open_path(path, O_RDONLY | O_DIRECTORY));
+  const std::unique_ptr<DIR, CloseDirectory> stream(::fdopendir(directory.get()));
+  if (!stream) return system_failure("cannot list " + display(path), ENOMEM);
+  directory.release();
+  std::vector<DirectoryEntry> entries;
+  while (const dirent* entry = ::readdir(stream.get())) {
+    const std::string_view name = entry->d_name;
+    if (name != "." && name != "..") entries.push_back({std::string(name), is_directory(stream.get(), *entry)});
+  }
+  std::sort(entries.begin(), entries.end(), [](const auto& a, const auto& b) { return a.name < b.name; });
+  if (recording_ == nullptr) return entries;
+  recording_->try_emplace(path);
+  // The kernel's folders have many files, and none counts by its name alone.
+  const bool is_kernels = path.starts_with("/proc") || path.starts_with("/sys");
+  for (const DirectoryEntry& entry : entries) {
+    if (entry.is_directory || !is_kernels)
+      recording_->try_emplace(path + "/" + entry.name,
+                              entry.is_directory ? std::nullopt : std::optional<std::string>(""));
+  }
+  return entries;
+}
+
+std::vector<std::string> Root::subdirectories(const std::string& path) const {
+  std::vector<std::string> names;
+  // Most cgroups have dozens of files and no child, which their link count tells without a listing.
+  struct stat status {};
+  if (is_live() && recording_ == nullptr && path.starts_with("/sys/fs/cgroup/") && ::stat(path.c_str(), &status) == 0 &&
+      status.st_nlink == 2)
+    return names;
+  for (DirectoryEntry& entry : list(path).value_or(std::vector<DirectoryEntry>())) {
+    if (entry.is_directory) names.push_back(std::move(entry.name));
+  }
+  return names;
+}
+
+Result<std::chrono::system_clock::time_point> Root::modified(const std::string& path) const {
+  const Descriptor file = TRY(open_path(path, O_PATH));
+  struct stat status {};
+  if (::fstat(file.get(), &status) != 0) return system_failure("cannot examine " + display(path), errno);
+  if (recording_ != nullptr)
+    recording_->try_emplace(path, S_ISDIR(status.st_mode) ? std::nullopt : std::optional<std::string>(""));
+  // `cp -p`, `mv` and package managers leave an old modification time. In a capture it is the only one that is kept.
+  const timespec& time = is_live() ? status.st_ctim : status.st_mtim;
+  return std::chrono::system_clock::time_point(std::chrono::seconds(time.tv_sec) +
+                                               std::chrono::nanoseconds(time.tv_nsec));
+}
+
+bool Root::exists(const std::string& path) const {
+  if (tree_ != nullptr) return tree_->exists(path);
+  if (!is_live() || recording_ != nullptr) return modified(path).has_value();
+  // One system call for three, and a pass asks this often.
+  return path.find('\0') == std::string::npos && ::access(path.c_str(), F_OK) == 0;
+}
+
+}  // namespace coreward

@@ -1,0 +1,168 @@
+#include "topology/base/text.h"
+
+#include <algorithm>
+#include <array>
+#include <bit>
+
+#include <fmt/core.h>
+
+namespace coreward {
+namespace {
+
+constexpr std::string_view kBlank{" \t\r\n\v\f\0", 7};
+
+struct Character {
+  char32_t code = 0;
+  std::size_t bytes = 0;
+};
+
+// Nothing if the text does not start with the shortest UTF-8 form of a character.
+std::optional<Character> first_character(std::string_view text) {
+  const auto lead = static_cast<unsigned char>(text.front());
+  const auto bytes = static_cast<std::size_t>(std::countl_one(lead));
+  if (bytes == 0) return Character{lead, 1};
+  if (bytes == 1 || bytes > 4 || bytes > text.size()) return std::nullopt;
+  char32_t code = lead & (0x7fU >> bytes);
+  for (const char next : text.substr(1, bytes - 1)) {
+    const auto byte = static_cast<unsigned char>(next);
+    if (std::countl_one(byte) != 1) return std::nullopt;
+    code = code << 6U | (byte & 0x3fU);
+  }
+  constexpr std::array<char32_t, 3> kLowest{0x80, 0x800, 0x10000};
+  if (code < kLowest.at(bytes - 2) || code > 0x10ffff || (code >= 0xd800 && code <= 0xdfff)) return std::nullopt;
+  return Character{code, bytes};
+}
+
+// The controls, the line separators, and what Unicode draws as nothing, which includes the marks that reorder a line.
+bool is_invisible(char32_t code) {
+  constexpr std::array<std::array<char32_t, 2>, 18> kRanges{{{0, 0x1f},
+                                                             {0x7f, 0x9f},
+                                                             {0xad, 0xad},
+                                                             {0x34f, 0x34f},
+                                                             {0x61c, 0x61c},
+                                                             {0x115f, 0x1160},
+                                                             {0x17b4, 0x17b5},
+                                                             {0x180b, 0x180f},
+                                                             {0x200b, 0x200f},
+                                                             {0x2028, 0x202e},
+                                                             {0x2060, 0x206f},
+                                                             {0x3164, 0x3164},
+                                                             {0xfe00, 0xfe0f},
+                                                             {0xfeff, 0xfeff},
+                                                             {0xffa0, 0xffa0},
+                                                             {0xfff0, 0xfffb},
+                                                             {0x1d173, 0x1d17a},
+                                                             {0xe0000, 0xe0fff}}};
+  return std::any_of(kRanges.begin(), kRanges.end(),
+                     [code](const auto& range) { return code >= range[0] && code <= range[1]; });
+}
+
+bool is_plain_in_a_shell(char c) {
+  return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') || (c >= '0' && c <= '9') ||
+         std::string_view("/._-,:=@").find(c) != std::string_view::npos;
+}
+
+// What printf turns into these bytes. Unlike $'...', every shell has that.
+std::string printf_format_of(std::string_view text) {
+  std::string format;
+  for (const char c : text) {
+    if (c == ' ' || (is_plain_in_a_shell(c) && (c != '-' || !format.empty()))) {
+      format += c;
+    } else {
+      format += c == '\t' ? "\\t" : c == '\n' ? "\\n" : fmt::format("\\{:03o}", static_cast<unsigned char>(c));
+    }
+  }
+  return format;
+}
+
+}  // namespace
+
+std::string_view trim(std::string_view text) {
+  const std::size_t first = text.find_first_not_of(kBlank);
+  if (first == std::string_view::npos) return "";
+  return text.substr(first, text.find_last_not_of(kBlank) - first + 1);
+}
+
+std::vector<std::string_view> split(std::string_view text, char separator) {
+  std::vector<std::string_view> fields;
+  for (std::size_t end = 0; (end = text.find(separator)) != std::string_view::npos; text.remove_prefix(end + 1)) {
+    fields.push_back(text.substr(0, end));
+  }
+  fields.push_back(text);
+  return fields;
+}
+
+std::vector<std::string_view> words(std::string_view text) {
+  std::vector<std::string_view> found;
+  for (std::size_t first = 0; (first = text.find_first_not_of(kBlank)) != std::string_view::npos;) {
+    text.remove_prefix(first);
+    found.push_back(text.substr(0, text.find_first_of(kBlank)));
+    text.remove_prefix(found.back().size());
+  }
+  return found;
+}
+
+std::optional<std::uint64_t> number_after(std::string_view text, std::string_view key) {
+  const std::vector<std::string_view> all = words(text);
+  auto found = std::find(all.begin(), all.end(), key);
+  if (found == all.end() || ++found == all.end()) return std::nullopt;
+  return parse_integer<std::uint64_t>(*found);
+}
+
+std::string printable(std::string_view text) {
+  std::string escaped;
+  while (!text.empty()) {
+    const auto byte = static_cast<unsigned char>(text.front());
+    const std::optional<Character> character = first_character(text);
+    const std::size_t bytes = character ? character->bytes : 1;
+    if (character && ((byte >= ' ' && byte <= '~') || !is_invisible(character->code))) {
+      escaped += text.substr(0, bytes);
+    } else if (character && bytes > 1) {
+      const std::uint32_t code = character->code;
+      escaped += code > 0xffff ? fmt::format("\\U{:08x}", code) : fmt::format("\\u{:04x}", code);
+    } else {
+      escaped += fmt::format("\\x{:02x}", byte);
+    }
+    text.remove_prefix(bytes);
+  }
+  return escaped;
+}
+
+std::string in_quotes(std::string_view text) {
+  constexpr std::size_t kLongest = 120;
+  std::size_t end = std::min(text.size(), kLongest);
+  // A cut inside a character would show as damage.
+  while (end < text.size() && end > kLongest - 3 && std::countl_one(static_cast<unsigned char>(text[end])) == 1) --end;
+  return fmt::format("\"{}{}\"", printable(text.substr(0, end)), end < text.size() ? "..." : "");
+}
+
+std::string shell_word(std::string_view text) {
+  // zsh takes "=name" for the path of that command.
+  if (!text.empty() && text.front() != '=' && std::all_of(text.begin(), text.end(), is_plain_in_a_shell))
+    return std::string(text);
+  if (printable(text) != text) return fmt::format("\"$(printf '{}')\"", printf_format_of(text));
+  std::string word = "'";
+  for (const char c : text) word += c == '\'' ? std::string(R"('\'')") : std::string(1, c);
+  return word + "'";
+}
+
+std::uint32_t fnv1a(std::string_view text) {
+  std::uint32_t hash = 2'166'136'261;
+  for (const char byte : text) hash = (hash ^ static_cast<unsigned char>(byte)) * 16'777'619;
+  return hash;
+}
+
+std::string counted(std::size_t count, std::string_view noun) {
+  return fmt::format("{} {}{}", count, noun, count == 1 ? "" : noun.ends_with('s') ? "es" : "s");
+}
+
+std::string human_bytes(std::uint64_t bytes) {
+  constexpr std::array kSuffixes{"", "Ki", "Mi", "Gi", "Ti", "Pi", "Ei"};
+  std::size_t power = 0;
+  while (power + 1 < kSuffixes.size() && bytes >> (10 * (power + 1)) != 0) ++power;
+  const std::uint64_t unit = std::uint64_t{1} << (10 * power);
+  if (bytes % unit == 0) return fmt::format("{}{}", bytes / unit, kSuffixes.at(power));
+  return fmt::format("{:.1f}{}", static_cast<double>(bytes) / static_cast<double>(unit), kSuffixes.at(power));
+}
+
+}  // namespace coreward
