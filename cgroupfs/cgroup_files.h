@@ -3,10 +3,21 @@
 #include <optional>
 #include <string>
 
-#include "cgroupfs/limit_table.h"
+#include "cgroupfs/hierarchy.h"
 #include "topology/base/text.h"
 
 namespace coreward {
+
+struct QuotaFile {
+  const char* name;    // its first word is the quota, in microseconds
+  const char* period;  // the file whose last word is the period
+  const char* unlimited;
+};
+
+constexpr QuotaFile quota_file_for(CgroupVersion version) {
+  return version == CgroupVersion::kV1 ? QuotaFile{"cpu.cfs_quota_us", "cpu.cfs_period_us", "-1"}
+                                       : QuotaFile{"cpu.max", "cpu.max", "max"};
+}
 
 // One cgroup's files. What is absent or garbled is unknown.
 struct CgroupFiles {
@@ -58,6 +69,11 @@ struct CgroupFiles {
     if (microseconds == 0) return std::nullopt;
     // On v2 the period is in the line just read.
     return microseconds * 1000 / (hierarchy.is_v1() ? quota_period() : period_in(line));
+  }
+  // What to write for a quota of so many thousandths of a CPU.
+  std::string quota_text(std::uint64_t milli) const {
+    if (milli == kUnlimited) return quota_file_for(hierarchy.version()).unlimited;
+    return std::to_string(milli * static_cast<std::uint64_t>(quota_period()) / 1000);
   }
   static std::int64_t period_in(std::string_view line) {
     return std::max(parse_integer<int>(split(line, ' ').back()).value_or(100'000), 1);

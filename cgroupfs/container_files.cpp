@@ -27,6 +27,11 @@ ContainerFiles::ContainerFiles(const Root& root, const Hierarchy& hierarchy, con
     subgroup_.emplace(CgroupFiles{root, hierarchy, *subgroup, legibility});
 }
 
+bool ContainerFiles::exists() const {
+  const Hierarchy& hierarchy = outer_.hierarchy;
+  return hierarchy.has(Controller::kCpuset) && outer_.root.exists(hierarchy.folder(Controller::kCpuset, outer_.path));
+}
+
 std::optional<CpuSet> ContainerFiles::cpuset(const char* name) const {
   const std::optional<CpuSet> outer = outer_.cpuset(name);
   const std::optional<CpuSet> inner = subgroup_ ? subgroup_->cpuset(name) : std::nullopt;
@@ -38,6 +43,23 @@ std::optional<CpuSet> ContainerFiles::cpuset(const char* name) const {
 const CgroupFiles& ContainerFiles::with_lowest_quota() const {
   const std::optional<std::int64_t> inner = subgroup_ ? subgroup_->quota() : std::nullopt;
   return inner && *inner <= outer_.quota().value_or(*inner) ? *subgroup_ : outer_;
+}
+
+// Not from pids.current, which also counts a process that has exited until it is reaped.
+std::optional<std::size_t> count_threads(const Root& root, const Hierarchy& hierarchy, const std::string& cgroup) {
+  if (hierarchy.is_v1() && !hierarchy.has(Controller::kCpu)) return std::nullopt;
+  const std::string folder = hierarchy.folder(Controller::kCpu, cgroup);
+  const Result<std::string> list = root.read(folder + (hierarchy.is_v1() ? "/tasks" : "/cgroup.threads"));
+  const Result<std::vector<DirectoryEntry>> entries = list ? root.list(folder) : Failure(list.error());
+  if (!entries) return cgroup_is_gone(entries.error()) ? std::optional<std::size_t>(0) : std::nullopt;
+  std::size_t count = words(*list).size();
+  for (const DirectoryEntry& child : *entries) {
+    const std::optional<std::size_t> below =
+        child.is_directory ? count_threads(root, hierarchy, cgroup + "/" + child.name) : std::size_t{0};
+    if (!below) return std::nullopt;
+    count += *below;
+  }
+  return count;
 }
 
 std::string container_id_in(std::string_view path) {

@@ -16,6 +16,7 @@ class ContainerFiles {
   ContainerFiles(const Root& root, const Hierarchy& hierarchy, const std::string& path,
                  Result<void>* legibility = nullptr);
 
+  bool exists() const;
   const std::optional<CgroupFiles>& subgroup() const { return subgroup_; }
   // The cgroup that the processes are in.
   const CgroupFiles& innermost() const { return subgroup_ ? *subgroup_ : outer_; }
@@ -28,6 +29,9 @@ class ContainerFiles {
   CgroupFiles outer_;
   std::optional<CgroupFiles> subgroup_;
 };
+
+// The threads at and below a cgroup: 0 if it is gone, and nothing if that cannot be read.
+std::optional<std::size_t> count_threads(const Root& root, const Hierarchy& hierarchy, const std::string& cgroup);
 
 // The container's id in the last part of its cgroup's path: "ID", "crio-ID" or "cri-containerd-ID.scope".
 std::string container_id_in(std::string_view path);

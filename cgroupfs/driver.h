@@ -3,35 +3,39 @@
 #include <memory>
 #include <vector>
 
-#include "cgroupfs/hierarchy.h"
+#include "cgroupfs/kernel.h"
 #include "cgroupfs/observe.h"
-#include "cgroupfs/target.h"
+#include "topology/machine.h"
 
 namespace coreward {
 
-// A way to change a cgroup. Its word counts for nothing: the enforcer reads every change back.
+// A way to change a cgroup. The enforcer does not trust its result, and reads every change back.
 class Driver {
  public:
   virtual ~Driver() = default;
 
+  virtual Result<void> set(const CgroupName& name, const std::vector<WantedValue>& values) = 0;
   // Makes the cgroup exist with the `missing` controllers.
-  virtual Result<void> prepare(const Target& target, const Observed& observed, const Controllers& missing) = 0;
-  virtual Result<void> set(const CgroupName& name, const std::vector<Goal>& goals) = 0;
-  // An empty cgroup only.
-  virtual Result<void> remove(const CgroupName& name) = 0;
+  virtual Result<void> prepare(const CgroupPlan& /*cgroup*/, const Observed& /*observed*/,
+                               const Controllers& /*missing*/) {
+    return {};
+  }
+  // Makes its manager let go of an empty cgroup, before the folders are removed.
+  virtual Result<void> release(const CgroupName& /*name*/) { return {}; }
 
-  // For a manager that keeps its own copy of each value, and writes it again when it likes:
-  // whether that copy agrees with the goal,
-  virtual Result<bool> remembers(const CgroupName& /*name*/, const Goal& /*goal*/) { return true; }
+  // systemd keeps its own copy of each value, and writes it again at a reload. These are whether that copy agrees,
+  virtual Result<bool> remembers(const CgroupName& /*name*/, const WantedValue& /*want*/) { return true; }
   // whether a runtime drop-in sets it,
   virtual bool has_drop_in(const CgroupName& /*name*/, const AttributeFile& /*file*/) { return false; }
   // and to remove that drop-in.
   virtual Result<void> remove_drop_in(const CgroupName& /*name*/, const AttributeFile& /*file*/) { return {}; }
 };
 
-// For systemd's units. It connects at its first use.
-std::unique_ptr<Driver> make_systemd_driver(const Hierarchy& hierarchy, const Machine& machine);
-// For every other cgroup.
-std::unique_ptr<Driver> make_libcgroup_driver(const Hierarchy& hierarchy);
+// For the cgroups of pods and containers,
+std::unique_ptr<Driver> make_container_driver(Kernel& kernel);
+// for the host's systemd units,
+std::unique_ptr<Driver> make_systemd_driver(Kernel& kernel, const Machine& machine);
+// and for every other cgroup.
+std::unique_ptr<Driver> make_libcgroup_driver(Kernel& kernel);
 
 }  // namespace coreward

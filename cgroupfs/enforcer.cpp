@@ -6,8 +6,8 @@
 
 #include "cgroupfs/cpuset_move.h"
 #include "cgroupfs/driver.h"
-#include "cgroupfs/files.h"
 #include "cgroupfs/host_tasks.h"
+#include "cgroupfs/record_file.h"
 #include "cgroupfs/v1_cpusets.h"
 #include "cgroupfs/v1_upkeep.h"
 
@@ -17,72 +17,73 @@ namespace {
 // One run of observe, record, write and read back.
 class Pass {
  public:
-  Pass(const NodePlan& plan, Record record, const Machine& machine, const Hierarchy& hierarchy,
-       const EnforceOptions& options)
-      : plan_(plan),
+  Pass(Kernel& kernel, Record record, const Machine& machine, const EnforceOptions& options)
+      : kernel_(kernel),
+        hierarchy_(kernel.hierarchy()),
         machine_(machine),
-        hierarchy_(hierarchy),
         options_(options),
         saved_(record),
-        record_(std::move(record)),
-        systemd_(make_systemd_driver(hierarchy, machine)),
-        libcgroup_(make_libcgroup_driver(hierarchy)) {}
+        record_(std::move(record)) {}
 
-  Enforced run() && {
-    std::vector<Target> targets = targets_of(plan_, record_, machine_, hierarchy_.version());
+  Enforced run(const NodePlan& plan) && {
+    std::vector<CgroupPlan> cgroups = with_undo(plan, record_, machine_);
     // Parents first, since on v1 a child cannot have what its parent lacks.
-    const auto depth = [](const Target& target) {
-      return std::count(target.name.path.begin(), target.name.path.end(), '/');
-    };
-    std::stable_sort(targets.begin(), targets.end(),
-                     [&](const Target& a, const Target& b) { return depth(a) < depth(b); });
+    const auto depth = [](const CgroupPlan& cgroup) { return std::ranges::count(cgroup.name.path, '/'); };
+    std::stable_sort(cgroups.begin(), cgroups.end(), [&](const auto& a, const auto& b) { return depth(a) < depth(b); });
 
-    // Every earlier value is noted before the first write, which may change another cgroup's files too.
+    // Every earlier value is recorded before the first write, which may change another cgroup's files too.
     std::vector<Result<Observed>> before;
-    for (Target& target : targets) {
-      before.push_back(observe(root_, hierarchy_, target));
-      if (before.back()) take_on(target, *before.back());
+    for (CgroupPlan& cgroup : cgroups) {
+      before.push_back(look_at(cgroup));
+      if (before.back()) record_earlier_values(cgroup, *before.back());
     }
     save();
-    for (std::size_t i = 0; i < targets.size(); ++i) {
-      const Result<void> settled = before[i] ? settle(targets[i], *before[i]) : Failure(before[i].error());
+    for (std::size_t i = 0; i < cgroups.size() && !options_.is_outdated(); ++i) {
+      const Result<void> settled = before[i] ? settle(cgroups[i], *before[i]) : Failure(before[i].error());
       if (!settled)
-        report(failed({targets[i].name.path, kCgroupItem, std::nullopt, "present", {}, ""}, settled.error().message));
+        report(concluded({.cgroup = cgroups[i].name.path, .file = kCgroupItem, .wanted = "present"}, settled));
     }
-    for (Difference& item : return_cpus(hierarchy_, plan_, targets, machine_.online, options_.returned))
-      report(std::move(item));
-    for (Difference& item : pin_tasks(hierarchy_, targets)) report(std::move(item));
+    for (Difference& difference : return_cpus(kernel_, plan, machine_.online, options_.returned))
+      report(std::move(difference));
+    for (Difference& difference : pin_tasks(kernel_, cgroups)) report(std::move(difference));
     save();
     return std::move(result_);
   }
 
  private:
-  // A goal that is to be written, and how it compared before.
+  // A value that is to be written, and how it compared before.
   struct Write {
-    Goal goal;
-    Difference item;
-    Result<void> outcome;
+    WantedValue want;
+    Difference difference;
+    Result<void> outcome{};
   };
 
-  Driver& driver(const CgroupName& name) const { return name.unit.empty() ? *libcgroup_ : *systemd_; }
-  bool is_v1_cpuset(const Goal& goal) const { return hierarchy_.is_v1() && goal.file->is_set(); }
-  // Reports the item as held back, if it is one to be left alone for now.
-  bool postpone(Difference item) {
-    const auto found = options_.postponed.find({item.cgroup, item.file});
+  Result<Observed> look_at(const CgroupPlan& cgroup) const { return observe(kernel_.root(), hierarchy_, cgroup); }
+  Driver& driver(const CgroupPlan& cgroup) const {
+    return is_workload(cgroup.role) ? *containers_ : cgroup.name.unit.empty() ? *libcgroup_ : *systemd_;
+  }
+  bool is_v1_cpuset(const WantedValue& want) const { return hierarchy_.is_v1() && want.file->is_set(); }
+  // Such a change takes many writes, so the record notes how far it has come.
+  bool moves_v1_tree(const CgroupPlan& cgroup, const WantedValue& want) const {
+    return is_v1_cpuset(want) && !is_workload(cgroup.role);
+  }
+  void report(Difference difference) { result_.items.push_back(std::move(difference)); }
+  // Reports the difference as held back, if it is one to be left alone for now.
+  bool postpone(Difference difference) {
+    const auto found = options_.postponed.find({difference.cgroup, difference.file});
     if (found == options_.postponed.end()) return false;
-    item.state = State::kHeld;
-    item.note = found->second;
-    report(std::move(item));
+    difference.state = State::kHeld;
+    difference.note = found->second;
+    report(std::move(difference));
     return true;
   }
-  void report(Difference item) { result_.items.push_back(std::move(item)); }
 
-  // A node whose /run is full is still better off divided.
+  // If /run is full we go on with a warning, because the node is still better off with its limits.
   void save() {
     if (record_ == saved_) return;
     const Result<void> saved = record_.empty()
-                                   ? remove_path(kRecordFile)
-                                   : replace_file(kRecordFile, format_record(record_, hierarchy_.version()));
+                                   ? kernel_.remove_path(kRecordFile)
+                                   : kernel_.replace_file(kRecordFile, format_record(record_, hierarchy_.version()));
     if (saved) {
       saved_ = record_;
     } else if (result_.warnings.empty()) {
@@ -91,223 +92,204 @@ class Pass {
     }
   }
 
-  void take_on(Target& target, const Observed& observed) {
-    if (!target.planned) return;
-    RecordedCgroup& recorded = record_[target.name.path];
-    recorded.role = target.role;
-    recorded.unit = target.name.unit;
-    recorded.kubelet_needs = target.kubelet_needs;
-    target.ours = recorded.created = recorded.created || (!observed.exists && !target.name.comes_and_goes());
-    for (const Goal& goal : target.goals) {
-      if (goal.pending || goal.restoring) continue;
-      const auto [entry, is_new] = recorded.limits.try_emplace(goal.file->limit);
-      entry->second.kubelet_writes = goal.kubelet_writes;
+  void record_earlier_values(CgroupPlan& cgroup, const Observed& observed) {
+    if (!cgroup.is_planned() || (is_workload(cgroup.role) && !observed.exists)) return;
+    RecordedCgroup& recorded = record_.enter(cgroup);
+    cgroup.is_ours = recorded.created = recorded.created || (!observed.exists && !cgroup.comes_and_goes());
+    for (const WantedValue& want : cgroup.wants) {
+      if (want.pending || want.restoring) continue;
+      const auto [entry, is_new] = recorded.values.try_emplace(want.attribute);
+      RecordedValue& value = entry->second;
+      value.kubelet_writes = cgroup.kubelet_writes.contains(want.attribute);
+      const std::optional<std::string> actual = observed.text(want.attribute);
+      value.earlier = earlier_to_record(cgroup, want, actual, is_new ? nullptr : &value, machine_);
       if (!is_new) continue;
-      // It is what the move will leave, and noting it now spares saving the record again.
-      if (is_v1_cpuset(goal) && !observed.text(goal.file->limit))
-        entry->second.followed = {std::get<CpuSet>(goal.value)};
-      entry->second.had_drop_in = driver(target.name).has_drop_in(target.name, *goal.file);
-      const std::string earlier = observed.text(goal.file->limit).value_or("");
-      const bool confined_nothing = goal.file->limit == Attribute::kCpus && earlier == machine_.online.str();
-      if (!earlier.empty() && !confined_nothing && goal.file->parse(earlier)) entry->second.earlier = earlier;
+      value.had_drop_in = driver(cgroup).has_drop_in(cgroup.name, *want.file);
+      // This is what the move will leave, and noting it now spares saving the record again.
+      if (moves_v1_tree(cgroup, want) && !actual) value.followed = {std::get<CpuSet>(want.value)};
     }
   }
 
-  Result<void> settle(const Target& target, const Observed& before) {
-    if (is_superseded(target, before)) {
-      const Result<void> removed = driver(target.name).remove(target.name);
-      report(concluded({target.name.path, kCgroupItem, "present", "absent", {}, "the kubelet's pods are elsewhere"},
-                       removed));
-      if (removed) record_.erase(target.name.path);
+  Result<void> settle(const CgroupPlan& cgroup, const Observed& before) {
+    if (cgroup.is_left_alone && before.exists) return {};
+    if (cgroup.is_superseded && before.exists && is_empty(kernel_.root(), hierarchy_, cgroup.name)) {
+      report(concluded({.cgroup = cgroup.name.path,
+                        .file = kCgroupItem,
+                        .actual = "present",
+                        .wanted = "absent",
+                        .note = "the kubelet's pods are elsewhere"},
+                       remove(cgroup)));
       return {};
     }
-    std::optional<Difference> structure = compare_structure(target, before, hierarchy_);
+    std::optional<Difference> structure = compare_structure(cgroup, before, hierarchy_);
     if (structure && postpone(*structure)) {
       if (!before.exists) return {};
       structure.reset();
     }
-    const std::size_t first_item = result_.items.size();
-    Result<void> prepared = structure ? prepare(target, before) : Result<void>();
-    // Read again even if nothing was prepared: a change to an earlier target may have changed this one's files.
-    // A folder that we have just made needs no look, since nothing runs in it and every goal is still to be written.
-    const bool is_fresh = structure && prepared && !before.exists && target.name.unit.empty();
+    const auto position = static_cast<std::ptrdiff_t>(result_.items.size());
+    Result<void> prepared = structure ? prepare(cgroup, before) : Result<void>();
+    // A change to an earlier cgroup may have changed this one's files, so we read them again. A folder that we have
+    // just made needs no look, since nothing runs in it and every value is still to be written.
+    const bool is_fresh = structure && prepared && !before.exists && cgroup.name.unit.empty();
     const bool is_known = is_fresh || (result_.items.empty() && !structure);
-    const Observed observed = is_known ? before : TRY(observe(root_, hierarchy_, target));
+    const Observed observed = is_known ? before : TRY(look_at(cgroup));
     if (!prepared && !observed.exists) return prepared;
 
-    std::vector<Write> writes = choose_writes(target, before, observed);
-    write(target.name, writes, held_at_present(target, observed));
-    const Observed after = writes.empty() && !is_fresh ? observed : TRY(observe(root_, hierarchy_, target));
-    for (const Write& write : writes) read_back(target, write, after);
+    std::vector<Write> writes = choose_writes(cgroup, before, observed);
+    if (!writes.empty()) write(cgroup, writes, observed);
+    const Observed after = writes.empty() && !is_fresh ? observed : TRY(look_at(cgroup));
+    for (const Write& write : writes) read_back(cgroup, write, after);
     if (structure) {
-      // Only now: under systemd it is the limits that bring their controllers.
-      const bool whole = !compare_structure(target, after, hierarchy_);
+      // This is judged last, because under systemd it is the limits that bring their controllers.
+      const bool whole = !compare_structure(cgroup, after, hierarchy_);
       const Result<void> outcome =
           whole || !prepared ? prepared : system_failure("it has only: " + names_of(after.controllers));
-      result_.items.insert(result_.items.begin() + static_cast<std::ptrdiff_t>(first_item),
-                           concluded(*structure, outcome));
+      result_.items.insert(result_.items.begin() + position, concluded(*structure, outcome));
     }
-    forget_if_done(target);
+    const auto is_left = [&](const WantedValue& want) { return record_.find(cgroup.name.path, want.attribute); };
+    if (!cgroup.is_planned() && std::ranges::none_of(cgroup.wants, is_left)) record_.cgroups.erase(cgroup.name.path);
     return {};
   }
 
-  // We made a pods cgroup for one driver, and the kubelet uses the other's.
-  bool is_superseded(const Target& target, const Observed& observed) const {
-    const bool pods_elsewhere =
-        !plan_.cgroups.empty() && plan_.cgroups.front().role == Role::kPods && plan_.cgroups.front().kubelet_needs;
-    return target.role == Role::kPods && target.ours && !target.planned && pods_elsewhere && observed.exists &&
-           is_empty(root_, hierarchy_, target.name);
+  // rmdir refuses if a process has arrived since we looked, where libcgroup would move it out.
+  Result<void> remove(const CgroupPlan& cgroup) {
+    TRY(driver(cgroup).release(cgroup.name));
+    for (const std::string& folder : hierarchy_.folders(cgroup.name.path)) TRY(kernel_.remove_path(folder));
+    record_.cgroups.erase(cgroup.name.path);
+    return {};
   }
 
-  Result<void> prepare(const Target& target, const Observed& observed) {
-    Controllers missing = needed_controllers(target, observed, hierarchy_);
+  Result<void> prepare(const CgroupPlan& cgroup, const Observed& observed) {
+    Controllers missing = needed_controllers(cgroup, observed, hierarchy_);
     if (observed.exists)
       std::erase_if(missing, [&](Controller controller) { return observed.controllers.contains(controller); });
-    TRY(driver(target.name).prepare(target, observed, missing));
-    if (hierarchy_.is_v1() && missing.contains(Controller::kCpuset))
-      return fill_v1_cpusets(hierarchy_, target.name.path);
+    TRY(driver(cgroup).prepare(cgroup, observed, missing));
+    if (hierarchy_.is_v1() && missing.contains(Controller::kCpuset)) return fill_v1_cpusets(kernel_, cgroup.name.path);
     return {};
   }
 
-  bool is_half_moved(const Target& target, const Goal& goal) const {
-    return is_v1_cpuset(goal) && !goal.pending &&
-           record_.at(target.name.path).limits.at(goal.file->limit).followed.size() > 1;
-  }
-
-  std::vector<Write> choose_writes(const Target& target, const Observed& before, const Observed& observed) {
+  std::vector<Write> choose_writes(const CgroupPlan& cgroup, const Observed& before, const Observed& observed) {
     std::vector<Write> writes;
-    for (const Goal& goal : target.goals) {
-      Difference item = compare_goal(target, goal, observed, hierarchy_, options_.force);
-      item.actual = before.text(goal.file->limit);
-      if (item.state == State::kInPlace || item.state == State::kStopped) {
-        const Result<bool> due = is_due_anyway(target, goal, observed, item);
-        item.state = due && *due ? State::kDiffers : State::kInPlace;
-        if (!due) item = failed(item, due.error().message);
+    for (const WantedValue& want : cgroup.wants) {
+      Difference difference = compare_value(cgroup, want, observed, hierarchy_, options_.force);
+      difference.actual = before.text(want.attribute);
+      if (difference.state == State::kInPlace || difference.state == State::kStopped) {
+        const Result<bool> due = is_due_anyway(cgroup, want, observed, difference);
+        difference.state = due && *due ? State::kDiffers : State::kInPlace;
+        if (!due) difference = failed(difference, due.error().message);
       }
-      if (item.state == State::kDiffers) {
-        if (!postpone(item)) writes.push_back({goal, std::move(item), {}});
-      } else if (item.state != State::kInPlace) {
-        report(std::move(item));
-      } else if (goal.restoring) {
-        give_back(target, goal);
+      if (difference.state == State::kDiffers) {
+        if (!postpone(difference)) writes.push_back({want, std::move(difference)});
+      } else if (difference.state != State::kInPlace) {
+        report(std::move(difference));
+      } else if (want.restoring) {
+        finish_restoring(cgroup, want);
       }
     }
     return writes;
   }
 
   // Reasons to write although the file has nothing wrong with it.
-  Result<bool> is_due_anyway(const Target& target, const Goal& goal, const Observed& observed, Difference& item) {
-    if (goal.pending) return false;
-    if (is_half_moved(target, goal) && observed.text(goal.file->limit)) {
-      item.note = "the cgroups below it had not all followed";
+  Result<bool> is_due_anyway(const CgroupPlan& cgroup, const WantedValue& want, const Observed& observed,
+                             Difference& difference) {
+    if (want.pending || is_workload(cgroup.role)) return false;
+    const RecordedValue* recorded = record_.find(cgroup.name.path, want.attribute);
+    if (recorded != nullptr && recorded->followed.size() > 1 && observed.text(want.attribute)) {
+      difference.note = "the cgroups below it had not all followed";
       return true;
     }
-    if (goal.restoring) return !observed.exists && target.name.comes_and_goes() && !is_v1_cpuset(goal);
-    if (!options_.ask_systemd || TRY(driver(target.name).remembers(target.name, goal))) return false;
-    if (observed.exists && item.actual == item.wanted)
-      item.note = "systemd held another value, and would have written it at a reload";
+    // A stopped service has no file, and systemd still holds our value for its next start.
+    if (want.restoring) return !observed.exists && cgroup.comes_and_goes() && !is_v1_cpuset(want);
+    if (!options_.ask_systemd || TRY(driver(cgroup).remembers(cgroup.name, want))) return false;
+    if (observed.exists && difference.actual == difference.wanted)
+      difference.note = "systemd held another value, and would have written it at a reload";
     return true;
   }
 
-  // Any change makes systemd write all of a unit's limits again, so it must be told of one that is being held back.
-  std::vector<Goal> held_at_present(const Target& target, const Observed& observed) const {
-    std::vector<Goal> held;
-    if (target.name.unit.empty()) return held;
-    for (const Goal& goal : target.goals) {
-      const Difference item = compare_goal(target, goal, observed, hierarchy_, options_.force);
-      if (item.state != State::kHeld) continue;
-      if (const auto actual = goal.file->parse(item.actual.value_or(""))) held.push_back({goal.file, *actual});
-    }
-    return held;
-  }
-
-  void write(const CgroupName& name, std::vector<Write>& writes, const std::vector<Goal>& held) {
-    std::vector<Goal> batch;
+  void write(const CgroupPlan& cgroup, std::vector<Write>& writes, const Observed& observed) {
+    std::vector<WantedValue> batch;
     for (const Write& write : writes) {
-      if (!is_v1_cpuset(write.goal)) batch.push_back(write.goal);
+      if (!moves_v1_tree(cgroup, write.want)) batch.push_back(write.want);
     }
-    if (!batch.empty()) batch.insert(batch.end(), held.begin(), held.end());
-    const Result<void> outcome = batch.empty() ? Result<void>() : driver(name).set(name, batch);
-    for (Write& write : writes) write.outcome = is_v1_cpuset(write.goal) ? move_cpuset(name.path, write.goal) : outcome;
+    // Any change makes systemd write all of a unit's limits again. Where we hold one back, it gets the present value.
+    for (const WantedValue& want : cgroup.wants) {
+      if (batch.empty() || cgroup.name.unit.empty()) break;
+      const Difference difference = compare_value(cgroup, want, observed, hierarchy_, options_.force);
+      const std::optional<AttributeValue> actual = want.file->parse(difference.actual.value_or(""));
+      if (difference.state == State::kHeld && actual) batch.push_back(wanted_in(*want.file, *actual));
+    }
+    const Result<void> outcome = batch.empty() ? Result<void>() : driver(cgroup).set(cgroup.name, batch);
+    for (Write& write : writes)
+      write.outcome = moves_v1_tree(cgroup, write.want) ? move_cpuset(cgroup.name.path, write.want) : outcome;
   }
 
-  Result<void> move_cpuset(const std::string& path, const Goal& goal) {
-    const std::string file = goal.file->path(hierarchy_, path);
-    const CpuSet current = TRY(CpuSet::parse(TRY(root_.read(file))));
-    const auto& wanted = std::get<CpuSet>(goal.value);
-    std::vector<CpuSet>& followed = record_[path].limits[goal.file->limit].followed;
+  Result<void> move_cpuset(const std::string& path, const WantedValue& want) {
+    const std::string file = hierarchy_.path(*want.file, path);
+    const CpuSet current = TRY(kernel_.root().read(file).and_then(CpuSet::parse));
+    const auto& wanted = std::get<CpuSet>(want.value);
+    std::vector<CpuSet>& followed = record_.cgroups[path].values[want.attribute].followed;
     followed = followed_during_move(followed, current, wanted);
-    if (!root_.subdirectories(parent_of(file)).empty()) save();
-    TRY(move_v1_cpuset(hierarchy_, path, goal, followed));
+    if (!kernel_.root().subdirectories(parent_of(file)).empty()) save();
+    TRY(move_v1_cpuset(kernel_, path, want, followed));
     followed = {wanted};
     return {};
   }
 
   // systemd reports success even when its own write failed, so only the file decides.
-  void read_back(const Target& target, const Write& write, const Observed& after) {
-    const Goal& goal = write.goal;
-    const Difference now = compare_goal(target, goal, after, hierarchy_, /*force=*/true);
-    // Where the file cannot tell, the writer's word has to do.
+  void read_back(const CgroupPlan& cgroup, const Write& write, const Observed& after) {
+    const WantedValue& want = write.want;
+    const Difference now = compare_value(cgroup, want, after, hierarchy_, /*force=*/true);
+    // A stopped service has no file, and one v1 cpuset does not show the tree around it. There the outcome decides.
     const bool unverifiable =
-        now.state == State::kStopped || (is_v1_cpuset(goal) && (goal.restoring || !write.outcome));
+        now.state == State::kStopped || (is_v1_cpuset(want) && (want.restoring || !write.outcome));
     if (unverifiable ? !write.outcome : now.is_drift()) {
-      if (!write.outcome) return report(failed(write.item, write.outcome.error().message));
-      if (now.state == State::kFailed) return report(failed(write.item, now.note));
+      if (!write.outcome) return report(failed(write.difference, write.outcome.error().message));
+      if (now.state == State::kFailed) return report(failed(write.difference, now.note));
       Difference undone = failed(
-          write.item,
+          write.difference,
           fmt::format("it reads {} after the write: another writer has changed it{}", now.actual.value_or("nothing"),
-                      target.name.unit.empty() ? "" : ", or systemd could not (see `journalctl -b _PID=1`)"));
+                      cgroup.name.unit.empty() ? "" : ", or systemd could not (see `journalctl -b _PID=1`)"));
       undone.undone = true;
       return report(std::move(undone));
     }
-    if (!goal.restoring || write.item.actual) report(concluded(write.item, {}));
-    if (goal.restoring) give_back(target, goal);
+    if (!want.restoring || write.difference.actual) report(concluded(write.difference, {}));
+    if (want.restoring) finish_restoring(cgroup, want);
   }
 
   // The earlier value is in place again: removes what is left of ours.
-  void give_back(const Target& target, const Goal& goal) {
-    RecordedCgroup& recorded = record_[target.name.path];
-    const Attribute limit = goal.file->limit;
+  void finish_restoring(const CgroupPlan& cgroup, const WantedValue& want) {
+    RecordedCgroup& recorded = record_.cgroups[cgroup.name.path];
+    const RecordedValue& value = recorded.values[want.attribute];
+    const bool is_cpus = want.attribute == Attribute::kCpus;
     // The property is what keeps the controller on, and the kubelet exits without that.
-    const bool holds_controller =
-        recorded.kubelet_needs && (limit == Attribute::kCpus || limit == Attribute::kCpuWeight);
+    const bool holds_controller = recorded.kubelet_needs && (is_cpus || want.attribute == Attribute::kCpuWeight);
     Result<void> outcome;
-    if (!recorded.limits[limit].had_drop_in && !holds_controller)
-      outcome = driver(target.name).remove_drop_in(target.name, *goal.file);
-    if (limit == Attribute::kCpus && is_v1_cpuset(goal) && target.role != Role::kPods && !target.name.unit.empty() &&
-        !recorded.limits[limit].earlier) {
-      outcome = release_tasks(hierarchy_, target.name.path);
-    }
+    if (!value.had_drop_in && !holds_controller) outcome = driver(cgroup).remove_drop_in(cgroup.name, *want.file);
+    if (is_cpus && moves_v1_tree(cgroup, want) && cgroup.role != Role::kPods && !cgroup.name.unit.empty() &&
+        !value.earlier)
+      outcome = release_tasks(kernel_, cgroup.name.path);
     if (!outcome)
-      return report(
-          failed({target.name.path, goal.file->name, std::nullopt, goal.text(), {}, ""}, outcome.error().message));
-    recorded.limits.erase(limit);
+      return report(concluded({.cgroup = cgroup.name.path, .file = want.file->name, .wanted = want.text()}, outcome));
+    recorded.values.erase(want.attribute);
   }
 
-  void forget_if_done(const Target& target) {
-    if (target.planned) return;
-    const RecordedCgroup& recorded = record_[target.name.path];
-    const auto is_left = [&](const Goal& goal) { return recorded.limits.contains(goal.file->limit); };
-    if (std::none_of(target.goals.begin(), target.goals.end(), is_left)) record_.erase(target.name.path);
-  }
-
-  const Root root_;
-  const NodePlan& plan_;
-  const Machine& machine_;
+  Kernel& kernel_;
   const Hierarchy& hierarchy_;
+  const Machine& machine_;
   const EnforceOptions& options_;
   Record saved_;
   Record record_;
-  std::unique_ptr<Driver> systemd_;
-  std::unique_ptr<Driver> libcgroup_;
+  const std::unique_ptr<Driver> containers_ = make_container_driver(kernel_);
+  const std::unique_ptr<Driver> systemd_ = make_systemd_driver(kernel_, machine_);
+  const std::unique_ptr<Driver> libcgroup_ = make_libcgroup_driver(kernel_);
   Enforced result_;
 };
 
 }  // namespace
 
-Enforced enforce(const NodePlan& plan, Record record, const Machine& machine, const Hierarchy& hierarchy,
+Enforced enforce(Kernel& kernel, const NodePlan& plan, Record record, const Machine& machine,
                  const EnforceOptions& options) {
-  return Pass(plan, std::move(record), machine, hierarchy, options).run();
+  return Pass(kernel, std::move(record), machine, options).run(plan);
 }
 
 }  // namespace coreward

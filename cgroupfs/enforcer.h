@@ -1,18 +1,18 @@
 #pragma once
 
+#include <functional>
 #include <map>
 #include <string>
 #include <utility>
 #include <vector>
 
-#include "cgroupfs/hierarchy.h"
-#include "cgroupfs/record.h"
+#include "cgroupfs/kernel.h"
 #include "cgroupfs/survey.h"
-#include "policy/plan/node_plan.h"
+#include "policy/plan/undo.h"
 
 namespace coreward {
 
-// An Difference's cgroup and file.
+// A Difference's cgroup and file.
 using DifferenceKey = std::pair<std::string, std::string>;
 // What is to be left as it is for now, and why.
 using Postponed = std::map<DifferenceKey, std::string>;
@@ -22,6 +22,8 @@ struct EnforceOptions {
   bool ask_systemd = true;  // check the values that it would write at a reload, beside those in the files
   Postponed postponed{};
   CpuSet returned{};  // CPUs that have just come back online
+  // Asked before each cgroup is written. The pass ends once a reply to the runtime has overtaken its plan.
+  std::function<bool()> is_outdated = [] { return false; };
 };
 
 struct Enforced {
@@ -29,9 +31,9 @@ struct Enforced {
   Warnings warnings;
 };
 
-// Makes this machine's cgroups match the plan, and gives back what the record holds and the plan no longer wants.
-// A failure on one file does not stop the others. The caller holds the lock.
-Enforced enforce(const NodePlan& plan, Record record, const Machine& machine, const Hierarchy& hierarchy,
+// Makes the cgroups match the plan, and restores what the record holds and the plan no longer wants. A failure on one
+// file does not stop the others. The caller holds the lock.
+Enforced enforce(Kernel& kernel, const NodePlan& plan, Record record, const Machine& machine,
                  const EnforceOptions& options);
 
 }  // namespace coreward

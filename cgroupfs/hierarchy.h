@@ -13,8 +13,6 @@
 
 namespace coreward {
 
-// Those that the kubelet demands of a cgroup. kSystemd is v1's name=systemd tree, which only tracks processes.
-enum class Controller { kCpu, kCpuacct, kCpuset, kMemory, kPids, kHugetlb, kSystemd };
 using Controllers = std::set<Controller>;
 
 const char* name_of(Controller controller);
@@ -37,6 +35,9 @@ class Hierarchy {
 
   // On v1 the controller must be one that it has. The root cgroup's path is "".
   std::string folder(Controller controller, std::string_view cgroup) const;
+  std::string path(const AttributeFile& file, std::string_view cgroup) const {
+    return folder(file.controller, cgroup) + "/" + file.name;
+  }
   // Each folder that stands for the cgroup: one on v2, one a mount on v1.
   std::vector<std::string> folders(std::string_view cgroup) const;
   // v1: where the same hierarchies, or parts of them, are mounted once more.

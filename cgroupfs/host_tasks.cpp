@@ -4,38 +4,13 @@
 #include <cerrno>
 #include <set>
 
-#include "cgroupfs/files.h"
+#include <fmt/core.h>
+
 #include "topology/base/text.h"
 #include "topology/process.h"
 
 namespace coreward {
 namespace {
-
-// The threads at or below `folder`.
-void add_members(const Root& root, const std::string& folder, std::vector<int>& members) {
-  const std::vector<int> own = tasks_in(root, folder);
-  members.insert(members.end(), own.begin(), own.end());
-  for (const std::string& child : root.subdirectories(folder))
-    add_members(root, std::string(folder).append("/").append(child), members);
-}
-
-std::vector<int> members_of(const Root& root, const Hierarchy& hierarchy, const CgroupName& name) {
-  const bool is_tracked = !name.unit.empty() && hierarchy.has(Controller::kSystemd);
-  std::vector<std::string> folders =
-      is_tracked ? std::vector{hierarchy.folder(Controller::kSystemd, name.path)} : hierarchy.folders(name.path);
-  // Those in its cpuset are pinned already.
-  std::erase(folders, hierarchy.folder(Controller::kCpuset, name.path));
-  std::vector<int> members;
-  for (const std::string& folder : folders) add_members(root, folder, members);
-  return members;
-}
-
-std::set<int> tasks_in_root_cpuset(const Root& root, const Hierarchy& hierarchy) {
-  const std::vector<int> tasks = tasks_in(root, hierarchy.folder(Controller::kCpuset, ""));
-  return {tasks.begin(), tasks.end()};
-}
-
-}  // namespace
 
 std::vector<int> tasks_in(const Root& root, const std::string& folder) {
   std::vector<int> tasks;
@@ -46,10 +21,35 @@ std::vector<int> tasks_in(const Root& root, const std::string& folder) {
   return tasks;
 }
 
-StrayTasks find_stray_tasks(const Root& root, const Hierarchy& hierarchy, const std::vector<Target>& targets) {
+std::vector<int> members_of(const Root& root, const Hierarchy& hierarchy, const CgroupName& name) {
+  const bool is_tracked = !name.unit.empty() && hierarchy.has(Controller::kSystemd);
+  std::vector<std::string> folders =
+      is_tracked ? std::vector{hierarchy.folder(Controller::kSystemd, name.path)} : hierarchy.folders(name.path);
+  // Those in its cpuset are pinned already.
+  std::erase(folders, hierarchy.folder(Controller::kCpuset, name.path));
+  std::vector<int> members;
+  for (const std::string& folder : folders) std::ranges::copy(tasks_below(root, folder), std::back_inserter(members));
+  return members;
+}
+
+std::set<int> tasks_in_root_cpuset(const Root& root, const Hierarchy& hierarchy) {
+  const std::vector<int> tasks = tasks_in(root, hierarchy.folder(Controller::kCpuset, ""));
+  return {tasks.begin(), tasks.end()};
+}
+
+}  // namespace
+
+std::vector<int> tasks_below(const Root& root, const std::string& folder) {
+  std::vector<int> tasks = tasks_in(root, folder);
+  for (const std::string& child : root.subdirectories(folder))
+    std::ranges::copy(tasks_below(root, fmt::format("{}/{}", folder, child)), std::back_inserter(tasks));
+  return tasks;
+}
+
+StrayTasks find_stray_tasks(const Root& root, const Hierarchy& hierarchy, const std::vector<CgroupPlan>& cgroups) {
   std::vector<CgroupName> pinned;
-  for (const Target& target : targets) {
-    if (target.pins_host()) pinned.push_back(target.name);
+  for (const CgroupPlan& cgroup : cgroups) {
+    if (cgroup.pins_host()) pinned.push_back(cgroup.name);
   }
   if (pinned.empty() || !hierarchy.is_v1() || !hierarchy.has(Controller::kCpuset)) return {};
   // A cgroup claims its threads before its parent does.
@@ -71,22 +71,22 @@ StrayTasks find_stray_tasks(const Root& root, const Hierarchy& hierarchy, const 
   return strays;
 }
 
-Result<void> move_tasks(const Hierarchy& hierarchy, const std::vector<int>& tasks, const std::string& cgroup) {
-  const std::string file = hierarchy.folder(Controller::kCpuset, cgroup) + "/tasks";
+Result<void> move_tasks(Kernel& kernel, const std::vector<int>& tasks, const std::string& cgroup) {
+  const std::string file = kernel.hierarchy().folder(Controller::kCpuset, cgroup) + "/tasks";
   Result<void> outcome;
   for (const int task : tasks) {
     // One thread that the kernel will not move, a deadline task say, must not keep the others back.
-    const Result<void> moved = write_attribute(file, std::to_string(task));
+    const Result<void> moved = kernel.write_attribute(file, std::to_string(task));
     if (!moved && moved.error().error_number != ESRCH && outcome) outcome = moved;
   }
   return outcome;
 }
 
-Result<void> release_tasks(const Hierarchy& hierarchy, const std::string& cgroup) {
+Result<void> release_tasks(Kernel& kernel, const std::string& cgroup) {
   // Threads fork while we move them. The few that outrun us keep every CPU all the same.
   constexpr int kPasses = 5;
   for (int pass = 0; pass < kPasses; ++pass) {
-    TRY(move_tasks(hierarchy, tasks_in(Root(), hierarchy.folder(Controller::kCpuset, cgroup)), ""));
+    TRY(move_tasks(kernel, tasks_in(kernel.root(), kernel.hierarchy().folder(Controller::kCpuset, cgroup)), ""));
   }
   return {};
 }

@@ -4,8 +4,7 @@
 #include <utility>
 #include <vector>
 
-#include "cgroupfs/hierarchy.h"
-#include "cgroupfs/target.h"
+#include "cgroupfs/kernel.h"
 
 // On v1 nobody puts the host's processes into the cpuset hierarchy, so a pinned cgroup confines nothing until we do.
 namespace coreward {
@@ -15,14 +14,14 @@ using StrayTasks = std::vector<std::pair<std::string, std::vector<int>>>;
 
 // The threads of pinned cgroups that are still in the root cpuset. One that somebody put elsewhere is left there.
 // None on v2.
-StrayTasks find_stray_tasks(const Root& root, const Hierarchy& hierarchy, const std::vector<Target>& targets);
+StrayTasks find_stray_tasks(const Root& root, const Hierarchy& hierarchy, const std::vector<CgroupPlan>& cgroups);
 
-Result<void> move_tasks(const Hierarchy& hierarchy, const std::vector<int>& tasks, const std::string& cgroup);
+Result<void> move_tasks(Kernel& kernel, const std::vector<int>& tasks, const std::string& cgroup);
 
 // Returns a cpuset's own threads to the root, where CPU hotplug cannot shrink what they may use.
-Result<void> release_tasks(const Hierarchy& hierarchy, const std::string& cgroup);
+Result<void> release_tasks(Kernel& kernel, const std::string& cgroup);
 
-// The threads in one v1 folder.
-std::vector<int> tasks_in(const Root& root, const std::string& folder);
+// The threads at and below a v1 folder.
+std::vector<int> tasks_below(const Root& root, const std::string& folder);
 
 }  // namespace coreward

@@ -2,22 +2,20 @@
 
 #include <vector>
 
-#include "cgroupfs/record.h"
 #include "cgroupfs/survey.h"
-
-namespace coreward {
+#include "policy/plan/undo.h"
 
 // What the cgroups themselves tell once the record is damaged.
-struct RebuiltRecord {
-  // Each limit that holds its planned value, and so is ours. Its earlier value counts as the kernel's default.
-  Record record;
-  // Each other limit that we could have set, and that confines something. Nothing tells whose it is.
-  std::vector<Difference> doubtful;
-  bool was_damaged = true;
-};
+namespace coreward {
 
-// `plan` may be empty, as when the configuration is broken too.
-RebuiltRecord rebuild_record(const Root& root, const NodePlan& plan, const Machine& machine,
-                             const Hierarchy& hierarchy);
+// Each attribute that holds its planned value, and so is ours. Its earlier value counts as the kernel's default.
+Record rebuild_record(const Root& root, const Hierarchy& hierarchy, const NodePlan& plan);
+
+// Each other limit of the host that we could have set, and that confines something. Nothing tells whose it is.
+std::vector<Difference> doubtful_limits(const Root& root, const Hierarchy& hierarchy, const NodePlan& plan,
+                                        const Record& rebuilt, const CpuSet& online);
+
+// The same for the cpusets and quotas below a pods cgroup, when placement.json cannot tell either.
+std::vector<Difference> doubtful_containers(const Root& root, const Hierarchy& hierarchy, const std::string& pods);
 
 }  // namespace coreward

@@ -4,6 +4,7 @@
 
 #include <fmt/core.h>
 
+#include "cgroupfs/container_files.h"
 #include "topology/base/text.h"
 
 namespace coreward {
@@ -48,11 +49,30 @@ Controllers v1_folders_of(const Root& root, const Hierarchy& hierarchy, const Cg
 
 // A v1 cpuset takes no task until both its lists are filled.
 bool has_blank_cpuset(const Root& root, const Hierarchy& hierarchy, const CgroupName& name, const Observed& observed) {
-  const auto is_blank = [&](Attribute limit) {
-    const std::optional<std::string> known = observed.text(limit);
-    return (known ? known : root.attribute(file_for(CgroupVersion::kV1, limit).path(hierarchy, name.path))) == "";
+  const auto is_blank = [&](Attribute attribute) {
+    const std::optional<std::string> known = observed.text(attribute);
+    return (known ? known : root.attribute(hierarchy.path(file_for(CgroupVersion::kV1, attribute), name.path))) == "";
   };
   return is_blank(Attribute::kCpus) || is_blank(Attribute::kMems);
+}
+
+// A container's values are those that its processes are subject to, which crun sets in two cgroups.
+Result<Observed> observe_workload(const Root& root, const Hierarchy& hierarchy, const CgroupPlan& cgroup) {
+  Result<void> legibility;
+  const ContainerFiles files(root, hierarchy, cgroup.name.path, &legibility);
+  Observed observed;
+  for (const WantedValue& want : cgroup.wants) {
+    if (want.file->is_set()) {
+      observed.files[want.attribute] = files.cpuset(want.file->name).value_or(CpuSet()).str();
+    } else {
+      const std::optional<std::int64_t> milli = files.with_lowest_quota().quota();
+      observed.files[want.attribute] = want.file->format(milli ? static_cast<std::uint64_t>(*milli) : kUnlimited);
+    }
+  }
+  TRY(legibility);
+  // This comes last, so that a cgroup that went while we read it does not look blank.
+  observed.exists = files.exists();
+  return observed.exists ? observed : Observed();
 }
 
 }  // namespace
@@ -64,22 +84,23 @@ Result<std::optional<std::string>> read_cgroup_file(const Root& root, const std:
   return Failure(text.error());
 }
 
-Result<std::optional<std::uint64_t>> read_use(const Root& root, const std::string& folder, Attribute limit, bool v1) {
-  const std::string file = folder + (limit == Attribute::kPids ? "/pids.current"
-                                     : v1                      ? "/memory.usage_in_bytes"
-                                                               : "/memory.current");
+Result<std::optional<std::uint64_t>> read_use(const Root& root, const std::string& folder, Attribute attribute,
+                                              bool v1) {
+  const std::string file = folder + (attribute == Attribute::kPids ? "/pids.current"
+                                     : v1                          ? "/memory.usage_in_bytes"
+                                                                   : "/memory.current");
   const std::optional<std::string> text = TRY(read_cgroup_file(root, file));
   if (!text) return std::nullopt;
   const std::optional<std::uint64_t> charged = parse_integer<std::uint64_t>(*text);
   if (!charged) return system_failure(root.display(file) + " holds no number");
-  if (limit == Attribute::kPids) return charged;
+  if (attribute == Attribute::kPids) return charged;
   // Without it all that is charged counts, which errs on the safe side.
   const std::string stat = root.attribute(folder + "/memory.stat").value_or("");
   return *charged - std::min(*charged, number_after(stat, v1 ? "total_inactive_file" : "inactive_file").value_or(0));
 }
 
-std::optional<std::string> Observed::text(Attribute limit) const {
-  const auto found = files.find(limit);
+std::optional<std::string> Observed::text(Attribute attribute) const {
+  const auto found = files.find(attribute);
   return found == files.end() ? std::nullopt : std::optional(found->second);
 }
 
@@ -88,48 +109,52 @@ std::optional<bool> Observed::is_granted(const CpuSet& cpus) const {
   return (*effective_cpus | partitioned_cpus) == cpus;
 }
 
-bool Observed::meets(const Goal& goal) const {
-  const std::optional<std::string> actual = text(goal.file->limit);
-  // A file that is gone, or a blank cpuset, confines nothing: there is nothing to give back.
-  if (goal.restoring && actual.value_or("").empty()) return true;
+bool Observed::meets(const WantedValue& want) const {
+  const std::optional<std::string> actual = text(want.attribute);
+  // A file that is gone, or a blank cpuset, confines nothing: there is nothing to restore.
+  if (want.restoring && actual.value_or("").empty()) return true;
+  // Any quota that is there again is the kubelet's, and newer than the one that we recorded.
+  if (want.restoring && want.attribute == Attribute::kCpuQuota && actual != want.file->unlimited) return true;
   // On v2 a blank cpuset follows its parent's.
-  if (goal.file->limit == Attribute::kCpus && actual == "" && is_granted(std::get<CpuSet>(goal.value)) == true)
+  if (want.attribute == Attribute::kCpus && actual == "" && is_granted(std::get<CpuSet>(want.value)) == true)
     return true;
-  return actual && goal.file->parse(*actual) == goal.value;
+  return actual && want.file->parse(*actual) == want.value;
 }
 
-Result<Observed> observe(const Root& root, const Hierarchy& hierarchy, const Target& target) {
+Result<Observed> observe(const Root& root, const Hierarchy& hierarchy, const CgroupPlan& cgroup) {
+  if (is_workload(cgroup.role)) return observe_workload(root, hierarchy, cgroup);
   Observed observed;
   if (hierarchy.is_v1()) {
-    observed.controllers = v1_folders_of(root, hierarchy, target.name);
+    observed.controllers = v1_folders_of(root, hierarchy, cgroup.name);
     // A unit's cpuset and hugetlb folders are ours, and outlive it.
-    const bool systemd_tells = !target.name.unit.empty() && hierarchy.has(Controller::kSystemd);
+    const bool systemd_tells = !cgroup.name.unit.empty() && hierarchy.has(Controller::kSystemd);
     observed.exists =
         systemd_tells ? observed.controllers.contains(Controller::kSystemd) : !observed.controllers.empty();
   } else {
-    const std::string folder = hierarchy.folder(Controller::kCpuset, target.name.path);
+    const std::string folder = hierarchy.folder(Controller::kCpuset, cgroup.name.path);
     observed.exists = root.exists(folder);
     if (const auto list = TRY(read_cgroup_file(root, folder + "/cgroup.controllers")))
       observed.controllers = parse_controllers(*list);
     observed.effective_cpus = cpus_in_file(root, folder + "/cpuset.cpus.effective");
-    if (const Goal* goal = target.find(Attribute::kCpus);
-        goal != nullptr && !goal->restoring && observed.effective_cpus) {
-      const CpuSet missing = std::get<CpuSet>(goal->value) - *observed.effective_cpus;
+    if (const WantedValue* want = cgroup.find(Attribute::kCpus);
+        want != nullptr && !want->restoring && observed.effective_cpus) {
+      const CpuSet missing = std::get<CpuSet>(want->value) - *observed.effective_cpus;
       if (!missing.empty()) observed.partitioned_cpus = partitioned_below(root, folder, missing);
     }
   }
 
-  for (const Goal& goal : target.goals) {
-    const AttributeFile& file = *goal.file;
+  for (const WantedValue& want : cgroup.wants) {
+    const AttributeFile& file = *want.file;
     if (!hierarchy.has(file.controller) || (hierarchy.is_v1() && !observed.controllers.contains(file.controller)))
       continue;
-    const std::string folder = hierarchy.folder(file.controller, target.name.path);
-    if (const auto text = TRY(read_cgroup_file(root, folder + "/" + file.name))) observed.files[file.limit] = *text;
-    if ((file.limit != Attribute::kMemory && file.limit != Attribute::kPids) || observed.meets(goal)) continue;
-    if (const auto use = TRY(read_use(root, folder, file.limit, hierarchy.is_v1()))) observed.in_use[file.limit] = *use;
+    const std::string folder = hierarchy.folder(file.controller, cgroup.name.path);
+    if (const auto text = TRY(read_cgroup_file(root, folder + "/" + file.name))) observed.files[file.attribute] = *text;
+    if ((file.attribute != Attribute::kMemory && file.attribute != Attribute::kPids) || observed.meets(want)) continue;
+    if (const auto use = TRY(read_use(root, folder, file.attribute, hierarchy.is_v1())))
+      observed.in_use[file.attribute] = *use;
   }
   if (hierarchy.is_v1() && observed.controllers.contains(Controller::kCpuset) &&
-      has_blank_cpuset(root, hierarchy, target.name, observed))
+      has_blank_cpuset(root, hierarchy, cgroup.name, observed))
     observed.controllers.erase(Controller::kCpuset);
   return observed;
 }

@@ -12,6 +12,14 @@ namespace coreward {
 
 inline constexpr const char* kStateFolder = "/run/coreward";
 inline constexpr const char* kLastGoodFile = "/run/coreward/last-good.json";
+// For the files that list containers.
+inline constexpr std::size_t kLargestStateFile = std::size_t{32} << 20;
+
+// A parser callback that drops what is nested deeper than any of our files, since printing JSON again recurses.
+template <class Json>
+bool drop_deep_nesting(int depth, typename Json::parse_event_t /*event*/, Json& /*value*/) {
+  return depth < 16;
+}
 
 // Nothing if there is no such file.
 template <class State>

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "cgroupfs/observe.h"
-#include "cgroupfs/target.h"
+#include "policy/plan/node_plan.h"
 
 namespace coreward {
 
@@ -15,11 +15,11 @@ enum class State {
   kChanged,  // it differed, and now does not
   kHeld,     // it differs, and writing it would do harm
   kPending,  // it differs, and waits for the kubelet's next start
-  kStopped,  // the service that owns the cgroup is not running
+  kStopped,  // the service or container that owns the cgroup is not running
   kFailed,   // it differs, and cannot be made right
 };
 
-// What an Difference compares, where that is not a file.
+// What a Difference compares, where that is not a file.
 inline constexpr const char* kCgroupItem = "cgroup";
 inline constexpr const char* kControllersItem = "controllers";
 inline constexpr const char* kTasksItem = "tasks";
@@ -28,10 +28,10 @@ inline constexpr const char* kTasksItem = "tasks";
 struct Difference {
   std::string cgroup;
   std::string file;
-  std::optional<std::string> actual;  // before any change
-  std::string wanted;
-  State state = State::kInPlace;
-  std::string note;
+  std::optional<std::string> actual{};  // before any change
+  std::string wanted{};
+  State state = State::kDiffers;
+  std::string note{};
   bool undone = false;  // it failed only in that the file did not keep what was written
 
   // For people.
@@ -44,24 +44,25 @@ std::string_view status_word(State state);
 std::string_view outcome_word(State state);
 bool in_sync(const std::vector<Difference>& items);
 
-// The controllers that the target must have, of those that the kernel offers.
-Controllers needed_controllers(const Target& target, const Observed& observed, const Hierarchy& hierarchy);
+// The controllers that the cgroup must have, of those that the kernel offers.
+Controllers needed_controllers(const CgroupPlan& cgroup, const Observed& observed, const Hierarchy& hierarchy);
 
 // Nothing if the cgroup is there with the controllers that it needs.
-std::optional<Difference> compare_structure(const Target& target, const Observed& observed, const Hierarchy& hierarchy);
+std::optional<Difference> compare_structure(const CgroupPlan& cgroup, const Observed& observed,
+                                            const Hierarchy& hierarchy);
 
 // `force` lowers a limit even below what is in use.
-Difference compare_goal(const Target& target, const Goal& goal, const Observed& observed, const Hierarchy& hierarchy,
-                        bool force);
+Difference compare_value(const CgroupPlan& cgroup, const WantedValue& want, const Observed& observed,
+                         const Hierarchy& hierarchy, bool force);
 
-// What became of an item that was to be written.
-Difference failed(Difference item, std::string why);
-Difference concluded(Difference item, const Result<void>& outcome);
+// What became of a difference that was to be written.
+Difference failed(Difference difference, std::string why);
+Difference concluded(Difference difference, const Result<void>& outcome);
 
 Difference stray_tasks_item(const std::string& cgroup, std::size_t strays);
 
-// Reads and compares, target by target. It writes nothing.
-Result<std::vector<Difference>> survey(const Root& root, const Hierarchy& hierarchy, const std::vector<Target>& targets,
-                                       bool force);
+// Reads and compares, and writes nothing. Of pods, containers and what is being restored, it lists only what differs.
+Result<std::vector<Difference>> survey(const Root& root, const Hierarchy& hierarchy,
+                                       const std::vector<CgroupPlan>& cgroups, bool force);
 
 }  // namespace coreward

@@ -1,14 +1,14 @@
-#include "cgroupfs/systemd_bus.h"
-
 #include <cerrno>
 #include <chrono>
 #include <climits>
 #include <cstdlib>
 #include <map>
+#include <optional>
 
 #include <fmt/core.h>
 #include <systemd/sd-bus.h>
 
+#include "cgroupfs/systemd.h"
 #include "topology/base/text.h"
 
 namespace coreward {
@@ -84,11 +84,36 @@ const char* interface_of(const std::string& unit) {
   return unit.ends_with(".scope") ? "org.freedesktop.systemd1.Scope" : "org.freedesktop.systemd1.Service";
 }
 
-}  // namespace
+class SystemdBus final : public Systemd {
+ public:
+  Result<void> set_properties(const std::string& unit, const std::vector<Property>& properties) override;
+  Result<void> start_transient(const std::string& unit, const std::vector<Property>& properties) override;
+  Result<void> start(const std::string& unit) override { return change_state("StartUnit", "start", unit); }
+  Result<void> stop(const std::string& unit) override { return change_state("StopUnit", "stop", unit); }
+  Result<std::uint64_t> number(const std::string& unit, const char* name) override;
+  Result<CpuSet> set(const std::string& unit, const char* name) override;
+  Result<std::string> text(const std::string& unit, const char* name) override;
 
-// Without a flush, which would wait for a systemd that has stopped reading.
-void SystemdBus::Unref::operator()(sd_bus* bus) const { sd_bus_close_unref(bus); }
-void SystemdBus::Unref::operator()(sd_bus_message* message) const { sd_bus_message_unref(message); }
+ private:
+  struct Unref {
+    // Without a flush, which would wait for a systemd that has stopped reading.
+    void operator()(sd_bus* bus) const { sd_bus_close_unref(bus); }
+    void operator()(sd_bus_message* message) const { sd_bus_message_unref(message); }
+  };
+  using Message = std::unique_ptr<sd_bus_message, Unref>;
+
+  Result<void> connect();
+  Result<Message> request(const char* path, const char* interface, const char* method);
+  Result<Message> unit_request(const char* method, const std::string& unit);
+  Result<Message> call(const Message& request, const std::string& action);
+  Result<Message> property(const std::string& unit, const char* name, const char* type);
+  Result<void> run_job(const Message& request, const std::string& action);
+  Result<void> change_state(const char* method, const char* verb, const std::string& unit);
+
+  std::unique_ptr<sd_bus, Unref> bus_;
+  // After one timeout every further call fails at once, so that a hung systemd costs a pass seconds and not minutes.
+  std::optional<Error> unreachable_;
+};
 
 Result<void> SystemdBus::connect() {
   constexpr std::string_view kAction = "reach systemd at /run/systemd/private";
@@ -169,16 +194,10 @@ Result<void> SystemdBus::start_transient(const std::string& unit, const std::vec
 }
 
 // The mode "fail" never cancels another job, such as a shutdown's.
-Result<void> SystemdBus::start(const std::string& unit) {
-  const Message message = TRY(unit_request("StartUnit", unit));
+Result<void> SystemdBus::change_state(const char* method, const char* verb, const std::string& unit) {
+  const Message message = TRY(unit_request(method, unit));
   TRY(check(sd_bus_message_append(message.get(), "s", "fail")));
-  return run_job(message, "start " + unit);
-}
-
-Result<void> SystemdBus::stop(const std::string& unit) {
-  const Message message = TRY(unit_request("StopUnit", unit));
-  TRY(check(sd_bus_message_append(message.get(), "s", "fail")));
-  return run_job(message, "stop " + unit);
+  return run_job(message, fmt::format("{} {}", verb, unit));
 }
 
 Result<SystemdBus::Message> SystemdBus::property(const std::string& unit, const char* name, const char* type) {
@@ -217,5 +236,9 @@ Result<CpuSet> SystemdBus::set(const std::string& unit, const char* name) {
   }
   return ids;
 }
+
+}  // namespace
+
+std::unique_ptr<Systemd> make_systemd_bus() { return std::make_unique<SystemdBus>(); }
 
 }  // namespace coreward

@@ -3,8 +3,6 @@
 #include <fmt/core.h>
 
 #include "cgroupfs/driver.h"
-#include "cgroupfs/files.h"
-#include "cgroupfs/systemd_bus.h"
 #include "topology/base/text.h"
 
 namespace coreward {
@@ -23,37 +21,38 @@ std::array<std::string, 2> drop_ins(const CgroupName& name, const AttributeFile&
 
 class SystemdDriver final : public Driver {
  public:
-  SystemdDriver(const Hierarchy& hierarchy, const Machine& machine) : hierarchy_(hierarchy), machine_(machine) {}
+  SystemdDriver(Kernel& kernel, const Machine& machine)
+      : kernel_(kernel), hierarchy_(kernel.hierarchy()), bus_(kernel.systemd()), machine_(machine) {}
 
-  Result<void> prepare(const Target& target, const Observed& observed, const Controllers& missing) override {
-    const std::vector<Property> properties = properties_for(target, missing);
+  Result<void> prepare(const CgroupPlan& cgroup, const Observed& observed, const Controllers& missing) override {
+    const std::vector<Property> properties = properties_for(cgroup, missing);
     if (!observed.exists) {
-      TRY(start_slice(target, properties));
+      TRY(start_slice(cgroup, properties));
     } else if (!properties.empty()) {
-      TRY(bus_.set_properties(target.name.unit, properties));
+      TRY(bus_.set_properties(cgroup.name.unit, properties));
     }
     for (const Controller controller : missing) {
       // systemd does not notice that a v2 controller was switched off behind its back.
       if (!is_managed(controller) || (observed.exists && !hierarchy_.is_v1()))
-        TRY(add_directly(target.name.path, controller));
+        TRY(add_directly(cgroup.name.path, controller));
     }
     return {};
   }
 
-  Result<void> set(const CgroupName& name, const std::vector<Goal>& goals) override {
+  Result<void> set(const CgroupName& name, const std::vector<WantedValue>& wants) override {
     std::vector<Property> properties;
     std::vector<Property> to_unset;
-    for (const Goal& goal : goals) {
-      const AttributeFile& file = *goal.file;
-      if (file.rival != nullptr && TRY(bus_.number(name.unit, file.rival)) != kUnset)
-        properties.emplace_back(file.rival, kUnset);
+    for (const WantedValue& want : wants) {
+      const AttributeFile& file = *want.file;
+      if (file.overridden_by != nullptr && TRY(bus_.number(name.unit, file.overridden_by)) != kUnset)
+        properties.emplace_back(file.overridden_by, kUnset);
       if (file.is_set()) {
-        properties.emplace_back(file.property, std::get<CpuSet>(goal.value));
+        properties.emplace_back(file.property, std::get<CpuSet>(want.value));
       } else {
         // systemd refuses a limit of 0, which is what less than a page comes to.
-        const std::uint64_t number = std::max<std::uint64_t>(std::get<std::uint64_t>(goal.value), 1);
+        const std::uint64_t number = std::max<std::uint64_t>(std::get<std::uint64_t>(want.value), 1);
         properties.emplace_back(file.property, number);
-        if (goal.restoring && number == file.initial && number != kUnset) to_unset.emplace_back(file.property, kUnset);
+        if (want.restoring && number == file.initial && number != kUnset) to_unset.emplace_back(file.property, kUnset);
       }
     }
     TRY(bus_.set_properties(name.unit, properties));
@@ -61,38 +60,36 @@ class SystemdDriver final : public Driver {
     return to_unset.empty() ? Result<void>() : bus_.set_properties(name.unit, to_unset);
   }
 
-  Result<void> remove(const CgroupName& name) override {
-    Result<void> stopped = bus_.stop(name.unit);
-    if (!stopped && stopped.error().error_number != ENOENT) return stopped;
-    for (const std::string& folder : hierarchy_.folders(name.path)) TRY(remove_path(folder));
-    return {};
+  Result<void> release(const CgroupName& name) override {
+    const Result<void> stopped = bus_.stop(name.unit);
+    return stopped || stopped.error().error_number != ENOENT ? stopped : Result<void>();
   }
 
-  Result<bool> remembers(const CgroupName& name, const Goal& goal) override {
-    const AttributeFile& file = *goal.file;
+  Result<bool> remembers(const CgroupName& name, const WantedValue& want) override {
+    const AttributeFile& file = *want.file;
     if (name.comes_and_goes()) TRY(check_place(name));
     if (file.property == nullptr) return true;
-    if (file.is_set()) return AttributeValue(TRY(bus_.set(name.unit, file.property))) == goal.value;
+    if (file.is_set()) return AttributeValue(TRY(bus_.set(name.unit, file.property))) == want.value;
     const std::uint64_t stored = TRY(bus_.number(name.unit, file.property));
-    if (stored == kUnset) return goal.value == AttributeValue(file.initial);
+    if (stored == kUnset) return want.value == AttributeValue(file.initial);
     // The kubelet gives systemd a memory limit that is not yet rounded.
-    return (file.limit == Attribute::kMemory ? file.in_kernel_units(stored, machine_.page_bytes)
-                                             : AttributeValue(stored)) == goal.value;
+    return (file.attribute == Attribute::kMemory ? file.in_kernel_units(stored, machine_.page_bytes)
+                                                 : AttributeValue(stored)) == want.value;
   }
 
   bool has_drop_in(const CgroupName& name, const AttributeFile& file) override {
     if (file.property == nullptr) return false;
     const auto [ordinary, transient] = drop_ins(name, file);
-    return Root().exists(ordinary) || Root().exists(transient);
+    return kernel_.root().exists(ordinary) || kernel_.root().exists(transient);
   }
 
   // No daemon-reload follows: systemd already holds the earlier value, and a reload disturbs running containers.
   Result<void> remove_drop_in(const CgroupName& name, const AttributeFile& file) override {
     if (file.property == nullptr) return {};
     for (const std::string& path : drop_ins(name, file)) {
-      TRY(remove_path(path));
+      TRY(kernel_.remove_path(path));
       // This fails, as it should, while the folder holds somebody else's.
-      (void)remove_path(parent_of(path));
+      (void)kernel_.remove_path(parent_of(path));
     }
     return {};
   }
@@ -102,12 +99,12 @@ class SystemdDriver final : public Driver {
     return controller != Controller::kHugetlb && !(controller == Controller::kCpuset && hierarchy_.is_v1());
   }
 
-  // systemd keeps a controller on only while a property asks for it. A goal's own property will do that.
-  std::vector<Property> properties_for(const Target& target, const Controllers& missing) const {
-    const auto lacks = [&](Controller controller, Attribute limit) {
-      const Goal* goal = target.find(limit);
+  // systemd keeps a controller on only while a property asks for it. A wanted value's own property will do that.
+  std::vector<Property> properties_for(const CgroupPlan& cgroup, const Controllers& missing) const {
+    const auto lacks = [&](Controller controller, Attribute attribute) {
+      const WantedValue* want = cgroup.find(attribute);
       return missing.contains(controller) && is_managed(controller) &&
-             (goal == nullptr || goal->pending || goal->restoring);
+             (want == nullptr || want->pending || want->restoring);
     };
     std::vector<Property> properties;
     // These come first in any case, because the use must be known before a limit is set.
@@ -122,25 +119,26 @@ class SystemdDriver final : public Driver {
     return properties;
   }
 
-  Result<void> start_slice(const Target& target, const std::vector<Property>& properties) {
+  Result<void> start_slice(const CgroupPlan& cgroup, const std::vector<Property>& properties) {
     std::vector<Property> all = properties;
-    all.emplace_back("Description", fmt::format("Kubernetes node slice ({})", name_of(target.role)));
+    all.emplace_back("Description", fmt::format("Kubernetes node slice ({})", name_of(cgroup.role)));
     // As the kubelet has it: with the default ones, a shutdown would stop the pods before the kubelet can.
-    if (target.role == Role::kPods) all.emplace_back("DefaultDependencies", false);
-    Result<void> created = bus_.start_transient(target.name.unit, all);
+    if (cgroup.role == Role::kPods) all.emplace_back("DefaultDependencies", false);
+    Result<void> created = bus_.start_transient(cgroup.name.unit, all);
     if (created || created.error().error_number != EEXIST) return created;
-    TRY(bus_.start(target.name.unit));
-    if (properties.empty() && Root().exists(hierarchy_.folder(Controller::kSystemd, target.name.path))) return {};
+    TRY(bus_.start(cgroup.name.unit));
+    if (properties.empty() && kernel_.root().exists(hierarchy_.folder(Controller::kSystemd, cgroup.name.path)))
+      return {};
     // If the unit was active and only its folder gone, any property makes systemd create it again.
-    return bus_.set_properties(target.name.unit,
+    return bus_.set_properties(cgroup.name.unit,
                                properties.empty() ? std::vector<Property>{{"TasksAccounting", true}} : properties);
   }
 
   Result<void> add_directly(const std::string& path, Controller controller) const {
-    if (hierarchy_.is_v1()) return make_folder(hierarchy_.folder(controller, path));
+    if (hierarchy_.is_v1()) return kernel_.make_folder(hierarchy_.folder(controller, path));
     for (const std::string& level : levels_of(path)) {
-      TRY(write_attribute(hierarchy_.folder(controller, parent_of(level)) + "/cgroup.subtree_control",
-                          fmt::format("+{}", name_of(controller))));
+      TRY(kernel_.write_attribute(hierarchy_.folder(controller, parent_of(level)) + "/cgroup.subtree_control",
+                                  fmt::format("+{}", name_of(controller))));
     }
     return {};
   }
@@ -153,15 +151,16 @@ class SystemdDriver final : public Driver {
         fmt::format("{} runs in {}; name that path in the configuration", name.unit, printable(actual)));
   }
 
+  Kernel& kernel_;
   const Hierarchy& hierarchy_;
+  Systemd& bus_;
   const Machine& machine_;
-  SystemdBus bus_;
 };
 
 }  // namespace
 
-std::unique_ptr<Driver> make_systemd_driver(const Hierarchy& hierarchy, const Machine& machine) {
-  return std::make_unique<SystemdDriver>(hierarchy, machine);
+std::unique_ptr<Driver> make_systemd_driver(Kernel& kernel, const Machine& machine) {
+  return std::make_unique<SystemdDriver>(kernel, machine);
 }
 
 }  // namespace coreward

@@ -2,17 +2,17 @@
 
 #include <vector>
 
+#include "cgroupfs/kernel.h"
 #include "cgroupfs/survey.h"
 
-// What the kernel does by itself on v2, and there these do nothing. Each returns what it changed, or failed to.
+// On v2 the kernel does this work by itself, and these do nothing. Each returns what it changed, or failed to.
 namespace coreward {
 
-// A pinned cgroup gets `returned` CPUs back with its goal. The others on the way to it have none, yet the kubelet exits
-// if it cannot give every CPU to a cgroup below them.
-std::vector<Difference> return_cpus(const Hierarchy& hierarchy, const NodePlan& plan,
-                                    const std::vector<Target>& targets, const CpuSet& online, const CpuSet& returned);
+// v1 does not give a CPU back to a cpuset when it comes online again. A pinned cgroup gets it with its wanted value,
+// and this does the unpinned ones on the way: the kubelet exits if it cannot give every CPU to a cgroup below them.
+std::vector<Difference> return_cpus(Kernel& kernel, const NodePlan& plan, const CpuSet& online, const CpuSet& returned);
 
 // Moves the host's threads into the cpusets of their cgroups.
-std::vector<Difference> pin_tasks(const Hierarchy& hierarchy, const std::vector<Target>& targets);
+std::vector<Difference> pin_tasks(Kernel& kernel, const std::vector<CgroupPlan>& cgroups);
 
 }  // namespace coreward

@@ -179,4 +179,12 @@ struct Settings {
   }
 };
 
+// One run of the kubelet. Process ids are reused; with the start time they are not.
+struct KubeletRun {
+  int pid = 0;
+  std::uint64_t start_ticks = 0;
+
+  bool operator==(const KubeletRun&) const = default;
+};
+
 }  // namespace coreward

@@ -5,7 +5,6 @@
 #include "agent/cli/print.h"
 #include "agent/log.h"
 #include "agent/node/apply.h"
-#include "agent/node/container_drift.h"
 #include "agent/node/saved_config.h"
 #include "agent/service/service.h"
 #include "agent/simulate/manifests.h"
@@ -55,9 +54,9 @@ Result<ExitStatus> show_status(const Invocation& invocation, const Root& root) {
   const Decision decision = TRY(decide(node, node.hierarchy.version()));
   StatusReport report{node, decision, {}, decision.all_warnings(decision.in_force), std::nullopt};
   if (decision.in_force.places_containers) report.placement = placement_status(root, report.warnings);
-  report.items = TRY(compare(node, decision, /*force=*/false, report.warnings));
+  report.items = TRY(compare(node, decision.in_force, /*force=*/false, report.warnings));
   if (report.placement) {
-    const std::vector<Difference> containers = drifted_containers(root, node.hierarchy, *report.placement);
+    const std::vector<Difference> containers = TRY(compare_containers(node, *report.placement));
     report.items.insert(report.items.end(), containers.begin(), containers.end());
   }
   TRY(print(invocation, report));
@@ -92,7 +91,7 @@ std::string when_unchanged(const NodePlan& plan) {
 Result<ExitStatus> preview(const Invocation& invocation, const Node& node) {
   const Decision decision = TRY(decide(node, node.hierarchy.version()));
   ChangeReport report{true, {}, decision.all_warnings(decision.in_force), when_unchanged(decision.in_force)};
-  report.items = TRY(compare(node, decision, invocation.force, report.warnings));
+  report.items = TRY(compare(node, decision.in_force, invocation.force, report.warnings));
   std::erase_if(report.items,
                 [](const Difference& item) { return item.state == State::kInPlace || item.state == State::kStopped; });
   if (!invocation.dry_run)

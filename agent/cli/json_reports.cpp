@@ -30,7 +30,7 @@ Json to_json(const PlacementState& state) {
   return {{"active", state.inactive.empty()},
           {"reason", state.inactive},
           {"exclusive", state.exclusive().str()},
-          {"shared", state.free.str()},
+          {"shared", state.free().str()},
           {"infrastructure_milli", state.infrastructure_milli()},
           {"reserved_milli", state.reserved.size() * 1000},
           {"unplaced_starts", state.unplaced},
@@ -109,10 +109,7 @@ std::string as_json(const PlanReport& report) {
   for (const CgroupPlan& cgroup : plan.cgroups) {
     if (cgroup.wants.empty()) continue;
     Json files = Json::object();
-    for (const WantedValue& want : cgroup.wants) {
-      const AttributeFile& file = file_for(report.version, want.attribute);
-      files[file.name] = file.format(file.in_kernel_units(want.value, report.node.machine.page_bytes));
-    }
+    for (const WantedValue& want : cgroup.wants) files[want.file->name] = want.text();
     cgroups.push_back({{"role", name_of(cgroup.role)}, {"path", cgroup.name.path}, {"files", files}});
   }
   return dump({{"cgroup_version", number_of(report.version)},

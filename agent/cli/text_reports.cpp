@@ -37,14 +37,8 @@ void add_cgroup(Table& table, const CgroupPlan& cgroup, const PlanReport& report
   table.line("");
   table.line(title_of(report.decision.next, cgroup.name.path), Colour::kBold);
   if (cgroup.wants.empty()) table.line("  created for the kubelet, with no limit of ours");
-  for (const WantedValue& want : cgroup.wants) {
-    const AttributeFile& file = file_for(report.version, want.attribute);
-    const AttributeValue value = file.in_kernel_units(want.value, report.node.machine.page_bytes);
-    const bool rounded = want.attribute == Attribute::kMemory && value != want.value;
-    table.row({fmt::format("  {}", file.name),
-               file.format(value),
-               {want.reason + (rounded ? ", in whole pages" : ""), Colour::kDim}});
-  }
+  for (const WantedValue& want : cgroup.wants)
+    table.row({fmt::format("  {}", want.file->name), want.text(), {want.reason, Colour::kDim}});
 }
 
 std::size_t count_in(const std::vector<Difference>& items, State state) {

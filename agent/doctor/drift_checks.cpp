@@ -56,7 +56,7 @@ Verdict drift(const Facts& facts) {
     const CgroupPlan* cgroup = facts.decision->in_force.find(item.cgroup);
     const AttributeFile* file = file_named(item.file);
     const bool is_kubelets =
-        cgroup != nullptr && file != nullptr && item.actual && cgroup->kubelet_writes.contains(file->limit);
+        cgroup != nullptr && file != nullptr && item.actual && cgroup->kubelet_writes.contains(file->attribute);
     if (!item.is_drift() || (!is_ours && !is_kubelets)) continue;
     evidence.push_back(
         printable(fmt::format("{} {} is {}, and should be {}{}{}", item.cgroup, item.file, item.shown_actual(),

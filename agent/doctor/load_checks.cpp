@@ -4,7 +4,7 @@
 
 #include "agent/doctor/checks.h"
 #include "agent/doctor/fixes.h"
-#include "cgroupfs/limit_table.h"
+#include "cgroupfs/cgroup_files.h"
 #include "topology/base/text.h"
 
 namespace coreward::checks {

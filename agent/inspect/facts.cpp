@@ -3,9 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "agent/node/platform.h"
-#include "cgroupfs/observe.h"
-#include "policy/plan/host_cgroups.h"
+#include "cgroupfs/record_file.h"
 #include "topology/read_machine.h"
 
 namespace coreward {
@@ -40,6 +38,7 @@ void read_plan(Facts& facts) {
   facts.items = system_failure("the configuration gives no plan");
   if (is_whole && !facts.decision) facts.faults.push_back(facts.decision.error());
 
+  // Without a plan, the kubelet's own reservation still tells which CPUs are reserved.
   Warnings unheeded;
   Baseline baseline = Baseline::of(machine);
   const CpuPools none{Pools::undivided(machine)};
@@ -49,66 +48,17 @@ void read_plan(Facts& facts) {
   if (!facts.decision) return;
 
   const NodePlan& plan = facts.decision->in_force;
-  baseline = plan.baseline;
-  facts.pools = divide_cpus(machine, facts.decision->settings, baseline, unheeded).value_or(facts.pools);
+  facts.pools = plan.pools;
   facts.warnings = facts.decision->all_warnings(plan);
   if (plan.places_containers) {
     facts.placement = placement_status(node.root, facts.warnings);
     if (!load_placement(node.root)) facts.placement_is_known = system_failure("placement.json cannot be used");
   }
-  facts.items = compare(node, *facts.decision, /*force=*/false, facts.warnings);
+  facts.items = compare(node, plan, /*force=*/false, facts.warnings);
 }
 
-void find_pods_cgroup(Facts& facts) {
-  const Node& node = facts.node;
-  Settings settings = node.config.settings;
-  // Our own setting says where the pods should be. What counts here is where they are.
-  const MaybeSetting<CgroupDriver> told = std::exchange(settings.own.driver, std::nullopt);
-  facts.driver_in_use = driver_in_use(node.root, node.hierarchy, settings);
-  if (!facts.driver_in_use)
-    settings.own.driver = told ? told : settings.kubelet ? settings.kubelet->driver : std::nullopt;
-  Warnings unheeded;
-  const Setting<CgroupDriver> driver =
-      choose_driver(node.root, node.hierarchy, settings, node.config.runtime_driver, unheeded);
-  facts.naming = {driver.value, systemd_is_init(node.root)};
-
-  const std::string top = settings.cgroup_root();
-  facts.pods_cgroup = pods_cgroup(top, driver.value).value_or(*pods_cgroup("/", driver.value));
-  const Result<CgroupName> other =
-      pods_cgroup(top, driver.value == CgroupDriver::kSystemd ? CgroupDriver::kCgroupfs : CgroupDriver::kSystemd);
-  if (other && has_qos_children(node.root, node.hierarchy, *other) &&
-      has_qos_children(node.root, node.hierarchy, facts.pods_cgroup))
-    facts.second_pods_cgroup = *other;
-}
-
-// Not from the plan, which leaves out a cgroup that has nothing to enforce, and may have failed.
-std::vector<NamedCgroup> named_cgroups(const Facts& facts) {
-  const Settings& settings = facts.node.config.settings;
-  const KubeletSettings kubelet = settings.kubelet.value_or(KubeletSettings());
-  std::vector<NamedCgroup> named{{Role::kPods, facts.pods_cgroup, "", false}};
-  const auto add = [&](Role role, const Result<CgroupName>& name, const std::string& origin, bool kubelet_needs) {
-    if (!name) return;
-    const auto same =
-        std::find_if(named.begin(), named.end(), [&](const NamedCgroup& other) { return other.name == *name; });
-    if (same == named.end()) return named.push_back({role, *name, origin, kubelet_needs});
-    same->kubelet_needs = same->kubelet_needs || kubelet_needs;
-  };
-  const auto add_reserved = [&](Role role, const KubeletReservation& theirs, const OwnReservation& ours) {
-    const Result<MaybeSetting<CgroupName>> name = reserved_cgroup(ours, theirs, facts.naming);
-    const bool kubelet_needs = theirs.cgroup && theirs.enforcement.value != Enforcement::kNone;
-    if (name && *name) add(role, (*name)->value, (*name)->origin, kubelet_needs);
-  };
-  add_reserved(Role::kKubeReserved, kubelet.kube_reserved, settings.own.kube_reserved);
-  add_reserved(Role::kSystemReserved, kubelet.system_reserved, settings.own.system_reserved);
-  if (facts.naming.systemd_is_init) {
-    for (const char* slice : {"system.slice", "user.slice"})
-      add(Role::kPinned, own_cgroup(slice, facts.naming), "", false);
-  }
-  return named;
-}
-
-// By the books of the static policy or our own. Failing those, a Guaranteed container that has just as many CPUs as
-// its limit was pinned by somebody.
+// Owners come from cpu_manager_state or from our ledger. Without either, a Guaranteed container that has just as many
+// CPUs as its limit was pinned by somebody else.
 void find_owners(Facts& facts) {
   const Machine& machine = facts.node.machine;
   const CpuManagerState state = facts.cpu_state.value_or(std::nullopt).value_or(CpuManagerState());
@@ -123,15 +73,15 @@ void find_owners(Facts& facts) {
       state.policy.empty() && (!facts.cpu_state || (kubelet && kubelet->static_policy.value)))
     facts.owners_are_known = system_failure("without the kubelet's cpu_manager_state, the exclusive CPUs are unknown");
   if (!facts.placement_is_known) facts.owners_are_known = facts.placement_is_known;
-  // An unknown kubelet may keep its books elsewhere.
+  // An unknown kubelet may keep its cpu_manager_state elsewhere.
   if (state.policy.empty() && !facts.kubelet_is_known) facts.owners_are_known = facts.kubelet_is_known;
   // StarlingX's kubelet also enters its platform pods, and those that have isolated CPUs.
   facts.exclusive |= state.held() - (facts.is_starlingx ? facts.kubelet_reserves : CpuSet());
   facts.exclusive &= machine.online;
   if (!facts.pods) return;
   for (SeenPod& pod : *facts.pods) {
-    if (const auto books = state.pods.find(pod.uid); books != state.pods.end()) {
-      for (const auto& [name, cpus] : books->second) pod.own_cpus |= cpus & facts.exclusive;
+    if (const auto entry = state.pods.find(pod.uid); entry != state.pods.end()) {
+      for (const auto& [name, cpus] : entry->second) pod.own_cpus |= cpus & facts.exclusive;
     }
     if (facts.placement && facts.placement->pods.contains(pod.uid))
       pod.own_cpus |= facts.placement->pods.at(pod.uid).held;
@@ -251,8 +201,7 @@ Result<Facts> gather_facts(const Root& root, const ConfigOverrides& overrides, D
   if (facts.decision && !facts.node.config.kubelet_run) facts.node.config.settings = facts.decision->settings;
   if (const std::optional<std::string>& cause = facts.node.config.settings.unknown_kubelet)
     facts.kubelet_is_known = system_failure(*cause);
-  find_pods_cgroup(facts);
-  facts.has_containerd_config = root.exists("/etc/containerd/config.toml");
+  static_cast<PodsLocation&>(facts) = locate_pods(evidence_of(facts.node), facts.node.config.settings);
   facts.is_starlingx = root.exists(kStarlingxFile);
   // A record that cannot be used was still written by an enforcement.
   const Result<Record> record = load_record(root);
@@ -262,7 +211,8 @@ Result<Facts> gather_facts(const Root& root, const ConfigOverrides& overrides, D
   facts.cpu_state = read_cpu_manager_state(root, facts.node.config.cpu_state_file());
   facts.memory_state = read_memory_manager_state(root, facts.memory_state_file());
   facts.numa_memory = read_numa_memory(root, facts.node.machine);
-  facts.layout = read_layout(root, hierarchy, facts.node.machine, named_cgroups(facts));
+  facts.layout = read_layout(root, hierarchy, facts.node.machine,
+                             named_cgroups(facts.node.config.settings, facts.naming, facts.pods_cgroup));
   facts.pods = read_pods(root, hierarchy, facts.pods_cgroup);
   index_residents(facts);
   find_owners(facts);

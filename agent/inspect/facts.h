@@ -14,6 +14,7 @@
 #include "agent/kubelet/memory_manager_state.h"
 #include "agent/node/node.h"
 #include "agent/state/placement_file.h"
+#include "policy/plan/driver_choice.h"
 
 namespace coreward {
 
@@ -21,7 +22,7 @@ inline constexpr const char* kStarlingxFile = "/etc/platform/platform.conf";
 inline constexpr const char* kWorkqueueMask = "/sys/devices/virtual/workqueue/cpumask";
 
 // All that `doctor` and `explain` know of a node. A broken node is the point, so each part may have failed alone.
-struct Facts {
+struct Facts : PodsLocation {
   struct Resident {
     const SeenPod* pod = nullptr;
     const SeenContainer* container = nullptr;
@@ -38,11 +39,6 @@ struct Facts {
   Result<Decision> decision;
   CpuPools pools;
   CpuSet kubelet_reserves;  // under the static policy, at its next start
-  Naming naming;
-  CgroupName pods_cgroup;
-  MaybeSetting<CgroupDriver> driver_in_use;
-  std::optional<CgroupName> second_pods_cgroup;  // under the other driver
-  bool has_containerd_config = false;
   bool is_starlingx = false;
   bool has_enforced = false;  // coreward has, since the boot
   Warnings warnings;          // those that `status` gives
@@ -58,7 +54,7 @@ struct Facts {
   Result<std::vector<Task>> tasks;
   Result<std::vector<Interrupt>> interrupts;
   Result<CpuSet> workqueue_cpus;  // where unbound work may run
-  CpuSet exclusive;               // held by a pod, by the kubelet's books or by ours
+  CpuSet exclusive;               // held by a pod, by cpu_manager_state or by our ledger
   Result<void> owners_are_known;
 
   // The pod and container to which a cgroup belongs, as far as it does.

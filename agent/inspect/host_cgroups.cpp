@@ -49,7 +49,7 @@ Result<void> read_limits(const CgroupFiles& files, SeenCgroup& cgroup) {
   for (const Attribute limit : {Attribute::kCpus, Attribute::kCpuWeight, Attribute::kMemory, Attribute::kPids}) {
     const AttributeFile& file = file_for(hierarchy.version(), limit);
     if (hierarchy.is_v1() && !hierarchy.has(file.controller)) continue;
-    const std::string path = file.path(hierarchy, files.path);
+    const std::string path = hierarchy.path(file, files.path);
     const Result<std::optional<std::string>> text = read_cgroup_file(files.root, path);
     if (text && !*text) continue;
     const std::optional<AttributeValue> value = text ? file.parse(text->value_or("")) : std::nullopt;

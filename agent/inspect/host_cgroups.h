@@ -9,17 +9,9 @@
 #include "agent/inspect/controller_availability.h"
 #include "agent/inspect/unit_limits.h"
 #include "cgroupfs/hierarchy.h"
-#include "policy/plan/node_plan.h"
+#include "policy/plan/host_cgroups.h"
 
 namespace coreward {
-
-// A cgroup that a configuration or systemd gives a role.
-struct NamedCgroup {
-  Role role = Role::kPinned;
-  CgroupName name;
-  std::string origin;  // empty if nobody named it
-  bool kubelet_needs = false;
-};
 
 // Shares of the time in which tasks waited, in percent.
 struct Pressure {

@@ -6,20 +6,13 @@
 #include <string>
 #include <vector>
 
+#include "policy/settings.h"
 #include "topology/base/root.h"
 
 namespace coreward {
 
 // k3s, MicroK8s and MicroShift run the kubelet inside a larger program.
 inline constexpr std::array kKubeletNames{"kubelet", "k3s-server", "k3s-agent", "kubelite", "microshift"};
-
-// One run of the kubelet. Process ids are reused; with the start time they are not.
-struct KubeletRun {
-  int pid = 0;
-  std::uint64_t start_ticks = 0;
-
-  bool operator==(const KubeletRun&) const = default;
-};
 
 // What anybody may read of that process.
 struct KubeletProcess {

@@ -33,13 +33,13 @@ void EventSource::set_wants_write(bool wanted) {
   sd_event_source_set_io_events(source_.get(), wanted ? EPOLLIN | EPOLLOUT : EPOLLIN);
 }
 
-Result<EventLoop> EventLoop::create() {
+Result<EventLoop> EventLoop::create(Watchdog watchdog) {
   sd_event* event = nullptr;
   if (const int result = sd_event_new(&event); result < 0)
     return system_failure("cannot create the event loop", -result);
   EventLoop loop;
   loop.event_.reset(event);
-  if (const int result = sd_event_set_watchdog(event, 1); result < 0)
+  if (const int result = sd_event_set_watchdog(event, static_cast<int>(watchdog == Watchdog::kFeed)); result < 0)
     return system_failure("cannot feed the watchdog", -result);
   return loop;
 }

@@ -32,10 +32,13 @@ class EventSource {
   std::unique_ptr<sd_event_source, Unref> source_;
 };
 
-// sd-event, which also feeds systemd's watchdog.
+// sd-event. A loop and its sources belong to one thread at a time.
 class EventLoop {
  public:
-  static Result<EventLoop> create();
+  // One loop of a program feeds systemd's watchdog.
+  enum class Watchdog { kFeed, kLeave };
+
+  static Result<EventLoop> create(Watchdog watchdog = Watchdog::kFeed);
 
   Result<EventSource> on_readable(int fd, std::function<void()> handler);
   Result<EventSource> on_signal(int signal, std::function<void()> handler);

@@ -1,1 +1,1 @@
-add_layer(node PUBLIC cgroupfs config state PRIVATE lib::json)
+add_layer(node PUBLIC config state PRIVATE lib::json)

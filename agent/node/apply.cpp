@@ -1,13 +1,15 @@
 #include "agent/node/apply.h"
 
+#include <algorithm>
 #include <cerrno>
 
 #include <unistd.h>
 
-#include "agent/node/platform.h"
-#include "agent/node/release.h"
-#include "agent/state/placement_file.h"
+#include "agent/state/baseline_file.h"
+#include "agent/state/usable_record.h"
 #include "cgroupfs/files.h"
+#include "cgroupfs/lost_record.h"
+#include "cgroupfs/record_file.h"
 #include "cgroupfs/state_file.h"
 #include "topology/read_machine.h"
 
@@ -32,21 +34,25 @@ Result<Descriptor> take_lock(const char* file = kLockFile, std::chrono::millisec
   return lock;
 }
 
-void end_placement(const Node& node, const Settings& settings, Enforced& enforced) {
-  if (!node.root.exists(kPlacementFile)) return;
-  const std::vector<Difference> items = release_containers(node.machine, node.hierarchy, settings, enforced.warnings);
-  enforced.items.insert(enforced.items.end(), items.begin(), items.end());
+// The enforcer saves only what it changes, so a record that was rebuilt or migrated is saved here.
+Enforced enforce_with(const Node& node, const NodePlan& plan, const UsableRecord& usable, const EnforceOptions& options,
+                      const Warnings& warnings) {
+  if (usable.differs_from_file && !(usable.record.empty() && plan.cgroups.empty()))
+    (void)replace_file(kRecordFile, format_record(usable.record, plan.version));
+  Enforced enforced = enforce(*make_live_kernel(node.hierarchy), plan, usable.record, node.machine, options);
+  enforced.warnings.insert(enforced.warnings.begin(), warnings.begin(), warnings.end());
+  if (!plan.ends_placement() || !node.root.exists(kPlacementFile)) return enforced;
+
+  if (in_sync(enforced.items) || usable.containers_are_unknown) (void)remove_path(kPlacementFile);
+  for (const CgroupDriver driver : {CgroupDriver::kSystemd, CgroupDriver::kCgroupfs}) {
+    const Result<CgroupName> pods = pods_cgroup(node.config.settings.cgroup_root(), driver);
+    if (pods && usable.containers_are_unknown)
+      std::ranges::move(doubtful_containers(node.root, node.hierarchy, pods->path), std::back_inserter(enforced.items));
+  }
+  return enforced;
 }
 
-// A record that had to be rebuilt replaces the damaged one, since the enforcer saves only what it changes.
-RebuiltRecord usable_record(const Node& node, const NodePlan& plan, Warnings& warnings) {
-  RebuiltRecord usable = record_or_rebuilt(node, plan, warnings);
-  if (usable.was_damaged && !plan.cgroups.empty())
-    (void)replace_file(kRecordFile, format_record(usable.record, node.hierarchy.version()));
-  return usable;
-}
-
-// The warnings so far.
+// Returns the warnings so far.
 Warnings save_baseline(const Decision& decision) {
   Warnings warnings = decision.all_warnings(decision.in_force);
   const bool has_nothing_to_keep = decision.in_force.cgroups.empty() && !decision.kubelet_baseline.is_from_process;
@@ -70,7 +76,7 @@ Result<Applied> observe_plan(const Node& node) {
   Applied applied;
   applied.decision = TRY(decide(node, node.hierarchy.version()));
   applied.enforced.warnings = save_baseline(applied.decision);
-  applied.enforced.items = TRY(compare(node, applied.decision, /*force=*/false, applied.enforced.warnings));
+  applied.enforced.items = TRY(compare(node, applied.decision.in_force, /*force=*/false, applied.enforced.warnings));
   std::erase_if(applied.enforced.items, [](const Difference& item) { return item.state == State::kInPlace; });
   return applied;
 }
@@ -90,11 +96,17 @@ Result<Applied> apply_plan(const Node& node, const EnforceOptions& options) {
     return bad_input(decision.driver.origin + ": the systemd driver needs systemd, which is not running; use cgroupfs");
   }
   Warnings warnings = save_baseline(decision);
-  Enforced enforced = enforce(decision.in_force, usable_record(node, decision.in_force, warnings).record, node.machine,
-                              node.hierarchy, options);
-  enforced.warnings.insert(enforced.warnings.begin(), warnings.begin(), warnings.end());
-  if (decision.in_force.ends_placement()) end_placement(node, decision.settings, enforced);
+  const UsableRecord usable = usable_record(node.root, node.hierarchy, decision.in_force, warnings);
+  Enforced enforced = enforce_with(node, decision.in_force, usable, options, warnings);
   return Applied{std::move(decision), std::move(enforced)};
+}
+
+Result<Enforced> apply_containers(const Node& node, const NodePlan& host, const NodePlan& containers,
+                                  const EnforceOptions& options) {
+  const Descriptor lock = TRY(take_lock());
+  Warnings warnings;
+  const UsableRecord usable = usable_record(node.root, node.hierarchy, host, warnings);
+  return enforce_with(node, containers, usable, options, warnings);
 }
 
 Result<Enforced> revert_all(const ConfigOverrides& overrides) {
@@ -112,18 +124,24 @@ Result<Enforced> revert_all(const ConfigOverrides& overrides) {
     node.config = std::move(*config);
     if (const Result<Decision> decision = decide(node, node.hierarchy.version())) current = decision->in_force;
   }
+  current.version = node.hierarchy.version();
+  current.has_static_policy = node.config.settings.kubelet && node.config.settings.kubelet->static_policy.value;
+  current.complete = true;
+  current.places_containers = false;
   Warnings warnings;
-  const RebuiltRecord usable = usable_record(node, current, warnings);
+  const UsableRecord usable = usable_record(node.root, node.hierarchy, current, warnings);
   const Record& record = usable.record;
-  Enforced enforced = enforce(plan_to_revert(current, record), record, node.machine, node.hierarchy, {});
-  enforced.items.insert(enforced.items.end(), usable.doubtful.begin(), usable.doubtful.end());
-  enforced.warnings.insert(enforced.warnings.begin(), warnings.begin(), warnings.end());
-  end_placement(node, node.config.settings, enforced);
+  const std::vector<Difference> doubtful =
+      usable.was_damaged ? doubtful_limits(node.root, node.hierarchy, current, record, node.machine.online)
+                         : std::vector<Difference>();
+  Enforced enforced = enforce_with(node, plan_to_revert(current, record), usable, {}, warnings);
+  enforced.items.insert(enforced.items.end(), doubtful.begin(), doubtful.end());
   TRY(remove_path(kBaselineFile));
   TRY(remove_path(kLastGoodFile));
   for (const CgroupPlan& cgroup : current.cgroups) {
-    if (cgroup.role == Role::kPods || !cgroup.kubelet_needs || !record.contains(cgroup.name.path) ||
-        !record.at(cgroup.name.path).created)
+    const auto recorded = record.cgroups.find(cgroup.name.path);
+    if (cgroup.role == Role::kPods || !cgroup.kubelet_needs || recorded == record.cgroups.end() ||
+        !recorded->second.created)
       continue;
     enforced.warnings.push_back(
         {"kubelet-needs-cgroup", "the kubelet enforces " + cgroup.name.path +

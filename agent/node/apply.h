@@ -13,7 +13,11 @@ struct Applied {
 
 Result<Applied> apply_plan(const Node& node, const EnforceOptions& options);
 
-// The same with no write to a cgroup, for a service that only observes.
+// Enforces a plan from `plan_containers`. The host's plan is needed only to rebuild a damaged record.
+Result<Enforced> apply_containers(const Node& node, const NodePlan& host, const NodePlan& containers,
+                                  const EnforceOptions& options);
+
+// As `apply_plan` with no write to a cgroup, for a service that only observes.
 Result<Applied> observe_plan(const Node& node);
 
 // Held for as long as the service runs. It keeps out a second one, and `revert`.

@@ -3,11 +3,9 @@
 #include <optional>
 
 #include "agent/node/config.h"
-#include "agent/state/baseline_file.h"
-#include "cgroupfs/hierarchy.h"
-#include "cgroupfs/lost_record.h"
+#include "agent/state/placement_file.h"
 #include "cgroupfs/survey.h"
-#include "policy/plan/node_plan.h"
+#include "policy/plan/decision.h"
 #include "topology/machine.h"
 
 // The path that every command takes: read, plan, observe, compare.
@@ -27,27 +25,17 @@ struct Node {
 Node bare_node(const Root& root);
 Result<Node> read_node(const Root& root, const ConfigOverrides& overrides);
 
-struct Decision {
-  Setting<CgroupDriver> driver;
-  // What the files say. It differs from `in_force` only while `pending`.
-  NodePlan next;
-  NodePlan in_force;
-  Settings settings;     // those of `in_force`
-  bool pending = false;  // the kubelet's files have changed since it started
-  KubeletBaseline kubelet_baseline;
-  bool kubelet_baseline_changed = false;
-  Warnings warnings;  // beside the plans' own
+// A capture that does not say counts as systemd's.
+bool systemd_is_init(const Root& root);
+// It refers to `node`, and lacks the last baseline.
+NodeEvidence evidence_of(const Node& node);
 
-  Warnings all_warnings(const NodePlan& plan) const;
-};
-
-// Plans, given the kubelet that runs now and what the last apply left.
 Result<Decision> decide(const Node& node, CgroupVersion version);
+NodePlan plan_containers(const Node& node, const Placement& placement);
 
-// An unusable record is rebuilt from the plan, with a warning: stale state must never stop enforcement.
-RebuiltRecord record_or_rebuilt(const Node& node, const NodePlan& plan, Warnings& warnings);
-
-// Wanted beside actual, for every file of the plan in force and all that is still to be given back.
-Result<std::vector<Difference>> compare(const Node& node, const Decision& decision, bool force, Warnings& warnings);
+// Wanted beside actual, for every file of the plan and all that is still to be restored.
+Result<std::vector<Difference>> compare(const Node& node, const NodePlan& plan, bool force, Warnings& warnings);
+// Each container, and each pod, that is not as the service has placed it.
+Result<std::vector<Difference>> compare_containers(const Node& node, const PlacementState& state);
 
 }  // namespace coreward

@@ -1,64 +1,72 @@
 #pragma once
 
-#include <functional>
+#include <atomic>
 #include <memory>
 #include <optional>
+#include <thread>
 
 #include "agent/loop/event_loop.h"
+#include "agent/loop/mailbox.h"
 #include "agent/loop/watcher.h"
 #include "agent/nri/session.h"
 
 namespace coreward {
 
-// The NRI plugin on the service's loop: it keeps a connection to the runtime, and does after each reply what the
-// reply must not wait for.
+inline constexpr const char* kNriSocket = "/run/nri/nri.sock";
+
+// The NRI plugin: a thread that keeps a connection to the runtime and answers it. The runtime drops a plugin that keeps
+// it waiting for 2 s, so this thread only touches the ledger and reads small files. All that can wait (locks, systemd,
+// writes, the journal) is left to whoever takes its reports.
 class Plugin {
  public:
-  using Publish = std::function<void(const PlacementState&)>;
+  static Result<std::unique_ptr<Plugin>> start(Placer placer, std::string socket_path);
+  ~Plugin();
 
-  // `publish` is called when the state has changed.
-  static Result<std::unique_ptr<Plugin>> start(EventLoop& loop, PlacerSettings settings, const Hierarchy& hierarchy,
-                                               Publish publish);
-
+  // These are for the thread that started it.
   void reconfigure(PlacerSettings settings);
-  // Looks for containers that have drifted or vanished.
+  // Makes it look for containers that have vanished, and then ask for an audit.
   void check();
+  Mailbox<PlacerReport>& reports() { return reports_; }
+  // A report with a lower one has been overtaken by a reply.
+  std::uint64_t generation() const { return generation_; }
 
  private:
-  Plugin(EventLoop& loop, PlacerSettings settings, const Hierarchy& hierarchy, Publish publish);
+  struct Orders {
+    std::optional<PlacerSettings> settings;
+    bool stop = false;
+  };
 
+  Plugin(EventLoop loop, Placer placer, std::string socket_path);
+
+  void on_orders();
   void connect();
   void disconnect(const std::string& why);
   void on_socket();
   Result<void> exchange();
-  void watch_paths();
-  void on_paths();
-  void audit_by(Instant when);
-  void audit();
-  void save_soon();
-  void save();
+  void report_soon();
+  void report();
 
-  EventLoop& loop_;
-  Publish publish_;
-  std::unique_ptr<ContainerCgroups> cgroups_;
+  Mailbox<Orders> orders_;
+  Mailbox<PlacerReport> reports_;
+  std::atomic<std::uint64_t> generation_ = 0;
+  std::thread thread_;
+
+  // Once the thread runs, only it touches these.
+  EventLoop loop_;
   Placer placer_;
-
+  const std::string socket_path_;
   Descriptor socket_;
   std::optional<EventSource> socket_events_;
   std::optional<Session> session_;
   std::string unsent_;
   std::string disconnected_;  // why
   std::chrono::milliseconds retry_;
-
   std::optional<Watcher> watcher_;
   EventSource path_events_;
+  EventSource order_events_;
   EventSource connect_timer_;
-  EventSource audit_timer_;
-  EventSource save_timer_;
-  std::optional<Instant> audit_at_;
-  bool save_is_set_ = false;
-  bool save_failed_ = false;
-  std::optional<PlacementState> saved_;
+  EventSource report_timer_;
+  bool report_is_due_ = false;
 };
 
 }  // namespace coreward

@@ -30,13 +30,4 @@ std::optional<CgroupName> cgroup_below(const CgroupName& pods, std::string_view 
   return *cgroup;
 }
 
-std::optional<CgroupName> conmon_beside(const CgroupName& container) {
-  constexpr std::string_view kPrefix = "/crio-";
-  const std::string pod = parent_of(container.path);
-  const std::string_view leaf = std::string_view(container.path).substr(pod.size());
-  if (!leaf.starts_with(kPrefix)) return std::nullopt;
-  const std::string name = fmt::format("crio-conmon-{}", leaf.substr(kPrefix.size()));
-  return CgroupName{fmt::format("{}/{}", pod, name), container.unit.empty() ? "" : name};
-}
-
 }  // namespace coreward

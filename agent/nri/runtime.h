@@ -58,7 +58,4 @@ std::int64_t request_milli_of(std::uint64_t shares, std::int64_t quota, std::uin
 // A runtime's name for a cgroup: a path, a slice, or "slice:prefix:name". Nothing unless it lies below `pods`.
 std::optional<CgroupName> cgroup_below(const CgroupName& pods, std::string_view spelled);
 
-// Where CRI-O keeps the monitor of this container if `conmon_cgroup` is "pod". Nothing for another runtime's container.
-std::optional<CgroupName> conmon_beside(const CgroupName& container);
-
 }  // namespace coreward

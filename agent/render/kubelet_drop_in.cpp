@@ -4,7 +4,6 @@
 
 #include "agent/kubelet/kubelet_json.h"
 #include "agent/kubelet/setting_names.h"
-#include "agent/node/platform.h"
 #include "agent/render/render.h"
 #include "policy/plan/budget.h"
 #include "policy/plan/make_plan.h"

@@ -1,1 +1,1 @@
-add_layer(service EXPORTS service.h PUBLIC node PRIVATE agent loop nri lib::systemd)
+add_layer(service EXPORTS service.h PUBLIC node PRIVATE nri lib::systemd)

@@ -27,8 +27,7 @@ std::set<std::string> cgroup_paths(const Node& node, const NodePlan& plan) {
   for (const CgroupPlan& cgroup : plan.cgroups) {
     add_folders(cgroup.name.path);
     for (const WantedValue& want : cgroup.wants) {
-      const AttributeFile& file = file_for(hierarchy.version(), want.attribute);
-      if (hierarchy.has(file.controller)) paths.insert(file.path(hierarchy, cgroup.name.path));
+      if (hierarchy.has(want.file->controller)) paths.insert(hierarchy.path(*want.file, cgroup.name.path));
     }
     if (hierarchy.is_v1()) continue;
     // A controller's files come and go with no event of their own.
@@ -110,8 +109,7 @@ void Reconciler::pass(const CpuSet& returned) {
     status_ = fmt::format("Broken configuration, {}: {}", kept, inputs_.fault->message);
   }
   write_metrics(warnings);
-  for (const Warning& warning : warnings)
-    reporter_.condition(Severity::kWarning, warning.message, {{"WARNING_ID", warning.id}});
+  for (const Warning& warning : warnings) reporter_.warning(warning);
   reporter_.end_pass();
 }
 
@@ -140,10 +138,11 @@ void Reconciler::take_in(const Node& node, const Applied& applied, Time now) {
   if (metrics_.in_sync) metrics_.last_success = std::time(nullptr);
   watched_cgroups_ = cgroup_paths(node, applied.decision.in_force);
   status_ = summary(node, applied, metrics_);
-  const NodePlan& plan = applied.decision.in_force;
-  placement_order_.reset();
-  if (plan.places_containers && !observes(node))
-    placement_order_ = {plan.pools, applied.decision.settings, plan.cgroups.front().name};
+  plan_ = applied.decision.in_force;
+  placement_inputs_.reset();
+  if (plan_.places_containers && !observes(node))
+    placement_inputs_ = {
+        .pools = plan_.pools, .settings = applied.decision.settings, .pods_cgroup = *plan_.pods_cgroup};
 }
 
 void Reconciler::publish(std::optional<PlacementState> placement) {

@@ -11,12 +11,12 @@
 
 namespace coreward {
 
-struct PlacementOrder {
+struct PlacementInputs {
   Pools pools;
   Settings settings;
   CgroupName pods_cgroup;
 
-  bool operator==(const PlacementOrder& other) const {
+  bool operator==(const PlacementInputs& other) const {
     return pools == other.pools && settings.own.pods == other.settings.own.pods &&
            settings.own.isolated == other.settings.own.isolated && settings.kubelet == other.settings.kubelet &&
            pods_cgroup == other.pods_cgroup;
@@ -37,9 +37,10 @@ class Reconciler {
   // `returned` are the CPUs that have lately come online.
   void pass(const CpuSet& returned);
 
-  // What the last good pass wants of placement; nothing while that is off.
-  const std::optional<PlacementOrder>& placement_order() const { return placement_order_; }
-  // Of the inputs that the order was made from.
+  // What placement works with, by the last good pass; nothing while that is off.
+  const std::optional<PlacementInputs>& placement_inputs() const { return placement_inputs_; }
+  // These two are for as long as there are such inputs.
+  const NodePlan& plan() const { return plan_; }
   const Node& node() const { return *inputs_.node; }
   void publish(std::optional<PlacementState> placement);
 
@@ -63,7 +64,8 @@ class Reconciler {
   bool news_ = true;
   bool pass_failed_ = false;
   std::optional<KubeletRun> kubelet_;
-  std::optional<PlacementOrder> placement_order_;
+  std::optional<PlacementInputs> placement_inputs_;
+  NodePlan plan_;
   Backoff backoff_;
   Metrics metrics_;
   std::string last_good_;

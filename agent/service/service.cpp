@@ -8,7 +8,7 @@
 #include "agent/loop/event_loop.h"
 #include "agent/loop/hotplug.h"
 #include "agent/loop/watcher.h"
-#include "agent/nri/plugin.h"
+#include "agent/service/placement_worker.h"
 #include "agent/service/reconciler.h"
 #include "topology/base/text.h"
 
@@ -18,10 +18,10 @@ namespace {
 using namespace std::chrono_literals;
 using Clock = std::chrono::steady_clock;
 
-// For what sends no event: a new PID limit, huge pages, a v1 task that left its cpuset.
+// How often we look for what sends no event: a new PID limit, huge pages, a v1 task that left its cpuset.
 constexpr auto kSafetyNet = 60s;
-// Reading every CPU's siblings and all the files costs more than a pass. It is for a file that changes with no event,
-// as under a new mount.
+// A file can change with no event, as under a new mount. Reading the topology and all files again costs more than a
+// pass, so it is done seldom.
 constexpr auto kRereadAnyway = 10min;
 // An editor or a deployment takes several steps to save its files.
 constexpr auto kFilesSettle = 200ms;
@@ -132,33 +132,33 @@ class Service {
     look_at_ = watch(cgroups_, reconciler_.watched_cgroups()) == Watching::kJustBegun
                    ? Clock::now()
                    : reconciler_.next_look(Clock::now());
-    steer_plugin();
+    steer_placement();
     show_status();
   }
 
-  void steer_plugin() {
-    const std::optional<PlacementOrder>& order = reconciler_.placement_order();
-    if (plugin_ && (!order || order->pods_cgroup != order_->pods_cgroup)) {
-      plugin_.reset();
+  void steer_placement() {
+    const std::optional<PlacementInputs>& inputs = reconciler_.placement_inputs();
+    if (worker_ && (!inputs || inputs->pods_cgroup != placement_->pods_cgroup)) {
+      worker_.reset();
       reconciler_.publish(std::nullopt);
     }
-    if (!order) return;
-    if (plugin_ && order == order_) return plugin_->check();
-    order_ = order;
+    if (!inputs) return;
+    if (worker_ && inputs == placement_) return worker_->plugin().check();
+    placement_ = inputs;
     const Node& node = reconciler_.node();
-    PlacerSettings settings{make_placement_rules(node.machine, order->pools, order->settings), order->settings.own.pods,
-                            order->pods_cgroup};
-    if (const IsolatedSettings& isolated = order->settings.own.isolated;
+    PlacerSettings settings{make_placement_rules(node.machine, inputs->pools, inputs->settings),
+                            inputs->settings.own.pods, inputs->pods_cgroup};
+    if (const IsolatedSettings& isolated = inputs->settings.own.isolated;
         isolated.offers() && !node.machine.ignore_isolcpus)
       settings.grants.emplace(Root(), isolated.resource_name());
-    if (plugin_) return plugin_->reconfigure(std::move(settings));
-    Result<std::unique_ptr<Plugin>> started =
-        Plugin::start(loop_, std::move(settings), node.hierarchy, [this](const PlacementState& state) {
+    if (worker_) return worker_->plugin().reconfigure(std::move(settings));
+    Result<std::unique_ptr<PlacementWorker>> started =
+        PlacementWorker::start(loop_, reconciler_, std::move(settings), [this](const PlacementState& state) {
           reconciler_.publish(state);
           show_status();
         });
     if (!started) return reconciler_.complain(started.error());
-    plugin_ = std::move(*started);
+    worker_ = std::move(*started);
   }
 
   void show_status() {
@@ -203,8 +203,8 @@ class Service {
   std::optional<EventSource> cgroup_events_;
   std::vector<EventSource> sources_;
   EventSource timer_;
-  std::unique_ptr<Plugin> plugin_;
-  std::optional<PlacementOrder> order_;
+  std::unique_ptr<PlacementWorker> worker_;
+  std::optional<PlacementInputs> placement_;
 
   Instant reread_at_;
   Instant files_trusted_until_;

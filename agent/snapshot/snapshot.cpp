@@ -12,6 +12,8 @@
 #include "agent/kubelet/crio_config.h"
 #include "agent/kubelet/openshift_pinning.h"
 #include "agent/node/saved_config.h"
+#include "agent/state/baseline_file.h"
+#include "cgroupfs/record_file.h"
 #include "topology/base/text.h"
 #include "topology/read_machine.h"
 

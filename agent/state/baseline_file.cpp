@@ -19,8 +19,8 @@ std::optional<std::uint64_t> number_in(const Json& json, const char* key) {
 
 }  // namespace
 
-std::string format_baseline(const KubeletBaseline& memo) {
-  const Baseline& baseline = memo.capacity;
+std::string format_baseline(const KubeletBaseline& saved) {
+  const Baseline& baseline = saved.capacity;
   Json json{{"version", kBaselineVersion},
             {"cpus", baseline.cpus.str()},
             {"counted", baseline.counted.str()},
@@ -28,39 +28,39 @@ std::string format_baseline(const KubeletBaseline& memo) {
             {"kubelet_picked", baseline.kubelet_picked.str()}};
   if (baseline.memory_bytes) json["memory_bytes"] = *baseline.memory_bytes;
   if (baseline.pids) json["pids"] = *baseline.pids;
-  if (memo.kubelet)
+  if (saved.kubelet)
     json["kubelet"] = {
-        {"pid", memo.kubelet->pid}, {"start_ticks", memo.kubelet->start_ticks}, {"files", memo.kubelet_files}};
-  if (memo.kubelet && memo.started_with) json["kubelet"]["started_with"] = to_kubelet_json(*memo.started_with);
-  if (memo.is_from_process) json["from_process"] = memo.last_seen ? Json(to_kubelet_json(*memo.last_seen)) : Json();
+        {"pid", saved.kubelet->pid}, {"start_ticks", saved.kubelet->start_ticks}, {"files", saved.kubelet_files}};
+  if (saved.kubelet && saved.started_with) json["kubelet"]["started_with"] = to_kubelet_json(*saved.started_with);
+  if (saved.is_from_process) json["from_process"] = saved.last_seen ? Json(to_kubelet_json(*saved.last_seen)) : Json();
   return json.dump(1, ' ', false, Json::error_handler_t::replace) + '\n';
 }
 
 Result<KubeletBaseline> parse_baseline(std::string_view text) try {
   const Json json = Json::parse(text);
   if (json.at("version").get<int>() != kBaselineVersion) return system_failure("it was written by a later coreward");
-  KubeletBaseline memo;
-  memo.capacity.cpus = TRY(set_in(json, "cpus"));
-  memo.capacity.counted = TRY(set_in(json, "counted"));
-  memo.capacity.counted_is_spread = json.value("counted_is_spread", false);
-  memo.capacity.kubelet_picked = TRY(set_in(json, "kubelet_picked"));
-  memo.capacity.memory_bytes = number_in(json, "memory_bytes");
-  memo.capacity.pids = number_in(json, "pids");
-  if (memo.capacity.cpus.empty()) return system_failure("it lists no CPU");
-  memo.is_from_process = json.contains("from_process");
-  if (memo.is_from_process && !json.at("from_process").is_null())
-    memo.last_seen =
+  KubeletBaseline saved;
+  saved.capacity.cpus = TRY(set_in(json, "cpus"));
+  saved.capacity.counted = TRY(set_in(json, "counted"));
+  saved.capacity.counted_is_spread = json.value("counted_is_spread", false);
+  saved.capacity.kubelet_picked = TRY(set_in(json, "kubelet_picked"));
+  saved.capacity.memory_bytes = number_in(json, "memory_bytes");
+  saved.capacity.pids = number_in(json, "pids");
+  if (saved.capacity.cpus.empty()) return system_failure("it lists no CPU");
+  saved.is_from_process = json.contains("from_process");
+  if (saved.is_from_process && !json.at("from_process").is_null())
+    saved.last_seen =
         TRY(from_kubelet_json(json.at("from_process").get<std::string>(), "what the kubelet last ran with"));
-  if (!json.contains("kubelet")) return memo;
+  if (!json.contains("kubelet")) return saved;
 
   const Json& kubelet = json.at("kubelet");
-  memo.kubelet = {kubelet.at("pid").get<int>(), kubelet.at("start_ticks").get<std::uint64_t>()};
-  kubelet.at("files").get_to(memo.kubelet_files);
+  saved.kubelet = {kubelet.at("pid").get<int>(), kubelet.at("start_ticks").get<std::uint64_t>()};
+  kubelet.at("files").get_to(saved.kubelet_files);
   if (kubelet.contains("started_with")) {
-    memo.started_with =
+    saved.started_with =
         TRY(from_kubelet_json(kubelet.at("started_with").get<std::string>(), "what the running kubelet started with"));
   }
-  return memo;
+  return saved;
 } catch (const Json::exception& error) {
   return system_failure(printable(error.what()));
 }

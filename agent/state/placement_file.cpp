@@ -4,6 +4,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include "cgroupfs/container_files.h"
 #include "cgroupfs/state_file.h"
 #include "topology/base/text.h"
 #include "topology/process.h"
@@ -13,9 +14,8 @@ namespace {
 
 using Json = nlohmann::json;
 
-constexpr int kPlacementVersion = 1;
-constexpr std::size_t kLargestState = std::size_t{32} << 20;
-constexpr int kDeepestState = 16;
+// Version 2 names the cgroup of each sandbox and container, and leaves what is to be undone to the record.
+constexpr int kPlacementVersion = 2;
 
 std::string dump(const Json& json) { return json.dump(-1, ' ', false, Json::error_handler_t::replace); }
 
@@ -80,15 +80,48 @@ Result<Ledger::Pod> pod_from(const Json& json) {
   return pod;
 }
 
-Result<CgroupName> cgroup_from(const Json& json) {
-  CgroupName name;
-  json.at("path").get_to(name.path);
-  json.at("unit").get_to(name.unit);
-  if (!is_cgroup_path(name.path)) return system_failure(in_quotes(name.path) + " is no cgroup path");
-  return name;
+Json to_json(const std::map<std::string, RuntimeCgroup>& cgroups) {
+  Json json = Json::object();
+  for (const auto& [key, cgroup] : cgroups) {
+    json[key]["path"] = cgroup.path;
+    if (cgroup.quota_milli) json[key]["milli"] = *cgroup.quota_milli;
+  }
+  return json;
 }
 
-Result<PlacementState> state_from(const Json& json) {
+Result<RuntimeCgroup> cgroup_from(const Json& json) {
+  RuntimeCgroup cgroup{json.at("path").get<std::string>()};
+  if (!is_cgroup_path(cgroup.path)) return system_failure(in_quotes(cgroup.path) + " is no cgroup path");
+  if (json.contains("milli")) cgroup.quota_milli = milli_in(json);
+  return cgroup;
+}
+
+// Version 1 listed the cgroups whose cpuset was ours, and those whose quota was lifted, without saying whose they were.
+Result<void> migrate_version1(const Json& json, PlacementState& state) {
+  state.shared_pool = TRY(set_in(json, "free")) | state.exclusive();
+  std::set<std::string> running;
+  for (const auto& [uid, pod] : state.pods) {
+    for (const auto& [id, container] : pod.running) running.insert(id);
+  }
+  Record& record = state.version1_record.emplace();
+  for (const Json& entry : json.at("cgroups")) {
+    const RuntimeCgroup cgroup = TRY(cgroup_from(entry));
+    record.enter({.role = Role::kContainer, .name = workload_cgroup(cgroup.path)}).values[Attribute::kCpus] = {};
+    const std::string id = container_id_in(cgroup.path);
+    if (running.contains(id) && cgroup.path.find("/crio-conmon-") == std::string::npos) state.containers[id] = cgroup;
+  }
+  for (const Json& entry : json.value("lifted", Json::array())) {
+    const RuntimeCgroup cgroup = TRY(cgroup_from(entry));
+    const Role role = record.cgroups.contains(cgroup.path) ? Role::kContainer : Role::kPod;
+    record.enter({.role = role, .name = workload_cgroup(cgroup.path)}).values[Attribute::kCpuQuota].earlier =
+        std::to_string(milli_in(entry)) + "m";
+    if (const std::string id = container_id_in(cgroup.path); state.containers.contains(id))
+      state.containers[id] = cgroup;
+  }
+  return {};
+}
+
+Result<PlacementState> state_from(const Json& json, int version) {
   PlacementState state;
   json.at("pid").get_to(state.pid);
   state.start_ticks = json.value("start_ticks", std::uint64_t{0});
@@ -96,84 +129,50 @@ Result<PlacementState> state_from(const Json& json) {
   json.at("unplaced").get_to(state.unplaced);
   json.at("refused").get_to(state.refused);
   state.reserved = TRY(set_in(json, "reserved"));
-  state.free = TRY(set_in(json, "free"));
   for (const Json& entry : json.at("pods")) {
     Ledger::Pod pod = TRY(pod_from(entry));
     state.pods[entry.at("uid").get<std::string>()] = std::move(pod);
   }
-  for (const Json& entry : json.at("cgroups")) state.cgroups.push_back(TRY(cgroup_from(entry)));
-  for (const Json& entry : json.value("lifted", Json::array())) {
-    const CgroupName cgroup = TRY(cgroup_from(entry));
-    state.lifted[cgroup.path] = {cgroup, milli_in(entry)};
-  }
+  if (version == 1) return migrate_version1(json, state).map([&] { return state; });
+  state.shared_pool = TRY(set_in(json, "shared_pool"));
+  for (const auto& entry : json.at("sandboxes").items()) state.sandboxes[entry.key()] = TRY(cgroup_from(entry.value()));
+  for (const auto& entry : json.at("containers").items())
+    state.containers[entry.key()] = TRY(cgroup_from(entry.value()));
   return state;
 }
 
 }  // namespace
 
-CpuSet PlacementState::exclusive() const {
-  CpuSet held;
-  for (const auto& [uid, pod] : pods) held |= pod.held;
-  return held;
-}
-
-const CpuSet& PlacementState::cpus_of(const Ledger::Pod& pod, const Ledger::Container& container) const {
-  return Ledger::cpus_of(pod, container, reserved, free);
-}
-
-std::size_t PlacementState::containers_in(Pool pool) const {
-  std::size_t count = 0;
-  for (const auto& [uid, pod] : pods) {
-    for (const auto& [id, container] : pod.running) count += Ledger::pool_of(pod, container) == pool ? 1U : 0U;
-  }
-  return count;
-}
-
-std::int64_t PlacementState::infrastructure_milli() const {
-  std::int64_t total = 0;
-  for (const auto& [uid, pod] : pods) {
-    for (const auto& [id, container] : pod.running)
-      total += pod.facts.infrastructure ? container.facts.request_milli : 0;
-  }
-  return total;
-}
-
 std::string format_placement(const PlacementState& state) {
   Json pods = Json::array();
   for (const auto& [uid, pod] : state.pods) pods.push_back(to_json(pod));
-  Json cgroups = Json::array();
-  for (const CgroupName& name : state.cgroups) cgroups.push_back({{"path", name.path}, {"unit", name.unit}});
-  Json lifted = Json::array();
-  for (const auto& [path, quota] : state.lifted)
-    lifted.push_back({{"path", path}, {"unit", quota.cgroup.unit}, {"milli", quota.milli}});
   const std::string data = dump({{"pid", state.pid},
                                  {"start_ticks", state.start_ticks},
                                  {"inactive", state.inactive},
                                  {"reserved", state.reserved.str()},
-                                 {"free", state.free.str()},
+                                 {"shared_pool", state.shared_pool.str()},
                                  {"unplaced", state.unplaced},
                                  {"refused", state.refused},
                                  {"pods", std::move(pods)},
-                                 {"lifted", std::move(lifted)},
-                                 {"cgroups", std::move(cgroups)}});
+                                 {"sandboxes", to_json(state.sandboxes)},
+                                 {"containers", to_json(state.containers)}});
   return R"({"version":)" + std::to_string(kPlacementVersion) + R"(,"checksum":)" + std::to_string(fnv1a(data)) +
          R"(,"state":)" + data + "}\n";
 }
 
 Result<PlacementState> parse_placement(std::string_view text) try {
-  // Printing the state again, for its checksum, recurses.
-  const Json json = Json::parse(
-      text, [](int depth, Json::parse_event_t /*event*/, Json& /*value*/) { return depth < kDeepestState; });
-  if (json.at("version").get<int>() != kPlacementVersion) return system_failure("it was written by a later coreward");
+  const Json json = Json::parse(text, drop_deep_nesting<Json>);
+  const int version = json.at("version").get<int>();
+  if (version < 1 || version > kPlacementVersion) return system_failure("it was written by a later coreward");
   if (json.at("checksum").get<std::uint32_t>() != fnv1a(dump(json.at("state"))))
     return system_failure("its checksum is wrong");
-  return state_from(json.at("state"));
+  return state_from(json.at("state"), version);
 } catch (const Json::exception& error) {
   return system_failure(printable(error.what()));
 }
 
 Result<std::optional<PlacementState>> load_placement(const Root& root) {
-  return load_state(root, kPlacementFile, parse_placement, kLargestState);
+  return load_state(root, kPlacementFile, parse_placement, kLargestStateFile);
 }
 
 PlacementState placement_status(const Root& root, Warnings& warnings) {
@@ -185,7 +184,7 @@ PlacementState placement_status(const Root& root, Warnings& warnings) {
       service && !service->has_exited && (state.start_ticks == 0 || state.start_ticks == service->start_ticks);
   if (loaded && !runs) state.inactive = "the service is not running";
   if (!state.inactive.empty()) warnings.push_back({"placement-inactive", "no container is placed: " + state.inactive});
-  if (state.free.empty() && state.containers_in(Pool::kShared) > 0) {
+  if (state.free().empty() && state.containers_in(Pool::kShared) > 0) {
     warnings.push_back(
         {"shared-pool-empty", "every shared CPU is exclusive now, so the other containers run on the reserved CPUs"});
   }

@@ -3,46 +3,29 @@
 #include <cstdint>
 #include <optional>
 #include <string>
-#include <vector>
 
-#include "policy/cgroup_name.h"
-#include "policy/placement/ledger.h"
+#include "policy/plan/container_plan.h"
 #include "topology/base/root.h"
 
 namespace coreward {
 
 inline constexpr const char* kPlacementFile = "/run/coreward/placement.json";
 
-struct LiftedQuota {
-  CgroupName cgroup;
-  std::int64_t milli = 0;
-
-  bool operator==(const LiftedQuota&) const = default;
-};
-using LiftedQuotas = std::map<std::string, LiftedQuota>;  // by path
-
-// What the service knows of containers. It is for `status`, `revert` and the service's next start, and never the
-// authority: the runtime is.
-struct PlacementState {
-  int pid = 0;           // of the service that saved it
-  std::string inactive;  // why nothing is being placed; empty while all is well
-  CpuSet reserved;
-  CpuSet free;
-  Ledger::Pods pods;
-  std::vector<CgroupName> cgroups;  // each whose cpuset is ours
-  std::uint64_t unplaced = 0;       // containers that started while we were away
-  std::uint64_t refused = 0;
-  LiftedQuotas lifted{};
+// What the service knows of containers, for `status` and for its own next start. The runtime's list outranks it.
+struct PlacementState : Placement {
+  int pid = 0;                    // of the service that saved it
   std::uint64_t start_ticks = 0;  // of that process, since ids are reused; 0 if unknown
+  std::string inactive;           // why nothing is being placed; empty while all is well
+  std::uint64_t unplaced = 0;     // containers that started while we were away
+  std::uint64_t refused = 0;
+  // Version 1 kept its own list of what to undo. It is only read, to be moved into the record.
+  std::optional<Record> version1_record;
 
-  CpuSet exclusive() const;
-  const CpuSet& cpus_of(const Ledger::Pod& pod, const Ledger::Container& container) const;
-  std::size_t containers_in(Pool pool) const;
-  std::int64_t infrastructure_milli() const;
   bool operator==(const PlacementState&) const = default;
 };
 
 std::string format_placement(const PlacementState& state);
+// Versions 1 and 2.
 Result<PlacementState> parse_placement(std::string_view text);
 // Nothing where placement has not run since the boot.
 Result<std::optional<PlacementState>> load_placement(const Root& root);

@@ -97,11 +97,9 @@ void merge_into(std::vector<CgroupPlan>& cgroups, CgroupPlan added) {
 
 Result<void> add_reserved(std::vector<CgroupPlan>& cgroups, const Reservation& reservation, const HostInput& input,
                           Warnings& warnings) {
-  CgroupPlan cgroup{reservation.role,
-                    {},
-                    {},
-                    reservation.kubelet.enforcement.value != Enforcement::kNone,
-                    written_by_kubelet(reservation)};
+  CgroupPlan cgroup{.role = reservation.role,
+                    .kubelet_needs = reservation.kubelet.enforcement.value != Enforcement::kNone,
+                    .kubelet_writes = written_by_kubelet(reservation)};
   if (pins(reservation.own, input.pools)) pin(cgroup, input.pools);
   add_amounts(cgroup, reservation, input.settings.kubelet.has_value(), warnings);
 
@@ -134,7 +132,7 @@ Result<void> add_pinned(std::vector<CgroupPlan>& cgroups, const HostInput& input
   for (const std::string& spelled : names.value) {
     const Setting<CgroupName> name = TRY(with_origin(own_cgroup(spelled, input.naming), names.origin));
     TRY(check_apart_from_pods(name, input.pods));
-    CgroupPlan cgroup{Role::kPinned, name.value, {}, false, {}};
+    CgroupPlan cgroup{.role = Role::kPinned, .name = name.value};
     if (pinned) pin(cgroup, input.pools);
     merge_into(cgroups, std::move(cgroup));
   }
@@ -152,6 +150,29 @@ Result<MaybeName> reserved_cgroup(const OwnReservation& own, const KubeletReserv
   // The kubelet never looks at a name that it does not enforce, so a service there does no harm.
   if (!name && !enforced) name = own_cgroup(kubelet.cgroup->value, naming);
   return MaybeName(TRY(with_origin(std::move(name), kubelet.cgroup->origin)));
+}
+
+std::vector<NamedCgroup> named_cgroups(const Settings& settings, Naming naming, const CgroupName& pods) {
+  const KubeletSettings kubelet = settings.kubelet.value_or(KubeletSettings());
+  std::vector<NamedCgroup> named{{Role::kPods, pods, "", false}};
+  const auto add = [&](Role role, const Result<CgroupName>& name, const std::string& origin, bool kubelet_needs) {
+    if (!name) return;
+    const auto same =
+        std::find_if(named.begin(), named.end(), [&](const NamedCgroup& other) { return other.name == *name; });
+    if (same == named.end()) return named.push_back({role, *name, origin, kubelet_needs});
+    same->kubelet_needs = same->kubelet_needs || kubelet_needs;
+  };
+  const auto add_reserved = [&](Role role, const KubeletReservation& theirs, const OwnReservation& ours) {
+    const Result<MaybeSetting<CgroupName>> name = reserved_cgroup(ours, theirs, naming);
+    const bool kubelet_needs = theirs.cgroup && theirs.enforcement.value != Enforcement::kNone;
+    if (name && *name) add(role, (*name)->value, (*name)->origin, kubelet_needs);
+  };
+  add_reserved(Role::kKubeReserved, kubelet.kube_reserved, settings.own.kube_reserved);
+  add_reserved(Role::kSystemReserved, kubelet.system_reserved, settings.own.system_reserved);
+  if (naming.systemd_is_init) {
+    for (const char* slice : {"system.slice", "user.slice"}) add(Role::kPinned, own_cgroup(slice, naming), "", false);
+  }
+  return named;
 }
 
 bool pins(const OwnReservation& own, const CpuPools& pools) {

@@ -20,6 +20,17 @@ struct HostInput {
 Result<MaybeSetting<CgroupName>> reserved_cgroup(const OwnReservation& own, const KubeletReservation& kubelet,
                                                  Naming naming);
 
+// A cgroup that a configuration or systemd gives a role.
+struct NamedCgroup {
+  Role role = Role::kPinned;
+  CgroupName name;
+  std::string origin;  // empty if nobody named it
+  bool kubelet_needs = false;
+};
+
+// All of them. A plan leaves out a cgroup that has nothing to enforce, and a broken node may have no plan.
+std::vector<NamedCgroup> named_cgroups(const Settings& settings, Naming naming, const CgroupName& pods);
+
 // Whether the reservation's cgroup is confined to the reserved pool.
 bool pins(const OwnReservation& own, const CpuPools& pools);
 

@@ -45,7 +45,7 @@ WantedValue with_management_cpus(WantedValue cpuset, const Machine& machine, con
 }
 
 CgroupPlan plan_pods(const CgroupName& name, WantedValue cpuset, const Budget& budget) {
-  CgroupPlan pods{Role::kPods, name, pods_limits(budget), true, {}};
+  CgroupPlan pods{.role = Role::kPods, .name = name, .wants = pods_limits(budget), .kubelet_needs = true};
   pods.wants.push_back(std::move(cpuset));
   if (budget.from_kubelet) pods.kubelet_writes.insert(kAmountAttributes.begin(), kAmountAttributes.end());
   return pods;
@@ -68,9 +68,10 @@ Result<bool> can_place(const PodSettings& pods, const KubeletSettings& kubelet, 
       ": placement needs reserved CPUs for the infrastructure pods; set cpus.reserved or cpus.reserved_count");
 }
 
-// Infrastructure pods share the reserved CPUs with the host, and the pods cgroup weighs as much as the whole node.
+// Infrastructure pods share the reserved CPUs with the host. The pods cgroup has the CPU weight of the whole node, so
+// they would starve the host's daemons unless those weigh the same.
 void weigh_host_like_pods(NodePlan& plan) {
-  WantedValue weight = *plan.cgroups.front().find(Attribute::kCpuWeight);
+  WantedValue weight = *plan.find(plan.pods_cgroup->path)->find(Attribute::kCpuWeight);
   weight.reason = "as the pods cgroup, with which it shares its CPUs";
   weight.yields = true;
   for (CgroupPlan& cgroup : plan.cgroups) {
@@ -102,16 +103,16 @@ void unpin_above_kubelets_cgroups(NodePlan& plan) {
   }
 }
 
-// It may own any limit of the pods cgroup and the amounts of any reserved one, so only the host's cpusets remain. On v1
-// even those could keep it from starting, if it enforces a cgroup below one of them.
-NodePlan beside_unknown_kubelet(NodePlan plan, const std::string& why, CgroupVersion version) {
+// An unknown kubelet may write any limit of the pods cgroup or of a reserved one, so we set only the host's cpusets. On
+// v1 even those could keep it from starting, if it enforces a cgroup below one of them.
+NodePlan beside_unknown_kubelet(NodePlan plan, const std::string& why) {
   plan.complete = false;
   plan.kubelet_is_unknown = true;
   plan.allocatable.memory_bytes.reset();
   plan.allocatable.cpu_why = plan.allocatable.memory_why = "it depends on the kubelet's settings";
   for (CgroupPlan& cgroup : plan.cgroups)
     std::erase_if(cgroup.wants, [&](const WantedValue& want) {
-      return want.attribute != Attribute::kCpus || version == CgroupVersion::kV1;
+      return want.attribute != Attribute::kCpus || plan.version == CgroupVersion::kV1;
     });
   std::erase_if(plan.cgroups, [](const CgroupPlan& cgroup) { return cgroup.wants.empty(); });
   plan.warnings.push_back(
@@ -143,7 +144,7 @@ void warn_of_overpromise(NodePlan& plan, const KubeletSettings& kubelet) {
                        : fmt::format("set reservedSystemCPUs: \"{}\" for the kubelet", withheld.str()))});
 }
 
-void warn_of_loose_host(NodePlan& plan, const Platform& platform) {
+void warn_of_loose_host(NodePlan& plan) {
   const auto pinned = [&](std::string_view path) {
     const CgroupPlan* cgroup = plan.find(path);
     return cgroup != nullptr && cgroup->find(Attribute::kCpus) != nullptr;
@@ -152,11 +153,24 @@ void warn_of_loose_host(NodePlan& plan, const Platform& platform) {
     plan.warnings.push_back({"host-partly-pinned",
                              "the services in system.slice are not pinned; add \"system.slice\" to cgroups.also_pin"});
   }
-  if (platform.version == CgroupVersion::kV1 && pinned("/system.slice") && !pinned("/init.scope")) {
+  if (plan.version == CgroupVersion::kV1 && pinned("/system.slice") && !pinned("/init.scope")) {
     plan.warnings.push_back({"host-partly-pinned",
                              "on cgroup v1 a new service starts on the CPUs of PID 1, which is not pinned; add "
                              "\"init.scope\" to cgroups.also_pin"});
   }
+}
+
+// The rules work in the kubelet's units. The enforcer compares with what the files read back.
+NodePlan in_kernel_units(NodePlan plan, const Machine& machine) {
+  for (CgroupPlan& cgroup : plan.cgroups) {
+    for (WantedValue& want : cgroup.wants) {
+      want.file = &file_for(plan.version, want.attribute);
+      AttributeValue value = want.file->in_kernel_units(want.value, machine.page_bytes);
+      if (want.attribute == Attribute::kMemory && value != want.value) want.reason += ", in whole pages";
+      want.value = std::move(value);
+    }
+  }
+  return plan;
 }
 
 }  // namespace
@@ -164,6 +178,7 @@ void warn_of_loose_host(NodePlan& plan, const Platform& platform) {
 Result<NodePlan> make_plan(const Machine& machine, const Settings& settings, const Platform& platform,
                            const Baseline& baseline) {
   NodePlan plan;
+  plan.version = platform.version;
   plan.baseline = baseline;
   plan.pools = TRY(divide_cpus(machine, settings, plan.baseline, plan.warnings));
   const CpuPools& pools = plan.pools;
@@ -174,17 +189,19 @@ Result<NodePlan> make_plan(const Machine& machine, const Settings& settings, con
   const Result<CgroupName> pods = pods_cgroup(kubelet.cgroup_root.value, platform.naming.driver);
   if (!pods) return within(kubelet.cgroup_root.origin, pods.error());
   plan.cgroups = TRY(plan_host_cgroups({settings, pools, budget, platform.naming, *pods}, plan.warnings));
+  plan.has_static_policy = kubelet.static_policy.value;
   if (settings.unknown_kubelet)
-    return beside_unknown_kubelet(std::move(plan), *settings.unknown_kubelet, platform.version);
+    return in_kernel_units(beside_unknown_kubelet(std::move(plan), *settings.unknown_kubelet), machine);
   if (!settings.kubelet && !settings.openshift_cpus && !settings.own.divides_node()) {
     // The files may be on their way, as during a `kubeadm reset` and `join`.
     plan.complete = false;
-    return plan;
+    return in_kernel_units(std::move(plan), machine);
   }
   plan.places_containers = TRY(can_place(settings.own.pods, kubelet, pools, plan.warnings));
   plan.offers_isolated = plan.places_containers && settings.own.isolated.offers();
   if (kubelet.cgroups_per_qos.value) {
     const WantedValue cpuset = pods_cpuset(machine, settings, pools, plan.places_containers);
+    plan.pods_cgroup = *pods;
     plan.cgroups.insert(plan.cgroups.begin(),
                         plan_pods(*pods, with_management_cpus(cpuset, machine, settings), budget));
   }
@@ -196,8 +213,8 @@ Result<NodePlan> make_plan(const Machine& machine, const Settings& settings, con
               [](const WantedValue& a, const WantedValue& b) { return a.attribute < b.attribute; });
   }
   warn_of_overpromise(plan, kubelet);
-  warn_of_loose_host(plan, platform);
-  return plan;
+  warn_of_loose_host(plan);
+  return in_kernel_units(std::move(plan), machine);
 }
 
 }  // namespace coreward

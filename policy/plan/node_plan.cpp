@@ -1,19 +1,40 @@
 #include "policy/plan/node_plan.h"
 
+#include <algorithm>
 #include <array>
 
 namespace coreward {
+namespace {
 
-std::string_view name_of(Role role) {
-  constexpr std::array kNames{"pods", "kube-reserved", "system-reserved", "pinned"};
-  return kNames.at(static_cast<std::size_t>(role));
+constexpr std::array kRoleNames{"pods", "kube-reserved", "system-reserved", "pinned", "pod", "container"};
+
+}  // namespace
+
+std::string_view name_of(Role role) { return kRoleNames.at(static_cast<std::size_t>(role)); }
+
+std::optional<Role> role_named(std::string_view name) {
+  const auto* const found = std::find(kRoleNames.begin(), kRoleNames.end(), name);
+  return found == kRoleNames.end() ? std::nullopt : std::optional(static_cast<Role>(found - kRoleNames.begin()));
 }
 
-const WantedValue* CgroupPlan::find(Attribute limit) const {
+WantedValue wanted_in(const AttributeFile& file, AttributeValue value, std::string reason) {
+  return {.attribute = file.attribute, .value = std::move(value), .reason = std::move(reason), .file = &file};
+}
+
+const WantedValue* CgroupPlan::find(Attribute attribute) const {
   for (const WantedValue& want : wants) {
-    if (want.attribute == limit) return &want;
+    if (want.attribute == attribute) return &want;
   }
   return nullptr;
+}
+
+bool CgroupPlan::is_planned() const {
+  return kubelet_needs || std::any_of(wants.begin(), wants.end(), [](const auto& want) { return !want.restoring; });
+}
+
+bool CgroupPlan::pins_host() const {
+  const WantedValue* cpus = find(Attribute::kCpus);
+  return role != Role::kPods && !is_workload(role) && cpus != nullptr && !cpus->restoring && !cpus->pending;
 }
 
 const CgroupPlan* NodePlan::find(std::string_view path) const {

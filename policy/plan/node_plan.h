@@ -15,31 +15,53 @@
 
 namespace coreward {
 
-enum class Role { kPods, kKubeReserved, kSystemReserved, kPinned };
+// kPods is the cgroup above all pods, and kPod that of one. kContainer includes pause containers and CRI-O's conmon.
+enum class Role { kPods, kKubeReserved, kSystemReserved, kPinned, kPod, kContainer };
 
 std::string_view name_of(Role role);
+std::optional<Role> role_named(std::string_view name);
+// The kubelet and the runtime create and remove such cgroups at any moment, so we never create one or miss one.
+inline bool is_workload(Role role) { return role == Role::kPod || role == Role::kContainer; }
 
-// One limit's wanted value.
+// What one attribute of one cgroup should be.
 struct WantedValue {
   Attribute attribute = Attribute::kCpus;
   AttributeValue value;
-  std::string reason;                    // the arithmetic, for people
+  std::string reason{};                  // for people
   bool from_kubelet = false;             // it would change with the kubelet's files
   bool pending = false;                  // not to be written before the kubelet's next start
   std::optional<AttributeValue> next{};  // what that start will change it to
-  bool yields = false;                   // it gives way to a value that somebody else has set
+  bool yields = false;                   // it gives way to a value that the administrator has set
+  bool restoring = false;                // the plan no longer sets this attribute, so the value is the earlier one
+  const AttributeFile* file = nullptr;   // set in a finished plan, whose values are in that file's units
+
+  std::string text() const { return file->format(value); }
 };
+
+// For a value that is already in the file's units.
+WantedValue wanted_in(const AttributeFile& file, AttributeValue value, std::string reason = "");
 
 struct CgroupPlan {
   Role role = Role::kPinned;
-  CgroupName name;
-  std::vector<WantedValue> wants;
+  CgroupName name{};
+  std::vector<WantedValue> wants{};
   // The kubelet exits unless this cgroup exists with every controller.
   bool kubelet_needs = false;
   // What the kubelet writes here at its start, whether or not we want it too.
-  std::set<Attribute> kubelet_writes;
+  std::set<Attribute> kubelet_writes{};
+  // Of a pod or container, in thousandths of a CPU. The file cannot tell it once the runtime has lifted it for us.
+  std::optional<std::int64_t> kubelet_quota{};
+  // These three come from the record; see `with_undo`.
+  bool is_ours = false;        // we created it
+  bool is_superseded = false;  // it is a pods cgroup of ours, and the kubelet uses the other driver's
+  bool is_left_alone = false;  // it stays in the record, untouched, for as long as it exists
 
-  const WantedValue* find(Attribute limit) const;
+  const WantedValue* find(Attribute attribute) const;
+  // False if earlier values are only being restored. Such a cgroup is never created.
+  bool is_planned() const;
+  bool comes_and_goes() const { return is_workload(role) || name.comes_and_goes(); }
+  // Whether the host's processes in it belong on its CPUs now.
+  bool pins_host() const;
 };
 
 // What the scheduler will see.
@@ -51,15 +73,19 @@ struct Allocatable {
 };
 
 struct NodePlan {
+  CgroupVersion version = CgroupVersion::kV2;
   CpuPools pools;
   Allocatable allocatable;
-  std::vector<CgroupPlan> cgroups;  // in the order of Role, each path once
-  Baseline baseline;                // to give to the next plan
+  std::vector<CgroupPlan> cgroups;        // in the order of Role, each path once
+  std::optional<CgroupName> pods_cgroup;  // if it is among them
+  Baseline baseline;                      // to give to the next plan
   // Whether a limit that we set earlier and no longer want may be put back.
   bool complete = true;
   bool kubelet_is_unknown = false;  // the node has one whose settings cannot be had, so `allocatable` is a guess
+  bool has_static_policy = false;   // the kubelet sets the containers' cpusets
   bool places_containers = false;
-  bool offers_isolated = false;  // only while it places
+  bool lists_containers = false;  // it comes from `plan_containers`
+  bool offers_isolated = false;   // only while it places
   Warnings warnings;
 
   const CgroupPlan* find(std::string_view path) const;

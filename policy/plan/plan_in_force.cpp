@@ -13,14 +13,14 @@ NodePlan until_kubelet_restarts(NodePlan running, const NodePlan& next) {
     }
   }
   for (const CgroupPlan& cgroup : next.cgroups) {
-    // A second pods cgroup is the kubelet's to make, once it has left the first.
+    // If the pods cgroup moves, the kubelet creates the new one itself at its restart.
     if (!cgroup.kubelet_needs || cgroup.role == Role::kPods) continue;
     const auto same = std::find_if(running.cgroups.begin(), running.cgroups.end(),
                                    [&](const CgroupPlan& c) { return c.name == cgroup.name; });
     if (same != running.cgroups.end()) {
       same->kubelet_needs = true;
     } else {
-      running.cgroups.push_back({cgroup.role, cgroup.name, {}, true, {}});
+      running.cgroups.push_back({.role = cgroup.role, .name = cgroup.name, .kubelet_needs = true});
     }
   }
   return running;
@@ -30,6 +30,7 @@ NodePlan essentials_of(NodePlan plan) {
   plan.complete = false;
   plan.places_containers = plan.offers_isolated = false;
   plan.warnings.clear();
+  plan.pods_cgroup.reset();
   std::erase_if(plan.cgroups,
                 [](const CgroupPlan& cgroup) { return cgroup.role == Role::kPods || !cgroup.kubelet_needs; });
   for (CgroupPlan& cgroup : plan.cgroups) cgroup.wants.clear();

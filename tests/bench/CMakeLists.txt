@@ -1,2 +1,2 @@
 add_executable(placement_bench EXCLUDE_FROM_ALL placement_bench.cpp)
-target_link_libraries(placement_bench PRIVATE nri node nri_messages test_support benchmark::benchmark_main)
+target_link_libraries(placement_bench PRIVATE nri nri_messages fake_kernel benchmark::benchmark_main)

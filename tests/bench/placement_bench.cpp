@@ -4,9 +4,12 @@
 #include <benchmark/benchmark.h>
 #include <fmt/core.h>
 
-#include "agent/nri/session.h"
+#include "agent/nri/plugin.h"
+#include "cgroupfs/enforcer.h"
+#include "cgroupfs/files.h"
+#include "support/fake_kernel.h"
 #include "support/fake_runtime.h"
-#include "support/nri_calls.h"
+#include "support/runtime_socket.h"
 
 namespace coreward {
 namespace {
@@ -39,19 +42,20 @@ google::protobuf::RepeatedPtrField<nri::Update> updates_in(std::string_view meth
   return method == "CreateContainer" ? updates(nri::CreateReply()) : updates(nri::UpdatesReply());
 }
 
+std::string bytes_of(const char* method, std::int64_t number, std::uint64_t shares) {
+  nri::Event event = exclusive_container(fmt::format("{:x<64}", number), shares);
+  // containerd's own requests are about this large.
+  event.mutable_pod()->add_annotations()->set_value(std::string(3500, 'x'));
+  return runtime_call(method, event.SerializeAsString());
+}
+
 // From the bytes of a request to those of its reply. The pods are by turns shared and exclusive, and the second kind is
 // the dearest event there is: every shared container needs an update.
 void handler(benchmark::State& state) {
-  FakeCgroups cgroups;
-  Placer placer(placer_settings(regular_machine(2, 32, 2), {"/kubepods.slice", "kubepods.slice"}), cgroups, {});
+  Placer placer(placer_settings(regular_machine(2, 32, 2), {"/kubepods.slice", "kubepods.slice"}),
+                std::make_shared<FakeCgroups>(), {});
   Session session(placer);
   must(session.receive(runtime_call("Synchronize", "")));
-  const auto bytes_of = [](const char* method, std::int64_t number, std::uint64_t shares) {
-    nri::Event event = exclusive_container(fmt::format("{:x<64}", number), shares);
-    // containerd's own requests are about this large.
-    event.mutable_pod()->add_annotations()->set_value(std::string(3500, 'x'));
-    return runtime_call(method, event.SerializeAsString());
-  };
   for (std::int64_t number = 0; number < state.range(0); ++number)
     must(session.receive(bytes_of("CreateContainer", number, 102)));
 
@@ -85,6 +89,49 @@ void handler(benchmark::State& state) {
   state.counters["needless_updates"] = static_cast<double>(needless);
 }
 BENCHMARK(handler)->Arg(250)->Arg(2500)->Iterations(1000);
+
+// The same events through the plugin's thread and a socket, as the runtime would time them. The worker meanwhile waits
+// for a lock that is held, and then for a systemd that does not answer.
+void blocked(benchmark::State& state) {
+  const Machine machine = regular_machine(2, 32, 2);
+  RuntimeSocket runtime;
+  const std::unique_ptr<Plugin> plugin = must(Plugin::start(
+      Placer(placer_settings(machine, {"/kubepods.slice", "kubepods.slice"}), std::make_shared<FakeCgroups>(), {}),
+      runtime.path()));
+  runtime.accept();
+  const Descriptor held = must(lock_file(runtime.path() + ".lock", {}));
+  const std::jthread worker([&](const std::stop_token& stop) {
+    FakeKernel kernel(CgroupVersion::kV2);
+    kernel.before_change = [](const std::string& /*unit*/) -> Result<void> {
+      std::this_thread::sleep_for(std::chrono::milliseconds(300));
+      return system_failure("systemd does not answer");
+    };
+    NodePlan plan;
+    plan.cgroups = {{.name = {"/a.slice", "a.slice"}, .kubelet_needs = true}};
+    while (!stop.stop_requested()) {
+      benchmark::DoNotOptimize(plugin->reports().take());
+      if (lock_file(runtime.path() + ".lock", std::chrono::milliseconds(300))) std::abort();
+      enforce(kernel, plan, {}, machine, {});
+    }
+  });
+  for (std::int64_t number = 0; number < state.range(0); ++number)
+    runtime.call(bytes_of("CreateContainer", number, 102));
+
+  std::vector<double> seconds;
+  for ([[maybe_unused]] const auto iteration : state) {
+    const std::uint64_t shares = seconds.size() % 10 == 0 ? 102 : 2048;
+    for (const char* method :
+         {"RunPodSandbox", "CreateContainer", "StartContainer", "StopContainer", "StopPodSandbox"}) {
+      const std::string request = bytes_of(method, state.range(0), shares);
+      const auto began = std::chrono::steady_clock::now();
+      const std::string reply = runtime.call(request);
+      seconds.push_back(std::chrono::duration<double>(std::chrono::steady_clock::now() - began).count());
+    }
+  }
+  std::sort(seconds.begin(), seconds.end());
+  state.counters["p99_seconds"] = seconds[seconds.size() * 99 / 100];
+}
+BENCHMARK(blocked)->Arg(250)->Iterations(2000);
 
 }  // namespace
 }  // namespace coreward

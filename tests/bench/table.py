@@ -79,7 +79,6 @@ def doctor_rows(program: Path) -> Iterator[Row]:
 
 
 def core_rows(benchmark: Path) -> Iterator[Row]:
-    # It logs each placement, as the service does.
     report = subprocess.run([benchmark, "--benchmark_format=json"], stdout=subprocess.PIPE, stderr=subprocess.DEVNULL,
                             check=True).stdout
     for result in json.loads(report)["benchmarks"]:
@@ -87,6 +86,10 @@ def core_rows(benchmark: Path) -> Iterator[Row]:
         deadline = "the runtime's deadline"
         if name == "decision":
             yield Row(f"one decision, {int(size):,} CPUs", deadline, result["cpu_time"] / 1e6, 2, "s")
+            continue
+        if name == "blocked":
+            yield Row("a reply's p99 while systemd hangs and the lock is held, 250 containers", deadline,
+                      result["p99_seconds"], 2, "s")
             continue
         yield Row(f"the dearest NRI event, {int(size):,} containers", deadline, result["dearest_seconds"], 2, "s")
         if size == "250":

@@ -1,10 +1,12 @@
-// The parts of the enforcer that write nothing. The guests prove the rest.
+// The parts of the enforcer that write nothing. The rest is in tests/kernel.
 #include <random>
 
 #include <gmock/gmock.h>
 
 #include "cgroupfs/cpuset_move.h"
 #include "cgroupfs/host_tasks.h"
+#include "cgroupfs/lost_record.h"
+#include "cgroupfs/record_file.h"
 #include "cgroupfs/survey.h"
 #include "support/support.h"
 
@@ -100,9 +102,9 @@ TEST(LimitTable, ComparesAsTheKernelReadsBack) {
 
 class Survey : public testing::Test {
  protected:
-  std::vector<std::pair<std::string, State>> states(const Goal& goal, bool force = false) const {
+  std::vector<std::pair<std::string, State>> states(const WantedValue& want, bool force = false) const {
     std::vector<std::pair<std::string, State>> found;
-    const std::vector<Target> targets{{Role::kSystemReserved, {"/a.slice", "a.slice"}, true, false, false, {goal}}};
+    const std::vector<CgroupPlan> targets{{Role::kSystemReserved, {"/a.slice", "a.slice"}, {want}}};
     for (const Difference& item : must(survey(tree.root(), Hierarchy::detect(tree.root()), targets, force)))
       found.emplace_back(item.file, item.state);
     return found;
@@ -118,7 +120,7 @@ class Survey : public testing::Test {
 };
 
 TEST_F(Survey, HoldsAMemoryLimitBelowUseAndATenth) {
-  const auto limit = [](std::uint64_t bytes) { return Goal{&v2(Attribute::kMemory), bytes}; };
+  const auto limit = [](std::uint64_t bytes) { return wanted_in(v2(Attribute::kMemory), bytes); };
   EXPECT_THAT(states(limit(1099)), ElementsAre(Pair("memory.max", State::kHeld)));
   EXPECT_THAT(states(limit(1100)), ElementsAre(Pair("memory.max", State::kDiffers)));
   EXPECT_THAT(states(limit(1099), /*force=*/true), ElementsAre(Pair("memory.max", State::kDiffers)));
@@ -127,9 +129,9 @@ TEST_F(Survey, HoldsAMemoryLimitBelowUseAndATenth) {
 }
 
 TEST_F(Survey, SeesWhatAWriteCannotMend) {
-  EXPECT_THAT(states({&v2(Attribute::kCpus), cpus("0-1")}), ElementsAre(Pair("cpuset.cpus", State::kFailed)));
-  EXPECT_THAT(states({&v2(Attribute::kPids), std::uint64_t{5}}), ElementsAre(Pair("pids.max", State::kFailed)));
-  EXPECT_THAT(states({&v2(Attribute::kCpuWeight), std::uint64_t{5}}),
+  EXPECT_THAT(states(wanted_in(v2(Attribute::kCpus), cpus("0-1"))), ElementsAre(Pair("cpuset.cpus", State::kFailed)));
+  EXPECT_THAT(states(wanted_in(v2(Attribute::kPids), std::uint64_t{5})), ElementsAre(Pair("pids.max", State::kFailed)));
+  EXPECT_THAT(states(wanted_in(v2(Attribute::kCpuWeight), std::uint64_t{5})),
               ElementsAre(Pair("controllers", State::kDiffers), Pair("cpu.weight", State::kDiffers)));
 }
 
@@ -141,10 +143,9 @@ TEST(StrayTasks, AreTheLiveUserThreadsThatNobodyHasPlaced) {
     tree.write("/proc/" + std::to_string(task) + "/stat",
                std::string("1 (a) S 1 1 1 0 -1 ") + (task == 11 ? "2097152" : "0") + " 0 0 0 0 0 0 0 0 20 0 1 0 1");
   }
-  const Goal pin{&file_for(CgroupVersion::kV1, Attribute::kCpus), cpus("0-1")};
-  const std::vector<Target> targets{
-      {Role::kSystemReserved, {"/system.slice", "system.slice"}, true, false, false, {pin}},
-      {Role::kPinned, {"/init.scope", "init.scope"}, true, false, false, {pin}}};
+  const WantedValue pin = wanted_in(file_for(CgroupVersion::kV1, Attribute::kCpus), cpus("0-1"));
+  const std::vector<CgroupPlan> targets{{Role::kSystemReserved, {"/system.slice", "system.slice"}, {pin}},
+                                        {Role::kPinned, {"/init.scope", "init.scope"}, {pin}}};
   EXPECT_THAT(find_stray_tasks(tree.root(), Hierarchy::detect(tree.root()), targets),
               ElementsAre(Pair("/init.scope", ElementsAre(1)), Pair("/system.slice", ElementsAre(10))));
 }
@@ -160,18 +161,46 @@ constexpr const char* kRecordV1 = R"({"version": 1, "cgroups": {
 
 TEST(Record, RevertsToEarlierValuesButNotTheKubelets) {
   const Record record = must(parse_record(kRecordV1));
-  EXPECT_TRUE(must(parse_record(format_record(record, CgroupVersion::kV1))) == record);
+  EXPECT_TRUE(must(parse_record(format_record(record, CgroupVersion::kV1))).cgroups == record.cgroups);
   std::vector<std::string> goals;
-  for (const Target& target :
-       targets_of(plan_to_revert({}, record), record, regular_machine(1, 8, 1), CgroupVersion::kV2)) {
-    for (const Goal& goal : target.goals) goals.push_back(target.name.path + " " + goal.file->name + " " + goal.text());
+  for (const CgroupPlan& cgroup : with_undo(plan_to_revert({}, record), record, regular_machine(1, 8, 1))) {
+    for (const WantedValue& want : cgroup.wants)
+      goals.push_back(cgroup.name.path + " " + want.file->name + " " + want.text());
   }
   EXPECT_THAT(goals, ElementsAre("/kubepods.slice cpuset.cpus 0-7", "/system.slice cpuset.cpus 0-3",
                                  "/system.slice cpu.weight 100"));
 }
 
+// As version 2 writes it, with three entries of a later release.
+constexpr const char* kRecordV2 = R"({"version": 2, "interrupts": {"24": "0-7"}, "cgroups": {
+  "/a": {"role": "partition", "files": {"cpuset.cpus": 1}},
+  "/kubepods/pod1": {"role": "pod", "unit": "", "files": {"cpu.max": {"earlier": "2000m"}, "cpu.idle": {"earlier": "1"}}}}})";
+
+TEST(Record, KeepsAndSkipsWhatItDoesNotKnow) {
+  Record record = must(parse_record(kRecordV2));
+  ASSERT_THAT(record.cgroups, ElementsAre(testing::Key("/kubepods/pod1")));
+  EXPECT_EQ(record.find("/kubepods/pod1", Attribute::kCpuQuota)->earlier, "2000m");
+  EXPECT_TRUE(must(parse_record(format_record(record, CgroupVersion::kV2))) == record);
+  record.cgroups.clear();
+  EXPECT_FALSE(record.empty());
+  const std::string rest = format_record(record, CgroupVersion::kV2);
+  for (const char* kept : {"interrupts", "partition", "cpu.idle"}) EXPECT_THAT(rest, testing::HasSubstr(kept));
+  EXPECT_THAT(rest, testing::Not(testing::HasSubstr("cpu.max")));
+}
+
+TEST(LostRecord, NamesPinnedContainersAndGuaranteedPodsWithoutAQuota) {
+  const TempTree tree{{"/sys/fs/cgroup/cgroup.controllers", "cpu cpuset"},
+                      {"/sys/fs/cgroup/kubepods/poda/cpu.max", "max 100000"},
+                      {"/sys/fs/cgroup/kubepods/burstable/podb/cpuset.cpus.effective", "0-7"},
+                      {"/sys/fs/cgroup/kubepods/burstable/podb/narrow/cpuset.cpus", "4-7"},
+                      {"/sys/fs/cgroup/kubepods/burstable/podb/wide/cpuset.cpus", "0-7"}};
+  EXPECT_THAT(doubtful_containers(tree.root(), Hierarchy::detect(tree.root()), "/kubepods"),
+              ElementsAre(testing::Field(&Difference::cgroup, "/kubepods/burstable/podb/narrow"),
+                          testing::Field(&Difference::cgroup, "/kubepods/poda")));
+}
+
 TEST(Record, ThatIsDamagedOrNewerIsRefused) {
-  for (const char* text : {"", "[]", R"({"version": 2, "cgroups": {}})", R"({"version": 1, "cgroups": {"/../x": {}}})",
+  for (const char* text : {"", "[]", R"({"version": 3, "cgroups": {}})", R"({"version": 1, "cgroups": {"/../x": {}}})",
                            R"({"version": 1, "cgroups": {"/a": {}}})"}) {
     EXPECT_FALSE(parse_record(text)) << text;
   }

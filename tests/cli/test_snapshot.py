@@ -90,6 +90,14 @@ class Snapshot(RunningNode):
         for command in ("topology", "config", "plan", "explain default/pinned-node"):
             self.assertEqual(self.coreward(*command.split()).stderr, "")
 
+        # All that the released service had pinned and lifted is still known to be ours.
+        stored = json.loads((self.root / "run/coreward/placement.json").read_text())["state"]
+        self.write("/etc/coreward/conf.d/zz.toml", "pods.placement = false\nisolated.offer = false")
+        undone = {(one["cgroup"], one["file"]): one["to"] for one in self.report("apply", "--dry-run")["changes"]
+                  if one["note"] == "placement is off"}
+        self.assertEqual(undone, {(one["path"], "cpuset.cpus"): "0-7" for one in stored["cgroups"]}
+                         | {(one["path"], "cpu.max"): f"{one['milli']}m" for one in stored["lifted"]})
+
     def test_it_holds_no_secret(self):
         for path in ("/proc/600/environ", "/proc/600/cmdline", "/proc/cmdline", "/var/lib/kubelet/pki/kubelet.key"):
             self.write(path, SECRET)

@@ -11,7 +11,7 @@
 #include "agent/nri/session.h"
 #include "agent/simulate/manifests.h"
 #include "agent/state/baseline_file.h"
-#include "cgroupfs/record.h"
+#include "cgroupfs/record_file.h"
 #include "policy/plan/make_plan.h"
 #include "support/fake_runtime.h"
 #include "support/nri_calls.h"
@@ -95,11 +95,18 @@ bool configuration(std::string_view input) {
 
 bool state_files(std::string_view input) {
   const Result<Record> record = parse_record(input);
-  for (const auto& [path, cgroup] : record.value_or(Record())) promise(is_cgroup_path(path));
+  if (record) {
+    for (const auto& [path, cgroup] : record->cgroups) promise(is_cgroup_path(path));
+    const std::string stored = format_record(*record, CgroupVersion::kV2);
+    promise(format_record(must(parse_record(stored)), CgroupVersion::kV2) == stored);
+  }
   const Result<KubeletBaseline> memo = parse_baseline(input);
   // With a right checksum too, or nothing behind it would be reached.
-  const Result<PlacementState> placement = parse_placement(
-      R"({"version":1,"checksum":)" + std::to_string(fnv1a(input)) + R"(,"state":)" + std::string(input) + "}");
+  const auto as_version = [&](char version) {
+    return parse_placement(std::string(R"({"version":)") + version + R"(,"checksum":)" + std::to_string(fnv1a(input)) +
+                           R"(,"state":)" + std::string(input) + "}");
+  };
+  const Result<PlacementState> placement = as_version('2') ? as_version('2') : as_version('1');
   if (placement) {
     const std::string stored = format_placement(*placement);
     promise(format_placement(must(parse_placement(stored))) == stored);
@@ -135,17 +142,16 @@ bool manifests(std::string_view input) {
 bool nri_wire(std::string_view input) {
   static const PlacerSettings kSettings =
       placer_settings(regular_machine(2, 2, 2), {"/kubepods.slice", "kubepods.slice"});
-  FakeCgroups cgroups;
-  Placer placer(kSettings, cgroups, {});
+  Placer placer(kSettings, std::make_shared<FakeCgroups>(), {});
   Session session(placer);
   // In two parts, since a read may end anywhere.
   const bool accepted =
       session.receive(input.substr(0, input.size() / 3)) && session.receive(input.substr(input.size() / 3));
   placer.sweep();
-  placer.audit(std::chrono::seconds(1));
-  const PlacementState state = placer.state();
-  promise(state.reserved.empty() || (!state.free.intersects(state.exclusive()) &&
-                                     (state.free | state.exclusive()) == kSettings.rules.pools.shared));
+  const PlacementState state = placer.take_report().state.value();
+  promise(state.reserved.empty() || kSettings.rules.pools.shared.includes(state.exclusive()));
+  for (const CgroupPlan& cgroup : plan_containers(state, CgroupVersion::kV2, [](const auto&) { return 1; }).cgroups)
+    promise(is_within(cgroup.name.path, "/kubepods.slice"));
   return accepted && session.is_synchronized();
 }
 
@@ -159,11 +165,10 @@ std::string conversation() {
 }
 
 std::string placement_state() {
-  FakeCgroups cgroups;
-  Placer placer(placer_settings(regular_machine(2, 2, 2)), cgroups, {});
+  Placer placer(placer_settings(regular_machine(2, 2, 2)), std::make_shared<FakeCgroups>(), {});
   placer.synchronize({}, {});
   const Sandbox pod = sandbox_named("a", 100);
-  placer.create(pod, container_in(pod, "c", 100)).value();
+  placer.start(pod, container_in(pod, "c", 100));
   const std::string file = format_placement(placer.state());
   const std::size_t begin = file.find('{', 1);
   return file.substr(begin, file.rfind('}') - begin);
@@ -190,9 +195,7 @@ const std::vector<FuzzTarget>& fuzz_targets() {
         "'9'\nevictionHard: {memory.available: 5%}"}},
       {"state_files",
        state_files,
-       {format_record({{"/a.slice",
-                        {Role::kPods, "a.slice", true, true, {{Attribute::kCpus, {"0-1", true, true, {cpus("2")}}}}}}},
-                      CgroupVersion::kV1),
+       {R"({"version":2,"later":1,"cgroups":{"/a":{"role":"pods","files":{"cpuset.cpus":{"earlier":"0","followed":["2"]}}}}})",
         format_baseline({Baseline::of(machine()), KubeletRun{5, 6}, KubeletSettings(), {"/f"}}), placement_state(),
         R"({"policyName":"static","defaultCpuSet":"0-5","entries":{"p":{"a":"6"}},"podEntries":{},"data":""})",
         R"({"Data":{"PodDeviceEntries":[{"PodUID":"a","ContainerName":"b","ResourceName":"a.b/c","DeviceIDs":{"0":["3"]}}]}})",

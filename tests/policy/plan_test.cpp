@@ -70,9 +70,8 @@ class Plan : public testing::Test {
 
 TEST_F(Plan, EqualsTheKubeletsOnItsOwnExample) {
   use_the_example();
-  EXPECT_THAT(summary(plan()),
-              ElementsAre("/kubepods.slice: 0-7 - 7987 16567500800 125262", "/kube.slice: - - 102 104857600 738",
-                          "/system.slice: - - 102 104857600 1000"));
+  EXPECT_THAT(summary(plan()), ElementsAre("/kubepods.slice: 0-7 - 305 16567500800 125262",
+                                           "/kube.slice: - - 4 104857600 738", "/system.slice: - - 4 104857600 1000"));
   EXPECT_EQ(plan().allocatable.cpu_milli, 7800);
   EXPECT_EQ(plan().allocatable.memory_bytes, 16462643200);
   EXPECT_THAT(warning_ids(plan()), ElementsAre());
@@ -81,8 +80,7 @@ TEST_F(Plan, EqualsTheKubeletsOnItsOwnExample) {
   kubelet().enforce_pods.value = false;
   kubelet().kube_reserved.enforcement.value = Enforcement::kCompressible;
   kubelet().system_reserved.enforcement.value = Enforcement::kNone;
-  EXPECT_THAT(summary(plan()),
-              ElementsAre("/kubepods.slice: 0-7 - 8192 16777216000 127000", "/kube.slice: - - 102 - -"));
+  EXPECT_THAT(summary(plan()), ElementsAre("/kubepods.slice: 0-7 - 313 16777216000 127000", "/kube.slice: - - 4 - -"));
   EXPECT_EQ(plan().allocatable.memory_bytes, 15388901376);
 }
 
@@ -103,7 +101,7 @@ TEST_F(Plan, FromTomlAloneHidesReservedAndIsolatedCpusFromTheScheduler) {
   machine.kernel_isolated = cpus("6-7");
   settings.own.reserved_cpus = list("0-1");
   EXPECT_THAT(summary(plan()),
-              ElementsAre("/kubepods.slice: 2-5 - 4096 16777216000 127000", "/system.slice: 0-1 - - - -",
+              ElementsAre("/kubepods.slice: 2-5 - 157 16777216000 127000", "/system.slice: 0-1 - - - -",
                           "/user.slice: 0-1 - - - -", "/init.scope: 0-1 - - - -"));
   EXPECT_EQ(plan().allocatable.cpu_milli, 4000);
 
@@ -155,7 +153,7 @@ TEST_F(Plan, KeepsTheKubeletsFiguresAndWarnsOfOurs) {
   use_the_example();
   settings.own.reserved_cpus = list("0-1");
   settings.own.kube_reserved.amounts.memory = amount("1Gi");
-  EXPECT_THAT(summary(plan()), Contains("/kube.slice: 0-1 - 102 104857600 738"));
+  EXPECT_THAT(summary(plan()), Contains("/kube.slice: 0-1 - 4 104857600 738"));
   EXPECT_THAT(warning_ids(plan()), ElementsAre("differs-from-kubelet", "allocatable-exceeds-pools"));
   EXPECT_THAT(plan().warnings.back().message, HasSubstr(R"(reservedSystemCPUs: "0-1")"));
 }
@@ -165,21 +163,21 @@ TEST_F(Plan, GivesANodeBothACpuListAndReservedCgroups) {
   kubelet().kube_reserved.amounts.memory = amount("1Gi");
   settings.own.kube_reserved = {
       {amount("1"), {}, {}}, {{"/runtime.slice"}}, {{{Attribute::kCpus, Attribute::kCpuWeight, Attribute::kMemory}}}};
-  EXPECT_THAT(summary(plan()), Contains("/runtime.slice: 0-1 - 1024 1073741824 -"));
+  EXPECT_THAT(summary(plan()), Contains("/runtime.slice: 0-1 - 39 1073741824 -"));
   EXPECT_THAT(warning_ids(plan()), ElementsAre());
 }
 
 TEST_F(Plan, NamesACgroupOnceThoughTwoRolesShareIt) {
   use_the_example();
   kubelet().kube_reserved.cgroup->value = "/system.slice";
-  EXPECT_THAT(summary(plan()), ElementsAre(testing::_, "/system.slice: - - 102 104857600 738"));
+  EXPECT_THAT(summary(plan()), ElementsAre(testing::_, "/system.slice: - - 4 104857600 738"));
 }
 
 TEST_F(Plan, OnV1NeverPinsAboveACgroupThatTheKubeletWidens) {
   use_the_example();
   kubelet().kube_reserved.cgroup->value = "/system-kube.slice";
   settings.own.reserved_cpus = list("0-1");
-  EXPECT_THAT(summary(plan()), Contains("/system.slice: 0-1 - 102 104857600 1000"));
+  EXPECT_THAT(summary(plan()), Contains("/system.slice: 0-1 - 4 104857600 1000"));
   platform.version = CgroupVersion::kV1;
   EXPECT_THAT(summary(plan()), Contains("/system.slice: - - 102 104857600 1000"));
   EXPECT_THAT(warning_ids(plan()), Contains("host-partly-pinned"));
@@ -188,7 +186,7 @@ TEST_F(Plan, OnV1NeverPinsAboveACgroupThatTheKubeletWidens) {
 TEST_F(Plan, LeavesOutWhatItCannotKnow) {
   machine.memory_bytes.reset();
   kubelet().kube_reserved.amounts.memory = amount("1Gi");
-  EXPECT_THAT(summary(plan()), ElementsAre("/kubepods.slice: 0-7 - 8192 - 127000"));
+  EXPECT_THAT(summary(plan()), ElementsAre("/kubepods.slice: 0-7 - 313 - 127000"));
   EXPECT_EQ(plan().allocatable.memory_bytes, std::nullopt);
   EXPECT_THAT(warning_ids(plan()), ElementsAre("unknown-capacity"));
 }
@@ -196,7 +194,7 @@ TEST_F(Plan, LeavesOutWhatItCannotKnow) {
 TEST_F(Plan, NeitherPicksAnewNorChangesAWeightOnHotplug) {
   settings.own.reserved_count = {{2}};
   take_offline("1,5");
-  EXPECT_THAT(summary(plan()), AllOf(Contains("/kubepods.slice: 2-4,6-7 - 6144 16777216000 127000"),
+  EXPECT_THAT(summary(plan()), AllOf(Contains("/kubepods.slice: 2-4,6-7 - 235 16777216000 127000"),
                                      Contains("/system.slice: 0 - - - -")));
   EXPECT_THAT(warning_ids(plan()), Contains("reserved-offline"));
   take_offline("2-7");
@@ -206,7 +204,7 @@ TEST_F(Plan, NeitherPicksAnewNorChangesAWeightOnHotplug) {
 TEST_F(Plan, UnpinsTheHostWhenNoReservedCpuIsOnline) {
   settings.own.reserved_cpus = list("2-3");
   take_offline("2-3");
-  EXPECT_THAT(summary(plan()), ElementsAre("/kubepods.slice: 0-1,4-7 - 6144 16777216000 127000"));
+  EXPECT_THAT(summary(plan()), ElementsAre("/kubepods.slice: 0-1,4-7 - 235 16777216000 127000"));
 }
 
 TEST_F(Plan, RefusesReservedCpusThatCannotBe) {
@@ -245,10 +243,10 @@ TEST_F(Plan, WhileAChangeIsPendingKeepsTheOldValuesAndPreparesTheNewCgroups) {
   const NodePlan running = plan();
   use_the_example();
   const NodePlan in_force = until_kubelet_restarts(running, plan());
-  EXPECT_THAT(summary(in_force), ElementsAre("/kubepods.slice: 0-7 - 7168 16777216000 127000", "/kube.slice: - - - - -",
+  EXPECT_THAT(summary(in_force), ElementsAre("/kubepods.slice: 0-7 - 274 16777216000 127000", "/kube.slice: - - - - -",
                                              "/system.slice: - - - - -"));
   EXPECT_TRUE(in_force.cgroups[1].kubelet_needs);
-  EXPECT_TRUE(in_force.cgroups[0].find(Attribute::kCpuWeight)->next == AttributeValue(std::uint64_t{7987}));
+  EXPECT_TRUE(in_force.cgroups[0].find(Attribute::kCpuWeight)->next == AttributeValue(std::uint64_t{305}));
 
   settings.own.reserved_cpus = list("0-1");
   EXPECT_TRUE(hold_kubelet_values(plan(), false).cgroups[0].find(Attribute::kMemory)->pending);

@@ -10,38 +10,20 @@
 // Stand-ins that let tests, the fuzzer and benchmarks drive a Placer. The guests prove it against the real ones.
 namespace coreward {
 
-struct FakeCgroups final : ContainerCgroups {
+struct FakeCgroups final : CgroupProbe {
   std::map<std::string, CpuSet> cpusets;  // those that exist
   std::set<std::string> exited;
   std::map<std::string, std::optional<std::size_t>> threads;  // of those that do not have just one
   std::map<std::string, std::int64_t> quotas;
-  std::size_t writes = 0;
 
-  std::optional<CpuSet> cpus(const CgroupName& name) const override {
-    const auto found = cpusets.find(name.path);
-    return found == cpusets.end() ? std::nullopt : std::optional(found->second);
+  bool exists(const std::string& cgroup) const override { return cpusets.contains(cgroup); }
+  std::optional<std::size_t> thread_count(const std::string& cgroup) const override {
+    if (const auto found = threads.find(cgroup); found != threads.end()) return found->second;
+    return exited.contains(cgroup) ? 0 : 1;
   }
-  std::optional<std::size_t> thread_count(const CgroupName& name) const override {
-    if (const auto found = threads.find(name.path); found != threads.end()) return found->second;
-    return exited.contains(name.path) ? 0 : 1;
+  std::optional<std::int64_t> quota(const std::string& cgroup) const override {
+    return quotas.contains(cgroup) ? std::optional(quotas.at(cgroup)) : std::nullopt;
   }
-  std::optional<std::int64_t> quota(const CgroupName& name) const override {
-    return quotas.contains(name.path) ? std::optional(quotas.at(name.path)) : std::nullopt;
-  }
-  Result<void> check_legible(const CgroupName& /*name*/) const override { return {}; }
-  std::string quota_file(const CgroupName& name) const override { return name.path; }
-  Result<void> set_cpus(const CgroupName& name, const CpuSet& cpus) override {
-    ++writes;
-    cpusets[name.path] = cpus;
-    return {};
-  }
-  Result<void> set_quota(const CgroupName& name, std::optional<std::int64_t> milli) override {
-    ++writes;
-    quotas.erase(name.path);
-    if (milli) quotas[name.path] = *milli;
-    return {};
-  }
-  void finish() override {}
 };
 
 inline PlacerSettings placer_settings(const Machine& machine, const CgroupName& pods = {"/kubepods", ""}) {

@@ -48,11 +48,14 @@ function(add_guest_test name hierarchy driver)
   if(guest_RUNTIME)
     list(APPEND guest_OPTIONS --runtime ${guest_RUNTIME})
   endif()
+  if(test_kernel IN_LIST guest_MODULES)
+    set(suite --in ${PROJECT_BINARY_DIR}/tests/kernel/kernel_test)
+  endif()
   register_guest(${name} ${guest_SYSTEM} "${guest_FIXTURES}" ${CMAKE_CURRENT_SOURCE_DIR}/run --cgroup ${hierarchy}
-    --driver ${driver} --program $<TARGET_FILE:coreward> ${guest_OPTIONS} ${guest_MODULES})
+    --driver ${driver} --program $<TARGET_FILE:coreward> ${suite} ${guest_OPTIONS} ${guest_MODULES})
 endfunction()
 
-set(enforcement test_limits test_pinning test_writes test_revert)
+set(enforcement test_kernel test_limits test_pinning test_writes test_revert)
 add_guest_test(enforce v2 systemd MODULES ${enforcement} test_service)
 add_guest_test(enforce v1 cgroupfs MODULES ${enforcement})
 add_guest_test(enforce hybrid systemd MODULES ${enforcement})
@@ -106,8 +109,7 @@ add_guest_test(disabled v2 systemd FULL OPTIONS --append cgroup_disable=pids MOD
 
 # Debian 13's kernel and systemd. With the cgroupfs driver, the program loads its libcgroup 3, as a packager's would.
 set(libcgroup3 "${CMAKE_CURRENT_BINARY_DIR}/libcgroup3")
-add_executable(coreward_libcgroup3 EXCLUDE_FROM_ALL ../../agent/main.cpp ../../cgroupfs/libcgroup_driver.cpp)
-target_include_directories(coreward_libcgroup3 SYSTEM PRIVATE "${libcgroup3}/usr/include")
+add_executable(coreward_libcgroup3 EXCLUDE_FROM_ALL ../../agent/main.cpp)
 target_link_directories(coreward_libcgroup3 PRIVATE "${libcgroup3}/usr/lib/x86_64-linux-gnu")
 target_link_libraries(coreward_libcgroup3 PRIVATE :libcgroup.so.3 cli)
 # That library needs a newer glibc, which only the guest has.

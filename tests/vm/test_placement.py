@@ -1,12 +1,27 @@
 """Real containers run where the rules say, by what they read in /proc/self/status."""
+import ctypes
+import fcntl
 import os
 import signal
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 
 from node import coreward, kubelet, machine, pods, service
-from node.cgroups import CPUS, PODS, SYSTEM_SLICE, WEIGHT
+from node.cgroups import CPUS, DRIVER, PODS, SYSTEM_SLICE, WEIGHT
 from node.commands import run, systemctl, wait_for, write_file
 from node.placement_case import PlacementTest
+
+
+@contextmanager
+def systemd_stopped():
+    """PID 1 ignores SIGSTOP, but not a debugger."""
+    attach, detach, ptrace = 16, 17, ctypes.CDLL(None).ptrace
+    assert ptrace(attach, 1, None, None) == 0
+    os.waitpid(1, 0x40000000)  # __WALL
+    try:
+        yield
+    finally:
+        assert ptrace(detach, 1, None, None) == 0
 
 
 class Placement(PlacementTest):
@@ -31,6 +46,17 @@ class Placement(PlacementTest):
             os.kill(process, signal.SIGCONT)
         systemctl("reload", "coreward")
         self.assert_soon_run_on(cpus, pid)
+
+    def assert_a_container_is_placed_while_the_worker_waits(self):
+        """Under the systemd driver the runtime itself needs systemd, so there only the lock is held."""
+        process = service.pid()
+        with (coreward.STATE / "lock").open() as lock, systemd_stopped() if DRIVER == "cgroupfs" else nullcontext():
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            os.kill(process, signal.SIGHUP)
+            pods.add("rest", "5")
+            self.assertEqual(pods.first_cpus("rest"), "1,4-7")
+        self.assert_no_quota(pods.pid_of("rest"))
+        self.assertEqual(coreward.report("status", expect=None)["placement"]["unplaced_starts"], 0)
 
     def test_each_pool_and_a_node_filled_exactly(self):
         write_file(machine.IGNORE_ISOLCPUS, "")
@@ -64,8 +90,7 @@ class Placement(PlacementTest):
         pods.remove("dns")
         pods.remove("web")
         wait_for("the kubelet to let them go", lambda: set(kubelet.pod_reasons()) == {"leak-node"}, interval=0.5)
-        pods.add("rest", "5")
-        self.assertEqual(pods.first_cpus("rest"), "1,4-7")
+        self.assert_a_container_is_placed_while_the_worker_waits()
 
     def test_freed_cpus_reach_the_shared_containers_and_placement_can_end(self):
         self.start_node()

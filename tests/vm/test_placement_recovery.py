@@ -78,13 +78,8 @@ class Recovery(PlacementTest):
         self.assert_run_on("2-3", fast)
 
         service.stop()
-        kept = (coreward.STATE / "placement.json").read_text()
         coreward.configure(pods={"placement": True})
         (coreward.STATE / "placement.json").write_text("{")
-        left = coreward.report("revert", expect=3)
-        self.assertIn(pods.cgroup_of(fast).path.removesuffix("/container"), str(left))
-
-        (coreward.STATE / "placement.json").write_text(kept)
         coreward.revert()
         self.assertEqual(pods.quotas(fast), (True, True))
 

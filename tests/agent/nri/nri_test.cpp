@@ -5,6 +5,7 @@
 
 #include "agent/nri/locality.h"
 #include "agent/nri/session.h"
+#include "cgroupfs/observe.h"
 #include "support/fake_runtime.h"
 #include "support/nri_calls.h"
 #include "topology/base/text.h"
@@ -67,8 +68,9 @@ TEST(Runtime, LocalityIsTheMemorysOrElseTheDevices) {
 
 class Conversation : public testing::Test {
  protected:
-  FakeCgroups cgroups;
-  Placer placer{placer_settings(regular_machine(2, 2, 2), kPodsSlice), cgroups, {}};
+  const std::shared_ptr<FakeCgroups> probe = std::make_shared<FakeCgroups>();
+  FakeCgroups& cgroups = *probe;
+  Placer placer{placer_settings(regular_machine(2, 2, 2), kPodsSlice), probe, {}};
   Session session{placer};
 };
 
@@ -141,8 +143,7 @@ TEST(Grants, ComeFromTheKubeletsCheckpointAndOutlastItsDamage) {
 }
 
 TEST(Rivals, TheCpusetThatCrioGivesAManagementPodIsNone) {
-  FakeCgroups cgroups;
-  Placer placer(placer_settings(regular_machine(2, 2, 2)), cgroups, {});
+  Placer placer(placer_settings(regular_machine(2, 2, 2)), std::make_shared<FakeCgroups>(), {});
   placer.synchronize({}, {});
   Sandbox pod = sandbox_named("operator", 100);
   RuntimeContainer container = container_in(pod, "app", 100);
@@ -168,14 +169,30 @@ class Placing : public testing::Test {
     cgroups.cpusets[pod.cgroup_parent];
     cgroups.cpusets[container.cgroups_path] = cpus(container.cpus);
     placer.start(pod, container);
+    audit();
     return container;
+  }
+
+  NodePlan plan_of(const Placement& placement) const {
+    return plan_containers(placement, CgroupVersion::kV2,
+                           [this](const std::string& cgroup) { return cgroups.thread_count(cgroup); });
+  }
+
+  // Puts the plan for the placer's report in place. tests/kernel shows that the enforcer does that.
+  void audit() {
+    for (const CgroupPlan& cgroup : plan_of(placer.take_report().state.value()).cgroups) {
+      if (const WantedValue* want = cgroup.find(Attribute::kCpus); want != nullptr && cgroups.exists(cgroup.name.path))
+        cgroups.cpusets[cgroup.name.path] = std::get<CpuSet>(want->value);
+      if (cgroup.find(Attribute::kCpuQuota) != nullptr) cgroups.quotas.erase(cgroup.name.path);
+    }
   }
 
   const Machine machine = regular_machine(1, 4, 2);
   const Sandbox web = sandbox_named("web", 100, false);
   const Sandbox fast = sandbox_named("fast", 2000);
-  FakeCgroups cgroups;
-  Placer placer{placer_settings(machine), cgroups, {}};
+  const std::shared_ptr<FakeCgroups> probe = std::make_shared<FakeCgroups>();
+  FakeCgroups& cgroups = *probe;
+  Placer placer{placer_settings(machine), probe, {}};
   Assignments others;
 };
 
@@ -191,10 +208,10 @@ TEST_F(Placing, NarrowsInTheReplyAndWidensThroughTheCgroup) {
 
   cgroups.cpusets[shared.cgroups_path] = cpus("4-7");
   placer.stop_sandbox("an older sandbox");
-  EXPECT_FALSE(placer.is_behind());
+  EXPECT_FALSE(placer.needs_audit());
   placer.stop_sandbox(fast.id);
-  EXPECT_TRUE(placer.is_behind());
-  placer.audit(std::chrono::hours(1));
+  EXPECT_TRUE(placer.needs_audit());
+  audit();
   EXPECT_EQ(cgroups.cpusets[shared.cgroups_path], cpus("2-7"));
   EXPECT_THAT(placer.pending(), ElementsAre(Assignment{"web-c", "2-7"}));
 }
@@ -204,7 +221,7 @@ TEST_F(Placing, NarrowsAgainWhenAPodTakesTheCpusThatAnotherHasJustFreed) {
   run(fast, "c", 2000);
   cgroups.cpusets[shared.cgroups_path] = cpus("4-7");
   placer.stop_sandbox(fast.id);
-  placer.audit(std::chrono::hours(1));
+  audit();
   EXPECT_EQ(run(sandbox_named("next", 2000), "c", 2000).cpus, "2-3");
   EXPECT_THAT(others, ElementsAre(Assignment{"web-c", "4-7"}));
 }
@@ -232,15 +249,17 @@ TEST_F(Placing, ACpusetInAnUpdateIsOverridden) {
 }
 
 TEST_F(Placing, QuotasReturnWhenTheExclusiveCpusGo) {
-  cgroups.quotas[fast.cgroup_parent] = 2000;
-  const RuntimeContainer container = run(fast, "c", 2000);
-  EXPECT_THAT(cgroups.quotas, IsEmpty());
-  PlacerSettings settings = placer_settings(machine);
-  settings.pods.infra_namespaces = {{"default"}};
-  placer.reconfigure(settings);
-  placer.audit(std::chrono::hours(1));
-  EXPECT_THAT(cgroups.quotas,
-              ElementsAre(testing::Pair(fast.cgroup_parent, 2000), testing::Pair(container.cgroups_path, 2000)));
+  Sandbox pod = fast;
+  pod.quota_milli = 2000;
+  const RuntimeContainer container = run(pod, "c", 2000);
+  const Record record = record_of(placer.state());
+  ASSERT_TRUE(placer.update(container.id, container_in(pod, "c", 500)));
+  std::map<std::string, std::string> restored;
+  for (const CgroupPlan& cgroup : with_undo(plan_of(placer.state()), record, machine)) {
+    if (const WantedValue* quota = cgroup.find(Attribute::kCpuQuota)) restored[cgroup.name.path] = quota->text();
+  }
+  EXPECT_THAT(restored,
+              ElementsAre(testing::Pair(pod.cgroup_parent, "2000m"), testing::Pair(container.cgroups_path, "500m")));
 }
 
 TEST_F(Placing, AsksTheKernelAboutAnExitThatIsReportedLate) {
@@ -287,7 +306,7 @@ TEST_F(Placing, RebuildsFromTheRuntimeWithOrWithoutItsState) {
   EXPECT_TRUE(saved == placer.state());
 
   for (const auto& [state, expected] : {std::pair(saved, "6"), std::pair(PlacementState(), "2")}) {
-    Placer restarted(placer_settings(machine), cgroups, state);
+    Placer restarted(placer_settings(machine), probe, state);
     EXPECT_THAT(restarted.synchronize({idle, fast, late}, {container_in(late, "c", 1000), kept}),
                 ElementsAre(Assignment{"a-late-one-c", expected, true}));
     EXPECT_EQ(restarted.state().unplaced, 1U);
@@ -301,7 +320,7 @@ TEST_F(Placing, AKataOrGvisorPodRunsWhereItsContainersShouldAndItsEmptyCgroupIsN
   }
   cgroups.exited = {run(web, "c", 100).cgroups_path, run(fast, "c", 2000).cgroups_path};
   placer.sweep();
-  placer.audit(std::chrono::hours(1));
+  audit();
   EXPECT_EQ(cgroups.cpusets[fast.cgroups_path], cpus("2-3"));
   EXPECT_EQ(cgroups.cpusets[web.cgroups_path], cpus("4-7"));
   EXPECT_EQ(placer.state().containers_in(Pool::kExclusive), 1U);
@@ -323,9 +342,9 @@ TEST_F(Placing, CriosMonitorInThePodsCgroupGoesToTheReservedCpus) {
   const std::string conmon = web.cgroup_parent + "/crio-conmon-1f";
   cgroups.cpusets[conmon];
   run(web, "crio-1f", 100);
-  placer.audit(std::chrono::hours(1));
+  audit();
   EXPECT_EQ(cgroups.cpusets[conmon], cpus("0-1"));
-  EXPECT_THAT(placer.state().cgroups, testing::Contains(CgroupName{conmon, ""}));
+  EXPECT_NE(record_of(placer.state()).find(conmon, Attribute::kCpus), nullptr);
 }
 
 TEST_F(Placing, ACgroupThatCannotBeReadIsNoExit) {
@@ -334,19 +353,23 @@ TEST_F(Placing, ACgroupThatCannotBeReadIsNoExit) {
   EXPECT_EQ(placer.state().containers_in(Pool::kExclusive), 1U);
 }
 
-TEST(ContainerCgroups, TellAnEmptyOrVanishedCgroupFromAnUnreadableOne) {
+TEST(CgroupProbe, TellsAnEmptyOrVanishedCgroupFromAnUnreadableOne) {
   const TempTree tree{{"/sys/fs/cgroup/cgroup.controllers", "cpu cpuset"},
                       {"/sys/fs/cgroup/a.scope/cgroup.threads", ""},
                       {"/sys/fs/cgroup/a.scope/container/cgroup.threads", "7\n8\n"},
                       {"/sys/fs/cgroup/empty/cgroup.threads", ""}};
   tree.make_directory("/sys/fs/cgroup/unreadable/cgroup.threads");
-  const auto cgroups = make_container_cgroups(tree.root(), Hierarchy::detect(tree.root()));
-  const auto count = [&](const char* path) { return cgroups->thread_count({path, ""}); };
+  const auto cgroups = make_cgroup_probe(tree.root(), Hierarchy::detect(tree.root()));
+  const auto count = [&](const char* path) { return cgroups->thread_count(path); };
   EXPECT_THAT((std::vector{count("/a.scope"), count("/empty"), count("/gone"), count("/unreadable")}),
               ElementsAre(2U, 0U, 0U, std::nullopt));
   tree.make_directory("/sys/fs/cgroup/unreadable/cpu.max");
-  EXPECT_TRUE(cgroups->check_legible({"/gone", ""}));
-  EXPECT_FALSE(cgroups->check_legible({"/unreadable", ""}));
+  const auto is_legible = [&](const char* path) {
+    const WantedValue quota = wanted_in(file_for(CgroupVersion::kV2, Attribute::kCpuQuota), kUnlimited);
+    return observe(tree.root(), Hierarchy::detect(tree.root()), {Role::kPod, {path, ""}, {quota}}).has_value();
+  };
+  EXPECT_TRUE(is_legible("/gone"));
+  EXPECT_FALSE(is_legible("/unreadable"));
 }
 
 TEST_F(Placing, TheStopOfAPodsOldSandboxFreesNothing) {
@@ -387,25 +410,24 @@ TEST_F(Placing, LiftedQuotasAreKnownAgainAfterTheStateIsLost) {
   const RuntimeContainer container = run(pod, "c", 2000);
   for (const bool kubelet_sets_quotas : {false, true}) {
     if (kubelet_sets_quotas) pod.quota_milli = 2100;
-    Placer restarted(placer_settings(machine), cgroups, {});
+    Placer restarted(placer_settings(machine), probe, {});
     restarted.synchronize({pod}, {container});
-    const LiftedQuotas lifted{{pod.cgroup_parent, {{pod.cgroup_parent, ""}, 2100}},
-                              {container.cgroups_path, {{container.cgroups_path, ""}, 2000}}};
-    EXPECT_TRUE(restarted.state().lifted == (kubelet_sets_quotas ? lifted : LiftedQuotas()));
+    const Record record = record_of(restarted.state());
+    const auto earlier = [&](const std::string& cgroup) { return record.find(cgroup, Attribute::kCpuQuota)->earlier; };
+    EXPECT_EQ(earlier(pod.cgroup_parent).value_or(""), kubelet_sets_quotas ? "2100m" : "");
+    EXPECT_EQ(earlier(container.cgroups_path).value_or(""), kubelet_sets_quotas ? "2000m" : "");
   }
 }
 
 // A needless update makes some runtimes rewrite a container's device rules, which has cut GPUs off.
-TEST_F(Placing, SendsAndWritesNothingThatChangesNothing) {
+TEST_F(Placing, SendsNothingThatChangesNothing) {
   const std::vector<RuntimeContainer> containers{run(fast, "c", 2000), run(web, "c", 100)};
   run(sandbox_named("more", 100, false), "c", 100);
   EXPECT_THAT(others, IsEmpty());
-  const std::size_t writes = cgroups.writes;
   placer.reconfigure(placer_settings(machine));
-  placer.audit(std::chrono::hours(1));
+  audit();
   EXPECT_THAT(placer.pending(), IsEmpty());
   EXPECT_THAT(placer.synchronize({fast, web}, containers), IsEmpty());
-  EXPECT_EQ(cgroups.writes, writes);
 }
 
 TEST_F(Conversation, TakesAListOfMoreThanTheLargestMessageAndNeverSpeaksFirst) {

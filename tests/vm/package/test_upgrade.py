@@ -37,7 +37,7 @@ class Upgrade:
         self.assert_no_quota(fast)
         for pid, expected in cpus.items():
             self.assert_soon_run_on(expected, pid)
-        kept = {file: file.read_text() for file in (coreward.CONFIG, DROP_IN, coreward.STATE / "record.json")}
+        kept = {file: file.read_text() for file in (coreward.CONFIG, DROP_IN)}
         containers, process = coreward.status()["containers"], service.pid()
 
         run(*self.UPGRADE)

@@ -1,0 +1,147 @@
+// How the placer catches up with what it has missed: while it was away, and when the runtime does not tell.
+#include <cstdlib>
+#include <limits>
+#include <set>
+
+#include "agent/nri/placer.h"
+
+namespace coreward {
+namespace {
+
+template <class Map>
+const typename Map::mapped_type* find_in(const Map& map, const std::string& key) {
+  const auto found = map.find(key);
+  return found == map.end() ? nullptr : &found->second;
+}
+
+// After its own restart, CRI-O lists a resized container as it was created. The quota tells which size is in force,
+// because the kubelet sets one at every resize: if the one that we lifted is still lifted, we have missed none.
+bool is_listed_with_old_size(std::int64_t listed, std::int64_t remembered, std::optional<std::int64_t> quota,
+                             bool was_lifted) {
+  return quota ? std::abs(*quota - remembered) < std::abs(*quota - listed) : was_lifted;
+}
+
+}  // namespace
+
+Assignments Placer::synchronize(const std::vector<Sandbox>& sandboxes,
+                                const std::vector<RuntimeContainer>& containers) {
+  const PlacementState remembered = state();
+  remembered_.reset();
+  ledger_ = Ledger(ledger_.rules());
+  pods_.clear();
+  containers_.clear();
+  refresh_grants();
+
+  // The list has stopped sandboxes too, and does not say which.
+  std::map<std::string_view, const Sandbox*> by_id;
+  std::set<std::string_view> in_use;
+  for (const RuntimeContainer& container : containers) {
+    if (container.started) in_use.insert(container.sandbox_id);
+  }
+  for (const Sandbox& sandbox : sandboxes) {
+    by_id[sandbox.id] = &sandbox;
+    const std::optional<std::string> pause = cgroup_path(sandbox.cgroups_path);
+    // If two sandboxes of a pod both run, the one with the containers counts.
+    const bool is_preferred = !pods_.contains(sandbox.uid) || in_use.contains(sandbox.id);
+    if (pause && is_preferred && cgroups_->thread_count(*pause) != std::size_t{0}) enter(sandbox);
+  }
+  // Running containers claim their CPUs first. The kubelet may have given up one that never started, and created
+  // another of the same name.
+  std::set<std::pair<std::string_view, std::string_view>> names;
+  for (const bool started : {true, false}) {
+    for (const RuntimeContainer& container : containers) {
+      const auto sandbox = by_id.find(container.sandbox_id);
+      if (container.started != started || sandbox == by_id.end()) continue;
+      const std::string& uid = sandbox->second->uid;
+      if (!names.emplace(uid, container.name).second && !started) continue;
+      adopt(pods_.contains(uid) ? pods_.at(uid) : enter(*sandbox->second), container, remembered);
+    }
+  }
+  for (const auto& [uid, pod] : pods_) {
+    if (!remembered.pods.contains(uid)) continue;
+    Ledger::Pod history = remembered.pods.at(uid);
+    history.facts.infrastructure = pod.facts.infrastructure;
+    ledger_.adopt_history(history);
+  }
+  ledger_.fill_shortfalls();
+  ++generation_;
+  return pending();
+}
+
+void Placer::adopt(const PodEntry& pod, const RuntimeContainer& container, const Placement& remembered) {
+  if (containers_.contains(container.id)) return;
+  ContainerEntry& entry = containers_[container.id] = entry_for(pod, container);
+  ContainerFacts facts = facts_of(pod.facts, container);
+  const Ledger::Pod* known = find_in(remembered.pods, pod.facts.uid);
+  const Ledger::Container* before = known != nullptr ? find_in(known->running, container.id) : nullptr;
+  const RuntimeCgroup* saved = find_in(remembered.containers, container.id);
+  const bool was_lifted = before != nullptr && !before->own().empty() && saved != nullptr && saved->quota_milli;
+  if (was_lifted && !entry.quota) entry.quota = saved->quota_milli;
+
+  const std::int64_t milli_before = before != nullptr ? before->facts.request_milli : 0;
+  if (pod.facts.guaranteed && entry.cgroup && milli_before != 0 && milli_before != facts.request_milli &&
+      is_listed_with_old_size(facts.request_milli, milli_before, cgroups_->quota(*entry.cgroup), was_lifted)) {
+    facts.request_milli = milli_before;
+    facts.near_nodes = before->facts.near_nodes;
+    if (entry.quota_is_set) entry.quota = milli_before;
+  }
+  if ((before == nullptr || before->exclusive.empty()) && ledger_.repeats_pod_request(pod.facts, facts))
+    facts.request_milli = 0;
+  // What we remember is newer than what the runtime lists, if we moved the container through its cgroup.
+  const bool has_right_size = entry.last_sent_cpus.size() == exclusive_count(pod.facts.guaranteed, facts.request_milli);
+  const CpuSet claim = before != nullptr && milli_before == facts.request_milli ? before->exclusive
+                       : has_right_size                                         ? entry.last_sent_cpus
+                                                                                : CpuSet();
+  if (container.cpus.empty() && !is_disabled()) {
+    ++unplaced_;
+    log_container(Severity::kWarning, pod.facts, container.name,
+                  "started while coreward was away, and is placed only now");
+  }
+  ledger_.adopt(pod.facts, facts, claim);
+}
+
+void Placer::sweep() {
+  std::vector<std::string> gone;
+  for (const auto& [uid, pod] : pods_) {
+    forget_exited(uid);
+    const Ledger::Pod* placed = find_in(ledger_.pods(), uid);
+    // CRI-O runs no pause container, so an empty pod has ended only once its cgroup is gone.
+    if ((placed == nullptr || placed->running.empty()) && pod.cgroup && !cgroups_->exists(*pod.cgroup))
+      gone.push_back(uid);
+  }
+  for (const std::string& uid : gone) remove_pod(uid);
+  needs_audit_ = true;
+}
+
+// The kubelet restarts a container under the same name with a new id, so a `successor` means that the old one has
+// exited.
+void Placer::forget_exited(const std::string& uid, const RuntimeContainer* successor) {
+  const Ledger::Pod* pod = find_in(ledger_.pods(), uid);
+  if (pod == nullptr) return;
+  std::vector<std::string> exited;
+  for (const auto& [id, container] : pod->running) {
+    const ContainerEntry& entry = containers_.at(id);
+    const bool replaced = successor != nullptr && successor->name == container.facts.name && successor->id != id;
+    const bool is_empty = entry.started && entry.cgroup && cgroups_->thread_count(*entry.cgroup) == std::size_t{0};
+    if (replaced || (is_empty && !works_in_its_sandbox(pods_.at(uid)))) exited.push_back(id);
+  }
+  for (const std::string& id : exited) forget(id);
+}
+
+// A pause container is one thread. Kata and gVisor run all of a pod's work in that cgroup, or elsewhere in the pod's,
+// and leave the containers' own empty. The runtime handler's name would not tell, since the administrator chooses it.
+// What cannot be read counts as work, so that nothing is freed for it.
+bool Placer::works_in_its_sandbox(const PodEntry& pod) const {
+  constexpr std::size_t kUnknownCount = std::numeric_limits<std::size_t>::max();
+  if (pod.pause && cgroups_->thread_count(*pod.pause).value_or(kUnknownCount) > 1) return true;
+  if (!pod.cgroup) return false;
+  std::size_t explained = 1;
+  for (const auto& [id, container] : ledger_.pods().at(pod.facts.uid).running) {
+    const std::optional<std::string>& own = containers_.at(id).cgroup;
+    for (const std::optional<std::string>& cgroup : {own, own ? conmon_beside(*own) : std::nullopt})
+      explained += cgroup ? cgroups_->thread_count(*cgroup).value_or(0) : 0;
+  }
+  return cgroups_->thread_count(*pod.cgroup).value_or(kUnknownCount) > explained;
+}
+
+}  // namespace coreward

@@ -1,0 +1,103 @@
+#include "agent/service/placement_worker.h"
+
+#include "cgroupfs/files.h"
+#include "topology/process.h"
+
+namespace coreward {
+namespace {
+
+// By then the runtime has carried out a reply's updates, or failed to, which it never tells.
+constexpr std::chrono::seconds kAuditDelay{2};
+constexpr std::chrono::milliseconds kResizeSettles{50};
+
+PlacementState remembered_state() {
+  const Result<std::optional<PlacementState>> state = load_placement(Root());
+  if (!state)
+    log(Severity::kWarning, state.error().message + "; rebuilding it from the runtime",
+        {{"WARNING_ID", "state-unusable"}});
+  return state.value_or(std::nullopt).value_or(PlacementState());
+}
+
+// The kubelet puts a pod's quota back when it resizes the pod, and NRI does not tell.
+std::set<std::string> lifted_pod_quotas(const NodePlan& plan, const Hierarchy& hierarchy) {
+  std::set<std::string> files;
+  for (const CgroupPlan& cgroup : plan.cgroups) {
+    const WantedValue* quota = cgroup.find(Attribute::kCpuQuota);
+    if (cgroup.role == Role::kPod && quota != nullptr && hierarchy.has(Controller::kCpu))
+      files.insert(hierarchy.path(*quota->file, cgroup.name.path));
+  }
+  return files;
+}
+
+}  // namespace
+
+Result<std::unique_ptr<PlacementWorker>> PlacementWorker::start(EventLoop& loop, const Reconciler& reconciler,
+                                                                PlacerSettings settings, Publish publish) {
+  std::unique_ptr<PlacementWorker> worker(new PlacementWorker(reconciler, std::move(publish)));
+  PlacementWorker* const self = worker.get();
+  self->plugin_ = TRY(Plugin::start(
+      Placer(std::move(settings), make_cgroup_probe(Root(), reconciler.node().hierarchy), remembered_state()),
+      kNriSocket));
+  self->watcher_ = TRY(Watcher::create(Watcher::Kind::kCgroups));
+  self->report_events_ = TRY(loop.on_readable(self->plugin_->reports().fd(), [self] { self->receive(false); }));
+  self->quota_events_ = TRY(loop.on_readable(self->watcher_->fd(), [self] {
+    if (self->watcher_->drain()) self->audit_by(std::chrono::steady_clock::now() + kResizeSettles);
+  }));
+  self->audit_timer_ = TRY(loop.timer([self] {
+    self->audit_at_.reset();
+    self->receive(true);
+  }));
+  return worker;
+}
+
+void PlacementWorker::receive(bool audit_is_due) {
+  PlacerReport report = plugin_->reports().take();
+  for (const LogEntry& entry : std::exchange(report.log, {})) log(entry.severity, entry.message, entry.fields);
+  audit_is_due = audit_is_due || report.needs_audit || audit_was_overtaken_;
+  const bool has_changed = report.state && (report.state != latest_.state || report.generation != latest_.generation);
+  if (report.state) latest_ = std::move(report);
+  is_saved_ = is_saved_ && !has_changed;
+  // The audit comes first, so that `status` does not show as drift what is only about to be written.
+  if (audit_is_due && latest_.is_synchronized) audit();
+  // An update from a reply may still be on its way, and undo what an audit writes now.
+  if (has_changed) audit_by(std::chrono::steady_clock::now() + kAuditDelay);
+  if (latest_.state) save();
+}
+
+void PlacementWorker::audit_by(Instant when) {
+  audit_at_ = std::min(when, audit_at_.value_or(when));
+  audit_timer_.fire_at(*audit_at_);
+}
+
+void PlacementWorker::audit() {
+  const Node& node = reconciler_.node();
+  const NodePlan plan = plan_containers(node, *latest_.state);
+  (void)watcher_->watch(lifted_pod_quotas(plan, node.hierarchy));
+  const auto is_outdated = [this] { return plugin_->generation() != latest_.generation; };
+  const Result<Enforced> enforced = apply_containers(node, reconciler_.plan(), plan, {.is_outdated = is_outdated});
+  audit_was_overtaken_ = is_outdated();
+  if (enforced) {
+    for (const Difference& difference : enforced->items) reporter_.item(difference);
+    for (const Warning& warning : enforced->warnings) reporter_.warning(warning);
+  } else {
+    reporter_.condition(Severity::kError, enforced.error().message);
+    audit_by(std::chrono::steady_clock::now() + kAuditDelay);
+  }
+  reporter_.end_pass();
+}
+
+void PlacementWorker::save() {
+  if (is_saved_ && Root().exists(kPlacementFile)) return;
+  static const Process kSelf = read_process(Root(), ::getpid()).value_or(Process());
+  PlacementState state = *latest_.state;
+  state.pid = ::getpid();
+  state.start_ticks = kSelf.start_ticks;
+  // Without the file a restart loses only the idle CPUs, so a failure stops nothing.
+  const Result<void> written = replace_file(kPlacementFile, format_placement(state));
+  if (!written && !save_failed_) log(Severity::kWarning, written.error().message, {{"WARNING_ID", "state-not-saved"}});
+  is_saved_ = written.has_value();
+  save_failed_ = !written;
+  publish_(state);
+}
+
+}  // namespace coreward

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+
+#include "agent/nri/plugin.h"
+#include "agent/service/reconciler.h"
+
+namespace coreward {
+
+// Does on the service's thread what a reply to the runtime must not wait for: it logs for the plugin, enforces the
+// containers' cgroups (an audit), and saves placement.json.
+class PlacementWorker {
+ public:
+  using Publish = std::function<void(const PlacementState&)>;
+
+  // `publish` is called when the state has changed.
+  static Result<std::unique_ptr<PlacementWorker>> start(EventLoop& loop, const Reconciler& reconciler,
+                                                        PlacerSettings settings, Publish publish);
+  Plugin& plugin() { return *plugin_; }
+
+ private:
+  PlacementWorker(const Reconciler& reconciler, Publish publish)
+      : reconciler_(reconciler), publish_(std::move(publish)) {}
+
+  void receive(bool audit_is_due);
+  void audit_by(Instant when);
+  void audit();
+  void save();
+
+  const Reconciler& reconciler_;
+  Publish publish_;
+  std::unique_ptr<Plugin> plugin_;
+  std::optional<Watcher> watcher_;
+  EventSource report_events_;
+  EventSource quota_events_;
+  EventSource audit_timer_;
+  std::optional<Instant> audit_at_;
+  Reporter reporter_;
+  PlacerReport latest_;
+  bool audit_was_overtaken_ = false;
+  bool is_saved_ = false;
+  bool save_failed_ = false;
+};
+
+}  // namespace coreward

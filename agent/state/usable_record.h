@@ -1,0 +1,19 @@
+#pragma once
+
+#include "cgroupfs/hierarchy.h"
+#include "policy/plan/undo.h"
+
+namespace coreward {
+
+struct UsableRecord {
+  Record record;
+  bool was_damaged = false;
+  bool differs_from_file = false;       // it was rebuilt or migrated
+  bool containers_are_unknown = false;  // placement ends, and no file tells what it has changed
+};
+
+// Stale state must never stop enforcement. A damaged record is therefore rebuilt from the plan and placement.json, with
+// a warning, and one of version 1 takes over what that version kept in placement.json.
+UsableRecord usable_record(const Root& root, const Hierarchy& hierarchy, const NodePlan& plan, Warnings& warnings);
+
+}  // namespace coreward

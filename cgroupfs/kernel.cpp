@@ -1,0 +1,93 @@
+#include "cgroupfs/kernel.h"
+
+#include <thread>
+
+#include <fmt/core.h>
+#include <libcgroup.h>
+
+#include "cgroupfs/files.h"
+#include "topology/base/text.h"
+
+namespace coreward {
+namespace {
+
+struct FreeGroup {
+  void operator()(cgroup* group) const { cgroup_free(&group); }
+};
+using Group = std::unique_ptr<cgroup, FreeGroup>;
+
+Result<void> check_code(int code, const std::string& action) {
+  if (code == 0) return {};
+  if (code == ECGOTHER) return system_failure("cannot " + action, cgroup_get_last_errno());
+  return system_failure(fmt::format("cannot {}: {}", action, cgroup_strerror(code)));
+}
+
+class LiveKernel final : public Kernel {
+ public:
+  explicit LiveKernel(Hierarchy hierarchy) : hierarchy_(std::move(hierarchy)) {}
+
+  const Root& root() const override { return root_; }
+  const Hierarchy& hierarchy() const override { return hierarchy_; }
+
+  Result<void> write_attribute(const std::string& path, std::string_view value) override {
+    return coreward::write_attribute(path, value);
+  }
+  Result<void> make_folder(const std::string& path) override { return coreward::make_folder(path); }
+  Result<void> remove_path(const std::string& path) override { return coreward::remove_path(path); }
+  Result<void> replace_file(const std::string& path, std::string_view content) override {
+    return coreward::replace_file(path, content);
+  }
+
+  Result<void> create_cgroup(const std::string& path, const Controllers& controllers) override {
+    const Group group = TRY(describe(path));
+    for (const Controller controller : controllers) cgroup_add_controller(group.get(), name_of(controller));
+    return check_code(cgroup_create_cgroup(group.get(), /*ignore_ownership=*/1), "create the cgroup " + path);
+  }
+
+  Result<void> set_values(const std::string& path, const std::vector<WantedValue>& values) override {
+    // libcgroup cuts a longer value short.
+    constexpr std::size_t kLongestValue = 4095;
+    const Group group = TRY(describe(path));
+    std::string action;
+    for (const WantedValue& value : values) {
+      const std::string text = value.text();
+      const std::string file = hierarchy_.path(*value.file, path);
+      if (text.size() > kLongestValue) {
+        TRY(write_attribute(file, text));
+        continue;
+      }
+      action = fmt::format("write {} to {}", in_quotes(text), file);
+      const char* const name = name_of(value.file->controller);
+      cgroup_controller* controller = cgroup_get_controller(group.get(), name);
+      if (controller == nullptr) controller = cgroup_add_controller(group.get(), name);
+      TRY(check_code(cgroup_add_value_string(controller, value.file->name, text.c_str()), action));
+    }
+    return action.empty() ? Result<void>() : check_code(cgroup_modify_cgroup(group.get()), action);
+  }
+
+  Systemd& systemd() override { return *systemd_; }
+  void sleep(std::chrono::milliseconds time) override { std::this_thread::sleep_for(time); }
+
+ private:
+  // Each operation takes a fresh object, because libcgroup writes back all that a reused one holds.
+  Result<Group> describe(const std::string& path) {
+    if (!has_libcgroup_) TRY(check_code(cgroup_init(), "initialise libcgroup"));
+    has_libcgroup_ = true;
+    Group group(cgroup_new_cgroup(path.substr(1).c_str()));
+    if (!group) return system_failure("cannot describe the cgroup " + path, ENOMEM);
+    return group;
+  }
+
+  const Root root_;
+  const Hierarchy hierarchy_;
+  const std::unique_ptr<Systemd> systemd_ = make_systemd_bus();
+  bool has_libcgroup_ = false;
+};
+
+}  // namespace
+
+std::unique_ptr<Kernel> make_live_kernel(Hierarchy hierarchy) {
+  return std::make_unique<LiveKernel>(std::move(hierarchy));
+}
+
+}  // namespace coreward

@@ -1,0 +1,41 @@
+#pragma once
+
+#include <chrono>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "cgroupfs/hierarchy.h"
+#include "cgroupfs/systemd.h"
+#include "policy/plan/node_plan.h"
+
+namespace coreward {
+
+// All that the enforcer can do to a node. tests/support/fake_kernel.h has the stand-in, which refuses what a real
+// kernel refuses, and tests/kernel/ holds both to one suite.
+class Kernel {
+ public:
+  virtual ~Kernel() = default;
+
+  virtual const Root& root() const = 0;
+  virtual const Hierarchy& hierarchy() const = 0;
+
+  // As in files.h.
+  virtual Result<void> write_attribute(const std::string& path, std::string_view value) = 0;
+  virtual Result<void> make_folder(const std::string& path) = 0;
+  virtual Result<void> remove_path(const std::string& path) = 0;
+  virtual Result<void> replace_file(const std::string& path, std::string_view content) = 0;
+
+  // These two go through libcgroup. Only for a cgroup whose parent exists, and which does not.
+  virtual Result<void> create_cgroup(const std::string& cgroup, const Controllers& controllers) = 0;
+  // It stops at the first refusal, and does not say which value that was.
+  virtual Result<void> set_values(const std::string& cgroup, const std::vector<WantedValue>& values) = 0;
+
+  virtual Systemd& systemd() = 0;
+  virtual void sleep(std::chrono::milliseconds time) = 0;
+};
+
+// This machine, for one pass.
+std::unique_ptr<Kernel> make_live_kernel(Hierarchy hierarchy);
+
+}  // namespace coreward

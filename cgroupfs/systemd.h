@@ -1,0 +1,43 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "topology/cpu_set.h"
+
+namespace coreward {
+
+struct Property {
+  template <class Value>
+  Property(const char* property, Value&& content) : name(property), value(std::forward<Value>(content)) {}
+
+  const char* name;
+  std::variant<bool, std::uint64_t, CpuSet, std::string> value;
+};
+
+// The calls that we make to systemd. An error's number is EEXIST for a unit that exists, and ENOENT for one that does
+// not.
+class Systemd {
+ public:
+  virtual ~Systemd() = default;
+
+  // Until the next reboot.
+  virtual Result<void> set_properties(const std::string& unit, const std::vector<Property>& properties) = 0;
+  // These three wait for the job.
+  virtual Result<void> start_transient(const std::string& unit, const std::vector<Property>& properties) = 0;
+  virtual Result<void> start(const std::string& unit) = 0;
+  virtual Result<void> stop(const std::string& unit) = 0;
+
+  virtual Result<std::uint64_t> number(const std::string& unit, const char* name) = 0;
+  virtual Result<CpuSet> set(const std::string& unit, const char* name) = 0;
+  virtual Result<std::string> text(const std::string& unit, const char* name) = 0;
+};
+
+// It connects at its first use, to systemd's private socket, which works before the D-Bus daemon is up. A connection is
+// meant for one pass: systemd sends it every signal, and drops it on daemon-reexec.
+std::unique_ptr<Systemd> make_systemd_bus();
+
+}  // namespace coreward

@@ -1,0 +1,50 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <optional>
+#include <string>
+
+#include "policy/placement/ledger.h"
+#include "policy/plan/undo.h"
+
+namespace coreward {
+
+struct RuntimeCgroup {
+  std::string path;
+  std::optional<std::int64_t> quota_milli{};  // what the kubelet gave the container, or the sandbox's pod
+
+  bool operator==(const RuntimeCgroup&) const = default;
+};
+
+// Who holds which CPUs, and in which cgroups they run.
+struct Placement {
+  CpuSet reserved{};
+  CpuSet shared_pool{};  // with the CPUs that are exclusive now
+  Ledger::Pods pods{};
+  std::map<std::string, RuntimeCgroup> sandboxes{};   // by the pod's uid
+  std::map<std::string, RuntimeCgroup> containers{};  // by id; those that have started
+
+  CpuSet exclusive() const;
+  CpuSet free() const { return shared_pool - exclusive(); }
+  CpuSet cpus_of(const Ledger::Pod& pod, const Ledger::Container& container) const;
+  std::size_t containers_in(Pool pool) const;
+  std::int64_t infrastructure_milli() const;
+  bool operator==(const Placement&) const = default;
+};
+
+// A cgroup that the kubelet or the runtime has made. Only under the systemd driver does its name end like a unit's.
+CgroupName workload_cgroup(const std::string& path);
+// Where CRI-O keeps a container's monitor if `conmon_cgroup` is "pod". Nothing for another runtime's container.
+std::optional<std::string> conmon_beside(const std::string& container);
+
+// The threads at and below a cgroup; nothing if that cannot be read.
+using CountThreads = std::function<std::optional<std::size_t>(const std::string& cgroup)>;
+
+// The cpusets and CPU quotas of pods and containers. The plan says nothing of the host's cgroups.
+NodePlan plan_containers(const Placement& placement, CgroupVersion version, const CountThreads& count_threads);
+
+// What the record holds once that plan is enforced, for a node whose record is lost.
+Record record_of(const Placement& placement);
+
+}  // namespace coreward

@@ -1,0 +1,126 @@
+#include "policy/plan/decision.h"
+
+#include "policy/plan/driver_choice.h"
+#include "policy/plan/make_plan.h"
+#include "policy/plan/plan_in_force.h"
+#include "topology/base/text.h"
+
+namespace coreward {
+namespace {
+
+// Drops each value that `yields` where the administrator had set one before us.
+void yield_to_administrator(const NodeEvidence& node, NodePlan& plan) {
+  const Result<Record> record = node.record();
+  for (CgroupPlan& cgroup : plan.cgroups) {
+    std::erase_if(cgroup.wants, [&](const WantedValue& want) {
+      if (!want.yields) return false;
+      const AttributeFile& file = file_for(node.mounted_version, want.attribute);
+      // Once we have written the file, only the record knows what it held.
+      const RecordedValue* recorded = record ? record->find(cgroup.name.path, want.attribute) : nullptr;
+      const std::optional<std::string> first =
+          recorded != nullptr ? recorded->earlier : node.read(cgroup.name.path, file);
+      if (!first || file.parse(*first) == AttributeValue(file.initial)) return false;
+      // If the record is damaged, a file that holds the planned value counts as ours.
+      return record || file.parse(*first) != want.value;
+    });
+  }
+}
+
+// A kubelet that only its process describes has not left the node while it restarts: its pods still run.
+Settings while_kubelet_restarts(Settings settings, const KubeletBaseline& last) {
+  settings.kubelet = last.last_seen;
+  settings.unknown_kubelet.reset();
+  if (!last.last_seen) settings.unknown_kubelet = "the kubelet is not running, and no file tells its settings";
+  return settings;
+}
+
+// Why there must be a kubelet although none was found: somebody else has built the pods' tree and limited its memory.
+std::optional<std::string> trace_of_a_kubelet(const NodeEvidence& node, const Settings& settings) {
+  const AttributeFile& file = file_for(node.mounted_version, Attribute::kMemory);
+  for (const CgroupDriver driver : {CgroupDriver::kSystemd, CgroupDriver::kCgroupfs}) {
+    const Result<CgroupName> pods = pods_cgroup(settings.cgroup_root(), driver);
+    if (!pods || !node.has_qos_children(*pods)) continue;
+    const std::optional<AttributeValue> limit = file.parse(node.read(pods->path, file).value_or(""));
+    if (!limit || *limit == AttributeValue(kUnlimited)) continue;
+    if (const Result<Record> record = node.record(); !record || record->find(pods->path, Attribute::kMemory) == nullptr)
+      return "a kubelet has set up " + printable(pods->path) + ", and neither its process nor its files were found";
+  }
+  return std::nullopt;
+}
+
+struct Planned {
+  Setting<CgroupDriver> driver;
+  NodePlan plan;
+};
+
+Result<Planned> plan_for(const Machine& machine, const Settings& settings, const NodeEvidence& node,
+                         CgroupVersion version, const Baseline& baseline) {
+  Warnings warnings;
+  const Setting<CgroupDriver> driver = choose_driver(node, settings, warnings);
+  NodePlan plan = TRY(make_plan(machine, settings, {version, {driver.value, node.systemd_is_init}}, baseline));
+  plan.warnings.insert(plan.warnings.end(), warnings.begin(), warnings.end());
+  if (plan.places_containers) yield_to_administrator(node, plan);
+  return Planned{driver, std::move(plan)};
+}
+
+}  // namespace
+
+Warnings Decision::all_warnings(const NodePlan& plan) const {
+  Warnings all = warnings;
+  all.insert(all.end(), plan.warnings.begin(), plan.warnings.end());
+  return all;
+}
+
+Result<Decision> decide(const Machine& machine, const Settings& settings, const NodeEvidence& node,
+                        CgroupVersion version) {
+  const std::optional<KubeletBaseline>& last = node.last;
+  const std::optional<KubeletRun>& kubelet = node.kubelet;
+  const KubeletSince since = !kubelet                           ? KubeletSince::kNone
+                             : last && last->kubelet == kubelet ? KubeletSince::kSame
+                                                                : KubeletSince::kNew;
+  const Baseline baseline = last ? next_baseline(machine, last->capacity, since) : Baseline::of(machine);
+
+  Decision decision;
+  const bool is_restarting = !kubelet && last && last->is_from_process && driver_in_use(node, settings);
+  decision.settings = is_restarting ? while_kubelet_restarts(settings, *last) : settings;
+  if (!decision.settings.kubelet && !decision.settings.unknown_kubelet)
+    decision.settings.unknown_kubelet = trace_of_a_kubelet(node, settings);
+  Planned next = TRY(plan_for(machine, decision.settings, node, version, baseline));
+  decision.driver = next.driver;
+  decision.in_force = decision.next = std::move(next.plan);
+  if (kubelet)
+    decision.kubelet_baseline = {
+        .kubelet = kubelet, .started_with = settings.kubelet, .kubelet_files = node.kubelet_files};
+  decision.kubelet_baseline.is_from_process = node.is_from_process || is_restarting;
+  if (decision.kubelet_baseline.is_from_process) decision.kubelet_baseline.last_seen = decision.settings.kubelet;
+
+  const std::optional<std::string> changed = kubelet ? node.changed_file() : std::nullopt;
+  if (since == KubeletSince::kSame && last->started_with) {
+    // k3s generates settings for itself after it starts, so settings that differ while no file does are not pending.
+    decision.pending = last->started_with != settings.kubelet && (changed || last->kubelet_files != node.kubelet_files);
+    if (decision.pending) {
+      decision.kubelet_baseline = *last;
+      decision.settings.kubelet = last->started_with;
+      // This fails if our TOML has been changed to go with the new files, and no longer fits the old.
+      const Result<Planned> running = plan_for(machine, decision.settings, node, version, baseline);
+      decision.in_force = running ? until_kubelet_restarts(running->plan, decision.next)
+                                  : hold_kubelet_values(decision.next, last->started_with->static_policy.value);
+    }
+  } else if (changed) {
+    decision.pending = true;
+    decision.kubelet_baseline.started_with.reset();
+    decision.in_force = hold_kubelet_values(decision.next, node.may_run_static_policy());
+  }
+  if (decision.pending) {
+    decision.warnings.push_back(
+        {"kubelet-pending",
+         (changed ? printable(*changed) : "the kubelet's configuration") +
+             " changed after the kubelet started; the change is pending until the kubelet's next start"});
+  }
+  if (node.essentials_only) decision.in_force = essentials_of(decision.next);
+  decision.kubelet_baseline.capacity = decision.in_force.baseline;
+  decision.kubelet_baseline_changed = decision.kubelet_baseline != last;
+  return decision;
+}
+
+}  // namespace coreward

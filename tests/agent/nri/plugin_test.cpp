@@ -1,0 +1,84 @@
+// The plugin's thread, on a real socket. These also run under ThreadSanitizer.
+#include "agent/nri/plugin.h"
+
+#include <gmock/gmock.h>
+#include <poll.h>
+
+#include "support/fake_runtime.h"
+#include "support/runtime_socket.h"
+
+namespace coreward {
+namespace {
+
+class PluginThread : public testing::Test {
+ protected:
+  static PlacerSettings settings() {
+    return placer_settings(regular_machine(1, 8, 1), {"/kubepods.slice", "kubepods.slice"});
+  }
+
+  PluginThread() { runtime.accept(); }
+
+  std::string send(const char* method, const std::string& pod, std::uint64_t shares = 2048) {
+    nri::Response response;
+    response.ParseFromString(runtime.call(runtime_call(method, exclusive_container(pod, shares).SerializeAsString())));
+    EXPECT_EQ(response.status().code(), 0) << response.status().message();
+    nri::CreateReply reply;
+    reply.ParseFromString(response.payload());
+    return reply.adjustment().host().resources().cpu().cpus();
+  }
+
+  // The first report that is as described, with the log of those before it.
+  PlacerReport report_where(const std::function<bool(const PlacementState&)>& is_so) {
+    std::vector<LogEntry> log;
+    for (pollfd ready{plugin->reports().fd(), POLLIN, 0}; ::poll(&ready, 1, 60'000) == 1;) {
+      PlacerReport report = plugin->reports().take();
+      log.insert(log.end(), report.log.begin(), report.log.end());
+      report.log = log;
+      if (is_so(report.state.value())) return report;
+    }
+    throw std::runtime_error("no such report came");
+  }
+
+  RuntimeSocket runtime;
+  const std::unique_ptr<Plugin> plugin =
+      must(Plugin::start(Placer(settings(), std::make_shared<FakeCgroups>(), {}), runtime.path()));
+};
+
+TEST_F(PluginThread, AnswersWhileNobodyTakesItsReportsAndLosesNoLineOfTheLog) {
+  for (int round = 0; round < 100; ++round) {
+    ASSERT_EQ(send("CreateContainer", "a"), "2-3");
+    send("StartContainer", "a");
+    send("StopPodSandbox", "a");
+  }
+  send("CreateContainer", "last");
+  const PlacerReport report = report_where([](const PlacementState& state) { return state.pods.contains("last"); });
+  const auto is_placement = [](const LogEntry& entry) { return entry.message.ends_with("gets CPUs 2-3"); };
+  EXPECT_EQ(std::ranges::count_if(report.log, is_placement), 101);
+}
+
+TEST_F(PluginThread, AReportIsOutdatedBeforeTheRuntimeHasTheReplyThatOvertakesIt) {
+  send("CreateContainer", "shared", 100);
+  const PlacerReport report = report_where([](const PlacementState& state) { return state.pods.contains("shared"); });
+  EXPECT_EQ(plugin->generation(), report.generation);
+  send("CreateContainer", "exclusive");
+  EXPECT_GT(plugin->generation(), report.generation);
+}
+
+TEST_F(PluginThread, TakesOrdersWhileItAnswersAndConnectsAgain) {
+  std::jthread service([this](const std::stop_token& stop) {
+    while (!stop.stop_requested()) {
+      plugin->reconfigure(settings());
+      plugin->check();
+      (void)plugin->reports().take();
+      std::this_thread::yield();
+    }
+  });
+  for (int round = 0; round < 200; ++round) {
+    if (round % 50 == 49) runtime.accept();
+    ASSERT_EQ(send("CreateContainer", "a"), "2-3");
+    send("StopPodSandbox", "a");
+  }
+}
+
+}  // namespace
+}  // namespace coreward

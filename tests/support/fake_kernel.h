@@ -1,0 +1,100 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "cgroupfs/kernel.h"
+
+namespace coreward {
+
+// A node in memory: cgroup v1 or v2 with eight CPUs, and as much of libcgroup and systemd as the enforcer uses.
+// tests/kernel/kernel_test.cpp holds it to the real ones.
+class FakeKernel final : public Kernel, private FileTree, private Systemd {
+ public:
+  explicit FakeKernel(CgroupVersion version);
+
+  const Root& root() const override { return root_; }
+  const Hierarchy& hierarchy() const override { return hierarchy_; }
+  Result<void> write_attribute(const std::string& path, std::string_view value) override;
+  Result<void> make_folder(const std::string& path) override;
+  Result<void> remove_path(const std::string& path) override;
+  Result<void> replace_file(const std::string& path, std::string_view content) override;
+  Result<void> create_cgroup(const std::string& cgroup, const Controllers& controllers) override;
+  Result<void> set_values(const std::string& cgroup, const std::vector<WantedValue>& values) override;
+  Systemd& systemd() override { return *this; }
+  void sleep(std::chrono::milliseconds /*time*/) override {}
+
+  // Called before each change, with its file or unit. An error refuses the change, and an exception is a crash.
+  std::function<Result<void>(const std::string&)> before_change = [](const std::string&) { return Result<void>(); };
+  // How often a write has killed a process, or has tried to leave one without a CPU.
+  int harms = 0;
+
+  // What others do to a node.
+  int spawn();
+  void end_task(int task);
+  void set_online(int cpu, bool online);
+  void set_memory_use(const std::string& cgroup, std::uint64_t bytes);
+  void add_unit(const std::string& path);
+  void remove_cgroup(const std::string& cgroup);
+  // Makes systemd write all its properties again.
+  void daemon_reload();
+  CpuSet cpus_of(int task) const;
+  const CpuSet& online() const { return online_; }
+
+ private:
+  struct Folder {
+    Controllers controllers;
+    Controllers subtree;  // v2
+    std::set<std::string> children;
+    std::set<int> tasks;
+    std::map<Attribute, AttributeValue> values;  // a quota is in microseconds
+    std::uint64_t memory_use = 0;
+  };
+  struct Unit {
+    std::string path;
+    bool is_active = false;
+    std::map<std::string, AttributeValue, std::less<>> properties;
+  };
+
+  Result<std::string> read(const std::string& path) const override;
+  Result<std::vector<DirectoryEntry>> list(const std::string& path) const override;
+  bool exists(const std::string& path) const override;
+
+  Result<void> set_properties(const std::string& unit, const std::vector<Property>& properties) override;
+  Result<void> start_transient(const std::string& unit, const std::vector<Property>& properties) override;
+  Result<void> start(const std::string& unit) override;
+  Result<void> stop(const std::string& unit) override;
+  Result<std::uint64_t> number(const std::string& unit, const char* name) override;
+  Result<CpuSet> set(const std::string& unit, const char* name) override;
+  Result<std::string> text(const std::string& unit, const char* name) override;
+
+  // These return an error number, or 0.
+  int write(const std::string& path, std::string_view value);
+  int write_value(const std::string& folder, const AttributeFile& file, std::string_view text);
+  int write_cpuset(const std::string& folder, Attribute attribute, const CpuSet& set);
+  int write_subtree_control(const std::string& folder, std::string_view change);
+  int attach(const std::string& folder, int task);
+  int mkdir(const std::string& path);
+
+  bool is_v1() const { return version_ == CgroupVersion::kV1; }
+  const AttributeFile* attribute_of(const Folder& folder, std::string_view name) const;
+  AttributeValue value_of(const Folder& folder, Attribute attribute) const;
+  CpuSet effective_cpus(const std::string& folder) const;
+  void enable_along(const std::string& cgroup, Controller controller);
+  Unit* load(const std::string& name);
+  void realize(const Unit& unit);
+
+  const CgroupVersion version_;
+  CpuSet online_ = CpuSet::range(0, 7);
+  std::map<std::string, Folder> folders_;
+  std::map<std::string, std::string> files_;  // outside the cgroup trees
+  std::map<std::string, Unit> units_;
+  int last_task_ = 100;
+  const Root root_{*this};
+  Hierarchy hierarchy_;
+};
+
+}  // namespace coreward
