@@ -17,7 +17,7 @@ constexpr std::size_t kLongestComponent = 255;
 constexpr std::size_t kLongestPath = 1024;
 constexpr std::string_view kSlice = ".slice";
 
-Failure unusable(std::string_view name, std::string_view cause) {
+Failure bad_name(std::string_view name, std::string_view cause) {
   return bad_input(fmt::format("{} {}", in_quotes(name), cause));
 }
 
@@ -27,17 +27,17 @@ bool is_kernel_file_name(std::string_view component) {
   constexpr std::array kPrefixes{"cgroup", "cpu",     "cpuacct", "cpuset", "memory",
                                  "pids",   "hugetlb", "io",      "blkio",  "devices"};
   const std::size_t dot = component.find('.');
-  if (dot == std::string_view::npos) return std::find(kWhole.begin(), kWhole.end(), component) != kWhole.end();
-  return std::find(kPrefixes.begin(), kPrefixes.end(), component.substr(0, dot)) != kPrefixes.end();
+  if (dot == std::string_view::npos) return std::ranges::count(kWhole, component) > 0;
+  return std::ranges::count(kPrefixes, component.substr(0, dot)) > 0;
 }
 
 Result<Components> components_of(std::string_view name) {
-  if (printable(name) != name) return unusable(name, "has a control character; remove it");
+  if (printable(name) != name) return bad_name(name, "has a control character; remove it");
   if (name.size() > kLongestPath)
-    return unusable(name, fmt::format("is too long; the limit is {} bytes", kLongestPath));
+    return bad_name(name, fmt::format("is too long; the limit is {} bytes", kLongestPath));
   Components components;
   for (const std::string_view component : split(name, '/')) {
-    if (component == "..") return unusable(name, R"(could escape the cgroup hierarchy; write the path without "..")");
+    if (component == "..") return bad_name(name, R"(could escape the cgroup hierarchy; write the path without "..")");
     if (!component.empty() && component != ".") components.emplace_back(component);
   }
   return components;
@@ -45,17 +45,17 @@ Result<Components> components_of(std::string_view name) {
 
 Result<Components> components_below_root(std::string_view name) {
   Components components = TRY(components_of(name));
-  if (components.empty()) return unusable(name, "is the root cgroup, which takes no limits; name one below it");
+  if (components.empty()) return bad_name(name, "is the root cgroup, which takes no limits; name one below it");
   return components;
 }
 
-Result<std::string> joined(const Components& components) {
+Result<std::string> checked_path(const Components& components) {
   for (const std::string& component : components) {
     if (component.size() > kLongestComponent) {
-      return unusable(component, fmt::format("is too long for a cgroup; the limit is {} bytes", kLongestComponent));
+      return bad_name(component, fmt::format("is too long for a cgroup; the limit is {} bytes", kLongestComponent));
     }
     if (is_kernel_file_name(component))
-      return unusable(component, "clashes with the kernel's own files in a cgroup; choose another name");
+      return bad_name(component, "clashes with the kernel's own files in a cgroup; choose another name");
   }
   return fmt::format("/{}", fmt::join(components, "/"));
 }
@@ -65,8 +65,8 @@ Result<void> check_unit_name(std::string_view unit, std::string_view punctuation
     return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') || (c >= '0' && c <= '9') ||
            punctuation.find(c) != std::string_view::npos;
   };
-  if (std::all_of(unit.begin(), unit.end(), allowed) && !unit.starts_with('_') && !unit.starts_with('.')) return {};
-  return unusable(
+  if (std::ranges::all_of(unit, allowed) && !unit.starts_with('_') && !unit.starts_with('.')) return {};
+  return bad_name(
       unit, "is not a name that systemd can use; start with a letter, and use only letters, digits, \"_\" and \"-\"");
 }
 
@@ -78,12 +78,12 @@ Result<CgroupName> slice_named(std::string_view stem) {
   std::size_t end = 0;
   for (const std::string_view part : split(stem, '-')) {
     if (part.empty())
-      return unusable(unit,
+      return bad_name(unit,
                       "is not a name that systemd can use: a dash means a level, so it needs a word on each side");
     end += part.size();
     levels.push_back(fmt::format("{}{}", stem.substr(0, end++), kSlice));
   }
-  return CgroupName{TRY(joined(levels)), unit};
+  return CgroupName{TRY(checked_path(levels)), unit};
 }
 
 Result<CgroupName> slice_for(std::string_view component) {
@@ -107,15 +107,15 @@ Result<CgroupName> unit_at(const Components& components) {
   } else {
     name = TRY(slice_for(last));
   }
-  const std::string given = TRY(joined(components));
+  const std::string given = TRY(checked_path(components));
   if (components.size() > 1 && given != name.path) {
-    return unusable(given, fmt::format("is not where systemd keeps {}; write {}", name.unit, in_quotes(name.path)));
+    return bad_name(given, fmt::format("is not where systemd keeps {}; write {}", name.unit, in_quotes(name.path)));
   }
   return name;
 }
 
-Result<CgroupName> literal(const Components& components, Naming naming) {
-  const std::string path = TRY(joined(components));
+Result<CgroupName> cgroup_at_path(const Components& components, Naming naming) {
+  const std::string path = TRY(checked_path(components));
   const Result<CgroupName> unit = unit_at(components);
   if (naming.systemd_is_init && unit && unit->path == path) return *unit;
   return CgroupName{path, ""};
@@ -126,8 +126,8 @@ Result<CgroupName> literal(const Components& components, Naming naming) {
 Result<CgroupName> pods_cgroup(std::string_view cgroup_root, CgroupDriver driver) {
   Components components = TRY(components_of(cgroup_root));
   components.emplace_back("kubepods");
-  if (driver == CgroupDriver::kCgroupfs) return CgroupName{TRY(joined(components)), ""};
-  for (std::string& component : components) std::replace(component.begin(), component.end(), '-', '_');
+  if (driver == CgroupDriver::kCgroupfs) return CgroupName{TRY(checked_path(components)), ""};
+  for (std::string& component : components) std::ranges::replace(component, '-', '_');
   return slice_named(fmt::format("{}", fmt::join(components, "-")));
 }
 
@@ -138,9 +138,9 @@ std::string burstable_path(const CgroupName& pods) {
 
 Result<CgroupName> kubelet_cgroup(std::string_view name, Naming naming) {
   const Components components = TRY(components_below_root(name));
-  if (naming.driver == CgroupDriver::kCgroupfs) return literal(components, naming);
+  if (naming.driver == CgroupDriver::kCgroupfs) return cgroup_at_path(components, naming);
   if (is_service_or_scope(components.back())) {
-    return unusable(name,
+    return bad_name(name,
                     fmt::format("is not a slice, and with the systemd driver the kubelet would look for {0}.slice; "
                                 "name a slice, and move {0} into it with Slice=",
                                 components.back()));
@@ -152,7 +152,7 @@ Result<CgroupName> own_cgroup(std::string_view name, Naming naming) {
   const Components components = TRY(components_below_root(name));
   const bool names_unit = components.back().ends_with(kSlice) || is_service_or_scope(components.back());
   if (naming.driver == CgroupDriver::kSystemd || (naming.systemd_is_init && names_unit)) return unit_at(components);
-  return literal(components, naming);
+  return cgroup_at_path(components, naming);
 }
 
 bool is_cgroup_path(std::string_view path) {

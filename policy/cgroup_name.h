@@ -19,21 +19,22 @@ struct CgroupName {
   bool operator==(const CgroupName&) const = default;
 };
 
-// What decides how a name is read.
+// The same name means a different cgroup under each driver, and without systemd.
 struct Naming {
   CgroupDriver driver = CgroupDriver::kSystemd;
   bool systemd_is_init = true;
 };
 
-// Where the kubelet puts its pods, given its `cgroupRoot`.
+// Where the kubelet puts its pods, given its `cgroupRoot`. Names become slices as in
+// https://github.com/kubernetes/kubernetes/blob/master/pkg/kubelet/cm/cgroup_manager_linux.go.
 Result<CgroupName> pods_cgroup(std::string_view cgroup_root, CgroupDriver driver);
-// The first cgroup that the kubelet makes below that one.
+// The cgroup of the Burstable QoS class, which is the first that the kubelet creates below the pods cgroup.
 std::string burstable_path(const CgroupName& pods);
 // The cgroup that the kubelet means by a `kubeReservedCgroup` or `systemReservedCgroup`.
 Result<CgroupName> kubelet_cgroup(std::string_view name, Naming naming);
 // The cgroup that a name in our TOML means: as the kubelet reads it, but a unit's name always means that unit.
 Result<CgroupName> own_cgroup(std::string_view name, Naming naming);
 
-// Whether a path from a file of ours is still a clean one, which cannot leave the hierarchy.
+// Whether a path that was read back from our state is normalised, so that it cannot lead out of the hierarchy.
 bool is_cgroup_path(std::string_view path);
 }  // namespace coreward

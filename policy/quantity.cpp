@@ -44,7 +44,7 @@ std::string_view take_digits(std::string_view& text) {
   return digits;
 }
 
-// In decimal digits, because a long fraction times 2^60 fits no integer type.
+// This works on decimal digits, because a long fraction times 2^60 fits no integer type.
 void multiply_by_1024(std::string& digits) {
   int carry = 0;
   for (std::size_t i = digits.size(); i-- > 0;) {
@@ -96,7 +96,7 @@ Result<Quantity> Quantity::parse(std::string_view text) {
   digits += fraction;
   for (int i = 0; i < scale->kibi; ++i) multiply_by_1024(digits);
   std::optional<__int128_t> nanos = scaled(digits, scale->decimal + 9 - static_cast<std::int64_t>(fraction.size()));
-  // Kubernetes lets the binary forms saturate.
+  // Kubernetes caps a quantity with a binary suffix at the largest value instead of refusing it.
   if (!nanos && scale->kibi > 0) nanos = kLargestNanos;
   if (!nanos) return bad_input(in_quotes(text) + " is too large a quantity; it must fit in 64 bits");
   return Quantity(negative ? -*nanos : *nanos);

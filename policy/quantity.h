@@ -9,7 +9,8 @@
 
 namespace coreward {
 
-// A Kubernetes quantity: exact to 10^-9, so that sums round once, as the kubelet's do.
+// A Kubernetes quantity. It is exact to 10^-9, so that a sum is rounded only once, as in the kubelet. See
+// https://github.com/kubernetes/kubernetes/blob/master/staging/src/k8s.io/apimachinery/pkg/api/resource/quantity.go.
 class Quantity {
  public:
   Quantity() = default;

@@ -21,12 +21,14 @@ Failure malformed(std::string_view list, std::string_view cause) {
 }
 
 std::string why_no_range(std::string_view item) {
-  if (std::any_of(item.begin(), item.end(), [](unsigned char byte) { return byte >= 0x80; }))
+  if (std::ranges::any_of(item, [](unsigned char byte) { return byte >= 0x80; }))
     return in_quotes(item) + " has a pasted character, such as an en dash, a smart quote or a no-break space";
   if (item.find(':') != std::string_view::npos || item.ends_with('N') || item == "all")
     return in_quotes(item) + " is neither a number nor a range, and only boot arguments have N, all and strides";
   return in_quotes(item) + " is neither a number nor a range";
 }
+
+Failure id_too_large(std::string_view list) { return malformed(list, fmt::format("ids end at {}", kMaxCpus - 1)); }
 
 // One of "3", "2-N", "all" and "0-7:2/4".
 Result<CpuSet> parse_region(std::string_view list, std::string_view region, std::optional<int> last_cpu) {
@@ -37,7 +39,7 @@ Result<CpuSet> parse_region(std::string_view list, std::string_view region, std:
     if (!value && region.find_first_not_of("0123456789N-:/") == std::string_view::npos)
       return malformed(list, in_quotes(region) + " lacks a number");
     if (!value) return malformed(list, why_no_range(text));
-    if (*value > kMaxCpus) return malformed(list, fmt::format("ids end at {}", kMaxCpus - 1));
+    if (*value > kMaxCpus) return id_too_large(list);
     return static_cast<int>(*value);
   };
   const std::size_t colon = region.find(':');
@@ -47,17 +49,16 @@ Result<CpuSet> parse_region(std::string_view list, std::string_view region, std:
   const int first = TRY(number(range.substr(0, dash)));
   const int last = TRY(number(range.substr(dash + 1)));
   if (first > last) return malformed(list, "the range " + in_quotes(region) + " runs backwards");
-  if (last >= kMaxCpus) return malformed(list, fmt::format("ids end at {}", kMaxCpus - 1));
+  if (last >= kMaxCpus) return id_too_large(list);
   if (colon == std::string_view::npos) return CpuSet::range(first, last);
 
   const std::vector<std::string_view> stride = split(region.substr(colon + 1), '/');
-  const auto wrong_stride = [&] {
-    return malformed(list, in_quotes(region) + " is no stride, such as 0-7:2/4 for the first 2 of every 4");
-  };
-  if (dash == std::string_view::npos || stride.size() != 2) return wrong_stride();
+  const Failure wrong_stride =
+      malformed(list, in_quotes(region) + " is no stride, such as 0-7:2/4 for the first 2 of every 4");
+  if (dash == std::string_view::npos || stride.size() != 2) return wrong_stride;
   const int used = TRY(number(stride[0]));
   const int group = TRY(number(stride[1]));
-  if (group == 0 || used > group) return wrong_stride();
+  if (group == 0 || used > group) return wrong_stride;
   CpuSet set;
   for (int cpu = first; cpu <= last; ++cpu) {
     if ((cpu - first) % group < used) set.insert(cpu);
@@ -67,8 +68,10 @@ Result<CpuSet> parse_region(std::string_view list, std::string_view region, std:
 
 }  // namespace
 
-CpuSet::CpuSet(std::initializer_list<int> cpus) {
-  for (const int cpu : cpus) insert(cpu);
+CpuSet CpuSet::of(std::span<const int> cpus) {
+  CpuSet set;
+  for (const int cpu : cpus) set.insert(cpu);
+  return set;
 }
 
 CpuSet CpuSet::range(int first, int last) {
@@ -92,14 +95,14 @@ Result<CpuSet> CpuSet::parse(std::string_view list) {
         dash == std::string_view::npos ? first : parse_integer<std::uint64_t>(trim(item.substr(dash + 1)));
     if (!first || !last) return malformed(list, why_no_range(item));
     if (*first > *last) return malformed(list, "the range " + in_quotes(item) + " runs backwards");
-    if (*last >= kMaxCpus) return malformed(list, fmt::format("ids end at {}", kMaxCpus - 1));
+    if (*last >= kMaxCpus) return id_too_large(list);
     set |= range(static_cast<int>(*first), static_cast<int>(*last));
   }
   return set;
 }
 
 Result<CpuSet> CpuSet::parse_boot_list(std::string_view list, std::optional<int> last_cpu) {
-  // That form allows blanks around a dash, which here part regions.
+  // The plain form is tried first because it allows blanks around a dash, while here a blank separates two regions.
   if (Result<CpuSet> plain = parse(list)) return plain;
   CpuSet set;
   for (const std::string_view item : split(list, ',')) {

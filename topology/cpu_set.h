@@ -5,6 +5,7 @@
 #include <initializer_list>
 #include <iterator>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -46,12 +47,13 @@ class CpuSet {
   };
 
   CpuSet() = default;
-  CpuSet(std::initializer_list<int> cpus);
+  CpuSet(std::initializer_list<int> cpus) : CpuSet(of(cpus)) {}
+  static CpuSet of(std::span<const int> cpus);
   static CpuSet range(int first, int last);
   // The kernel's list form, "0-3,8". Blank text is the empty set.
   static Result<CpuSet> parse(std::string_view list);
-  // All that the kernel takes at boot, which the kubelet does not: also "N" for `last_cpu`, "all", and "0-7:2/4" for
-  // the first two of every four.
+  // The kernel's syntax for boot arguments, which the kubelet does not accept. It adds "N" for `last_cpu`, "all", and
+  // strides such as "0-7:2/4". See https://github.com/torvalds/linux/blob/master/lib/bitmap-str.c.
   static Result<CpuSet> parse_boot_list(std::string_view list, std::optional<int> last_cpu);
   // The kernel's mask form, "00000000,0000010f".
   static Result<CpuSet> parse_mask(std::string_view mask);
@@ -65,11 +67,11 @@ class CpuSet {
   bool intersects(const CpuSet& other) const;
   bool empty() const { return words_.empty(); }
   int size() const;
-  // Of a set that is not empty.
+  // The set must not be empty.
   int lowest() const { return next_from(0); }
   int highest() const;
   std::string str() const;
-  // For people: the empty set is "none".
+  // Like str(), but the empty set reads "none".
   std::string shown() const { return empty() ? "none" : str(); }
   std::string mask() const;
 

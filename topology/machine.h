@@ -8,7 +8,7 @@
 
 namespace coreward {
 
-// An online CPU. Its core, socket and cache are the kernel's sibling sets, cut to the online CPUs.
+// An online CPU. Its core, socket and cache come from the kernel's sibling lists, restricted to online CPUs.
 struct Cpu {
   int id = 0;
   std::optional<int> core;    // named by its lowest CPU
@@ -52,15 +52,17 @@ struct Machine {
   std::optional<std::uint64_t> memory_bytes;
   std::uint64_t page_bytes = 4096;
   std::vector<HugePagePool> huge_pages;
-  bool huge_pages_are_known = true;        // else a pool is missing, because its size could not be read
+  bool huge_pages_are_known = true;        // false if a pool's nr_hugepages could not be read
   std::optional<std::uint64_t> pid_limit;  // the lower of pid_max and threads-max
 
-  // The CPUs that count as isolated: none while the operator overrides the kernel.
+  // Empty while the ignore_isolcpus file overrides the kernel.
   CpuSet isolated_online_or_not() const { return ignore_isolcpus ? CpuSet() : kernel_isolated; }
   CpuSet isolated() const { return isolated_online_or_not() & online; }
-  // The online CPUs that share a core with one of these, and these themselves.
+  // The given CPUs together with their online sibling threads.
   CpuSet whole_cores(const CpuSet& some) const;
   std::uint64_t huge_page_bytes() const;
+  // The kubelet takes a kernel without NUMA to have node 0 alone.
+  bool has_node(int id) const;
   bool operator==(const Machine&) const = default;
 };
 

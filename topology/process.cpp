@@ -12,7 +12,7 @@
 namespace coreward {
 namespace {
 
-// Positions after the name, which is the one field that may hold spaces and brackets.
+// Fields are counted from after the process's name, because the name may contain spaces and brackets.
 enum Field : std::size_t {
   kState = 0,
   kFlags = 6,
@@ -45,13 +45,15 @@ std::optional<Process> parse_stat(std::string_view stat) {
   const auto number = [&](Field field) {
     return field < fields.size() ? parse_integer<std::uint64_t>(fields[field]).value_or(0) : 0;
   };
-  Process process{parse_integer<int>(trim(stat.substr(0, open))).value_or(0),
-                  std::string(stat.substr(open + 1, close - open - 1)), (number(kFlags) & kKernelThreadFlag) != 0,
-                  fields[kState] == "Z" || fields[kState] == "X", number(kStartTime)};
-  process.is_bound = (number(kFlags) & kNoSetAffinityFlag) != 0;
-  process.is_realtime = number(kPolicy) == SCHED_FIFO || number(kPolicy) == SCHED_RR;
-  process.has_run = number(kUserTime) + number(kSystemTime) > 0 || fields[kState] == "R";
-  process.threads = parse_integer<int>(fields[kThreads]).value_or(1);
+  Process process{.pid = parse_integer<int>(trim(stat.substr(0, open))).value_or(0),
+                  .name = std::string(stat.substr(open + 1, close - open - 1)),
+                  .is_kernel_thread = (number(kFlags) & kKernelThreadFlag) != 0,
+                  .has_exited = fields[kState] == "Z" || fields[kState] == "X",
+                  .start_ticks = number(kStartTime),
+                  .is_bound = (number(kFlags) & kNoSetAffinityFlag) != 0,
+                  .is_realtime = number(kPolicy) == SCHED_FIFO || number(kPolicy) == SCHED_RR,
+                  .has_run = number(kUserTime) + number(kSystemTime) > 0 || fields[kState] == "R",
+                  .threads = parse_integer<int>(fields[kThreads]).value_or(1)};
   const auto last_cpu = fields.size() > kProcessor ? parse_integer<unsigned>(fields[kProcessor]) : std::nullopt;
   if (last_cpu && *last_cpu < kMaxCpus) process.last_cpu = static_cast<int>(*last_cpu);
   return process;
@@ -62,7 +64,7 @@ std::string bare_stat(std::string_view stat) {
   std::string bare(stat.substr(0, after_name));
   std::size_t position = 0;
   for (const std::string_view field : words(stat.substr(after_name)))
-    bare.append(" ").append(std::find(kFields.begin(), kFields.end(), position++) != kFields.end() ? field : "0");
+    bare.append(" ").append(std::ranges::find(kFields, static_cast<Field>(position++)) != kFields.end() ? field : "0");
   return bare + '\n';
 }
 

@@ -17,15 +17,15 @@ struct Process {
   std::uint64_t start_ticks = 0;  // hundredths of a second after boot
   bool is_bound = false;          // the kernel refuses to change its affinity
   bool is_realtime = false;
-  bool has_run = false;  // for a tick or more, or it is runnable now
+  bool has_run = false;  // it has used CPU time, or is runnable now
   int threads = 1;
   std::optional<int> last_cpu{};
 };
 
-// Nothing if it is gone, which is normal.
+// Returns nothing if the process has exited, which is no error.
 std::optional<Process> read_process(const Root& root, int pid);
 std::optional<Process> parse_stat(std::string_view stat);
-// The same line with 0 for each field that parse_stat ignores. Some of those are addresses.
+// Zeroes the fields that parse_stat ignores, because some hold memory addresses that a snapshot must not reveal.
 std::string bare_stat(std::string_view stat);
 
 }  // namespace coreward

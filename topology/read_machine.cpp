@@ -112,7 +112,7 @@ Result<MaybeGroup> read_socket(const Root& root, int cpu) {
 
 Result<MaybeGroup> read_l3(const Root& root, int cpu) {
   const std::string caches = cpu_folder(cpu) + "/cache";
-  // It is nearly always index3, so the others are listed only if that is not it.
+  // The L3 cache is nearly always index3, so trying that first saves listing the folder.
   constexpr int kUsualIndex = 3;
   const bool is_usual = read_number<int>(root, fmt::format("{}/index{}/level", caches, kUsualIndex)) == 3;
   const CpuSet indices = is_usual ? CpuSet{kUsualIndex} : TRY(numbered_entries(root, caches, "index"));
@@ -125,25 +125,22 @@ Result<MaybeGroup> read_l3(const Root& root, int cpu) {
   return MaybeGroup();
 }
 
-// One kind of grouping, and where in a Cpu it is kept.
-struct Grouping {
-  Result<MaybeGroup> (*read)(const Root&, int);
-  std::optional<int> Cpu::*name;
-  std::optional<int> Cpu::*raw_id;
-};
+using GroupReader = Result<MaybeGroup> (*)(const Root&, int cpu);
+using CpuField = std::optional<int> Cpu::*;
 
-// Reads each group once, from its lowest CPU: a socket's 256 CPUs cost two files and not 512.
-Result<void> read_grouping(const Root& root, const Grouping& grouping, const CpuSet& online, std::vector<Cpu>& by_id) {
+// Reads each group only from its lowest CPU, so that a socket of 256 CPUs costs two file reads instead of 512.
+Result<void> read_grouping(const Root& root, GroupReader read, CpuField name, CpuField raw_id, const CpuSet& online,
+                           std::vector<Cpu>& by_id) {
   CpuSet ungrouped = online;
   for (const int cpu : online) {
     if (!ungrouped.contains(cpu)) continue;
-    const MaybeGroup group = TRY(grouping.read(root, cpu));
+    const MaybeGroup group = TRY(read(root, cpu));
     const CpuSet members = group ? (group->cpus & ungrouped) | CpuSet{cpu} : CpuSet{cpu};
     ungrouped -= members;
     if (!group) continue;
     for (const int member : members) {
-      by_id[static_cast<std::size_t>(member)].*grouping.name = cpu;
-      by_id[static_cast<std::size_t>(member)].*grouping.raw_id = group->raw_id;
+      by_id[static_cast<std::size_t>(member)].*name = cpu;
+      by_id[static_cast<std::size_t>(member)].*raw_id = group->raw_id;
     }
   }
   return {};
@@ -151,7 +148,7 @@ Result<void> read_grouping(const Root& root, const Grouping& grouping, const Cpu
 
 void name_sockets_by_package(std::vector<Cpu>& cpus) {
   const auto unusable = [](const Cpu& cpu) { return cpu.socket && cpu.raw_package_id.value_or(-1) < 0; };
-  if (std::any_of(cpus.begin(), cpus.end(), unusable)) return;
+  if (std::ranges::any_of(cpus, unusable)) return;
   for (Cpu& cpu : cpus) cpu.socket = cpu.raw_package_id;
 }
 
@@ -167,7 +164,9 @@ Result<void> read_nodes(const Root& root, Machine& machine) {
   for (const int id : ids) {
     const std::string folder = fmt::format("{}/node{}", kNodeFolder, id);
     const CpuSet claimed = TRY(read_list_or_mask(root, folder, "cpulist", "cpumap")).value_or(CpuSet());
-    machine.nodes.push_back({id, claimed & unclaimed, read_kibibytes(root, folder + "/meminfo", "MemTotal:")});
+    machine.nodes.push_back({.id = id,
+                             .cpus = claimed & unclaimed,
+                             .memory_bytes = read_kibibytes(root, folder + "/meminfo", "MemTotal:")});
     unclaimed -= claimed;
     if (machine.nodes.back().memory_bytes != std::uint64_t{0}) with_memory.insert(id);
   }
@@ -178,9 +177,9 @@ Result<void> read_nodes(const Root& root, Machine& machine) {
 
 Result<void> read_cpus(const Root& root, Machine& machine) {
   std::vector<Cpu> by_id(static_cast<std::size_t>(machine.online.highest()) + 1);
-  TRY(read_grouping(root, {read_core, &Cpu::core, &Cpu::raw_core_id}, machine.online, by_id));
-  TRY(read_grouping(root, {read_socket, &Cpu::socket, &Cpu::raw_package_id}, machine.online, by_id));
-  TRY(read_grouping(root, {read_l3, &Cpu::l3, &Cpu::raw_l3_id}, machine.online, by_id));
+  TRY(read_grouping(root, read_core, &Cpu::core, &Cpu::raw_core_id, machine.online, by_id));
+  TRY(read_grouping(root, read_socket, &Cpu::socket, &Cpu::raw_package_id, machine.online, by_id));
+  TRY(read_grouping(root, read_l3, &Cpu::l3, &Cpu::raw_l3_id, machine.online, by_id));
   for (const NumaNode& node : machine.nodes) {
     for (const int cpu : node.cpus) by_id[static_cast<std::size_t>(cpu)].node = node.id;
   }
@@ -203,7 +202,7 @@ void read_huge_pages(const Root& root, Machine& machine) {
     if (!pages && root.exists(path)) machine.huge_pages_are_known = false;
     if (size && pages) pools.push_back({*size * kKibibyte, *pages});
   }
-  std::sort(pools.begin(), pools.end(), [](const auto& a, const auto& b) { return a.page_bytes < b.page_bytes; });
+  std::ranges::sort(pools, {}, &HugePagePool::page_bytes);
 }
 
 void read_capacities(const Root& root, Machine& machine) {
@@ -215,7 +214,7 @@ void read_capacities(const Root& root, Machine& machine) {
   if (page_bytes > std::uint64_t{0}) machine.page_bytes = *page_bytes;
   for (const char* path : {"/proc/sys/kernel/pid_max", "/proc/sys/kernel/threads-max"}) {
     const auto limit = read_number<std::uint64_t>(root, path);
-    // The one that cannot be read may be the lower.
+    // If either file is unreadable the limit is unknown, because that file may hold the lower value.
     if (!limit && root.exists(path)) return machine.pid_limit.reset();
     if (limit) machine.pid_limit = std::min(*limit, machine.pid_limit.value_or(*limit));
   }

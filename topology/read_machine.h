@@ -9,11 +9,10 @@ namespace coreward {
 // While this file exists, isolated CPUs are ordinary ones. The name is StarlingX's.
 inline constexpr const char* kIgnoreIsolcpusFile = "/etc/kubernetes/ignore_isolcpus";
 
-// Reads sysfs and procfs. What a kernel does not offer is left unknown; what it garbles is an error.
+// Reads sysfs and procfs. A missing file leaves its value unknown, and a malformed CPU list is an error.
 Result<Machine> read_machine(const Root& root);
 
-// Whether reading again would give `known`. It is cheap on any machine, since siblings change only with the online
-// CPUs.
+// Whether read_machine would return `known` again. It skips the per-CPU files, which change only with the online CPUs.
 bool is_unchanged(const Root& root, const Machine& known);
 
 }  // namespace coreward

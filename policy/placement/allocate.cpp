@@ -10,27 +10,27 @@
 namespace coreward {
 namespace {
 
-using Chosen = std::vector<bool>;
+using NodeMask = std::vector<bool>;
 
-// How few of `amounts` reach `count`; one more than there are if all together do not.
+// The fewest of `amounts` that add up to `count`, or their number plus one if even all of them fall short.
 std::size_t fewest_reaching(std::vector<int> amounts, int count) {
-  std::sort(amounts.begin(), amounts.end(), std::greater<>());
+  std::ranges::sort(amounts, std::greater<>());
   std::size_t used = 0;
   for (; count > 0 && used < amounts.size(); ++used) count -= amounts[used];
   return count > 0 ? amounts.size() + 1 : used;
 }
 
-// The kubelet tries every subset of the nodes. This gives the same answer in polynomial time.
-class NodeChoice {
+// The kubelet makes a hint for every subset of the NUMA nodes. This finds the same best hint in polynomial time.
+class HintSearch {
  public:
-  NodeChoice(const PickTopology& topology, const NodeQuery& query)
+  HintSearch(const PickTopology& topology, const NodeQuery& query)
       : count_(query.count), free_(topology.units(kNode).size()), required_(free_.size()) {
     for (const int cpu : query.available) ++free_[topology.unit_of(kNode, cpu)];
     for (const int cpu : query.required) required_[topology.unit_of(kNode, cpu)] = true;
   }
 
-  // The size of the smallest set of `allowed` nodes that will do.
-  std::optional<std::size_t> fewest(const Chosen& allowed, const Chosen& required) const {
+  // The size of the smallest set of `allowed` nodes that includes the `required` ones and has enough free CPUs.
+  std::optional<std::size_t> fewest(const NodeMask& allowed, const NodeMask& required) const {
     std::vector<int> optional;
     std::size_t size = 0;
     int missing = count_;
@@ -46,11 +46,11 @@ class NodeChoice {
     const std::size_t more = fewest_reaching(optional, missing);
     return more <= optional.size() ? std::optional(size + more) : std::nullopt;
   }
-  std::optional<std::size_t> fewest(const Chosen& allowed) const { return fewest(allowed, required_); }
+  std::optional<std::size_t> fewest(const NodeMask& allowed) const { return fewest(allowed, required_); }
 
-  // Of the sets of that size, the lowest as a bit mask: each node from the highest down is left out if it can be.
-  Chosen lowest(Chosen allowed, std::size_t size) const {
-    Chosen kept = required_;
+  // Among hints of equal size the kubelet takes the lowest bit mask, so nodes are dropped from the highest down.
+  NodeMask lowest(NodeMask allowed, std::size_t size) const {
+    NodeMask kept = required_;
     for (std::size_t node = free_.size(); node-- > 0;) {
       if (!allowed[node]) continue;
       allowed[node] = false;
@@ -62,11 +62,11 @@ class NodeChoice {
  private:
   int count_;
   std::vector<int> free_;
-  Chosen required_;
+  NodeMask required_;
 };
 
-tl::unexpected<Refusal> splits_a_core(std::string detail) {
-  return tl::unexpected(Refusal{"SMTAlignmentError", "full-pcpus-only is on, and " + std::move(detail)});
+tl::unexpected<Refusal> smt_alignment_error(std::string detail) {
+  return admission_error("SMTAlignmentError", "full-pcpus-only is on, and " + std::move(detail));
 }
 
 }  // namespace
@@ -75,43 +75,41 @@ Granted<CpuSet> choose_nodes(const PickTopology& topology, TopologyPolicy policy
   if (policy == TopologyPolicy::kNone) return topology.cpus();
   const std::vector<PickTopology::Unit>& nodes = topology.units(kNode);
   std::vector<int> sizes;
-  Chosen preferred;
+  NodeMask preferred;
   for (const PickTopology::Unit& node : nodes) {
     sizes.push_back(static_cast<int>(node.cpus.size()));
     preferred.push_back(query.preferred.contains(node.id));
   }
-  const NodeChoice choice(topology, query);
-  const Chosen all(nodes.size(), true);
-  const std::optional<std::size_t> size = choice.fewest(all);
+  const HintSearch search(topology, query);
+  const NodeMask all(nodes.size(), true);
+  const std::optional<std::size_t> size = search.fewest(all);
 
   // `restricted` allows as many nodes as an idle machine would need.
   const std::size_t most =
       policy == TopologyPolicy::kSingleNumaNode ? 1 : std::min(fewest_reaching(sizes, query.count), nodes.size());
   if (policy != TopologyPolicy::kBestEffort && size.value_or(most + 1) > most) {
-    return tl::unexpected(
-        Refusal{"TopologyAffinityError",
-                fmt::format("the topology manager's policy wants {} CPUs on {}, and there is no such room", query.count,
-                            most == 1 ? "one NUMA node" : fmt::format("{} NUMA nodes", most))});
+    return admission_error("TopologyAffinityError",
+                           fmt::format("the topology manager's policy wants {} CPUs on {}, and there is no such room",
+                                       query.count, most == 1 ? "one NUMA node" : fmt::format("{} NUMA nodes", most)));
   }
   if (!size) return topology.cpus();
 
-  const Chosen chosen = choice.lowest(choice.fewest(preferred) == size ? preferred : all, *size);
+  const NodeMask chosen = search.lowest(search.fewest(preferred) == size ? preferred : all, *size);
   CpuSet cpus;
   for (std::size_t node = 0; node < nodes.size(); ++node) {
-    if (!chosen[node]) continue;
-    for (const int cpu : nodes[node].cpus) cpus.insert(cpu);
+    if (chosen[node]) cpus |= CpuSet::of(nodes[node].cpus);
   }
   return cpus;
 }
 
-Granted<void> check_whole_cores(const PickTopology& topology, const CpuSet& available, const CpuSet& withheld,
+Granted<void> check_whole_cores(const PickTopology& topology, const CpuSet& available, const CpuSet& reserved,
                                 int count) {
   const int threads = topology.average_size(kCore);
   if (count % threads != 0)
-    return splits_a_core(fmt::format("{} is not a multiple of the {} CPUs of a core", count, threads));
-  const int in_whole_cores = (available - topology.whole_cores(withheld)).size();
+    return smt_alignment_error(fmt::format("{} is not a multiple of the {} CPUs of a core", count, threads));
+  const int in_whole_cores = (available - topology.whole_cores(reserved)).size();
   if (count > in_whole_cores)
-    return splits_a_core(fmt::format("only {} of the {} CPUs are free as whole cores", in_whole_cores, count));
+    return smt_alignment_error(fmt::format("only {} of the {} CPUs are free as whole cores", in_whole_cores, count));
   return {};
 }
 
@@ -127,14 +125,14 @@ std::optional<CpuSet> pick_aligned(const PickTopology& topology, const CpuSet& a
 Granted<CpuSet> pick_whole_cores(const PickTopology& topology, const CpuSet& available, const CpuSet& aligned,
                                  int count, const CpuOptions& options) {
   CpuSet whole = available - topology.whole_cores(topology.cpus() - available);
-  // Small cores are taken first. If they leave a part of a large one, try with one of them fewer.
+  // The picker takes small cores first. If it then has to split a large core, we retry with one small core fewer.
   while (const std::optional<CpuSet> picked = pick_aligned(topology, whole, aligned, count, options)) {
     if (topology.whole_cores(*picked) == *picked) return *picked;
     const auto core_size = [&](int cpu) { return topology.size(kCore, topology.unit_of(kCore, cpu)); };
     whole -= topology.whole_cores(
-        {*std::min_element(picked->begin(), picked->end(), [&](int a, int b) { return core_size(a) < core_size(b); })});
+        {*std::ranges::min_element(*picked, [&](int a, int b) { return core_size(a) < core_size(b); })});
   }
-  return splits_a_core(fmt::format("no free whole cores add up to {} CPUs", count));
+  return smt_alignment_error(fmt::format("no free whole cores add up to {} CPUs", count));
 }
 
 }  // namespace coreward

@@ -19,6 +19,10 @@ struct Refusal {
 template <class T>
 using Granted = tl::expected<T, Refusal>;
 
+inline tl::unexpected<Refusal> admission_error(std::string reason, std::string detail) {
+  return tl::unexpected(Refusal{std::move(reason), std::move(detail)});
+}
+
 struct AllocationRules {
   CpuOptions options;
   TopologyPolicy policy = TopologyPolicy::kNone;
@@ -29,22 +33,22 @@ struct NodeQuery {
   CpuSet available;
   int count = 0;
   CpuSet required{};   // CPUs whose nodes must be among those chosen
-  CpuSet preferred{};  // nodes to stay within, if that takes no more of them
+  CpuSet preferred{};  // NUMA nodes to prefer, unless that would take more nodes
 };
 
-// The topology manager's part: the CPUs of the NUMA nodes that the count should come from. Under the policy `none`,
-// and where `best-effort` finds no fit, that is every CPU.
+// The CPUs of the NUMA nodes in the best topology hint; every CPU under the policy `none`, or if `best-effort` finds no
+// fit. See https://github.com/kubernetes/kubernetes/blob/master/pkg/kubelet/cm/topologymanager/policy.go.
 Granted<CpuSet> choose_nodes(const PickTopology& topology, TopologyPolicy policy, const NodeQuery& query);
 
-// The checks of `full-pcpus-only`. `withheld` are the CPUs that can never be handed out.
-Granted<void> check_whole_cores(const PickTopology& topology, const CpuSet& available, const CpuSet& withheld,
+// The kubelet's admission checks for `full-pcpus-only`. `reserved` are the CPUs that can never be handed out.
+Granted<void> check_whole_cores(const PickTopology& topology, const CpuSet& available, const CpuSet& reserved,
                                 int count);
 
 // As many as possible from the `aligned` CPUs, and the rest from anywhere. Nothing if there are too few.
 std::optional<CpuSet> pick_aligned(const PickTopology& topology, const CpuSet& available, const CpuSet& aligned,
                                    int count, const CpuOptions& options);
 
-// For `full-pcpus-only` where cores differ in size, so that no arithmetic on the count can tell what fits.
+// Implements `full-pcpus-only` for cores of different sizes, where the count alone does not tell what fits.
 Granted<CpuSet> pick_whole_cores(const PickTopology& topology, const CpuSet& available, const CpuSet& aligned,
                                  int count, const CpuOptions& options);
 

@@ -15,16 +15,15 @@ class FreeCpus {
 
   FreeCpus(const PickTopology& topology, const CpuSet& free);
 
-  const CpuSet& cpus() const { return free_; }
   int count(Level level, std::size_t unit) const { return counts_[level][unit]; }
   std::vector<int> cpus_in(Level level, std::size_t unit) const;
   bool is_whole(Level level, std::size_t unit) const { return count(level, unit) == topology_.whole_size(level, unit); }
   void remove(int cpu);
 
-  // Of nodes and sockets, the level that holds the other.
+  // A socket may hold several NUMA nodes, or a node several sockets. `outer` is the larger of the two levels.
   Level outer() const { return outer_; }
   Level inner() const { return outer_ == kNode ? kSocket : kNode; }
-  // The units with a free CPU: parent by parent, and within a parent the fullest first.
+  // The units that have a free CPU, grouped by parent. Within a parent, the unit with the fewest free CPUs comes first.
   Units ranked(Level level) const;
 
  private:

@@ -8,16 +8,9 @@
 namespace coreward {
 namespace {
 
-CpuSet cpus_in(const PickTopology::Unit& unit) {
-  CpuSet cpus;
-  for (const int cpu : unit.cpus) cpus.insert(cpu);
-  return cpus;
-}
-
-// The threads that share a core with these CPUs, and are not among them.
 CpuSet siblings_of(const PickTopology& topology, const CpuSet& cpus) { return topology.whole_cores(cpus) - cpus; }
 
-CpuSet complete(const PickTopology& topology, const CpuSet& available, CpuSet picked, int count) {
+CpuSet fill_up(const PickTopology& topology, const CpuSet& available, CpuSet picked, int count) {
   for (const int sibling : siblings_of(topology, picked) & available) {
     if (picked.size() < count) picked.insert(sibling);
   }
@@ -29,10 +22,9 @@ CpuSet complete(const PickTopology& topology, const CpuSet& available, CpuSet pi
 std::vector<IsolatedDevice> isolated_devices(const Machine& machine) {
   std::vector<IsolatedDevice> devices;
   for (const int cpu : machine.isolated_online_or_not() & machine.present) {
-    const auto online = std::lower_bound(machine.cpus.begin(), machine.cpus.end(), cpu,
-                                         [](const Cpu& one, int id) { return one.id < id; });
+    const auto online = std::ranges::lower_bound(machine.cpus, cpu, {}, &Cpu::id);
     const bool healthy = machine.online.contains(cpu);
-    devices.push_back({cpu, healthy, healthy ? online->node : std::nullopt});
+    devices.push_back({.cpu = cpu, .healthy = healthy, .node = healthy ? online->node : std::nullopt});
   }
   return devices;
 }
@@ -43,18 +35,18 @@ std::optional<CpuSet> pick_isolated(const PickTopology& topology, const CpuSet& 
   if (!usable.includes(required) || count < required.size() || count > usable.size()) return std::nullopt;
 
   std::optional<CpuSet> best;
-  std::pair<int, int> least;
+  std::pair<int, int> best_cost;
   for (const PickTopology::Unit& node : topology.units(kNode)) {
-    const CpuSet local = usable & cpus_in(node);
+    const CpuSet local = usable & CpuSet::of(node.cpus);
     if (local.size() < count || !local.includes(required)) continue;
-    CpuSet picked = complete(topology, local, required, count);
-    // Of equals the fullest node, which keeps the larger ones for larger requests.
+    CpuSet picked = fill_up(topology, local, required, count);
+    // On a tie the node with the fewest free CPUs wins, which keeps the emptier nodes for larger requests.
     const std::pair cost(siblings_of(topology, picked).size(), local.size());
-    if (best && cost >= least) continue;
+    if (best && cost >= best_cost) continue;
     best = std::move(picked);
-    least = cost;
+    best_cost = cost;
   }
-  return best ? best : complete(topology, usable, required, count);
+  return best ? best : fill_up(topology, usable, required, count);
 }
 
 }  // namespace coreward

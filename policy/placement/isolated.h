@@ -20,8 +20,8 @@ struct IsolatedDevice {
 // One for each isolated CPU. An offline one stays in the list, unhealthy.
 std::vector<IsolatedDevice> isolated_devices(const Machine& machine);
 
-// The `count` CPUs of `available` that serve one container best, `required` among them: on one NUMA node if any has
-// enough, and then sharing as few cores as possible with other containers. Nothing if there are too few.
+// Picks `count` CPUs that include `required`: from one NUMA node if any has enough, and sharing as few cores as
+// possible with other containers. Returns nothing if there are too few.
 std::optional<CpuSet> pick_isolated(const PickTopology& topology, const CpuSet& available, const CpuSet& required,
                                     int count);
 

@@ -10,33 +10,34 @@
 namespace coreward {
 namespace {
 
-struct Needs {
+struct Requests {
   int exclusive = 0;
   std::int64_t shared_milli = 0;
 };
 
-Needs needs_of(const Ledger::Pod& pod) {
-  Needs needs;
+Requests running_requests(const Ledger::Pod& pod) {
+  Requests requests;
   for (const auto& [id, container] : pod.running) {
     const int due = pod.due(container.facts);
-    needs.exclusive += due;
-    if (due == 0) needs.shared_milli += container.facts.request_milli;
+    requests.exclusive += due;
+    if (due == 0) requests.shared_milli += container.facts.request_milli;
   }
-  return needs;
+  return requests;
 }
 
-// The scheduler counts at least what runs at once, whatever we were told.
-void give_back_surplus(Ledger::Pod& pod) {
-  const Needs needs = needs_of(pod);
-  pod.peak = std::max(pod.peak, needs.exclusive);
+// Releases the idle CPUs that exceed the pod's request. That request may be unknown or stale, but it is at least the
+// sum of the running containers' requests.
+void release_surplus(Ledger::Pod& pod) {
+  const Requests requests = running_requests(pod);
+  pod.peak = std::max(pod.peak, requests.exclusive);
   pod.facts.request_milli =
-      std::max(pod.facts.request_milli, std::int64_t{needs.exclusive} * 1000 + needs.shared_milli);
-  const std::int64_t most = std::min<std::int64_t>(pod.peak, (pod.facts.request_milli - needs.shared_milli) / 1000);
+      std::max(pod.facts.request_milli, std::int64_t{requests.exclusive} * 1000 + requests.shared_milli);
+  const std::int64_t most = std::min<std::int64_t>(pod.peak, (pod.facts.request_milli - requests.shared_milli) / 1000);
   for (CpuSet idle = pod.idle(); !idle.empty() && pod.held.size() > most; idle.erase(idle.highest()))
     pod.held.erase(idle.highest());
 }
 
-// A container that asks for less than it did may have lowered the scheduler's count by as much.
+// When a container is resized down, the scheduler's count for its pod may drop by the same amount.
 void note_smaller_request(Ledger::Pod& pod, const std::map<std::string, Ledger::Run>& earlier,
                           const ContainerFacts& container) {
   const auto last = earlier.find(container.name);
@@ -68,11 +69,13 @@ CpuSet nodes_of(const PickTopology& topology, const CpuSet& cpus) {
 PlacementRules make_placement_rules(const Machine& machine, const Pools& pools, const Settings& settings) {
   const KubeletSettings kubelet = settings.kubelet.value_or(KubeletSettings());
   const PodSettings& pods = settings.own.pods;
-  return {PickTopology(machine, View::kActual),
-          pools,
-          {settings.cpu_options(), kubelet.topology_policy.value, kubelet.topology_scope.value},
-          pods.init_cpus ? pods.init_cpus->value : InitCpus::kRepack,
-          settings.own.isolated.offers() ? pools.isolated : CpuSet()};
+  return {.topology = PickTopology(machine, View::kActual),
+          .pools = pools,
+          .allocation = {.options = settings.cpu_options(),
+                         .policy = kubelet.topology_policy.value,
+                         .scope = kubelet.topology_scope.value},
+          .init_cpus = pods.init_cpus ? pods.init_cpus->value : InitCpus::kRepack,
+          .offered = settings.own.isolated.offers() ? pools.isolated : CpuSet()};
 }
 
 CpuSet Ledger::Pod::idle() const {
@@ -84,11 +87,11 @@ CpuSet Ledger::Pod::idle() const {
 bool Ledger::repeats_pod_request(const PodFacts& pod, const ContainerFacts& container) const {
   const auto known = pods_.find(pod.uid);
   if (known == pods_.end() || container.request_milli != pod.request_milli) return false;
-  const Pod& books = known->second;
-  // A container may have been resized to that amount.
-  const auto last = books.last_runs.find(container.name);
-  if (books.due(container) == 0 || (last != books.last_runs.end() && !last->second.exclusive.empty())) return false;
-  return std::any_of(books.running.begin(), books.running.end(), [&](const auto& entry) {
+  const Pod& state = known->second;
+  // A container that had exclusive CPUs before has a request of its own, which may equal the pod's after a resize.
+  const auto last = state.last_runs.find(container.name);
+  if (state.due(container) == 0 || (last != state.last_runs.end() && !last->second.exclusive.empty())) return false;
+  return std::ranges::any_of(state.running, [&](const auto& entry) {
     return entry.second.facts.name != container.name && entry.second.facts.request_milli == container.request_milli;
   });
 }
@@ -97,12 +100,12 @@ Granted<void> Ledger::start(const PodFacts& pod, ContainerFacts container) {
   if (repeats_pod_request(pod, container)) container.request_milli = 0;
   const auto known = pods_.find(pod.uid);
   if (known != pods_.end() && known->second.running.contains(container.id)) return {};
-  Pod books = known != pods_.end() ? known->second : Pod{pod, {}, {}, {}, 0};
-  std::erase_if(books.running, [&](const auto& entry) { return entry.second.facts.name == container.name; });
-  const auto last = books.last_runs.find(container.name);
-  const bool returns = last != books.last_runs.end() && books.idle().includes(last->second.exclusive);
-  Granted<void> placed = place(books, container, returns ? CpuSet(last->second.exclusive) : CpuSet());
-  if (placed) commit(std::move(books));
+  Pod state = known != pods_.end() ? known->second : Pod{.facts = pod};
+  std::erase_if(state.running, [&](const auto& entry) { return entry.second.facts.name == container.name; });
+  const auto last = state.last_runs.find(container.name);
+  const bool can_reuse = last != state.last_runs.end() && state.idle().includes(last->second.exclusive);
+  Granted<void> placed = place(state, container, can_reuse ? CpuSet(last->second.exclusive) : CpuSet());
+  if (placed) commit(std::move(state));
   return placed;
 }
 
@@ -134,7 +137,7 @@ void Ledger::set_rules(PlacementRules rules) {
   for (auto& [uid, pod] : pods_) {
     pod.held &= rules_.pools.shared;
     for (auto& [id, container] : pod.running) container.exclusive &= rules_.pools.shared;
-    honour_grants(pod);
+    assign_isolated_cpus(pod);
     free_ -= pod.held;
   }
   fill_shortfalls();
@@ -148,33 +151,33 @@ void Ledger::set_infrastructure(const std::string& uid, bool infrastructure) {
   pod.peak = 0;
   free_ |= std::exchange(pod.held, {});
   for (auto& [id, container] : pod.running) container.exclusive = {};
-  honour_grants(pod);
+  assign_isolated_cpus(pod);
   fill_shortfalls();
 }
 
 void Ledger::adopt(const PodFacts& pod, const ContainerFacts& container, const CpuSet& claim) {
-  Pod& books = pods_.try_emplace(pod.uid, Pod{pod, {}, {}, {}, 0}).first->second;
-  const CpuSet kept = claim.size() <= books.due(container) ? claim & free_ : CpuSet();
-  record(books, container, kept);
-  honour_grants(books);
+  Pod& state = pods_.try_emplace(pod.uid, Pod{.facts = pod}).first->second;
+  const CpuSet kept = claim.size() <= state.due(container) ? claim & free_ : CpuSet();
+  record(state, container, kept);
+  assign_isolated_cpus(state);
   free_ -= kept;
 }
 
-void Ledger::adopt_history(const Pod& remembered) {
-  const auto known = pods_.find(remembered.facts.uid);
-  Pod pod = known != pods_.end() ? known->second : Pod{remembered.facts, {}, {}, {}, 0};
-  pod.facts.request_milli = remembered.facts.request_milli;
-  pod.peak = remembered.peak;
-  for (const auto& [id, container] : pod.running) note_smaller_request(pod, remembered.last_runs, container.facts);
-  pod.last_runs.insert(remembered.last_runs.begin(), remembered.last_runs.end());
-  if (!pod.facts.infrastructure) pod.held |= remembered.held & free_;
-  give_back_surplus(pod);
+void Ledger::adopt_history(const Pod& saved) {
+  const auto known = pods_.find(saved.facts.uid);
+  Pod pod = known != pods_.end() ? known->second : Pod{.facts = saved.facts};
+  pod.facts.request_milli = saved.facts.request_milli;
+  pod.peak = saved.peak;
+  for (const auto& [id, container] : pod.running) note_smaller_request(pod, saved.last_runs, container.facts);
+  pod.last_runs.insert(saved.last_runs.begin(), saved.last_runs.end());
+  if (!pod.facts.infrastructure) pod.held |= saved.held & free_;
+  release_surplus(pod);
   if (known != pods_.end()) free_ |= known->second.held;
   free_ -= pod.held;
-  pods_[remembered.facts.uid] = std::move(pod);
+  pods_[saved.facts.uid] = std::move(pod);
 }
 
-// These containers are running already, so no policy can refuse them: the nearest free CPUs have to do.
+// These containers already run, so the topology policy cannot refuse them. They get the nearest free CPUs.
 void Ledger::fill_shortfalls() {
   has_shortfall_ = false;
   const PickTopology& topology = rules_.topology;
@@ -187,15 +190,16 @@ void Ledger::fill_shortfalls() {
       const CpuSet near =
           container.exclusive.empty() ? container.facts.near_nodes : nodes_of(topology, container.exclusive);
       const bool aligns = !container.exclusive.empty() || rules_.allocation.policy != TopologyPolicy::kNone;
-      const CpuSet aligned =
-          aligns ? *choose_nodes(topology, TopologyPolicy::kBestEffort, {available, count, {}, near}) : available;
+      const CpuSet aligned = aligns ? *choose_nodes(topology, TopologyPolicy::kBestEffort,
+                                                    {.available = available, .count = count, .preferred = near})
+                                    : available;
       const CpuSet added = *pick_aligned(topology, available, aligned, count, rules_.allocation.options);
       record(pod, ContainerFacts(container.facts), container.exclusive | added);
       free_ -= added;
       has_shortfall_ = has_shortfall_ || count < missing;
     }
     free_ |= pod.held;
-    give_back_surplus(pod);
+    release_surplus(pod);
     free_ -= pod.held;
   }
 }
@@ -208,7 +212,7 @@ Pool Ledger::pool_of(const Pod& pod, const Container& container) {
 
 const CpuSet& Ledger::cpus_of(const Pod& pod, const Container& container, const CpuSet& reserved, const CpuSet& free) {
   if (!container.own().empty()) return container.own();
-  // Every reserved CPU may be offline.
+  // An infrastructure pod falls back on the shared CPUs if every reserved CPU is offline.
   return free.empty() || (pod.facts.infrastructure && !reserved.empty()) ? reserved : free;
 }
 
@@ -220,12 +224,12 @@ Granted<void> Ledger::place(Pod& pod, const ContainerFacts& container, const Cpu
   if (!exclusive) return tl::unexpected(exclusive.error());
   note_smaller_request(pod, pod.last_runs, container);
   record(pod, container, *exclusive);
-  honour_grants(pod);
-  give_back_surplus(pod);
+  assign_isolated_cpus(pod);
+  release_surplus(pod);
   return {};
 }
 
-// `own` is what the container has or had, which it keeps as far as its new size allows.
+// `own` are the container's current or previous CPUs. It keeps as many of them as its new size allows.
 Granted<CpuSet> Ledger::pick_exclusive(const Pod& pod, const ContainerFacts& container, const CpuSet& own) const {
   const PickTopology& topology = rules_.topology;
   const AllocationRules& rules = rules_.allocation;
@@ -233,18 +237,20 @@ Granted<CpuSet> Ledger::pick_exclusive(const Pod& pod, const ContainerFacts& con
   const CpuSet idle = pod.idle();
   const CpuSet available = count < own.size() ? own : free_ | idle;
   if (count > available.size()) {
-    return tl::unexpected(Refusal{"InsufficientCPUs",
-                                  fmt::format("it needs {} exclusive CPUs, and {} are free", count, available.size())});
+    return admission_error("InsufficientCPUs",
+                           fmt::format("it needs {} exclusive CPUs, and {} are free", count, available.size()));
   }
   const CpuSet first = own.empty() && rules_.init_cpus == InitCpus::kReuseFirst ? idle : own;
 
-  NodeQuery query{available, count, count > own.size() ? own : CpuSet(),
-                  container.near_nodes.empty() ? nodes_of(topology, first) : container.near_nodes};
+  NodeQuery query{.available = available,
+                  .count = count,
+                  .required = count > own.size() ? own : CpuSet(),
+                  .preferred = container.near_nodes.empty() ? nodes_of(topology, first) : container.near_nodes};
   if (rules.scope == TopologyScope::kPod && count > own.size()) {
-    // One choice serves the whole pod: it has room for all that the pod may ask, and holds all that it has.
+    // Under the pod scope, the chosen nodes must fit the whole pod's request and include the CPUs that it holds.
     query.available |= pod.held;
     query.required = pod.held;
-    query.count = std::max(needs_of(pod).exclusive + count, pod.due(pod.facts.request_milli / 1000 * 1000));
+    query.count = std::max(running_requests(pod).exclusive + count, pod.due(pod.facts.request_milli / 1000 * 1000));
   }
   Granted<CpuSet> aligned = choose_nodes(topology, rules.policy, query);
   if (!aligned) return aligned;
@@ -262,12 +268,12 @@ Granted<CpuSet> Ledger::pick_exclusive(const Pod& pod, const ContainerFacts& con
   if (reusable.empty()) return take(available, count);
   const Granted<CpuSet> reused = take(reusable, std::min(count, reusable.size()));
   const Granted<CpuSet> rest = reused ? take(available - *reused, count - reused->size()) : reused;
-  // Cores of mixed sizes may add up only if the old ones are not insisted on.
+  // With cores of mixed sizes, the count may be reachable only by giving up the previous CPUs.
   return rest ? *reused | *rest : take(available, count);
 }
 
-// The kubelet keeps the books of devices, so there is nothing to count here.
-void Ledger::honour_grants(Pod& pod) const {
+// The kubelet's device manager allocates the isolated CPUs, so the ledger only copies its result.
+void Ledger::assign_isolated_cpus(Pod& pod) const {
   for (auto& [id, container] : pod.running)
     container.isolated = pod.facts.infrastructure ? CpuSet() : container.facts.granted & rules_.offered;
 }

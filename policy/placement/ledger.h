@@ -10,7 +10,6 @@
 
 namespace coreward {
 
-// What the ledger works within.
 struct PlacementRules {
   PickTopology topology;
   Pools pools;  // exclusive CPUs are taken from `shared`
@@ -26,28 +25,28 @@ struct ContainerFacts {
   std::string id;
   std::string name;
   std::int64_t request_milli = 0;
-  CpuSet near_nodes{};  // those of its memory or devices, where known
+  CpuSet near_nodes{};  // the NUMA nodes of its memory or devices, where known
   CpuSet granted{};     // the isolated CPUs that the kubelet gave it as devices
 
   bool operator==(const ContainerFacts&) const = default;
 };
 
-// Who holds which CPUs. Events go in and assignments come out; the same events always give the same CPUs.
+// Records which pod holds which CPUs. It is deterministic: the same events always give the same assignments.
 //
-// It knows only running and stopped, not init container and app. A stopped container's CPUs stay its pod's, idle, for
-// the next to use. They go back as soon as the pod would hold more than the scheduler counts for it, so nothing leaks.
+// NRI does not tell init containers from others, so a stopped container's CPUs stay with its pod, idle, for the next
+// container. They are released once the pod holds more than the scheduler counts for it, so that none leaks.
 class Ledger {
  public:
   struct Container {
     ContainerFacts facts;
-    CpuSet exclusive;   // fewer than it is due only after its CPUs were taken away and no others are free
-    CpuSet isolated{};  // those of its grant that are online and offered
+    CpuSet exclusive;   // may be too few after hotplug or new settings, until more are free
+    CpuSet isolated{};  // those of `facts.granted` that are online and offered
 
     // Empty for a container that runs on a pool.
     const CpuSet& own() const { return isolated.empty() ? exclusive : isolated; }
     bool operator==(const Container&) const = default;
   };
-  // The last run of a container of some name.
+  // The most recent container of a given name, so that a restart can get the same CPUs.
   struct Run {
     std::int64_t request_milli = 0;
     CpuSet exclusive;
@@ -56,11 +55,12 @@ class Ledger {
   };
   struct Pod {
     PodFacts facts;
-    std::map<std::string, Container> running;  // by id
-    std::map<std::string, Run> last_runs;      // by name
-    CpuSet held;
+    std::map<std::string, Container> running{};  // by id
+    std::map<std::string, Run> last_runs{};      // by name
+    CpuSet held{};
     int peak = 0;  // the most exclusive CPUs that its running containers have needed at once
 
+    // How many exclusive CPUs a container of this pod should have.
     int due(std::int64_t request_milli) const {
       return facts.infrastructure ? 0 : exclusive_count(facts.guaranteed, request_milli);
     }
@@ -74,7 +74,7 @@ class Ledger {
 
   explicit Ledger(PlacementRules rules) : rules_(std::move(rules)), free_(rules_.pools.shared) {}
 
-  // A refusal changes nothing, and neither does a repeat. An earlier run of the same name is taken to have stopped.
+  // A refused or repeated call changes nothing. A container replaces any of the same name, which it is a restart of.
   Granted<void> start(const PodFacts& pod, ContainerFacts container);
   Granted<void> resize(const std::string& uid, const std::string& id, std::int64_t request_milli);
   void stop(const std::string& uid, const std::string& id);
@@ -83,19 +83,19 @@ class Ledger {
   void set_rules(PlacementRules rules);
   void set_infrastructure(const std::string& uid, bool infrastructure);
 
-  // To rebuild the ledger: first every running container, with the CPUs that it has, or with none if it has no claim;
-  // then what was remembered of each pod; then fill_shortfalls. A claim is honoured as far as the CPUs are free.
+  // To rebuild the ledger after a restart, call adopt for each running container with the CPUs that it has (it keeps
+  // those that are free), then adopt_history for each saved pod, then fill_shortfalls.
   void adopt(const PodFacts& pod, const ContainerFacts& container, const CpuSet& claim);
   void adopt_history(const Pod& remembered);
   void fill_shortfalls();
 
-  // With resources at the pod's level, each container that has none of its own arrives with the whole pod's. The
-  // scheduler counts those once, so only the first container gets them, and the others count as asking for nothing.
+  // With pod-level resources, the kubelet passes the whole pod's request for each container that has none of its own.
+  // The scheduler counts it once, so only the first such container gets the CPUs.
   bool repeats_pod_request(const PodFacts& pod, const ContainerFacts& container) const;
 
   const PlacementRules& rules() const { return rules_; }
   const Pods& pods() const { return pods_; }
-  // What is left for the containers that share, and what they get: the reserved CPUs, if nothing is.
+  // `free` are the shared CPUs that no pod holds. Shared containers run there, or on the reserved CPUs if none is left.
   const CpuSet& free() const { return free_; }
   const CpuSet& shared() const { return free_.empty() ? rules_.pools.reserved : free_; }
   static Pool pool_of(const Pod& pod, const Container& container);
@@ -107,7 +107,7 @@ class Ledger {
  private:
   Granted<void> place(Pod& pod, const ContainerFacts& container, const CpuSet& own) const;
   Granted<CpuSet> pick_exclusive(const Pod& pod, const ContainerFacts& container, const CpuSet& own) const;
-  void honour_grants(Pod& pod) const;
+  void assign_isolated_cpus(Pod& pod) const;
   void commit(Pod pod);
 
   PlacementRules rules_;

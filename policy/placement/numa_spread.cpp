@@ -10,8 +10,8 @@ namespace {
 
 using Nodes = std::vector<std::size_t>;
 
-// The kubelet rounds both the mean and the result, which decides its ties.
-double unevenness(const std::vector<int>& free) {
+// The kubelet rounds both the mean and the result. We must too, or ties would be broken differently.
+double standard_deviation(const std::vector<int>& free) {
   const auto rounded = [](double value) { return std::round(value * 1000) / 1000; };
   const auto size = static_cast<double>(free.size());
   const double mean = rounded(std::accumulate(free.begin(), free.end(), 0.0) / size);
@@ -26,18 +26,18 @@ class Search {
 
   std::vector<NodeShare> best_over(int node_count) {
     const int each = count_ / node_count / group_ * group_;
-    Nodes able;
+    Nodes candidates;
     for (std::size_t node = 0; node < free_.size(); ++node) {
-      if (free_[node] >= each) able.push_back(node);
+      if (free_[node] >= each) candidates.push_back(node);
     }
     trials_left_ = kMostSpreadTrials;
-    for_each_subset(able, static_cast<std::size_t>(node_count),
+    for_each_subset(candidates, static_cast<std::size_t>(node_count),
                     [&](const Nodes& members) { try_members(members, each); });
     return best_;
   }
 
  private:
-  // In lexicographic order, while trials are left.
+  // Visits the subsets in lexicographic order, as the kubelet does, until the trials are used up.
   template <class Visit>
   void for_each_subset(const Nodes& nodes, std::size_t size, Visit visit) {
     if (size > nodes.size()) return;
@@ -63,31 +63,32 @@ class Search {
     if (usable(free_, members) < count_) return;
     std::vector<int> left = free_;
     std::vector<NodeShare> shares;
-    Nodes roomy;
+    Nodes with_room;
     for (const std::size_t node : members) {
       shares.push_back({node, each});
       left[node] -= each;
-      if (left[node] >= group_) roomy.push_back(node);
+      if (left[node] >= group_) with_room.push_back(node);
     }
     const int remainder = count_ - each * static_cast<int>(members.size());
-    if (remainder == 0) return deal(left, shares, {}, 0);
-    for (std::size_t size = roomy.size(); size > 0; --size) {
-      for_each_subset(roomy, size, [&](const Nodes& takers) {
-        if (usable(left, takers) >= remainder) deal(left, shares, takers, remainder);
+    if (remainder == 0) return distribute_remainder(left, shares, {}, 0);
+    for (std::size_t size = with_room.size(); size > 0; --size) {
+      for_each_subset(with_room, size, [&](const Nodes& receivers) {
+        if (usable(left, receivers) >= remainder) distribute_remainder(left, shares, receivers, remainder);
       });
     }
   }
 
-  // Hands the remainder round, a group at a time, and keeps the outcome if it is the most even so far.
-  void deal(std::vector<int> left, std::vector<NodeShare> shares, const Nodes& takers, int remainder) {
+  // Gives each receiver one group in turn, and keeps the result if it leaves the free CPUs more even than any before.
+  void distribute_remainder(std::vector<int> left, std::vector<NodeShare> shares, const Nodes& receivers,
+                            int remainder) {
     for (std::size_t turn = 0; remainder > 0; ++turn) {
-      const std::size_t node = takers[turn % takers.size()];
+      const std::size_t node = receivers[turn % receivers.size()];
       if (left[node] < group_) continue;
       shares.push_back({node, group_});
       left[node] -= group_;
       remainder -= group_;
     }
-    const double score = unevenness(left);
+    const double score = standard_deviation(left);
     if (score >= best_score_) return;
     best_score_ = score;
     best_ = std::move(shares);

@@ -10,8 +10,8 @@ struct NodeShare {
   int cpus = 0;
 };
 
-// The kubelet tries every subset of the nodes, which never ends on a large machine. We stop after this many and
-// keep the best so far. Up to 8 nodes the search is always complete.
+// The kubelet tries every subset of the nodes, which takes too long on a large machine. We stop after this many and
+// keep the best so far. With up to 8 nodes the search is always complete.
 inline constexpr int kMostSpreadTrials = 20'000;
 
 // The arithmetic of `distribute-cpus-across-numa`: how to take `count` CPUs, in multiples of `group`, from the fewest

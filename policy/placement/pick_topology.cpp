@@ -24,7 +24,7 @@ std::vector<PickTopology::Row> rows_of(const Machine& machine, View view) {
     if (as_kubelet && cpu.raw_core_id) {
       core = firmware_cores.try_emplace({node, socket, *cpu.raw_core_id}, cpu.id).first->second;
     }
-    // The kubelet takes an L3 that spans a node for the node's own, and then aligns by socket instead.
+    // An L3 cache that covers a whole NUMA node is no uncore cache to the kubelet, which then uses the socket's id.
     const bool uncore = cpu.l3 && cache_sizes[cpu.l3] != node_sizes[cpu.node];
     const int cache = uncore ? cpu.raw_l3_id.value_or(as_kubelet ? socket : *cpu.l3) : socket;
     rows.push_back({cpu.id, {core, cache, node, socket}});

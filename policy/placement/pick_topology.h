@@ -10,13 +10,13 @@ namespace coreward {
 
 enum Level : std::size_t { kCore, kCache, kNode, kSocket, kLevels };
 
-// Whose idea of the machine the picker works with. They differ only where cores or sockets are not all alike.
+// The kubelet simplifies the topology. The two views differ only where cores or sockets are not all alike.
 enum class View {
   kActual,   // cores are sibling sets, and each unit has its own size
   kKubelet,  // cores are firmware ids, and every core and socket is taken to have the average size
 };
 
-// The machine as the picker needs it: each CPU's units, and each unit's CPUs.
+// The machine as the picker needs it. A unit is one core, L3 cache, NUMA node or socket.
 class PickTopology {
  public:
   struct Row {
@@ -41,7 +41,7 @@ class PickTopology {
   bool has_even_cores() const { return has_even_cores_; }
   // How many free CPUs make the unit count as wholly free.
   int whole_size(Level level, std::size_t unit) const;
-  // The CPUs of the cores that have a CPU among these.
+  // The given CPUs together with their sibling threads.
   CpuSet whole_cores(const CpuSet& some) const;
 
  private:

@@ -1,6 +1,6 @@
 #include "policy/placement/picker.h"
 
-#include <algorithm>
+#include <set>
 
 #include "policy/placement/free_cpus.h"
 #include "policy/placement/numa_spread.h"
@@ -8,7 +8,7 @@
 namespace coreward {
 namespace {
 
-// One packed pick: the largest wholly free units first, then single CPUs. Every step ranks once, at its start.
+// The kubelet's packed allocation: it takes the largest wholly free units first, and single CPUs last.
 class Packer {
  public:
   Packer(const PickTopology& topology, const CpuSet& free, int count)
@@ -61,7 +61,7 @@ class Packer {
     }
   }
 
-  // The free CPUs of as many of the cache's cores as the need would fill.
+  // The free CPUs of the cache's lowest cores, taking just enough cores to cover the CPUs that are still needed.
   CpuSet lowest_cores_of(std::size_t cache) const {
     const int threads = topology_.average_size(kCore);
     std::set<std::size_t> cores;
@@ -94,8 +94,7 @@ std::optional<CpuSet> pick_across_nodes(const PickTopology& topology, const CpuS
   if (shares.empty()) return std::nullopt;
   CpuSet taken;
   for (const NodeShare& share : shares) {
-    CpuSet left;
-    for (const int cpu : ranking.cpus_in(kNode, nodes[share.node])) left.insert(cpu);
+    const CpuSet left = CpuSet::of(ranking.cpus_in(kNode, nodes[share.node]));
     taken |= Packer(topology, left - taken, share.cpus).pick({});
   }
   return taken;

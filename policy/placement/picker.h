@@ -7,7 +7,8 @@
 
 namespace coreward {
 
-// The `count` CPUs of `free` that the kubelet's static policy would choose; nothing if there are too few.
+// The `count` CPUs of `free` that the kubelet's static policy would choose; nothing if there are too few. See
+// https://github.com/kubernetes/kubernetes/blob/master/pkg/kubelet/cm/cpumanager/cpu_assignment.go.
 std::optional<CpuSet> pick_cpus(const PickTopology& topology, const CpuSet& free, int count,
                                 const CpuOptions& options = {});
 

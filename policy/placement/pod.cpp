@@ -12,13 +12,9 @@ bool has_label(const Labels& labels, std::string_view wanted) {
   return found != labels.end() && found->second == wanted.substr(equals + 1);
 }
 
-bool matches(std::string_view pattern, std::string_view space) {
-  return pattern.ends_with('*') ? space.starts_with(pattern.substr(0, pattern.size() - 1)) : space == pattern;
-}
-
 template <class Test>
 bool any_in(const MaybeSetting<std::vector<std::string>>& list, Test test) {
-  return list && std::any_of(list->value.begin(), list->value.end(), test);
+  return list && std::ranges::any_of(list->value, test);
 }
 
 }  // namespace
@@ -28,11 +24,13 @@ std::string_view name_of(Pool pool) {
   return kNames.at(static_cast<std::size_t>(pool));
 }
 
-bool is_infrastructure(const PodSettings& settings, std::string_view space, const PodMarks& marks) {
-  const auto is_this_namespace = [&](std::string_view pattern) { return matches(pattern, space); };
-  return (settings.infra_namespaces
-              ? any_in(settings.infra_namespaces, is_this_namespace)
-              : std::any_of(kDefaultInfraNamespaces.begin(), kDefaultInfraNamespaces.end(), is_this_namespace)) ||
+bool is_infrastructure(const PodSettings& settings, std::string_view namespace_name, const PodMarks& marks) {
+  const auto is_this_namespace = [&](std::string_view pattern) {
+    return pattern.ends_with('*') ? namespace_name.starts_with(pattern.substr(0, pattern.size() - 1))
+                                  : namespace_name == pattern;
+  };
+  return (settings.infra_namespaces ? any_in(settings.infra_namespaces, is_this_namespace)
+                                    : std::ranges::any_of(kDefaultInfraNamespaces, is_this_namespace)) ||
          (marks.management && any_in(settings.management_namespaces, is_this_namespace)) ||
          any_in(settings.infra_labels, [&](std::string_view label) { return has_label(marks.labels, label); });
 }

@@ -28,23 +28,23 @@ std::string_view name_of(Pool pool);
 
 using Labels = std::map<std::string, std::string, std::less<>>;
 
-// What a pod's author writes to ask for OpenShift's management CPUs. Its value says nothing more.
+// A pod asks for OpenShift's management CPUs with this annotation. Its value does not matter.
 inline constexpr std::string_view kManagementAnnotation = "target.workload.openshift.io/management";
 
-// Those of StarlingX's patched kubelet.
+// The namespaces whose pods StarlingX's patched kubelet runs on the reserved CPUs.
 inline constexpr std::array kDefaultInfraNamespaces{
     "kube-system",  "armada",    "cert-manager",  "platform-deployment-manager", "portieris", "vault",
     "notification", "flux-helm", "metrics-server"};
 
-// What a pod says of itself.
+// The parts of a pod's metadata that can make it an infrastructure pod.
 struct PodMarks {
   Labels labels;
-  bool management = false;  // it has that annotation
+  bool management = false;  // it has kManagementAnnotation
 
   bool operator==(const PodMarks&) const = default;
 };
 
-bool is_infrastructure(const PodSettings& settings, std::string_view space, const PodMarks& marks);
+bool is_infrastructure(const PodSettings& settings, std::string_view namespace_name, const PodMarks& marks);
 
 // How many CPUs of its own the static policy gives a container with this request; 0 for one that shares.
 int exclusive_count(bool guaranteed, std::int64_t request_milli);

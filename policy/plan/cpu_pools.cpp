@@ -1,7 +1,6 @@
 #include "policy/plan/cpu_pools.h"
 
 #include <algorithm>
-#include <tuple>
 #include <utility>
 
 #include <fmt/core.h>
@@ -23,42 +22,40 @@ Result<CpuSet> listed_cpus(const Machine& machine, const Setting<CpuSet>& list) 
   return list.value;
 }
 
-// By node, then core; a core that shares a thread with the isolated pool comes last in its node. Spreading takes one
-// core from each node in turn.
+// Picks CPUs in order of NUMA node and core. A core with an isolated thread comes last in its node, because the host
+// would disturb that thread. With `spread`, the nodes give one core each in turn.
 Result<CpuSet> counted_cpus(const Machine& machine, const Setting<int>& count, bool spread, const CpuSet& earlier) {
-  const CpuSet unusable = machine.isolated_online_or_not();
-  if (earlier.size() == count.value && !earlier.intersects(unusable)) return earlier;
+  const CpuSet isolated = machine.isolated_online_or_not();
+  if (earlier.size() == count.value && !earlier.intersects(isolated)) return earlier;
 
   struct Candidate {
-    int turn;
+    int turn = 0;
     int node;
     bool is_split;
     int core;
     int cpu;
 
-    auto key() const { return std::tie(turn, node, is_split, core, cpu); }
+    auto operator<=>(const Candidate&) const = default;  // NOLINT(modernize-use-nullptr): it compares with 0
   };
-  CpuSet split_cores;
-  for (const Cpu& cpu : machine.cpus) {
-    if (unusable.contains(cpu.id)) split_cores.insert(cpu.core.value_or(cpu.id));
-  }
+  const CpuSet split_cores = machine.whole_cores(isolated);
   std::vector<Candidate> order;
   for (const Cpu& cpu : machine.cpus) {
-    const int core = cpu.core.value_or(cpu.id);
-    if (!unusable.contains(cpu.id))
-      order.push_back({0, cpu.node.value_or(kMaxCpus), split_cores.contains(core), core, cpu.id});
+    if (isolated.contains(cpu.id)) continue;
+    order.push_back({.node = cpu.node.value_or(kMaxCpus),
+                     .is_split = split_cores.contains(cpu.id),
+                     .core = cpu.core.value_or(cpu.id),
+                     .cpu = cpu.id});
   }
   if (static_cast<std::size_t>(count.value) > order.size()) {
     return bad_input(fmt::format("{}: {} CPUs exceed the {} that are online and not isolated; reserve fewer",
                                  count.origin, count.value, order.size()));
   }
-  const auto before = [](const Candidate& a, const Candidate& b) { return a.key() < b.key(); };
-  std::sort(order.begin(), order.end(), before);
+  std::ranges::sort(order);
   for (std::size_t i = 1; spread && i < order.size(); ++i) {
     const Candidate& last = order[i - 1];
     if (order[i].node == last.node) order[i].turn = last.turn + (order[i].core == last.core ? 0 : 1);
   }
-  std::sort(order.begin(), order.end(), before);
+  std::ranges::sort(order);
   CpuSet picked;
   for (int i = 0; i < count.value; ++i) picked.insert(order[static_cast<std::size_t>(i)].cpu);
   return picked;
@@ -85,8 +82,8 @@ Result<CpuSet> static_policy_pick(const Machine& machine, const KubeletSettings&
                     kubelet.cpu_options.value);
 }
 
-Result<CpuPools> kubelet_choice(const Machine& machine, const KubeletSettings& kubelet, Baseline& baseline,
-                                Warnings& warnings) {
+Result<CpuPools> reserved_by_kubelet_settings(const Machine& machine, const KubeletSettings& kubelet,
+                                              Baseline& baseline, Warnings& warnings) {
   CpuPools pools;
   pools.from_kubelet = true;
   if (kubelet.reserved_cpus) {
@@ -96,7 +93,7 @@ Result<CpuPools> kubelet_choice(const Machine& machine, const KubeletSettings& k
           {"kubelet-reserved-not-online",
            fmt::format("{}: CPU {} is not online, and the kubelet will not start until it is", origin, missing.str())});
     }
-    // The list names the isolated CPUs only to hide them from the scheduler.
+    // The isolated CPUs are in that list only so that the scheduler does not count them. They are not for the host.
     pools.reserved_with_offline = (list & machine.present) - machine.kernel_isolated;
     pools.reserved_source = origin;
     pools.is_chosen = true;
@@ -113,8 +110,8 @@ Result<CpuPools> kubelet_choice(const Machine& machine, const KubeletSettings& k
 // The kubelet's list may name the isolated CPUs as well, which is no disagreement.
 void warn_of_other_sources(const Machine& machine, const Settings& settings, const CpuPools& pools,
                            Warnings& warnings) {
-  const auto compare = [&](const MaybeSetting<CpuSet>& other, const CpuSet& excused) {
-    if (!other || other->value - excused == pools.reserved_with_offline - excused) return;
+  const auto compare = [&](const MaybeSetting<CpuSet>& other, const CpuSet& ignored) {
+    if (!other || other->value - ignored == pools.reserved_with_offline - ignored) return;
     warnings.push_back(
         {"reserved-sources-differ",
          fmt::format("the reserved CPUs are {} by {}, which is used, but {} by {}; make them agree",
@@ -127,7 +124,7 @@ void warn_of_other_sources(const Machine& machine, const Settings& settings, con
 Result<CpuPools> choose_reserved(const Machine& machine, const Settings& settings, Baseline& baseline,
                                  Warnings& warnings) {
   CpuPools pools;
-  if (settings.kubelet) pools = TRY(kubelet_choice(machine, *settings.kubelet, baseline, warnings));
+  if (settings.kubelet) pools = TRY(reserved_by_kubelet_settings(machine, *settings.kubelet, baseline, warnings));
   const OwnSettings& own = settings.own;
   const MaybeSetting<CpuSet>& openshift = settings.openshift_cpus;
   if (own.reserved_cpus) {
@@ -140,7 +137,7 @@ Result<CpuPools> choose_reserved(const Machine& machine, const Settings& setting
         TRY(counted_cpus(machine, *own.reserved_count, spread, baseline.counted));
     pools.reserved_source = own.reserved_count->origin;
   } else if (openshift && (pools.kubelet_reserved.empty() || pools.kubelet_reserved.includes(openshift->value))) {
-    // Where the static policy would hand these CPUs out, its own set stands: this file is not ours to refuse.
+    // If OpenShift's file names CPUs that the static policy hands out, we keep the policy's set instead of failing.
     pools.reserved_with_offline = TRY(listed_cpus(machine, *openshift));
     pools.reserved_source = openshift->origin;
   } else {
@@ -175,7 +172,7 @@ Result<CpuPools> divide_cpus(const Machine& machine, const Settings& settings, B
   // The static policy hands out isolated CPUs too. OpenShift can isolate all that it does not reserve.
   const bool has_static_cpus = !pools.kubelet_reserved.empty() && !pools.kubelet_reserved.includes(machine.online);
   if (pools.shared.empty() && !pools.reserved.empty() && !has_static_cpus) {
-    // A setting is to blame, unless CPUs have gone since it was accepted.
+    // This is an error in the settings only if it would also be so with the CPUs that were online at the baseline.
     if ((baseline.cpus - pools.reserved_with_offline - machine.isolated_online_or_not()).empty()) {
       return bad_input(fmt::format("{}: reserving {} leaves pods no CPU; reserve fewer", pools.reserved_source,
                                    pools.reserved.str()));

@@ -10,16 +10,16 @@
 
 namespace coreward {
 
-// The pools, and how the reserved one came about.
+// The pools, and where the reserved set came from.
 struct CpuPools : Pools {
   CpuSet reserved_with_offline{};  // `reserved` has only those that are online
-  std::string reserved_source{};   // where that came from, in words
-  bool is_chosen = false;          // by a person, as against by the kubelet's picker
+  std::string reserved_source{};   // the setting that chose them, for messages
+  bool is_chosen = false;          // false if the static policy picked them itself
   bool from_kubelet = false;
-  CpuSet kubelet_reserved{};  // under the static policy, the set that it holds back
+  CpuSet kubelet_reserved{};  // the static policy's reserved CPUs; empty under other policies
 };
 
-// Keeps the picks in `baseline` where they still fit the settings, and notes new ones there.
+// Reuses the reserved CPUs that `baseline` records while they still fit the settings, and records any new pick there.
 Result<CpuPools> divide_cpus(const Machine& machine, const Settings& settings, Baseline& baseline, Warnings& warnings);
 
 }  // namespace coreward

@@ -36,13 +36,14 @@ struct PodSpec {
   std::optional<ContainerSpec> pod_level;  // spec.resources
   ContainerSpec overhead;
 
-  // What the scheduler counts: the most that runs at once.
+  // What the scheduler counts: the largest sum over containers that run at the same time, plus the overhead. See
+  // https://github.com/kubernetes/kubernetes/blob/master/staging/src/k8s.io/component-helpers/resource/helpers.go.
   std::int64_t request(const std::function<std::int64_t(const ContainerSpec&)>& amount_of) const;
   std::map<std::string, std::int64_t> huge_page_requests() const;
   bool operator==(const PodSpec&) const = default;
 };
 
-// Of amounts, which a manifest may make as large as it likes.
+// Adds two amounts that are not negative without overflow, since a manifest can make them arbitrarily large.
 std::int64_t saturating_sum(std::int64_t a, std::int64_t b);
 
 }  // namespace coreward

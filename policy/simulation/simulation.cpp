@@ -16,12 +16,14 @@ namespace {
 
 std::string key_of(const PodSpec& pod) { return pod.namespace_name + "/" + pod.name + "/" + pod.workload; }
 
-// The kubelet's device manager, with our plugin's preference.
-class Devices {
+// A model of the kubelet's device manager, which follows our device plugin's preferred allocation. See
+// https://github.com/kubernetes/kubernetes/blob/master/pkg/kubelet/cm/devicemanager/manager.go.
+class DeviceManager {
  public:
-  Devices(CpuSet offered, IsolatedSettings settings) : free_(std::move(offered)), settings_(std::move(settings)) {}
+  DeviceManager(CpuSet offered, IsolatedSettings settings)
+      : free_(std::move(offered)), settings_(std::move(settings)) {}
 
-  // For each container. What a plain init container had goes to later ones first.
+  // Returns each container's devices. Those of a finished init container are reused before any free one.
   Granted<std::vector<CpuSet>> admit(const PickTopology& topology, const PodSpec& spec) {
     std::vector<CpuSet> grants;
     CpuSet taken;
@@ -32,7 +34,7 @@ class Devices {
                                           : count <= reusable.size()
                                               ? pick_isolated(topology, reusable, {}, count)
                                               : pick_isolated(topology, free_ - taken, reusable, count);
-      if (!grant) return tl::unexpected(shortage(container, (free_ - taken).size() + reusable.size()));
+      if (!grant) return refused_container(container, shortage(container, (free_ - taken).size() + reusable.size()));
       taken |= *grant;
       reusable = container.kind == ContainerSpec::Kind::kInit ? reusable | *grant : reusable - *grant;
       grants.push_back(*grant);
@@ -48,7 +50,7 @@ class Devices {
  private:
   Refusal shortage(const ContainerSpec& container, int available) const {
     return {"OutOf" + settings_.resource_name(),
-            fmt::format("container {}: it needs {} isolated CPUs, and {}", container.name, container.isolated_cpus,
+            fmt::format("it needs {} isolated CPUs, and {}", container.isolated_cpus,
                         settings_.offers() ? fmt::format("{} are free", available)
                                            : "none is offered; set isolated.offer = true")};
   }
@@ -59,32 +61,37 @@ class Devices {
 };
 
 // Drives the ledger with the events that a runtime would send.
-class Ours {
+class LedgerManager {
  public:
-  Ours(PlacementRules rules, const OwnSettings& settings)
+  LedgerManager(PlacementRules rules, const OwnSettings& settings)
       : devices_(rules.offered, settings.isolated), ledger_(std::move(rules)) {}
 
   Granted<void> admit(const PodSpec& spec, PlacedPod& placed) {
     const Granted<std::vector<CpuSet>> grants = devices_.admit(ledger_.rules().topology, spec);
     if (!grants) return tl::unexpected(grants.error());
-    const PodFacts facts{key_of(spec),    spec.namespace_name, spec.name,
-                         spec.guaranteed, spec.infrastructure, placed.request_milli};
+    const PodFacts facts{.uid = key_of(spec),
+                         .namespace_name = spec.namespace_name,
+                         .name = spec.name,
+                         .guaranteed = spec.guaranteed,
+                         .infrastructure = spec.infrastructure,
+                         .request_milli = placed.request_milli};
     for (std::size_t i = 0; i < spec.containers.size(); ++i) {
       const ContainerSpec& container = spec.containers[i];
-      const CpuSet& granted = (*grants)[i];
-      // That is what the kubelet passes to the runtime.
+      // For a container without a CPU request, the kubelet passes the pod-level request to the runtime.
       const bool inherits = container.cpu_milli == 0 && spec.pod_level && spec.guaranteed;
       const std::int64_t milli = inherits ? spec.pod_level->cpu_milli : container.cpu_milli;
-      if (const Granted<void> started = ledger_.start(facts, {container.name, container.name, milli, {}, granted});
-          !started) {
+      const ContainerFacts created{
+          .id = container.name, .name = container.name, .request_milli = milli, .granted = (*grants)[i]};
+      if (const Granted<void> started = ledger_.start(facts, created); !started) {
         remove(spec, placed);
-        return tl::unexpected(
-            Refusal{started.error().reason, fmt::format("container {}: {}", container.name, started.error().detail)});
+        return refused_container(container, started.error());
       }
       const Ledger::Pod& pod = ledger_.pods().at(facts.uid);
       const Ledger::Container& running = pod.running.at(container.name);
-      placed.containers.push_back(
-          {container.name, Ledger::pool_of(pod, running), ledger_.cpus_of(pod, running), shortfall_of(pod, running)});
+      placed.containers.push_back({.name = container.name,
+                                   .pool = Ledger::pool_of(pod, running),
+                                   .cpus = ledger_.cpus_of(pod, running),
+                                   .shortfall = shortfall_of(pod, running)});
       placed.holds = pod.held;
       if (container.kind == ContainerSpec::Kind::kInit) ledger_.stop(facts.uid, container.name);
     }
@@ -97,32 +104,11 @@ class Ours {
   const CpuSet& shared() const { return ledger_.shared(); }
 
  private:
-  Devices devices_;
+  DeviceManager devices_;
   Ledger ledger_;
 };
 
-class Theirs {
- public:
-  explicit Theirs(StaticPolicy policy) : policy_(std::move(policy)) {}
-
-  Granted<void> admit(const PodSpec& spec, PlacedPod& placed) {
-    const Granted<std::vector<CpuSet>> assigned = policy_.admit(spec);
-    if (!assigned) return tl::unexpected(assigned.error());
-    for (std::size_t i = 0; i < assigned->size(); ++i) {
-      const CpuSet& cpus = (*assigned)[i];
-      placed.containers.push_back({spec.containers[i].name, cpus.empty() ? Pool::kShared : Pool::kExclusive, cpus});
-      placed.holds |= cpus;
-    }
-    return {};
-  }
-  void remove(const PodSpec& /*spec*/, const PlacedPod& placed) { policy_.release(placed.holds); }
-  const CpuSet& shared() const { return policy_.default_set(); }
-
- private:
-  StaticPolicy policy_;
-};
-
-// The kubelet offers each pool whole, under the shortest spelling of its page size.
+// The kubelet advertises all pages of a pool, under the shortest spelling of the page size.
 std::int64_t huge_page_capacity(const Machine& machine, std::string_view resource) {
   for (const HugePagePool& pool : machine.huge_pages) {
     if (resource == "hugepages-" + human_bytes(pool.page_bytes))
@@ -139,24 +125,23 @@ Granted<void> check_node_is_large_enough(const PodSpec& spec, const PlacedPod& p
                                          const Machine& machine) {
   for (const auto& [resource, bytes] : spec.huge_page_requests()) {
     if (const std::int64_t capacity = huge_page_capacity(machine, resource); bytes > capacity) {
-      return tl::unexpected(
-          Refusal{"OutOf" + resource, fmt::format("it requests {} of these huge pages, and the node has {}",
-                                                  huge_page_amount(bytes), huge_page_amount(capacity))});
+      return admission_error("OutOf" + resource, fmt::format("it requests {} of these huge pages, and the node has {}",
+                                                             huge_page_amount(bytes), huge_page_amount(capacity)));
     }
   }
   if (placed.request_milli > allocatable.cpu_milli) {
-    return tl::unexpected(Refusal{"OutOfcpu", fmt::format("it requests {}m, and the node's allocatable is {}m",
-                                                          placed.request_milli, allocatable.cpu_milli)});
+    return admission_error("OutOfcpu", fmt::format("it requests {}m, and the node's allocatable is {}m",
+                                                   placed.request_milli, allocatable.cpu_milli));
   }
   if (const std::int64_t memory = spec.request(&ContainerSpec::memory_bytes);
       memory > allocatable.memory_bytes.value_or(memory)) {
-    return tl::unexpected(Refusal{"OutOfmemory", fmt::format("it requests {} bytes, and the node's allocatable is {}",
-                                                             memory, *allocatable.memory_bytes)});
+    return admission_error("OutOfmemory", fmt::format("it requests {} bytes, and the node's allocatable is {}", memory,
+                                                      *allocatable.memory_bytes));
   }
   return {};
 }
 
-// Which of several pods the scheduler would send elsewhere is its choice, so too large a sum is only a warning.
+// We cannot know which pod the scheduler would send elsewhere, so too large a sum is only a warning.
 void warn_of_totals(Simulation& simulation, const std::vector<const PodSpec*>& admitted, const Allocatable& allocatable,
                     const Machine& machine) {
   std::int64_t cpu_milli = 0;
@@ -199,15 +184,21 @@ Simulation run(const std::vector<PodSpec>& specs, Manager manager, const Allocat
       by_name.erase(earlier);
     }
     if (spec.deleted) continue;
-    PlacedPod placed{spec.namespace_name, spec.name, std::nullopt, spec.request(&ContainerSpec::cpu_milli), {}, {}};
+    const PlacedPod unplaced{.namespace_name = spec.namespace_name,
+                             .name = spec.name,
+                             .request_milli = spec.request(&ContainerSpec::cpu_milli)};
+    PlacedPod placed = unplaced;
     Granted<void> admitted = manager.admit(spec, placed);
     if (admitted && !(admitted = check_node_is_large_enough(spec, placed, allocatable, machine)))
       manager.remove(spec, placed);
-    if (!admitted) placed = {spec.namespace_name, spec.name, admitted.error().str(), placed.request_milli, {}, {}};
+    if (!admitted) {
+      placed = unplaced;
+      placed.error = admitted.error().str();
+    }
     by_name[key_of(spec)] = entries.emplace(entries.end(), &spec, std::move(placed));
   }
 
-  Simulation simulation{{}, manager.shared(), {}};
+  Simulation simulation{.shared = manager.shared()};
   std::vector<const PodSpec*> admitted;
   for (auto& [spec, placed] : entries) {
     for (PlacedContainer& container : placed.containers) {
@@ -221,7 +212,7 @@ Simulation run(const std::vector<PodSpec>& specs, Manager manager, const Allocat
   return simulation;
 }
 
-// The kubelet's own reservation if it has one, else ours.
+// The CPUs that the static policy would reserve: by the kubelet's own settings if they tell, and otherwise by ours.
 CpuSet reserved_by_kubelet(const Machine& machine, const KubeletSettings& kubelet, const NodePlan& plan,
                            const CpuOptions& options) {
   if (kubelet.reserved_cpus) return kubelet.reserved_cpus->value;
@@ -250,16 +241,16 @@ Result<Simulation> simulate(const std::vector<PodSpec>& pods, const Machine& mac
   };
   if (policy == Policy::kCoreward) {
     if (plan.pools.reserved.empty()) return bad_input(kNoReserved);
-    return with_caveat(run(pods, Ours(rules, settings.own), plan.allocatable, machine));
+    return with_caveat(run(pods, LedgerManager(rules, settings.own), plan.allocatable, machine));
   }
   const KubeletSettings kubelet = settings.kubelet.value_or(KubeletSettings());
   if (kubelet.static_policy.value) rules.allocation.options = kubelet.cpu_options.value;
   const CpuSet reserved = reserved_by_kubelet(machine, kubelet, plan, rules.allocation.options);
   if (reserved.empty()) return bad_input(kNoReserved);
   Allocatable allocatable = plan.allocatable;
-  // Our TOML alone also hides the isolated CPUs from the scheduler; a stock kubelet does not.
+  // With no kubelet configuration our plan leaves isolated CPUs out of allocatable, but a stock kubelet counts them.
   if (!settings.kubelet) allocatable.cpu_milli = std::int64_t{(machine.online - reserved).size()} * 1000;
-  return with_caveat(run(pods, Theirs(StaticPolicy(machine, reserved, rules.allocation)), allocatable, machine));
+  return with_caveat(run(pods, StaticPolicy(machine, reserved, rules.allocation), allocatable, machine));
 }
 
 }  // namespace coreward

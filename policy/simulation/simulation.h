@@ -14,23 +14,23 @@ namespace coreward {
 struct PlacedContainer {
   std::string name;
   Pool pool = Pool::kShared;
-  CpuSet cpus;
+  CpuSet cpus{};
   std::optional<Warning> shortfall{};
 };
 
 struct PlacedPod {
   std::string namespace_name;
   std::string name;
-  std::optional<std::string> error;
+  std::optional<std::string> error{};
   std::int64_t request_milli = 0;
-  CpuSet holds;
-  std::vector<PlacedContainer> containers;
+  CpuSet holds{};
+  std::vector<PlacedContainer> containers{};
 };
 
 struct Simulation {
-  std::vector<PlacedPod> pods;
+  std::vector<PlacedPod> pods{};
   CpuSet shared;
-  Warnings warnings;
+  Warnings warnings{};
 };
 
 enum class Policy { kCoreward, kKubelet };

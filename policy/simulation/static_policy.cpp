@@ -18,47 +18,48 @@ int exclusive_peak(PodSpec pod) {
 
 }  // namespace
 
+tl::unexpected<Refusal> refused_container(const ContainerSpec& container, const Refusal& refusal) {
+  return admission_error(refusal.reason, fmt::format("container {}: {}", container.name, refusal.detail));
+}
+
 StaticPolicy::StaticPolicy(const Machine& machine, CpuSet reserved, AllocationRules rules)
     : topology_(machine, View::kKubelet), reserved_(std::move(reserved)), rules_(rules), default_set_(machine.online) {
   if (rules.options.strict_cpu_reservation) default_set_ -= reserved_;
 }
 
-Granted<std::vector<CpuSet>> StaticPolicy::admit(const PodSpec& pod) {
+Granted<void> StaticPolicy::admit(const PodSpec& pod, PlacedPod& placed) {
   CpuSet default_set = default_set_;
   Granted<CpuSet> aligned = topology_.cpus();
   if (const int peak = exclusive_peak(pod); peak > 0 && rules_.scope == TopologyScope::kPod) {
     aligned = choose_nodes(topology_, rules_.policy, {default_set - reserved_, peak});
   }
 
-  // An init container's CPUs merely join the free ones. Those that no later container happens to take are lost.
+  // The kubelet lets later containers reuse an init container's CPUs but does not prefer them, so the rest leak.
   CpuSet reusable;
-  std::vector<CpuSet> assigned;
   for (const ContainerSpec& container : pod.containers) {
     const int count = count_for(pod, container);
-    assigned.emplace_back();
+    placed.containers.push_back({.name = container.name, .pool = count == 0 ? Pool::kShared : Pool::kExclusive});
     if (count == 0) continue;
-    const auto refused = [&](Refusal refusal) {
-      refusal.detail = fmt::format("container {}: {}", container.name, refusal.detail);
-      return tl::unexpected(std::move(refusal));
-    };
     const CpuSet available = (default_set - reserved_) | reusable;
     if (rules_.scope == TopologyScope::kContainer)
-      aligned = choose_nodes(topology_, rules_.policy, {available, count, reusable});
-    if (!aligned) return refused(aligned.error());
+      aligned = choose_nodes(topology_, rules_.policy, {.available = available, .count = count, .required = reusable});
+    if (!aligned) return refused_container(container, aligned.error());
     if (rules_.options.full_pcpus_only) {
       if (const Granted<void> whole = check_whole_cores(topology_, default_set, reserved_, count); !whole)
-        return refused(whole.error());
+        return refused_container(container, whole.error());
     }
     const std::optional<CpuSet> picked = pick_aligned(topology_, available, *aligned, count, rules_.options);
     if (!picked)
-      return refused({"UnexpectedAdmissionError",
-                      fmt::format("it needs {} exclusive CPUs, and {} are free", count, available.size())});
+      return refused_container(container,
+                               {"UnexpectedAdmissionError",
+                                fmt::format("it needs {} exclusive CPUs, and {} are free", count, available.size())});
     default_set -= *picked;
     reusable = container.kind == ContainerSpec::Kind::kInit ? reusable | *picked : reusable - *picked;
-    assigned.back() = *picked;
+    placed.containers.back().cpus = *picked;
+    placed.holds |= *picked;
   }
   default_set_ = default_set;
-  return assigned;
+  return {};
 }
 
 }  // namespace coreward

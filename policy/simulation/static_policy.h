@@ -1,22 +1,20 @@
 #pragma once
 
-#include <vector>
-
 #include "policy/placement/allocate.h"
-#include "policy/simulation/pod_spec.h"
+#include "policy/simulation/simulation.h"
 
 namespace coreward {
 
-// The stock kubelet's static CPU manager, faults included, to compare ourselves with. It assigns a whole pod at its
-// admission, and frees nothing until the pod goes.
+// A model of the kubelet's static policy, with its faults. It assigns CPUs at admission and frees them with the pod.
+// See https://github.com/kubernetes/kubernetes/blob/master/pkg/kubelet/cm/cpumanager/policy_static.go.
 class StaticPolicy {
  public:
   StaticPolicy(const Machine& machine, CpuSet reserved, AllocationRules rules);
 
-  // Each container's exclusive CPUs; none for one that shares. A refusal changes nothing.
-  Granted<std::vector<CpuSet>> admit(const PodSpec& pod);
-  void release(const CpuSet& cpus) { default_set_ |= cpus; }
-  const CpuSet& default_set() const { return default_set_; }
+  // Fills in `placed` with each container's exclusive CPUs. A refusal leaves the policy's state unchanged.
+  Granted<void> admit(const PodSpec& pod, PlacedPod& placed);
+  void remove(const PodSpec& /*pod*/, const PlacedPod& placed) { default_set_ |= placed.holds; }
+  const CpuSet& shared() const { return default_set_; }
 
  private:
   PickTopology topology_;
@@ -24,5 +22,8 @@ class StaticPolicy {
   AllocationRules rules_;
   CpuSet default_set_;
 };
+
+// The same refusal, with the container's name before its detail.
+tl::unexpected<Refusal> refused_container(const ContainerSpec& container, const Refusal& refusal);
 
 }  // namespace coreward
