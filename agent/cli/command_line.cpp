@@ -15,6 +15,14 @@ void add_text(CLI::App& app, const char* name, const char* kind, std::optional<s
       ->type_name(kind);
 }
 
+// An option with two possible values. `take` learns whether the second was given.
+void add_choice(CLI::App& app, const char* name, const char* first, const char* second,
+                const std::function<void(bool)>& take, const char* help) {
+  app.add_option_function<std::string>(
+         name, [=](const std::string& given) { take(given == second); }, help)
+      ->check(CLI::IsMember({first, second}));
+}
+
 CLI::App* add_command(CLI::App& app, Invocation& invocation, const char* name, Command command, const char* help) {
   return app.add_subcommand(name, help)->callback([&invocation, command] { invocation.command = command; });
 }
@@ -51,22 +59,16 @@ tl::expected<Invocation, ExitStatus> parse_command_line(int argc, const char* co
   add_text(app, "--kubelet-config", "FILE", invocation.overrides.kubelet_config,
            "The kubelet's configuration or flags");
   add_text(app, "--root", "DIR", invocation.root, "Read a capture of a node in place of this machine");
-  app.add_option_function<std::string>(
-         "-o,--output", [&](const std::string& format) { invocation.json = format == "json"; },
-         "How to print the result")
-      ->check(CLI::IsMember({"text", "json"}));
+  add_choice(
+      app, "-o,--output", "text", "json", [&](bool is_json) { invocation.json = is_json; }, "How to print the result");
 
   add_command(app, invocation, "topology", Command::kTopology,
               "Map the sockets, NUMA nodes, caches and cores, marked by pool");
   add_command(app, invocation, "config", Command::kConfig, "Show each setting and where it came from");
-  add_command(app, invocation, "plan", Command::kPlan, "Show the pools, and each cgroup's values with their arithmetic")
-      ->add_option_function<std::string>(
-          "--cgroup-version",
-          [&](const std::string& version) {
-            invocation.cgroup_version = version == "1" ? CgroupVersion::kV1 : CgroupVersion::kV2;
-          },
-          "Plan for this version in place of the node's")
-      ->check(CLI::IsMember({"1", "2"}));
+  CLI::App* plan = add_command(app, invocation, "plan", Command::kPlan,
+                               "Show the pools, and each cgroup's values with their arithmetic");
+  const auto set_version = [&](bool v2) { invocation.cgroup_version = v2 ? CgroupVersion::kV2 : CgroupVersion::kV1; };
+  add_choice(*plan, "--cgroup-version", "1", "2", set_version, "Plan for this version in place of the node's");
   add_command(app, invocation, "status", Command::kStatus, "Compare the cgroups with the plan");
   CLI::App* apply =
       add_command(app, invocation, "apply", Command::kApply, "Enforce the plan once, and print what changed");
@@ -78,11 +80,9 @@ tl::expected<Invocation, ExitStatus> parse_command_line(int argc, const char* co
   CLI::App* simulate = add_command(app, invocation, "simulate", Command::kSimulate,
                                    "Show which CPUs the pods in these manifests would get");
   simulate->add_option("FILE", invocation.manifests, "YAML or JSON; - for standard input")->required();
-  simulate
-      ->add_option_function<std::string>(
-          "--as", [&](const std::string& who) { invocation.as_kubelet = who == "kubelet"; },
-          "Who places them: kubelet is the stock static policy")
-      ->check(CLI::IsMember({"coreward", "kubelet"}));
+  const auto set_placer = [&](bool is_kubelet) { invocation.as_kubelet = is_kubelet; };
+  add_choice(*simulate, "--as", "coreward", "kubelet", set_placer,
+             "Who places them: kubelet is the stock static policy");
 
   add_command(app, invocation, "doctor", Command::kDoctor, "Find faults, each with its evidence and a fix");
   add_command(app, invocation, "explain", Command::kExplain,

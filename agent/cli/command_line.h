@@ -37,12 +37,12 @@ struct Invocation {
   bool force = false;
   std::vector<std::string> manifests;
   bool as_kubelet = false;
-  std::string operand;  // of a command that takes one
+  std::string operand;  // the FILE or WHAT of a command that takes one
   std::optional<std::string> cpu_list;
   std::optional<std::string> output_folder;
 };
 
-// Help, the version and usage errors are printed here, and leave only a status to exit with.
+// For help, the version or a usage error, this prints the text itself and returns the exit status.
 tl::expected<Invocation, ExitStatus> parse_command_line(int argc, const char* const* argv);
 
 }  // namespace coreward

@@ -7,7 +7,7 @@ namespace coreward {
 // Prints the result on standard output, and warnings and errors on standard error.
 ExitStatus run_command(const Invocation& invocation);
 
-// Those that have a file of their own.
+// The commands that are implemented outside commands.cpp.
 Result<ExitStatus> render(const Invocation& invocation, const Root& root);
 Result<ExitStatus> show_diagnosis(const Invocation& invocation, const Root& root);
 Result<ExitStatus> show_explanation(const Invocation& invocation, const Root& root);

@@ -1,6 +1,5 @@
 #include "agent/cli/describe.h"
 
-#include "agent/config/own_config.h"
 #include "agent/kubelet/setting_names.h"
 #include "topology/base/text.h"
 
@@ -15,7 +14,7 @@ std::string setting_text(const Quantity& amount) { return amount.str(); }
 
 void describe_kubelet(const KubeletSettings& kubelet, std::vector<ConfigEntry>& entries) {
   const auto add = [&](std::string_view field, std::string_view value, const std::string& origin) {
-    entries.push_back({std::string("kubelet.").append(field), printable(value), origin});
+    entries.push_back({.key = std::string("kubelet.").append(field), .value = printable(value), .origin = origin});
   };
   const auto add_optional = [&](std::string_view field, const auto& setting) {
     if (setting) return add(field, setting_text(setting->value), setting->origin);
@@ -25,7 +24,7 @@ void describe_kubelet(const KubeletSettings& kubelet, std::vector<ConfigEntry>& 
     add(field, spelling_of(spellings, setting.value), setting.origin);
   };
 
-  add("cgroupsPerQOS", kubelet.cgroups_per_qos.value ? "true" : "false", kubelet.cgroups_per_qos.origin);
+  add("cgroupsPerQOS", setting_text(kubelet.cgroups_per_qos.value), kubelet.cgroups_per_qos.origin);
   add("cgroupRoot", kubelet.cgroup_root.value, kubelet.cgroup_root.origin);
   add_optional("cgroupDriver", kubelet.driver);
   add("enforceNodeAllocatable", comma_separated(enforced_names(kubelet)), kubelet.enforce_pods.origin);
@@ -54,9 +53,10 @@ std::vector<ConfigEntry> describe(const Config& config) {
   std::vector<ConfigEntry> entries = describe_own_settings(config.settings.own);
   if (config.settings.kubelet) describe_kubelet(*config.settings.kubelet, entries);
   if (const MaybeSetting<CpuSet>& cpus = config.settings.openshift_cpus)
-    entries.push_back({"openshift.management_cpus", cpus->value.str(), cpus->origin});
+    entries.push_back({.key = "openshift.management_cpus", .value = cpus->value.str(), .origin = cpus->origin});
   if (const MaybeSetting<CgroupDriver>& driver = config.runtime_driver) {
-    entries.push_back({"runtime.cgroup_driver", std::string(name_of(driver->value)), driver->origin});
+    entries.push_back(
+        {.key = "runtime.cgroup_driver", .value = std::string(name_of(driver->value)), .origin = driver->origin});
   }
   return entries;
 }

@@ -44,7 +44,7 @@ Result<Rendering> kernel_arguments_for(const Invocation& invocation, const Node&
   return rendering;
 }
 
-// With placement the drop-in ends the static policy, so a reserved set that only this policy forbids is no obstacle.
+// With placement on, the drop-in turns the static policy off, so a plan that this policy forbids is retried without it.
 Result<Decision> decide_for_drop_in(Node node) {
   Result<Decision> decision = decide(node, node.hierarchy.version());
   Settings& settings = node.config.settings;

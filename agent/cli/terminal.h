@@ -10,7 +10,7 @@ namespace coreward {
 
 enum class Colour { kPlain = 0, kBold = 1, kDim = 2, kRed = 31, kGreen = 32, kYellow = 33, kMagenta = 35 };
 
-// Unchanged unless standard output is a terminal and NO_COLOR is not set.
+// Adds colour only if standard output is a terminal and NO_COLOR is not set.
 std::string painted(std::string_view text, Colour colour);
 
 // Columns, each as wide as its widest cell.

@@ -43,8 +43,7 @@ std::string summary(const Machine& machine) {
 }
 
 std::string node_title(const Machine& machine, int id) {
-  const auto node =
-      std::find_if(machine.nodes.begin(), machine.nodes.end(), [id](const NumaNode& n) { return n.id == id; });
+  const auto node = std::ranges::find(machine.nodes, id, &NumaNode::id);
   if (!node->memory_bytes) return fmt::format("node {}", id);
   return fmt::format("node {} ({})", id, *node->memory_bytes == 0 ? "no memory" : human_bytes(*node->memory_bytes));
 }
@@ -63,15 +62,10 @@ std::string draw_cores(const Cores& cores, const std::string& label, const Topol
     }
     text += " [";
     for (const int cpu : threads) {
-      const bool reserved = report.pools.reserved.contains(cpu);
-      const bool isolated = report.pools.isolated.contains(cpu);
-      text += painted(fmt::format("{:>{}}{}", cpu, digits,
-                                  reserved   ? 'R'
-                                  : isolated ? 'I'
-                                             : ' '),
-                      reserved   ? kReservedColour
-                      : isolated ? kIsolatedColour
-                                 : Colour::kPlain);
+      const auto [mark, colour] = report.pools.reserved.contains(cpu)   ? std::pair('R', kReservedColour)
+                                  : report.pools.isolated.contains(cpu) ? std::pair('I', kIsolatedColour)
+                                                                        : std::pair(' ', Colour::kPlain);
+      text += painted(fmt::format("{:>{}}{}", cpu, digits, mark), colour);
       text += cpu == threads.highest() ? ']' : ' ';
     }
     column += width;

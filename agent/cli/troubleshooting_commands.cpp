@@ -31,13 +31,13 @@ Result<ExitStatus> save_snapshot(const Invocation& invocation, const Root& root)
   const Recording snapshot = TRY(take_snapshot(root, invocation.overrides));
   const std::string archive = TRY(to_tar_gz(snapshot));
   if (file == "-") return write_to(stdout, archive).map([] { return kExitOk; });
-  // Replacing would remove a device such as /dev/null, or the link that /dev/stdout is.
-  std::error_code unheeded;
-  const std::filesystem::file_status status = std::filesystem::symlink_status(file, unheeded);
+  // The file is replaced by a rename, which would destroy a device such as /dev/null or a link such as /dev/stdout.
+  std::error_code ignored;
+  const std::filesystem::file_status status = std::filesystem::symlink_status(file, ignored);
   if (file.empty() || (std::filesystem::exists(status) && !std::filesystem::is_regular_file(status)))
     return bad_input(in_quotes(file) + " is not a regular file; name one, or - for standard output");
   TRY(replace_file(file, archive));
-  TRY(print(invocation, SnapshotReport{file, snapshot.size(), archive.size()}));
+  TRY(print(invocation, SnapshotReport{.file = file, .entries = snapshot.size(), .bytes = archive.size()}));
   return kExitOk;
 }
 

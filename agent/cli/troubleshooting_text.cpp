@@ -4,28 +4,26 @@
 
 #include "agent/cli/reports.h"
 #include "agent/cli/terminal.h"
+#include "agent/formats/spelling.h"
 
 namespace coreward {
 namespace {
 
-// It comes first, since node-problem-detector keeps only the beginning.
+// The summary is printed first, because node-problem-detector keeps only the beginning of the output.
 std::string headline_of(const Diagnosis& diagnosis) {
   const auto checks = [&](std::string_view result) {
-    return std::count_if(diagnosis.checks.begin(), diagnosis.checks.end(),
-                         [&](const auto& check) { return check.result == result; });
+    return std::ranges::count(diagnosis.checks, result, &Diagnosis::Outcome::result);
   };
-  std::string ids;
-  std::set<std::string_view> named;
+  std::vector<std::string> ids;
   for (const Finding& finding : diagnosis.findings) {
-    if (finding.severity != Severity::kInfo && named.insert(finding.id).second)
-      ids += (ids.empty() ? "" : ", ") + finding.id;
+    if (finding.severity != Severity::kInfo && std::ranges::count(ids, finding.id) == 0) ids.push_back(finding.id);
   }
-  const auto blind = checks("not-checked");
-  const auto informing = checks("found") - std::ssize(named);
-  return fmt::format("{}. {} of {} checks passed{}{}.", ids.empty() ? "No fault found" : "Found " + ids,
-                     checks("passed"), diagnosis.checks.size(),
-                     informing == 0 ? "" : fmt::format(", {} gave information", informing),
-                     blind == 0 ? "" : fmt::format(", and {} could not look", blind));
+  const auto not_checked = checks("not-checked");
+  const auto informing = checks("found") - std::ssize(ids);
+  return fmt::format("{}. {} of {} checks passed{}{}.",
+                     ids.empty() ? "No fault found" : "Found " + comma_separated(ids), checks("passed"),
+                     diagnosis.checks.size(), informing == 0 ? "" : fmt::format(", {} gave information", informing),
+                     not_checked == 0 ? "" : fmt::format(", and {} could not look", not_checked));
 }
 
 std::string text_of(const Explanation::Field& field) {
@@ -35,7 +33,7 @@ std::string text_of(const Explanation::Field& field) {
 
 std::string heading_of(const Explanation::Field& field) {
   std::string heading = field.key;
-  std::replace(heading.begin(), heading.end(), '_', ' ');
+  std::ranges::replace(heading, '_', ' ');
   return heading;
 }
 

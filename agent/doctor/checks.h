@@ -1,19 +1,33 @@
 #pragma once
 
 #include "agent/doctor/doctor.h"
+#include "agent/doctor/fixes.h"
 #include "agent/inspect/facts.h"
 
-// Each check is a pure function of the facts, named after the id of its findings. It fails if it cannot look.
+// Each check is a pure function of the facts, named after its findings' id. It fails if a fact it needs is unknown.
 namespace coreward::checks {
 
+using fixes::comment;
 using Verdict = Result<Findings>;
 
-// A part of the facts, without a copy.
+// Lets TRY unwrap a part of the facts without copying it.
 template <class T>
 Result<const T*> seen(const Result<T>& part) {
   if (!part) return Failure(part.error());
   return &*part;
 }
+
+// For a check that found nothing, which counts as passed only if `part` could be read.
+template <class T>
+Verdict passes_if_known(const Result<T>& part) {
+  return part ? Verdict() : Failure(part.error());
+}
+
+// One error, with the first reason in its message and the others as evidence; no finding if there is no reason.
+Findings startup_error(const std::string& what, const std::vector<std::string>& reasons, std::string fix);
+
+// Null unless the kubelet is configured with the static CPU policy.
+const KubeletSettings* static_kubelet(const Facts& facts);
 
 Verdict cpu_manager_checksum(const Facts& facts);
 Verdict stale_cpu_manager_state(const Facts& facts);

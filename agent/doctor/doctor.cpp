@@ -7,7 +7,7 @@
 #include <fmt/core.h>
 
 #include "agent/doctor/checks.h"
-#include "agent/doctor/fixes.h"
+#include "agent/formats/spelling.h"
 #include "topology/base/text.h"
 
 namespace coreward {
@@ -16,21 +16,21 @@ namespace {
 using checks::Verdict;
 
 constexpr std::size_t kMostEvidence = 20;
+constexpr const char* kChangeSetting = "Change the setting that the message names. This shows the origin of each:";
 
 Verdict configuration_broken(const Facts& facts) {
   Findings findings;
   for (const Error& fault : facts.faults) {
     if (fault.error_number == EACCES) return Failure(fault);
-    findings.push_back(
-        {Severity::kError,
-         fault.message,
-         {},
-         fixes::comment("Correct it as the message says. This shows each setting's origin:") + "coreward config\n"});
+    findings.push_back({.severity = Severity::kError,
+                        .message = fault.message,
+                        .fix = fixes::comment("Correct it as the message says. This shows each setting's origin:") +
+                               "coreward config\n"});
   }
   return findings;
 }
 
-// What must be known for a check's silence to mean that all is well. Each includes those before it.
+// What must be known before a check without findings counts as passed. Each level includes the earlier ones.
 enum class Needs { kNothing, kKubelet, kPools, kOwners };
 
 Result<void> is_known(const Facts& facts, Needs needs) {
@@ -78,57 +78,49 @@ constexpr std::array kChecks{
     Check{"reserved-overloaded", checks::reserved_overloaded, Needs::kPools},
     Check{"near-limit", checks::near_limit},
     Check{"host-outweighed", checks::host_outweighed, Needs::kPools},
-    // Planning finds this one.
+    // The planner raises this as a warning. The row makes it count as passed when there is no such warning.
     Check{"allocatable-exceeds-pools", [](const Facts&) { return Verdict(); }, Needs::kPools},
 };
 
-// Planning has checks of its own. Their warnings are findings too.
-struct Remedy {
+// The fix for a warning that doctor reports as a finding.
+struct Advice {
+  std::vector<std::string_view> ids;
   const char* comment;
   const char* command;
-
-  std::string fix() const { return fixes::comment(comment) + command + "\n"; }
-};
-
-struct Advice {
-  std::string_view id;
-  Remedy remedy;
   Severity severity = Severity::kWarning;
 };
 
-constexpr Remedy kRenderKubelet{"This prints a drop-in for the kubelet, and how to put it into use:",
-                                "coreward render kubelet"};
-constexpr Remedy kShowConfig{"Change the setting that the message names. This shows the origin of each:",
-                             "coreward config"};
-constexpr Remedy kShowStatus{"This lists the CPUs of each container:", "coreward status"};
-constexpr std::array kAdvice{
-    Advice{"allocatable-exceeds-pools", kRenderKubelet},
-    Advice{"differs-from-kubelet", kRenderKubelet},
-    Advice{"reserved-sources-differ", kRenderKubelet},
-    Advice{"placement-inactive", {"Remove the cause that the message names, then:", "systemctl restart coreward"}},
-    Advice{"exclusive-short", kShowStatus},
-    Advice{"isolated-unused", kShowStatus},
-    Advice{"shared-pool-empty", kShowStatus},
-    Advice{"state-unusable", {"This writes the state anew:", "coreward apply\nsystemctl try-restart coreward"}},
-    Advice{"driver-mismatch", kShowConfig},
-    Advice{"nothing-to-enforce", kShowConfig},
-    Advice{
-        "kubelet-will-not-start",
-        {"Correct what the message names before the kubelet restarts. This reads its files again:", "coreward config"},
-        Severity::kError},
-    Advice{"kubelet-ignores-key",
-           {"Correct or remove that key, and restart the kubelet. This shows the settings that count:",
-            "coreward config"}},
-    Advice{
-        "kubelet-settings-unknown",
-        {"Set kubelet.config in /etc/coreward/coreward.toml to the file that the kubelet reads. This shows the result:",
-         "coreward config"}},
-    Advice{"runtime-ignores-setting",
-           {"Correct that table or key, and restart containerd. This shows what it makes of its files:",
-            "containerd config dump"}},
-};
+const Advice* advice_for(std::string_view id) {
+  static const std::vector<Advice> kAdvice{
+      {{"allocatable-exceeds-pools", "differs-from-kubelet", "reserved-sources-differ"},
+       "This prints a drop-in for the kubelet, and how to put it into use:",
+       "coreward render kubelet"},
+      {{"placement-inactive"}, "Remove the cause that the message names, then:", "systemctl restart coreward"},
+      {{"exclusive-short", "isolated-unused", "shared-pool-empty"},
+       "This lists the CPUs of each container:",
+       "coreward status"},
+      {{"state-unusable"}, "This writes the state anew:", "coreward apply\nsystemctl try-restart coreward"},
+      {{"driver-mismatch", "nothing-to-enforce"}, kChangeSetting, "coreward config"},
+      {{"kubelet-will-not-start"},
+       "Correct what the message names before the kubelet restarts. This reads its files again:",
+       "coreward config",
+       Severity::kError},
+      {{"kubelet-ignores-key"},
+       "Correct or remove that key, and restart the kubelet. This shows the settings that count:",
+       "coreward config"},
+      {{"kubelet-settings-unknown"},
+       "Set kubelet.config in /etc/coreward/coreward.toml to the file that the kubelet reads. This shows the result:",
+       "coreward config"},
+      {{"runtime-ignores-setting"},
+       "Correct that table or key, and restart containerd. This shows what it makes of its files:",
+       "containerd config dump"}};
+  for (const Advice& advice : kAdvice) {
+    if (std::ranges::count(advice.ids, id) > 0) return &advice;
+  }
+  return nullptr;
+}
 
-// Only those that the plan misses: others may be offline on purpose.
+// The offline CPUs that cause this warning, if it is of that kind. Other CPUs may be offline on purpose.
 std::optional<CpuSet> offline_cpus_behind(const Facts& facts, const Warning& warning) {
   const Machine& machine = facts.node.machine;
   const auto& kubelet = facts.node.config.settings.kubelet;
@@ -143,27 +135,22 @@ std::optional<CpuSet> offline_cpus_behind(const Facts& facts, const Warning& war
 }
 
 Finding finding_for(const Facts& facts, const Warning& warning) {
+  Finding finding{.message = warning.message, .id = warning.id};
   if (const std::optional<CpuSet> offline = offline_cpus_behind(facts, warning)) {
-    std::string fix;
-    for (const int cpu : *offline) fix += fmt::format("echo 1 >/sys/devices/system/cpu/cpu{}/online\n", cpu);
-    return {warning.id.starts_with("kubelet") ? Severity::kError : Severity::kWarning,
-            warning.message,
-            {},
-            fix.empty() ? kShowConfig.fix() : fix,
-            warning.id};
+    finding.severity = warning.id.starts_with("kubelet") ? Severity::kError : Severity::kWarning;
+    for (const int cpu : *offline) finding.fix += fmt::format("echo 1 >/sys/devices/system/cpu/cpu{}/online\n", cpu);
+  } else if (const Advice* advice = advice_for(warning.id)) {
+    finding.severity = advice->severity;
+    // CPUs must be reserved first, or the kubelet's drop-in would list none.
+    if (warning.id == "allocatable-exceeds-pools" && facts.pools.reserved_with_offline.empty() &&
+        !facts.pools.isolated.empty())
+      finding.fix = fixes::confine_to_pools(facts);
+    finding.fix += fixes::comment(advice->comment) + advice->command + "\n";
+  } else if (warning.id == "kubelet-pending") {
+    finding.fix = fixes::restart_kubelet(facts);
   }
-  // Without a reserved pool the drop-in would list no CPU.
-  if (warning.id == "allocatable-exceeds-pools" && facts.pools.reserved_with_offline.empty() &&
-      !facts.pools.isolated.empty())
-    return {Severity::kWarning, warning.message, {}, fixes::confine_to_pools(facts) + kRenderKubelet.fix(), warning.id};
-  const auto* const advice =
-      std::find_if(kAdvice.begin(), kAdvice.end(), [&](const Advice& one) { return one.id == warning.id; });
-  if (advice != kAdvice.end()) return {advice->severity, warning.message, {}, advice->remedy.fix(), warning.id};
-  return {Severity::kInfo,
-          warning.message,
-          {},
-          warning.id == "kubelet-pending" ? fixes::restart_kubelet(facts) : kShowConfig.fix(),
-          warning.id};
+  if (finding.fix.empty()) finding.fix = fixes::comment(kChangeSetting) + "coreward config\n";
+  return finding;
 }
 
 void tidy(Finding& finding) {
@@ -181,45 +168,38 @@ void tidy(Finding& finding) {
 Diagnosis diagnose(const Facts& facts) {
   Diagnosis diagnosis;
   Findings& findings = diagnosis.findings;
-  std::map<std::string, std::string> blind;  // the checks, by what they could not see
+  std::map<std::string, std::vector<std::string_view>> not_checked;  // the checks' ids, by cause
   Findings warned;
   for (const Warning& warning : facts.warnings) warned.push_back(finding_for(facts, warning));
   for (const Check& check : kChecks) {
     Verdict verdict = check.run(facts);
-    const bool is_found =
-        (verdict && !verdict->empty()) ||
-        std::any_of(warned.begin(), warned.end(), [&](const Finding& one) { return one.id == check.id; });
+    const bool is_found = (verdict && !verdict->empty()) || std::ranges::count(warned, check.id, &Finding::id) > 0;
     const Result<void> looked = verdict ? is_known(facts, check.needs) : Failure(verdict.error());
     diagnosis.checks.push_back({std::string(check.id), is_found ? "found" : looked ? "passed" : "not-checked"});
-    if (!is_found && !looked) {
-      std::string& ids = blind[looked.error().message];
-      ids.append(ids.empty() ? "" : ", ").append(check.id);
-    }
+    if (!is_found && !looked) not_checked[looked.error().message].push_back(check.id);
     if (!verdict) continue;
     for (Finding& finding : *verdict) {
       finding.id = check.id;
       findings.push_back(std::move(finding));
     }
   }
-  // Each counts as a check, or else every check could pass beside a finding.
+  // Each warning is listed as a check too. Otherwise the summary could say that all checks passed beside a finding.
   for (Finding& finding : warned) {
-    const auto is_its = [&](const Diagnosis::Outcome& outcome) { return outcome.id == finding.id; };
-    if (std::none_of(diagnosis.checks.begin(), diagnosis.checks.end(), is_its))
+    if (std::ranges::count(diagnosis.checks, finding.id, &Diagnosis::Outcome::id) == 0)
       diagnosis.checks.push_back({finding.id, "found"});
     findings.push_back(std::move(finding));
   }
 
-  for (const auto& [cause, ids] : blind) {
-    findings.push_back({Severity::kInfo,
-                        fmt::format("could not check {}: {}", ids, cause),
-                        {},
-                        fixes::comment("Remove that cause. Run as root on the node, or on a snapshot that root made.") +
-                            "coreward doctor\n",
-                        "not-checked"});
+  for (const auto& [cause, ids] : not_checked) {
+    findings.push_back(
+        {.severity = Severity::kInfo,
+         .message = fmt::format("could not check {}: {}", comma_separated(ids), cause),
+         .fix = fixes::comment("Remove that cause. Run as root on the node, or on a snapshot that root made.") +
+                "coreward doctor\n",
+         .id = "not-checked"});
   }
-  std::for_each(findings.begin(), findings.end(), tidy);
-  std::stable_sort(findings.begin(), findings.end(),
-                   [](const Finding& a, const Finding& b) { return a.severity > b.severity; });
+  std::ranges::for_each(findings, tidy);
+  std::ranges::stable_sort(findings, std::greater(), &Finding::severity);
   return diagnosis;
 }
 

@@ -12,8 +12,8 @@ struct Facts;
 struct Finding {
   Severity severity = Severity::kInfo;
   std::string message;
-  std::vector<std::string> evidence;
-  std::string fix;  // for a root shell: commands, and comments for what takes a decision
+  std::vector<std::string> evidence{};
+  std::string fix{};  // text to paste into a root shell; what needs a decision is a comment
   std::string id{};
 };
 using Findings = std::vector<Finding>;
@@ -24,7 +24,7 @@ struct Diagnosis {
     std::string_view result;  // "passed", "found" or "not-checked"
   };
 
-  Findings findings;  // the gravest first
+  Findings findings;  // the most severe first
   std::vector<Outcome> checks;
 
   bool is_healthy() const { return findings.empty() || findings.front().severity == Severity::kInfo; }

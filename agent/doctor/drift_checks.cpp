@@ -3,14 +3,13 @@
 #include <fmt/core.h>
 
 #include "agent/doctor/checks.h"
-#include "agent/doctor/fixes.h"
 #include "topology/base/text.h"
 
 namespace coreward::checks {
 
 namespace {
 
-// As `systemctl set-property` takes it.
+// The value in the syntax of `systemctl set-property`.
 std::string unit_value_of(const AttributeValue& value) {
   if (const CpuSet* cpus = std::get_if<CpuSet>(&value)) return cpus->str();
   return value == AttributeValue(kUnlimited) ? "infinity" : std::to_string(std::get<std::uint64_t>(value));
@@ -33,8 +32,9 @@ bool is_from_set_property(const UnitLimit& unit) {
   return unit.file.starts_with("/run/systemd/transient/") || unit.file.starts_with("/run/systemd/system.control/");
 }
 
-// `systemctl set-property` would lose to a drop-in with a later name, so this one sorts after the file at fault.
-std::string outrank(const std::string& slice, const UnitLimit& unit, const char* property, const std::string& value) {
+// `systemctl set-property` loses to a drop-in with a later name, so we write one that sorts after the faulty file.
+std::string overriding_drop_in(const std::string& slice, const UnitLimit& unit, const char* property,
+                               const std::string& value) {
   const std::string folder = fmt::format("/run/systemd/system/{}.d", slice);
   const std::string name = std::max(std::string("zz"), std::string(file_name_of(unit.file)));
   return fixes::comment(fmt::format("Correct {}. Until the next boot, this overrides it:", unit.file)) +
@@ -63,30 +63,32 @@ Verdict drift(const Facts& facts) {
                               item.wanted, item.note.empty() ? "" : ": ", item.note)));
   }
   if (evidence.empty()) return {};
-  return Findings{
-      {Severity::kWarning,
-       fmt::format("the cgroups differ from {} in {}", is_ours ? "the plan" : "what the kubelet wrote at its start",
-                   counted(evidence.size(), "place")),
-       evidence, is_ours ? fixes::apply(facts) : fixes::restart_kubelet(facts)}};
+  return Findings{{.severity = Severity::kWarning,
+                   .message = fmt::format("the cgroups differ from {} in {}",
+                                          is_ours ? "the plan" : "what the kubelet wrote at its start",
+                                          counted(evidence.size(), "place")),
+                   .evidence = evidence,
+                   .fix = is_ours ? fixes::apply(facts) : fixes::restart_kubelet(facts)}};
 }
 
 Verdict systemd_disagrees(const Facts& facts) {
   const CpuSet& online = facts.node.machine.online;
-  Finding finding{Severity::kWarning,
-                  "slices have other limits than their units say, so systemd's next reload changes them; a cpuset that "
-                  "it was told to clear stays instead",
-                  {},
-                  fixes::comment("To keep the limits as they are now:")};
-  // Last, since a reload undoes every limit that systemd has not yet been told of.
+  Finding finding{
+      .severity = Severity::kWarning,
+      .message =
+          "slices have other limits than their units say, so systemd's next reload changes them; a cpuset that "
+          "it was told to clear stays instead",
+      .fix = fixes::comment("To keep the limits as they are now:")};
+  // These go last in the fix, because their daemon-reload would undo each limit that systemd does not know yet.
   std::string overrides;
-  Verdict silence;
+  Verdict if_none_found;
   for (const SeenCgroup& cgroup : TRY(seen(facts.layout))->named) {
     if (!cgroup.exists || !cgroup.name.is_slice()) continue;
-    // The limits that the kubelet gives the pods cgroup are a matter of drift.
+    // The drift check covers the limits that the kubelet sets on the pods cgroup.
     const bool is_pods = cgroup.role == Role::kPods;
-    if (!cgroup.is_legible) silence = Failure(cgroup.is_legible.error());
+    if (!cgroup.is_legible) if_none_found = Failure(cgroup.is_legible.error());
     if (!cgroup.set_by_unit) {
-      silence = Failure(cgroup.set_by_unit.error());
+      if_none_found = Failure(cgroup.set_by_unit.error());
       continue;
     }
     for (const auto& [limit, actual] : cgroup.values) {
@@ -103,7 +105,7 @@ Verdict systemd_disagrees(const Facts& facts) {
           unit != nullptr ? fmt::format("{} says {}", unit->file, unit->assignment)
                           : fmt::format("{} has no {}", cgroup.name.unit, file.property)));
       if (is_administrators) {
-        overrides += outrank(cgroup.name.unit, *unit, file.property, value);
+        overrides += overriding_drop_in(cgroup.name.unit, *unit, file.property, value);
       } else {
         finding.fix += fixes::set_limit(facts, cgroup.name.path, file.controller, file.name, value,
                                         fmt::format("{}={}", file.property, value));
@@ -111,7 +113,7 @@ Verdict systemd_disagrees(const Facts& facts) {
     }
   }
   if (!overrides.empty()) finding.fix += overrides + "systemctl daemon-reload\n";
-  return finding.evidence.empty() ? silence : Findings{finding};
+  return finding.evidence.empty() ? if_none_found : Findings{finding};
 }
 
 }  // namespace coreward::checks

@@ -27,13 +27,17 @@ std::string discard_checkpoint(const Facts& facts, const std::string& file) {
 
 }  // namespace
 
-// A shell without comments takes the line for a command named "#", and expands the rest. One stray quote would also
-// turn the quoting of every later line inside out.
+// A shell with comments off runs "#" as a command and expands the rest of the line, so special characters are quoted.
+// An unmatched quote would also invert the quoting of every later line.
 std::string comment(std::string_view text) {
   const std::string line = printable(text);
   if (line.find_first_of("$`\\\"!") != std::string::npos) return "# " + shell_word(line) + "\n";
   const bool is_plain = line.find_first_of("';&|<>(){}[]*?~^#") == std::string::npos;
   return is_plain ? "# " + line + "\n" : "# \"" + line + "\"\n";
+}
+
+std::string show_config(std::string_view advice) {
+  return comment(fmt::format("{}This shows which file has each setting:", advice)) + "coreward config\n";
 }
 
 std::string restart_kubelet(const Facts& facts) { return fmt::format("systemctl restart {}\n", kubelet_unit(facts)); }
@@ -66,11 +70,11 @@ std::string change_kubelet(const Facts& facts, std::string_view change) {
     fix += comment("It refuses a list of CPUs beside reserved cgroups: name those in coreward.toml instead.");
   if (kubelet && kubelet->static_policy.value)
     fix += comment("Stop it, delete " + facts.node.config.cpu_state_file() + ", and start it.");
-  return fix + comment("This shows which file has each setting:") + "coreward config\n";
+  return fix + show_config();
 }
 
 std::string set_and_apply(const Facts& facts, std::string_view key, std::string_view value) {
-  // The list and the count replace each other, so they share a file.
+  // cpus.reserved and cpus.reserved_count override each other, so a later fix must overwrite the same file.
   const std::string_view file = key == "cpus.reserved_count" ? "cpus.reserved" : key;
   return fmt::format("mkdir -p /etc/coreward/conf.d\necho {} >/etc/coreward/conf.d/zz-{}.toml\n",
                      shell_word(fmt::format("{} = {}", key, value)), file) +
@@ -89,7 +93,7 @@ std::string confine_to_pools(const Facts& facts) {
 std::string remove_cgroup(const Facts& facts, const std::string& path) {
   std::string folders;
   for (const std::string& folder : facts.node.hierarchy.folders(path)) folders += " " + shell_word(folder);
-  // The kernel refuses to remove one that has a process.
+  // This is safe, because the kernel refuses to remove a cgroup that still has a process.
   return fmt::format("for folder in{}; do [ ! -d \"$folder\" ] || find \"$folder\" -depth -type d -delete; done\n",
                      folders);
 }

@@ -4,25 +4,27 @@
 
 #include "agent/inspect/facts.h"
 
-// The lines of which fixes are made. Each ends in a newline, and text from the node stays text in it.
+// Builds the shell text of fixes. Each piece ends in a newline, and quotes whatever it takes from the node.
 namespace coreward::fixes {
 
-// It is inert even where "#" starts no comment, as in an interactive zsh.
+// The comment runs nothing even in a shell where "#" starts no comment, such as an interactive zsh.
 std::string comment(std::string_view text);
+// A comment that ends by pointing at `coreward config`, and that command.
+std::string show_config(std::string_view advice = "");
 std::string restart_kubelet(const Facts& facts);
-// The kubelet makes it anew, and picks again for each running container.
+// These move a checkpoint aside. The kubelet then writes a new one, and allocates again for each running container.
 std::string discard_cpu_state(const Facts& facts);
 std::string discard_memory_state(const Facts& facts);
 std::string recreate(const SeenPod& pod);
 std::string remove_cgroup(const Facts& facts, const std::string& path);
 std::string apply(const Facts& facts);
-// Pasting it changes nothing, since a restart before the edit would only do harm.
+// Only describes the change, because restarting the kubelet before its file is edited would do harm.
 std::string change_kubelet(const Facts& facts, std::string_view change);
-// A drop-in with one key, whose value is TOML, and then `apply`.
+// Writes a drop-in that sets one key to a TOML value, and runs `apply`.
 std::string set_and_apply(const Facts& facts, std::string_view key, std::string_view value);
-// `apply`, after reserving CPUs if none is.
+// Runs `apply`, and first reserves CPUs if none is reserved.
 std::string confine_to_pools(const Facts& facts);
-// Through systemd if the cgroup is a unit's, so that a reload keeps it. `property` is "Name=value".
+// Sets the limit through systemd if the cgroup is a unit's, so that a reload keeps it. `property` is "Name=value".
 std::string set_limit(const Facts& facts, const std::string& cgroup, Controller controller, const char* file,
                       const std::string& value, const std::string& property);
 

@@ -3,7 +3,6 @@
 #include <fmt/core.h>
 
 #include "agent/doctor/checks.h"
-#include "agent/doctor/fixes.h"
 #include "agent/kubelet/setting_names.h"
 #include "policy/plan/host_cgroups.h"
 #include "topology/base/text.h"
@@ -11,41 +10,39 @@
 namespace coreward::checks {
 namespace {
 
-using fixes::comment;
-
-// Where what is driven off the pinned CPUs can go. Any shared CPU may be the next to become exclusive.
+// Where to move tasks and interrupts. The reserved CPUs are best, because any shared CPU may become exclusive later.
 CpuSet fallback_cpus(const Facts& facts) {
   const CpuSet reserved = facts.pools.reserved - facts.pinned();
   return reserved.empty() ? facts.node.machine.online - facts.pinned() : reserved;
 }
 
 struct Intrusion {
-  CpuSet may;
-  CpuSet did;
+  CpuSet allowed;
+  CpuSet last_ran;
 };
 
 Intrusion intrusion_of(const Task& task, const CpuSet& forbidden) {
   Intrusion intrusion;
   for (const Thread& thread : task.threads) {
     if (!thread.allowed.intersects(forbidden)) continue;
-    const CpuSet may = thread.allowed & forbidden;
-    intrusion.may |= may;
-    // A kernel thread is put somewhere when it is created, whether or not it ever has work.
+    const CpuSet overlap = thread.allowed & forbidden;
+    intrusion.allowed |= overlap;
+    // A kernel thread has a last CPU from its creation on, so that counts only if it has really run.
     const std::optional<int> last = thread.stat.last_cpu;
-    if (last && may.contains(*last) && (thread.stat.has_run || !task.process.is_kernel_thread))
-      intrusion.did.insert(*last);
+    if (last && overlap.contains(*last) && (thread.stat.has_run || !task.process.is_kernel_thread))
+      intrusion.last_ran.insert(*last);
   }
   return intrusion;
 }
 
-// Sorts the intruders by what moves them.
-class Eviction {
+// Builds the fix, grouping the intruders by the command that moves them.
+class IntruderFix {
  public:
-  explicit Eviction(const Facts& facts) : facts_(facts), fallback_cpus_(fallback_cpus(facts)) {}
+  explicit IntruderFix(const Facts& facts) : facts_(facts), fallback_cpus_(fallback_cpus(facts)) {}
 
   void add(const Task& task, const Facts::Resident& resident) {
     if (task.is_unbound_worker()) return add_workqueues();
-    // On the reserved CPUs the whole pod would starve, and the host with it.
+    // A sandbox runs its whole pod, which would overload the reserved CPUs, so it is moved to the shared ones.
     if (resident.is_sandboxed_workload(task)) {
       const CpuSet cpus = (facts_.pools.shared - facts_.pinned()) | resident.own_cpus(task);
       if (!cpus.empty())
@@ -64,9 +61,8 @@ class Eviction {
     }
     const bool is_hosts = resident.pod == nullptr && !task.process.is_kernel_thread;
     const auto is_inside = [this](const Thread& thread) { return facts_.pinned().includes(thread.allowed); };
-    if (is_hosts && std::any_of(task.threads.begin(), task.threads.end(), is_inside))
-      deliberate_.append(" ").append(task.label());
-    // A mask is inherited, and on newer kernels by containers too, so it is only for what no cpuset of ours reaches.
+    if (is_hosts && std::ranges::any_of(task.threads, is_inside)) deliberate_.append(" ").append(task.label());
+    // Children inherit an affinity mask (on newer kernels even containers), so we prefer a cpuset wherever one applies.
     if (is_hosts && is_pinned_with_the_host(task)) {
       has_host_ = true;
     } else {
@@ -133,82 +129,83 @@ class Eviction {
 
 Verdict intruder(const Facts& facts) {
   const CpuSet pinned = facts.pinned();
-  if (pinned.empty()) return facts.owners_are_known.map([] { return Findings(); });
-  std::vector<std::string> did;
-  std::vector<std::string> may;
-  Eviction eviction(facts);
+  if (pinned.empty()) return passes_if_known(facts.owners_are_known);
+  std::vector<std::string> evidence;
+  std::vector<std::string> possible;
+  IntruderFix intruder_fix(facts);
   for (const Task& task : *TRY(seen(facts.tasks))) {
-    // An interrupt's thread follows its interrupt.
+    // An interrupt's thread follows the interrupt's affinity, which irq_on_pinned_cpu checks.
     if (!task.is_movable() || (task.process.is_kernel_thread && task.process.name.starts_with("irq/"))) continue;
     // Older kernels, such as 6.1, leave the workers of ordered workqueues where they were, and nothing moves those.
     if (task.is_unbound_worker() && facts.workqueue_cpus && !facts.workqueue_cpus->intersects(pinned)) continue;
     const Facts::Resident resident = facts.resident_of(task.cgroups.path);
     const Intrusion intrusion = intrusion_of(task, pinned - resident.own_cpus(task));
-    if (intrusion.may.empty()) continue;
-    const std::string where = resident.container != nullptr ? "in " + resident.pod->label(*resident.container)
-                              : resident.pod != nullptr     ? "in " + resident.pod->label()
-                              : task.process.is_kernel_thread
-                                  ? "of the kernel"
-                                  : "in " + printable(task.cgroups.path.empty() ? "/" : task.cgroups.path);
-    if (intrusion.did.empty()) {
-      may.push_back(fmt::format("{} {} may run on {}", task.label(), where, intrusion.may.str()));
+    if (intrusion.allowed.empty()) continue;
+    const std::string where = resident.pod != nullptr         ? "in " + resident.pod->label(resident.container)
+                              : task.process.is_kernel_thread ? "of the kernel"
+                                                              : "in " + printable(task.cgroups.shown());
+    if (intrusion.last_ran.empty()) {
+      possible.push_back(fmt::format("{} {} may run on {}", task.label(), where, intrusion.allowed.str()));
     } else {
-      did.push_back(fmt::format("{} {} last ran on {}", task.label(), where, intrusion.did.str()));
+      evidence.push_back(fmt::format("{} {} last ran on {}", task.label(), where, intrusion.last_ran.str()));
     }
-    eviction.add(task, resident);
+    intruder_fix.add(task, resident);
   }
-  const std::size_t ran = did.size();
-  const std::size_t tasks = ran + may.size();
+  const std::size_t ran = evidence.size();
+  const std::size_t tasks = ran + possible.size();
   if (facts.workqueue_cpus && facts.workqueue_cpus->intersects(pinned)) {
-    did.push_back("unbound workqueues may run on " + (*facts.workqueue_cpus & pinned).str());
-    eviction.add_workqueues();
+    evidence.push_back("unbound workqueues may run on " + (*facts.workqueue_cpus & pinned).str());
+    intruder_fix.add_workqueues();
   }
-  did.insert(did.end(), may.begin(), may.end());
-  if (did.empty() && !facts.workqueue_cpus && !is_absent(facts.workqueue_cpus.error()))
+  evidence.insert(evidence.end(), possible.begin(), possible.end());
+  if (evidence.empty() && !facts.workqueue_cpus && !is_absent(facts.workqueue_cpus.error()))
     return system_failure(fmt::format("cannot read {}", kWorkqueueMask));
-  if (did.empty()) return facts.owners_are_known.map([] { return Findings(); });
-  return Findings{{ran > 0 ? Severity::kWarning : Severity::kInfo,
-                   fmt::format("{} may run on the exclusive or isolated CPUs {}, and {} last ran there",
-                               tasks == 0 ? "kernel work" : counted(tasks, "other process"), pinned.str(),
-                               ran == 0 ? "none" : std::to_string(ran)),
-                   did, eviction.fix()}};
+  if (evidence.empty()) return passes_if_known(facts.owners_are_known);
+  return Findings{{.severity = ran > 0 ? Severity::kWarning : Severity::kInfo,
+                   .message = fmt::format("{} may run on the exclusive or isolated CPUs {}, and {} last ran there",
+                                          tasks == 0 ? "kernel work" : counted(tasks, "other process"), pinned.str(),
+                                          ran == 0 ? "none" : std::to_string(ran)),
+                   .evidence = evidence,
+                   .fix = intruder_fix.fix()}};
 }
 
 Verdict irq_on_pinned_cpu(const Facts& facts) {
   const CpuSet pinned = facts.pinned();
-  if (pinned.empty()) return facts.owners_are_known.map([] { return Findings(); });
-  std::vector<std::string> did;
-  std::vector<std::string> may;
+  if (pinned.empty()) return passes_if_known(facts.owners_are_known);
+  std::vector<std::string> evidence;
+  std::vector<std::string> possible;
   std::string movable;
   for (const Interrupt& interrupt : *TRY(seen(facts.interrupts))) {
     if (interrupt.is_per_cpu || !interrupt.allowed.intersects(pinned)) continue;
     if (interrupt.is_movable) movable += fmt::format(" {}", interrupt.number);
     if (const CpuSet hit = interrupt.targets & interrupt.fired & pinned; interrupt.is_movable && !hit.empty()) {
-      did.push_back(fmt::format("{} fires on {}", interrupt.label(), hit.str()));
+      evidence.push_back(fmt::format("{} fires on {}", interrupt.label(), hit.str()));
     } else {
-      may.push_back(fmt::format("{} may fire on {}{}", interrupt.label(), (interrupt.allowed & pinned).str(),
-                                interrupt.is_movable ? "" : "; the kernel places it"));
+      possible.push_back(fmt::format("{} may fire on {}{}", interrupt.label(), (interrupt.allowed & pinned).str(),
+                                     interrupt.is_movable ? "" : "; the kernel places it"));
     }
   }
-  const std::size_t fired = did.size();
-  did.insert(did.end(), may.begin(), may.end());
-  if (did.empty()) return {};
+  const std::size_t fired = evidence.size();
+  evidence.insert(evidence.end(), possible.begin(), possible.end());
+  if (evidence.empty()) return {};
   const std::string cpus = fallback_cpus(facts).str();
   std::string fix = comment(
       fmt::format("To last, boot with irqaffinity={}, and with managed_irq among the flags of isolcpus=.", cpus));
-  for (const char* rival : {"irqbalance", "tuned"}) {
-    if (facts.host_process(rival) != nullptr)
-      fix += comment(
-          fmt::format("{} runs, and will move them back unless it is told to avoid the CPUs {}.", rival, pinned.str()));
+  for (const char* daemon : {"irqbalance", "tuned"}) {
+    if (facts.host_process(daemon) != nullptr)
+      fix += comment(fmt::format("{} runs, and will move them back unless it is told to avoid the CPUs {}.", daemon,
+                                 pinned.str()));
   }
   if (!movable.empty())
     fix += fmt::format("for irq in{}; do echo {} >\"/proc/irq/$irq/smp_affinity_list\" || true; done\n", movable, cpus);
   if (movable.empty()) fix += "cat /proc/cmdline\n";
   return Findings{
-      {fired > 0 ? Severity::kWarning : Severity::kInfo,
-       fmt::format("{} may fire on the exclusive or isolated CPUs {}, and {} that can be moved did",
-                   counted(did.size(), "interrupt"), pinned.str(), fired == 0 ? "none" : std::to_string(fired)),
-       did, fix}};
+      {.severity = fired > 0 ? Severity::kWarning : Severity::kInfo,
+       .message = fmt::format("{} may fire on the exclusive or isolated CPUs {}, and {} that can be moved did",
+                              counted(evidence.size(), "interrupt"), pinned.str(),
+                              fired == 0 ? "none" : std::to_string(fired)),
+       .evidence = evidence,
+       .fix = fix}};
 }
 
 // From Linux 6.2, a task keeps the mask that it inherited when it enters a cpuset.
@@ -220,17 +217,17 @@ Verdict inherited_affinity(const Facts& facts) {
       facts.host_process("containerd") != nullptr ? facts.host_process("containerd") : facts.host_process("crio");
   const Task& ancestor = runtime != nullptr ? *runtime : tasks.front();
   if ((runtime == nullptr && ancestor.process.pid != 1) || ancestor.allowed().includes(ordinary)) return {};
-  Finding finding{Severity::kWarning,
-                  fmt::format("containers use only a part of their CPUs: they have inherited the affinity {} of {}",
-                              ancestor.allowed().str(), ancestor.label()),
-                  {},
-                  comment("Drop CPUAffinity= from systemd's configuration and systemd.cpu_affinity= from the boot "
-                          "arguments, and reboot;") +
-                      comment("coreward confines the host by cpuset instead. Until then:")};
+  Finding finding{
+      .severity = Severity::kWarning,
+      .message = fmt::format("containers use only a part of their CPUs: they have inherited the affinity {} of {}",
+                             ancestor.allowed().str(), ancestor.label()),
+      .fix = comment("Drop CPUAffinity= from systemd's configuration and systemd.cpu_affinity= from the boot "
+                     "arguments, and reboot;") +
+             comment("coreward confines the host by cpuset instead. Until then:")};
   std::set<const SeenContainer*> looked_at;
   for (const Task& task : tasks) {
     const auto [pod, container] = facts.resident_of(task.cgroups.path);
-    // Only its first process, since a program may pin its workers as it likes.
+    // Only a container's first process counts, because a program may pin its workers on purpose.
     if (container == nullptr || container->is_sandbox || !looked_at.insert(container).second) continue;
     if (task.allowed() != (container->effective & ancestor.allowed()) ||
         task.allowed().includes(container->effective & ordinary))

@@ -3,16 +3,13 @@
 #include <fmt/core.h>
 
 #include "agent/doctor/checks.h"
-#include "agent/doctor/fixes.h"
 #include "cgroupfs/limit_table.h"
 #include "topology/base/text.h"
 
 namespace coreward::checks {
 namespace {
 
-using fixes::comment;
-
-// Both, so that neither a moment's burst nor one that has ended counts.
+// Both averages must be high, so that neither a short burst nor a load that has ended counts.
 bool is_high(const std::optional<Pressure>& pressure, double percent) {
   return pressure && pressure->last_10s >= percent && pressure->last_60s >= percent / 2;
 }
@@ -31,9 +28,8 @@ std::string raise_limit(const Facts& facts, const SeenCgroup& cgroup, Attribute 
                           fmt::format("{}=infinity", file.property));
 }
 
-std::vector<std::string> signs_of_shortage(const SeenCgroup& cgroup, Attribute limit) {
+std::vector<std::string> signs_of_shortage(const SeenCgroup& cgroup, Attribute limit, std::uint64_t used) {
   const std::uint64_t most = cgroup.limits.at(limit);
-  const std::uint64_t used = cgroup.in_use.contains(limit) ? cgroup.in_use.at(limit) : 0;
   std::vector<std::string> signs;
   if (used >= most - most / 10)
     signs.push_back(limit == Attribute::kMemory ? fmt::format("it uses {} of {}", human_bytes(used), human_bytes(most))
@@ -42,7 +38,7 @@ std::vector<std::string> signs_of_shortage(const SeenCgroup& cgroup, Attribute l
   if (cgroup.out_of_memory > 0)
     signs.push_back(
         fmt::format("it has run out of memory {}, and the kernel then kills", counted(cgroup.out_of_memory, "time")));
-  // The pods' pressure includes that of each container at its own limit.
+  // The pods cgroup's pressure also rises when a container hits its own limit, which is no shortage of the node's.
   if (cgroup.role != Role::kPods && is_high(cgroup.memory_pressure, 10))
     signs.push_back(fmt::format("it waits for memory {:.0f}% of the time", cgroup.memory_pressure->last_10s));
   return signs;
@@ -63,13 +59,12 @@ Verdict throttled_exclusive(const Facts& facts) {
       if (quota.throttled && quota.periods)
         finding.evidence.back() +=
             fmt::format(", and was throttled in {} of {} periods", *quota.throttled, *quota.periods);
-      // v1 refuses a child more than its parent has, so the pod goes first.
+      // cgroup v1 refuses a quota above the parent's, so the pod's quota is lifted before its containers'.
       finding.fix.insert(0, fixes::set_limit(facts, cgroup, Controller::kCpu, file.name, file.unlimited, "CPUQuota="));
     };
-    const auto is_pinned = [](const SeenContainer& container) { return container.has_own_cpus; };
-    if (std::none_of(pod.containers.begin(), pod.containers.end(), is_pinned)) continue;
+    if (std::ranges::none_of(pod.containers, &SeenContainer::has_own_cpus)) continue;
     for (const SeenContainer& container : pod.containers) {
-      if (!is_pinned(container)) continue;
+      if (!container.has_own_cpus) continue;
       if (container.subgroup && container.quota.milli)
         finding.fix.insert(
             0, fixes::set_limit(facts, *container.subgroup, Controller::kCpu, file.name, file.unlimited, "CPUQuota="));
@@ -93,52 +88,51 @@ Verdict reserved_overloaded(const Facts& facts) {
   if (facts.placement && facts.placement->infrastructure_milli() > reserved.size() * std::int64_t{1000})
     evidence.push_back(fmt::format("infrastructure pods request {}m of {}m", facts.placement->infrastructure_milli(),
                                    reserved.size() * 1000));
-  bool is_blind = false;
+  bool lacks_pressure = false;
   for (const SeenCgroup& cgroup : TRY(seen(facts.layout))->named) {
     if (cgroup.role == Role::kPods || !cgroup.exists || cgroup.name.unit == "user.slice" ||
         (reserved.empty() && cgroup.origin.empty()))
       continue;
-    is_blind = is_blind || !cgroup.cpu_pressure;
+    lacks_pressure = lacks_pressure || !cgroup.cpu_pressure;
     if (is_high(cgroup.cpu_pressure, 40))
       evidence.push_back(
           fmt::format("{} waits for a CPU {:.0f}% of the time", cgroup.name.path, cgroup.cpu_pressure->last_10s));
   }
-  if (evidence.empty())
-    return is_blind ? Verdict(system_failure("the kernel reports no CPU pressure, which takes cgroup v2 and psi=1"))
-                    : Findings();
-  return Findings{
-      {Severity::kWarning,
-       fmt::format("what is reserved{} is too little for the host; the kubelet's probes and heartbeats may be late",
-                   reserved.empty() ? "" : ", CPU " + reserved.str() + ","),
-       evidence,
-       comment("Reserve another core, or stop what is busy there. This shows who that is:") +
-           "systemd-cgtop --order=cpu --iterations=2 --batch\n"}};
+  if (evidence.empty() && !lacks_pressure) return {};
+  if (evidence.empty()) return system_failure("the kernel reports no CPU pressure, which takes cgroup v2 and psi=1");
+  return Findings{{.severity = Severity::kWarning,
+                   .message = fmt::format(
+                       "what is reserved{} is too little for the host; the kubelet's probes and heartbeats may be late",
+                       reserved.empty() ? "" : ", CPU " + reserved.str() + ","),
+                   .evidence = evidence,
+                   .fix = comment("Reserve another core, or stop what is busy there. This shows who that is:") +
+                          "systemd-cgtop --order=cpu --iterations=2 --batch\n"}};
 }
 
 Verdict near_limit(const Facts& facts) {
   Findings findings;
-  Verdict silence;
+  Verdict if_none_found;
   for (const SeenCgroup& cgroup : TRY(seen(facts.layout))->named) {
-    if (!cgroup.is_legible) silence = Failure(cgroup.is_legible.error());
+    if (!cgroup.is_legible) if_none_found = Failure(cgroup.is_legible.error());
     for (const Attribute limit : {Attribute::kMemory, Attribute::kPids}) {
+      if (!cgroup.limits.contains(limit)) continue;
       const bool is_measured = cgroup.in_use.contains(limit);
-      if (cgroup.limits.contains(limit) && !is_measured)
-        silence = system_failure("the kernel does not tell what " + cgroup.name.path + " uses");
-      const std::vector<std::string> signs =
-          cgroup.limits.contains(limit) ? signs_of_shortage(cgroup, limit) : std::vector<std::string>();
-      if (signs.empty()) continue;
-      // The count of kills lasts as long as the cgroup does.
+      if (!is_measured) if_none_found = system_failure("the kernel does not tell what " + cgroup.name.path + " uses");
       const std::uint64_t used = is_measured ? cgroup.in_use.at(limit) : 0;
+      const std::vector<std::string> signs = signs_of_shortage(cgroup, limit, used);
+      if (signs.empty()) continue;
+      // The OOM counter is never reset, so with low use now it only tells of the past.
       const bool has_passed =
           signs.size() == 1 && cgroup.out_of_memory > 0 && used > 0 && used < cgroup.limits.at(limit) / 2;
-      findings.push_back({has_passed ? Severity::kInfo : Severity::kWarning,
-                          fmt::format("{} {} near its {} limit: {}", cgroup.name.path, has_passed ? "was" : "is",
-                                      limit == Attribute::kMemory ? "memory" : "pids", signs[0]),
-                          {signs.begin() + 1, signs.end()},
-                          raise_limit(facts, cgroup, limit)});
+      findings.push_back(
+          {.severity = has_passed ? Severity::kInfo : Severity::kWarning,
+           .message = fmt::format("{} {} near its {} limit: {}", cgroup.name.path, has_passed ? "was" : "is",
+                                  limit == Attribute::kMemory ? "memory" : "pids", signs[0]),
+           .evidence = {signs.begin() + 1, signs.end()},
+           .fix = raise_limit(facts, cgroup, limit)});
     }
   }
-  return findings.empty() ? silence : findings;
+  return findings.empty() ? if_none_found : findings;
 }
 
 // The pods' weight grows with the machine, and system.slice keeps systemd's default.
@@ -146,13 +140,11 @@ Verdict host_outweighed(const Facts& facts) {
   const std::vector<SeenCgroup>& named = TRY(seen(facts.layout))->named;
   TRY(seen(facts.items));
   const SeenCgroup& pods = named.front();
-  const auto host =
-      std::find_if(named.begin(), named.end(), [](const SeenCgroup& one) { return one.name.unit == "system.slice"; });
+  const auto host = std::ranges::find_if(named, [](const SeenCgroup& one) { return one.name.unit == "system.slice"; });
   TRY(pods.is_legible);
-  if (host != named.end()) TRY(host->is_legible);
-  if (host == named.end() || !host->limits.contains(Attribute::kCpuWeight) ||
-      !pods.limits.contains(Attribute::kCpuWeight))
-    return {};
+  if (host == named.end()) return {};
+  TRY(host->is_legible);
+  if (!host->limits.contains(Attribute::kCpuWeight) || !pods.limits.contains(Attribute::kCpuWeight)) return {};
   const CpuSet& online = facts.node.machine.online;
   const AttributeFile& file = file_for(facts.node.hierarchy.version(), Attribute::kCpuWeight);
   const std::int64_t reserved = online.size() * std::int64_t{1000} - facts.decision->in_force.allocatable.cpu_milli -
@@ -162,13 +154,12 @@ Verdict host_outweighed(const Facts& facts) {
   if (weight != file.initial || due < 2 * weight || !pods.effective.value_or(online).includes(facts.pools.reserved))
     return {};
   return Findings{
-      {Severity::kInfo,
-       fmt::format(
+      {.severity = Severity::kInfo,
+       .message = fmt::format(
            "{}m is reserved, but under load system.slice gets far less: its weight is {}, against {} for the pods",
            reserved, weight, pods.limits.at(Attribute::kCpuWeight)),
-       {},
-       fixes::set_limit(facts, host->name.path, file.controller, file.name, std::to_string(due),
-                        fmt::format("{}={}", file.property, due))}};
+       .fix = fixes::set_limit(facts, host->name.path, file.controller, file.name, std::to_string(due),
+                               fmt::format("{}={}", file.property, due))}};
 }
 
 }  // namespace coreward::checks

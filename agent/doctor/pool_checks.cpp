@@ -3,7 +3,6 @@
 #include <fmt/core.h>
 
 #include "agent/doctor/checks.h"
-#include "agent/doctor/fixes.h"
 #include "policy/placement/pick_topology.h"
 #include "topology/base/text.h"
 #include "topology/read_machine.h"
@@ -11,15 +10,8 @@
 namespace coreward::checks {
 namespace {
 
-using fixes::comment;
-
-const KubeletSettings* static_kubelet(const Facts& facts) {
-  const std::optional<KubeletSettings>& kubelet = facts.node.config.settings.kubelet;
-  return kubelet && kubelet->static_policy.value ? &*kubelet : nullptr;
-}
-
-// A line for each container without CPUs of its own that may run on these.
-std::vector<std::string> sharers_on(const Facts& facts, const CpuSet& cpus) {
+// One line of evidence for each container that may run on `cpus` without owning them.
+std::vector<std::string> shared_containers_on(const Facts& facts, const CpuSet& cpus) {
   std::vector<std::string> lines;
   if (!facts.pods) return lines;
   for (const SeenPod& pod : *facts.pods) {
@@ -63,12 +55,17 @@ std::optional<std::string> misalignment_of(const Facts& facts, const SeenContain
 
 }  // namespace
 
+const KubeletSettings* static_kubelet(const Facts& facts) {
+  const std::optional<KubeletSettings>& kubelet = facts.node.config.settings.kubelet;
+  return kubelet && kubelet->static_policy.value ? &*kubelet : nullptr;
+}
+
 Verdict isolated_in_shared_pool(const Facts& facts) {
   const CpuSet& isolated = facts.pools.isolated;
   if (isolated.empty()) return {};
   TRY(facts.kubelet_is_known);
   const KubeletSettings* kubelet = static_kubelet(facts);
-  std::vector<std::string> evidence = sharers_on(facts, isolated);
+  std::vector<std::string> evidence = shared_containers_on(facts, isolated);
   if (kubelet != nullptr) {
     const CpuManagerState state = facts.cpu_state.value_or(std::nullopt).value_or(CpuManagerState());
     const bool is_strict = state.policy == "static" ? !state.shared.intersects(facts.kubelet_reserves)
@@ -87,29 +84,29 @@ Verdict isolated_in_shared_pool(const Facts& facts) {
       evidence.insert(evidence.begin(), fmt::format("{} {} the CPUs {}", facts.pods_cgroup.path,
                                                     is_there ? "has" : "will have", open.str()));
   }
-  if (evidence.empty()) return seen(facts.pods).map([](const auto*) { return Findings(); });
-  return Findings{{Severity::kWarning,
-                   fmt::format("ordinary pods may run on the isolated CPUs {}, where the kernel balances no load: "
-                               "their threads pile up on one CPU",
-                               isolated.str()),
-                   evidence,
-                   kubelet != nullptr ? reserve_strictly(facts)
-                   : facts.placement  ? "systemctl restart coreward\n"
-                                      : fixes::confine_to_pools(facts)}};
+  if (evidence.empty()) return passes_if_known(facts.pods);
+  return Findings{
+      {.severity = Severity::kWarning,
+       .message = fmt::format("ordinary pods may run on the isolated CPUs {}, where the kernel balances no load: "
+                              "their threads pile up on one CPU",
+                              isolated.str()),
+       .evidence = evidence,
+       .fix = kubelet != nullptr ? reserve_strictly(facts)
+              : facts.placement  ? "systemctl restart coreward\n"
+                                 : fixes::confine_to_pools(facts)}};
 }
 
 Verdict ignore_isolcpus(const Facts& facts) {
   const Machine& machine = facts.node.machine;
   if (!machine.ignore_isolcpus) return {};
   return Findings{
-      {Severity::kInfo,
-       machine.kernel_isolated.empty()
-           ? fmt::format("{} exists, and changes nothing: no CPU is isolated", kIgnoreIsolcpusFile)
-           : fmt::format(
-                 "{} exists, so the isolated CPUs {} count as ordinary ones, though the kernel balances no load there",
-                 kIgnoreIsolcpusFile, machine.kernel_isolated.str()),
-       {},
-       comment("If that is not meant:") + fmt::format("rm {}\n", kIgnoreIsolcpusFile)}};
+      {.severity = Severity::kInfo,
+       .message = machine.kernel_isolated.empty()
+                      ? fmt::format("{} exists, and changes nothing: no CPU is isolated", kIgnoreIsolcpusFile)
+                      : fmt::format("{} exists, so the isolated CPUs {} count as ordinary ones, though the kernel "
+                                    "balances no load there",
+                                    kIgnoreIsolcpusFile, machine.kernel_isolated.str()),
+       .fix = comment("If that is not meant:") + fmt::format("rm {}\n", kIgnoreIsolcpusFile)}};
 }
 
 Verdict split_core(const Facts& facts) {
@@ -117,16 +114,15 @@ Verdict split_core(const Facts& facts) {
   if (!machine.cpus.front().core) return system_failure("sysfs does not say which CPUs share a core");
   const CpuPools& pools = facts.pools;
   Findings findings;
-  const auto report = [&](Pool pool, const CpuSet& cpus, const CpuSet& excused, Severity severity,
+  const auto report = [&](Pool pool, const CpuSet& cpus, const CpuSet& ignored, Severity severity,
                           const std::string& fix) {
-    const CpuSet siblings = machine.whole_cores(cpus) - cpus - excused;
+    const CpuSet siblings = machine.whole_cores(cpus) - cpus - ignored;
     if (siblings.empty()) return;
     findings.push_back(
-        {severity,
-         fmt::format("{} CPU {} shares a core with CPU {}, which is in another pool; they slow each other",
-                     name_of(pool), (machine.whole_cores(siblings) & cpus).str(), siblings.str()),
-         {},
-         fix});
+        {.severity = severity,
+         .message = fmt::format("{} CPU {} shares a core with CPU {}, which is in another pool; they slow each other",
+                                name_of(pool), (machine.whole_cores(siblings) & cpus).str(), siblings.str()),
+         .fix = fix});
   };
   const CpuSet& isolated = pools.isolated;
   report(Pool::kIsolated, isolated, {}, Severity::kWarning,
@@ -136,7 +132,7 @@ Verdict split_core(const Facts& facts) {
 
   const std::string whole = (machine.whole_cores(pools.reserved) - isolated).str();
   const bool is_kubelets = pools.from_kubelet || !pools.kubelet_reserved.empty();
-  // A kubelet that reserves half a core by its own choice is the usual case.
+  // The kubelet's own pick often reserves half a core, so that is only information.
   report(Pool::kReserved, pools.reserved, isolated, pools.is_chosen ? Severity::kWarning : Severity::kInfo,
          is_kubelets ? fixes::change_kubelet(facts, fmt::format("Give the kubelet reservedSystemCPUs: \"{}\".",
                                                                 machine.whole_cores(pools.reserved | isolated).str()))
@@ -150,13 +146,13 @@ Verdict split_core(const Facts& facts) {
 Verdict uneven_cores(const Facts& facts) {
   TRY(facts.kubelet_is_known);
   if (static_kubelet(facts) == nullptr || PickTopology(facts.node.machine, View::kActual).has_even_cores()) return {};
-  return Findings{{Severity::kWarning,
-                   "the cores differ in their number of online threads, and the static policy assumes that they do "
-                   "not: it can hand out a reserved or busy CPU",
-                   {},
-                   comment("Bring offline threads back. On a hybrid processor, set pods.placement = true in place of "
-                           "the static policy.") +
-                       "coreward topology\n"}};
+  return Findings{
+      {.severity = Severity::kWarning,
+       .message = "the cores differ in their number of online threads, and the static policy assumes that they do "
+                  "not: it can hand out a reserved or busy CPU",
+       .fix = comment("Bring offline threads back. On a hybrid processor, set pods.placement = true in place of "
+                      "the static policy.") +
+              "coreward topology\n"}};
 }
 
 Verdict numa_misaligned(const Facts& facts) {
@@ -169,10 +165,11 @@ Verdict numa_misaligned(const Facts& facts) {
           container.has_own_cpus ? misalignment_of(facts, container) : std::nullopt;
       if (!fault) continue;
       findings.push_back(
-          {Severity::kWarning,
-           pod.label(container) + " " + *fault,
-           {},
-           comment("With the kubelet's topologyManagerPolicy: single-numa-node, a pod is refused rather than split.") +
+          {.severity = Severity::kWarning,
+           .message = pod.label(container) + " " + *fault,
+           .fix =
+               comment(
+                   "With the kubelet's topologyManagerPolicy: single-numa-node, a pod is refused rather than split.") +
                fixes::recreate(pod)});
     }
   }
@@ -186,31 +183,33 @@ Verdict pods_on_reserved_cpus(const Facts& facts) {
   // Under workload partitioning the management pods belong there, and the kubelet keeps the others away.
   if (reserved.empty() || !facts.pools.is_chosen || facts.placement || facts.node.config.settings.workload_partitioning)
     return {};
-  const std::vector<std::string> evidence = sharers_on(facts, reserved);
+  const std::vector<std::string> evidence = shared_containers_on(facts, reserved);
   if (evidence.empty() && (kubelet == nullptr || kubelet->cpu_options.value.strict_cpu_reservation))
-    return seen(facts.pods).map([](const auto*) { return Findings(); });
+    return passes_if_known(facts.pods);
   return Findings{
-      {Severity::kInfo,
-       fmt::format(
+      {.severity = Severity::kInfo,
+       .message = fmt::format(
            "shared containers may run on the reserved CPUs {}; the kubelet only keeps the scheduler from counting them",
            reserved.str()),
-       evidence, kubelet != nullptr ? reserve_strictly(facts) : fixes::confine_to_pools(facts)}};
+       .evidence = evidence,
+       .fix = kubelet != nullptr ? reserve_strictly(facts) : fixes::confine_to_pools(facts)}};
 }
 
-// Where coreward enforces, this is drift.
+// Once coreward has enforced, the drift check reports this instead.
 Verdict lost_cpus(const Facts& facts) {
   const SeenCgroup& pods = TRY(seen(facts.layout))->named.front();
   if (facts.node.hierarchy.is_v1()) TRY(pods.is_legible);
   const CpuSet lost = facts.pools.shared - facts.kubelet_reserves - pods.cpus.value_or(facts.node.machine.online);
   if (!facts.node.hierarchy.is_v1() || lost.empty() || facts.has_enforced) return {};
   return Findings{
-      {Severity::kWarning,
-       fmt::format("{} lacks the online CPU {}: on cgroup v1 a CPU that was offline never returns to a cpuset, and a "
-                   "container that is given it fails to start",
-                   pods.name.path, lost.str()),
-       {"its cpuset is " + pods.cpus->str()},
-       comment("This widens the cpusets from the top down, as the coreward service does after each hotplug.") +
-           "coreward apply\n"}};
+      {.severity = Severity::kWarning,
+       .message = fmt::format(
+           "{} lacks the online CPU {}: on cgroup v1 a CPU that was offline never returns to a cpuset, and a "
+           "container that is given it fails to start",
+           pods.name.path, lost.str()),
+       .evidence = {"its cpuset is " + pods.cpus->str()},
+       .fix = comment("This widens the cpusets from the top down, as the coreward service does after each hotplug.") +
+              "coreward apply\n"}};
 }
 
 Verdict unplaced_containers(const Facts& facts) {
@@ -234,9 +233,10 @@ Verdict unplaced_containers(const Facts& facts) {
   if (any_unknown && !any_named) return system_failure("/var/log/containers does not tell containers from sandboxes");
   if (evidence.empty()) return {};
   return Findings{
-      {Severity::kWarning,
-       "containers have started while coreward was not placing, and may run on every CPU of the pods cgroup", evidence,
-       "systemctl restart coreward\n"}};
+      {.severity = Severity::kWarning,
+       .message = "containers have started while coreward was not placing, and may run on every CPU of the pods cgroup",
+       .evidence = evidence,
+       .fix = "systemctl restart coreward\n"}};
 }
 
 }  // namespace coreward::checks

@@ -4,6 +4,7 @@
 
 #include <fmt/core.h>
 
+#include "agent/formats/spelling.h"
 #include "agent/inspect/facts.h"
 #include "cgroupfs/cgroup_files.h"
 
@@ -17,7 +18,7 @@ Row level(std::string where, const char* limit, std::string value) {
   return {{"limit", limit}, {"value", std::move(value)}, {"level", std::move(where)}};
 }
 
-// From the root down, each cgroup that leaves less than its parent. `cpus` ends as what is left.
+// One row for each cgroup, from the root down, that is more limited than its parent. Sets `cpus` to the effective CPUs.
 Rows levels_for(const Facts& facts, const Membership& cgroups, CpuSet& cpus) {
   const Node& node = facts.node;
   cpus = node.machine.online;
@@ -53,19 +54,25 @@ void add_quota(const std::string& cgroup, const Quota& quota, Rows& rows) {
   if (quota.milli) rows.push_back(level(cgroup, "cpu quota", fmt::format("{}m", *quota.milli)));
 }
 
-// A CPU is shared only in that nothing else is known of it.
+// "Shared" is what remains, so a CPU can be called that only if the reserved and exclusive CPUs are known.
 bool has_known_pool(const Facts& facts, int cpu) {
   return facts.pool_of(cpu) != name_of(Pool::kShared) || (facts.owners_are_known && facts.kubelet_is_known);
 }
 
+// Lets a loop run over a list of the facts that may be unknown.
+template <class T>
+std::span<const T> if_known(const Result<std::vector<T>>& list) {
+  return list ? std::span<const T>(*list) : std::span<const T>();
+}
+
 std::string pools_of(const Facts& facts, const CpuSet& cpus) {
-  if (!std::all_of(cpus.begin(), cpus.end(), [&](int cpu) { return has_known_pool(facts, cpu); })) return "";
-  std::string names;
+  if (!std::ranges::all_of(cpus, [&](int cpu) { return has_known_pool(facts, cpu); })) return "";
+  std::vector<std::string_view> names;
   for (const Pool pool : {Pool::kReserved, Pool::kShared, Pool::kExclusive, Pool::kIsolated}) {
-    if (std::any_of(cpus.begin(), cpus.end(), [&](int cpu) { return facts.pool_of(cpu) == name_of(pool); }))
-      names.append(names.empty() ? "" : ", ").append(name_of(pool));
+    if (std::ranges::any_of(cpus, [&](int cpu) { return facts.pool_of(cpu) == name_of(pool); }))
+      names.push_back(name_of(pool));
   }
-  return names;
+  return comma_separated(names);
 }
 
 Explanation explain_thread(const Facts& facts, const Task& task, const Thread& thread) {
@@ -85,7 +92,7 @@ Explanation explain_thread(const Facts& facts, const Task& task, const Thread& t
   }
   Row summary{{"pid", thread.stat.pid},
               {"name", thread.stat.name},
-              {"cgroup", task.cgroups.path.empty() ? "/" : task.cgroups.path},
+              {"cgroup", task.cgroups.shown()},
               {"pod", pod != nullptr ? pod->label() : ""},
               {"container", container != nullptr ? container->label() : ""},
               {"cpus", allowed.str()},
@@ -96,8 +103,7 @@ Explanation explain_thread(const Facts& facts, const Task& task, const Thread& t
 }
 
 std::optional<Explanation> explain_process(const Facts& facts, int id) {
-  if (!facts.tasks) return std::nullopt;
-  for (const Task& task : *facts.tasks) {
+  for (const Task& task : if_known(facts.tasks)) {
     for (const Thread& thread : task.threads) {
       if (thread.stat.pid == id) return explain_thread(facts, task, thread);
     }
@@ -107,11 +113,11 @@ std::optional<Explanation> explain_process(const Facts& facts, int id) {
 
 Explanation explain_pod(const Facts& facts, const SeenPod& pod) {
   CpuSet cpus;
-  Rows levels = levels_for(facts, {pod.cgroup, pod.cgroup, pod.cgroup, pod.cgroup}, cpus);
+  Rows levels = levels_for(facts, Membership::all_in(pod.cgroup), cpus);
   add_quota(pod.cgroup, pod.quota, levels);
   std::map<const SeenContainer*, int> first_pids;
-  for (std::size_t i = 0; facts.tasks && i < facts.tasks->size(); ++i)
-    first_pids.try_emplace(facts.resident_of((*facts.tasks)[i].cgroups.path).container, (*facts.tasks)[i].process.pid);
+  for (const Task& task : if_known(facts.tasks))
+    first_pids.try_emplace(facts.resident_of(task.cgroups.path).container, task.process.pid);
   Rows containers;
   for (const SeenContainer& container : pod.containers) {
     const CpuSet& own = container.effective.empty() ? cpus : container.effective;
@@ -140,11 +146,11 @@ std::string reason_for(const Facts& facts, int cpu) {
                                                : "nothing reserves, isolates or holds it";
 }
 
-// A container that runs there, or else whoever has it in the books.
+// The running container that owns the CPU, or else the pod that holds it in our ledger or the kubelet's checkpoint.
 std::string owner_of(const Facts& facts, int cpu) {
   std::map<std::string_view, const SeenPod*> by_uid;
-  for (std::size_t i = 0; facts.pods && i < facts.pods->size(); ++i) {
-    const SeenPod& pod = *(by_uid[(*facts.pods)[i].uid] = &(*facts.pods)[i]);
+  for (const SeenPod& pod : if_known(facts.pods)) {
+    by_uid[pod.uid] = &pod;
     if (pod.is_sandboxed && pod.own_cpus.contains(cpu)) return pod.label() + "/(sandbox)";
     for (const SeenContainer& container : pod.containers) {
       if (container.has_own_cpus && container.cpus.contains(cpu)) return pod.label(container);
@@ -165,8 +171,8 @@ std::string owner_of(const Facts& facts, int cpu) {
   return "";
 }
 
-// By container or cgroup, so that thousands of threads make a page.
-Rows visitors_of(const Facts& facts, int cpu) {
+// The other threads that may run on the CPU, grouped by container or cgroup so that thousands fit on a page.
+Rows other_threads_on(const Facts& facts, int cpu) {
   struct Group {
     std::int64_t threads = 0;
     std::int64_t last_here = 0;
@@ -176,13 +182,10 @@ Rows visitors_of(const Facts& facts, int cpu) {
   for (const Task& task : *facts.tasks) {
     const Facts::Resident resident = facts.resident_of(task.cgroups.path);
     if (resident.own_cpus(task).contains(cpu)) continue;
-    const auto [pod, container] = resident;
-    const std::string who = container != nullptr ? pod->label(*container)
-                            : pod != nullptr     ? pod->label()
-                            : task.process.is_kernel_thread
-                                ? (task.is_movable() ? "the kernel, movable" : "the kernel, bound")
-                            : task.cgroups.path.empty() ? "/"
-                                                        : task.cgroups.path;
+    const std::string who = resident.pod != nullptr          ? resident.pod->label(resident.container)
+                            : !task.process.is_kernel_thread ? task.cgroups.shown()
+                            : task.is_movable()              ? "the kernel, movable"
+                                                             : "the kernel, bound";
     for (const Thread& thread : task.threads) {
       if (!thread.allowed.contains(cpu)) continue;
       Group& group = groups[who];
@@ -217,7 +220,7 @@ Explanation explain_cpu(const Facts& facts, int cpu) {
     if (part) return explanation.sections.push_back({key, title, rows_of()});
     explanation.warnings.push_back({"not-checked", part.error().message});
   };
-  add("others", "Who else may run there", facts.tasks, [&] { return visitors_of(facts, cpu); });
+  add("others", "Who else may run there", facts.tasks, [&] { return other_threads_on(facts, cpu); });
   add("interrupts", "Interrupts that may fire there", facts.interrupts, [&] {
     Rows rows;
     for (const Interrupt& interrupt : *facts.interrupts) {
@@ -278,10 +281,9 @@ void make_printable(Row& row) {
 
 Result<Explanation> explain(const Facts& facts, std::string_view subject) {
   Explanation explanation = TRY(explain_subject(facts, subject));
-  // JSON reaches terminals too.
+  // JSON is often printed on a terminal too, so control characters are escaped for both forms.
   make_printable(explanation.summary);
-  for (Explanation::Section& section : explanation.sections)
-    std::for_each(section.rows.begin(), section.rows.end(), make_printable);
+  for (Explanation::Section& section : explanation.sections) std::ranges::for_each(section.rows, make_printable);
   const Result<void>& known = facts.kubelet_is_known ? facts.owners_are_known : facts.kubelet_is_known;
   if (!known) explanation.warnings.push_back({"not-checked", known.error().message});
   return explanation;
@@ -289,12 +291,8 @@ Result<Explanation> explain(const Facts& facts, std::string_view subject) {
 
 void read_all_levels(const Facts& facts) {
   CpuSet cpus;
-  for (std::size_t i = 0; facts.tasks && i < facts.tasks->size(); ++i)
-    levels_for(facts, (*facts.tasks)[i].cgroups, cpus);
-  for (std::size_t i = 0; facts.pods && i < facts.pods->size(); ++i) {
-    const std::string& path = (*facts.pods)[i].cgroup;
-    levels_for(facts, {path, path, path, path}, cpus);
-  }
+  for (const Task& task : if_known(facts.tasks)) levels_for(facts, task.cgroups, cpus);
+  for (const SeenPod& pod : if_known(facts.pods)) levels_for(facts, Membership::all_in(pod.cgroup), cpus);
 }
 
 }  // namespace coreward

@@ -12,7 +12,7 @@ namespace coreward {
 
 struct Facts;
 
-// The same keys label the text and the JSON.
+// The answer of `explain`, in a form that prints both as text and as JSON.
 struct Explanation {
   struct Field {
     const char* key;
@@ -34,7 +34,7 @@ struct Explanation {
 // be. A number that is no process's is taken for a CPU.
 Result<Explanation> explain(const Facts& facts, std::string_view subject);
 
-// Reads all that `explain` might, for a snapshot.
+// Reads every cgroup file that `explain` could need, so that a snapshot records them.
 void read_all_levels(const Facts& facts);
 
 }  // namespace coreward

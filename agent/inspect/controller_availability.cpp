@@ -7,7 +7,7 @@
 namespace coreward {
 namespace {
 
-// As the kernel reads them: quotes hold spaces, a dash in a name is an underscore, and init gets what follows "--".
+// Splits as the kernel does: quotes protect spaces, a dash in a name equals an underscore, and "--" ends the arguments.
 std::vector<std::string> boot_arguments_in(std::string_view command_line) {
   std::vector<std::string> arguments(1);
   bool is_quoted = false;
@@ -20,17 +20,14 @@ std::vector<std::string> boot_arguments_in(std::string_view command_line) {
       arguments.back() += c;
     }
   }
-  arguments.erase(std::find(arguments.begin(), arguments.end(), "--"), arguments.end());
-  for (std::string& argument : arguments)
-    std::replace(argument.begin(), std::find(argument.begin(), argument.end(), '='), '-', '_');
+  arguments.erase(std::ranges::find(arguments, "--"), arguments.end());
+  for (std::string& argument : arguments) std::replace(argument.begin(), std::ranges::find(argument, '='), '-', '_');
   return arguments;
 }
 
 bool boot_argument_lists(const std::vector<std::string>& arguments, std::string_view key, std::string_view item) {
-  return std::any_of(arguments.begin(), arguments.end(), [&](std::string_view argument) {
-    if (!argument.starts_with(key)) return false;
-    const std::vector<std::string_view> items = split(argument.substr(key.size()), ',');
-    return std::find(items.begin(), items.end(), item) != items.end();
+  return std::ranges::any_of(arguments, [&](std::string_view argument) {
+    return argument.starts_with(key) && std::ranges::count(split(argument.substr(key.size()), ','), item) > 0;
   });
 }
 
@@ -49,23 +46,23 @@ bool may_be_unlisted(const Root& root, Controller controller) {
 Availability read_availability(const Root& root, const Hierarchy& hierarchy, Controller controller) {
   const std::string_view name = name_of(controller);
   const std::vector<std::string> arguments = boot_arguments_in(root.attribute("/proc/cmdline").value_or(""));
-  const bool is_barred = hierarchy.is_v1() && (boot_argument_lists(arguments, "cgroup_no_v1=", name) ||
-                                               boot_argument_lists(arguments, "cgroup_no_v1=", "all"));
+  const bool is_no_v1 = hierarchy.is_v1() && (boot_argument_lists(arguments, "cgroup_no_v1=", name) ||
+                                              boot_argument_lists(arguments, "cgroup_no_v1=", "all"));
   const std::optional<std::string> table = root.attribute("/proc/cgroups");
   for (const std::string_view line : table ? split(*table, '\n') : std::vector<std::string_view>()) {
     const std::vector<std::string_view> fields = words(line);
     if (fields.size() != 4 || fields[0] != name) continue;
     if (fields[3] == "0") return Availability::kDisabled;
-    return is_barred                                ? Availability::kBarredFromV1
+    return is_no_v1                                 ? Availability::kDisabledForV1
            : fields[1] != "0" && !hierarchy.is_v1() ? Availability::kBoundToV1
-                                                    : Availability::kFree;
+                                                    : Availability::kUnknown;
   }
   if (table && !may_be_unlisted(root, controller)) return Availability::kNotBuilt;
-  // Raspberry Pi's kernels have the second argument, to undo the first, which their firmware adds.
+  // Raspberry Pi's firmware adds cgroup_disable=, and its kernels accept cgroup_enable= to undo that.
   if (boot_argument_lists(arguments, "cgroup_disable=", name) &&
       !boot_argument_lists(arguments, "cgroup_enable=", name))
     return Availability::kDisabled;
-  return is_barred ? Availability::kBarredFromV1 : table ? Availability::kUnlisted : Availability::kUnknown;
+  return is_no_v1 ? Availability::kDisabledForV1 : table ? Availability::kUnlisted : Availability::kUnknown;
 }
 
 }  // namespace coreward

@@ -1,21 +1,17 @@
 #pragma once
 
-#include <string>
-#include <string_view>
-
 #include "cgroupfs/hierarchy.h"
 
 namespace coreward {
 
 // Why a controller is missing, by /proc/cgroups and the boot arguments.
 enum class Availability {
-  kUnknown,
+  kUnknown,  // the kernel may well have it, without it being mounted or delegated here
   kNotBuilt,
   kUnlisted,  // not built, or built for v2 only: /proc/cgroups shows neither
   kDisabled,
-  kBarredFromV1,
+  kDisabledForV1,
   kBoundToV1,
-  kFree
 };
 
 Availability read_availability(const Root& root, const Hierarchy& hierarchy, Controller controller);

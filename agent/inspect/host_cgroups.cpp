@@ -1,8 +1,8 @@
 #include "agent/inspect/host_cgroups.h"
 
-#include <algorithm>
 #include <array>
 #include <cstdlib>
+#include <set>
 
 #include <fmt/core.h>
 
@@ -15,7 +15,7 @@ namespace {
 constexpr std::array kEssential{Controller::kCpu, Controller::kCpuset, Controller::kMemory, Controller::kPids};
 
 std::optional<Pressure> read_pressure(const CgroupFiles& files, const char* name, std::string_view kind) {
-  // A hybrid node keeps it in its v2 tree.
+  // With cgroup v1, the pressure files exist only in the v2 tree of a hybrid node.
   const std::string text =
       files.root
           .attribute(fmt::format("/sys/fs/cgroup{}{}/{}", files.hierarchy.is_v1() ? "/unified" : "", files.path, name))
@@ -81,7 +81,7 @@ SeenCgroup read_cgroup(const Root& root, const Hierarchy& hierarchy, const Machi
   cgroup.effective = files.effective_cpus();
   cgroup.is_legible = read_limits(files, cgroup);
   cgroup.partition = files.partition();
-  // Below the pods cgroup, a container that hits a limit of its own is no fault of the node's.
+  // For the pods cgroup only local events count, because a container that hits its own limit is no fault of the node.
   cgroup.out_of_memory = hierarchy.is_v1() ? files.counter(Controller::kMemory, "memory.oom_control", "oom_kill")
                          : named.role == Role::kPods || files.text(Controller::kMemory, "memory.events.local")
                              ? files.counter(Controller::kMemory, "memory.events.local", "oom")
@@ -96,7 +96,7 @@ SeenCgroup read_cgroup(const Root& root, const Hierarchy& hierarchy, const Machi
 std::vector<std::string> read_top_cgroups(const Root& root, const Hierarchy& hierarchy) {
   std::set<std::string> paths;
   const auto add = [&](const std::string& mount, const std::string& path) {
-    // A misplaced container's cgroup may outlive it.
+    // A name with a colon comes from a driver mismatch. It may outlive its container, so it counts only with processes.
     if (path.find(':') == std::string::npos || root.attribute(mount + path + "/cgroup.procs") != "") paths.insert(path);
   };
   for (const std::string& mount : hierarchy.folders("")) {
@@ -116,10 +116,11 @@ Result<CgroupLayout> read_layout(const Root& root, const Hierarchy& hierarchy, c
                                  const std::vector<NamedCgroup>& named) {
   if (!hierarchy.is_v1() && !root.attribute("/sys/fs/cgroup/cgroup.controllers"))
     return system_failure("there is no cgroup tree in /sys/fs/cgroup");
-  CgroupLayout layout{{}, {}, read_top_cgroups(root, hierarchy), hierarchy.extra_mounts()};
+  CgroupLayout layout{.top_cgroups = read_top_cgroups(root, hierarchy), .extra_mounts = hierarchy.extra_mounts()};
   for (const NamedCgroup& cgroup : named) layout.named.push_back(read_cgroup(root, hierarchy, machine, cgroup));
   for (const Controller controller : kEssential) {
-    if (!hierarchy.has(controller)) layout.lacking[controller] = read_availability(root, hierarchy, controller);
+    if (!hierarchy.has(controller))
+      layout.missing_controllers[controller] = read_availability(root, hierarchy, controller);
   }
   return layout;
 }

@@ -2,7 +2,6 @@
 
 #include <map>
 #include <optional>
-#include <set>
 #include <string>
 #include <vector>
 
@@ -21,7 +20,7 @@ struct NamedCgroup {
   bool kubelet_needs = false;
 };
 
-// Shares of the time in which tasks waited, in percent.
+// Pressure stall information: the percentage of time in which tasks waited.
 struct Pressure {
   double last_10s = 0;
   double last_60s = 0;
@@ -35,8 +34,8 @@ struct SeenCgroup : NamedCgroup {
   std::optional<CpuSet> effective;
   std::map<Attribute, std::uint64_t> limits;   // those that are set
   std::map<Attribute, std::uint64_t> in_use;   // where the kernel tells it
-  std::map<Attribute, AttributeValue> values;  // of each file that it has, set or not
-  Result<void> is_legible;                     // else a limit that is missing here may yet be set
+  std::map<Attribute, AttributeValue> values;  // every file's value, "max" included
+  Result<void> is_legible;                     // if this failed, a limit may be set and yet be missing here
   std::optional<std::string> partition;        // v2: what cpuset.cpus.partition says
   std::uint64_t out_of_memory = 0;             // how often it has hit its own limit with nothing to reclaim
   std::optional<Pressure> cpu_pressure;
@@ -45,10 +44,10 @@ struct SeenCgroup : NamedCgroup {
 };
 
 struct CgroupLayout {
-  std::vector<SeenCgroup> named;
-  std::map<Controller, Availability> lacking;  // of those that the kubelet needs
-  std::vector<std::string> top_cgroups;        // the first two levels, outside the pods
-  std::vector<std::string> extra_mounts;       // v1: of a hierarchy that is mounted in /sys/fs/cgroup too
+  std::vector<SeenCgroup> named{};
+  std::map<Controller, Availability> missing_controllers{};  // among those that the kubelet needs
+  std::vector<std::string> top_cgroups;                      // the first two levels, outside the pods
+  std::vector<std::string> extra_mounts;                     // v1: further mounts of a hierarchy in /sys/fs/cgroup
 };
 
 Result<CgroupLayout> read_layout(const Root& root, const Hierarchy& hierarchy, const Machine& machine,

@@ -1,7 +1,6 @@
 #include "agent/inspect/interrupts.h"
 
 #include <algorithm>
-#include <array>
 
 #include <fcntl.h>
 #include <fmt/core.h>
@@ -13,20 +12,20 @@
 namespace coreward {
 namespace {
 
-// It has a column for each CPU.
+// /proc/interrupts has a column for each CPU, so it can be far larger than other kernel files.
 constexpr std::size_t kLargestTable = std::size_t{256} << 20;
 
 bool fits_any(std::string_view text, std::initializer_list<const char*> patterns) {
   const std::string terminated(text);
-  return std::any_of(patterns.begin(), patterns.end(),
-                     [&](const char* pattern) { return ::fnmatch(pattern, terminated.c_str(), 0) == 0; });
+  return std::ranges::any_of(patterns,
+                             [&](const char* pattern) { return ::fnmatch(pattern, terminated.c_str(), 0) == 0; });
 }
 
 // What follows the counts, such as "IO-APIC 16-fasteoi eth0, eth1" or "GICv3 27 Level kvm guest vtimer".
 struct InterruptSource {
   std::string_view chip;  // its first word
   std::optional<unsigned> line;
-  std::string devices;
+  std::string devices{};
 };
 
 // Both the chip's name and a device's may have spaces, so only the trigger between them tells where each ends.
@@ -37,10 +36,11 @@ InterruptSource source_in(const std::vector<std::string_view>& fields) {
            (fits_any(word, {"[0-9]*-[a-z]*"}) && parse_integer<std::uint64_t>(split(word, '-').front()));
   };
   const auto is_number = [](std::string_view word) { return parse_integer<std::uint64_t>(word).has_value(); };
-  auto last = std::find_if(fields.begin(), fields.end(), is_trigger);
-  if (last == fields.end()) last = std::find_if(fields.begin(), fields.end(), is_number);
+  auto last = std::ranges::find_if(fields, is_trigger);
+  if (last == fields.end()) last = std::ranges::find_if(fields, is_number);
   if (last == fields.end()) last = fields.begin();
-  InterruptSource source{fields.front(), last == fields.begin() ? std::nullopt : parse_integer<unsigned>(last[-1]), ""};
+  InterruptSource source{.chip = fields.front(),
+                         .line = last == fields.begin() ? std::nullopt : parse_integer<unsigned>(last[-1])};
   if (last + 1 != fields.end() && last[1].starts_with('-')) ++last;
   for (++last; last != fields.end(); ++last) source.devices.append(source.devices.empty() ? "" : " ").append(*last);
   return source;
@@ -53,17 +53,17 @@ bool belongs_to_each_cpu(const InterruptSource& source) {
          fits_any(source.devices, {"arch_timer", "kvm guest ?timer", "vgic", "arm-pmu", "riscv-timer", "IPI", "IPI-*"});
 }
 
-// For a kernel that does not say which interrupts it places itself: the queues of the common storage drivers, and
-// x86's timers. Such a queue never shares its interrupt with a device of another kind.
+// Guesses by name for a kernel that does not mark managed interrupts: the common storage drivers' queues, and x86's
+// timers. All names must match, because such a queue never shares its interrupt with another kind of device.
 bool is_named_as_managed(std::string_view devices) {
   const std::vector<std::string_view> names = split(devices, ',');
-  return std::all_of(names.begin(), names.end(), [](std::string_view name) {
+  return std::ranges::all_of(names, [](std::string_view name) {
     return fits_any(trim(name), {"nvme*q[1-9]*", "virtio*-req*", "megasas*-msix*", "mpt3sas*-msix*", "mpi3mr*-msix*",
                                  "hisi_sas* cq", "timer", "cascade", "hpet[0-9]*"});
   });
 }
 
-// Recent kernels say so by the mode of its affinity file, and those built for debugging in debugfs.
+// Recent kernels make an unmovable interrupt's affinity file read-only, and debug kernels show its flags in debugfs.
 bool is_marked_unmovable(const Root& root, int number) {
   const std::string file = fmt::format("/proc/irq/{}/smp_affinity_list", number);
   const Descriptor opened =
@@ -110,22 +110,25 @@ Result<std::vector<Interrupt>> read_interrupts(const Root& root) {
     has_numbered = true;
     const std::optional<CpuSet> allowed = TRY(read_cpus(root, *number, "smp_affinity_list"));
     if (!allowed) continue;
-    // Where the kernel does not tell the target, any allowed CPU may be it.
+    // Without effective_affinity_list, any allowed CPU may be the target.
     const CpuSet targets = TRY(read_cpus(root, *number, "effective_affinity_list")).value_or(*allowed);
     const InterruptSource source = source_in({fields.begin() + std::ssize(columns), fields.end()});
-    Interrupt interrupt{*number, printable(source.devices), *allowed, *allowed & targets, {}};
-    interrupt.is_movable = !is_marked_unmovable(root, *number);
-    interrupt.is_per_cpu = belongs_to_each_cpu(source);
+    Interrupt interrupt{.number = *number,
+                        .device = printable(source.devices),
+                        .allowed = *allowed,
+                        .targets = *allowed & targets,
+                        .is_movable = !is_marked_unmovable(root, *number),
+                        .is_per_cpu = belongs_to_each_cpu(source)};
     for (std::size_t i = 0; i < columns.size(); ++i) {
       if (fields[i] != "0") interrupt.fired.insert(columns[i]);
     }
     interrupts.push_back(std::move(interrupt));
   }
   if (has_numbered && interrupts.empty()) return system_failure("/proc/irq gives no interrupt's affinity");
-  const bool kernel_tells =
-      std::any_of(interrupts.begin(), interrupts.end(), [](const Interrupt& one) { return !one.is_movable; });
+  const bool kernel_marks_them = !std::ranges::all_of(interrupts, &Interrupt::is_movable);
   for (Interrupt& interrupt : interrupts) {
-    if (interrupt.is_per_cpu || (!kernel_tells && is_named_as_managed(interrupt.device))) interrupt.is_movable = false;
+    if (interrupt.is_per_cpu || (!kernel_marks_them && is_named_as_managed(interrupt.device)))
+      interrupt.is_movable = false;
   }
   return interrupts;
 }

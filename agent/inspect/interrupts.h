@@ -10,10 +10,10 @@ namespace coreward {
 
 struct Interrupt {
   int number = 0;
-  std::string device;  // printable; all that share it, or empty
+  std::string device;  // the printable names of all devices that share it, or empty
   CpuSet allowed;
-  CpuSet targets;  // those of them to which the controller delivers now
-  CpuSet fired;    // on which it has since the boot
+  CpuSet targets;  // the effective affinity, to which it is delivered now
+  CpuSet fired{};  // the CPUs on which it has fired since the boot
   bool is_movable = true;
   bool is_per_cpu = false;  // each CPU has its own, such as the timer of arm64
 
@@ -22,11 +22,11 @@ struct Interrupt {
   }
 };
 
-// Where debugfs has an interrupt's flags. A snapshot keeps no file's mode, and says here what the mode did.
+// The debugfs file with an interrupt's flags. A snapshot loses file modes, so it marks unmovable interrupts there.
 std::string interrupt_flags_file(int number);
 inline constexpr const char* kUnmovableInterruptFlag = "IRQD_NO_BALANCING";
 
-// The numbered ones. The others, such as the local timer, belong to their CPU.
+// Reads the numbered interrupts. The named ones, such as the local timer, cannot be moved off their CPU.
 Result<std::vector<Interrupt>> read_interrupts(const Root& root);
 
 }  // namespace coreward

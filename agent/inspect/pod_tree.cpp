@@ -14,7 +14,7 @@ struct Names {
   std::map<std::string, std::string, std::less<>> containers;                    // by id
 };
 
-// NAMESPACE_POD_UID, and POD_NAMESPACE_CONTAINER-ID.log. No name in Kubernetes has an underscore.
+// The kubelet's logs are named NAMESPACE_POD_UID and POD_NAMESPACE_CONTAINER-ID.log, and no part has an underscore.
 Names read_names(const Root& root) {
   Names names;
   for (const std::string& folder : root.subdirectories("/var/log/pods")) {
@@ -36,7 +36,7 @@ std::optional<std::string> uid_in(std::string_view folder) {
   if (folder.ends_with(".slice")) folder = split(folder.substr(0, folder.size() - 6), '-').back();
   if (!folder.starts_with("pod")) return std::nullopt;
   std::string uid(folder.substr(3));
-  std::replace(uid.begin(), uid.end(), '_', '-');
+  std::ranges::replace(uid, '_', '-');
   return uid;
 }
 
@@ -44,15 +44,15 @@ Quota read_quota(const CgroupFiles& files) {
   const std::optional<std::int64_t> milli = files.quota();
   if (!milli) return {};
   const std::string stat = files.text(Controller::kCpu, "cpu.stat").value_or("");
-  return {milli, number_after(stat, "nr_periods"), number_after(stat, "nr_throttled")};
+  return {.milli = milli, .periods = number_after(stat, "nr_periods"), .throttled = number_after(stat, "nr_throttled")};
 }
 
 std::optional<int> whole_cpus_of(const CgroupFiles& pod) {
-  // Shares end there.
-  constexpr int kMostTold = 256;
+  // cpu.shares is capped at 256 CPUs, so a larger request cannot be told from the weight.
+  constexpr int kMostCpusInShares = 256;
   const std::optional<std::uint64_t> weight = pod.limit(Attribute::kCpuWeight);
   const AttributeFile& file = file_for(pod.hierarchy.version(), Attribute::kCpuWeight);
-  for (int count = 0; weight && count < kMostTold; ++count) {
+  for (int count = 0; weight && count < kMostCpusInShares; ++count) {
     if (file.to_kernel(shares_of_milli((count + 1) * std::int64_t{1000}), 0) > *weight) return count;
   }
   return std::nullopt;
@@ -97,12 +97,12 @@ class TreeReader {
   SeenPod read_pod(const std::string& uid, const std::string& path) const {
     Result<void> legibility;
     const CgroupFiles files{root_, hierarchy_, path, &legibility};
-    SeenPod pod{uid, "", "", path, false, whole_cpus_of(files), read_quota(files), {}};
+    SeenPod pod{.uid = uid, .cgroup = path, .whole_cpus = whole_cpus_of(files), .quota = read_quota(files)};
     if (const auto named = names_.pods.find(uid); named != names_.pods.end())
       std::tie(pod.namespace_name, pod.name) = named->second;
     for (const std::string& child : children(path)) {
       const CgroupFiles own{root_, hierarchy_, fmt::format("{}/{}", path, child), &legibility};
-      // crun keeps a container's processes one level down.
+      // An empty cgroup is a stopped container, unless it has a child: crun keeps the processes one level down.
       if (child.starts_with("crio-conmon-") || (own.text(tree_, "cgroup.procs") == "" && children(own.path).empty()))
         continue;
       SeenContainer& container = pod.containers.emplace_back();
@@ -121,9 +121,9 @@ class TreeReader {
       container.quota = read_quota(limits.with_lowest_quota());
     }
     pod.is_legible = legibility;
-    // The sandbox is the one that has no log.
-    const bool any_named = std::any_of(pod.containers.begin(), pod.containers.end(),
-                                       [](const SeenContainer& one) { return !one.name.empty(); });
+    // The pause container is the only one for which the kubelet keeps no log.
+    const bool any_named =
+        std::ranges::any_of(pod.containers, [](const SeenContainer& one) { return !one.name.empty(); });
     for (SeenContainer& container : pod.containers) container.is_sandbox = any_named && container.name.empty();
     return pod;
   }

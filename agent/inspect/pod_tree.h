@@ -19,16 +19,16 @@ struct Quota {
 
 struct SeenContainer {
   std::string id;
-  std::string name;  // empty if nothing tells it
+  std::string name;  // empty if no log file names it
   std::string cgroup;
   std::optional<std::string> subgroup;  // where crun keeps the processes
-  CpuSet cpus;                          // as set; empty if it follows its pod
+  CpuSet cpus;                          // cpuset.cpus; empty if it inherits its pod's
   CpuSet effective;                     // empty without the cpuset controller
   CpuSet mems;
   Quota quota;
   std::map<std::string, std::string> partitions;  // what cpuset.cpus.partition says, by cgroup
   bool is_sandbox = false;                        // the pause container, which does no work
-  bool holds_workload = false;                    // the sandbox of Kata or gVisor, which does all of it
+  bool holds_workload = false;                    // a Kata or gVisor sandbox, which runs the whole pod
   bool has_own_cpus = false;
 
   std::string label() const;
@@ -36,20 +36,21 @@ struct SeenContainer {
 
 struct SeenPod {
   std::string uid;
-  std::string namespace_name;  // both empty if nothing tells them
-  std::string name;
+  std::string namespace_name{};  // both are empty if no log folder names the pod
+  std::string name{};
   std::string cgroup;
   bool guaranteed = false;
   std::optional<int> whole_cpus;  // how many the scheduler counts, going by the weight of its cgroup
   Quota quota;
-  std::vector<SeenContainer> containers;  // those that run
-  CpuSet own_cpus{};                      // by the kubelet's books or ours
-  Result<void> is_legible{};              // whether its files and its containers' could all be read
-  bool is_sandboxed = false;              // its containers run inside Kata or gVisor, and have no process on the host
+  std::vector<SeenContainer> containers{};  // those that run
+  CpuSet own_cpus{};                        // by the kubelet's checkpoint or our ledger
+  Result<void> is_legible{};                // whether its files and its containers' could all be read
+  bool is_sandboxed = false;                // its containers run inside Kata or gVisor, and have no process on the host
 
   // "default/web", and "default/web/app"; printable.
   std::string label() const;
   std::string label(const SeenContainer& container) const;
+  std::string label(const SeenContainer* container) const { return container != nullptr ? label(*container) : label(); }
 };
 
 // The pods that have a cgroup. Their names come from the kubelet's log folders, so no runtime or API server is asked.

@@ -11,10 +11,10 @@
 namespace coreward {
 namespace {
 
-std::optional<CpuSet> read_allowed(const Root& root, const std::string& folder) {
-  // At the start of a line, since a process can put anything but a newline into its name.
+std::optional<CpuSet> parse_allowed_cpus(const Result<std::string>& status_file) {
+  // The key must start a line, because a process can put anything but a newline into its name.
   constexpr std::string_view kKey = "\nCpus_allowed_list:";
-  const std::string status = "\n" + root.read(folder + "/status").value_or("");
+  const std::string status = "\n" + status_file.value_or("");
   const std::size_t found = status.find(kKey);
   if (found == std::string::npos) return std::nullopt;
   const std::size_t begin = found + kKey.size();
@@ -22,35 +22,37 @@ std::optional<CpuSet> read_allowed(const Root& root, const std::string& folder) 
   return allowed ? std::optional(std::move(*allowed)) : std::nullopt;
 }
 
+bool is_unreadable(const Result<std::string>& file) {
+  return !file && !is_absent(file.error()) && file.error().error_number != ESRCH;
+}
+
 std::vector<int> ids_in(const Root& root, const std::string& folder) {
   std::vector<int> ids;
   for (const std::string& name : root.subdirectories(folder)) {
     if (const std::optional<int> id = parse_integer<int>(name)) ids.push_back(*id);
   }
-  std::sort(ids.begin(), ids.end());
+  std::ranges::sort(ids);
   return ids;
 }
 
-// Nothing if it is gone, which is normal.
+// Returns nothing if the process has exited, which is no error.
 Result<std::optional<Task>> read_task(const Root& root, int pid, const CpuSet& of_interest) {
   const std::string folder = fmt::format("/proc/{}", pid);
   const std::optional<Process> process = read_process(root, pid);
   if (!process || (process->has_exited && process->threads <= 1)) return std::nullopt;
-  std::optional<CpuSet> allowed = read_allowed(root, folder);
+  const Result<std::string> status = root.read(folder + "/status");
   const Result<std::string> cgroups = root.read(folder + "/cgroup");
-  // Taken for the root cgroup's, a container's process would be driven off its own CPUs.
-  if (!cgroups && !is_absent(cgroups.error()) && cgroups.error().error_number != ESRCH)
-    return system_failure("cannot read " + folder + "/cgroup");
-  if (const Result<std::string> status = allowed ? std::string() : root.read(folder + "/status");
-      !status && !is_absent(status.error()) && status.error().error_number != ESRCH)
-    return system_failure("cannot read " + folder + "/status");
+  // Guessing the root cgroup instead would make doctor's fix move a container's process off its own CPUs.
+  if (is_unreadable(cgroups)) return system_failure("cannot read " + folder + "/cgroup");
+  if (is_unreadable(status)) return system_failure("cannot read " + folder + "/status");
+  std::optional<CpuSet> allowed = parse_allowed_cpus(status);
   if (!allowed || !cgroups) return std::nullopt;
-  Task task{*process, parse_membership(*cgroups), {{*process, std::move(*allowed)}}};
+  Task task{.process = *process, .cgroups = parse_membership(*cgroups), .threads = {{*process, std::move(*allowed)}}};
   if (process->threads == 1) return task;
 
   for (const int id : ids_in(root, folder + "/task")) {
     const std::string own = fmt::format("{}/task/{}", folder, id);
-    std::optional<CpuSet> cpus = id == pid ? std::nullopt : read_allowed(root, own);
+    std::optional<CpuSet> cpus = id == pid ? std::nullopt : parse_allowed_cpus(root.read(own + "/status"));
     if (!cpus) continue;
     std::optional<Process> stat =
         cpus->intersects(of_interest) ? parse_stat(root.read(own + "/stat").value_or("")) : Process();
@@ -63,12 +65,11 @@ Result<std::optional<Task>> read_task(const Root& root, int pid, const CpuSet& o
 
 }  // namespace
 
-// gVisor starts its own parts through /proc/self/exe.
+// gVisor starts its processes through /proc/self/exe, so they are named "exe".
 bool Task::is_sandbox_runtime() const {
   constexpr std::array kPrefixes{"qemu", "cloud-hyperviso", "firecracker", "stratovirt", "runsc", "gvisor"};
   return process.name == "exe" || cgroups.path.find("/kata_") != std::string::npos ||
-         std::any_of(kPrefixes.begin(), kPrefixes.end(),
-                     [&](const char* one) { return process.name.starts_with(one); });
+         std::ranges::any_of(kPrefixes, [&](const char* one) { return process.name.starts_with(one); });
 }
 
 std::string Task::label() const { return fmt::format("{} ({})", printable(process.name), process.pid); }
@@ -91,8 +92,10 @@ Membership parse_membership(std::string_view text) {
     }
     return std::string();
   };
-  return {path_for({"name=systemd", "pids", ""}), path_for({"cpuset", ""}), path_for({"memory", ""}),
-          path_for({"pids", ""})};
+  return {.path = path_for({"name=systemd", "pids", ""}),
+          .cpuset = path_for({"cpuset", ""}),
+          .memory = path_for({"memory", ""}),
+          .pids = path_for({"pids", ""})};
 }
 
 Result<std::vector<Task>> read_tasks(const Root& root, const CpuSet& of_interest) {
@@ -101,7 +104,7 @@ Result<std::vector<Task>> read_tasks(const Root& root, const CpuSet& of_interest
     if (root.is_live() && pid == ::getpid()) continue;
     if (std::optional<Task> task = TRY(read_task(root, pid, of_interest))) tasks.push_back(std::move(*task));
   }
-  // Mounted with hidepid, it shows a user only that user's own.
+  // If PID 1 is missing, /proc is mounted with hidepid and hides other users' processes.
   if (tasks.empty() || (root.is_live() && tasks.front().process.pid != 1))
     return system_failure("/proc does not show the node's processes");
   return tasks;

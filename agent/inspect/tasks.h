@@ -1,6 +1,5 @@
 #pragma once
 
-#include <optional>
 #include <string>
 #include <vector>
 
@@ -11,14 +10,19 @@ namespace coreward {
 
 // A process's cgroup. On v1 it has one for each controller. The root cgroup's path is "".
 struct Membership {
-  std::string path;  // the one that tells its unit or container
+  std::string path;  // the cgroup that names its unit or container
   std::string cpuset;
   std::string memory;
   std::string pids;
+
+  std::string shown() const { return path.empty() ? "/" : path; }
+  static Membership all_in(const std::string& path) {
+    return {.path = path, .cpuset = path, .memory = path, .pids = path};
+  }
 };
 
 struct Thread {
-  Process stat;  // only its id, unless it may run on a CPU of interest
+  Process stat;  // only `pid` is set, unless it may run on a CPU of interest
   CpuSet allowed;
 };
 

@@ -50,8 +50,8 @@ std::optional<double> share(std::string_view text) {
 
 std::optional<CpuSet> cpus(std::string_view text) {
   std::string spaced(text);
-  std::replace_if(
-      spaced.begin(), spaced.end(), [](char c) { return c == ',' || c == '"' || c == '\''; }, ' ');
+  std::ranges::replace_if(
+      spaced, [](char c) { return c == ',' || c == '"' || c == '\''; }, ' ');
   CpuSet all;
   for (const std::string_view word : words(spaced)) {
     const Result<CpuSet> range = CpuSet::parse(word);

@@ -18,7 +18,7 @@ constexpr std::uint32_t word_of(std::string_view four) {
   return word;
 }
 
-// Every pod that starts adds network devices. The kernel drops those events for us, so that they wake nobody.
+// Each new pod causes uevents for its network devices. This filter drops them in the kernel, so they do not wake us.
 void keep_only_online_and_offline(int socket) {
   std::array<sock_filter, 5> code{{{BPF_LD | BPF_W | BPF_ABS, 0, 0, 0},
                                    {BPF_JMP | BPF_JEQ | BPF_K, 2, 0, word_of("onli")},
@@ -34,7 +34,7 @@ void keep_only_online_and_offline(int socket) {
 Result<HotplugSocket> HotplugSocket::open() {
   HotplugSocket hotplug;
   hotplug.socket_ = Descriptor(::socket(AF_NETLINK, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, NETLINK_KOBJECT_UEVENT));
-  const sockaddr_nl kernel_events{AF_NETLINK, 0, 0, 1};
+  const sockaddr_nl kernel_events{.nl_family = AF_NETLINK, .nl_pad = 0, .nl_pid = 0, .nl_groups = 1};
   if (!hotplug.socket_ ||
       ::bind(hotplug.fd(), reinterpret_cast<const sockaddr*>(&kernel_events), sizeof kernel_events) != 0) {
     const int error_number = errno;
@@ -47,14 +47,14 @@ Result<HotplugSocket> HotplugSocket::open() {
 std::optional<CpuSet> HotplugSocket::drain() const {
   constexpr std::string_view kCpuOnline = "online@/devices/system/cpu/cpu";
   bool happened = false;
-  CpuSet returned;
+  CpuSet came_online;
   while (true) {
     std::array<char, 256> message{};
     sockaddr_nl sender{};
     socklen_t size = sizeof sender;
     if (::recvfrom(fd(), message.data(), message.size() - 1, 0, reinterpret_cast<sockaddr*>(&sender), &size) < 0) {
       if (errno != ENOBUFS) break;
-      happened = true;  // and more than the socket could hold
+      happened = true;  // the socket overflowed, so events were lost
       continue;
     }
     const std::string_view summary = message.data();
@@ -62,9 +62,9 @@ std::optional<CpuSet> HotplugSocket::drain() const {
     happened = true;
     const auto cpu =
         summary.starts_with(kCpuOnline) ? parse_integer<unsigned>(summary.substr(kCpuOnline.size())) : std::nullopt;
-    if (cpu && *cpu < kMaxCpus) returned.insert(static_cast<int>(*cpu));
+    if (cpu && *cpu < kMaxCpus) came_online.insert(static_cast<int>(*cpu));
   }
-  return happened ? std::optional(returned) : std::nullopt;
+  return happened ? std::optional(came_online) : std::nullopt;
 }
 
 }  // namespace coreward

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <optional>
-#include <string_view>
 
 #include "topology/base/descriptor.h"
 #include "topology/base/error.h"
@@ -9,13 +8,13 @@
 
 namespace coreward {
 
-// The kernel's word that a CPU or memory went off- or online. Sysfs gives inotify nothing; this needs no udev.
+// Receives the kernel's uevents when a CPU or memory goes offline or online, which inotify on sysfs does not report.
 class HotplugSocket {
  public:
   static Result<HotplugSocket> open();
 
   int fd() const { return socket_.get(); }
-  // Nothing if nothing happened; else the CPUs that came online, which may be none.
+  // Returns nothing if there was no event, and otherwise the CPUs that came online, which may be none.
   std::optional<CpuSet> drain() const;
 
  private:

@@ -12,16 +12,16 @@
 namespace coreward {
 namespace {
 
-constexpr std::uint32_t kComingAndGoing = IN_CREATE | IN_DELETE | IN_MOVED_TO | IN_MOVED_FROM;
+constexpr std::uint32_t kCreateOrDelete = IN_CREATE | IN_DELETE | IN_MOVED_TO | IN_MOVED_FROM;
 
-struct Interest {
-  std::uint32_t events = kComingAndGoing;
+struct FolderWatch {
+  std::uint32_t events = kCreateOrDelete;
   std::set<std::string> names;
 };
 
-std::map<std::string, Interest> by_folder(const std::set<std::string>& paths, Watcher::Kind kind) {
+std::map<std::string, FolderWatch> by_folder(const std::set<std::string>& paths, Watcher::Kind kind) {
   const std::uint32_t written = kind == Watcher::Kind::kCgroups ? IN_MODIFY : IN_CLOSE_WRITE | IN_ATTRIB;
-  std::map<std::string, Interest> folders;
+  std::map<std::string, FolderWatch> folders;
   for (const std::string& path : paths) {
     for (const std::string& level : levels_of(path))
       folders[parent_of(level)].names.insert(level.substr(level.rfind('/') + 1));
@@ -47,19 +47,19 @@ Result<Watcher> Watcher::create(Kind kind) {
 Result<bool> Watcher::watch(const std::set<std::string>& paths) {
   std::map<int, Names> now;
   Result<bool> grew = false;
-  for (const auto& [folder, interest] : by_folder(paths, kind_)) {
-    // Two paths may lead to one folder, through a link.
+  for (const auto& [folder, wanted] : by_folder(paths, kind_)) {
+    // A link can make two paths lead to one folder, so IN_MASK_ADD keeps the events that the other path asked for.
     const int watch =
-        ::inotify_add_watch(fd(), folder.empty() ? "/" : folder.c_str(), interest.events | IN_ONLYDIR | IN_MASK_ADD);
+        ::inotify_add_watch(fd(), folder.empty() ? "/" : folder.c_str(), wanted.events | IN_ONLYDIR | IN_MASK_ADD);
     if (watch >= 0) {
-      now[watch].insert(interest.names.begin(), interest.names.end());
+      now[watch].insert(wanted.names.begin(), wanted.names.end());
       if (grew && !names_.contains(watch)) grew = true;
     } else if (const int error_number = errno; error_number != ENOENT && error_number != ENOTDIR) {
       grew = system_failure("cannot watch " + printable(folder) + " (is fs.inotify.max_user_watches too low?)",
                             error_number);
     }
   }
-  // The kernel keeps the watch of a cgroup that is gone, and with it the cgroup's memory.
+  // The kernel keeps a removed cgroup in memory for as long as it is watched, so unused watches must be removed.
   for (const auto& [watch, names] : names_) {
     if (!now.contains(watch)) ::inotify_rm_watch(fd(), watch);
   }
@@ -68,7 +68,7 @@ Result<bool> Watcher::watch(const std::set<std::string>& paths) {
 }
 
 bool Watcher::drain() {
-  // Bounded, so that a writer in a tight loop cannot keep us here.
+  // The reads are limited, so that a process that writes in a tight loop cannot block the event loop.
   constexpr int kMostReads = 16;
   std::array<char, 16384> buffer;
   bool concerned = false;

@@ -22,9 +22,9 @@ class Watcher {
 
   int fd() const { return inotify_.get(); }
 
-  // Replaces the set. True if a folder is watched that was not before: it may have changed unseen.
+  // Replaces the watched paths. Returns true if a folder is newly watched, since it may have changed before that.
   Result<bool> watch(const std::set<std::string>& paths);
-  // Reads what has happened. True if any of it concerns the paths.
+  // Reads the queued events, and returns whether any concerns a watched path.
   bool drain();
 
  private:

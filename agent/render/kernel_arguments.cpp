@@ -42,7 +42,7 @@ Result<Rendering> render_kernel_arguments(Machine machine, const Settings& setti
   const CpuSet& housekeeping = pools.reserved.empty() ? pools.shared : pools.reserved;
   const std::string line = fmt::format("isolcpus=managed_irq,domain,{0} nohz_full={0} rcu_nocbs={0} irqaffinity={1}\n",
                                        isolated.str(), housekeeping.str());
-  return Rendering{{{"kernel-args", line}}, line, warnings};
+  return Rendering{.files = {{"kernel-args", line}}, .text = line, .warnings = warnings};
 }
 
 }  // namespace coreward

@@ -1,4 +1,3 @@
-#include <algorithm>
 
 #include <fmt/core.h>
 
@@ -31,7 +30,7 @@ std::string amounts_field(std::string_view field, const Amounts& ours, const Amo
   return lines.empty() ? "" : fmt::format("{}:\n{}", field, lines);
 }
 
-// The kubelet refuses a list of reserved CPUs beside a reserved cgroup, so those become ours alone.
+// The kubelet refuses reservedSystemCPUs together with a reserved cgroup, so the drop-in clears those cgroups.
 std::string without_reserved_cgroups(const Settings& settings, Warnings& warnings) {
   const KubeletSettings kubelet = settings.kubelet.value_or(KubeletSettings());
   const auto warn_if_lost = [&](const KubeletReservation& theirs, const OwnReservation& ours, const char* table) {
@@ -82,7 +81,7 @@ Quantity memory_in(const ReservedMemory& reserved) {
   return total;
 }
 
-// The first node takes the difference, or if it cannot give that much up, the whole amount.
+// Changes the first node so that reservedMemory adds up to `total`. The other nodes are cleared if they have too much.
 std::string reserved_memory_field(ReservedMemory reserved, Quantity total, int first_node) {
   const int node = reserved.empty() ? first_node : reserved.begin()->first;
   reserved[node].erase("memory");
@@ -103,7 +102,7 @@ std::string reserved_memory_field(ReservedMemory reserved, Quantity total, int f
 Result<void> check_memory_manager(const KubeletSettings& kubelet, const Machine& machine) {
   if (!kubelet.static_memory_policy.value || !machine.memory_bytes) return {};
   const auto& [reserved, origin] = kubelet.reserved_memory;
-  const Quantity total = memory_held_back(kubelet, *machine.memory_bytes);
+  const Quantity total = required_reserved_memory(kubelet, *machine.memory_bytes);
   if (total == Quantity() || memory_in(reserved) != total) {
     return bad_input(
         fmt::format("{}: the memory manager needs reservedMemory to be more than 0 and to add up to {}, and it "
@@ -111,8 +110,7 @@ Result<void> check_memory_manager(const KubeletSettings& kubelet, const Machine&
                     origin, total.str(), memory_in(reserved).str()));
   }
   for (const auto& [id, limits] : reserved) {
-    const auto is_it = [wanted = id](const NumaNode& node) { return node.id == wanted; };
-    if (machine.nodes.empty() ? id != 0 : std::none_of(machine.nodes.begin(), machine.nodes.end(), is_it))
+    if (!machine.has_node(id))
       return bad_input(fmt::format("{}: the machine has no NUMA node {}; remove that entry", origin, id));
     if (limits.size() > limits.count("memory"))
       return bad_input(origin +
@@ -128,7 +126,7 @@ Result<void> check_memory_manager(const KubeletSettings& kubelet, const Machine&
   return {};
 }
 
-// The kubelet's settings with this drop-in, under its flags.
+// The settings that the kubelet would have with this drop-in and these flags.
 Result<KubeletSettings> settings_with(const Config& config, const std::string& yaml,
                                       const std::vector<KubeletFlag>& flags) {
   KubeletSettings defaults;
@@ -136,7 +134,7 @@ Result<KubeletSettings> settings_with(const Config& config, const std::string& y
   return with_drop_in(config.settings.kubelet.value_or(defaults), {kDropInName, yaml}, flags);
 }
 
-// By the same checks that the kubelet's own files get.
+// Runs the same checks on the drop-in as on the kubelet's own files.
 Result<void> check_that_it_starts(const Node& node, const Decision& decision, const std::string& yaml) {
   const Machine& machine = node.machine;
   Settings settings = node.config.settings;
@@ -186,12 +184,12 @@ Result<std::string> cpu_fields(const Node& node, const NodePlan& plan, const Kub
   return "";
 }
 
-// Empty unless the memory manager is on. It is stated even where it stays, so that rendering again gives the same
-// bytes.
+// Empty unless the memory manager is on. The field is written even if it is unchanged, so that rendering again after
+// the drop-in is installed gives the same bytes.
 std::string memory_manager_fields(const Node& node, const std::string& yaml, Warnings& warnings) {
   const Result<KubeletSettings> kubelet = settings_with(node.config, yaml, node.config.kubelet_flags);
   if (!kubelet || !kubelet->static_memory_policy.value || !node.machine.memory_bytes) return "";
-  const Quantity total = memory_held_back(*kubelet, *node.machine.memory_bytes);
+  const Quantity total = required_reserved_memory(*kubelet, *node.machine.memory_bytes);
   if (memory_in(kubelet->reserved_memory.value) != total) {
     warnings.push_back(
         {"differs-from-kubelet", fmt::format("this drop-in changes reservedMemory, so delete {}/memory_manager_state "
@@ -217,7 +215,8 @@ Result<Rendering> render_kubelet(const Node& node, const Decision& decision) {
   yaml += amounts_field("kubeReserved", own.kube_reserved.amounts, kubelet.kube_reserved.amounts) +
           amounts_field("systemReserved", own.system_reserved.amounts, kubelet.system_reserved.amounts);
   yaml += TRY(cpu_fields(node, decision.next, kubelet, stays_static, warnings));
-  // Beside a drop-in, the main file's empty list falls back to [pods]; and kubelet 1.29 refuses [none] here.
+  // Once there is a drop-in, an empty list in the main file falls back to [pods], so the drop-in must repeat it.
+  // Without cgroupsPerQOS it must be [], because kubelet 1.29 then refuses [none].
   const auto is_enforced = [](const KubeletReservation& one) { return one.enforcement.value != Enforcement::kNone; };
   if (!kubelet.cgroups_per_qos.value) {
     yaml += "enforceNodeAllocatable: []\n";
@@ -233,7 +232,7 @@ Result<Rendering> render_kubelet(const Node& node, const Decision& decision) {
   }
   warn_of_overriding_flags(node.config, yaml, warnings);
   TRY(blame("the kubelet would not work with this drop-in", check_that_it_starts(node, decision, yaml)));
-  return Rendering{{{kDropInName, yaml}}, yaml, warnings};
+  return Rendering{.files = {{kDropInName, yaml}}, .text = yaml, .warnings = warnings};
 }
 
 }  // namespace coreward

@@ -1,4 +1,3 @@
-#include <algorithm>
 
 #include <fmt/core.h>
 
@@ -24,7 +23,7 @@ std::string base64(std::string_view bytes) {
   return text;
 }
 
-// Both payloads are OpenShift's to the byte, the first newline included: a file that differs makes a node reboot.
+// Both payloads must match OpenShift's byte for byte, with the first newline, because any difference reboots the node.
 std::string kubelet_payload(const std::string& cpus) {
   return "\n{\n  \"management\": {\n    \"cpuset\": \"" + cpus + "\"\n  }\n}\n";
 }

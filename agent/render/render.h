@@ -6,7 +6,7 @@
 
 #include "agent/node/node.h"
 
-// Configuration for the neighbours. The same settings give the same bytes, so that it can live in git.
+// Configuration for the kubelet, systemd, the kernel and OpenShift. It is reproducible, so it can be kept in git.
 namespace coreward {
 
 struct RenderedFile {

@@ -24,7 +24,7 @@ Result<std::string> kube_reserved_slice(const Settings& settings, const Decision
 Result<Rendering> render_systemd(const Node& node, const Decision& decision) {
   const std::string slice = TRY(kube_reserved_slice(node.config.settings, decision));
   Rendering rendering;
-  // systemd has its own units for these.
+  // systemd ships the units of these two slices itself.
   if (slice != "system.slice" && slice != "user.slice") {
     rendering.files.push_back({slice,
                                "# From `coreward render systemd`. coreward sets its limits.\n[Unit]\nDescription=The "

@@ -5,6 +5,7 @@
 #include <cctype>
 #include <map>
 #include <numeric>
+#include <span>
 #include <vector>
 
 #include <fmt/core.h>
@@ -16,89 +17,71 @@ namespace {
 
 using Names = std::vector<std::string_view>;
 
-const Names& workload_kinds() {
-  static const Names kKinds{"Deployment", "StatefulSet", "DaemonSet",        "ReplicaSet", "ReplicationController",
-                            "Job",        "CronJob",     "DeploymentConfig", "PodTemplate"};
-  return kKinds;
-}
+constexpr std::array<std::string_view, 9> kWorkloadKinds{"Deployment", "StatefulSet",           "DaemonSet",
+                                                         "ReplicaSet", "ReplicationController", "Job",
+                                                         "CronJob",    "DeploymentConfig",      "PodTemplate"};
 
-// Those that placement reads.
-const Names& keys_at(ManifestLevel level) {
-  static const std::map<ManifestLevel, Names> kKeys{
-      {ManifestLevel::kObject, {"kind", "metadata", "spec", "status"}},
-      {ManifestLevel::kList, {"kind", "metadata", "items"}},
-      {ManifestLevel::kPodTemplateObject, {"kind", "metadata", "template"}},
-      {ManifestLevel::kMetadata, {"name", "generateName", "namespace", "labels", "annotations", "deletionTimestamp"}},
-      {ManifestLevel::kDeploymentSpec, {"replicas", "template"}},
-      {ManifestLevel::kDeploymentConfigSpec, {"replicas", "template"}},
-      {ManifestLevel::kStatefulSetSpec, {"replicas", "template"}},
-      {ManifestLevel::kReplicaSetSpec, {"replicas", "template"}},
-      {ManifestLevel::kDaemonSetSpec, {"template"}},
-      {ManifestLevel::kJobSpec, {"parallelism", "completions", "template"}},
-      {ManifestLevel::kCronJobSpec, {"jobTemplate"}},
-      {ManifestLevel::kTemplate, {"metadata", "spec"}},
-      {ManifestLevel::kPodSpec, {"containers", "initContainers", "resources", "overhead"}},
-      {ManifestLevel::kContainer, {"name", "resources", "restartPolicy"}},
-      {ManifestLevel::kResources, {"limits", "requests", "claims"}},
-      {ManifestLevel::kAmounts, {"cpu", "memory", "ephemeral-storage"}},
+struct LevelKeys {
+  Names read;                // the keys that placement reads
+  std::string_view place{};  // the level's name in messages; empty if find_wrong_key() refuses every other key
+  Names others{};            // the remaining keys of Kubernetes 1.35
+};
+
+const LevelKeys& keys_at(ManifestLevel level) {
+  using enum ManifestLevel;
+  // clang-format off
+  static const std::map<ManifestLevel, LevelKeys> kKeys{
+      {kObject, {{"kind", "metadata", "spec", "status"}, "an object", {"apiVersion"}}},
+      {kList, {{"kind", "metadata", "items"}, "a list", {"apiVersion"}}},
+      {kPodTemplateObject, {{"kind", "metadata", "template"}, "a PodTemplate", {"apiVersion"}}},
+      {kMetadata, {{"name", "generateName", "namespace", "labels", "annotations", "deletionTimestamp"}, "metadata",
+          {"creationTimestamp", "deletionGracePeriodSeconds", "finalizers", "generation", "managedFields",
+           "ownerReferences", "resourceVersion", "selfLink", "uid"}}},
+      {kDeploymentSpec, {{"replicas", "template"}, "a Deployment's spec",
+          {"minReadySeconds", "paused", "progressDeadlineSeconds", "revisionHistoryLimit", "selector", "strategy"}}},
+      {kDeploymentConfigSpec, {{"replicas", "template"}, "a DeploymentConfig's spec",
+          {"minReadySeconds", "paused", "revisionHistoryLimit", "selector", "strategy", "test", "triggers"}}},
+      {kStatefulSetSpec, {{"replicas", "template"}, "a StatefulSet's spec",
+          {"minReadySeconds", "ordinals", "persistentVolumeClaimRetentionPolicy", "podManagementPolicy",
+           "revisionHistoryLimit", "selector", "serviceName", "updateStrategy", "volumeClaimTemplates"}}},
+      {kReplicaSetSpec, {{"replicas", "template"}, "the spec of a ReplicaSet or ReplicationController",
+          {"minReadySeconds", "selector"}}},
+      {kDaemonSetSpec, {{"template"}, "a DaemonSet's spec",
+          {"minReadySeconds", "revisionHistoryLimit", "selector", "updateStrategy"}}},
+      {kJobSpec, {{"parallelism", "completions", "template"}, "a Job's spec",
+          {"activeDeadlineSeconds", "backoffLimit", "backoffLimitPerIndex", "completionMode", "managedBy",
+           "manualSelector", "maxFailedIndexes", "podFailurePolicy", "podReplacementPolicy", "selector",
+           "successPolicy", "suspend", "ttlSecondsAfterFinished"}}},
+      {kCronJobSpec, {{"jobTemplate"}, "a CronJob's spec",
+          {"concurrencyPolicy", "failedJobsHistoryLimit", "schedule", "startingDeadlineSeconds",
+           "successfulJobsHistoryLimit", "suspend", "timeZone"}}},
+      {kTemplate, {{"metadata", "spec"}, "a template"}},
+      {kPodSpec, {{"containers", "initContainers", "resources", "overhead"}, "a pod's spec",
+          {"activeDeadlineSeconds", "affinity", "automountServiceAccountToken", "dnsConfig", "dnsPolicy",
+           "enableServiceLinks", "ephemeralContainers", "hostAliases", "hostIPC", "hostNetwork", "hostPID", "hostUsers",
+           "hostname", "hostnameOverride", "imagePullSecrets", "nodeName", "nodeSelector", "os", "preemptionPolicy",
+           "priority", "priorityClassName", "readinessGates", "resourceClaims", "restartPolicy", "runtimeClassName",
+           "schedulerName", "schedulingGates", "securityContext", "serviceAccount", "serviceAccountName",
+           "setHostnameAsFQDN", "shareProcessNamespace", "subdomain", "terminationGracePeriodSeconds", "tolerations",
+           "topologySpreadConstraints", "volumes", "workloadRef"}}},
+      {kContainer, {{"name", "resources", "restartPolicy"}, "a container",
+          {"args", "command", "env", "envFrom", "image", "imagePullPolicy", "lifecycle", "livenessProbe", "ports",
+           "readinessProbe", "resizePolicy", "restartPolicyRules", "securityContext", "startupProbe", "stdin",
+           "stdinOnce", "terminationMessagePath", "terminationMessagePolicy", "tty", "volumeDevices", "volumeMounts",
+           "workingDir"}}},
+      {kResources, {{"limits", "requests", "claims"}}},
+      {kAmounts, {{"cpu", "memory", "ephemeral-storage"}}},
   };
+  // clang-format on
   return kKeys.at(level);
 }
 
-struct OtherKeys {
-  std::string_view place;
-  Names keys;
-};
-
-// The rest of those of Kubernetes 1.35. Null for a level at which find_wrong_key() lets no unknown key through.
-const OtherKeys* other_keys_at(ManifestLevel level) {
-  // clang-format off
-  static const std::map<ManifestLevel, OtherKeys> kKeys{
-      {ManifestLevel::kObject, {"an object", {"apiVersion"}}},
-      {ManifestLevel::kList, {"a list", {"apiVersion"}}},
-      {ManifestLevel::kPodTemplateObject, {"a PodTemplate", {"apiVersion"}}},
-      {ManifestLevel::kMetadata, {"metadata", {"creationTimestamp", "deletionGracePeriodSeconds", "finalizers",
-          "generation", "managedFields", "ownerReferences", "resourceVersion", "selfLink", "uid"}}},
-      {ManifestLevel::kDeploymentSpec, {"a Deployment's spec", {"minReadySeconds", "paused", "progressDeadlineSeconds",
-          "revisionHistoryLimit", "selector", "strategy"}}},
-      {ManifestLevel::kDeploymentConfigSpec, {"a DeploymentConfig's spec", {"minReadySeconds", "paused",
-          "revisionHistoryLimit", "selector", "strategy", "test", "triggers"}}},
-      {ManifestLevel::kStatefulSetSpec, {"a StatefulSet's spec", {"minReadySeconds", "ordinals",
-          "persistentVolumeClaimRetentionPolicy", "podManagementPolicy", "revisionHistoryLimit", "selector",
-          "serviceName", "updateStrategy", "volumeClaimTemplates"}}},
-      {ManifestLevel::kReplicaSetSpec, {"the spec of a ReplicaSet or ReplicationController", {"minReadySeconds",
-          "selector"}}},
-      {ManifestLevel::kDaemonSetSpec, {"a DaemonSet's spec", {"minReadySeconds", "revisionHistoryLimit", "selector",
-          "updateStrategy"}}},
-      {ManifestLevel::kJobSpec, {"a Job's spec", {"activeDeadlineSeconds", "backoffLimit", "backoffLimitPerIndex",
-          "completionMode", "managedBy", "manualSelector", "maxFailedIndexes", "podFailurePolicy",
-          "podReplacementPolicy", "selector", "successPolicy", "suspend", "ttlSecondsAfterFinished"}}},
-      {ManifestLevel::kCronJobSpec, {"a CronJob's spec", {"concurrencyPolicy", "failedJobsHistoryLimit", "schedule",
-          "startingDeadlineSeconds", "successfulJobsHistoryLimit", "suspend", "timeZone"}}},
-      {ManifestLevel::kTemplate, {"a template", {}}},
-      {ManifestLevel::kPodSpec, {"a pod's spec", {"activeDeadlineSeconds", "affinity", "automountServiceAccountToken",
-          "dnsConfig", "dnsPolicy", "enableServiceLinks", "ephemeralContainers", "hostAliases", "hostIPC",
-          "hostNetwork", "hostPID", "hostUsers", "hostname", "hostnameOverride", "imagePullSecrets", "nodeName",
-          "nodeSelector", "os", "preemptionPolicy", "priority", "priorityClassName", "readinessGates", "resourceClaims",
-          "restartPolicy", "runtimeClassName", "schedulerName", "schedulingGates", "securityContext", "serviceAccount",
-          "serviceAccountName", "setHostnameAsFQDN", "shareProcessNamespace", "subdomain",
-          "terminationGracePeriodSeconds", "tolerations", "topologySpreadConstraints", "volumes", "workloadRef"}}},
-      {ManifestLevel::kContainer, {"a container", {"args", "command", "env", "envFrom", "image", "imagePullPolicy",
-          "lifecycle", "livenessProbe", "ports", "readinessProbe", "resizePolicy", "restartPolicyRules",
-          "securityContext", "startupProbe", "stdin", "stdinOnce", "terminationMessagePath", "terminationMessagePolicy",
-          "tty", "volumeDevices", "volumeMounts", "workingDir"}}},
-  };
-  // clang-format on
-  const auto found = kKeys.find(level);
-  return found == kKeys.end() ? nullptr : &found->second;
-}
-
-struct Home {
+struct KeyPlace {
   std::string_view key;
   std::string_view place;
 };
 
-constexpr std::array<Home, 17> kHomes{{
+constexpr std::array<KeyPlace, 17> kKeyPlaces{{
     {"resources", "in a container, beside its name"},
     {"limits", "below a container's resources"},
     {"requests", "below a container's resources"},
@@ -118,11 +101,11 @@ constexpr std::array<Home, 17> kHomes{{
     {"annotations", "below metadata"},
 }};
 
-bool is_among(const Names& names, std::string_view name) {
-  return std::find(names.begin(), names.end(), name) != names.end();
+bool is_among(std::span<const std::string_view> names, std::string_view name) {
+  return std::ranges::count(names, name) > 0;
 }
 
-// Case counts for nothing, and two swapped letters for one slip.
+// The edit distance, ignoring case, and counting two swapped letters as one edit.
 std::size_t typing_distance(std::string_view typed, std::string_view known) {
   typed = typed.substr(0, 2 * known.size());
   const auto same = [&](std::size_t i, std::size_t j) {
@@ -144,26 +127,24 @@ std::size_t typing_distance(std::string_view typed, std::string_view known) {
 }
 
 std::string_view nearest_of(const Names& names, std::string_view typed) {
-  return *std::min_element(names.begin(), names.end(), [&](std::string_view a, std::string_view b) {
-    return typing_distance(typed, a) < typing_distance(typed, b);
-  });
+  return std::ranges::min(names, {}, [&](std::string_view name) { return typing_distance(typed, name); });
 }
 
 bool is_amount_of_placement(const TreeNode& entry) {
   return entry.key == "cpu" || entry.key == "memory" || entry.key.starts_with(kHugePagesPrefix);
 }
 
-// What was indented into a neighbour, such as `resources` into the last item of `env`. A volume's claim has resources
-// of its own, and a label may have any name, so the value decides.
-const TreeNode* find_stray(const TreeNode& node) {
+// Finds a key that was indented too far, such as `resources` into the last item of `env`. The value's shape decides,
+// because a volume claim has resources of its own and a label may have any name.
+const TreeNode* find_misindented(const TreeNode& node) {
   for (const TreeNode& child : node.children) {
     const std::string_view key = child.key;
     const auto& inside = child.children;
     if (((key == "containers" || key == "initContainers") && child.is_list()) ||
-        ((key == "limits" || key == "requests") && std::any_of(inside.begin(), inside.end(), is_amount_of_placement)) ||
+        ((key == "limits" || key == "requests") && std::ranges::any_of(inside, is_amount_of_placement)) ||
         (key == "replicas" && child.kind == TreeNode::Kind::kBare && parse_integer<int>(child.text)))
       return &child;
-    if (const TreeNode* stray = find_stray(child)) return key == "resources" ? &child : stray;
+    if (const TreeNode* misindented = find_misindented(child)) return key == "resources" ? &child : misindented;
   }
   return nullptr;
 }
@@ -173,10 +154,11 @@ Slip misspelt(const TreeNode& entry, std::string_view meant) {
 }
 
 std::optional<Slip> misplaced(const TreeNode& entry) {
-  for (const Home& home : kHomes) {
-    if (resembles(entry.key, home.key) || (home.key == "memory" && entry.key.starts_with(kHugePagesPrefix))) {
-      const std::string_view meant = entry.key.starts_with(kHugePagesPrefix) ? "it" : home.key;
-      return Slip{entry.line, fmt::format("misplaced key {}; {} belongs {}", in_quotes(entry.key), meant, home.place)};
+  for (const KeyPlace& proper : kKeyPlaces) {
+    if (resembles(entry.key, proper.key) || (proper.key == "memory" && entry.key.starts_with(kHugePagesPrefix))) {
+      const std::string_view meant = entry.key.starts_with(kHugePagesPrefix) ? "it" : proper.key;
+      return Slip{entry.line,
+                  fmt::format("misplaced key {}; {} belongs {}", in_quotes(entry.key), meant, proper.place)};
     }
   }
   return std::nullopt;
@@ -184,14 +166,14 @@ std::optional<Slip> misplaced(const TreeNode& entry) {
 
 std::optional<Slip> check_entry(const TreeNode& entry, ManifestLevel level) {
   if (std::optional<Slip> slip = slip_in_key(entry)) return slip;
-  const Names& known = keys_at(level);
+  const Names& known = keys_at(level).read;
   const std::string_view key = entry.key;
   const bool is_amount = level == ManifestLevel::kAmounts;
   if (is_among(known, key) ||
       (is_amount && (key.starts_with(kHugePagesPrefix) || key.find('/') != std::string_view::npos))) {
-    const TreeNode* stray = key == "labels" || key == "annotations" ? find_stray(entry) : nullptr;
-    // An unquoted label may be called replicas.
-    return stray != nullptr && !stray->is_scalar() ? misplaced(*stray) : slip_in_value(entry);
+    const TreeNode* misindented = key == "labels" || key == "annotations" ? find_misindented(entry) : nullptr;
+    // A scalar here is no mistake, because a label may be called "replicas".
+    return misindented != nullptr && !misindented->is_scalar() ? misplaced(*misindented) : slip_in_value(entry);
   }
   for (const std::string_view name : known) {
     if (resembles(key, name)) return misspelt(entry, name);
@@ -201,13 +183,12 @@ std::optional<Slip> check_entry(const TreeNode& entry, ManifestLevel level) {
   if (is_amount && (resembles(key.substr(0, key.rfind('-')), "hugepages") || resembles(key.substr(0, 9), "hugepages")))
     return misspelt(entry, "hugepages-SIZE, as in hugepages-2Mi");
   if (std::optional<Slip> slip = misplaced(entry)) return slip;
-  // These two take no other key.
-  if (is_amount || level == ManifestLevel::kResources)
+  if (keys_at(level).place.empty())
     return misspelt(entry, is_amount && key.starts_with("mem") ? "memory" : nearest_of(known, key));
-  // The top of a document may hold anchors, and OpenShift's strategy has resources for its deployer.
+  // An unknown top-level key may hold YAML anchors, and OpenShift's `strategy` has resources of its own.
   const bool is_top = is_among(known, "kind");
-  const TreeNode* stray = is_top || key == "strategy" ? nullptr : find_stray(entry);
-  return stray != nullptr ? misplaced(*stray) : std::nullopt;
+  const TreeNode* misindented = is_top || key == "strategy" ? nullptr : find_misindented(entry);
+  return misindented != nullptr ? misplaced(*misindented) : std::nullopt;
 }
 
 std::string group_of(const TreeNode& object) {
@@ -222,7 +203,7 @@ bool has_containers(const TreeNode& owner) {
 
 bool has_pod_template(const TreeNode& node) {
   return ((node.key == "template" || node.key.ends_with("Template")) && has_containers(node)) ||
-         std::any_of(node.children.begin(), node.children.end(), has_pod_template);
+         std::ranges::any_of(node.children, has_pod_template);
 }
 
 }  // namespace
@@ -230,12 +211,11 @@ bool has_pod_template(const TreeNode& node) {
 bool resembles(std::string_view typed, std::string_view known) {
   const std::size_t slips = known.size() <= 5 ? 1 : 2;
   if (typed.size() + slips < known.size() || known.size() + slips < typed.size()) return false;
-  // Nearly every key of a large list ends here: too many of its letters are not in the other word at all.
+  // This cheap test rejects nearly every key of a large list before the edit distance is computed.
   const auto is_foreign = [known](unsigned char letter) {
-    return std::none_of(known.begin(), known.end(),
-                        [letter](unsigned char own) { return (own | ' ') == (letter | ' '); });
+    return std::ranges::none_of(known, [letter](unsigned char own) { return (own | ' ') == (letter | ' '); });
   };
-  return static_cast<std::size_t>(std::count_if(typed.begin(), typed.end(), is_foreign)) <= slips &&
+  return static_cast<std::size_t>(std::ranges::count_if(typed, is_foreign)) <= slips &&
          typing_distance(typed, known) <= slips;
 }
 
@@ -248,14 +228,12 @@ std::optional<Slip> find_wrong_key(const TreeNode& map, ManifestLevel level) {
 }
 
 std::optional<Slip> unknown_key(const TreeNode& entry, ManifestLevel level) {
-  const OtherKeys* others = other_keys_at(level);
-  if (others == nullptr || is_among(keys_at(level), entry.key) || is_among(others->keys, entry.key))
-    return std::nullopt;
-  const auto meant =
-      std::find_if(others->keys.begin(), others->keys.end(), [&](auto known) { return resembles(entry.key, known); });
-  const std::string advice = meant != others->keys.end() ? fmt::format("the nearest known one is {}", *meant)
-                                                         : "it is passed over here, and Kubernetes 1.35 refuses it";
-  return Slip{entry.line, fmt::format("unknown key {} in {}; {}", in_quotes(entry.key), others->place, advice)};
+  const auto& [read, place, others] = keys_at(level);
+  if (place.empty() || is_among(read, entry.key) || is_among(others, entry.key)) return std::nullopt;
+  const auto meant = std::ranges::find_if(others, [&](auto known) { return resembles(entry.key, known); });
+  const std::string advice = meant != others.end() ? fmt::format("the nearest known one is {}", *meant)
+                                                   : "it is passed over here, and Kubernetes 1.35 refuses it";
+  return Slip{entry.line, fmt::format("unknown key {} in {}; {}", in_quotes(entry.key), place, advice)};
 }
 
 ManifestLevel level_of_spec(std::string_view workload) {
@@ -267,14 +245,13 @@ ManifestLevel level_of_spec(std::string_view workload) {
 }
 
 bool describes_pods(const TreeNode& object) {
-  // A ControllerRevision's data and anything's status only record a template. OpenShift's Template has objects.
-  return has_containers(object) ||
-         std::any_of(object.children.begin(), object.children.end(), [](const TreeNode& entry) {
+  // A template under `data` or `status` starts no pod. OpenShift's Template keeps its workloads in `objects`.
+  return has_containers(object) || std::ranges::any_of(object.children, [](const TreeNode& entry) {
            return (entry.key == "spec" || entry.key == "template" || entry.key == "objects") && has_pod_template(entry);
          });
 }
 
-bool is_workload(std::string_view kind) { return is_among(workload_kinds(), kind); }
+bool is_workload(std::string_view kind) { return is_among(kWorkloadKinds, kind); }
 
 bool is_custom_resource(const TreeNode& object) {
   const std::string group = group_of(object);
@@ -283,17 +260,16 @@ bool is_custom_resource(const TreeNode& object) {
 
 std::optional<std::string_view> kind_meant(const TreeNode& object, std::string_view kind) {
   if (is_custom_resource(object)) return std::nullopt;
-  Names kinds = workload_kinds();
+  Names kinds(kWorkloadKinds.begin(), kWorkloadKinds.end());
   kinds.insert(kinds.end(), {"Pod", "List", "PodList"});
   const std::string group = group_of(object);
   const bool must_hold_pods =
       ((group == "apps" || group == "batch") && !kind.starts_with("ControllerRevision")) ||
       (object.find({"apiVersion"}) != nullptr && object.find({"spec", "containers"}) != nullptr);
-  const bool is_word =
-      std::all_of(kind.begin(), kind.end(), [](unsigned char letter) { return std::isalnum(letter) != 0; });
-  const bool is_near = std::any_of(kinds.begin(), kinds.end(), [&](auto known) { return resembles(kind, known); });
+  const bool is_word = std::ranges::all_of(kind, [](unsigned char letter) { return std::isalnum(letter) != 0; });
+  const bool is_near = std::ranges::any_of(kinds, [&](auto known) { return resembles(kind, known); });
   if (!must_hold_pods && is_word && !is_near) return std::nullopt;
-  const auto begun = std::find_if(kinds.begin(), kinds.end(), [&](auto known) { return known.starts_with(kind); });
+  const auto begun = std::ranges::find_if(kinds, [&](auto known) { return known.starts_with(kind); });
   return is_near || begun == kinds.end() ? nearest_of(kinds, kind) : *begun;
 }
 
@@ -301,7 +277,7 @@ bool bears_on_placement(const TreeNode& entry) {
   static const Names kRead{"items",    "metadata", "labels",     "annotations",    "spec",
                            "template", "status",   "containers", "initContainers", "resources",
                            "limits",   "requests", "overhead",   "jobTemplate"};
-  return is_among(kRead, entry.key) || (!entry.key.ends_with("Statuses") && find_stray(entry) != nullptr);
+  return is_among(kRead, entry.key) || (!entry.key.ends_with("Statuses") && find_misindented(entry) != nullptr);
 }
 
 }  // namespace coreward

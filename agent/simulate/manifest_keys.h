@@ -6,8 +6,8 @@
 #include "agent/formats/slips.h"
 #include "agent/formats/tree.h"
 
-// Finds the slips that would change a pod's CPUs unnoticed. A key that resembles none of those that placement reads is
-// not refused, since each release of Kubernetes adds some.
+// Finds the typing mistakes in a manifest that would silently change a pod's CPUs. A key that resembles none that
+// placement reads is accepted, because each release of Kubernetes adds keys.
 namespace coreward {
 
 inline constexpr std::string_view kHugePagesPrefix = "hugepages-";
@@ -32,24 +32,24 @@ enum class ManifestLevel {
   kAmounts,
 };
 
-// The first key of `map` that is misspelt or belongs elsewhere, or value that holds something pasted.
+// The first key of `map` that is misspelt or misplaced, or whose value has a pasted character such as a smart quote.
 std::optional<Slip> find_wrong_key(const TreeNode& map, ManifestLevel level);
-// For an entry that find_wrong_key() let through, if Kubernetes has no such key at that level.
+// A warning for an entry that find_wrong_key() accepted, if Kubernetes has no such key at that level.
 std::optional<Slip> unknown_key(const TreeNode& entry, ManifestLevel level);
 
 bool is_workload(std::string_view kind);
-// Of the spec that holds the pod's template, which in a CronJob is the Job's.
+// The level of the spec that holds the pod template. In a CronJob that is the Job's spec.
 ManifestLevel level_of_spec(std::string_view workload);
 // Whether an object of any kind has containers or a pod's template.
 bool describes_pods(const TreeNode& object);
 // Whether its apiVersion is that of a custom resource, whose kind may be any word.
 bool is_custom_resource(const TreeNode& object);
-// For an object of a kind that is passed over: the one that was probably meant.
+// The kind that was probably meant, if `kind` looks like a misspelling of one that has pods.
 std::optional<std::string_view> kind_meant(const TreeNode& object, std::string_view kind);
-// Whether the two differ by no more than a slip of the fingers.
+// Whether `typed` is at most one or two typing mistakes away from `known`.
 bool resembles(std::string_view typed, std::string_view known);
 
-// Whether what is inside this entry is read or checked. Most of what `kubectl get` prints is not.
+// Whether the parser must keep this entry's children. Dropping the others saves most of the memory for `kubectl get`.
 bool bears_on_placement(const TreeNode& entry);
 
 }  // namespace coreward

@@ -16,8 +16,8 @@ namespace {
 using Path = std::initializer_list<std::string_view>;
 
 // `kubectl get pods -A -o json` has about 500 values a pod.
-constexpr YamlLimits kLimits{kLargestManifest, 64, 2'000'000};
-// The API server takes no longer name, and each replica has a copy.
+constexpr YamlLimits kLimits{.bytes = kLargestManifest, .depth = 64, .values = 2'000'000};
+// The API server's limit. It also bounds our memory, because each replica has a copy of the name.
 constexpr std::size_t kLongestName = 253;
 constexpr std::size_t kMostPageSizes = 8;
 constexpr std::size_t kMostWarnings = 100;
@@ -29,13 +29,13 @@ struct Amount {
 
   Quantity requested() const { return request.value_or(limit.value_or(Quantity())); }
   bool is_guaranteed() const { return limit > Quantity() && requested() == *limit; }
-  // What the API server demands of huge pages and of devices.
+  // For huge pages and devices, the API server demands that a request equals the limit.
   bool is_exact() const { return !request || request == limit; }
 };
 
-class Converter {
+class ManifestReader {
  public:
-  Converter(const std::string& file, const OwnSettings& settings, Manifests& manifests)
+  ManifestReader(const std::string& file, const OwnSettings& settings, Manifests& manifests)
       : file_(file),
         settings_(settings.pods),
         isolated_resource_(settings.isolated.resource_name()),
@@ -55,28 +55,22 @@ class Converter {
     // A custom resource may have the name of a workload, and another shape.
     const bool is_custom = is_custom_resource(object);
     if (is_custom && is_workload(kind) && object.find({"spec", "template"}) == nullptr &&
-        object.find({"spec", "jobTemplate"}) == nullptr) {
-      warn_of_lost_pods(object, kind);
-      return {};
-    }
+        object.find({"spec", "jobTemplate"}) == nullptr)
+      return skip(object, kind);
     if (kind == "Pod" || is_workload(kind)) {
       TRY(check_own_keys(object, object,
                          kind == "PodTemplate" ? ManifestLevel::kPodTemplateObject : ManifestLevel::kObject));
       warn_of_repeats(object);
-      return kind == "Pod" ? add_pod(object) : add_workload(object, kind);
+      return kind == "Pod" ? append(object, TRY(read_pod(object, object)), 1) : add_workload(object, kind);
     }
     if (kind.ends_with("List")) {
       if (!is_custom) TRY(check_keys(object, ManifestLevel::kList));
       return add_each(*TRY(child(object, {"items"}, TreeNode::Kind::kList)), kind.substr(0, kind.size() - 4));
     }
-    // Other kinds are passed over, so a slip in this one word would drop a pod unnoticed.
+    // Unknown kinds are skipped, so a misspelt kind would silently drop a pod. That is why a near miss is an error.
     const std::optional<std::string_view> meant = kind_meant(object, kind);
-    if (!meant) {
-      warn_of_lost_pods(object, kind);
-      return {};
-    }
-    const TreeNode* named = object.find({"kind"});
-    const TreeNode& culprit = named != nullptr ? *named : object;
+    if (!meant) return skip(object, kind);
+    const TreeNode& culprit = kind_node_of(object);
     TRY(refuse(slip_in_value(culprit)));
     return wrong(culprit, "kind", fmt::format("{} is no kind; the nearest known one is {}", in_quotes(kind), *meant));
   }
@@ -100,28 +94,31 @@ class Converter {
     return {};
   }
 
-  // For a map of `object` outside its pod's template, where a custom resource has keys of its own.
+  // Like check_keys, but it does not warn about a custom resource, which has keys of its own outside its pod template.
   Result<void> check_own_keys(const TreeNode& object, const TreeNode& map, ManifestLevel level) const {
     return is_custom_resource(object) ? refuse(find_wrong_key(map, level)) : check_keys(map, level);
   }
 
-  // Once a file, since every pod of a long list may have the same slip.
+  // Gives each warning once a file, because every pod of a long list may have the same mistake.
   void warn(const char* id, const Slip& slip) const {
     if (manifests_.warnings.size() < kMostWarnings && warned_.insert(slip.message).second)
       manifests_.warnings.push_back({id, fmt::format("{}:{}: {}", file_, slip.line, slip.message)});
   }
 
-  void warn_of_lost_pods(const TreeNode& object, std::string_view kind) const {
-    if (!describes_pods(object)) return;
+  static const TreeNode& kind_node_of(const TreeNode& object) {
     const TreeNode* named = object.find({"kind"});
-    warn("not-checked",
-         {(named != nullptr ? *named : object).line,
-          fmt::format(
-              "kind: {} is not simulated, so its pods are left out; to count them, give their template in a Deployment",
-              in_quotes(kind))});
+    return named != nullptr ? *named : object;
   }
 
-  // The later of two joined manifests would hide the earlier, whatever their kinds.
+  Result<void> skip(const TreeNode& object, std::string_view kind) const {
+    if (!describes_pods(object)) return {};
+    constexpr const char* kText =
+        "kind: {} is not simulated, so its pods are left out; to count them, give their template in a Deployment";
+    warn("not-checked", {kind_node_of(object).line, fmt::format(kText, in_quotes(kind))});
+    return {};
+  }
+
+  // If two manifests are joined without "---", the keys of the second would silently replace those of the first.
   Result<void> check_is_one_object(const TreeNode& object) const {
     for (const TreeNode& entry : object.children) {
       TRY(refuse(slip_in_key(entry)));
@@ -139,7 +136,7 @@ class Converter {
     for (const TreeNode& inner : node.children) warn_of_repeats(inner);
   }
 
-  // For a name that anybody may choose, and that so cannot be refused.
+  // Resource names and annotations are free-form, so one that resembles ours gets a warning and not an error.
   void warn_of_lookalike(const TreeNode& map, std::string_view known) const {
     for (const TreeNode& entry : map.children) {
       if (entry.key != known && resembles(entry.key, known))
@@ -148,7 +145,7 @@ class Converter {
     }
   }
 
-  // One that is absent reads as empty.
+  // A missing name is returned as empty.
   Result<std::string> name_at(const TreeNode& parent, Path path) const {
     const TreeNode* node = parent.find(path);
     if (node == nullptr) return "";
@@ -157,8 +154,8 @@ class Converter {
     return node->text;
   }
 
-  // One that is absent reads as empty.
-  Result<const TreeNode*> child(const TreeNode& parent, Path path, TreeNode::Kind kind) const {
+  // A missing or null child is returned as an empty node.
+  Result<const TreeNode*> child(const TreeNode& parent, Path path, TreeNode::Kind kind = TreeNode::Kind::kMap) const {
     static const TreeNode kAbsent;
     const TreeNode* node = &parent;
     std::size_t left = path.size();
@@ -179,7 +176,7 @@ class Converter {
 
   Result<std::optional<Quantity>> quantity(const TreeNode& parent, std::string_view map,
                                            std::string_view resource) const {
-    const TreeNode* node = TRY(child(parent, {map}, TreeNode::Kind::kMap))->find({resource});
+    const TreeNode* node = TRY(child(parent, {map}))->find({resource});
     if (node == nullptr || node->is_null()) return std::nullopt;
     const Result<Quantity> amount = parse_amount(node->text);
     if (!amount) return wrong(*node, fmt::format("{}.{}", map, resource), amount.error().message);
@@ -199,7 +196,7 @@ class Converter {
 
   // `map` is limits, requests or overhead.
   Result<void> read_huge_pages(const TreeNode& parent, std::string_view map, ContainerSpec& container) const {
-    const TreeNode& amounts = *TRY(child(parent, {map}, TreeNode::Kind::kMap));
+    const TreeNode& amounts = *TRY(child(parent, {map}));
     for (const TreeNode& entry : amounts.children) {
       if (!entry.key.starts_with(kHugePagesPrefix)) continue;
       const Result<Quantity> size = Quantity::parse(entry.key.substr(kHugePagesPrefix.size()));
@@ -221,17 +218,17 @@ class Converter {
 
   // Fills in the requests, and says whether they are those of a Guaranteed pod.
   Result<bool> read_resources(const TreeNode& owner, ContainerSpec& container) const {
-    const TreeNode& resources = *TRY(child(owner, {"resources"}, TreeNode::Kind::kMap));
+    const TreeNode& resources = *TRY(child(owner, {"resources"}));
     TRY(check_keys(resources, ManifestLevel::kResources));
     for (const std::string_view key : {"limits", "requests"}) {
-      const TreeNode& amounts = *TRY(child(resources, {key}, TreeNode::Kind::kMap));
+      const TreeNode& amounts = *TRY(child(resources, {key}));
       TRY(check_keys(amounts, ManifestLevel::kAmounts));
       warn_of_lookalike(amounts, isolated_resource_);
       TRY(read_huge_pages(resources, key, container));
     }
     const Amount cpu = TRY(amount(resources, "cpu"));
     const Amount memory = TRY(amount(resources, "memory"));
-    // Not refused, since a LimitRange may fill them in. A pod's own resources, which have no name, get its containers'.
+    // This is only a warning, because a LimitRange may add them. Pod-level resources, which have no name, are exempt.
     if (!container.huge_page_bytes.empty() && !container.name.empty() && !cpu.request && !cpu.limit &&
         !memory.request && !memory.limit)
       warn("configuration",
@@ -256,13 +253,13 @@ class Converter {
 
   Result<PodMarks> read_marks(const TreeNode& source) const {
     PodMarks marks;
-    const TreeNode& labels = *TRY(child(source, {"metadata", "labels"}, TreeNode::Kind::kMap));
+    const TreeNode& labels = *TRY(child(source, {"metadata", "labels"}));
     for (const TreeNode& label : labels.children) {
       TRY(refuse(slip_in_key(label)));
       TRY(refuse(slip_in_value(label)));
       marks.labels[label.key] = label.text;
     }
-    const TreeNode& annotations = *TRY(child(source, {"metadata", "annotations"}, TreeNode::Kind::kMap));
+    const TreeNode& annotations = *TRY(child(source, {"metadata", "annotations"}));
     for (const TreeNode& annotation : annotations.children) TRY(refuse(slip_in_key(annotation)));
     warn_of_lookalike(annotations, kManagementAnnotation);
     marks.management = annotations.find({kManagementAnnotation}) != nullptr;
@@ -276,7 +273,7 @@ class Converter {
       ContainerSpec container;
       container.name = TRY(name_at(node, {"name"}));
       const auto same_name = [&](const ContainerSpec& other) { return other.name == container.name; };
-      if (container.name.empty() || std::any_of(pod.containers.begin(), pod.containers.end(), same_name)) {
+      if (container.name.empty() || std::ranges::any_of(pod.containers, same_name)) {
         return wrong(node, key, "give each container a name of its own");
       }
       if (pod.containers.size() == kMostContainers)
@@ -288,18 +285,18 @@ class Converter {
     return {};
   }
 
-  // `object` gives the name, and `source`, which is a Pod or a template, the rest.
+  // Takes the name from `object`, and everything else from `source`, which is a Pod or a pod template.
   Result<PodSpec> read_pod(const TreeNode& object, const TreeNode& source) const {
     PodSpec pod;
     for (const TreeNode* owner : {&object, &source})
-      TRY(check_keys(*TRY(child(*owner, {"metadata"}, TreeNode::Kind::kMap)), ManifestLevel::kMetadata));
+      TRY(check_keys(*TRY(child(*owner, {"metadata"})), ManifestLevel::kMetadata));
     pod.name = TRY(name_at(object, {"metadata", "name"}));
     const std::string stem = TRY(name_at(object, {"metadata", "generateName"}));
     if (pod.name.empty() && !stem.empty()) pod.name = stem + std::to_string(pods_.size());
     if (pod.name.empty()) return wrong(object, "metadata.name", "it is missing; name the object");
     pod.namespace_name = TRY(name_at(object, {"metadata", "namespace"}));
     if (pod.namespace_name.empty()) pod.namespace_name = "default";
-    // Such a one matches no infrastructure namespace, however much it looks like one.
+    // An invalid namespace may look like an infrastructure namespace and yet match none, so it gets a warning.
     if (pod.namespace_name.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789-") != std::string::npos) {
       warn("configuration",
            {object.find({"metadata", "namespace"})->line,
@@ -312,9 +309,9 @@ class Converter {
 
     const PodMarks marks = TRY(read_marks(source));
     pod.infrastructure = is_infrastructure(settings_, pod.namespace_name, marks);
-    const TreeNode& spec = *TRY(child(source, {"spec"}, TreeNode::Kind::kMap));
+    const TreeNode& spec = *TRY(child(source, {"spec"}));
     TRY(check_keys(spec, ManifestLevel::kPodSpec));
-    TRY(check_keys(*TRY(child(spec, {"overhead"}, TreeNode::Kind::kMap)), ManifestLevel::kAmounts));
+    TRY(check_keys(*TRY(child(spec, {"overhead"})), ManifestLevel::kAmounts));
     pod.guaranteed = true;
     TRY(read_containers(spec, "initContainers", pod));
     TRY(read_containers(spec, "containers", pod));
@@ -348,8 +345,6 @@ class Converter {
     return {};
   }
 
-  Result<void> add_pod(const TreeNode& object) { return append(object, TRY(read_pod(object, object)), 1); }
-
   Result<std::optional<std::size_t>> count_at(const TreeNode& parent, Path path) const {
     const TreeNode* node = parent.find(path);
     if (node == nullptr || node->is_null()) return std::nullopt;
@@ -358,7 +353,8 @@ class Converter {
     return count;
   }
 
-  // As in the Job controller, no more run at once than are still to complete.
+  // A Job runs no more pods at once than are still to complete. See
+  // https://github.com/kubernetes/kubernetes/blob/master/pkg/controller/job/job_controller.go.
   Result<std::size_t> pods_of_job(const TreeNode& object, const TreeNode& spec) const {
     const std::size_t parallelism = TRY(count_at(spec, {"parallelism"})).value_or(1);
     const std::optional<std::size_t> completions = TRY(count_at(spec, {"completions"}));
@@ -371,17 +367,17 @@ class Converter {
   Result<void> add_workload(const TreeNode& object, std::string_view kind) {
     const TreeNode* spec = &object;
     if (kind == "CronJob") {
-      TRY(check_own_keys(object, *TRY(child(object, {"spec"}, TreeNode::Kind::kMap)), ManifestLevel::kCronJobSpec));
-      spec = TRY(child(object, {"spec", "jobTemplate"}, TreeNode::Kind::kMap));
+      TRY(check_own_keys(object, *TRY(child(object, {"spec"})), ManifestLevel::kCronJobSpec));
+      spec = TRY(child(object, {"spec", "jobTemplate"}));
       TRY(check_own_keys(object, *spec, ManifestLevel::kTemplate));
     }
     if (kind != "PodTemplate") {
-      spec = TRY(child(*spec, {"spec"}, TreeNode::Kind::kMap));
+      spec = TRY(child(*spec, {"spec"}));
       TRY(check_own_keys(object, *spec, level_of_spec(kind)));
     }
     const std::size_t replicas =
         kind.ends_with("Job") ? TRY(pods_of_job(object, *spec)) : TRY(count_at(*spec, {"replicas"})).value_or(1);
-    const TreeNode* source = TRY(child(*spec, {"template"}, TreeNode::Kind::kMap));
+    const TreeNode* source = TRY(child(*spec, {"template"}));
     TRY(check_keys(*source, ManifestLevel::kTemplate));
     PodSpec pod = TRY(read_pod(object, *source));
     pod.workload = fmt::format("{}/{}", kind, pod.name);
@@ -391,7 +387,7 @@ class Converter {
     return {};
   }
 
-  // The pods from `first` on replace all that an earlier document made of the same workload.
+  // A workload that is given again replaces the earlier one, so the replicas that it no longer has are deleted.
   void remove_surplus_replicas(const PodSpec& workload, std::size_t first) {
     std::set<std::string> surplus;
     for (std::size_t i = 0; i < pods_.size(); ++i) {
@@ -422,8 +418,8 @@ Result<void> read_manifests(std::string_view text, const std::string& file, cons
                             Manifests& manifests) {
   const std::vector<TreeNode> documents = TRY(read_yaml(text, file, kLimits, bears_on_placement));
   if (documents.empty()) return bad_input(file + ": it is empty; did the command that wrote it fail?");
-  Converter converter(file, settings, manifests);
-  for (const TreeNode& document : documents) TRY(converter.add(document, ""));
+  ManifestReader reader(file, settings, manifests);
+  for (const TreeNode& document : documents) TRY(reader.add(document, ""));
   return {};
 }
 

@@ -23,7 +23,7 @@ std::optional<Quantity> capacity_for(const Baseline& capacity, Attribute limit) 
   return amount ? std::optional(of_bytes(*amount)) : std::nullopt;
 }
 
-// A subtraction that remembers how it reads.
+// What is left of a capacity, with the arithmetic in words for `plan` and for error messages.
 struct Remainder {
   Attribute limit;
   Quantity left;
@@ -36,9 +36,9 @@ struct Remainder {
     left = left - amount;
     text += fmt::format(" - {} {}", spell(limit, amount), what);
   }
-  void subtract_reservations(const Amounts& kube, const Amounts& system) {
-    if (const auto& amount = amount_for(kube, limit)) subtract(amount->value, "kube");
-    if (const auto& amount = amount_for(system, limit)) subtract(amount->value, "system");
+  void subtract_reservations(const Budget& budget) {
+    if (const auto& amount = amount_for(budget.kube, limit)) subtract(amount->value, "kube");
+    if (const auto& amount = amount_for(budget.system, limit)) subtract(amount->value, "system");
   }
 };
 
@@ -47,19 +47,18 @@ Quantity eviction_bytes(const EvictionThreshold& threshold, Quantity capacity) {
   return threshold.bytes + Quantity::whole(static_cast<std::int64_t>(share));
 }
 
-Result<void> check_fit(const Baseline& capacity, const Amounts& kube, const Amounts& system,
-                       const Setting<EvictionThreshold>& eviction) {
+Result<void> check_fit(const Budget& budget, const Setting<EvictionThreshold>& eviction) {
   for (const Attribute limit : kAmountAttributes) {
-    const std::optional<Quantity> total = capacity_for(capacity, limit);
+    const std::optional<Quantity> total = capacity_for(budget.capacity, limit);
     if (!total) continue;
     Remainder remainder(limit, *total);
-    remainder.subtract_reservations(kube, system);
+    remainder.subtract_reservations(budget);
     if (limit == Attribute::kMemory) remainder.subtract(eviction_bytes(eviction.value, *total), "eviction");
-    // The kubelet lets memory come out at exactly 0, since pods still have the eviction threshold's worth.
+    // The kubelet accepts 0 allocatable memory, because the pods cgroup's limit still has the eviction threshold.
     if (remainder.left > Quantity() || (limit == Attribute::kMemory && remainder.left == Quantity())) continue;
 
     std::vector<std::string> origins;
-    for (const Amounts* amounts : {&kube, &system}) {
+    for (const Amounts* amounts : {&budget.kube, &budget.system}) {
       if (const auto& amount = amount_for(*amounts, limit)) origins.push_back(amount->origin);
     }
     if (origins.empty()) origins.push_back(eviction.origin);
@@ -71,18 +70,18 @@ Result<void> check_fit(const Baseline& capacity, const Amounts& kube, const Amou
   return {};
 }
 
-// A list of reserved CPUs replaces both CPU amounts with its length.
-void count_listed_cpus(Budget& budget, int count, const std::string& origin) {
+// Given reservedSystemCPUs, the kubelet ignores both CPU reservations and reserves the length of that list.
+void reserve_cpu_count(Budget& budget, int count, const std::string& origin) {
   budget.kube.cpu.reset();
   budget.system.cpu = Setting<Quantity>{Quantity::whole(count), origin};
 }
 
-void warn_of_differences(const Amounts& own, const Amounts& configured, bool counts_cpus, Warnings& warnings) {
+void warn_of_differences(const Amounts& own, const Amounts& configured, bool has_reserved_cpus, Warnings& warnings) {
   for (const Attribute limit : kAmountAttributes) {
     const MaybeSetting<Quantity>& ours = amount_for(own, limit);
     const MaybeSetting<Quantity>& theirs = amount_for(configured, limit);
-    // Beside a CPU list the kubelet has no CPU amount to agree with.
-    if (!ours || ours == theirs || (limit == Attribute::kCpuWeight && counts_cpus)) continue;
+    // With reservedSystemCPUs the kubelet ignores its CPU amounts, so ours cannot differ from them.
+    if (!ours || ours == theirs || (limit == Attribute::kCpuWeight && has_reserved_cpus)) continue;
     warnings.push_back({"differs-from-kubelet",
                         fmt::format("{} is {}, but the kubelet reserves {}, and its figure decides what pods get; "
                                     "`coreward render kubelet` prints a configuration that agrees",
@@ -110,11 +109,15 @@ std::optional<WantedValue> limit_of(Attribute limit, Quantity amount, const std:
 Result<Budget> make_budget(const Machine& machine, const Settings& settings, const CpuPools& pools,
                            const Baseline& capacity, Warnings& warnings) {
   const OwnSettings& own = settings.own;
-  Budget budget{capacity, own.kube_reserved.amounts, own.system_reserved.amounts, kDefaultEviction,
-                machine.huge_page_bytes()};
+  Budget budget{.capacity = capacity,
+                .kube = own.kube_reserved.amounts,
+                .system = own.system_reserved.amounts,
+                .eviction = kDefaultEviction,
+                .huge_page_bytes = machine.huge_page_bytes(),
+                .huge_pages_are_known = machine.huge_pages_are_known};
   Setting<EvictionThreshold> eviction{kDefaultEviction, "the default eviction threshold"};
   if (settings.kubelet) eviction = settings.kubelet->memory_eviction;
-  TRY(check_fit(capacity, budget.kube, budget.system, eviction));
+  TRY(check_fit(budget, eviction));
 
   if (settings.kubelet) {
     const KubeletSettings& kubelet = *settings.kubelet;
@@ -126,16 +129,15 @@ Result<Budget> make_budget(const Machine& machine, const Settings& settings, con
     warn_of_differences(own.kube_reserved.amounts, budget.kube, kubelet.reserved_cpus.has_value(), warnings);
     warn_of_differences(own.system_reserved.amounts, budget.system, kubelet.reserved_cpus.has_value(), warnings);
     if (kubelet.reserved_cpus)
-      count_listed_cpus(budget, kubelet.reserved_cpus->value.size(), kubelet.reserved_cpus->origin);
+      reserve_cpu_count(budget, kubelet.reserved_cpus->value.size(), kubelet.reserved_cpus->origin);
   } else if (!pools.reserved_with_offline.empty()) {
     const CpuSet withheld = pools.reserved_with_offline | machine.isolated_online_or_not();
-    count_listed_cpus(budget, (withheld & capacity.cpus).size(), pools.reserved_source);
+    reserve_cpu_count(budget, (withheld & capacity.cpus).size(), pools.reserved_source);
   }
-  TRY(check_fit(capacity, budget.kube, budget.system, eviction));
+  TRY(check_fit(budget, eviction));
 
   if (!capacity.memory_bytes)
     warnings.push_back({"unknown-capacity", "/proc/meminfo gives no MemTotal, so pods get no memory limit"});
-  budget.huge_pages_are_known = machine.huge_pages_are_known;
   if (!machine.huge_pages_are_known)
     warnings.push_back({"unknown-capacity", "a pool's nr_hugepages cannot be read, so allocatable memory is unknown"});
   if (!capacity.pids)
@@ -146,12 +148,13 @@ Result<Budget> make_budget(const Machine& machine, const Settings& settings, con
 
 Allocatable allocatable_of(const Budget& budget) {
   Remainder cpu(Attribute::kCpuWeight, Quantity::whole(budget.capacity.cpus.size()));
-  cpu.subtract_reservations(budget.kube, budget.system);
-  Allocatable allocatable{cpu.left.milli_value(), std::nullopt, cpu.text, ""};
+  cpu.subtract_reservations(budget);
+  Allocatable allocatable{
+      .cpu_milli = cpu.left.milli_value(), .memory_bytes = {}, .cpu_why = cpu.text, .memory_why = ""};
   if (const std::optional<Quantity> total = capacity_for(budget.capacity, Attribute::kMemory);
       total && budget.huge_pages_are_known) {
     Remainder memory(Attribute::kMemory, *total);
-    memory.subtract_reservations(budget.kube, budget.system);
+    memory.subtract_reservations(budget);
     memory.subtract(eviction_bytes(budget.eviction, *total), "eviction");
     memory.subtract(of_bytes(budget.huge_page_bytes), "huge pages");
     allocatable.memory_bytes = std::max<std::int64_t>(memory.left.value(), 0);
@@ -160,7 +163,7 @@ Allocatable allocatable_of(const Budget& budget) {
   return allocatable;
 }
 
-Quantity memory_held_back(const KubeletSettings& kubelet, std::uint64_t capacity_bytes) {
+Quantity required_reserved_memory(const KubeletSettings& kubelet, std::uint64_t capacity_bytes) {
   Quantity total = eviction_bytes(kubelet.memory_eviction.value, of_bytes(capacity_bytes));
   for (const KubeletReservation* reservation : {&kubelet.kube_reserved, &kubelet.system_reserved}) {
     if (reservation->amounts.memory) total = total + reservation->amounts.memory->value;
@@ -174,7 +177,7 @@ std::vector<WantedValue> pods_limits(const Budget& budget) {
     const std::optional<Quantity> total = capacity_for(budget.capacity, limit);
     if (!total) continue;
     Remainder remainder(limit, *total);
-    if (budget.limits_pods) remainder.subtract_reservations(budget.kube, budget.system);
+    if (budget.limits_pods) remainder.subtract_reservations(budget);
     if (std::optional<WantedValue> want = limit_of(limit, remainder.left, remainder.text)) {
       want->from_kubelet = budget.from_kubelet;
       wants.push_back(std::move(*want));

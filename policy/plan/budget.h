@@ -8,10 +8,11 @@
 
 namespace coreward {
 
-// The limits that come from an amount.
+// The attributes that a reservation's cpu, memory and pid amounts set.
 inline constexpr std::array kAmountAttributes{Attribute::kCpuWeight, Attribute::kMemory, Attribute::kPids};
 
-// The node's capacity and what is set aside from it: all that the kubelet's arithmetic depends on.
+// The node's capacity and reservations, from which the kubelet computes allocatable and the pods cgroup's limits. See
+// https://github.com/kubernetes/kubernetes/blob/master/pkg/kubelet/cm/node_container_manager_linux.go.
 struct Budget {
   Baseline capacity;
   Amounts kube;
@@ -23,20 +24,19 @@ struct Budget {
   bool huge_pages_are_known = true;
 };
 
-// From the kubelet's configuration if there is one. Otherwise from our TOML, as a kubelet that agreed with it would
-// be configured. Refuses reservations that exceed the capacity or leave pods no CPU.
+// Takes the reservations from the kubelet's configuration, or from our TOML if there is none. Fails if they exceed the
+// capacity or leave pods no CPU.
 Result<Budget> make_budget(const Machine& machine, const Settings& settings, const CpuPools& pools,
                            const Baseline& capacity, Warnings& warnings);
 
 Allocatable allocatable_of(const Budget& budget);
 
 // What the memory manager's `reservedMemory` must add up to: both reservations and the eviction threshold.
-Quantity memory_held_back(const KubeletSettings& kubelet, std::uint64_t capacity_bytes);
+Quantity required_reserved_memory(const KubeletSettings& kubelet, std::uint64_t capacity_bytes);
 
 // The weight, memory and pids of the pods cgroup.
 std::vector<WantedValue> pods_limits(const Budget& budget);
 
-// The field of Amounts that a weight, memory or pids limit comes from.
 const MaybeSetting<Quantity>& amount_for(const Amounts& amounts, Attribute limit);
 
 // The limit that a reservation becomes; nothing for a memory or pids amount of 0, which the kubelet does not write.
