@@ -2,21 +2,19 @@
 
 #include <cerrno>
 #include <cstdio>
+#include <filesystem>
 #include <thread>
 
 #include <fcntl.h>
 #include <fmt/core.h>
 #include <sys/file.h>
-#include <sys/stat.h>
 
-#include "policy/cgroup_name.h"
 #include "topology/base/text.h"
 
 namespace coreward {
 namespace {
 
-Failure failed_to(std::string_view action, const std::string& path) {
-  const int error_number = errno;
+Failure failed_to(std::string_view action, const std::string& path, int error_number = errno) {
   return system_failure(fmt::format("cannot {} {}", action, printable(path)), error_number);
 }
 
@@ -24,7 +22,7 @@ Failure failed_to(std::string_view action, const std::string& path) {
 
 Result<void> write_attribute(const std::string& path, std::string_view value) {
   const std::string action = fmt::format("write {} to", in_quotes(value));
-  // The newline makes an empty value a write at all.
+  // The kernel ignores a write of zero bytes, so an empty value needs the newline.
   const std::string line = std::string(value) + '\n';
   const Descriptor file(::open(path.c_str(), O_WRONLY | O_CLOEXEC));
   if (!file || TEMP_FAILURE_RETRY(::write(file.get(), line.data(), line.size())) < 0) return failed_to(action, path);
@@ -32,24 +30,26 @@ Result<void> write_attribute(const std::string& path, std::string_view value) {
 }
 
 Result<void> make_folder(const std::string& path) {
-  if (path.empty() || ::mkdir(path.c_str(), 0755) == 0 || errno == EEXIST) return {};
-  if (errno != ENOENT) return failed_to("create", path);
-  TRY(make_folder(parent_of(path)));
-  if (::mkdir(path.c_str(), 0755) != 0 && errno != EEXIST) return failed_to("create", path);
+  // The mode is 0777 less the umask, so each program's main() masks out writing by the group and by others.
+  std::error_code error;
+  if (!path.empty()) std::filesystem::create_directories(path, error);
+  if (error) return failed_to("create", path, error.value());
   return {};
 }
 
 Result<void> remove_path(const std::string& path) {
-  if (std::remove(path.c_str()) != 0 && errno != ENOENT) return failed_to("remove", path);
+  std::error_code error;
+  std::filesystem::remove(path, error);
+  if (error) return failed_to("remove", path, error.value());
   return {};
 }
 
 Result<void> replace_file(const std::string& path, std::string_view content) {
-  // A fixed name, so that kills leave one stray file at most, and one that is plainly ours, since the folder may be a
-  // user's. Each file has one writer at a time.
-  const std::size_t name_at = path.rfind('/') + 1;
-  const std::string draft =
-      fmt::format("{}.coreward-draft-{:08x}", path.substr(0, name_at), fnv1a(path.substr(name_at)));
+  // The draft's name is fixed, so repeated kills leave at most one stray file, and it says "coreward" because the
+  // folder may be a user's. No two writers share a draft, since each file has one writer at a time.
+  const std::filesystem::path target(path);
+  const std::filesystem::path draft =
+      target.parent_path() / fmt::format(".coreward-draft-{:08x}", fnv1a(target.filename().native()));
   ::unlink(draft.c_str());
   const Descriptor file(::open(draft.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0644));
   if (!file) return failed_to("create", path);
@@ -68,15 +68,16 @@ Result<void> replace_file(const std::string& path, std::string_view content) {
 }
 
 Result<Descriptor> lock_file(const std::string& path, std::chrono::milliseconds patience) {
-  // Whoever can open the file can hold the lock, so only its owner may.
+  // Mode 0600, because any user who can open the file can take the lock and block us.
   Descriptor file(::open(path.c_str(), O_RDONLY | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600));
   if (!file) return failed_to("open", path);
   const auto deadline = std::chrono::steady_clock::now() + patience;
   while (::flock(file.get(), LOCK_EX | LOCK_NB) != 0) {
     if (errno != EWOULDBLOCK) return failed_to("lock", path);
     if (std::chrono::steady_clock::now() >= deadline) {
-      return Failure(Error{Fault::kSystem, "another coreward holds " + printable(path) + "; try again when it is done",
-                           EWOULDBLOCK});
+      return Failure(Error{.fault = Fault::kSystem,
+                           .message = "another coreward holds " + printable(path) + "; try again when it is done",
+                           .error_number = EWOULDBLOCK});
     }
     std::this_thread::sleep_for(std::chrono::milliseconds(5));
   }

@@ -8,6 +8,7 @@ find_package(fmt REQUIRED)
 find_package(nlohmann_json REQUIRED)
 find_package(spdlog REQUIRED)
 find_package(tl-expected REQUIRED)
+find_package(utf8cpp REQUIRED)
 add_library(lib::json INTERFACE IMPORTED)
 target_link_libraries(lib::json INTERFACE nlohmann_json::nlohmann_json)
 
@@ -57,11 +58,13 @@ template char fmt::detail::decimal_point_impl<char>(locale_ref);
   target_compile_definitions(lib::spdlog INTERFACE SPDLOG_FMT_EXTERNAL)
 endif()
 
+import_library(archive MODULES libarchive ARCHIVES z)
+# libarchive.a also refers to nettle, libxml2 and liblzma, but only from the formats that this discards.
+target_link_options(lib::archive INTERFACE LINKER:--gc-sections)
 import_library(cgroup MODULES libcgroup)
 import_library(protobuf MODULES protobuf-lite)
 import_library(systemd MODULES libsystemd)
 import_library(yaml MODULES yaml-cpp)
-import_library(zlib MODULES zlib)
 if(COREWARD_ISOLCPUS)
   find_program(GRPC_CPP_PLUGIN grpc_cpp_plugin REQUIRED)
   if(COREWARD_SHARED_LIBRARIES)

@@ -29,13 +29,14 @@ BuildRequires:  cmake(fmt)
 BuildRequires:  cmake(nlohmann_json)
 BuildRequires:  cmake(spdlog)
 BuildRequires:  cmake(tl-expected)
+BuildRequires:  cmake(utf8cpp)
 BuildRequires:  pkgconfig(grpc++)
+BuildRequires:  pkgconfig(libarchive)
 BuildRequires:  pkgconfig(libcgroup)
 BuildRequires:  pkgconfig(libsystemd)
 BuildRequires:  pkgconfig(protobuf-lite)
 BuildRequires:  pkgconfig(tomlplusplus)
 BuildRequires:  pkgconfig(yaml-cpp)
-BuildRequires:  pkgconfig(zlib)
 BuildRequires:  /usr/bin/grpc_cpp_plugin
 BuildRequires:  /usr/bin/protoc
 Requires(preun): coreutils

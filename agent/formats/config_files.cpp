@@ -1,15 +1,12 @@
 #include "agent/formats/config_files.h"
 
 #include <algorithm>
-#include <array>
 #include <cerrno>
-#include <climits>
+#include <filesystem>
 
 #include <fmt/core.h>
 #include <fnmatch.h>
-#include <unistd.h>
 
-#include "agent/formats/plain_text.h"
 #include "topology/base/text.h"
 
 namespace coreward {
@@ -30,23 +27,17 @@ Failure unreadable(Error error) {
   return Failure(std::move(error));
 }
 
-Result<TextFile> read_whole_file(const Root& root, const std::string& path) {
+Result<TextFile> read_whole_file(const Root& root, const std::string& path,
+                                 TrailingBlanks blanks = TrailingBlanks::kRemove) {
   const Result<std::string> bytes = root.read(path, ConfigFiles::kLargestFile);
   if (!bytes) return unreadable(bytes.error());
-  std::string text = TRY(plain_text(*bytes, printable(path)));
-  return TextFile{path, std::move(text)};
+  std::string text = TRY(plain_text(*bytes, printable(path), blanks));
+  return TextFile{.path = path, .text = std::move(text)};
 }
 
 Failure too_many_files(const std::string& folder) {
   return bad_input(fmt::format("{}: it holds more than the limit of {} configuration files; merge some",
                                printable(folder), ConfigFiles::kMostDropIns));
-}
-
-// Nothing is dropped from the path, because ".." after a link is not the folder before it.
-std::string from_working_directory(const std::string& path) {
-  std::array<char, PATH_MAX> folder{};
-  if (path.starts_with('/') || ::getcwd(folder.data(), folder.size()) == nullptr) return path;
-  return fmt::format("{}/{}", folder[1] == '\0' ? "" : folder.data(), path);
 }
 
 }  // namespace
@@ -69,24 +60,22 @@ Result<TextFile> ConfigFiles::read(const std::string& path) {
   return read_whole_file(root_, path);
 }
 
-Result<std::optional<TextFile>> ConfigFiles::read_if_present(const std::string& path) {
-  Result<TextFile> file = read(path);
-  if (file) return std::optional(std::move(*file));
-  if (is_absent(file.error())) return std::optional<TextFile>();
-  return Failure(std::move(file.error()));
-}
+Result<std::optional<TextFile>> ConfigFiles::read_if_present(const std::string& path) { return if_present(read(path)); }
 
-Result<std::optional<TextFile>> ConfigFiles::read_maskable(const std::string& path) {
+Result<std::optional<TextFile>> ConfigFiles::read_maskable(const std::string& path, TrailingBlanks blanks) {
   consult(path);
-  // Root refuses a device with no error number.
+  // Root refuses what is not a regular file, such as /dev/null, with no error number.
   const Result<std::string> probe = root_.read(path, 0);
-  if (!probe && probe.error().error_number == 0) return std::optional(TextFile{path, ""});
-  return read_if_present(path);
+  if (!probe && probe.error().error_number == 0) return TextFile{.path = path, .text = ""};
+  return if_present(read_whole_file(root_, path, blanks));
 }
 
 Result<TextFile> ConfigFiles::read_named(const std::string& path, std::string_view option) {
   const bool is_under_root = root_.is_live() || (path.starts_with('/') && exists(path));
-  Result<TextFile> file = is_under_root ? read(from_working_directory(path)) : read_whole_file(Root(), path);
+  // The path is not normalised, because ".." after a symbolic link does not lead back to the folder before it.
+  std::error_code ignored;
+  Result<TextFile> file =
+      is_under_root ? read(std::filesystem::current_path(ignored) / path) : read_whole_file(Root(), path);
   if (!file) return within(option, std::move(file.error()));
   file->is_under_root = is_under_root;
   return file;

@@ -6,6 +6,7 @@
 #include <string_view>
 #include <vector>
 
+#include "agent/formats/plain_text.h"
 #include "topology/base/error.h"
 #include "topology/base/path.h"
 #include "topology/base/root.h"
@@ -36,7 +37,8 @@ class ConfigFiles {
   Result<TextFile> read(const std::string& path);
   Result<std::optional<TextFile>> read_if_present(const std::string& path);
   // As systemd reads: a link to /dev/null is an empty file.
-  Result<std::optional<TextFile>> read_maskable(const std::string& path);
+  Result<std::optional<TextFile>> read_maskable(const std::string& path,
+                                                TrailingBlanks blanks = TrailingBlanks::kRemove);
   // A file named by `option` on the command line: under the root if it is absolute and there, else on this machine.
   Result<TextFile> read_named(const std::string& path, std::string_view option);
 

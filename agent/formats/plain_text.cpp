@@ -1,65 +1,48 @@
 #include "agent/formats/plain_text.h"
 
+#include <cstring>
+
+#include <byteswap.h>
+#include <utf8cpp/utf8.h>
+
 namespace coreward {
 namespace {
 
-void append_utf8(std::string& text, unsigned code) {
-  if (code < 0x80) {
-    text += static_cast<char>(code);
-    return;
-  }
-  int following = code < 0x800 ? 1 : (code < 0x10000 ? 2 : 3);
-  text += static_cast<char>((0xff80U >> following) | (code >> (6 * following)));
-  while (following-- > 0) text += static_cast<char>(0x80U | ((code >> (6 * following)) & 0x3fU));
-}
-
-std::string from_utf16(std::string_view bytes, bool big_endian) {
-  const auto unit_at = [&](std::size_t at) {
-    const unsigned first = static_cast<unsigned char>(bytes[at]);
-    const unsigned second = static_cast<unsigned char>(bytes[at + 1]);
-    return big_endian ? first << 8 | second : second << 8 | first;
-  };
-  std::string text;
-  for (std::size_t at = 0; at + 1 < bytes.size(); at += 2) {
-    unsigned code = unit_at(at);
-    if ((code & 0xfc00) == 0xd800 && at + 3 < bytes.size() && (unit_at(at + 2) & 0xfc00) == 0xdc00) {
-      at += 2;
-      code = 0x10000 + ((code & 0x3ff) << 10 | (unit_at(at) & 0x3ff));
-    }
-    append_utf8(text, code);
-  }
-  return text;
-}
-
 std::string to_utf8(std::string_view bytes) {
-  if (bytes.starts_with("\xff\xfe")) return from_utf16(bytes.substr(2), false);
-  if (bytes.starts_with("\xfe\xff")) return from_utf16(bytes.substr(2), true);
-  return std::string(bytes.substr(bytes.starts_with("\xef\xbb\xbf") ? 3 : 0));
-}
-
-void end_line(std::string& text) {
-  text.resize(text.find_last_not_of(" \t") + 1);
-  text += '\n';
+  if (!bytes.starts_with("\xff\xfe") && !bytes.starts_with("\xfe\xff"))
+    return std::string(bytes.substr(bytes.starts_with("\xef\xbb\xbf") ? 3 : 0));
+  std::u16string units(bytes.size() / 2, u'\0');
+  std::memcpy(units.data(), bytes.data(), 2 * units.size());
+  if (units.front() != u'\ufeff') {
+    for (char16_t& unit : units) unit = bswap_16(unit);
+  }
+  return utf8::utf16to8(std::u16string_view(units).substr(1));
 }
 
 }  // namespace
 
-Result<std::string> plain_text(std::string_view bytes, const std::string& name) {
-  const std::string utf8 = to_utf8(bytes);
-  if (utf8.find('\0') != std::string::npos) return bad_input(name + ": it holds NUL bytes; save it as UTF-8 text");
+Result<std::string> plain_text(std::string_view bytes, const std::string& name, TrailingBlanks blanks) try {
+  const std::string decoded = to_utf8(bytes);
+  if (decoded.find('\0') != std::string::npos) return bad_input(name + ": it holds NUL bytes; save it as UTF-8 text");
   std::string text;
-  text.reserve(utf8.size() + 1);
+  text.reserve(decoded.size() + 1);
+  const auto end_line = [&] {
+    if (blanks == TrailingBlanks::kRemove) text.resize(text.find_last_not_of(" \t") + 1);
+    text += '\n';
+  };
   char previous = '\n';
-  for (const char next : utf8) {
+  for (const char next : decoded) {
     if (next != '\r' && next != '\n') {
       text += next;
     } else if (next == '\r' || previous != '\r') {
-      end_line(text);
+      end_line();
     }
     previous = next;
   }
-  if (!text.empty() && text.back() != '\n') end_line(text);
+  if (!text.empty() && text.back() != '\n') end_line();
   return text;
+} catch (const utf8::invalid_utf16&) {
+  return bad_input(name + ": it is damaged UTF-16, with half of a surrogate pair; save it as UTF-8 text");
 }
 
 }  // namespace coreward

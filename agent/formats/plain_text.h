@@ -7,8 +7,11 @@
 
 namespace coreward {
 
-// A file as an editor saved it, made plain: UTF-8 with no byte order mark, "\n" at the end of every line, and no
-// blanks before it. Lines keep their numbers. Errors start with `name`.
-Result<std::string> plain_text(std::string_view bytes, const std::string& name);
+enum class TrailingBlanks { kRemove, kKeep };
+
+// Undoes what editors do differently. The result is UTF-8 with no byte order mark, and every line ends in "\n". Lines
+// keep their numbers. Errors start with `name`.
+Result<std::string> plain_text(std::string_view bytes, const std::string& name,
+                               TrailingBlanks blanks = TrailingBlanks::kRemove);
 
 }  // namespace coreward

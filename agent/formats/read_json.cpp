@@ -142,4 +142,23 @@ Result<JsonDocuments> read_json_documents(std::string_view text, const std::stri
   return JsonTreeBuilder(text, limits, keeps).read(name);
 }
 
+std::string decode_surrogate_pairs(std::string_view text) {
+  constexpr std::size_t kPairLength = 12;
+  std::string decoded;
+  while (!text.empty()) {
+    std::size_t length = text.starts_with('\\') ? 2 : text.find('\\');
+    nlohmann::json pair;
+    if (text.starts_with("\\ud") || text.starts_with("\\uD"))
+      pair = nlohmann::json::parse(fmt::format("\"{}\"", text.substr(0, kPairLength)), nullptr, false);
+    if (pair.is_string() && pair.get<std::string>() >= "\U00010000") {
+      decoded += pair.get<std::string>();
+      length = kPairLength;
+    } else {
+      decoded += text.substr(0, length);
+    }
+    text.remove_prefix(std::min(length, text.size()));
+  }
+  return decoded;
+}
+
 }  // namespace coreward

@@ -20,4 +20,8 @@ struct JsonDocuments {
 Result<JsonDocuments> read_json_documents(std::string_view text, const std::string& name, const YamlLimits& limits,
                                           KeepsChildren keeps);
 
+// For JSON with a comment or a trailing comma, which only the YAML parser reads. JSON escapes a character beyond U+FFFF
+// as a surrogate pair, such as \ud83d\ude00, which YAML refuses. This puts the character itself in its place.
+std::string decode_surrogate_pairs(std::string_view text);
+
 }  // namespace coreward

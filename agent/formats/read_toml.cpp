@@ -18,7 +18,7 @@ using Kind = TreeNode::Kind;
 
 constexpr int kDeepest = 64;
 
-Failure key_too_deep(const std::string& name, std::ptrdiff_t line) {
+Failure key_too_deep(const std::string& name, int line) {
   return bad_input(fmt::format("{}:{}: it nests deeper than the limit of {} levels; flatten it", name, line, kDeepest));
 }
 
@@ -39,17 +39,47 @@ std::optional<std::size_t> end_of_string(std::string_view text, std::size_t at) 
   return std::nullopt;
 }
 
-// toml++ bounds the nesting of values but not the parts of a dotted key, and enough of those overflow its stack.
-std::optional<std::size_t> find_overlong_key(std::string_view text) {
-  int dots = 0;
-  for (std::size_t at = 0; at < text.size(); ++at) {
-    const char next = text[at];
-    if (next == '.' && ++dots > kDeepest) return at;
-    if (next == '\n' || next == '=' || next == ',') dots = 0;
-    if (next == '#') at = std::min(text.find('\n', at), text.size()) - 1;
-    if (next == '"' || next == '\'') at = end_of_string(text, at).value_or(text.size());
+enum class Strings { kKeep, kEmpty };
+
+// Our only scanner of TOML text; toml++ does all the parsing. It removes comments, and keeps every line's number. With
+// kEmpty it leaves only the syntax: a string becomes "", and a comment a bare #.
+std::string strip(std::string_view text, Strings strings) {
+  std::string stripped;
+  // After a string that is never closed, nothing tells text from a comment, so every # is taken to start one.
+  bool has_open_string = false;
+  for (std::size_t at = 0, end = 0; at < text.size(); at = end) {
+    end = at + 1;
+    if (!has_open_string && (text[at] == '"' || text[at] == '\'')) {
+      const std::optional<std::size_t> last = end_of_string(text, at);
+      has_open_string = !last;
+      end = last.value_or(at) + 1;
+    } else if (text[at] == '#') {
+      end = std::min(text.find('\n', at), text.size());
+    }
+    const std::string_view token = text.substr(at, end - at);
+    if (token.starts_with('#')) {
+      if (strings == Strings::kEmpty) stripped += '#';
+    } else if (strings == Strings::kEmpty && token.size() > 1) {
+      stripped.append("\"\"").append(static_cast<std::size_t>(std::ranges::count(token, '\n')), '\n');
+    } else if (strings == Strings::kEmpty && has_open_string && token == "\n") {
+      break;
+    } else {
+      stripped += token;
+    }
   }
-  return std::nullopt;
+  return stripped;
+}
+
+// toml++ limits the nesting of values but not the parts of a dotted key, and enough of those overflow its stack.
+Result<void> check_dotted_keys(std::string_view syntax, const std::string& name) {
+  int line = 1;
+  int dots = 0;
+  for (const char next : syntax) {
+    if (next == '.' && ++dots > kDeepest) return key_too_deep(name, line);
+    if (next == '\n' || next == '=' || next == ',') dots = 0;
+    if (next == '\n') ++line;
+  }
+  return {};
 }
 
 std::string bare_text(const toml::node& value) {
@@ -71,8 +101,7 @@ Result<TreeNode> convert(const toml::node& value, const std::string& name, int d
       child.key = entry.first.str();
       node.children.push_back(std::move(child));
     }
-    std::stable_sort(node.children.begin(), node.children.end(),
-                     [](const TreeNode& a, const TreeNode& b) { return a.line < b.line; });
+    std::ranges::stable_sort(node.children, {}, &TreeNode::line);
   } else if (const toml::array* array = value.as_array()) {
     node.kind = Kind::kList;
     for (const toml::node& item : *array) node.children.push_back(TRY(convert(item, name, depth + 1)));
@@ -89,38 +118,18 @@ Result<TreeNode> convert(const toml::node& value, const std::string& name, int d
 }  // namespace
 
 Result<TreeNode> read_toml(std::string_view text, const std::string& name) {
-  if (const std::optional<std::size_t> at = find_overlong_key(text)) {
-    return key_too_deep(name, std::count(text.begin(), text.begin() + *at, '\n') + 1);
-  }
+  const std::string syntax = strip(text, Strings::kEmpty);
+  TRY(check_dotted_keys(syntax, name));
   try {
     return convert(toml::parse(text), name, 0);
   } catch (const toml::parse_error& error) {
     Slip slip{static_cast<int>(error.source().begin.line),
               printable(error.description()) + "; write key = value, with text such as \"0-1\" in quotes"};
-    slip = slip_behind_refusal(text, slip.line, Syntax::kToml).value_or(slip);
+    slip = slip_behind_refusal(syntax, slip.line, Syntax::kToml).value_or(slip);
     return bad_input(fmt::format("{}:{}: not valid TOML: {}", name, slip.line, slip.message));
   }
 }
 
-std::string toml_without_comments(std::string_view text) {
-  std::string bare;
-  // After a string that is never closed nothing tells text from a comment, so any # starts one.
-  bool is_sound = true;
-  for (std::size_t at = 0; at < text.size();) {
-    std::size_t end = at + 1;
-    if (is_sound && (text[at] == '"' || text[at] == '\'')) {
-      const std::optional<std::size_t> last = end_of_string(text, at);
-      is_sound = last.has_value();
-      end = last.value_or(at) + 1;
-    }
-    if (text[at] == '#') {
-      end = std::min(text.find('\n', at), text.size());
-    } else {
-      bare += text.substr(at, end - at);
-    }
-    at = end;
-  }
-  return bare;
-}
+std::string toml_without_comments(std::string_view text) { return strip(text, Strings::kKeep); }
 
 }  // namespace coreward

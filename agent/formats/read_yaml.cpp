@@ -27,28 +27,6 @@ class Refusal : public YAML::Exception {
   using YAML::Exception::Exception;
 };
 
-// JSON spells a character beyond U+FFFF as two \u escapes, which YAML refuses, and spells as one \U.
-std::string join_surrogates(std::string_view text) {
-  const auto unit_at = [&text](std::size_t at) {
-    const std::string_view escape = text.substr(std::min(at, text.size()), 6);
-    return escape.size() == 6 && escape.starts_with("\\u") ? parse_integer<unsigned>(escape.substr(2), 16).value_or(0)
-                                                           : 0;
-  };
-  std::string joined;
-  for (std::size_t at = 0; at < text.size();) {
-    const unsigned high = text[at] == '\\' ? unit_at(at) : 0;
-    const bool is_pair = high >> 10 == 0xd800 >> 10 && unit_at(at + 6) >> 10 == 0xdc00 >> 10;
-    const std::size_t length = is_pair ? 12 : text[at] == '\\' ? 2 : 1;
-    if (is_pair) {
-      joined += fmt::format("\\U{:08x}", 0x10000 + ((high & 0x3ff) << 10 | (unit_at(at + 6) & 0x3ff)));
-    } else {
-      joined += text.substr(at, length);
-    }
-    at += length;
-  }
-  return joined;
-}
-
 // The scanner queues the tokens of a whole bracketed value before the parser can count them, at some hundred bytes
 // each. The slack is for brackets in strings and comments.
 Result<void> check_brackets(std::string_view text, const std::string& name, const YamlLimits& limits) {
@@ -273,7 +251,7 @@ Result<std::vector<TreeNode>> read_yaml(std::string_view bytes, const std::strin
   if (first_word == std::string_view::npos || text[first_word] != '"' || text.find("\n---") != std::string_view::npos)
     json.stop.reset();
   if (is_plain_json) copy = TRY(plain_text(bytes, name));
-  return parse_yaml(join_surrogates(copy), name, limits, keeps, json.stop);
+  return parse_yaml(decode_surrogate_pairs(copy), name, limits, keeps, json.stop);
 }
 
 }  // namespace coreward

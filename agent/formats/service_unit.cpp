@@ -25,36 +25,6 @@ struct Directive {
 // The values of each key of [Service], since the last empty one, which resets it.
 using Directives = std::map<std::string, std::vector<Directive>>;
 
-// Without comments, and with continued lines joined.
-std::vector<Directive> logical_lines(ConfigFiles& files, const TextFile& file, Warnings& warnings) {
-  // The plain text has lost the blanks at the ends of its lines.
-  const std::string bytes = files.root().read(file.path, ConfigFiles::kLargestFile).value_or("");
-  const std::vector<std::string_view> raw_lines = split(bytes, '\n');
-  std::vector<Directive> lines;
-  bool continued = false;
-  bool has_warned = false;
-  std::size_t number = 0;
-  for (const std::string_view line : split(file.text, '\n')) {
-    std::string_view raw = number < raw_lines.size() ? raw_lines[number] : line;
-    if (raw.ends_with('\r')) raw.remove_suffix(1);
-    ++number;
-    if (trim(line).starts_with('#') || trim(line).starts_with(';')) continue;
-    if (!continued) lines.push_back({"", file.name(), number});
-    lines.back().text += line;
-    const std::size_t backslashes = line.size() - (line.find_last_not_of('\\') + 1);
-    continued = backslashes % 2 == 1;
-    if (continued) lines.back().text.back() = ' ';
-    if (!continued || !(raw.ends_with(' ') || raw.ends_with('\t'))) continue;
-    continued = false;
-    if (std::exchange(has_warned, true)) continue;
-    warnings.push_back(
-        {kKubeletIgnoresKey,
-         fmt::format("{}:{}: a space follows the backslash, so systemd does not continue the line; remove the space",
-                     file.name(), number)});
-  }
-  return lines;
-}
-
 std::optional<std::string> os_release_field(ConfigFiles& files, const std::string& name) {
   std::optional<std::string> text = files.root().attribute("/etc/os-release");
   if (!text) text = files.root().attribute("/usr/lib/os-release");
@@ -117,49 +87,40 @@ std::string with_specifiers_expanded(std::string_view text, const std::string& u
   return result;
 }
 
-void read_directives(ConfigFiles& files, const TextFile& file, const std::string& unit_path, Directives& directives,
-                     ServiceUnit& unit) {
-  std::string section;
-  std::optional<Warning> lost;  // the first stands for the rest
-  for (const Directive& whole : logical_lines(files, file, unit.warnings)) {
-    const std::string_view line = trim(whole.text);
-    if (line.starts_with('[')) section = line;
-    if (!lost && line.starts_with("--")) lost = lost_line(whole.place(), line);
-    if (!lost && section != "[Service]" && (line.starts_with("Environment") || line.starts_with("ExecStart="))) {
-      lost = Warning{kKubeletIgnoresKey,
-                     whole.place() + ": systemd ignores this line outside its section; put [Service] above it"};
-    }
-    const std::size_t equals = line.find('=');
-    if (section != "[Service]" || equals == std::string_view::npos) continue;
-    std::vector<Directive>& values = directives[std::string(trim(line.substr(0, equals)))];
-    const std::string_view value = trim(line.substr(equals + 1));
-    if (value.empty()) {
-      values.clear();
-    } else {
-      values.push_back({with_specifiers_expanded(value, unit_path, files, unit), whole.file, whole.line});
+// Each kind of mistake is reported once, since the later ones usually follow from the first.
+void warn_of_ignored_lines(const std::vector<UnitLine>& lines, const std::string& file, Warnings& warnings) {
+  const auto broken = std::ranges::find_if(lines, &UnitLine::failed_continuation);
+  if (broken != lines.end()) {
+    warnings.push_back(
+        {kKubeletIgnoresKey,
+         fmt::format("{}:{}: a space follows the backslash, so systemd does not continue the line; remove the space",
+                     file, broken->failed_continuation)});
+  }
+  for (const UnitLine& line : lines) {
+    const std::string place = fmt::format("{}:{}", file, line.number);
+    if (line.text.starts_with("--")) return warnings.push_back(lost_line(place, line.text));
+    if (!line.is_in_section && (line.text.starts_with("Environment") || line.text.starts_with("ExecStart="))) {
+      return warnings.push_back(
+          {kKubeletIgnoresKey, place + ": systemd ignores this line outside its section; put [Service] above it"});
     }
   }
-  if (lost) unit.warnings.push_back(*std::move(lost));
 }
 
-// The unit, then its drop-ins by name. A drop-in hides one of the same name in a folder of lower priority.
-Result<std::vector<std::string>> unit_paths(ConfigFiles& files, const std::string& name) {
-  std::vector<std::string> paths;
-  std::map<std::string, std::string> drop_ins;
-  for (const char* const folder : kUnitFolders) {
-    const std::string unit = path_from(folder, name);
-    if (paths.empty() && files.exists(unit)) paths.push_back(unit);
-    const std::vector<std::string> found = TRY(files.glob(unit + ".d/*.conf"));
-    for (const std::string& path : found) drop_ins.emplace(file_name_of(path), path);
+void read_directives(ConfigFiles& files, const TextFile& file, const std::string& unit_path, Directives& directives,
+                     ServiceUnit& unit) {
+  const std::vector<UnitLine> lines = parse_unit_file(file.text, "[Service]");
+  warn_of_ignored_lines(lines, file.name(), unit.warnings);
+  for (const UnitLine& line : lines) {
+    if (line.key().empty()) continue;
+    std::vector<Directive>& values = directives[std::string(line.key())];
+    if (line.value().empty()) {
+      values.clear();
+    } else {
+      values.push_back({.text = with_specifiers_expanded(line.value(), unit_path, files, unit),
+                        .file = file.name(),
+                        .line = line.number});
+    }
   }
-  // Those of every service come last in priority.
-  for (const char* const folder : kUnitFolders) {
-    if (paths.empty()) break;
-    const std::vector<std::string> found = TRY(files.glob(path_from(folder, "service.d/*.conf")));
-    for (const std::string& path : found) drop_ins.emplace(file_name_of(path), path);
-  }
-  for (const auto& drop_in : drop_ins) paths.push_back(drop_in.second);
-  return paths;
 }
 
 void set_environment(const Directive& directive, ServiceUnit& unit) {
@@ -311,11 +272,11 @@ std::optional<std::string> ServiceUnit::unexpanded_in(std::string_view text) con
 Result<ServiceUnit> read_service_unit(ConfigFiles& files, const std::string& name) {
   ServiceUnit unit;
   Directives directives;
-  const std::vector<std::string> paths = TRY(unit_paths(files, name));
+  const std::vector<std::string> paths = TRY(find_unit_files(files, name));
   const std::string unit_path =
       !paths.empty() && file_name_of(paths.front()) == name ? paths.front() : path_from(kUnitFolders[0], name);
   for (const std::string& path : paths) {
-    const std::optional<TextFile> file = TRY(files.read_maskable(path));
+    const std::optional<TextFile> file = TRY(files.read_maskable(path, TrailingBlanks::kKeep));
     if (!file) continue;
     if (file->text.empty() && file_name_of(path) == name) return unit;  // masked
     unit.files.push_back(path);

@@ -1,21 +1,16 @@
 #pragma once
 
-#include <array>
 #include <optional>
 #include <set>
 #include <string>
 #include <vector>
 
-#include "agent/formats/config_files.h"
 #include "agent/formats/environment.h"
+#include "agent/formats/unit_file.h"
 #include "topology/base/error.h"
 #include "topology/base/warning.h"
 
 namespace coreward {
-
-// Where people and packages put units. Highest priority first.
-inline constexpr std::array kUnitFolders{"/etc/systemd/system", "/run/systemd/system", "/usr/local/lib/systemd/system",
-                                         "/usr/lib/systemd/system", "/lib/systemd/system"};
 
 // What systemd would start for a service, by its files.
 struct ServiceUnit {

@@ -142,9 +142,8 @@ std::optional<std::string> pasted_character_in(std::string_view text) {
 
 std::optional<Slip> slip_behind_refusal(std::string_view text, int line, Syntax syntax) {
   std::optional<Slip> nearest;
-  // The lines of a YAML block scalar or of a TOML multi-line string may hold anything.
+  // The lines of a YAML block scalar may hold anything, so they are skipped.
   std::size_t block_indent = std::string_view::npos;
-  bool in_string = false;
   int open_brackets = 0;
   for (int number = 1; !text.empty() && number <= (nearest ? line : line + 1); ++number) {
     const std::string_view current = text.substr(0, text.find('\n'));
@@ -154,10 +153,6 @@ std::optional<Slip> slip_behind_refusal(std::string_view text, int line, Syntax 
     const std::string_view last_word = current.substr(current.rfind(' ') + 1);
     const bool opens_block = syntax == Syntax::kYaml && (last_word.starts_with('|') || last_word.starts_with('>'));
     block_indent = opens_block ? indent : std::string_view::npos;
-    const std::string_view triple = has_part(current, "'''") ? "'''" : R"(""")";
-    if (syntax == Syntax::kToml && has_part(current, triple) && current.find(triple) == current.rfind(triple))
-      in_string = !in_string;
-    if (in_string) continue;
     const std::string code = code_of_line(current);
     for (const char next : code) {
       if (next == '[' || next == '{') ++open_brackets;

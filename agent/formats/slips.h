@@ -25,6 +25,7 @@ std::optional<std::string> pasted_character_in(std::string_view text);
 enum class Syntax { kYaml, kJson, kToml };
 
 // Why a parser stopped at `line`. The slip may be on another line, since a parser often notices late.
+// TOML must come with its strings emptied, because this does not know multi-line strings.
 std::optional<Slip> slip_behind_refusal(std::string_view text, int line, Syntax syntax);
 
 // These find what a parser accepts, and reads otherwise than it was meant. Each message starts with the key.

@@ -66,10 +66,9 @@ bool is_named_as_managed(std::string_view devices) {
 // Recent kernels say so by the mode of its affinity file, and those built for debugging in debugfs.
 bool is_marked_unmovable(const Root& root, int number) {
   const std::string file = fmt::format("/proc/irq/{}/smp_affinity_list", number);
-  const Descriptor opened =
-      root.is_live() ? Descriptor(::open(file.c_str(), O_PATH | O_CLOEXEC)) : root.open_by_walking(file, O_PATH);
+  const Result<Descriptor> opened = root.open_path(file, O_PATH);
   struct stat status {};
-  if (opened && ::fstat(opened.get(), &status) == 0 && (status.st_mode & S_IWUSR) == 0) return true;
+  if (opened && ::fstat(opened->get(), &status) == 0 && (status.st_mode & S_IWUSR) == 0) return true;
   const std::optional<std::string> flags = root.attribute(interrupt_flags_file(number));
   return flags && (flags->find("IRQD_AFFINITY_MANAGED") != std::string::npos ||
                    flags->find(kUnmovableInterruptFlag) != std::string::npos);

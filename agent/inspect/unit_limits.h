@@ -22,7 +22,7 @@ using UnitLimits = std::map<Attribute, UnitLimit>;
 // The limits that a slice's files set. It fails where systemd's runtime files cannot be seen, since most are set there.
 Result<UnitLimits> read_unit_limits(const Root& root, const Machine& machine, const std::string& unit);
 
-// The lines of a unit's file that are looked at.
+// Only the lines of a unit file that read_unit_limits uses, for a snapshot.
 std::string limit_lines_of(std::string_view unit_file);
 
 }  // namespace coreward

@@ -16,4 +16,4 @@ target_link_libraries(device_plugin_messages PUBLIC lib::grpc)
 
 add_program(coreward-isolcpus device_server.cpp main.cpp plugin_service.cpp)
 link_headers(coreward-isolcpus)
-target_link_libraries(coreward-isolcpus PRIVATE device_plugin_messages agent loop node lib::systemd)
+target_link_libraries(coreward-isolcpus PRIVATE device_plugin_messages agent loop node CLI11::CLI11 lib::systemd)

@@ -1,8 +1,7 @@
-#include <array>
-#include <cstdio>
 #include <exception>
 
-#include <getopt.h>
+#include <CLI/CLI.hpp>
+#include <sys/stat.h>
 
 #include "agent/exit_status.h"
 #include "agent/isolcpus/plugin_service.h"
@@ -11,33 +10,25 @@
 namespace coreward {
 namespace {
 
-constexpr const char* kUsage = R"(Offers a node's isolated CPUs to the kubelet as devices, if isolated.offer is on.
-Usage: coreward-isolcpus [OPTIONS]
-
-Options:
-  -h,--help                   Print this help message and exit
-  --version                   Print the version and exit
-  --config FILE               Our TOML, in place of /etc/coreward
-  --kubelet-config FILE       The kubelet's configuration or flags
-)";
-
 ExitStatus run(int argc, char** argv) {
-  constexpr std::array<option, 5> kOptions{{{"help", no_argument, nullptr, 'h'},
-                                            {"version", no_argument, nullptr, 'v'},
-                                            {"config", required_argument, nullptr, 'c'},
-                                            {"kubelet-config", required_argument, nullptr, 'k'},
-                                            {}}};
+  ::umask(::umask(0) | S_IWGRP | S_IWOTH);  // make_folder relies on it
   ConfigOverrides overrides;
-  int found = 0;
-  while ((found = ::getopt_long(argc, argv, "h", kOptions.data(), nullptr)) == 'c' || found == 'k')
-    (found == 'c' ? overrides.config : overrides.kubelet_config) = optarg;
-  if (found == 'h' || found == 'v') {
-    std::fputs(found == 'h' ? kUsage : "coreward-isolcpus " COREWARD_VERSION "\n", stdout);
-    return kExitOk;
-  }
-  if (found != -1 || optind != argc) {
-    std::fputs(kUsage, stderr);
-    return kExitBadInput;
+  CLI::App app("Offers a node's isolated CPUs to the kubelet as devices, if isolated.offer is on.",
+               "coreward-isolcpus");
+  app.failure_message(CLI::FailureMessage::help);
+  app.option_defaults()->take_last();
+  app.set_version_flag("--version", "coreward-isolcpus " COREWARD_VERSION, "Print the version and exit");
+  const auto add_file = [&](const char* name, std::optional<std::string>& file, const char* help) {
+    app.add_option_function<std::string>(
+           name, [&file](const std::string& given) { file = given; }, help)
+        ->type_name("FILE");
+  };
+  add_file("--config", overrides.config, "Our TOML, in place of /etc/coreward");
+  add_file("--kubelet-config", overrides.kubelet_config, "The kubelet's configuration or flags");
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::ParseError& error) {
+    return app.exit(error) == 0 ? kExitOk : kExitBadInput;
   }
   const Result<void> ended = offer_isolated_cpus(overrides);
   if (!ended) log(Severity::kError, ended.error().message);

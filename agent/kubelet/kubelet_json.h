@@ -9,7 +9,7 @@
 
 namespace coreward {
 
-// A KubeletConfiguration document. Equal settings give the same bytes.
+// A KubeletConfiguration document. Equal settings give the same bytes. Bytes that are not UTF-8 become U+FFFD.
 std::string to_kubelet_json(const KubeletSettings& settings);
 
 // Reads a document as a kubelet reads its --config file. Errors and the settings' origins start with `origin`.

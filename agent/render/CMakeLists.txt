@@ -1,1 +1,1 @@
-add_layer(render PUBLIC node)
+add_layer(render PUBLIC node PRIVATE lib::yaml)

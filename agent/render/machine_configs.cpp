@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include <fmt/core.h>
+#include <yaml-cpp/binary.h>
 
 #include "agent/formats/read_yaml.h"
 #include "agent/formats/slips.h"
@@ -10,19 +11,6 @@
 
 namespace coreward {
 namespace {
-
-std::string base64(std::string_view bytes) {
-  constexpr std::string_view kDigits = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
-  std::string text;
-  for (std::size_t at = 0; at < bytes.size(); at += 3) {
-    const std::string_view group = bytes.substr(at, 3);
-    std::size_t bits = 0;
-    for (std::size_t i = 0; i < 3; ++i)
-      bits = bits << 8 | (i < group.size() ? static_cast<unsigned char>(group[i]) : 0U);
-    for (std::size_t i = 0; i < 4; ++i) text += i <= group.size() ? kDigits[bits >> (18 - 6 * i) & 63] : '=';
-  }
-  return text;
-}
 
 // Both payloads are OpenShift's to the byte, the first newline included: a file that differs makes a node reboot.
 std::string kubelet_payload(const std::string& cpus) {
@@ -45,7 +33,7 @@ std::string file_entry(std::string_view path, std::string_view payload) {
         mode: 420
         path: {}
 )",
-                     base64(payload), path);
+                     YAML::EncodeBase64(reinterpret_cast<const unsigned char*>(payload.data()), payload.size()), path);
 }
 
 RenderedFile machine_config(const std::string& name, std::string_view role, std::string_view crio_file,

@@ -1,1 +1,1 @@
-add_layer(snapshot PUBLIC node PRIVATE explain lib::zlib)
+add_layer(snapshot PUBLIC node PRIVATE explain lib::archive)

@@ -6,7 +6,7 @@
 
 namespace coreward {
 
-// An archive of plain files and folders. libarchive would bring a dozen more libraries into the boot path for this.
+// The bytes of a .tar.gz that holds these files and folders.
 Result<std::string> to_tar_gz(const Recording& files);
 
 }  // namespace coreward

@@ -8,8 +8,8 @@ from pathlib import Path
 
 PACKAGES = Path(os.environ["COREWARD_PACKAGES"])
 CHECK_NEEDS = Path(__file__).resolve().parents[2] / "packaging/check-needs"
-IN_BOTH = {"fmtlib", "spdlog", "tomlplusplus", "yaml-cpp", "protobuf"}
-INSIDE = {"coreward": IN_BOTH | {"libcgroup", "zlib", "gcc-12"},
+IN_BOTH = {"fmtlib", "spdlog", "tomlplusplus", "utfcpp", "yaml-cpp", "protobuf"}
+INSIDE = {"coreward": IN_BOTH | {"libarchive", "libcgroup", "zlib", "gcc-12"},
           "coreward-isolcpus": IN_BOTH | {"grpc", "abseil", "c-ares"}}
 
 

@@ -92,16 +92,9 @@ TEST(Root, NeverLeadsOutOfACapture) {
   tree.link("/etc/up", "../../" + outside.path().substr(outside.path().rfind('/') + 1) + "/secret");
   tree.link("/etc/loop", "loop");
   const Root root = tree.root();
-  for (const char* path : {"/etc/absolute", "/etc/climbing", "/../../etc/./real"}) {
+  for (const char* path : {"/etc/absolute", "/etc/climbing", "/../../etc/./real"})
     EXPECT_EQ(must(root.read(path)), "inside");
-    std::string content(6, ' ');
-    EXPECT_EQ(::read(root.open_by_walking(path, O_RDONLY).get(), content.data(), content.size()), 6);
-    EXPECT_EQ(content, "inside");
-  }
-  for (const char* path : {"/etc/out", "/etc/up", "/etc/loop"}) {
-    EXPECT_FALSE(root.read(path)) << path;
-    EXPECT_FALSE(root.open_by_walking(path, O_RDONLY)) << path;
-  }
+  for (const char* path : {"/etc/out", "/etc/up", "/etc/loop"}) EXPECT_FALSE(root.read(path)) << path;
 }
 
 TEST(Root, RefusesPipesAndOversizedFiles) {

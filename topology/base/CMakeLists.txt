@@ -1,1 +1,1 @@
-add_layer(base PUBLIC lib::fmt tl::expected)
+add_layer(base PUBLIC lib::fmt tl::expected PRIVATE utf8::cpp)

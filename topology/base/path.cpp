@@ -1,27 +1,19 @@
 #include "topology/base/path.h"
 
 #include <algorithm>
-
-#include "topology/base/text.h"
+#include <filesystem>
 
 namespace coreward {
 
 std::string path_from(const std::string& folder, const std::string& path) {
-  const std::string whole = path.starts_with('/') ? path : folder + "/" + path;
-  std::string clean;
-  for (const std::string_view part : split(whole, '/')) {
-    if (part == "..") {
-      clean.resize(clean.empty() ? 0 : clean.rfind('/'));
-    } else if (!part.empty() && part != ".") {
-      clean.append("/").append(part);
-    }
-  }
+  std::string clean = (std::filesystem::path("/") / folder / path).lexically_normal();
+  clean.resize(clean.find_last_not_of('/') + 1);
   return clean.empty() ? "/" : clean;
 }
 
 std::string folder_of(const std::string& path) { return path_from(path, ".."); }
 
-std::string file_name_of(const std::string& path) { return path.substr(path.rfind('/') + 1); }
+std::string file_name_of(const std::string& path) { return std::filesystem::path(path).filename(); }
 
 bool is_within(std::string_view path, std::string_view ancestor) {
   return path.starts_with(ancestor) && (path.size() == ancestor.size() || path[ancestor.size()] == '/');

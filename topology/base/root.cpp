@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <array>
 #include <cerrno>
-#include <climits>
 
 #include <dirent.h>
 #include <fcntl.h>
@@ -20,9 +19,14 @@ namespace {
 // Without O_NONBLOCK, opening a named pipe would wait for a writer.
 constexpr int kReadFlags = O_RDONLY | O_NONBLOCK | O_NOCTTY;
 
-void push_components(std::vector<std::string>& stack, std::string_view path) {
-  const std::vector<std::string_view> names = split(path, '/');
-  stack.insert(stack.end(), names.rbegin(), names.rend());
+// glibc has no wrapper for this system call.
+Descriptor open_at(int directory, const std::string& path, int flags, std::uint64_t resolve) {
+  open_how how{.flags = static_cast<unsigned>(flags | O_CLOEXEC), .mode = 0, .resolve = resolve};
+  // The kernel answers EAGAIN, and asks for a retry, if anything on the machine is renamed while it resolves a "..".
+  for (int retries = 1000;; --retries) {
+    const auto fd = static_cast<int>(::syscall(SYS_openat2, directory, path.c_str(), &how, sizeof how));
+    if (fd >= 0 || errno != EAGAIN || retries == 0) return Descriptor(fd);
+  }
 }
 
 struct CloseDirectory {
@@ -40,7 +44,10 @@ bool is_directory(DIR* stream, const dirent& entry) {
 bool is_absent(const Error& error) { return error.error_number == ENOENT || error.error_number == ENOTDIR; }
 
 Result<Root> Root::open(const std::string& directory) {
-  Descriptor descriptor(::open(directory.c_str(), O_PATH | O_DIRECTORY | O_CLOEXEC));
+  Descriptor descriptor = open_at(AT_FDCWD, directory, O_PATH | O_DIRECTORY, 0);
+  // Some seccomp filters answer EPERM to a system call that they do not know.
+  if (!descriptor && (errno == ENOSYS || errno == EPERM))
+    return system_failure("reading a capture needs openat2; use Linux 5.6 or later, and allow it in any sandbox");
   if (!descriptor) return system_failure("cannot open the folder " + in_quotes(directory), errno);
   Root root;
   root.name_ = directory.substr(0, directory.find_last_not_of('/') + 1);
@@ -50,46 +57,13 @@ Result<Root> Root::open(const std::string& directory) {
 
 std::string Root::display(std::string_view path) const { return printable(name_ + std::string(path)); }
 
-Descriptor Root::open_by_walking(const std::string& path, int flags) const {
-  constexpr int kMostLinks = 40;
-  std::vector<Descriptor> parents;
-  const auto here = [&] { return parents.empty() ? directory_->get() : parents.back().get(); };
-  std::vector<std::string> left;
-  push_components(left, path);
-  for (int links = 0; !left.empty();) {
-    const std::string name = std::move(left.back());
-    left.pop_back();
-    if (name == ".." && !parents.empty()) parents.pop_back();
-    if (name.empty() || name == "." || name == "..") continue;
-
-    std::array<char, PATH_MAX> target{};
-    if (::readlinkat(here(), name.c_str(), target.data(), target.size() - 1) > 0) {
-      if (++links > kMostLinks) {
-        errno = ELOOP;
-        return {};
-      }
-      if (target[0] == '/') parents.clear();
-      push_components(left, target.data());
-      continue;
-    }
-    Descriptor next(::openat(here(), name.c_str(), (left.empty() ? flags : O_PATH) | O_NOFOLLOW | O_CLOEXEC));
-    if (!next || left.empty()) return next;
-    parents.push_back(std::move(next));
-  }
-  return Descriptor(::openat(here(), ".", flags | O_CLOEXEC));
-}
-
 Result<Descriptor> Root::open_path(const std::string& path, int flags) const {
   if (path.find('\0') != std::string::npos) return system_failure("cannot read " + display(path), EINVAL);
-  Descriptor file;
-  if (is_live()) {
-    file = Descriptor(::open(path.c_str(), flags | O_CLOEXEC));
-  } else {
-    open_how how{.flags = static_cast<unsigned>(flags | O_CLOEXEC), .mode = 0, .resolve = RESOLVE_IN_ROOT};
-    file = Descriptor(static_cast<int>(::syscall(SYS_openat2, directory_->get(), path.c_str(), &how, sizeof how)));
-    // Old seccomp filters answer EPERM; EAGAIN means that a rename elsewhere raced with a "..".
-    if (!file && (errno == ENOSYS || errno == EPERM || errno == EAGAIN)) file = open_by_walking(path, flags);
-  }
+  if (tree_ != nullptr) return system_failure("cannot open " + display(path), ENOENT);
+  // The kernel needs no "." here, but qemu-user makes up its own content for an absolute path such as /proc/self/smaps.
+  Descriptor file = is_live()
+                        ? Descriptor(::open(path.c_str(), flags | O_CLOEXEC))
+                        : open_at(directory_->get(), path.starts_with('/') ? "." + path : path, flags, RESOLVE_IN_ROOT);
   if (file) return file;
   const int error_number = errno;
   return system_failure("cannot read " + display(path), error_number);
@@ -140,10 +114,7 @@ Result<std::string> Root::read_afresh(const std::string& path, std::size_t limit
 }
 
 Result<std::optional<std::string>> Root::read_if_present(const std::string& path, std::size_t limit) const {
-  Result<std::string> content = read(path, limit);
-  if (content) return std::optional(std::move(*content));
-  if (is_absent(content.error())) return std::optional<std::string>();
-  return Failure(std::move(content.error()));
+  return if_present(read(path, limit));
 }
 
 std::optional<std::string> Root::attribute(const std::string& path) const {
@@ -190,6 +161,7 @@ std::vector<std::string> Root::subdirectories(const std::string& path) const {
 }
 
 Result<std::chrono::system_clock::time_point> Root::modified(const std::string& path) const {
+  if (tree_ != nullptr && tree_->exists(path)) return std::chrono::system_clock::time_point();
   const Descriptor file = TRY(open_path(path, O_PATH));
   struct stat status {};
   if (::fstat(file.get(), &status) != 0) return system_failure("cannot examine " + display(path), errno);

@@ -63,13 +63,10 @@ class Root {
   std::vector<std::string> subdirectories(const std::string& path) const;
   Result<std::chrono::system_clock::time_point> modified(const std::string& path) const;
   bool exists(const std::string& path) const;
-
-  // The fallback for kernels before 5.6, which lack openat2. Public so that tests can reach it on any kernel.
-  Descriptor open_by_walking(const std::string& path, int flags) const;
-
- private:
+  // `flags` are those of open(2). It is not recorded, and a FileTree has nothing to open.
   Result<Descriptor> open_path(const std::string& path, int flags) const;
 
+ private:
   Result<std::string> read_afresh(const std::string& path, std::size_t limit) const;
 
   const FileTree* tree_ = nullptr;
@@ -80,5 +77,13 @@ class Root {
 
 // Whether a failed read means that there is no such file.
 bool is_absent(const Error& error);
+
+// The result of a read, with nothing in place of the error that the file does not exist.
+template <class T>
+Result<std::optional<T>> if_present(Result<T> result) {
+  if (result) return std::optional<T>(*std::move(result));
+  if (is_absent(result.error())) return std::optional<T>();
+  return Failure(std::move(result.error()));
+}
 
 }  // namespace coreward

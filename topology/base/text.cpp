@@ -5,33 +5,12 @@
 #include <bit>
 
 #include <fmt/core.h>
+#include <utf8cpp/utf8.h>
 
 namespace coreward {
 namespace {
 
 constexpr std::string_view kBlank{" \t\r\n\v\f\0", 7};
-
-struct Character {
-  char32_t code = 0;
-  std::size_t bytes = 0;
-};
-
-// Nothing if the text does not start with the shortest UTF-8 form of a character.
-std::optional<Character> first_character(std::string_view text) {
-  const auto lead = static_cast<unsigned char>(text.front());
-  const auto bytes = static_cast<std::size_t>(std::countl_one(lead));
-  if (bytes == 0) return Character{lead, 1};
-  if (bytes == 1 || bytes > 4 || bytes > text.size()) return std::nullopt;
-  char32_t code = lead & (0x7fU >> bytes);
-  for (const char next : text.substr(1, bytes - 1)) {
-    const auto byte = static_cast<unsigned char>(next);
-    if (std::countl_one(byte) != 1) return std::nullopt;
-    code = code << 6U | (byte & 0x3fU);
-  }
-  constexpr std::array<char32_t, 3> kLowest{0x80, 0x800, 0x10000};
-  if (code < kLowest.at(bytes - 2) || code > 0x10ffff || (code >= 0xd800 && code <= 0xdfff)) return std::nullopt;
-  return Character{code, bytes};
-}
 
 // The controls, the line separators, and what Unicode draws as nothing, which includes the marks that reorder a line.
 bool is_invisible(char32_t code) {
@@ -111,19 +90,19 @@ std::optional<std::uint64_t> number_after(std::string_view text, std::string_vie
 
 std::string printable(std::string_view text) {
   std::string escaped;
-  while (!text.empty()) {
-    const auto byte = static_cast<unsigned char>(text.front());
-    const std::optional<Character> character = first_character(text);
-    const std::size_t bytes = character ? character->bytes : 1;
-    if (character && ((byte >= ' ' && byte <= '~') || !is_invisible(character->code))) {
-      escaped += text.substr(0, bytes);
-    } else if (character && bytes > 1) {
-      const std::uint32_t code = character->code;
-      escaped += code > 0xffff ? fmt::format("\\U{:08x}", code) : fmt::format("\\u{:04x}", code);
-    } else {
-      escaped += fmt::format("\\x{:02x}", byte);
+  for (const char* at = text.begin(); at != text.end();) {
+    for (const char* const invalid = utf8::find_invalid(at, text.end()); at != invalid;) {
+      const char* const start = at;
+      const std::uint32_t code = utf8::unchecked::next(at);
+      if ((code >= ' ' && code <= '~') || !is_invisible(code)) {
+        escaped.append(start, at);
+      } else if (code < 0x80) {
+        escaped += fmt::format("\\x{:02x}", code);
+      } else {
+        escaped += code > 0xffff ? fmt::format("\\U{:08x}", code) : fmt::format("\\u{:04x}", code);
+      }
     }
-    text.remove_prefix(bytes);
+    if (at != text.end()) escaped += fmt::format("\\x{:02x}", static_cast<unsigned char>(*at++));
   }
   return escaped;
 }

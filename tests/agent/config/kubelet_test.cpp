@@ -510,7 +510,14 @@ TEST(KubeletJson, IsStable) {
   const Config config = must(load_node(
       node("kubeReserved: {memory: 1024Mi, cpu: 0.5}\nreservedSystemCPUs: 1,0\ncgroupRoot: \"/a\\\"\\\\\\x01\"")));
   expect_fields(config, {});
-  EXPECT_EQ(to_kubelet_json(config.settings.kubelet.value()), R"({
+  EXPECT_EQ(to_kubelet_json(config.settings.kubelet.value()),
+            R"({"apiVersion":"kubelet.config.k8s.io/v1beta1","cgroupRoot":"/a\"\\\u0001","cgroupsPerQOS":true,)"
+            R"("cpuManagerPolicy":"none","enforceNodeAllocatable":["pods"],)"
+            R"("evictionHard":{"memory.available":"100Mi"},"kind":"KubeletConfiguration",)"
+            R"("kubeReserved":{"cpu":"500m","memory":"1Gi"},"reservedSystemCPUs":"0-1",)"
+            R"("topologyManagerPolicy":"none","topologyManagerScope":"container"})");
+  // As version 0.2.0 stored it.
+  const char* const released = R"({
   "apiVersion": "kubelet.config.k8s.io/v1beta1",
   "kind": "KubeletConfiguration",
   "cgroupsPerQOS": true,
@@ -523,7 +530,8 @@ TEST(KubeletJson, IsStable) {
   "topologyManagerPolicy": "none",
   "topologyManagerScope": "container"
 }
-)");
+)";
+  EXPECT_TRUE(must(from_kubelet_json(released, "f")) == *config.settings.kubelet);
   EXPECT_THAT(refusal(from_kubelet_json("{\"kind\": ", "/run/stored")), StartsWith("/run/stored:1: "));
 }
 
