@@ -25,7 +25,7 @@ Result<std::string> read_text(const TreeNode& value) {
 
 Result<Texts> read_texts(const TreeNode& value) {
   const auto is_text = [](const TreeNode& item) { return item.kind == Kind::kQuoted && !trim(item.text).empty(); };
-  if (!value.is_list() || !std::all_of(value.children.begin(), value.children.end(), is_text)) {
+  if (!value.is_list() || !std::ranges::all_of(value.children, is_text)) {
     return bad_input(R"(it must be a list of names; write it like ["a", "b"])");
   }
   Texts texts;
@@ -33,7 +33,7 @@ Result<Texts> read_texts(const TreeNode& value) {
   return texts;
 }
 
-// Empty text takes back what an earlier file set.
+// Empty text unsets what an earlier file set.
 Result<std::optional<std::string>> read_name(const TreeNode& value) {
   const std::string text = TRY(read_text(value));
   if (trim(text).empty()) return std::optional<std::string>();
@@ -46,7 +46,7 @@ Result<std::optional<std::string>> read_path(const TreeNode& value) {
   return path;
 }
 
-// The service replaces this file, as root. The ending keeps a slip from naming one that matters.
+// The service overwrites this file as root. Requiring .prom keeps a typo from naming a file that matters.
 Result<std::string> read_metrics_file(const TreeNode& value) {
   const std::optional<std::string> path = TRY(read_path(value));
   if (path && !path->ends_with(".prom")) {
@@ -125,23 +125,20 @@ Result<bool> read_boolean(const TreeNode& value) {
   return value.text == "true";
 }
 
-// The kubelet's rule for an extended resource.
+// Follows IsExtendedResourceName:
+// https://github.com/kubernetes/kubernetes/blob/master/pkg/apis/core/v1/helper/helpers.go
 Result<std::string> read_resource(const TreeNode& value) {
   std::string name(trim(TRY(read_text(value))));
-  const auto is_word = [](std::string_view word, std::size_t longest, std::string_view marks, bool may_be_upper) {
-    const auto is_plain = [=](unsigned char c) {
-      return std::isalnum(c) != 0 && (may_be_upper || std::isupper(c) == 0);
-    };
-    return !word.empty() && word.size() <= longest && is_plain(static_cast<unsigned char>(word.front())) &&
-           is_plain(static_cast<unsigned char>(word.back())) && std::all_of(word.begin(), word.end(), [&](char c) {
-             return is_plain(static_cast<unsigned char>(c)) || marks.find(c) != std::string::npos;
-           });
+  constexpr std::string_view kLower = "abcdefghijklmnopqrstuvwxyz0123456789-";
+  const auto is_word = [](std::string_view word, std::string_view letters) {
+    return !word.empty() && word.size() <= 63 && word.find_first_not_of(letters) == std::string_view::npos &&
+           std::isalnum(word.front()) != 0 && std::isalnum(word.back()) != 0;
   };
   const std::vector<std::string_view> parts = split(name, '/');
   const std::vector<std::string_view> labels = split(parts[0], '.');
-  if (parts.size() != 2 || parts[0].size() > 244 || !is_word(parts[1], 63, "-_.", true) ||
-      !std::all_of(labels.begin(), labels.end(),
-                   [&](std::string_view label) { return is_word(label, 63, "-", false); }) ||
+  if (parts.size() != 2 || parts[0].size() > 244 ||
+      !is_word(parts[1], fmt::format("{}ABCDEFGHIJKLMNOPQRSTUVWXYZ_.", kLower)) ||
+      !std::ranges::all_of(labels, [&](std::string_view label) { return is_word(label, kLower); }) ||
       parts[0].ends_with("kubernetes.io") || name.starts_with("requests.")) {
     return bad_input(in_quotes(name) +
                      R"( is no resource name; write one like "example.com/isolcpus", outside kubernetes.io)");
@@ -203,29 +200,31 @@ struct Key {
 // same on every node.
 template <class T, class Read>
 Key stored(std::string name, MaybeSetting<T>& place, Read read, const std::string& unset = "") {
-  return {std::move(name),
-          [&place, read](const TreeNode& node, const std::string& origin) -> Result<void> {
+  return {.name = std::move(name),
+          .read = [&place, read](const TreeNode& node, const std::string& origin) -> Result<void> {
             std::optional<T> value = TRY(read(node));
             place.reset();
             if (value) place = Setting<T>{*std::move(value), origin};
             return {};
           },
-          [&place, unset] {
-            return place ? Setting<std::string>{shown(place->value), place->origin} : Setting<std::string>{unset};
-          }};
+          .show =
+              [&place, unset] {
+                return place ? Setting<std::string>{shown(place->value), place->origin} : Setting<std::string>{unset};
+              }};
 }
 
 Key mode_key(Setting<Mode>& mode) {
-  return {"mode",
-          [&mode](const TreeNode& node, const std::string& origin) -> Result<void> {
+  return {.name = "mode",
+          .read = [&mode](const TreeNode& node, const std::string& origin) -> Result<void> {
             const std::string name = TRY(read_text(node));
             mode.value = TRY(value_spelled(kModeNames, name));
             mode.origin = origin;
             return {};
           },
-          [&mode] {
-            return Setting<std::string>{std::string(spelling_of(kModeNames, mode.value)), mode.origin};
-          }};
+          .show =
+              [&mode] {
+                return Setting<std::string>{std::string(spelling_of(kModeNames, mode.value)), mode.origin};
+              }};
 }
 
 // Every key, bound to its place in `own`. A new key needs a line here and nothing else.
@@ -263,7 +262,7 @@ std::vector<Key> keys_of(OwnSettings& own) {
 
 std::string_view last_part(std::string_view name) { return name.substr(name.rfind('.') + 1); }
 
-// The right name in the wrong table is near too.
+// The known key to suggest for an unknown one. The right name in the wrong table counts as close too.
 std::string_view nearest_name(const std::vector<Key>& keys, std::string_view unknown, bool is_table) {
   unknown = unknown.substr(0, 100);
   std::string_view nearest;
@@ -286,15 +285,14 @@ Result<void> read_table(const TreeNode& table, const std::string& prefix, const 
   for (const TreeNode& value : table.children) {
     const std::string name = prefix + value.key;
     const std::string as_table = name + ".";
-    const auto key = std::find_if(keys.begin(), keys.end(), [&](const Key& known) { return known.name == name; });
+    const auto key = std::ranges::find(keys, name, &Key::name);
     std::optional<Slip> slip = slip_in_key(value);
     if (!slip && value.is_scalar()) slip = slip_in_value(value);
     if (slip) return bad_input(fmt::format("{}:{}: {}", file, slip->line, slip->message));
     if (key != keys.end()) {
       const std::string origin = fmt::format("{}:{}: {}", file, value.line, name);
       TRY(blame(origin, key->read(value, origin)));
-    } else if (std::none_of(keys.begin(), keys.end(),
-                            [&](const Key& known) { return known.name.starts_with(as_table); })) {
+    } else if (std::ranges::none_of(keys, [&](const Key& known) { return known.name.starts_with(as_table); })) {
       return bad_input(fmt::format("{}:{}: unknown key {}; the nearest known one is {}", file, value.line,
                                    in_quotes(name), nearest_name(keys, name, value.is_map() && prefix.empty())));
     } else if (value.is_map()) {
@@ -332,7 +330,7 @@ std::vector<ConfigEntry> describe_own_settings(const OwnSettings& settings) {
   std::vector<ConfigEntry> entries;
   for (const Key& key : keys_of(bound)) {
     const Setting<std::string> setting = key.show();
-    entries.push_back({key.name, printable(setting.value), setting.origin});
+    entries.push_back({.key = key.name, .value = printable(setting.value), .origin = setting.origin});
   }
   return entries;
 }

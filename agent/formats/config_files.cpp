@@ -45,12 +45,12 @@ Failure too_many_files(const std::string& folder) {
 std::string TextFile::name() const { return printable(path); }
 
 void ConfigFiles::consult(const std::string& path) {
-  if (std::find(consulted_.begin(), consulted_.end(), path) == consulted_.end()) consulted_.push_back(path);
+  if (!is_among(consulted_, path)) consulted_.push_back(path);
 }
 
 bool ConfigFiles::exists(const std::string& path) {
   consult(path);
-  // What cannot be examined may be there, and reading it will say what is wrong.
+  // A path that cannot be examined counts as present, so that reading it reports the real error.
   const auto examined = root_.modified(path);
   return examined || !is_absent(examined.error());
 }
@@ -61,6 +61,16 @@ Result<TextFile> ConfigFiles::read(const std::string& path) {
 }
 
 Result<std::optional<TextFile>> ConfigFiles::read_if_present(const std::string& path) { return if_present(read(path)); }
+
+Result<std::vector<TextFile>> ConfigFiles::read_with_drop_ins(const std::string& main,
+                                                              std::vector<std::string> drop_ins) {
+  drop_ins.insert(drop_ins.begin(), main);
+  std::vector<TextFile> found;
+  for (const std::string& path : drop_ins) {
+    if (std::optional<TextFile> file = TRY(read_if_present(path))) found.push_back(*std::move(file));
+  }
+  return found;
+}
 
 Result<std::optional<TextFile>> ConfigFiles::read_maskable(const std::string& path, TrailingBlanks blanks) {
   consult(path);
@@ -105,27 +115,19 @@ Result<std::vector<std::string>> ConfigFiles::glob(const std::string& pattern) {
   return found;
 }
 
-Result<void> ConfigFiles::walk_into(const std::string& folder, std::string_view suffix, int depth,
-                                    std::vector<std::string>& found) {
+Result<std::vector<std::string>> ConfigFiles::walk(const std::string& folder, std::string_view suffix, int depth) {
   if (depth > kDeepestFolder) {
     return bad_input(fmt::format("{}: it is deeper than the limit of {} folders; move its files up", printable(folder),
                                  kDeepestFolder));
   }
   const std::vector<DirectoryEntry> entries = TRY(list(folder));
+  std::vector<std::string> found;
   for (const DirectoryEntry& entry : entries) {
-    if (entry.is_directory) {
-      TRY(walk_into(path_from(folder, entry.name), suffix, depth + 1, found));
-    } else if (entry.name.ends_with(suffix)) {
-      found.push_back(path_from(folder, entry.name));
-    }
+    const std::string path = path_from(folder, entry.name);
+    if (entry.is_directory) std::ranges::copy(TRY(walk(path, suffix, depth + 1)), std::back_inserter(found));
+    if (!entry.is_directory && entry.name.ends_with(suffix)) found.push_back(path);
     if (found.size() > kMostDropIns) return too_many_files(folder);
   }
-  return {};
-}
-
-Result<std::vector<std::string>> ConfigFiles::walk(const std::string& folder, std::string_view suffix) {
-  std::vector<std::string> found;
-  TRY(walk_into(folder, suffix, 0, found));
   return found;
 }
 

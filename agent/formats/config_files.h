@@ -22,8 +22,8 @@ struct TextFile {
   std::string name() const;
 };
 
-// The node's configuration files during one load: read within limits, as plain text, with every failure blamed on the
-// input, and with a record of what was looked at.
+// Reads the node's configuration files for one load, as plain text and within limits. Every failure counts as bad
+// input. It records each path that it looks at, so that the service can watch them.
 class ConfigFiles {
  public:
   static constexpr std::size_t kLargestFile = std::size_t{1} << 20;
@@ -36,6 +36,8 @@ class ConfigFiles {
   bool exists(const std::string& path);
   Result<TextFile> read(const std::string& path);
   Result<std::optional<TextFile>> read_if_present(const std::string& path);
+  // A main file and then its drop-ins, leaving out any that do not exist.
+  Result<std::vector<TextFile>> read_with_drop_ins(const std::string& main, std::vector<std::string> drop_ins);
   // As systemd reads: a link to /dev/null is an empty file.
   Result<std::optional<TextFile>> read_maskable(const std::string& path,
                                                 TrailingBlanks blanks = TrailingBlanks::kRemove);
@@ -45,15 +47,13 @@ class ConfigFiles {
   // The paths that match, in name order. Only the last part of the pattern may have wildcards.
   Result<std::vector<std::string>> glob(const std::string& pattern);
   // The files at any depth whose names end in `suffix`, each folder in name order. None if the folder is absent.
-  Result<std::vector<std::string>> walk(const std::string& folder, std::string_view suffix);
+  Result<std::vector<std::string>> walk(const std::string& folder, std::string_view suffix, int depth = 0);
 
   const std::vector<std::string>& consulted() const { return consulted_; }
 
  private:
   void consult(const std::string& path);
   Result<std::vector<DirectoryEntry>> list(const std::string& folder);
-  Result<void> walk_into(const std::string& folder, std::string_view suffix, int depth,
-                         std::vector<std::string>& found);
 
   Root root_;
   std::vector<std::string> consulted_;

@@ -30,14 +30,14 @@ void skip_blanks(std::string_view& text) { text.remove_prefix(std::min(text.find
 
 void skip_to_line_end(std::string_view& text) { text.remove_prefix(std::min(text.find('\n'), text.size())); }
 
-// After a backslash.
+// Takes the character after a backslash. An escaped newline only continues the line.
 void take_escaped(std::string_view& text, std::string& value) {
   if (text.empty()) return;
   const char next = take(text);
   if (next != '\n') value += next;
 }
 
-// After a backslash: "x20", which is how `k0s install` and systemd-escape write a space into a unit.
+// Takes an escape such as \x20 after its backslash. `k0s install` and systemd-escape write a space that way.
 bool take_hexadecimal(std::string_view& text, std::string& value) {
   const auto byte =
       text.size() >= 3 && text.front() == 'x' ? parse_integer<unsigned char>(text.substr(1, 2), 16) : std::nullopt;
@@ -129,7 +129,7 @@ Result<std::vector<Definition>> parse_assignments(const TextFile& file, Warnings
     if (!is_assignment(line)) {
       if (warnings != nullptr && trim(line).starts_with("--")) {
         warnings->push_back(lost_line(fmt::format("{}:{}", file_name, number), line));
-        warnings = nullptr;  // the first stands for the rest
+        warnings = nullptr;  // warn only of the first such line
       }
       skip_to_line_end(text);
       continue;
@@ -141,8 +141,12 @@ Result<std::vector<Definition>> parse_assignments(const TextFile& file, Warnings
       return bad_input(fmt::format("{}:{}: {}: a quote is never closed; close it", file_name, number,
                                    in_quotes(assigned_name(line))));
     }
-    assignments.push_back({std::string(assigned_name(line)), *std::move(value), file_name,
-                           trim(line).starts_with(kExport), number, has_comment});
+    assignments.push_back({.name = std::string(assigned_name(line)),
+                           .value = *std::move(value),
+                           .file = file_name,
+                           .exported = trim(line).starts_with(kExport),
+                           .line = number,
+                           .has_comment = has_comment});
   }
   return assignments;
 }
@@ -230,7 +234,7 @@ std::vector<CommandWord> Variables::flag_words() const {
     for (const Definition& variable : assignments_) {
       if (variable.name.ends_with("EXTRA_ARGS") != extra) continue;
       const std::vector<CommandWord> parts = command_words(variable.value, variable.file);
-      // The kubelet's own variables count even where they start with a slip.
+      // KUBELET_*_ARGS holds flags even if its first word is mistyped.
       const bool holds_flags = variable.name.starts_with("KUBELET_") && variable.name.ends_with("_ARGS");
       if (holds_flags || (!parts.empty() && parts.front().text.starts_with('-')))
         found.insert(found.end(), parts.begin(), parts.end());

@@ -29,18 +29,19 @@ struct Definition {
   std::string name;
   std::string value;
   std::string file;       // printable
-  bool exported = false;  // a shell takes such a line, and systemd does not
+  bool exported = false;  // the line starts with "export", so a shell reads it and systemd does not
   std::size_t line = 0;
-  bool has_comment = false;  // after its quotes; `value` is without it, but systemd's is not
+  bool has_comment = false;  // a # follows the quotes; `value` leaves it out, but systemd keeps it
 };
 
 // Whether a line sets a variable.
 bool is_assignment(std::string_view line);
-// By the rules of systemd's EnvironmentFile=, under which a value needs no quotes.
+// Parses a file as systemd's EnvironmentFile= does, where a value needs no quotes:
+// https://github.com/systemd/systemd/blob/main/src/basic/env-file.c
 Result<std::vector<Definition>> parse_assignments(const TextFile& file, Warnings* warnings = nullptr);
 // The names in every "$NAME" and "${NAME}".
 std::vector<std::string> variables_named_in(std::string_view text);
-// Of a line that starts with a flag, and so continues nothing.
+// The warning for a line that starts with a flag, because the line before it lacks its backslash.
 Warning lost_line(const std::string& place, std::string_view line);
 
 class Variables {
@@ -54,7 +55,7 @@ class Variables {
 
   // As in ExecStart=: a word "$NAME" becomes the words of the value, and "${NAME}" the value itself.
   Result<std::vector<CommandWord>> expand(const std::vector<CommandWord>& command) const;
-  // For when no command line says which variables count: the words of all whose value starts with a flag.
+  // The words of every variable whose value starts with a flag, for when no ExecStart= says which variables count.
   std::vector<CommandWord> flag_words() const;
 
  private:

@@ -12,7 +12,7 @@
 namespace coreward {
 namespace {
 
-// The parser tells no position with its events, so it reads through a pointer that we can see.
+// nlohmann's SAX events carry no position, so it reads through this iterator, whose pointer gives us line numbers.
 struct SharedCursor {
   using iterator_category = std::input_iterator_tag;
   using value_type = char;
@@ -30,7 +30,7 @@ struct SharedCursor {
   bool operator==(const SharedCursor& other) const { return *at == *other.at; }
 };
 
-// Its public functions, but for `read`, are nlohmann's SAX interface.
+// Apart from `read`, the public functions are nlohmann's SAX interface.
 class JsonTreeBuilder {
  public:
   JsonTreeBuilder(std::string_view text, const YamlLimits& limits, KeepsChildren keeps)
@@ -48,7 +48,7 @@ class JsonTreeBuilder {
                                                 : "text follows the closing bracket; delete it";
       return JsonDocuments{{}, Slip{line(), cause}};
     }
-    if (!excess_.empty()) return bad_input(fmt::format("{}:{}: {}", name, line(), excess_));
+    if (!limit_error_.empty()) return bad_input(fmt::format("{}:{}: {}", name, line(), limit_error_));
     return JsonDocuments{{}, std::move(stop_)};
   }
 
@@ -67,10 +67,10 @@ class JsonTreeBuilder {
     TreeNode& entry = open_.back()->children.emplace_back();
     entry.key = text;
     entry.line = line();
-    return charge();
+    return count_against_limits();
   }
   bool parse_error(std::size_t /*position*/, const std::string& /*token*/, const std::exception& error) {
-    // The library's own position starts anew with each document.
+    // Only the cause is kept from the library's message, since its line numbers restart with each document.
     std::string_view cause = error.what();
     if (const std::size_t dash = cause.find(" - "); dash != std::string_view::npos) cause.remove_prefix(dash + 3);
     cause = cause.substr(0, std::min<std::size_t>(cause.find("; last read"), 120));
@@ -79,7 +79,7 @@ class JsonTreeBuilder {
   }
 
  private:
-  // The last character read is left out, since after a number it may be a line's end.
+  // The last character read is not counted: the parser looks one past a number, and that may be a newline.
   int line() {
     if (counted_ + 1 < at_) {
       line_ += static_cast<int>(std::count(counted_, at_ - 1, '\n'));
@@ -88,11 +88,10 @@ class JsonTreeBuilder {
     return line_;
   }
 
-  bool charge() {
-    if (open_.size() > limits_.depth) excess_ = limits_.too_deep();
-    if (++values_ > limits_.values)
-      excess_ = fmt::format("it passes the limit of {} values; shorten it", limits_.values);
-    return excess_.empty();
+  bool count_against_limits() {
+    if (open_.size() > limits_.depth) limit_error_ = limits_.too_deep();
+    if (++values_ > limits_.values) limit_error_ = limits_.too_many_values();
+    return limit_error_.empty();
   }
 
   TreeNode& place(TreeNode::Kind kind) {
@@ -105,11 +104,11 @@ class JsonTreeBuilder {
 
   bool add_scalar(TreeNode::Kind kind, std::string_view text) {
     place(kind).text = text;
-    return charge();
+    return count_against_limits();
   }
 
   bool open(TreeNode::Kind kind) {
-    if (!charge()) return false;
+    if (!count_against_limits()) return false;
     open_.push_back(&place(kind));
     return true;
   }
@@ -129,9 +128,9 @@ class JsonTreeBuilder {
   YamlLimits limits_;
   KeepsChildren keeps_;
   std::size_t values_ = 0;
-  std::string excess_;
+  std::string limit_error_;
   std::optional<Slip> stop_;
-  std::vector<TreeNode*> open_;  // only the last of them grows, so none moves
+  std::vector<TreeNode*> open_;  // these stay valid, because only the innermost gains children
   std::vector<TreeNode> documents_;
 };
 

@@ -4,7 +4,7 @@
 #include <optional>
 
 #include <fmt/core.h>
-// toml++ 3.3 asserts that a table's name starts well, before the check that refuses one that does not.
+// toml++ 3.3 asserts on a table header such as [.b] before it reaches its own check, which would report the error.
 #define TOML_ASSERT(condition) static_cast<void>(0)
 #include <toml++/toml.h>
 

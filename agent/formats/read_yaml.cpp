@@ -27,8 +27,8 @@ class Refusal : public YAML::Exception {
   using YAML::Exception::Exception;
 };
 
-// The scanner queues the tokens of a whole bracketed value before the parser can count them, at some hundred bytes
-// each. The slack is for brackets in strings and comments.
+// yaml-cpp buffers all the tokens of a bracketed value, at hundreds of bytes each, before our limits see any of them.
+// This rough count protects memory. The slack allows for brackets in strings and comments.
 Result<void> check_brackets(std::string_view text, const std::string& name, const YamlLimits& limits) {
   constexpr std::size_t kSlack = 4096;
   std::size_t open = 0;
@@ -37,8 +37,7 @@ Result<void> check_brackets(std::string_view text, const std::string& name, cons
     if ((next == '[' || next == '{') && ++open > limits.depth + kSlack)
       return bad_input(name + ": " + limits.too_deep());
     if ((next == ']' || next == '}') && open > 0 && --open == 0) items = 0;
-    if (next == ',' && open > 0 && ++items > limits.values)
-      return bad_input(fmt::format("{}: it passes the limit of {} values; shorten it", name, limits.values));
+    if (next == ',' && open > 0 && ++items > limits.values) return bad_input(name + ": " + limits.too_many_values());
   }
   return {};
 }
@@ -64,7 +63,7 @@ std::vector<TreeNode> entries_of(std::vector<TreeNode> items, KeepsChildren keep
   for (std::size_t i = 0; i + 1 < items.size(); i += 2) {
     const TreeNode& key = items[i];
     TreeNode& value = items[i + 1];
-    // That is how "{{ .Values.cpu }}" reads. Kubernetes refuses it too.
+    // An unrendered template such as "{{ .Values.cpu }}" parses as a map used as a key. Kubernetes refuses it too.
     if (key.is_map() || key.is_list()) throw YAML::ParserException(mark_of(key), "a key must be text");
     if (key.kind == Kind::kBare && key.text == "<<") {
       if (value.is_list()) {
@@ -100,7 +99,7 @@ class TreeBuilder : public YAML::EventHandler {
   std::vector<TreeNode> take_documents() { return std::move(documents_); }
 
   void OnDocumentStart(const YAML::Mark& mark) override {
-    // The parser takes any text that does not fit its document for a new one, and at a stray comma does so for ever.
+    // yaml-cpp starts a new document at any text that does not fit the last one, and loops for ever on a stray comma.
     const std::size_t start = std::min(static_cast<std::size_t>(mark.pos), text_.size());
     if (document_start_ && !is_document_boundary(text_.substr(*document_start_), start - *document_start_)) {
       throw YAML::ParserException(mark, "this does not fit the lines above");
@@ -110,7 +109,7 @@ class TreeBuilder : public YAML::EventHandler {
   void OnDocumentEnd() override { anchors_.clear(); }
 
   void OnNull(const YAML::Mark& mark, YAML::anchor_t anchor) override {
-    // The parser lets a last line with no ": " pass for a key, and puts its missing value where the key is.
+    // yaml-cpp accepts a last line without ": " as a key. It shows as a null value at the same position as the key.
     const bool awaits_value = !open_.empty() && open_.back().is_block_map && open_.back().node.children.size() % 2 == 1;
     if (awaits_value && mark.pos == mark_.pos) throw YAML::ParserException(mark, "a key needs a colon and a space");
     add(start(Kind::kNull, mark), anchor);
@@ -123,17 +122,18 @@ class TreeBuilder : public YAML::EventHandler {
     mark_ = mark;
     const auto found = anchors_.find(anchor);
     if (found == anchors_.end()) throw Refusal(mark, "an alias is inside the value that it names; remove it");
-    charge(found->second, open_.size());
+    count_against_limits(found->second, open_.size());
     add(found->second, YAML::NullAnchor);
   }
 
   void OnSequenceStart(const YAML::Mark& mark, const std::string& /*tag*/, YAML::anchor_t anchor,
                        YAML::EmitterStyle::value /*style*/) override {
-    open_.push_back({start(Kind::kList, mark), anchor});
+    open_.push_back({.node = start(Kind::kList, mark), .anchor = anchor});
   }
   void OnMapStart(const YAML::Mark& mark, const std::string& /*tag*/, YAML::anchor_t anchor,
                   YAML::EmitterStyle::value style) override {
-    open_.push_back({start(Kind::kMap, mark), anchor, style == YAML::EmitterStyle::Block});
+    open_.push_back(
+        {.node = start(Kind::kMap, mark), .anchor = anchor, .is_block_map = style == YAML::EmitterStyle::Block});
   }
   void OnSequenceEnd() override { close(); }
   void OnMapEnd() override { close(); }
@@ -145,20 +145,20 @@ class TreeBuilder : public YAML::EventHandler {
     bool is_block_map = false;
   };
 
-  void charge(const TreeNode& node, std::size_t depth) {
+  void count_against_limits(const TreeNode& node, std::size_t depth) {
     if (depth > limits_.depth) throw Refusal(mark_, limits_.too_deep());
     bytes_ += node.key.size() + node.text.size();
     if (++values_ > limits_.values || bytes_ > limits_.bytes) {
       throw Refusal(mark_, fmt::format("with its aliases expanded it passes the limit of {} values or {}B; shorten it",
                                        limits_.values, human_bytes(limits_.bytes)));
     }
-    for (const TreeNode& child : node.children) charge(child, depth + 1);
+    for (const TreeNode& child : node.children) count_against_limits(child, depth + 1);
   }
 
   TreeNode start(Kind kind, const YAML::Mark& mark, const std::string& text = "") {
     mark_ = mark;
-    TreeNode node{kind, mark.line + 1, "", text, {}};
-    charge(node, open_.size());
+    TreeNode node{.kind = kind, .line = mark.line + 1, .key = "", .text = text, .children = {}};
+    count_against_limits(node, open_.size());
     return node;
   }
 
@@ -171,7 +171,7 @@ class TreeBuilder : public YAML::EventHandler {
 
   void add(TreeNode node, YAML::anchor_t anchor) {
     if (anchor != YAML::NullAnchor) {
-      charge(node, open_.size());
+      count_against_limits(node, open_.size());
       anchors_[anchor] = node;
     }
     if (!open_.empty()) {
@@ -193,7 +193,7 @@ class TreeBuilder : public YAML::EventHandler {
   std::vector<TreeNode> documents_;
 };
 
-// `json_stop` is set for text that was meant as JSON, whose parser knows better what is wrong with it.
+// `json_stop` is the JSON parser's error, for text that was meant as JSON. It is then clearer than yaml-cpp's.
 Result<std::vector<TreeNode>> parse_yaml(std::string text, const std::string& name, const YamlLimits& limits,
                                          KeepsChildren keeps, const std::optional<Slip>& json_stop) {
   TRY(check_brackets(text, name, limits));
@@ -229,15 +229,19 @@ std::string YamlLimits::too_deep() const {
   return fmt::format("it nests deeper than the limit of {} levels; flatten it", depth);
 }
 
+std::string YamlLimits::too_many_values() const {
+  return fmt::format("it passes the limit of {} values; shorten it", values);
+}
+
 Result<std::vector<TreeNode>> read_yaml(std::string_view bytes, const std::string& name, const YamlLimits& limits,
                                         KeepsChildren keeps) {
-  // What kubectl prints is large, and needs no copy.
+  // kubectl's JSON can be large and is already plain text, so it is parsed in place.
   const bool is_plain_json = opens_with_bracket(bytes) && bytes.find('\r') == std::string_view::npos &&
                              bytes.find('\0') == std::string_view::npos;
   std::string copy;
   if (!is_plain_json) copy = TRY(plain_text(bytes, name));
   const std::string_view text = is_plain_json ? bytes : copy;
-  // The last line end may be one that was added.
+  // Allow for the final newline that plain_text may have added.
   if (text.size() > limits.bytes + 1) {
     return bad_input(
         fmt::format("{}: it is larger than the limit of {}B; shorten it", name, human_bytes(limits.bytes)));
@@ -246,7 +250,7 @@ Result<std::vector<TreeNode>> read_yaml(std::string_view bytes, const std::strin
 
   JsonDocuments json = TRY(read_json_documents(text, name, limits, keeps));
   if (!json.stop) return std::move(json.documents);
-  // YAML's flow style starts as JSON does, but seldom quotes its first key.
+  // This is not JSON, but may be YAML's flow style. Only a quoted first key suggests that JSON was meant.
   const std::size_t first_word = text.find_first_not_of("{[ \t\n");
   if (first_word == std::string_view::npos || text[first_word] != '"' || text.find("\n---") != std::string_view::npos)
     json.stop.reset();

@@ -17,9 +17,10 @@ struct YamlLimits {
   std::size_t values = 100'000;  // keys count too
 
   std::string too_deep() const;
+  std::string too_many_values() const;
 };
 
-// Asked of each entry that is a list or a map, innermost first. One that is not wanted is left empty, to save memory.
+// Called for each entry that is a list or a map, innermost first. False drops its children, to save memory.
 using KeepsChildren = bool (*)(const TreeNode& entry);
 
 // The documents in YAML or JSON text, less the empty ones. Aliases and merge keys are resolved, and of two equal keys

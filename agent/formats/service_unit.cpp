@@ -37,32 +37,18 @@ std::optional<std::string> os_release_field(ConfigFiles& files, const std::strin
 
 // What a specifier means to the system's manager; see systemd.unit(5). Nothing for one that we do not know.
 std::optional<std::string> meaning_of(char specifier, const std::string& unit_path, ConfigFiles& files) {
-  constexpr Spellings<char, 16> kFixed{{{"%", '%'},
-                                        {"/etc", 'E'},
-                                        {"/var/lib", 'S'},
-                                        {"/run", 't'},
-                                        {"/var/cache", 'C'},
-                                        {"/var/log", 'L'},
-                                        {"/usr/share", 'D'},
-                                        {"/tmp", 'T'},
-                                        {"/var/tmp", 'V'},
-                                        {"/root", 'h'},
-                                        {"root", 'u'},
-                                        {"root", 'g'},
-                                        {"0", 'U'},
-                                        {"0", 'G'},
-                                        {"", 'i'},
-                                        {"", 'I'}}};
-  for (const auto& [text, letter] : kFixed) {
-    if (letter == specifier) return std::string(text);
-  }
+  static const std::map<char, std::string> kFixed{
+      {'%', "%"},          {'E', "/etc"}, {'S', "/var/lib"}, {'t', "/run"},  {'C', "/var/cache"}, {'L', "/var/log"},
+      {'D', "/usr/share"}, {'T', "/tmp"}, {'V', "/var/tmp"}, {'h', "/root"}, {'u', "root"},       {'g', "root"},
+      {'U', "0"},          {'G', "0"},    {'i', ""},         {'I', ""}};
+  if (kFixed.contains(specifier)) return kFixed.at(specifier);
   std::string unit = file_name_of(unit_path);
   if (specifier == 'n') return unit;
   if (specifier == 'y') return unit_path;
   if (specifier == 'Y') return folder_of(unit_path);
   if (specifier == 'o') return os_release_field(files, "ID");
   if (specifier == 'w') return os_release_field(files, "VERSION_ID");
-  if (std::string_view("NpPjJ").find(specifier) != std::string_view::npos) {
+  if (is_among(std::string_view("NpPjJ"), specifier)) {
     const std::string stem = unit.substr(0, unit.rfind('.'));
     return specifier == 'j' || specifier == 'J' ? stem.substr(stem.rfind('-') + 1) : stem;
   }
@@ -135,7 +121,10 @@ void set_environment(const Directive& directive, ServiceUnit& unit) {
                "{}: Environment: systemd ends a variable at a space, so {} is lost; put the whole assignment in quotes",
                word.file, in_quotes(word.text.substr(0, equals)))});
     } else if (equals != std::string::npos) {
-      unit.variables.set({word.text.substr(0, equals), word.text.substr(equals + 1), word.file, false, directive.line});
+      unit.variables.set({.name = word.text.substr(0, equals),
+                          .value = word.text.substr(equals + 1),
+                          .file = word.file,
+                          .line = directive.line});
     }
   }
 }
@@ -217,7 +206,7 @@ Result<std::vector<CommandWord>> command_of(const Directive& directive, ServiceU
     if ((program == "sh" || program == "bash") && option.starts_with('-') && option.ends_with('c')) {
       unit.unexpanded.emplace("$()");
       std::vector<CommandWord> script = command_words(without_substitutions(command[i + 2].text), command[i + 2].file);
-      // Alone, it may well give flags, and is no stray word.
+      // A $() that is not a flag's value may expand to flags. Blank it, so that it is not reported as a stray word.
       for (std::size_t at = 1; at < script.size(); ++at) {
         const std::string& before = script[at - 1].text;
         const bool is_value = before.starts_with('-') && before.find('=') == std::string::npos;
@@ -238,8 +227,8 @@ void warn_of_variables(const Directive& start, ServiceUnit& unit) {
   for (const Definition& variable : unit.variables.all()) {
     const std::string place = fmt::format("{}:{}: {}", variable.file, variable.line, in_quotes(variable.name));
     const bool holds_flags = trim(variable.value).starts_with("--");
-    if (std::find(used.begin(), used.end(), variable.name) == used.end()) {
-      const auto meant = std::find_if(used.begin(), used.end(), [&](const std::string& name) {
+    if (!is_among(used, variable.name)) {
+      const auto meant = std::ranges::find_if(used, [&](const std::string& name) {
         return holds_flags && unit.variables.value_of(name).empty() && is_slip_for(variable.name, name);
       });
       if (meant != used.end())
@@ -251,7 +240,7 @@ void warn_of_variables(const Directive& start, ServiceUnit& unit) {
           {kKubeletWillNotStart,
            place + ": systemd keeps the # and what follows it in the value; put the comment on a line of its own"});
     } else if (has_no_wrapper && holds_flags && trim(variable.value).find(" --") != std::string_view::npos &&
-               std::find(parts.begin(), parts.end(), "${" + variable.name + "}") != parts.end()) {
+               is_among(parts, "${" + variable.name + "}")) {
       unit.warnings.push_back(
           {kKubeletIgnoresKey,
            fmt::format("{0}: ExecStart: ${{{1}}} is one word, so its later flags are lost; write ${1}", start.place(),
@@ -283,7 +272,7 @@ Result<ServiceUnit> read_service_unit(ConfigFiles& files, const std::string& nam
     read_directives(files, *file, unit_path, directives, unit);
   }
 
-  // Files override Environment=, wherever they are named.
+  // EnvironmentFile= overrides Environment=, whichever comes first in the unit.
   for (const Directive& directive : directives["Environment"]) set_environment(directive, unit);
   TRY(read_environment_files(files, directives["EnvironmentFile"], unit));
   for (const Directive& directive : directives["WorkingDirectory"]) {
@@ -301,7 +290,7 @@ Result<ServiceUnit> read_service_unit(ConfigFiles& files, const std::string& nam
     warn_of_variables(starts.back(), unit);
   }
   for (const Directive& directive : directives["ExecStartPre"])
-    unit.preparations.push_back(TRY(command_of(directive, unit)));
+    unit.start_pre.push_back(TRY(command_of(directive, unit)));
   return unit;
 }
 
@@ -311,7 +300,7 @@ std::vector<CommandWord> option_values(const std::vector<CommandWord>& command,
   for (std::size_t i = 0; i < command.size(); ++i) {
     const std::string& word = command[i].text;
     const std::size_t equals = word.find('=');
-    if (std::find(names.begin(), names.end(), word.substr(0, equals)) == names.end()) continue;
+    if (!is_among(names, word.substr(0, equals))) continue;
     if (equals != std::string::npos) {
       values.push_back({word.substr(equals + 1), command[i].file});
     } else if (i + 1 < command.size()) {

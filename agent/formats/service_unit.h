@@ -15,12 +15,12 @@ namespace coreward {
 // What systemd would start for a service, by its files.
 struct ServiceUnit {
   std::vector<CommandWord> command;  // expanded; for `sh -c`, the words of the script; empty if there is none
-  std::vector<std::vector<CommandWord>> preparations;  // the same of each ExecStartPre=
+  std::vector<std::vector<CommandWord>> start_pre;  // each ExecStartPre=, in the same form
   std::string working_directory = "/";
   Variables variables;
   bool can_start = true;               // false while an environment file that it needs is missing
-  std::set<std::string> unexpanded;    // what stands in its words for a value that we cannot tell: "%a", "$("
-  std::optional<std::string> unknown;  // why some of its variables cannot be had
+  std::set<std::string> unexpanded;    // specifiers and substitutions that we cannot expand: "%a", "$()"
+  std::optional<std::string> unknown;  // why some of its variables could not be read
   std::vector<std::string> files;
   Warnings warnings;
 

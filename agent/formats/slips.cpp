@@ -17,7 +17,8 @@ struct PastedCharacter {
   std::string_view cause;
 };
 
-constexpr std::array<PastedCharacter, 15> kUnseenCharacters{{
+// Those that cannot be seen come first, since they are the hardest to find by eye.
+constexpr std::array<PastedCharacter, 26> kPastedCharacters{{
     {"\u00a0", "a no-break space (U+00A0); type a plain space"},
     {"\u202f", "a no-break space (U+202F); type a plain space"},
     {"\u2007", "a no-break space (U+2007); type a plain space"},
@@ -33,8 +34,6 @@ constexpr std::array<PastedCharacter, 15> kUnseenCharacters{{
     {"\u2060", "a zero-width character (U+2060); delete it"},
     {"\ufeff", "a zero-width byte order mark (U+FEFF); delete it"},
     {"\u00ad", "a soft hyphen (U+00AD), which does not show; delete it"},
-}};
-constexpr std::array<PastedCharacter, 11> kLookalikeCharacters{{
     {"\u201c", "a smart quote (U+201C); type a straight one"},
     {"\u201d", "a smart quote (U+201D); type a straight one"},
     {"\u201e", "a smart quote (U+201E); type a straight one"},
@@ -52,7 +51,7 @@ constexpr const char* kTrailingComma = "a trailing comma; delete it";
 
 bool has_part(std::string_view text, std::string_view part) { return text.find(part) != std::string_view::npos; }
 
-// Of text that is outside quotes.
+// Syntax from another language, in text that is outside quotes.
 SlipCause foreign_syntax_in(std::string_view code) {
   if (code.starts_with("```") || code.starts_with("~~~")) return "a Markdown code fence; delete the line";
   if (code.starts_with("//") || has_part(code, " //") || has_part(code, "\t//") || has_part(code, ",//"))
@@ -87,7 +86,7 @@ std::string code_of_line(std::string_view line) {
       quote = next;
     }
   }
-  // A smart quote may be what was meant to close it.
+  // If a quote is left open, keep the whole line: a smart quote may have been meant to close it.
   return quote == 0 ? code : std::string(line);
 }
 
@@ -110,7 +109,7 @@ SlipCause cause_on_line(std::string_view line, std::string_view code, Syntax syn
   return std::nullopt;
 }
 
-// Many a sound line does, so it is blamed only where the parser stopped, and no bracket is open.
+// Many valid lines end in a comma, so the caller blames one only where the parser stopped and no bracket is open.
 bool ends_in_comma(std::string code) {
   std::erase_if(code, [](char next) { return next == ' ' || next == '\t'; });
   return code.ends_with(',') || code.ends_with(",}");
@@ -120,21 +119,11 @@ Slip slip_of_entry(const TreeNode& node, std::string_view cause) {
   return {node.line, fmt::format("{}: it has {}", in_quotes(node.key.empty() ? node.text : node.key), cause)};
 }
 
-void collect_slips(const TreeNode& node, std::vector<Slip>& slips) {
-  for (const auto find : {repeated_key, slip_in_key, slip_in_value}) {
-    if (std::optional<Slip> slip = find(node)) slips.push_back(std::move(*slip));
-  }
-  for (const TreeNode& child : node.children) collect_slips(child, slips);
-}
-
 }  // namespace
 
 std::optional<std::string> pasted_character_in(std::string_view text) {
-  if (std::all_of(text.begin(), text.end(), [](unsigned char byte) { return byte < 0x80; })) return std::nullopt;
-  for (const PastedCharacter& character : kUnseenCharacters) {
-    if (has_part(text, character.bytes)) return std::string(character.cause);
-  }
-  for (const PastedCharacter& character : kLookalikeCharacters) {
+  if (std::ranges::all_of(text, [](unsigned char byte) { return byte < 0x80; })) return std::nullopt;
+  for (const PastedCharacter& character : kPastedCharacters) {
     if (has_part(text, character.bytes)) return std::string(character.cause);
   }
   return std::nullopt;
@@ -192,7 +181,10 @@ std::optional<Slip> repeated_key(const TreeNode& entry) {
 
 std::vector<Slip> slips_in(const TreeNode& document) {
   std::vector<Slip> slips;
-  collect_slips(document, slips);
+  for (const auto find : {repeated_key, slip_in_key, slip_in_value}) {
+    if (std::optional<Slip> slip = find(document)) slips.push_back(std::move(*slip));
+  }
+  for (const TreeNode& child : document.children) std::ranges::move(slips_in(child), std::back_inserter(slips));
   return slips;
 }
 

@@ -9,11 +9,11 @@
 
 namespace coreward {
 
-// The ids of warnings about a file or flag that the kubelet refuses, and about one that it passes over.
+// The ids of warnings about a file or flag that the kubelet refuses, and about one that it silently ignores.
 inline constexpr const char* kKubeletWillNotStart = "kubelet-will-not-start";
 inline constexpr const char* kKubeletIgnoresKey = "kubelet-ignores-key";
 
-// What typing or pasting left in a file by mistake.
+// A slip is a mistake of typing or pasting in a file, such as a smart quote, a misspelt key or a shell prompt.
 struct Slip {
   int line = 0;
   std::string message;  // printable: the cause, then the fix
@@ -28,7 +28,7 @@ enum class Syntax { kYaml, kJson, kToml };
 // TOML must come with its strings emptied, because this does not know multi-line strings.
 std::optional<Slip> slip_behind_refusal(std::string_view text, int line, Syntax syntax);
 
-// These find what a parser accepts, and reads otherwise than it was meant. Each message starts with the key.
+// These find slips that parse, but do not mean what was intended. Each message starts with the key.
 std::optional<Slip> slip_in_key(const TreeNode& entry);
 std::optional<Slip> slip_in_value(const TreeNode& node);
 std::optional<Slip> repeated_key(const TreeNode& entry);

@@ -35,7 +35,10 @@ struct TreeNode {
   std::string text_at(std::initializer_list<std::string_view> path) const;
 };
 
-// Of the entries of a map. The later value takes the place of the earlier, as in Go's decoders.
+// Like `find` with one key, but ignoring case, as containerd and CRI-O do. `table` may be null.
+const TreeNode* child_in_any_case(const TreeNode* table, const char* key);
+
+// Removes repeated keys from a map's entries. The later value replaces the earlier, as in Go's decoders.
 void keep_later_of_equal_keys(std::vector<TreeNode>& entries);
 
 }  // namespace coreward

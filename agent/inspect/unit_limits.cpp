@@ -44,7 +44,7 @@ std::vector<UnitAssignment> limit_assignments_in(std::string_view unit_file) {
 // Whether systemd may have read a file that we could not. It too skips what is absent or is not a regular file.
 bool may_hide_settings(const Error& error) {
   constexpr std::array kNumbers{EACCES, EPERM, EIO, EFBIG};
-  return std::ranges::find(kNumbers, error.error_number) != kNumbers.end();
+  return is_among(kNumbers, error.error_number);
 }
 
 // kUnitFolders, plus the folders in which systemd itself writes a slice's settings. Highest priority first.

@@ -16,8 +16,8 @@ namespace {
 using namespace std::chrono_literals;
 namespace api = v1beta1;
 
-constexpr auto kRegistrationPatience = 20s;
-// A synchronous handler can only ask whether its caller has gone.
+constexpr auto kRegistrationTimeout = 20s;
+// gRPC does not wake a synchronous handler when its caller hangs up, so ListAndWatch polls this often.
 constexpr auto kHangUpCheck = 30s;
 
 std::string address_of(const char* socket) { return std::string("unix:") + socket; }
@@ -33,13 +33,13 @@ std::optional<CpuSet> cpus_named(const google::protobuf::RepeatedPtrField<std::s
   return cpus;
 }
 
-api::DeviceList to_wire(const std::vector<IsolatedDevice>& devices) {
-  api::DeviceList list;
+api::ListAndWatchResponse to_wire(const std::vector<IsolatedDevice>& devices) {
+  api::ListAndWatchResponse list;
   for (const IsolatedDevice& device : devices) {
-    api::DeviceList::Device& entry = *list.add_devices();
+    api::ListAndWatchResponse::Device& entry = *list.add_devices();
     entry.set_id(std::to_string(device.cpu));
     entry.set_health(device.healthy ? "Healthy" : "Unhealthy");
-    if (device.node) entry.mutable_place()->add_nodes()->set_id(*device.node);
+    if (device.node) entry.mutable_topology()->add_nodes()->set_id(*device.node);
   }
   return list;
 }
@@ -79,14 +79,14 @@ class Server final : public DeviceServer, api::DevicePlugin::Service {
   }
 
  private:
-  grpc::Status GetDevicePluginOptions(grpc::ServerContext* /*context*/, const api::Nothing* /*request*/,
-                                      api::Options* options) override {
-    options->set_has_preference(true);
+  grpc::Status GetDevicePluginOptions(grpc::ServerContext* /*context*/, const api::Empty* /*request*/,
+                                      api::DevicePluginOptions* options) override {
+    options->set_get_preferred_allocation_available(true);
     return grpc::Status::OK;
   }
 
-  grpc::Status ListAndWatch(grpc::ServerContext* context, const api::Nothing* /*request*/,
-                            grpc::ServerWriter<api::DeviceList>* stream) override {
+  grpc::Status ListAndWatch(grpc::ServerContext* context, const api::Empty* /*request*/,
+                            grpc::ServerWriter<api::ListAndWatchResponse>* stream) override {
     std::unique_lock lock(mutex_);
     was_watched_ = true;
     ++watchers_;
@@ -107,30 +107,30 @@ class Server final : public DeviceServer, api::DevicePlugin::Service {
   }
 
   // An error would fail the pod for good. With no preference, the kubelet chooses.
-  grpc::Status GetPreferredAllocation(grpc::ServerContext* /*context*/, const api::Choices* choices,
+  grpc::Status GetPreferredAllocation(grpc::ServerContext* /*context*/, const api::PreferredAllocationRequest* request,
                                       api::DeviceSets* sets) override {
     const std::lock_guard lock(mutex_);
     const PickTopology topology(machine_, View::kActual);
-    for (const api::Choices::Choice& choice : choices->containers()) {
+    for (const api::PreferredAllocationRequest::Container& container : request->containers()) {
       api::DeviceSets::Set& set = *sets->add_containers();
       const std::optional<CpuSet> picked =
-          pick_isolated(topology, cpus_named(choice.available()).value_or(CpuSet()),
-                        cpus_named(choice.required()).value_or(CpuSet()), choice.count());
+          pick_isolated(topology, cpus_named(container.available()).value_or(CpuSet()),
+                        cpus_named(container.must_include()).value_or(CpuSet()), container.allocation_size());
       for (const int cpu : picked.value_or(CpuSet())) set.add_ids(std::to_string(cpu));
     }
     return grpc::Status::OK;
   }
 
-  // This pins nothing. The service learns of the grant from the kubelet, and places the container.
+  // Nothing is pinned here. coreward's service reads the allocation from the kubelet's checkpoint, and sets the cpuset.
   grpc::Status Allocate(grpc::ServerContext* /*context*/, const api::DeviceSets* sets,
-                        api::Allocations* allocations) override {
+                        api::AllocateResponse* allocations) override {
     const std::lock_guard lock(mutex_);
     for (const api::DeviceSets::Set& set : sets->containers()) {
       const std::optional<CpuSet> cpus = cpus_named(set.ids());
       if (!cpus || !machine_.isolated().includes(*cpus))
         return {grpc::StatusCode::INVALID_ARGUMENT,
                 "coreward: the isolated CPUs that are online are " + machine_.isolated().str()};
-      api::Allocations::Variable& variable = *allocations->add_containers()->add_environment();
+      api::AllocateResponse::Variable& variable = *allocations->add_containers()->add_envs();
       variable.set_name("ISOLCPUS");
       variable.set_value(cpus->str());
     }
@@ -146,24 +146,24 @@ class Server final : public DeviceServer, api::DevicePlugin::Service {
   std::unique_ptr<grpc::Server> server_;
 };
 
-Result<void> introduce(const std::string& resource) {
-  api::Introduction introduction;
-  introduction.set_version("v1beta1");
-  introduction.set_socket_name(file_name_of(kPluginSocket));
-  introduction.set_resource(resource);
-  introduction.mutable_options()->set_has_preference(true);
+Result<void> register_with_kubelet(const std::string& resource) {
+  api::RegisterRequest request;
+  request.set_version("v1beta1");
+  request.set_endpoint(file_name_of(kPluginSocket));
+  request.set_resource_name(resource);
+  request.mutable_options()->set_get_preferred_allocation_available(true);
 
   grpc::ChannelArguments arguments;
   // The default authority is the socket's path, which is no host name; and a shared connection would remember failures.
   arguments.SetString(GRPC_ARG_DEFAULT_AUTHORITY, "localhost");
   arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);
   grpc::ClientContext context;
-  context.set_deadline(std::chrono::system_clock::now() + kRegistrationPatience);
-  api::Nothing reply;
+  context.set_deadline(std::chrono::system_clock::now() + kRegistrationTimeout);
+  api::Empty reply;
   const grpc::Status status =
       api::Registration::NewStub(
           grpc::CreateCustomChannel(address_of(kKubeletSocket), grpc::InsecureChannelCredentials(), arguments))
-          ->Register(&context, introduction, &reply);
+          ->Register(&context, request, &reply);
   if (status.ok()) return {};
   return system_failure("cannot register with the kubelet: " + status.error_message());
 }
@@ -173,7 +173,7 @@ Result<void> introduce(const std::string& resource) {
 Result<std::unique_ptr<DeviceServer>> DeviceServer::start(const Machine& machine, const std::string& resource) {
   auto server = std::make_unique<Server>(machine);
   TRY(server->listen());
-  TRY(introduce(resource));
+  TRY(register_with_kubelet(resource));
   return server;
 }
 

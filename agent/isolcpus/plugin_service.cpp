@@ -24,9 +24,9 @@ namespace {
 using namespace std::chrono_literals;
 using Clock = std::chrono::steady_clock;
 
-constexpr std::chrono::milliseconds kSafetyNet = 60s;
+constexpr std::chrono::milliseconds kResyncPeriod = 60s;
 constexpr auto kFilesSettle = 200ms;
-// After a reboot, a pod that the kubelet admits before we have registered fails for good.
+// Retry soon: after a reboot, a pod that the kubelet admits before we have registered fails for good.
 constexpr std::chrono::milliseconds kFirstRetry = 20ms;
 
 // The resource's name, or why nothing is offered.
@@ -44,54 +44,54 @@ Result<std::string> wanted_offer(const Inputs& inputs) {
   return own.isolated.resource_name();
 }
 
-// Every event leads to the same look at everything.
+// Every event, whatever its source, schedules the same full reconcile().
 class PluginService {
  public:
   PluginService(EventLoop& loop, ConfigOverrides overrides) : loop_(loop), overrides_(std::move(overrides)) {}
 
   Result<void> start() {
-    // Before gRPC has threads, which would take these signals themselves.
+    // Signals are blocked before gRPC starts its threads, which would otherwise receive them.
     for (const int signal : {SIGTERM, SIGINT})
       sources_.push_back(TRY(loop_.on_signal(signal, [this] { loop_.stop(); })));
-    sources_.push_back(TRY(loop_.on_signal(SIGHUP, [this] { on_news(0ms); })));
-    timer_ = TRY(loop_.timer([this] { look(); }));
+    sources_.push_back(TRY(loop_.on_signal(SIGHUP, [this] { on_event(0ms); })));
+    timer_ = TRY(loop_.timer([this] { reconcile(); }));
     files_ = TRY(Watcher::create(Watcher::Kind::kFiles));
     sources_.push_back(TRY(loop_.on_readable(files_.fd(), [this] {
-      if (files_.drain()) on_news(kFilesSettle);
+      if (files_.drain()) on_event(kFilesSettle);
     })));
     kubelet_ = TRY(Watcher::create(Watcher::Kind::kCgroups));
     sources_.push_back(TRY(loop_.on_readable(kubelet_.fd(), [this] {
       if (!kubelet_.drain()) return;
       kubelet_is_new_ = true;
-      on_news(0ms);
+      on_event(0ms);
     })));
     hotplug_ = TRY(HotplugSocket::open());
     sources_.push_back(TRY(loop_.on_readable(hotplug_.fd(), [this] {
-      if (hotplug_.drain()) on_news(kFilesSettle);
+      if (hotplug_.drain()) on_event(kFilesSettle);
     })));
-    on_news(0ms);
+    on_event(0ms);
     return {};
   }
 
  private:
-  void on_news(std::chrono::milliseconds delay) {
+  void on_event(std::chrono::milliseconds delay) {
     retry_ = kFirstRetry;
-    look_within(delay);
+    reconcile_within(delay);
   }
 
-  void look_within(std::chrono::milliseconds delay) {
-    look_at_ = std::min(look_at_, Clock::now() + delay);
-    timer_.fire_at(look_at_);
+  void reconcile_within(std::chrono::milliseconds delay) {
+    reconcile_at_ = std::min(reconcile_at_, Clock::now() + delay);
+    timer_.fire_at(reconcile_at_);
   }
 
-  void look() {
-    look_at_ = Instant::max();
-    look_within(kSafetyNet);
+  void reconcile() {
+    reconcile_at_ = Instant::max();
+    reconcile_within(kResyncPeriod);
     inputs_ = read_inputs(Root(), overrides_, inputs_);
     const std::string fault = inputs_.fault ? inputs_.fault->message : "";
     if (std::exchange(fault_, fault) != fault && !fault.empty())
       log(Severity::kError, fault, {{"WARNING_ID", "configuration-broken"}});
-    if (files_.watch(inputs_.watched).value_or(false)) look_within(kFilesSettle);
+    if (files_.watch(inputs_.watched).value_or(false)) reconcile_within(kFilesSettle);
     (void)kubelet_.watch({kKubeletSocket});
 
     const Result<std::string> offered =
@@ -103,19 +103,19 @@ class PluginService {
     sd_notifyf(0, "STATUS=%s", printable(status).c_str());
   }
 
-  // What is on offer, in words.
+  // Registers with the kubelet if needed, and returns the text for the status line.
   Result<std::string> offer(const std::string& resource) {
     const Machine& machine = inputs_.node->machine;
     // A kubelet that starts deletes every socket in the folder, and makes its own anew.
-    const bool is_unread = kubelet_.drain();
-    const bool is_stale = std::exchange(kubelet_is_new_, false) || is_unread || !Root().exists(kPluginSocket);
+    const bool has_pending_event = kubelet_.drain();
+    const bool is_stale = std::exchange(kubelet_is_new_, false) || has_pending_event || !Root().exists(kPluginSocket);
     if (std::exchange(resource_, resource) != resource || is_stale || (server_ && server_->is_abandoned()))
       server_.reset();
     if (!server_) {
       if (!Root().exists(kKubeletSocket)) return system_failure("waiting for the kubelet");
       Result<std::unique_ptr<DeviceServer>> started = DeviceServer::start(machine, resource);
       if (!started) {
-        look_within(std::exchange(retry_, std::min(2 * retry_, kSafetyNet)));
+        reconcile_within(std::exchange(retry_, std::min(2 * retry_, kResyncPeriod)));
         return Failure(started.error());
       }
       server_ = std::move(*started);
@@ -135,7 +135,7 @@ class PluginService {
   HotplugSocket hotplug_;
   std::vector<EventSource> sources_;
   EventSource timer_;
-  Instant look_at_ = Instant::max();
+  Instant reconcile_at_ = Instant::max();
   std::chrono::milliseconds retry_ = kFirstRetry;
   bool kubelet_is_new_ = false;
   std::unique_ptr<DeviceServer> server_;
@@ -149,7 +149,7 @@ class PluginService {
 Result<void> offer_isolated_cpus(const ConfigOverrides& overrides) {
   log_to_journal_if_connected();
   std::signal(SIGPIPE, SIG_IGN);
-  // Two of us would take the socket from each other.
+  // A second instance would keep replacing the socket of the first.
   TRY(make_folder(kStateFolder));
   const Result<Descriptor> only_one = lock_file("/run/coreward/isolcpus.lock", 0ms);
   if (!only_one) return within("is coreward-isolcpus running already?", only_one.error());

@@ -5,7 +5,6 @@
 
 #include <fmt/core.h>
 
-#include "agent/formats/any_case.h"
 #include "agent/formats/read_toml.h"
 #include "agent/formats/service_unit.h"
 #include "agent/kubelet/setting_names.h"
@@ -34,7 +33,8 @@ struct ContainerdFile {
   }
 };
 
-// The file and its imports, in the order in which containerd merges them.
+// The file and its imports, in the order in which containerd merges them:
+// https://github.com/containerd/containerd/blob/main/cmd/containerd/server/config/config.go
 Result<std::vector<ContainerdFile>> read_with_imports(ConfigFiles& files, const std::string& config) {
   std::vector<ContainerdFile> found;
   std::vector<std::string> queue{config};
@@ -52,7 +52,7 @@ Result<std::vector<ContainerdFile>> read_with_imports(ConfigFiles& files, const 
     for (const TreeNode& pattern : imports->children) {
       const std::vector<std::string> paths = TRY(files.glob(path_from(folder_of(file->path), pattern.text)));
       for (const std::string& path : paths) {
-        if (std::find(queue.begin(), queue.end(), path) == queue.end()) queue.push_back(path);
+        if (!is_among(queue, path)) queue.push_back(path);
       }
       if (queue.size() > ConfigFiles::kMostDropIns) return too_many;
     }
@@ -60,7 +60,7 @@ Result<std::vector<ContainerdFile>> read_with_imports(ConfigFiles& files, const 
   return found;
 }
 
-// Of the containerd that dpkg has installed, if any.
+// The major version of the containerd that dpkg has installed, if any.
 std::optional<int> packaged_major_version(const Root& root) {
   constexpr std::size_t kLargestDatabase = std::size_t{64} << 20;
   const Result<std::string> database = root.read("/var/lib/dpkg/status", kLargestDatabase);
@@ -79,7 +79,7 @@ std::optional<int> packaged_major_version(const Root& root) {
   return std::nullopt;
 }
 
-// What the files say of the runtimes, laid over one another.
+// containerd's runtime handlers, merged from its files in order.
 class Runtimes {
  public:
   Runtimes(std::optional<int> major, int version, Warnings& warnings)
@@ -104,14 +104,14 @@ class Runtimes {
     return {};
   }
 
-  // Of the default handler, or else of the first by name that has runc's options. Nothing if that one sets none.
+  // The driver of the default handler, or else of the first by name that has runc's options. Nothing if it sets none.
   MaybeSetting<CgroupDriver> driver() const {
     const auto decides = [&](const auto& entry) {
       const Handler& handler = entry.second;
       return handler.is_runc && (handler.has_options || major_ == 1);
     };
     auto found = handlers_.find(default_name_);
-    if (found == handlers_.end() || !decides(*found)) found = std::find_if(handlers_.begin(), handlers_.end(), decides);
+    if (found == handlers_.end() || !decides(*found)) found = std::ranges::find_if(handlers_, decides);
     return found == handlers_.end() ? std::nullopt : found->second.driver;
   }
 
@@ -122,9 +122,11 @@ class Runtimes {
     MaybeSetting<CgroupDriver> driver;
   };
 
-  static std::map<std::string, Handler> built_in() { return {{"runc", Handler{true, true, std::nullopt}}}; }
+  static std::map<std::string, Handler> built_in() {
+    return {{"runc", Handler{.is_runc = true, .has_options = true, .driver = std::nullopt}}};
+  }
 
-  // containerd 2 renames an older file's tables, and so reads those that have a newer name already.
+  // containerd 2 migrates an older file by renaming its tables, so it also reads those that already have a newer name.
   bool is_read(int table_version, int file_version) const {
     return table_version == std::min(file_version, 3) || (table_version > file_version && major_ != 1);
   }
@@ -182,22 +184,23 @@ Result<MaybeSetting<CgroupDriver>> driver_under(std::optional<int> major, const 
 
 struct ContainerdInstall {
   std::string config;
-  bool is_hosts = false;
+  bool is_host_install = false;
   bool may_be_packaged = false;
   bool runs_without_file = false;
 };
 
 Result<MaybeSetting<CgroupDriver>> containerd_driver(ConfigFiles& files, const ContainerdInstall& install,
-                                                     const MaybeSetting<CgroupDriver>& kubelets, Warnings& warnings) {
+                                                     const MaybeSetting<CgroupDriver>& kubelet_driver,
+                                                     Warnings& warnings) {
   const std::vector<ContainerdFile> found = TRY(read_with_imports(files, install.config));
   if (found.empty() && !install.runs_without_file) return std::nullopt;
-  Warnings unheeded;
-  const MaybeSetting<CgroupDriver> first = TRY(driver_under(1, found, unheeded));
-  const MaybeSetting<CgroupDriver> second = TRY(driver_under(2, found, unheeded));
+  Warnings discarded;
+  const MaybeSetting<CgroupDriver> first = TRY(driver_under(1, found, discarded));
+  const MaybeSetting<CgroupDriver> second = TRY(driver_under(2, found, discarded));
   std::optional<int> major;
   if (!found.empty() && found.front().version(2) >= 3) {
     major = 2;  // containerd 1 would refuse the file
-  } else if (install.may_be_packaged && (!first || first != second || (kubelets && first != kubelets))) {
+  } else if (install.may_be_packaged && (!first || first != second || (kubelet_driver && first != kubelet_driver))) {
     // dpkg's database is large, so it is read only where the version matters.
     major = packaged_major_version(files.root());
   }
@@ -213,24 +216,24 @@ Result<MaybeSetting<CgroupDriver>> containerd_driver(ConfigFiles& files, const C
                      "version at the top, and repeat the runtimes in each import that has their plugin's table");
   }
   if (first) return Setting<CgroupDriver>{first->value, first->origin + (major ? kFirstVersionNote : "")};
-  if (found.empty() || !install.is_hosts) return std::nullopt;
+  if (found.empty() || !install.is_host_install) return std::nullopt;
   return Setting<CgroupDriver>{unset.value, unset.origin + kAssumedNote};
 }
 
 }  // namespace
 
 Result<MaybeSetting<CgroupDriver>> host_containerd_driver(ConfigFiles& files, bool is_in_use,
-                                                          const MaybeSetting<CgroupDriver>& kubelets,
+                                                          const MaybeSetting<CgroupDriver>& kubelet_driver,
                                                           Warnings& warnings) {
   const ServiceUnit unit = TRY(read_service_unit(files, "containerd.service"));
   const std::vector<CommandWord> named = option_values(unit.command, {"--config", "-config", "-c"});
   const std::string program = unit.command.empty() ? "" : unit.command.front().text;
   const ContainerdInstall install{
       .config = named.empty() ? kContainerdConfig : path_from(unit.working_directory, named.back().text),
-      .is_hosts = true,
+      .is_host_install = true,
       .may_be_packaged = !program.starts_with("/usr/local/") && !program.starts_with("/opt/"),
       .runs_without_file = is_in_use && named.empty()};
-  return containerd_driver(files, install, kubelets, warnings);
+  return containerd_driver(files, install, kubelet_driver, warnings);
 }
 
 Result<MaybeSetting<CgroupDriver>> own_containerd_driver(ConfigFiles& files, const std::string& config,

@@ -12,7 +12,7 @@ namespace coreward {
 // settings that containerd passes over. Unless the kubelet's endpoint shows that it `is_in_use`, nothing without a
 // file.
 Result<MaybeSetting<CgroupDriver>> host_containerd_driver(ConfigFiles& files, bool is_in_use,
-                                                          const MaybeSetting<CgroupDriver>& kubelets,
+                                                          const MaybeSetting<CgroupDriver>& kubelet_driver,
                                                           Warnings& warnings);
 
 // The same for a containerd that a distribution brings along.

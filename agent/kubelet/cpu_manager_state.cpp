@@ -1,7 +1,6 @@
 #include "agent/kubelet/cpu_manager_state.h"
 
 #include "agent/kubelet/checkpoint_json.h"
-#include "topology/base/text.h"
 
 namespace coreward {
 namespace checkpoint {
@@ -14,9 +13,9 @@ std::string dump_pod_level(const Json& entry) {
   return "{CPUSet:(cpuset.CPUSet){elems:(map[int]struct {})map[" + cpus + "]}}";
 }
 
-// Each checksum that some kubelet accepts for this content, the current layout's first. A file does not say which
-// layout it has.
-std::vector<std::uint32_t> checksums_for(const Json& json) {
+// A file does not say which layout it has, so any checksum that some kubelet accepts will do. The error cites the
+// first. https://github.com/kubernetes/kubernetes/blob/master/pkg/kubelet/cm/cpumanager/state/checkpoint.go
+Result<void> verify_cpu_checksum(const Json& json) {
   const Json& entries = field(json, "entries");
   const Json& pod_level = field(json, "podEntries");
   std::vector<std::uint32_t> sums;
@@ -36,10 +35,12 @@ std::vector<std::uint32_t> checksums_for(const Json& json) {
       add(type, by_pod + " PodEntries:(state.PodCPUAssignments)" + dump_map(pod_level, dump_pod_level));
   }
   if (entries.empty() || entries.front().is_string()) add("", "(map[string]string)" + dump_map(entries, text_of));
-  return sums;
+  // The first two layouts may have no checksum.
+  if (pod_level.empty()) sums.push_back(0);
+  return check_sum(field(json, "checksum"), sums);
 }
 
-Result<void> read_books(const Json& json, CpuManagerState& state) {
+Result<void> read_cpu_fields(const Json& json, CpuManagerState& state) {
   state.policy = text_of(field(json, "policyName"));
   state.shared = TRY(CpuSet::parse(text_of(field(json, "defaultCpuSet"))));
   for (const auto& entry : field(json, "entries").items()) {
@@ -55,45 +56,24 @@ Result<void> read_books(const Json& json, CpuManagerState& state) {
   return {};
 }
 
-Result<void> read_state(std::string_view text, CpuManagerState& state) try {
-  const Json json = Json::parse(text);
-  // In the fourth layout this is the authority, and the rest is for older kubelets.
-  if (const std::string data = text_of(field(json, "data")); !data.empty()) {
-    TRY(read_books(Json::parse(data), state));
-    return check_sum(field(json, "dataChecksum"), {fnv1a("(string)" + data)});
-  }
-  TRY(read_books(json, state));
-  std::vector<std::uint32_t> right = checksums_for(json);
-  // The first two layouts may go without.
-  if (state.pod_level.empty()) right.push_back(0);
-  return check_sum(field(json, "checksum"), right);
-} catch (const Json::exception&) {
-  return system_failure(text.empty() ? "it is empty" : "it is not the JSON that a kubelet writes");
-}
-
 }  // namespace
 }  // namespace checkpoint
 
 CpuSet CpuManagerState::held() const {
   CpuSet all;
-  for (const auto& [uid, holdings] : pods) {
-    for (const auto& [name, cpus] : holdings) all |= cpus;
+  for (const auto& [uid, containers] : pods) {
+    for (const auto& [name, cpus] : containers) all |= cpus;
   }
   for (const auto& [uid, cpus] : pod_level) all |= cpus;
   return all;
 }
 
 CpuManagerState parse_cpu_manager_state(std::string_view text) {
-  CpuManagerState state;
-  if (const Result<void> read = checkpoint::read_state(text, state); !read) state.damage = read.error().message;
-  return state;
+  return checkpoint::parse(text, checkpoint::read_cpu_fields, checkpoint::verify_cpu_checksum);
 }
 
 Result<std::optional<CpuManagerState>> read_cpu_manager_state(const Root& root, const std::string& file) {
-  const Result<std::string> text = root.read(file);
-  if (text) return parse_cpu_manager_state(*text);
-  if (is_absent(text.error())) return std::nullopt;
-  return system_failure("cannot read " + printable(file));
+  return checkpoint::read(root, file, parse_cpu_manager_state);
 }
 
 }  // namespace coreward

@@ -10,15 +10,15 @@
 
 namespace coreward {
 
-// The books of the kubelet's CPU manager, from any of its four layouts.
+// The checkpoint of the kubelet's CPU manager, cpu_manager_state, in any of its four layouts.
 struct CpuManagerState {
   using Holdings = std::map<std::string, CpuSet>;  // by container name
 
   std::string policy;
   CpuSet shared;
-  // By pod uid. The first layout has no pods: there the uid is empty, and the names are container ids.
+  // By pod uid. The first layout knows no pods: its uid is empty, and its names are container ids.
   std::map<std::string, Holdings> pods;
-  std::map<std::string, CpuSet> pod_level;  // what a pod holds as a whole
+  std::map<std::string, CpuSet> pod_level;  // the CPUs assigned to a whole pod, by its uid
   std::optional<std::string> damage;        // why the kubelet will not read the file
 
   CpuSet held() const;

@@ -6,7 +6,6 @@
 
 #include <fmt/core.h>
 
-#include "agent/formats/any_case.h"
 #include "agent/formats/plain_text.h"
 #include "agent/formats/read_toml.h"
 #include "agent/formats/service_unit.h"
@@ -28,7 +27,7 @@ const TreeNode* crio_setting(const TreeNode& document, const char* key) {
   return child_in_any_case(child_in_any_case(child_in_any_case(&document, "crio"), "runtime"), key);
 }
 
-// By their keys under [crio.runtime]. A workload without CPUs is here too, since it replaces an earlier file's.
+// The cpusets by their keys under [crio.runtime]. An empty one is kept, since it overrides an earlier file's.
 std::map<std::string, CpuSet> crio_cpusets(const TreeNode& document) {
   const auto cpus_of = [](const TreeNode* value) {
     return value == nullptr ? CpuSet() : CpuSet::parse(value->text).value_or(CpuSet());

@@ -7,7 +7,8 @@
 
 namespace coreward {
 
-// The `cgroup_manager` of CRI-O's unit or files. Nothing where they set none.
+// The `cgroup_manager` that CRI-O's unit or files set, if any:
+// https://github.com/cri-o/cri-o/blob/main/pkg/config/config.go
 Result<MaybeSetting<CgroupDriver>> crio_driver(ConfigFiles& files);
 
 // The CPUs of CRI-O's workloads and of `infra_ctr_cpuset`. Passes over a broken file, which crio_driver reports.

@@ -13,7 +13,8 @@ Result<Grants> parse_grants(std::string_view text, std::string_view resource) tr
   for (const Json& entry : checkpoint.at("Data").at("PodDeviceEntries")) {
     if (entry.at("ResourceName").get<std::string>() != resource) continue;
     CpuSet& cpus = grants[{entry.at("PodUID").get<std::string>(), entry.at("ContainerName").get<std::string>()}];
-    // A list for each NUMA node. Before 1.20 it was one list, and the library iterates over a string as itself.
+    // One list of ids for each NUMA node. Before 1.20 it was a flat list, which works too: iterating over a JSON string
+    // yields that string.
     for (const Json& ids : entry.at("DeviceIDs")) {
       for (const Json& id : ids) cpus |= TRY(CpuSet::parse(id.get<std::string>()));
     }

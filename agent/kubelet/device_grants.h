@@ -14,11 +14,12 @@ inline constexpr const char* kDeviceCheckpointFile = "/var/lib/kubelet/device-pl
 // By pod uid and container name.
 using Grants = std::map<std::pair<std::string, std::string>, CpuSet>;
 
-// The devices of one resource in the kubelet's checkpoint.
+// The devices of one resource in the checkpoint of the kubelet's device manager:
+// https://github.com/kubernetes/kubernetes/blob/master/pkg/kubelet/cm/devicemanager/checkpoint/checkpoint.go
 Result<Grants> parse_grants(std::string_view text, std::string_view resource);
 
-// Which isolated CPUs the kubelet has given to which container. It saves that before it creates the container. What a
-// device plugin can put on the container itself, a variable or an annotation, a pod's author can put there too.
+// Which isolated CPUs the kubelet has allocated to which container. It saves the checkpoint before it creates the
+// container. We trust only that, because a pod's author could forge any variable or annotation set by a device plugin.
 class DeviceGrants {
  public:
   DeviceGrants(Root root, std::string resource) : root_(std::move(root)), resource_(std::move(resource)) {}

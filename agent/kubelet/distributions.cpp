@@ -36,9 +36,9 @@ std::vector<CommandWord> kubelite_arguments(const TextFile& file) {
   return arguments;
 }
 
-// A controller runs a kubelet only on request.
+// A k0s controller runs a kubelet only with --enable-worker or --single.
 bool starts_k0s_worker(const ServiceUnit& unit) {
-  return std::any_of(unit.command.begin(), unit.command.end(), [](const CommandWord& word) {
+  return std::ranges::any_of(unit.command, [](const CommandWord& word) {
     const std::string& text = word.text;
     return text == "worker" ||
            ((text.starts_with("--enable-worker") || text.starts_with("--single")) && !text.ends_with("=false"));
@@ -56,10 +56,9 @@ Result<MaybeLaunch> find_microk8s_launch(ConfigFiles& files, const std::optional
   const std::optional<TextFile> file =
       TRY(files.read_if_present(args_file.value_or(path_from(kSnapData, "args/kubelet"))));
   if (!file) return MaybeLaunch();
-  KubeletLaunch launch;
-  launch.is_configured = true;
-  launch.containerd_config = path_from(folder_of(file->path), "containerd.toml");
-  launch.files = {file->path};
+  KubeletLaunch launch{.is_configured = true,
+                       .containerd_config = path_from(folder_of(file->path), "containerd.toml"),
+                       .files = {file->path}};
   TRY(launch.take_arguments(kubelite_arguments(*file), kSnapData));
   return MaybeLaunch(std::move(launch));
 }
@@ -73,16 +72,11 @@ Result<MaybeLaunch> find_microshift_launch(ConfigFiles& files, bool is_running) 
   KubeletLaunch launch;
   launch.generated_config = TRY(files.read_if_present(kGenerated));
   if (!launch.generated_config && !files.exists("/usr/lib/systemd/system/microshift.service")) return MaybeLaunch();
-  // The last start's file holds the last start's section, which may have gone since.
+  // The generated file has the `kubelet:` section as it was at the last start, so it counts only while that run lasts.
   if (!launch.generated_config || !is_running) launch.generated_config = {"MicroShift's defaults", kTemplate};
-  std::vector<std::string> paths = TRY(files.glob("/etc/microshift/config.d/*.yaml"));
-  paths.insert(paths.begin(), "/etc/microshift/config.yaml");
-  for (const std::string& path : paths) {
-    std::optional<TextFile> file = TRY(files.read_if_present(path));
-    if (!file) continue;
-    launch.files.push_back(path);
-    launch.sections.push_back(*std::move(file));
-  }
+  const std::vector<std::string> drop_ins = TRY(files.glob("/etc/microshift/config.d/*.yaml"));
+  launch.sections = TRY(files.read_with_drop_ins("/etc/microshift/config.yaml", drop_ins));
+  for (const TextFile& file : launch.sections) launch.files.push_back(file.path);
   launch.is_configured = true;
   return MaybeLaunch(std::move(launch));
 }
@@ -94,8 +88,8 @@ Result<MaybeLaunch> find_k0s_launch(ConfigFiles& files) {
     const std::string data_dir = last_value(unit, "--data-dir", "/var/lib/k0s");
     std::vector<CommandWord> arguments{
         {"--root-dir=" + last_value(unit, "--kubelet-root-dir", data_dir + "/kubelet"), name}};
-    KubeletLaunch launch;
-    // The second is where it was up to k0s 1.31.
+    KubeletLaunch launch{.containerd_config = kK0sContainerdConfig, .files = unit.files};
+    // Up to version 1.31, k0s wrote the file into its data folder.
     for (const std::string& config : {std::string(kK0sKubeletConfig), data_dir + "/kubelet-config.yaml"}) {
       if (launch.is_configured || !files.exists(config)) continue;
       launch.is_configured = true;
@@ -106,18 +100,14 @@ Result<MaybeLaunch> find_k0s_launch(ConfigFiles& files) {
     }
     TRY(launch.take_arguments(arguments));
     launch.check_expansion(unit);
-    launch.files = unit.files;
-    launch.containerd_config = kK0sContainerdConfig;
     if (!launch.is_configured) launch.unknown = "k0s writes its kubelet's configuration only when it starts";
     return MaybeLaunch(std::move(launch));
   }
-  // Under /run, so k0s has started a kubelet since the boot.
+  // There is no unit. This file is under /run, so if it exists k0s has started a kubelet since the boot.
   if (!files.exists(kK0sKubeletConfig)) return MaybeLaunch();
-  KubeletLaunch launch;
-  launch.is_configured = true;
+  KubeletLaunch launch{.is_configured = true, .containerd_config = kK0sContainerdConfig};
   launch.flags.config = Setting<std::string>{kK0sKubeletConfig};
   launch.flags.root_dir = Setting<std::string>{"/var/lib/k0s/kubelet"};
-  launch.containerd_config = kK0sContainerdConfig;
   return MaybeLaunch(std::move(launch));
 }
 

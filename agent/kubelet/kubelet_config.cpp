@@ -4,21 +4,21 @@
 
 #include <fmt/core.h>
 
+#include "agent/formats/slips.h"
 #include "agent/kubelet/kubelet_fields.h"
 #include "agent/kubelet/kubelet_rules.h"
 #include "agent/kubelet/kubelet_settings.h"
 #include "agent/kubelet/rancher.h"
 #include "topology/base/text.h"
-#include "agent/formats/slips.h"
 
 namespace coreward {
 namespace {
 
-// What a kubelet lays over its defaults, lowest first.
+// The sources of a kubelet's settings, lowest priority first.
 struct Layers {
-  std::optional<TextFile> config;
-  std::optional<std::vector<TextFile>> drop_ins;  // absent without a --config-dir
-  KubeletFlags named_flags;
+  std::optional<TextFile> config{};
+  std::optional<std::vector<TextFile>> drop_ins{};  // absent without a --config-dir
+  KubeletFlags named_flags{};
   KubeletFlags node_flags;
 };
 
@@ -47,7 +47,7 @@ Warning missing(const Setting<std::string>& path) {
 
 Result<std::vector<TextFile>> read_drop_ins(ConfigFiles& files, const Setting<std::string>& folder,
                                             Warnings& warnings) {
-  // That stops a kubelet, but some units make the folder just before they start one.
+  // A kubelet exits if the folder is missing. It is only a warning here, because some units create it at the start.
   if (!files.exists(folder.value)) warnings.push_back(missing(folder));
   const std::vector<std::string> paths = TRY(files.walk(folder.value, ".conf"));
   for (const std::string& path : files.glob(folder.value + "/*.y*ml").value_or(std::vector<std::string>())) {
@@ -63,7 +63,7 @@ Result<std::vector<TextFile>> read_drop_ins(ConfigFiles& files, const Setting<st
 // Nothing if there is no kubelet configuration.
 Result<std::optional<Layers>> read_layers(ConfigFiles& files, const KubeletLaunch& launch,
                                           const std::optional<TextFile>& named, Warnings& warnings) {
-  Layers layers{std::nullopt, std::nullopt, {}, launch.flags};
+  Layers layers{.node_flags = launch.flags};
   if (named) {
     const std::optional<std::vector<CommandWord>> arguments = TRY(flag_words_in(*named));
     if (arguments && arguments->empty()) {
@@ -73,7 +73,7 @@ Result<std::optional<Layers>> read_layers(ConfigFiles& files, const KubeletLaunc
     }
     if (arguments) {
       layers.named_flags = TRY(parse_kubelet_flags(*arguments));
-      for (Warning& slip : slips_among(*arguments)) warnings.push_back(std::move(slip));
+      warn_of_slips(*arguments, warnings);
     } else {
       layers.config = named;
     }
@@ -116,13 +116,13 @@ std::vector<std::string> files_read_at_start(const KubeletLaunch& launch, const 
   std::vector<std::string> paths;
   const auto add = [&](const TextFile& file) {
     const bool generated = launch.rancher_folder && is_rancher_generated(*launch.rancher_folder, file.path);
-    const bool repeated = std::find(paths.begin(), paths.end(), file.path) != paths.end();
+    const bool repeated = is_among(paths, file.path);
     if (file.is_under_root && !generated && !repeated) paths.push_back(file.path);
   };
-  for (const std::string& path : launch.files) add({path, ""});
+  for (const std::string& path : launch.files) add({.path = path, .text = ""});
   if (named) add(*named);
   if (layers.config && !launch.generated_config) add(*layers.config);
-  if (layers.drop_ins) std::for_each(layers.drop_ins->begin(), layers.drop_ins->end(), add);
+  if (layers.drop_ins) std::ranges::for_each(*layers.drop_ins, add);
   return paths;
 }
 

@@ -7,17 +7,16 @@
 #include <fmt/core.h>
 
 #include "agent/formats/read_yaml.h"
+#include "agent/formats/slips.h"
 #include "agent/kubelet/kubelet_slips.h"
 #include "agent/kubelet/setting_names.h"
 #include "topology/base/text.h"
-#include "agent/formats/slips.h"
 
 namespace coreward {
 namespace {
 
 bool sets_a_field(const TreeNode& document) {
-  return std::any_of(kFieldRules.begin(), kFieldRules.end(),
-                     [&](const FieldRule& rule) { return document.find({rule.name}) != nullptr; });
+  return std::ranges::any_of(kFieldRules, [&](const FieldRule& rule) { return document.find({rule.name}) != nullptr; });
 }
 
 // kubeadm keeps documents of other kinds in the same file.
@@ -63,8 +62,7 @@ Result<void> merge_entries(const TreeNode& map, const std::string& file, bool nu
 }
 
 Result<std::vector<std::string>> items_of(const TreeNode& list) {
-  if (!list.is_list() ||
-      !std::all_of(list.children.begin(), list.children.end(), [](const TreeNode& item) { return item.is_scalar(); })) {
+  if (!list.is_list() || !std::ranges::all_of(list.children, [](const TreeNode& item) { return item.is_scalar(); })) {
     return bad_input("it must be a list of names; write it like [pods]");
   }
   std::vector<std::string> items;
@@ -130,23 +128,18 @@ Result<void> add_flag_value(const KubeletFlag& flag, const FieldRule& rule, Kube
 
 }  // namespace
 
-Result<void> KubeletFields::merge(const TextFile& file, bool null_deletes, Warnings& warnings) {
-  return merge(TRY(read_kubelet_document(file, warnings)), file, null_deletes, warnings);
-}
-
 Result<void> KubeletFields::merge_section(const TextFile& file, std::string_view key, Warnings& warnings) {
   const std::vector<TreeNode> documents = TRY(read_yaml(file.text, file.name()));
   for (const TreeNode& document : documents) {
     const TreeNode* const section = document.find({key});
-    if (section != nullptr && section->is_map()) TRY(merge(*section, file, true, warnings));
+    if (section != nullptr && section->is_map()) TRY(merge(*section, file, /*null_deletes=*/true, warnings));
   }
   return {};
 }
 
 Result<void> KubeletFields::merge(const TreeNode& document, const TextFile& file, bool null_deletes,
                                   Warnings& warnings) {
-  const Warnings slips = kubelet_slips_in(document, file.name());
-  warnings.insert(warnings.end(), slips.begin(), slips.end());
+  warn_of_slips(document, file.name(), warnings);
   for (const TreeNode& value : document.children) {
     const FieldRule* const rule = rule_with(&FieldRule::name, value.key);
     if (rule == nullptr || rule->name == kIgnoreEviction) continue;
@@ -172,8 +165,10 @@ Result<void> KubeletFields::merge(const TreeNode& document, const TextFile& file
 }
 
 Result<void> KubeletFields::load_config(const TextFile& file, Warnings& warnings) {
-  TRY(merge(file, false, warnings));
-  // The default thresholds come with this file alone: a drop-in merges into them, and without the file there are none.
+  const TreeNode document = TRY(read_kubelet_document(file, warnings));
+  TRY(merge(document, file, /*null_deletes=*/false, warnings));
+  // The kubelet adds its default thresholds only when it loads --config. Drop-ins merge into them; flags alone get
+  // none.
   const KubeletField merges = get("mergeDefaultEvictionSettings");
   const bool keeps_defaults = !merges.text.empty() && TRY(blame(merges.origin, parse_boolean(merges.text)));
   if (keeps_defaults || !has("evictionHard")) {
@@ -188,7 +183,7 @@ void KubeletFields::begin_drop_ins() {
 }
 
 Result<void> KubeletFields::merge_drop_in(const TextFile& file, Warnings& warnings) {
-  return merge(file, true, warnings);
+  return merge(TRY(read_kubelet_document(file, warnings)), file, /*null_deletes=*/true, warnings);
 }
 
 Result<void> KubeletFields::apply_flags(const std::vector<KubeletFlag>& flags) {

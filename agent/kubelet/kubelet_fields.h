@@ -23,7 +23,8 @@ struct KubeletField {
   std::map<std::string, Setting<std::string>> entries;
 };
 
-// The fields that we use, laid over one another as the kubelet does it: call in the order of the declarations.
+// The fields that we use, merged as the kubelet merges them. Call the functions in the order of their declarations.
+// https://github.com/kubernetes/kubernetes/blob/master/cmd/kubelet/app/server.go
 class KubeletFields {
  public:
   Result<void> load_config(const TextFile& file, Warnings& warnings);
@@ -39,7 +40,6 @@ class KubeletFields {
   KubeletField get(std::string_view name) const;
 
  private:
-  Result<void> merge(const TextFile& file, bool null_deletes, Warnings& warnings);
   Result<void> merge(const TreeNode& document, const TextFile& file, bool null_deletes, Warnings& warnings);
 
   std::map<std::string_view, KubeletField> fields_;  // the keys are literals

@@ -21,13 +21,13 @@ std::string flag_name_in(std::string_view word) {
   return name;
 }
 
-bool is_path_flag(std::string_view name) {
-  return std::find(kPathFlags.begin(), kPathFlags.end(), name) != kPathFlags.end();
+bool is_known_flag(std::string_view name) {
+  return rule_with(&FieldRule::flag, name) != nullptr || is_among(kPathFlags, name);
 }
 
-// The flag of ours that `name` is a slip for. No other flag of the kubelet comes as near to one of them.
+// The flag that we use of which `name` is a misspelling. No other real flag of the kubelet is that close to one.
 std::optional<std::string_view> flag_meant_by(std::string_view name) {
-  if (rule_with(&FieldRule::flag, name) != nullptr || is_path_flag(name)) return std::nullopt;
+  if (is_known_flag(name)) return std::nullopt;
   for (const FieldRule& rule : kFieldRules) {
     if (!rule.flag.empty() && (is_slip_for(name, rule.flag) || is_slip_for(name, rule.name))) return rule.flag;
   }
@@ -37,7 +37,7 @@ std::optional<std::string_view> flag_meant_by(std::string_view name) {
   return std::nullopt;
 }
 
-// Where one of our flags starts in mid-word, for want of a space.
+// A flag that we use which starts in the middle of `word`, because the space before it is missing.
 std::optional<std::string_view> flag_glued_into(std::string_view word) {
   for (const FieldRule& rule : kFieldRules) {
     if (!rule.flag.empty() && word.find(std::string(rule.flag) + "=", 1) != std::string_view::npos) return rule.flag;
@@ -45,7 +45,7 @@ std::optional<std::string_view> flag_glued_into(std::string_view word) {
   return std::nullopt;
 }
 
-// `before` is the word before it. Only our own flags' values are cited, since another's may be a secret.
+// `before` is the previous word. Messages quote only the values of flags that we use, since others may be secret.
 std::optional<std::string> slip_in(const std::string& word, const std::string& before) {
   const std::string name = flag_name_in(word);
   const std::string flag = flag_name_in(before);
@@ -64,12 +64,11 @@ std::optional<std::string> slip_in(const std::string& word, const std::string& b
     if (word != "true" && word != "false") return std::nullopt;
     return fmt::format("{} stands alone, and the kubelet exits on that; write {}={}", word, printable(flag), word);
   }
-  const bool is_ours = rule_with(&FieldRule::flag, flag) != nullptr || is_path_flag(flag);
   return fmt::format(
       "{} stands alone among the flags, and the kubelet exits on that; remove the space before it, or "
       "start it with --",
       flag_meant_by(name)     ? in_quotes(name)
-      : is_ours               ? in_quotes(word)
+      : is_known_flag(flag)   ? in_quotes(word)
       : flag.starts_with('-') ? "the word after " + in_quotes(flag)
                               : "a word");
 }
@@ -85,7 +84,7 @@ Result<KubeletFlags> parse_kubelet_flags(const std::vector<CommandWord>& argumen
     const std::size_t equals = word->text.find('=');
     const std::string name = flag_name_in(word->text);
     const FieldRule* const rule = rule_with(&FieldRule::flag, name);
-    if (rule == nullptr && !is_path_flag(name)) continue;
+    if (!is_known_flag(name)) continue;
 
     const std::string origin = fmt::format("{}: {}", word->file, name);
     const auto next = word + 1;
@@ -105,7 +104,7 @@ Result<KubeletFlags> parse_kubelet_flags(const std::vector<CommandWord>& argumen
     if (const std::optional<std::string> pasted = pasted_character_in(value); pasted && rule != nullptr)
       return bad_input(fmt::format("{}: it has {}", origin, *pasted));
     if (rule != nullptr) {
-      flags.settings.push_back({name, value, origin});
+      flags.settings.push_back({.name = name, .value = value, .origin = origin});
       continue;
     }
     MaybeSetting<std::string>& path = name == "--config"     ? flags.config
@@ -117,18 +116,14 @@ Result<KubeletFlags> parse_kubelet_flags(const std::vector<CommandWord>& argumen
   return flags;
 }
 
-Warnings slips_among(const std::vector<CommandWord>& arguments) {
-  Warnings slips;
+void warn_of_slips(const std::vector<CommandWord>& arguments, Warnings& warnings) {
   std::string before;
   for (const auto& [word, file] : arguments) {
     // One slip can put all the later words out of step, so only the first is named.
-    if (const std::optional<std::string> slip = word.empty() ? std::nullopt : slip_in(word, before)) {
-      slips.push_back({kKubeletWillNotStart, fmt::format("{}: {}", file, *slip)});
-      break;
-    }
+    if (const std::optional<std::string> slip = word.empty() ? std::nullopt : slip_in(word, before))
+      return warnings.push_back({kKubeletWillNotStart, fmt::format("{}: {}", file, *slip)});
     before = word;
   }
-  return slips;
 }
 
 }  // namespace coreward

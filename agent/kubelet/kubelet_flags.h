@@ -29,7 +29,7 @@ struct KubeletFlags {
 Result<KubeletFlags> parse_kubelet_flags(const std::vector<CommandWord>& arguments,
                                          const std::string& working_directory = "/");
 
-// Stray words, misspelt flags and pasted characters, among words that are known to be the kubelet's own arguments.
-Warnings slips_among(const std::vector<CommandWord>& arguments);
+// Warns of the first stray word, misspelt flag or pasted character. All the words must be the kubelet's own arguments.
+void warn_of_slips(const std::vector<CommandWord>& arguments, Warnings& warnings);
 
 }  // namespace coreward

@@ -16,7 +16,7 @@
 namespace coreward {
 namespace {
 
-// Where a distribution keeps what its unit would have named. Flags override it.
+// A distribution's usual paths, for when no unit names them. Flags override them.
 struct Layout {
   const char* config;
   const char* config_dir;
@@ -50,7 +50,7 @@ bool is_shell_operator(const CommandWord& word) {
 std::optional<std::vector<CommandWord>> kubelet_arguments(const std::vector<CommandWord>& command) {
   for (auto word = command.begin(); word != command.end(); ++word) {
     if (is_flag(*word) || !names_kubelet(word->text)) continue;
-    // As in "--root-dir /var/lib/kubelet".
+    // Skip the value of a flag, as in "--root-dir /var/lib/kubelet".
     const std::string_view before = word == command.begin() ? std::string_view() : (word - 1)->text;
     if (before.size() > 2 && before.starts_with("--") && before.find('=') == std::string_view::npos) continue;
     // A container's image may be followed by its program.
@@ -60,16 +60,9 @@ std::optional<std::vector<CommandWord>> kubelet_arguments(const std::vector<Comm
   return std::nullopt;
 }
 
-KubeletLaunch launch_with_files_of(const ServiceUnit& unit) {
-  KubeletLaunch launch;
-  launch.files = unit.files;
-  launch.warnings = unit.warnings;
-  return launch;
-}
-
-// Where the host has what the kubelet's container, if it has one, calls `path`.
+// Translates a path in the kubelet's container, if it runs in one, to the host's path through its -v volumes.
 std::string through_volumes(const ServiceUnit& unit, const std::string& path) {
-  std::vector<std::vector<CommandWord>> commands = unit.preparations;
+  std::vector<std::vector<CommandWord>> commands = unit.start_pre;
   commands.push_back(unit.command);
   std::string found = path;
   std::size_t longest = 0;
@@ -95,15 +88,15 @@ void move_paths_to_host(const ServiceUnit& unit, KubeletFlags& flags) {
 
 // Nothing if the unit passes no flags.
 Result<MaybeLaunch> launch_by_unit(ConfigFiles& files, const ServiceUnit& unit) {
-  KubeletLaunch launch = launch_with_files_of(unit);
+  KubeletLaunch launch{.files = unit.files, .warnings = unit.warnings};
   const std::optional<std::vector<CommandWord>> arguments = kubelet_arguments(unit.command);
-  if (arguments && std::any_of(arguments->begin(), arguments->end(), is_flag)) {
+  if (arguments && std::ranges::any_of(*arguments, is_flag)) {
     TRY(launch.take_arguments(*arguments, unit.working_directory));
   } else {
-    // A script by another name may have flags of its own, so there only those that we know are evidence.
+    // The command may be a wrapper script with flags of its own, so only kubelet flags that we know count.
     if (!arguments) launch.flags = TRY(parse_kubelet_flags(unit.command, unit.working_directory));
     // Flatcar starts the kubelet's container in ExecStartPre=, and only follows its log in ExecStart=.
-    for (const std::vector<CommandWord>& command : unit.preparations) {
+    for (const std::vector<CommandWord>& command : unit.start_pre) {
       const std::optional<std::vector<CommandWord>> earlier = kubelet_arguments(command);
       if (earlier && launch.flags.empty()) launch.flags = TRY(parse_kubelet_flags(*earlier, unit.working_directory));
     }
@@ -131,7 +124,7 @@ Result<const Layout*> find_layout(ConfigFiles& files) {
   return TRY(is_openshift(files)) ? &kOpenShift : nullptr;
 }
 
-// The flag that OpenShift's unit makes of its sizing file, until a drop-in took that over.
+// The --system-reserved that OpenShift's unit builds from /etc/node-sizing.env. Newer releases use a drop-in instead.
 std::optional<CommandWord> node_sizing_flag(ConfigFiles& files, const Variables& variables) {
   if (files.exists(path_from(kOpenShift.config_dir, "20-auto-sizing.conf"))) return std::nullopt;
   std::string pairs;
@@ -149,13 +142,13 @@ std::optional<CommandWord> node_sizing_flag(ConfigFiles& files, const Variables&
 Result<KubeletLaunch> launch_by_layout(ConfigFiles& files, const ServiceUnit& unit) {
   const Layout* const found = TRY(find_layout(files));
   const Layout& layout = found != nullptr ? *found : kKubeadm;
-  KubeletLaunch launch = launch_with_files_of(unit);
+  KubeletLaunch launch{.files = unit.files, .warnings = unit.warnings};
   Variables variables = unit.variables;
   for (const char* const path : layout.environment_files) {
     if (path == nullptr) break;
     const std::optional<TextFile> file = TRY(files.read_if_present(path));
     if (!file) continue;
-    const bool is_read = std::find(unit.files.begin(), unit.files.end(), path) != unit.files.end();
+    const bool is_read = is_among(unit.files, path);
     launch.files.push_back(file->path);
     std::vector<Definition> assignments = TRY(parse_assignments(*file, is_read ? nullptr : &launch.warnings));
     for (Definition& assignment : assignments) {
@@ -179,11 +172,10 @@ Result<KubeletLaunch> launch_by_layout(ConfigFiles& files, const ServiceUnit& un
   return launch;
 }
 
-// At an OpenShift node's first boot, a unit writes the reservations just before the kubelet starts.
-// So it does after an upgrade to a release whose kubelet no longer takes them from the sizing file.
+// OpenShift writes the reservations just before the kubelet starts. They are missing at a node's first boot, and after
+// an upgrade to a release that moves them from the sizing file to a drop-in.
 bool awaits_node_sizing(ConfigFiles& files, const KubeletFlags& flags) {
-  const bool has_flag = std::any_of(flags.settings.begin(), flags.settings.end(),
-                                    [](const KubeletFlag& flag) { return flag.name == "--system-reserved"; });
+  const bool has_flag = std::ranges::count(flags.settings, "--system-reserved", &KubeletFlag::name) > 0;
   return files.exists("/etc/systemd/system/kubelet-auto-node-size.service") &&
          !files.exists(path_from(kOpenShift.config_dir, "20-auto-sizing.conf")) &&
          (!files.exists(kOpenShift.environment_files[0]) || (flags.config_dir && !has_flag));
@@ -225,18 +217,19 @@ Result<KubeletLaunch> launch_by_files(ConfigFiles& files, const ServiceUnit& uni
   const bool has_config = launch->is_configured && launch->flags.config;
   if (has_config && !unit.command.empty()) return *std::move(launch);
 
-  // Neither a kubelet package that was never set up nor a file that was left behind hides what is installed.
+  // An unused kubelet package or a leftover file must not hide a distribution, such as k3s, that is really installed.
   MaybeLaunch other = TRY(launch_of_distribution(files, true));
   if (!other && !has_config) other = TRY(launch_of_distribution(files, false));
   return other ? *std::move(other) : *std::move(launch);
 }
 
-// A program that holds a kubelet tells whose files count, whatever else is left on the node.
+// When k3s, MicroK8s or MicroShift is running, only its files count, whatever else is left on the node.
 Result<KubeletLaunch> launch_of_embedded_kubelet(ConfigFiles& files, const KubeletProcess& process) {
   MaybeLaunch launch;
   if (process.name == "kubelite") {
     const std::vector<CommandWord> named = option_values(command_words_of(process), {"--kubelet-args-file"});
-    // The link and the revision behind it are one file, and must not look like a change when the process starts.
+    // The process may name the file by snap revision. Use the "current" link anyway, so that the path does not seem to
+    // change when the process starts.
     const bool is_usual = named.empty() || (named.back().text.starts_with("/var/snap/microk8s/") &&
                                             named.back().text.ends_with("/args/kubelet"));
     if (is_usual) launch = TRY(find_microk8s_launch(files));
@@ -250,21 +243,20 @@ Result<KubeletLaunch> launch_of_embedded_kubelet(ConfigFiles& files, const Kubel
     if (launch && !files.exists(folder_of(*launch->rancher_folder))) launch.reset();
   }
   if (launch) return *std::move(launch);
-  KubeletLaunch unknown;
-  unknown.is_from_process = true;
-  unknown.unknown =
-      fmt::format("{} runs a kubelet as process {}, and its files were not found", process.name, process.pid);
-  return unknown;
+  return KubeletLaunch{.unknown = fmt::format("{} runs a kubelet as process {}, and its files were not found",
+                                              process.name, process.pid),
+                       .is_from_process = true};
 }
 
 bool are_same_flags(const KubeletFlags& a, const KubeletFlags& b) {
   return a.config == b.config && a.config_dir == b.config_dir && a.root_dir == b.root_dir &&
-         std::equal(a.settings.begin(), a.settings.end(), b.settings.begin(), b.settings.end(),
-                    [](const KubeletFlag& x, const KubeletFlag& y) { return x.name == y.name && x.value == y.value; });
+         std::ranges::equal(a.settings, b.settings, [](const KubeletFlag& x, const KubeletFlag& y) {
+           return x.name == y.name && x.value == y.value;
+         });
 }
 
-// The unit's files are the better evidence, because they also tell what the next start will bring. But where they
-// differ from the process with no edit to explain it, something that we do not read makes the flags.
+// Whether the unit explains the running process. We prefer the unit, which also tells what the next start will use. But
+// if the flags differ and no file was edited since the start, they come from something that we do not read.
 Result<bool> starts_this_process(ConfigFiles& files, const ServiceUnit& unit, const KubeletLaunch& launch,
                                  const KubeletProcess& process) {
   if (!launch.is_configured || launch.unknown) return false;
@@ -283,15 +275,13 @@ Result<bool> starts_this_process(ConfigFiles& files, const ServiceUnit& unit, co
 Result<void> KubeletLaunch::take_arguments(const std::vector<CommandWord>& arguments,
                                            const std::string& working_directory) {
   flags = TRY(parse_kubelet_flags(arguments, working_directory));
-  const auto hash = std::find_if(arguments.begin(), arguments.end(),
-                                 [](const CommandWord& word) { return word.text.starts_with('#'); });
+  const auto hash = std::ranges::find_if(arguments, [](const CommandWord& word) { return word.text.starts_with('#'); });
   if (hash != arguments.end()) {
     warnings.push_back({kKubeletWillNotStart, hash->file + ": a # after the flags starts no comment, and the kubelet "
                                                            "exits on it; put the comment on a line of its own"});
     return {};
   }
-  const Warnings slips = slips_among(arguments);
-  warnings.insert(warnings.end(), slips.begin(), slips.end());
+  warn_of_slips(arguments, warnings);
   return {};
 }
 
@@ -311,7 +301,7 @@ Result<KubeletLaunch> find_kubelet_launch(ConfigFiles& files, const std::optiona
   if (process && process->name != "kubelet") return launch_of_embedded_kubelet(files, *process);
   const ServiceUnit unit = TRY(read_service_unit(files, "kubelet.service"));
   MaybeLaunch by_unit = TRY(launch_by_unit(files, unit));
-  // A process of that name with no flag at all is more likely a wrapper than a kubelet, so the files go first.
+  // A process named kubelet with no flags is probably a wrapper script, so the files take priority over it.
   const bool has_flags = process && process->command &&
                          std::any_of(process->command->begin(), process->command->end(),
                                      [](const std::string& word) { return word.starts_with("--"); });

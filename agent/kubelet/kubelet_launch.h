@@ -14,21 +14,21 @@ namespace coreward {
 
 // How this node starts its kubelet.
 struct KubeletLaunch {
-  KubeletFlags flags;
+  KubeletFlags flags{};
   // False where there is no kubelet, or it still waits for a file, as before `kubeadm join`.
   bool is_configured = false;
-  // Why its settings cannot be had, although there is a kubelet.
-  std::optional<std::string> unknown;
-  // The flags are those of the running process, so they cannot be had while it is stopped.
+  // Set when there is a kubelet but its settings could not be determined, and says why.
+  std::optional<std::string> unknown{};
+  // The flags were read from the running process, so they are unknown while it is stopped.
   bool is_from_process = false;
   // Where k3s or RKE2 writes the files of its kubelet and containerd at each start.
-  std::optional<std::string> rancher_folder;
-  // What MicroShift makes its kubelet's file of at each start: a base, and files with a `kubelet:` section.
-  std::optional<TextFile> generated_config;
-  std::vector<TextFile> sections;
-  std::optional<std::string> containerd_config;  // of a distribution that brings its own containerd
-  std::vector<std::string> files;
-  Warnings warnings;
+  std::optional<std::string> rancher_folder{};
+  // MicroShift generates the kubelet's file at each start, from a base and from files with a `kubelet:` section.
+  std::optional<TextFile> generated_config{};
+  std::vector<TextFile> sections{};
+  std::optional<std::string> containerd_config{};  // of a distribution that brings its own containerd
+  std::vector<std::string> files{};
+  Warnings warnings{};
 
   // Sets the flags from words that are known to be the kubelet's own, and warns of slips among them.
   Result<void> take_arguments(const std::vector<CommandWord>& arguments, const std::string& working_directory = "/");
@@ -36,7 +36,7 @@ struct KubeletLaunch {
   void check_expansion(const ServiceUnit& unit);
 };
 
-// By the files first, since coreward starts before the kubelet, and by the process where they do not describe it.
+// Goes by the files first, since coreward starts before the kubelet, and by the process where they do not explain it.
 Result<KubeletLaunch> find_kubelet_launch(ConfigFiles& files, const std::optional<KubeletProcess>& process);
 
 }  // namespace coreward

@@ -19,8 +19,9 @@ std::string cgroups_of(const Root& root, int pid) {
   return root.attribute(fmt::format("/proc/{}/cgroup", pid)).value_or("");
 }
 
-// Anybody can name a process, and a pod can hold a whole cluster, even in the host's PID namespace.
-bool is_the_hosts(const Root& root, int pid) {
+// Any user can name a process kubelet, and a pod can run a nested cluster, even in the host's PID namespace. The node's
+// own kubelet runs as root, outside kubepods, in the host's PID namespace.
+bool is_host_process(const Root& root, int pid) {
   if (cgroups_of(root, pid).find("kubepods") != std::string::npos) return false;
   const std::string status = root.attribute(fmt::format("/proc/{}/status", pid)).value_or("");
   for (const std::string_view line : split(status, '\n')) {
@@ -32,13 +33,12 @@ bool is_the_hosts(const Root& root, int pid) {
 // The same programs also answer `kubelet --version` and `microshift healthcheck`.
 bool runs_a_kubelet(const KubeletProcess& process) {
   if (!process.command) return true;
-  const auto has = [&](std::string_view word) {
-    return std::find(process.command->begin(), process.command->end(), word) != process.command->end();
-  };
-  return process.name == "microshift" ? has("run") : !has("--version") && !has("--help");
+  const std::vector<std::string>& command = *process.command;
+  if (process.name == "microshift") return is_among(command, "run");
+  return !is_among(command, "--version") && !is_among(command, "--help");
 }
 
-// They are most of the processes of a large machine, and one file lists them all.
+// Kernel threads are most of the processes on a large machine. One file lists them, which saves a read for each.
 std::set<std::string> kernel_thread_ids(const Root& root) {
   const std::optional<Process> parent = read_process(root, 2);
   if (!parent || !parent->is_kernel_thread) return {};
@@ -48,7 +48,7 @@ std::set<std::string> kernel_thread_ids(const Root& root) {
   return ids;
 }
 
-// Late rather than early, so that a file written just before a start never looks newer than that start.
+// Rounded up, so that a file written just before the kubelet started never looks newer than the kubelet.
 std::optional<Clock::time_point> boot_time(const Root& root) {
   if (!root.is_live()) {
     const std::optional<std::uint64_t> seconds = number_after(root.attribute("/proc/stat").value_or(""), "btime");
@@ -92,8 +92,8 @@ std::optional<KubeletRun> find_kubelet(const Root& root, const std::optional<Kub
     const std::optional<int> pid = parse_integer<int>(name);
     const std::optional<Process> process = pid ? read_process(root, *pid) : std::nullopt;
     if (!process || process->has_exited) continue;
-    if (std::find(kKubeletNames.begin(), kKubeletNames.end(), process->name) == kKubeletNames.end()) continue;
-    if (!is_the_hosts(root, *pid) || !runs_a_kubelet(describe_kubelet_process(root, *pid))) continue;
+    if (!is_among(kKubeletNames, process->name)) continue;
+    if (!is_host_process(root, *pid) || !runs_a_kubelet(describe_kubelet_process(root, *pid))) continue;
     if (!oldest || process->start_ticks < oldest->start_ticks) oldest = {*pid, process->start_ticks};
   }
   return oldest;
@@ -105,7 +105,7 @@ std::optional<std::string> changed_since_start(const Root& root, const KubeletRu
   if (!boot) return std::nullopt;
   for (const std::string& file : files) {
     const Result<Clock::time_point> modified = root.modified(file);
-    // A time in the future tells only that the clock was set back, as on a node with no battery.
+    // A time in the future means only that the clock was set back, as on a node with no real-time clock.
     if (!modified || *modified <= *boot || *modified > Clock::now()) continue;
     if (std::chrono::ceil<Ticks>(*modified - *boot) > Ticks(run.start_ticks)) return file;
   }

@@ -4,8 +4,7 @@
 #include <array>
 #include <string_view>
 
-// The fields of a KubeletConfiguration that we use, with their flags.#include "agent/formats/slips.h"
-
+// The fields of a KubeletConfiguration that we use, with their flags.
 namespace coreward {
 
 // No file can set this, so its field goes by the name of the flag.
@@ -44,8 +43,7 @@ inline constexpr std::array kFieldRules{
 };
 
 inline const FieldRule* rule_with(std::string_view FieldRule::*column, std::string_view wanted) {
-  const auto* const rule =
-      std::find_if(kFieldRules.begin(), kFieldRules.end(), [&](const FieldRule& row) { return row.*column == wanted; });
+  const auto* const rule = std::ranges::find(kFieldRules, wanted, column);
   return rule == kFieldRules.end() ? nullptr : rule;
 }
 

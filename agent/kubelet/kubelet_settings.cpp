@@ -21,11 +21,6 @@ constexpr std::array<std::string_view, 9> kSignals{
     "containerfs.available", "containerfs.inodesFree",      "pid.available"};
 
 template <class Names>
-bool is_among(const Names& names, std::string_view name) {
-  return std::find(names.begin(), names.end(), name) != names.end();
-}
-
-template <class Names>
 Result<void> check_known(const Names& names, std::string_view name, const std::string& origin) {
   if (is_among(names, name)) return {};
   return bad_input(fmt::format("{}: {} is unknown; write one of {}", origin, in_quotes(name), comma_separated(names)));

@@ -9,7 +9,8 @@
 
 namespace coreward {
 
-// Parses the merged fields, and refuses what would stop a kubelet on any machine.
+// Parses the merged fields, and refuses what would stop a kubelet on any machine:
+// https://github.com/kubernetes/kubernetes/blob/master/pkg/kubelet/apis/config/validation/validation.go
 Result<KubeletSettings> interpret_kubelet_fields(const KubeletFields& fields, Warnings& warnings);
 
 }  // namespace coreward

@@ -11,7 +11,7 @@
 namespace coreward {
 namespace {
 
-// The kubelet reads YAML 1.1, which has more words for these than JSON.
+// The kubelet reads YAML 1.1, where yes, no, on and off are booleans too, but 0, 1, t and f are not.
 bool is_yaml_boolean(const TreeNode& value) {
   const std::string& text = value.text;
   return value.kind == TreeNode::Kind::kBare && parse_boolean(text) && text.find_first_of("01") == std::string::npos &&
@@ -25,86 +25,74 @@ bool is_yaml_number(const TreeNode& value) {
   return value.kind == TreeNode::Kind::kBare && has_digit && std::from_chars(value.text.data(), end, number).ptr == end;
 }
 
-void check_is_text(const TreeNode& value, const std::string& file, const std::string& name, Warnings& slips) {
-  if (!is_yaml_boolean(value) && !is_yaml_number(value)) return;
-  slips.push_back({kKubeletWillNotStart, fmt::format("{}:{}: {}: the kubelet needs text there, and exits; write {}",
-                                                     file, value.line, printable(name), in_quotes(value.text))});
-}
+struct SlipFinder {
+  const std::string& file;
+  Warnings& warnings;
 
-void check_type(const TreeNode& value, const FieldRule& rule, const std::string& file, Warnings& slips) {
-  if (rule.shape == Shape::kText) check_is_text(value, file, value.key, slips);
-  if (rule.shape == Shape::kMap) {
-    for (const TreeNode& entry : value.children)
-      check_is_text(entry, file, value.key + "." + entry.key.substr(0, 80), slips);
+  void warn(const char* id, int line, const std::string& message) const {
+    warnings.push_back({id, fmt::format("{}:{}: {}", file, line, message)});
   }
-  if (rule.shape == Shape::kNodeLimits) {
-    for (const TreeNode& node : value.children) {
-      for (const TreeNode& entry : node.children) {
-        if (entry.key == "numaNode" || entry.key == "limits") continue;
-        slips.push_back(
-            {kKubeletIgnoresKey, fmt::format("{}:{}: the kubelet ignores the key {}; write numaNode or limits", file,
-                                             entry.line, in_quotes(entry.key))});
+
+  void check_is_text(const TreeNode& value, const std::string& name) const {
+    if (!is_yaml_boolean(value) && !is_yaml_number(value)) return;
+    warn(kKubeletWillNotStart, value.line,
+         printable(name) + ": the kubelet needs text there, and exits; write " + in_quotes(value.text));
+  }
+
+  void check_is_boolean(const TreeNode& value, const std::string& name) const {
+    if (!value.is_scalar() || is_yaml_boolean(value)) return;
+    warn(kKubeletWillNotStart, value.line,
+         printable(name) + ": the kubelet needs true or false there, without quotes, and exits");
+  }
+
+  void check_field(const TreeNode& value, Shape shape) const {
+    if (shape == Shape::kText) check_is_text(value, value.key);
+    if (shape == Shape::kBoolean) check_is_boolean(value, value.key);
+    for (const TreeNode& child : value.children) {
+      if (shape == Shape::kMap) check_is_text(child, value.key + "." + child.key.substr(0, 80));
+      for (const TreeNode& entry : child.children) {
+        if (shape != Shape::kNodeLimits || entry.key == "numaNode" || entry.key == "limits") continue;
+        warn(kKubeletIgnoresKey, entry.line,
+             "the kubelet ignores the key " + in_quotes(entry.key) + "; write numaNode or limits");
       }
     }
+    for (const Slip& slip : slips_in(value)) warn(kKubeletIgnoresKey, slip.line, slip.message);
   }
-  if (rule.shape == Shape::kBoolean && value.is_scalar() && !is_yaml_boolean(value)) {
-    slips.push_back({kKubeletWillNotStart,
-                     fmt::format("{}:{}: {}: the kubelet needs true or false there, without quotes, and exits", file,
-                                 value.line, rule.name)});
-  }
-}
 
-void check_feature_gates(const TreeNode& gates, const std::string& file, Warnings& slips) {
-  for (const TreeNode& gate : gates.children) {
-    if (!gate.is_scalar() || is_yaml_boolean(gate)) continue;
-    slips.push_back(
-        {kKubeletWillNotStart,
-         fmt::format("{}:{}: featureGates.{}: the kubelet needs true or false there, without quotes, and exits", file,
-                     gate.line, printable(gate.key.substr(0, 80)))});
+  void check_unknown_key(const TreeNode& value) const {
+    if (const std::optional<Slip> slip = slip_in_key(value)) return warn(kKubeletIgnoresKey, slip->line, slip->message);
+    if (is_among(std::array{"cpu", "memory", "pid", "ephemeral-storage", "memory.available"}, value.key)) {
+      return warn(kKubeletIgnoresKey, value.line,
+                  "the kubelet ignores " + value.key + " at the top level; indent it below its map");
+    }
+    for (const FieldRule& rule : kFieldRules) {
+      if (rule.name != kIgnoreEviction && (is_slip_for(value.key, rule.name) || is_slip_for(value.key, rule.flag))) {
+        return warn(kKubeletIgnoresKey, value.line,
+                    fmt::format("the kubelet ignores the key {}; write {}", in_quotes(value.key), rule.name));
+      }
+    }
+    for (const TreeNode& child : value.children) {
+      if (rule_with(&FieldRule::name, child.key) == nullptr) continue;
+      warn(kKubeletIgnoresKey, child.line,
+           fmt::format("the kubelet ignores {} below {}; move it to the top level", child.key, in_quotes(value.key)));
+    }
   }
-}
-
-void check_unknown_key(const TreeNode& value, const std::string& file, Warnings& slips) {
-  if (value.key == "featureGates") return check_feature_gates(value, file, slips);
-  for (const char* const entry : {"cpu", "memory", "pid", "ephemeral-storage", "memory.available"}) {
-    if (value.key != entry) continue;
-    slips.push_back(
-        {kKubeletIgnoresKey, fmt::format("{}:{}: the kubelet ignores {} at the top level; indent it below its map",
-                                         file, value.line, entry)});
-    return;
-  }
-  for (const FieldRule& rule : kFieldRules) {
-    if (rule.name == kIgnoreEviction || (!is_slip_for(value.key, rule.name) && !is_slip_for(value.key, rule.flag)))
-      continue;
-    slips.push_back({kKubeletIgnoresKey, fmt::format("{}:{}: the kubelet ignores the key {}; write {}", file,
-                                                     value.line, in_quotes(value.key), rule.name)});
-    return;
-  }
-  for (const TreeNode& child : value.children) {
-    if (rule_with(&FieldRule::name, child.key) == nullptr) continue;
-    slips.push_back({kKubeletIgnoresKey, fmt::format("{}:{}: the kubelet ignores {} below {}; move it to the top level",
-                                                     file, child.line, child.key, in_quotes(value.key))});
-  }
-}
+};
 
 }  // namespace
 
-Warnings kubelet_slips_in(const TreeNode& document, const std::string& file) {
-  Warnings slips;
-  const auto report = [&](const Slip& slip) {
-    slips.push_back({kKubeletIgnoresKey, fmt::format("{}:{}: {}", file, slip.line, slip.message)});
-  };
+void warn_of_slips(const TreeNode& document, const std::string& file, Warnings& warnings) {
+  const SlipFinder finder{file, warnings};
   for (const TreeNode& value : document.children) {
     if (const FieldRule* const rule = rule_with(&FieldRule::name, value.key)) {
-      check_type(value, *rule, file, slips);
-      for (const Slip& slip : slips_in(value)) report(slip);
-    } else if (const std::optional<Slip> slip = slip_in_key(value)) {
-      report(*slip);
+      finder.check_field(value, rule->shape);
+    } else if (value.key == "featureGates") {
+      for (const TreeNode& gate : value.children)
+        finder.check_is_boolean(gate, "featureGates." + gate.key.substr(0, 80));
     } else {
-      check_unknown_key(value, file, slips);
+      finder.check_unknown_key(value);
     }
   }
-  return slips;
 }
 
 }  // namespace coreward

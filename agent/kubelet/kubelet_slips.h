@@ -7,8 +7,8 @@
 
 namespace coreward {
 
-// Where a KubeletConfiguration does not mean to the kubelet what it seems to say: a key of ours that is misspelt,
-// repeated or indented too far, and a value of a type that the kubelet refuses. `file` is printable.
-Warnings kubelet_slips_in(const TreeNode& document, const std::string& file);
+// Warns where the kubelet reads a KubeletConfiguration differently from how it was meant: a key that we use is
+// misspelt, repeated or wrongly indented, or a value has a type that the kubelet refuses. `file` is printable.
+void warn_of_slips(const TreeNode& document, const std::string& file, Warnings& warnings);
 
 }  // namespace coreward

@@ -1,7 +1,6 @@
 #include "agent/kubelet/memory_manager_state.h"
 
 #include "agent/kubelet/checkpoint_json.h"
-#include "topology/base/text.h"
 
 namespace coreward {
 namespace checkpoint {
@@ -12,7 +11,6 @@ std::uint64_t number_in(const Json& object, const char* key) {
   return value.is_null() ? 0 : value.get_ref<const Json::number_unsigned_t&>();
 }
 
-// A slice as Go's dump prints it.
 template <class Print>
 std::string dump_slice(const Json& slice, Print print) {
   if (slice.is_null()) return "<nil>";
@@ -27,8 +25,11 @@ std::string dump_node_ids(const Json& ids) {
 }
 
 MemoryManagerState::Table table_in(const Json& json) {
-  return {number_in(json, "total"), number_in(json, "systemReserved"), number_in(json, "allocatable"),
-          number_in(json, "reserved"), number_in(json, "free")};
+  return {.total = number_in(json, "total"),
+          .system_reserved = number_in(json, "systemReserved"),
+          .allocatable = number_in(json, "allocatable"),
+          .reserved = number_in(json, "reserved"),
+          .free = number_in(json, "free")};
 }
 
 std::string dump_table(const Json& json) {
@@ -56,8 +57,11 @@ Result<std::map<int, const Json*>> nodes_in(const Json& json) {
   return nodes;
 }
 
-// Each checksum that some kubelet accepts for content in which no pod holds memory as a whole.
-Result<std::vector<std::uint32_t>> memory_checksums_for(const Json& json) {
+// A file does not say which layout it has, so any checksum that some kubelet accepts will do.
+// https://github.com/kubernetes/kubernetes/blob/master/pkg/kubelet/cm/memorymanager/state/checkpoint.go
+Result<void> verify_memory_checksum(const Json& json) {
+  // We have no real file with pod entries to test against, and a wrong guess would call a sound file damaged.
+  if (!field(json, "podEntries").empty()) return {};
   std::string nodes;
   const std::map<int, const Json*> by_id = TRY(nodes_in(json));
   for (const auto& [id, node] : by_id) {
@@ -78,12 +82,11 @@ Result<std::vector<std::uint32_t>> memory_checksums_for(const Json& json) {
           type, text_of(field(json, "policyName")), nodes, entries, pod_level)));
     }
   }
-  // The first layout may go without.
-  sums.push_back(0);
-  return sums;
+  sums.push_back(0);  // the first layout may have no checksum
+  return check_sum(field(json, "checksum"), sums);
 }
 
-Result<void> read_memory_books(const Json& json, MemoryManagerState& state) {
+Result<void> read_memory_fields(const Json& json, MemoryManagerState& state) {
   state.policy = text_of(field(json, "policyName"));
   const std::map<int, const Json*> by_id = TRY(nodes_in(json));
   for (const auto& [id, node] : by_id) {
@@ -110,35 +113,15 @@ Result<void> read_memory_books(const Json& json, MemoryManagerState& state) {
   return {};
 }
 
-Result<void> read_memory_state(std::string_view text, MemoryManagerState& state) try {
-  const Json json = Json::parse(text);
-  // In the third layout this is the authority, and the rest is for older kubelets.
-  if (const std::string data = text_of(field(json, "data")); !data.empty()) {
-    TRY(read_memory_books(Json::parse(data), state));
-    return check_sum(field(json, "dataChecksum"), {fnv1a("(string)" + data)});
-  }
-  TRY(read_memory_books(json, state));
-  // No real sum of such a file is at hand, and a wrong guess would call a sound file damaged.
-  if (!field(json, "podEntries").empty()) return {};
-  return check_sum(field(json, "checksum"), TRY(memory_checksums_for(json)));
-} catch (const Json::exception&) {
-  return system_failure(text.empty() ? "it is empty" : "it is not the JSON that a kubelet writes");
-}
-
 }  // namespace
 }  // namespace checkpoint
 
 MemoryManagerState parse_memory_manager_state(std::string_view text) {
-  MemoryManagerState state;
-  if (const Result<void> read = checkpoint::read_memory_state(text, state); !read) state.damage = read.error().message;
-  return state;
+  return checkpoint::parse(text, checkpoint::read_memory_fields, checkpoint::verify_memory_checksum);
 }
 
 Result<std::optional<MemoryManagerState>> read_memory_manager_state(const Root& root, const std::string& file) {
-  const Result<std::string> text = root.read(file);
-  if (text) return parse_memory_manager_state(*text);
-  if (is_absent(text.error())) return std::nullopt;
-  return system_failure("cannot read " + printable(file));
+  return checkpoint::read(root, file, parse_memory_manager_state);
 }
 
 }  // namespace coreward

@@ -10,7 +10,7 @@
 
 namespace coreward {
 
-// The books of the kubelet's memory manager.
+// The checkpoint of the kubelet's memory manager, memory_manager_state.
 struct MemoryManagerState {
   // In bytes.
   struct Table {
@@ -32,7 +32,7 @@ struct MemoryManagerState {
 
   std::string policy;
   std::map<int, NumaNode> nodes;
-  std::vector<Block> blocks;          // of every container, or of its pod where that holds memory as a whole
+  std::vector<Block> blocks;          // of each container, or of its pod if memory is assigned to the whole pod
   std::optional<std::string> damage;  // why the kubelet will not read the file
 };
 

@@ -11,7 +11,7 @@ Result<MaybeSetting<CpuSet>> read_openshift_pinning(ConfigFiles& files) {
   const std::optional<TextFile> file = TRY(files.read_if_present(kWorkloadPinningFile));
   if (!file) return std::nullopt;
   const std::vector<TreeNode> documents = TRY(read_yaml(file->text, file->name()));
-  // OpenShift's kubelet asks only whether the file exists.
+  // An empty file is valid, because OpenShift's kubelet only checks that the file exists.
   if (documents.empty() || (documents[0].is_map() && documents[0].children.empty())) return std::nullopt;
   const TreeNode* cpuset = documents[0].find({"management", "cpuset"});
   if (documents.size() > 1 || cpuset == nullptr || cpuset->is_list() || cpuset->is_map()) {

@@ -8,8 +8,8 @@
 namespace coreward {
 namespace {
 
-// Where we find what the process calls `path`. A kubelet in a container usually has its files at the same paths as the
-// host, which is as well: the unit's sandbox may not look through /proc/PID/root.
+// Translates a path as the process sees it to one that we can read. A kubelet in a container usually has its files at
+// the host's paths. Those are preferred, because our unit's sandbox may deny access to /proc/PID/root.
 std::string path_on_host(ConfigFiles& files, int pid, const std::string& path) {
   if (path.starts_with("/proc/")) return path;
   const Root& root = files.root();
@@ -18,7 +18,7 @@ std::string path_on_host(ConfigFiles& files, int pid, const std::string& path) {
   return files.exists(path) && root.attribute(path) == root.attribute(inside) ? path : inside;
 }
 
-// k0s and RKE2 bring their own, whatever the host's is for.
+// k0s and RKE2 run a containerd of their own, even if the host has another.
 std::optional<std::string> own_containerd_config(const std::vector<CommandWord>& command) {
   if (command.front().text.find("/k0s/") != std::string::npos) return kK0sContainerdConfig;
   for (const CommandWord& path : option_values(command, {"--config-dir", "--kubeconfig"})) {
@@ -41,8 +41,7 @@ std::vector<CommandWord> command_words_of(const KubeletProcess& process) {
 }
 
 Result<KubeletLaunch> launch_of_process(ConfigFiles& files, const KubeletProcess& process) {
-  KubeletLaunch launch;
-  launch.is_from_process = true;
+  KubeletLaunch launch{.is_from_process = true};
   if (!process.command) {
     launch.unknown = fmt::format("the command line of the kubelet, process {}, cannot be read", process.pid);
     return launch;
@@ -51,7 +50,7 @@ Result<KubeletLaunch> launch_of_process(ConfigFiles& files, const KubeletProcess
   for (MaybeSetting<std::string>* const path : {&launch.flags.config, &launch.flags.config_dir}) {
     if (!*path) continue;
     std::string& value = (*path)->value = path_on_host(files, process.pid, (*path)->value);
-    // The kubelet has started, so it found what it names.
+    // A running kubelet must have found this file. If we cannot, its settings are unknown, not absent.
     if (files.exists(value) && files.root().exists(value)) continue;
     launch.unknown = fmt::format("the kubelet, process {}, was started with {}, which coreward cannot read",
                                  process.pid, in_quotes(value));

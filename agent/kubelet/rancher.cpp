@@ -20,8 +20,8 @@ constexpr const char* kCopyOfFolder = "20-cli-config-dir";
 
 struct RancherOptions {
   std::string data_dir;
-  std::vector<CommandWord> kubelet_arguments;
-  std::vector<std::string> files;
+  std::vector<CommandWord> kubelet_arguments{};
+  std::vector<std::string> files{};
   Warnings warnings;
 };
 
@@ -81,7 +81,7 @@ Result<void> read_config_file(const TextFile& file, RancherOptions& options) {
 
 // False for a script, which may pass options that no file of ours shows.
 bool shows_options_of(const ServiceUnit& unit, const std::string& program) {
-  const auto found = std::find_if(unit.command.begin(), unit.command.end(), [&](const CommandWord& word) {
+  const auto found = std::ranges::find_if(unit.command, [&](const CommandWord& word) {
     const std::string name = file_name_of(word.text);
     return name.starts_with(program) && !name.ends_with(".sh");
   });
@@ -89,7 +89,7 @@ bool shows_options_of(const ServiceUnit& unit, const std::string& program) {
                      [](const CommandWord& word) { return word.text == "server" || word.text == "agent"; });
 }
 
-// The unit that the process runs in; else that of the node's role, or one that the installer named as it was told to.
+// The unit that the process runs in, or else the usual server or agent unit, or else one with a custom name.
 Result<ServiceUnit> read_own_unit(ConfigFiles& files, const std::string& program,
                                   const std::optional<std::string>& running_unit) {
   if (running_unit && running_unit->empty()) return ServiceUnit();
@@ -109,7 +109,7 @@ Result<ServiceUnit> read_own_unit(ConfigFiles& files, const std::string& program
 
 Result<RancherOptions> read_options(ConfigFiles& files, const std::string& program, const ServiceUnit& unit) {
   const std::string prefix = program == "k3s" ? "K3S_" : "RKE2_";
-  RancherOptions options{"/var/lib/rancher/" + program, {}, {}, unit.warnings};
+  RancherOptions options{.data_dir = "/var/lib/rancher/" + program, .warnings = unit.warnings};
   if (!unit.command.empty()) options.files = unit.files;
 
   std::string config = fmt::format("/etc/rancher/{}/config.yaml", program);
@@ -118,12 +118,9 @@ Result<RancherOptions> read_options(ConfigFiles& files, const std::string& progr
   for (const CommandWord& path : option_values(unit.command, {"--config", "-c"})) config = path_from("/", path.text);
   if (const std::string path = unit.variables.value_of(prefix + "DATA_DIR"); !path.empty())
     options.data_dir = path_from("/", path);
-  std::vector<std::string> paths = TRY(files.glob(config + ".d/*.y*ml"));
-  paths.insert(paths.begin(), config);
-  for (const std::string& path : paths) {
-    const std::optional<TextFile> file = TRY(files.read_if_present(path));
-    if (file) TRY(read_config_file(*file, options));
-  }
+  const std::vector<std::string> drop_ins = TRY(files.glob(config + ".d/*.y*ml"));
+  const std::vector<TextFile> configs = TRY(files.read_with_drop_ins(config, drop_ins));
+  for (const TextFile& file : configs) TRY(read_config_file(file, options));
 
   for (const CommandWord& path : option_values(unit.command, {"--data-dir", "-d"}))
     options.data_dir = path_from("/", path.text);
@@ -141,12 +138,11 @@ Result<std::optional<KubeletLaunch>> find_rancher_launch(ConfigFiles& files, con
   const RancherOptions options = TRY(read_options(files, program, unit));
   const std::string folder = path_from(options.data_dir, "agent/etc");
   if (options.files.empty() && !files.exists(drop_in_folder(folder))) return std::optional<KubeletLaunch>();
-  KubeletLaunch launch;
-  launch.is_configured = true;
-  launch.rancher_folder = folder;
-  launch.containerd_config = folder + "/containerd/config.toml";
-  launch.files = options.files;
-  launch.warnings = options.warnings;
+  KubeletLaunch launch{.is_configured = true,
+                       .rancher_folder = folder,
+                       .containerd_config = folder + "/containerd/config.toml",
+                       .files = options.files,
+                       .warnings = options.warnings};
   TRY(launch.take_arguments(options.kubelet_arguments));
   launch.check_expansion(unit);
   const bool is_started = running_unit || !unit.command.empty() || files.exists("/etc/init.d/" + program);
@@ -158,7 +154,7 @@ Result<std::optional<KubeletLaunch>> find_rancher_launch(ConfigFiles& files, con
 Result<std::vector<TextFile>> read_rancher_drop_ins(ConfigFiles& files, const std::string& rancher_folder,
                                                     const std::optional<TextFile>& config,
                                                     const std::vector<TextFile>& drop_ins) {
-  // What is in the folder already is not copied.
+  // k3s and RKE2 do not copy a file that is already in their drop-in folder.
   std::map<std::string, std::vector<TextFile>> originals;
   if (config && top_entry(rancher_folder, config->path).empty()) originals[kCopyOfConfig] = {*config};
   if (!drop_ins.empty() && top_entry(rancher_folder, drop_ins.front().path).empty())

@@ -15,8 +15,9 @@ namespace coreward {
 Result<std::optional<KubeletLaunch>> find_rancher_launch(ConfigFiles& files, const std::string& program,
                                                          const std::optional<std::string>& running_unit = {});
 
-// Both pass their kubelet no --config. They copy the operator's file and folder into a drop-in folder of their own at
-// each start, so the originals are read here, in the places of the copies.
+// k3s and RKE2 pass their kubelet no --config. At each start they copy the operator's file and folder into their own
+// drop-in folder. The copies may be stale, so the originals are read in their place.
+// https://github.com/k3s-io/k3s/blob/master/pkg/daemons/agent/agent.go
 Result<std::vector<TextFile>> read_rancher_drop_ins(ConfigFiles& files, const std::string& rancher_folder,
                                                     const std::optional<TextFile>& config,
                                                     const std::vector<TextFile>& drop_ins);

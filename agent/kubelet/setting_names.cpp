@@ -35,7 +35,7 @@ Result<EvictionThreshold> parse_threshold(std::string_view text) {
 std::string threshold_text(const EvictionThreshold& threshold) {
   if (threshold.bytes != Quantity()) return threshold.bytes.str();
   if (threshold.fraction == 1) return "100.0%";
-  // Multiplying does not always undo the pools, but a neighbour of the product does.
+  // Rounding means that fraction * 100 does not always divide back to the same float, but one of its neighbours does.
   const float product = threshold.fraction * 100;
   std::string shortest;
   for (const float percent : {product, std::nextafter(product, 0.0F), std::nextafter(product, 100.0F)}) {

@@ -65,7 +65,8 @@ inline constexpr std::array<ReservationNames, 2> kReservationNames{{
 // A quantity that is not negative.
 Result<Quantity> parse_amount(std::string_view text);
 
-// "100Mi" or "5%"; "0%" and "100%" are no threshold.
+// "100Mi" or "5%". To the kubelet "0%" and "100%" mean no threshold:
+// https://github.com/kubernetes/kubernetes/blob/master/pkg/kubelet/eviction/helpers.go
 Result<EvictionThreshold> parse_threshold(std::string_view text);
 // Text that parses to the same threshold.
 std::string threshold_text(const EvictionThreshold& threshold);
@@ -76,7 +77,8 @@ std::string reserved_memory_text(const ReservedMemory& reserved);
 // The items of `enforceNodeAllocatable`.
 std::vector<std::string_view> enforced_names(const KubeletSettings& settings);
 std::vector<std::string_view> cpu_option_names(const CpuOptions& options);
-// Refuses the pairs of options that the kubelet refuses.
+// Refuses the pairs of options that the kubelet refuses:
+// https://github.com/kubernetes/kubernetes/blob/master/pkg/kubelet/cm/cpumanager/policy_options.go
 Result<void> check_cpu_options(const CpuOptions& options);
 
 }  // namespace coreward

@@ -14,7 +14,7 @@ using Json = nlohmann::json;
 
 constexpr int kFormatVersion = 1;
 
-// By the kubelet's own names, which are part of the format.
+// The origin of each setting, by the kubelet's name for it. These names are part of the stored format.
 std::map<std::string, std::string*> origins_in(KubeletSettings& kubelet) {
   std::map<std::string, std::string*> origins{{"cgroupsPerQOS", &kubelet.cgroups_per_qos.origin},
                                               {"cgroupRoot", &kubelet.cgroup_root.origin},
@@ -42,7 +42,7 @@ std::map<std::string, std::string*> origins_in(KubeletSettings& kubelet) {
   return origins;
 }
 
-// A snapshot may come from anywhere, and origins and warnings are taken to be printable.
+// A snapshot is untrusted input, and the rest of the program assumes that origins and warnings are printable.
 std::string text_in(const Json& json) { return printable(json.get<std::string>()); }
 
 Result<Config> config_from(const Json& json) {
@@ -70,7 +70,8 @@ Result<Config> config_from(const Json& json) {
   for (const Json& flag : kubelet.value("flags", Json::array())) {
     const std::string name = text_in(flag.at("name"));
     if (name.empty() || rule_with(&FieldRule::flag, name) == nullptr) continue;
-    config.kubelet_flags.push_back({name, flag.at("value").get<std::string>(), text_in(flag.at("origin"))});
+    config.kubelet_flags.push_back(
+        {.name = name, .value = flag.at("value").get<std::string>(), .origin = text_in(flag.at("origin"))});
   }
   if (kubelet.contains("changed_since_start")) config.saved_change = text_in(kubelet.at("changed_since_start"));
   return config;
@@ -82,8 +83,9 @@ Result<Result<Config>> parse_saved_config(const std::string& text) try {
     return bad_input("it was written by a later coreward; use that one");
   if (json.contains("fault")) {
     const Json& fault = json.at("fault");
-    return Result<Result<Config>>(tl::in_place,
-                                  Failure({Fault::kInput, text_in(fault.at("message")), fault.at("errno").get<int>()}));
+    const Error error{
+        .fault = Fault::kInput, .message = text_in(fault.at("message")), .error_number = fault.at("errno").get<int>()};
+    return Result<Result<Config>>(tl::in_place, Failure(error));
   }
   Config config = TRY(config_from(json));
   return Result<Result<Config>>(tl::in_place, std::move(config));

@@ -7,7 +7,7 @@
 
 namespace coreward {
 
-// It marks a snapshot, and has its format version.
+// This file marks a folder as a snapshot, and holds its format version.
 inline constexpr const char* kSnapshotFile = "/coreward-snapshot.json";
 
 // What a snapshot keeps in place of the kubelet's and the runtime's files, which may hold secrets: the settings that we

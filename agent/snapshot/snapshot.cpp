@@ -27,7 +27,7 @@ std::string lines_where(std::string_view text, Keep keep) {
   return kept;
 }
 
-// The rest may name disks, addresses and passwords.
+// Keeps only the kernel arguments about CPUs and cgroups. The others may name disks, addresses and passwords.
 std::string cpu_and_cgroup_arguments(std::string_view command_line) {
   constexpr std::array kNames{"isolcpus",
                               "nohz",
@@ -53,15 +53,14 @@ std::string cpu_and_cgroup_arguments(std::string_view command_line) {
     // To the kernel a dash in a name is an underscore, and its own arguments end at "--".
     std::string name(word.substr(0, word.find('=')));
     std::replace(name.begin(), name.end(), '-', '_');
-    const bool is_wanted =
-        word == "--" || name.starts_with("cgroup_") || std::find(kNames.begin(), kNames.end(), name) != kNames.end();
+    const bool is_wanted = word == "--" || name.starts_with("cgroup_") || is_among(kNames, name);
     if (is_wanted && !in_quoted_value) kept.append(kept.empty() ? "" : " ").append(word);
     if (std::count(word.begin(), word.end(), '"') % 2 == 1) in_quoted_value = !in_quoted_value;
   }
   return kept + '\n';
 }
 
-bool counts_by_name_alone(const std::string& path) {
+bool only_existence_matters(const std::string& path) {
   return path.starts_with("/var/log/containers/") || path == kIgnoreIsolcpusFile || path == kStarlingxFile ||
          path == "/etc/containerd/config.toml";
 }
@@ -71,11 +70,10 @@ bool is_unreadable(const Root& root, const std::string& path) {
   return !text && !is_absent(text.error());
 }
 
-// A list of what may be kept, so that a file that we come to read later is left out rather than leaked.
-std::optional<std::string> fit_to_share(const std::string& path, const std::string& text) {
-  const auto is_among = [&](std::initializer_list<std::string_view> paths) {
-    return std::find(paths.begin(), paths.end(), path) != paths.end();
-  };
+// What a snapshot may keep of a file. This is an allow list, so a file that we start to read later is not leaked.
+std::optional<std::string> shareable_content(const std::string& path, const std::string& text) {
+  constexpr std::array kSharedWhole{"/proc/meminfo", "/proc/cgroups", "/proc/interrupts", kWorkloadPinningFile,
+                                    kRecordFile,     kBaselineFile,   kPlacementFile};
   if (path == "/proc/self/mountinfo")
     return lines_where(text, [](std::string_view line) { return line.find(" - cgroup ") != std::string_view::npos; });
   if (path == "/proc/cmdline") return cpu_and_cgroup_arguments(text);
@@ -87,16 +85,14 @@ std::optional<std::string> fit_to_share(const std::string& path, const std::stri
   }
   if (path.starts_with("/sys/") || path.ends_with("/cpu_manager_state") || path.ends_with("/memory_manager_state") ||
       path.starts_with("/proc/irq/") || path.starts_with("/proc/sys/kernel/") ||
-      (path.starts_with("/proc/") && path.ends_with("/cgroup")) ||
-      is_among({"/proc/meminfo", "/proc/cgroups", "/proc/interrupts", kWorkloadPinningFile, kRecordFile, kBaselineFile,
-                kPlacementFile})) {
+      (path.starts_with("/proc/") && path.ends_with("/cgroup")) || is_among(kSharedWhole, path)) {
     return text;
   }
   if (path.find("/systemd/") != std::string::npos &&
       (path.find(".slice") != std::string::npos || path.find("/slice.d/") != std::string::npos))
     return limit_lines_of(text);
   if (is_crio_config(path)) return bare_crio_config(text);
-  if (counts_by_name_alone(path)) return "";
+  if (only_existence_matters(path)) return "";
   return std::nullopt;
 }
 
@@ -108,8 +104,8 @@ Result<void> add_own_files(const Root& root, const ConfigOverrides& overrides, R
   return {};
 }
 
-// A recording knows nothing of a read that failed, and has a file that was only seen as an empty one. Each of these
-// becomes a folder, which cannot be read either, so that no check passes for want of the file.
+// A recording omits failed reads, and stores a file that was only seen as empty. An unreadable file is stored as a
+// folder instead, so that reading it fails in the snapshot too, and no check passes by mistake.
 void mark_unreadable(const Root& root, const Config& config, Recording& seen) {
   for (const std::string& path : std::initializer_list<std::string>{
            path_from("/", config.cpu_state_file()), path_from("/", config.kubelet_folder + "/memory_manager_state"),
@@ -120,12 +116,12 @@ void mark_unreadable(const Root& root, const Config& config, Recording& seen) {
     if (!text || *text) seen[path] = text ? *text : std::nullopt;
   }
   for (auto& [path, content] : seen) {
-    if (content == "" && !counts_by_name_alone(path) && fit_to_share(path, "") && is_unreadable(root, path))
+    if (content == "" && !only_existence_matters(path) && shareable_content(path, "") && is_unreadable(root, path))
       content.reset();
   }
 }
 
-// A live node tells this by a file's mode, which a snapshot does not keep.
+// A live node shows an unmovable interrupt by a file's mode. A snapshot keeps no modes, so it gets debugfs's flag.
 void add_unmovable_interrupts(const Facts& facts, Recording& snapshot) {
   if (!facts.interrupts) return;
   for (const Interrupt& interrupt : *facts.interrupts) {
@@ -161,16 +157,16 @@ Result<Recording> take_snapshot(const Root& root, const ConfigOverrides& overrid
 
   const std::string self = root.is_live() ? fmt::format("/proc/{}", ::getpid()) : "/proc/self/smaps";
   for (const auto& [path, content] : seen) {
-    // A capture's files can name any path, and whoever unpacks the archive must be safe.
+    // A capture's configuration can name any path. Keep only normalised ones, so that unpacking stays in its folder.
     if (path != path_from("/", path) || path == "/" || is_within(path, self) || path == "/proc/stat") continue;
     if (content) {
-      if (std::optional<std::string> text = fit_to_share(path, *content)) snapshot.emplace(path, std::move(text));
-    } else if (fit_to_share(path, "") || path.starts_with("/var/log/pods/") || path == "/run/systemd/transient" ||
+      if (std::optional<std::string> text = shareable_content(path, *content)) snapshot.emplace(path, std::move(text));
+    } else if (shareable_content(path, "") || path.starts_with("/var/log/pods/") || path == "/run/systemd/transient" ||
                path == "/run/systemd/system") {
       snapshot.emplace(path, std::nullopt);
     }
   }
-  // A live node tells these through system calls.
+  // On a live node these two facts come from system calls, so the snapshot needs files in their place.
   snapshot["/proc/self/smaps"] = fmt::format("KernelPageSize: {} kB\n", facts.node.machine.page_bytes / 1024);
   snapshot["/proc/1/comm"] = facts.naming.systemd_is_init ? "systemd\n" : "init\n";
   return snapshot;

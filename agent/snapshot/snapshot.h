@@ -4,8 +4,8 @@
 
 namespace coreward {
 
-// What the read-only commands read, less all that they do not use. As a folder under --root it answers as the node
-// does.
+// The files that the read-only commands read, cut down to the parts that they use. Unpacked and given to --root, they
+// produce the same answers as the node.
 Result<Recording> take_snapshot(const Root& root, const ConfigOverrides& overrides);
 
 }  // namespace coreward

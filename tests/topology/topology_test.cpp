@@ -7,6 +7,7 @@
 #include <sys/stat.h>
 
 #include "support/support.h"
+#include "topology/base/path.h"
 #include "topology/base/text.h"
 #include "topology/process.h"
 #include "topology/read_machine.h"
@@ -95,6 +96,12 @@ TEST(Root, NeverLeadsOutOfACapture) {
   for (const char* path : {"/etc/absolute", "/etc/climbing", "/../../etc/./real"})
     EXPECT_EQ(must(root.read(path)), "inside");
   for (const char* path : {"/etc/out", "/etc/up", "/etc/loop"}) EXPECT_FALSE(root.read(path)) << path;
+}
+
+TEST(Path, IsMadeAbsoluteAndNormal) {
+  EXPECT_EQ(path_from("a//b/", "./../c/"), "/a/c");
+  EXPECT_EQ(path_from("/a", "//b/."), "/b");
+  for (const char* path : {"//", "..", "../../..", "/.."}) EXPECT_EQ(path_from("/a", path), "/") << path;
 }
 
 TEST(Root, RefusesPipesAndOversizedFiles) {

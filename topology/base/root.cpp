@@ -29,10 +29,6 @@ Descriptor open_at(int directory, const std::string& path, int flags, std::uint6
   }
 }
 
-struct CloseDirectory {
-  void operator()(DIR* stream) const { ::closedir(stream); }
-};
-
 bool is_directory(DIR* stream, const dirent& entry) {
   if (entry.d_type != DT_UNKNOWN) return entry.d_type == DT_DIR;
   struct stat status {};
@@ -42,6 +38,18 @@ bool is_directory(DIR* stream, const dirent& entry) {
 }  // namespace
 
 bool is_absent(const Error& error) { return error.error_number == ENOENT || error.error_number == ENOTDIR; }
+
+tl::expected<std::string, int> read_to_end(const Descriptor& file, std::size_t limit, ssize_t last_read_below) {
+  std::string content;
+  std::array<char, 16384> buffer;
+  while (true) {
+    const ssize_t count = TEMP_FAILURE_RETRY(::read(file.get(), buffer.data(), buffer.size()));
+    if (count < 0) return tl::unexpected(errno);
+    content.append(buffer.data(), static_cast<std::size_t>(count));
+    if (content.size() > limit) return tl::unexpected(EFBIG);
+    if (count < last_read_below) return content;
+  }
+}
 
 Result<Root> Root::open(const std::string& directory) {
   Descriptor descriptor = open_at(AT_FDCWD, directory, O_PATH | O_DIRECTORY, 0);
@@ -77,40 +85,29 @@ Root Root::recorded_in(Recording& recording) const {
 
 Result<std::string> Root::read(const std::string& path, std::size_t limit) const {
   if (tree_ != nullptr) return tree_->read(path);
-  if (recording_ == nullptr) return read_afresh(path, limit);
+  if (recording_ == nullptr) return read_uncached(path, limit);
   // A file that was only seen is recorded as empty.
   if (const auto known = recording_->find(path); known != recording_->end() && !known->second.value_or("").empty())
     return *known->second;
-  std::string content = TRY(read_afresh(path, limit));
+  std::string content = TRY(read_uncached(path, limit));
   (*recording_)[path] = content;
   return content;
 }
 
-Result<std::string> Root::read_afresh(const std::string& path, std::size_t limit) const {
+Result<std::string> Root::read_uncached(const std::string& path, std::size_t limit) const {
   const Descriptor file = TRY(open_path(path, kReadFlags));
-  // A pass reads hundreds of sysfs and cgroup attributes, so it spares each two system calls. None is a pipe or a
-  // device, and the kernel hands them out by the page, so a read of far less than a page is the last.
+  // One pass reads hundreds of sysfs and cgroup attributes, so it skips the fstat and the final empty read for them.
+  // None is a pipe or a device, and the kernel returns them a page at a time, so a much shorter read is the last.
   constexpr ssize_t kWholeAttribute = 1024;
   const bool is_attribute = is_live() && path.starts_with("/sys/");
   struct stat status {};
   if (!is_attribute && (::fstat(file.get(), &status) != 0 || !S_ISREG(status.st_mode))) {
     return system_failure(fmt::format("cannot read {}: it is not a regular file", display(path)));
   }
-  std::string content;
-  std::array<char, 16384> buffer;
-  while (true) {
-    const ssize_t count = ::read(file.get(), buffer.data(), buffer.size());
-    const int error_number = errno;
-    if (count == 0) return content;
-    if (count < 0 && error_number == EINTR) continue;
-    if (count < 0) return system_failure("cannot read " + display(path), error_number);
-    content.append(buffer.data(), static_cast<std::size_t>(count));
-    if (content.size() > limit) {
-      return system_failure(fmt::format("cannot read {} past its limit of {}B", display(path), human_bytes(limit)),
-                            EFBIG);
-    }
-    if (is_attribute && count < kWholeAttribute) return content;
-  }
+  tl::expected<std::string, int> content = read_to_end(file, limit, is_attribute ? kWholeAttribute : 1);
+  if (content) return *std::move(content);
+  const std::string excess = content.error() == EFBIG ? fmt::format(" past its limit of {}B", human_bytes(limit)) : "";
+  return system_failure("cannot read " + display(path) + excess, content.error());
 }
 
 Result<std::optional<std::string>> Root::read_if_present(const std::string& path, std::size_t limit) const {
@@ -126,7 +123,7 @@ std::optional<std::string> Root::attribute(const std::string& path) const {
 Result<std::vector<DirectoryEntry>> Root::list(const std::string& path) const {
   if (tree_ != nullptr) return tree_->list(path);
   Descriptor directory = TRY(open_path(path, O_RDONLY | O_DIRECTORY));
-  const std::unique_ptr<DIR, CloseDirectory> stream(::fdopendir(directory.get()));
+  const std::unique_ptr<DIR, int (*)(DIR*)> stream(::fdopendir(directory.get()), ::closedir);
   if (!stream) return system_failure("cannot list " + display(path), ENOMEM);
   directory.release();
   std::vector<DirectoryEntry> entries;
@@ -134,13 +131,13 @@ Result<std::vector<DirectoryEntry>> Root::list(const std::string& path) const {
     const std::string_view name = entry->d_name;
     if (name != "." && name != "..") entries.push_back({std::string(name), is_directory(stream.get(), *entry)});
   }
-  std::sort(entries.begin(), entries.end(), [](const auto& a, const auto& b) { return a.name < b.name; });
+  std::ranges::sort(entries, {}, &DirectoryEntry::name);
   if (recording_ == nullptr) return entries;
   recording_->try_emplace(path);
-  // The kernel's folders have many files, and none counts by its name alone.
-  const bool is_kernels = path.starts_with("/proc") || path.starts_with("/sys");
+  // Files in /proc and /sys are recorded only when read: there are many, and their mere existence tells us nothing.
+  const bool is_kernel_folder = path.starts_with("/proc") || path.starts_with("/sys");
   for (const DirectoryEntry& entry : entries) {
-    if (entry.is_directory || !is_kernels)
+    if (entry.is_directory || !is_kernel_folder)
       recording_->try_emplace(path + "/" + entry.name,
                               entry.is_directory ? std::nullopt : std::optional<std::string>(""));
   }
@@ -167,7 +164,7 @@ Result<std::chrono::system_clock::time_point> Root::modified(const std::string& 
   if (::fstat(file.get(), &status) != 0) return system_failure("cannot examine " + display(path), errno);
   if (recording_ != nullptr)
     recording_->try_emplace(path, S_ISDIR(status.st_mode) ? std::nullopt : std::optional<std::string>(""));
-  // `cp -p`, `mv` and package managers leave an old modification time. In a capture it is the only one that is kept.
+  // A live node uses ctime, because `cp -p`, `mv` and package managers leave an old mtime. A capture keeps only mtime.
   const timespec& time = is_live() ? status.st_ctim : status.st_mtim;
   return std::chrono::system_clock::time_point(std::chrono::seconds(time.tv_sec) +
                                                std::chrono::nanoseconds(time.tv_nsec));
@@ -176,7 +173,7 @@ Result<std::chrono::system_clock::time_point> Root::modified(const std::string& 
 bool Root::exists(const std::string& path) const {
   if (tree_ != nullptr) return tree_->exists(path);
   if (!is_live() || recording_ != nullptr) return modified(path).has_value();
-  // One system call for three, and a pass asks this often.
+  // access() is one system call where modified() makes three, and each pass calls this often.
   return path.find('\0') == std::string::npos && ::access(path.c_str(), F_OK) == 0;
 }
 

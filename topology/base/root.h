@@ -67,13 +67,16 @@ class Root {
   Result<Descriptor> open_path(const std::string& path, int flags) const;
 
  private:
-  Result<std::string> read_afresh(const std::string& path, std::size_t limit) const;
+  Result<std::string> read_uncached(const std::string& path, std::size_t limit) const;
 
   const FileTree* tree_ = nullptr;
   Recording* recording_ = nullptr;
   std::string name_;
   std::shared_ptr<const Descriptor> directory_;
 };
+
+// The bytes, or an error number, which is EFBIG past `limit`. A read of fewer than `last_read_below` bytes is the last.
+tl::expected<std::string, int> read_to_end(const Descriptor& file, std::size_t limit, ssize_t last_read_below = 1);
 
 // Whether a failed read means that there is no such file.
 bool is_absent(const Error& error);

@@ -41,7 +41,7 @@ bool is_plain_in_a_shell(char c) {
          std::string_view("/._-,:=@").find(c) != std::string_view::npos;
 }
 
-// What printf turns into these bytes. Unlike $'...', every shell has that.
+// A printf format that prints these bytes. Every shell has printf, but not every shell has $'...'.
 std::string printf_format_of(std::string_view text) {
   std::string format;
   for (const char c : text) {

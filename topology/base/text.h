@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <charconv>
 #include <cstdint>
 #include <optional>
@@ -17,6 +18,11 @@ std::vector<std::string_view> split(std::string_view text, char separator);
 
 // The runs of text between white space.
 std::vector<std::string_view> words(std::string_view text);
+
+template <class Items, class Wanted>
+bool is_among(const Items& items, const Wanted& wanted) {
+  return std::find(std::begin(items), std::end(items), wanted) != std::end(items);
+}
 
 // The whole of `text` as a number, or nothing.
 template <class Integer>

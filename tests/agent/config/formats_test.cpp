@@ -1,3 +1,4 @@
+#include <fmt/core.h>
 #include <gmock/gmock.h>
 
 #include "agent/formats/environment.h"
@@ -5,6 +6,7 @@
 #include "agent/formats/read_toml.h"
 #include "agent/formats/read_yaml.h"
 #include "agent/formats/slips.h"
+#include "agent/formats/unit_file.h"
 #include "node.h"
 
 namespace coreward {
@@ -200,6 +202,36 @@ TEST(ReadToml, LimitsNestingButNotDotsInText) {
   EXPECT_THAT(refusal(read_toml("a = " + repeated("[", 100'000), "f")), StartsWith("f:1: "));
   const std::string few = dots.substr(0, 200);
   EXPECT_EQ(must(read_toml("# " + few + "\na = \"\\\"" + few + "\"", "f")).text_at({"a"}), "\"" + few);
+}
+
+TEST(ReadToml, TellsStringsFromSyntax) {
+  const char* const text = "a = '''\n$ cat // #x\n''' # note\nb = \"#\" # it's\n";
+  EXPECT_EQ(toml_without_comments(text), "a = '''\n$ cat // #x\n''' \nb = \"#\" \n");
+  EXPECT_THAT(refusal(read_toml(text + "c = d\n"s, "f")), AllOf(StartsWith("f:5: "), HasSubstr("in quotes")));
+  EXPECT_THAT(refusal(read_toml(text + "[root@a ~]# cat f\n"s, "f")), AllOf(StartsWith("f:5: "), HasSubstr("prompt")));
+  EXPECT_EQ(toml_without_comments("a = 'x\n# secret\n"), "a = 'x\n\n");
+}
+
+TEST(UnitFile, JoinsLinesAsSystemdDoes) {
+  std::vector<std::string> found;
+  for (const UnitLine& line : parse_unit_file("A=0\n[S]\r\n B = x\\\n# note\ny\\\\\nC=1\\ \nD=\n[T]\nE=2", "[S]")) {
+    if (!line.key().empty())
+      found.push_back(fmt::format("{} {} {} {}", line.number, line.key(), line.value(), line.failed_continuation));
+  }
+  EXPECT_THAT(found, ElementsAre("3 B x y\\\\ 0", "6 C 1 6", "7 D  0"));
+}
+
+TEST(UnitFile, FindsDropInsAsSystemdDoes) {
+  const TempTree tree{{"/lib/systemd/system/a-b.service", ""},
+                      {"/lib/systemd/system/a-b.service.d/1.conf", ""},
+                      {"/etc/systemd/system/a-.service.d/1.conf", ""},
+                      {"/etc/systemd/system/service.d/0.conf", ""},
+                      {"/etc/systemd/system/service.d/1.conf", ""}};
+  ConfigFiles files(tree.root());
+  EXPECT_THAT(must(find_unit_files(files, "a-b.service")),
+              ElementsAre("/lib/systemd/system/a-b.service", "/etc/systemd/system/service.d/0.conf",
+                          "/etc/systemd/system/a-.service.d/1.conf"));
+  EXPECT_THAT(must(find_unit_files(files, "c.service")), IsEmpty());
 }
 
 TEST(Assignments, FollowSystemd) {
