@@ -199,8 +199,8 @@ struct Key {
 // `read` gives a T, or an optional one if the key has a way to say "not set". `unset` shows a default that is the
 // same on every node.
 template <class T, class Read>
-Key stored(std::string name, MaybeSetting<T>& place, Read read, const std::string& unset = "") {
-  return {.name = std::move(name),
+Key stored(const std::string& name, MaybeSetting<T>& place, Read read, const std::string& unset = "") {
+  return {.name = name,
           .read = [&place, read](const TreeNode& node, const std::string& origin) -> Result<void> {
             std::optional<T> value = TRY(read(node));
             place.reset();

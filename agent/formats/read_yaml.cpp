@@ -36,7 +36,8 @@ Result<void> check_brackets(std::string_view text, const std::string& name, cons
   for (const char next : text) {
     if ((next == '[' || next == '{') && ++open > limits.depth + kSlack)
       return bad_input(name + ": " + limits.too_deep());
-    if ((next == ']' || next == '}') && open > 0 && --open == 0) items = 0;
+    if ((next == ']' || next == '}') && open > 0) --open;
+    if (open == 0) items = 0;
     if (next == ',' && open > 0 && ++items > limits.values) return bad_input(name + ": " + limits.too_many_values());
   }
   return {};

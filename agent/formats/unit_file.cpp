@@ -16,8 +16,9 @@ Result<std::vector<std::string>> find_unit_files(ConfigFiles& files, const std::
     for (const std::string& path : found) drop_ins.emplace(file_name_of(path), path);
     return {};
   };
-  for (const std::string folder : folders) {
-    if (paths.empty() && files.exists(folder + "/" + unit)) paths.push_back(folder + "/" + unit);
+  for (const char* const folder : folders) {
+    const std::string path = path_from(folder, unit);
+    if (paths.empty() && files.exists(path)) paths.push_back(path);
     TRY(add_drop_ins(folder, unit));
     // a-b-c.slice also has the drop-ins of a-b-.slice and a-.slice.
     for (std::size_t dash = unit.rfind('-'); dash != std::string::npos && dash > 0; dash = unit.rfind('-', dash - 1))

@@ -66,6 +66,7 @@ Result<std::vector<std::string>> items_of(const TreeNode& list) {
     return bad_input("it must be a list of names; write it like [pods]");
   }
   std::vector<std::string> items;
+  items.reserve(list.children.size());
   for (const TreeNode& item : list.children) items.emplace_back(trim(item.text));
   return items;
 }

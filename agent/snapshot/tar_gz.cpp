@@ -1,5 +1,6 @@
 #include "agent/snapshot/tar_gz.h"
 
+#include <cerrno>
 #include <ctime>
 #include <memory>
 

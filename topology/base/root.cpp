@@ -29,10 +29,10 @@ Descriptor open_at(int directory, const std::string& path, int flags, std::uint6
   }
 }
 
-bool is_directory(DIR* stream, const dirent& entry) {
+bool is_directory(int folder, const dirent& entry) {
   if (entry.d_type != DT_UNKNOWN) return entry.d_type == DT_DIR;
   struct stat status {};
-  return ::fstatat(::dirfd(stream), entry.d_name, &status, AT_SYMLINK_NOFOLLOW) == 0 && S_ISDIR(status.st_mode);
+  return ::fstatat(folder, entry.d_name, &status, AT_SYMLINK_NOFOLLOW) == 0 && S_ISDIR(status.st_mode);
 }
 
 }  // namespace
@@ -125,11 +125,11 @@ Result<std::vector<DirectoryEntry>> Root::list(const std::string& path) const {
   Descriptor directory = TRY(open_path(path, O_RDONLY | O_DIRECTORY));
   const std::unique_ptr<DIR, int (*)(DIR*)> stream(::fdopendir(directory.get()), ::closedir);
   if (!stream) return system_failure("cannot list " + display(path), ENOMEM);
-  directory.release();
+  const int folder = directory.release();
   std::vector<DirectoryEntry> entries;
   while (const dirent* entry = ::readdir(stream.get())) {
     const std::string_view name = entry->d_name;
-    if (name != "." && name != "..") entries.push_back({std::string(name), is_directory(stream.get(), *entry)});
+    if (name != "." && name != "..") entries.push_back({std::string(name), is_directory(folder, *entry)});
   }
   std::ranges::sort(entries, {}, &DirectoryEntry::name);
   if (recording_ == nullptr) return entries;

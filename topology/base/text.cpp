@@ -83,9 +83,8 @@ std::vector<std::string_view> words(std::string_view text) {
 
 std::optional<std::uint64_t> number_after(std::string_view text, std::string_view key) {
   const std::vector<std::string_view> all = words(text);
-  auto found = std::find(all.begin(), all.end(), key);
-  if (found == all.end() || ++found == all.end()) return std::nullopt;
-  return parse_integer<std::uint64_t>(*found);
+  const auto found = std::ranges::find(all, key);
+  return all.end() - found < 2 ? std::nullopt : parse_integer<std::uint64_t>(found[1]);
 }
 
 std::string printable(std::string_view text) {
