@@ -25,36 +25,6 @@ struct Directive {
 // The values of each key of [Service], since the last empty one, which resets it.
 using Directives = std::map<std::string, std::vector<Directive>>;
 
-// Without comments, and with continued lines joined.
-std::vector<Directive> logical_lines(ConfigFiles& files, const TextFile& file, Warnings& warnings) {
-  // The plain text has lost the blanks at the ends of its lines.
-  const std::string bytes = files.root().read(file.path, ConfigFiles::kLargestFile).value_or("");
-  const std::vector<std::string_view> raw_lines = split(bytes, '\n');
-  std::vector<Directive> lines;
-  bool continued = false;
-  bool has_warned = false;
-  std::size_t number = 0;
-  for (const std::string_view line : split(file.text, '\n')) {
-    std::string_view raw = number < raw_lines.size() ? raw_lines[number] : line;
-    if (raw.ends_with('\r')) raw.remove_suffix(1);
-    ++number;
-    if (trim(line).starts_with('#') || trim(line).starts_with(';')) continue;
-    if (!continued) lines.push_back({"", file.name(), number});
-    lines.back().text += line;
-    const std::size_t backslashes = line.size() - (line.find_last_not_of('\\') + 1);
-    continued = backslashes % 2 == 1;
-    if (continued) lines.back().text.back() = ' ';
-    if (!continued || !(raw.ends_with(' ') || raw.ends_with('\t'))) continue;
-    continued = false;
-    if (std::exchange(has_warned, true)) continue;
-    warnings.push_back(
-        {kKubeletIgnoresKey,
-         fmt::format("{}:{}: a space follows the backslash, so systemd does not continue the line; remove the space",
-                     file.name(), number)});
-  }
-  return lines;
-}
-
 std::optional<std::string> os_release_field(ConfigFiles& files, const std::string& name) {
   std::optional<std::string> text = files.root().attribute("/etc/os-release");
   if (!text) text = files.root().attribute("/usr/lib/os-release");
@@ -67,32 +37,18 @@ std::optional<std::string> os_release_field(ConfigFiles& files, const std::strin
 
 // What a specifier means to the system's manager; see systemd.unit(5). Nothing for one that we do not know.
 std::optional<std::string> meaning_of(char specifier, const std::string& unit_path, ConfigFiles& files) {
-  constexpr Spellings<char, 16> kFixed{{{"%", '%'},
-                                        {"/etc", 'E'},
-                                        {"/var/lib", 'S'},
-                                        {"/run", 't'},
-                                        {"/var/cache", 'C'},
-                                        {"/var/log", 'L'},
-                                        {"/usr/share", 'D'},
-                                        {"/tmp", 'T'},
-                                        {"/var/tmp", 'V'},
-                                        {"/root", 'h'},
-                                        {"root", 'u'},
-                                        {"root", 'g'},
-                                        {"0", 'U'},
-                                        {"0", 'G'},
-                                        {"", 'i'},
-                                        {"", 'I'}}};
-  for (const auto& [text, letter] : kFixed) {
-    if (letter == specifier) return std::string(text);
-  }
+  static const std::map<char, std::string> kFixed{
+      {'%', "%"},          {'E', "/etc"}, {'S', "/var/lib"}, {'t', "/run"},  {'C', "/var/cache"}, {'L', "/var/log"},
+      {'D', "/usr/share"}, {'T', "/tmp"}, {'V', "/var/tmp"}, {'h', "/root"}, {'u', "root"},       {'g', "root"},
+      {'U', "0"},          {'G', "0"},    {'i', ""},         {'I', ""}};
+  if (kFixed.contains(specifier)) return kFixed.at(specifier);
   std::string unit = file_name_of(unit_path);
   if (specifier == 'n') return unit;
   if (specifier == 'y') return unit_path;
   if (specifier == 'Y') return folder_of(unit_path);
   if (specifier == 'o') return os_release_field(files, "ID");
   if (specifier == 'w') return os_release_field(files, "VERSION_ID");
-  if (std::string_view("NpPjJ").find(specifier) != std::string_view::npos) {
+  if (is_among(std::string_view("NpPjJ"), specifier)) {
     const std::string stem = unit.substr(0, unit.rfind('.'));
     return specifier == 'j' || specifier == 'J' ? stem.substr(stem.rfind('-') + 1) : stem;
   }
@@ -117,49 +73,40 @@ std::string with_specifiers_expanded(std::string_view text, const std::string& u
   return result;
 }
 
-void read_directives(ConfigFiles& files, const TextFile& file, const std::string& unit_path, Directives& directives,
-                     ServiceUnit& unit) {
-  std::string section;
-  std::optional<Warning> lost;  // the first stands for the rest
-  for (const Directive& whole : logical_lines(files, file, unit.warnings)) {
-    const std::string_view line = trim(whole.text);
-    if (line.starts_with('[')) section = line;
-    if (!lost && line.starts_with("--")) lost = lost_line(whole.place(), line);
-    if (!lost && section != "[Service]" && (line.starts_with("Environment") || line.starts_with("ExecStart="))) {
-      lost = Warning{kKubeletIgnoresKey,
-                     whole.place() + ": systemd ignores this line outside its section; put [Service] above it"};
-    }
-    const std::size_t equals = line.find('=');
-    if (section != "[Service]" || equals == std::string_view::npos) continue;
-    std::vector<Directive>& values = directives[std::string(trim(line.substr(0, equals)))];
-    const std::string_view value = trim(line.substr(equals + 1));
-    if (value.empty()) {
-      values.clear();
-    } else {
-      values.push_back({with_specifiers_expanded(value, unit_path, files, unit), whole.file, whole.line});
+// Each kind of mistake is reported once, since the later ones usually follow from the first.
+void warn_of_ignored_lines(const std::vector<UnitLine>& lines, const std::string& file, Warnings& warnings) {
+  const auto broken = std::ranges::find_if(lines, &UnitLine::failed_continuation);
+  if (broken != lines.end()) {
+    warnings.push_back(
+        {kKubeletIgnoresKey,
+         fmt::format("{}:{}: a space follows the backslash, so systemd does not continue the line; remove the space",
+                     file, broken->failed_continuation)});
+  }
+  for (const UnitLine& line : lines) {
+    const std::string place = fmt::format("{}:{}", file, line.number);
+    if (line.text.starts_with("--")) return warnings.push_back(lost_line(place, line.text));
+    if (!line.is_in_section && (line.text.starts_with("Environment") || line.text.starts_with("ExecStart="))) {
+      return warnings.push_back(
+          {kKubeletIgnoresKey, place + ": systemd ignores this line outside its section; put [Service] above it"});
     }
   }
-  if (lost) unit.warnings.push_back(*std::move(lost));
 }
 
-// The unit, then its drop-ins by name. A drop-in hides one of the same name in a folder of lower priority.
-Result<std::vector<std::string>> unit_paths(ConfigFiles& files, const std::string& name) {
-  std::vector<std::string> paths;
-  std::map<std::string, std::string> drop_ins;
-  for (const char* const folder : kUnitFolders) {
-    const std::string unit = path_from(folder, name);
-    if (paths.empty() && files.exists(unit)) paths.push_back(unit);
-    const std::vector<std::string> found = TRY(files.glob(unit + ".d/*.conf"));
-    for (const std::string& path : found) drop_ins.emplace(file_name_of(path), path);
+void read_directives(ConfigFiles& files, const TextFile& file, const std::string& unit_path, Directives& directives,
+                     ServiceUnit& unit) {
+  const std::vector<UnitLine> lines = parse_unit_file(file.text, "[Service]");
+  warn_of_ignored_lines(lines, file.name(), unit.warnings);
+  for (const UnitLine& line : lines) {
+    if (line.key().empty()) continue;
+    std::vector<Directive>& values = directives[std::string(line.key())];
+    if (line.value().empty()) {
+      values.clear();
+    } else {
+      values.push_back({.text = with_specifiers_expanded(line.value(), unit_path, files, unit),
+                        .file = file.name(),
+                        .line = line.number});
+    }
   }
-  // Those of every service come last in priority.
-  for (const char* const folder : kUnitFolders) {
-    if (paths.empty()) break;
-    const std::vector<std::string> found = TRY(files.glob(path_from(folder, "service.d/*.conf")));
-    for (const std::string& path : found) drop_ins.emplace(file_name_of(path), path);
-  }
-  for (const auto& drop_in : drop_ins) paths.push_back(drop_in.second);
-  return paths;
 }
 
 void set_environment(const Directive& directive, ServiceUnit& unit) {
@@ -174,7 +121,10 @@ void set_environment(const Directive& directive, ServiceUnit& unit) {
                "{}: Environment: systemd ends a variable at a space, so {} is lost; put the whole assignment in quotes",
                word.file, in_quotes(word.text.substr(0, equals)))});
     } else if (equals != std::string::npos) {
-      unit.variables.set({word.text.substr(0, equals), word.text.substr(equals + 1), word.file, false, directive.line});
+      unit.variables.set({.name = word.text.substr(0, equals),
+                          .value = word.text.substr(equals + 1),
+                          .file = word.file,
+                          .line = directive.line});
     }
   }
 }
@@ -256,7 +206,7 @@ Result<std::vector<CommandWord>> command_of(const Directive& directive, ServiceU
     if ((program == "sh" || program == "bash") && option.starts_with('-') && option.ends_with('c')) {
       unit.unexpanded.emplace("$()");
       std::vector<CommandWord> script = command_words(without_substitutions(command[i + 2].text), command[i + 2].file);
-      // Alone, it may well give flags, and is no stray word.
+      // A $() that is not a flag's value may expand to flags. Blank it, so that it is not reported as a stray word.
       for (std::size_t at = 1; at < script.size(); ++at) {
         const std::string& before = script[at - 1].text;
         const bool is_value = before.starts_with('-') && before.find('=') == std::string::npos;
@@ -277,8 +227,8 @@ void warn_of_variables(const Directive& start, ServiceUnit& unit) {
   for (const Definition& variable : unit.variables.all()) {
     const std::string place = fmt::format("{}:{}: {}", variable.file, variable.line, in_quotes(variable.name));
     const bool holds_flags = trim(variable.value).starts_with("--");
-    if (std::find(used.begin(), used.end(), variable.name) == used.end()) {
-      const auto meant = std::find_if(used.begin(), used.end(), [&](const std::string& name) {
+    if (!is_among(used, variable.name)) {
+      const auto meant = std::ranges::find_if(used, [&](const std::string& name) {
         return holds_flags && unit.variables.value_of(name).empty() && is_slip_for(variable.name, name);
       });
       if (meant != used.end())
@@ -290,7 +240,7 @@ void warn_of_variables(const Directive& start, ServiceUnit& unit) {
           {kKubeletWillNotStart,
            place + ": systemd keeps the # and what follows it in the value; put the comment on a line of its own"});
     } else if (has_no_wrapper && holds_flags && trim(variable.value).find(" --") != std::string_view::npos &&
-               std::find(parts.begin(), parts.end(), "${" + variable.name + "}") != parts.end()) {
+               is_among(parts, "${" + variable.name + "}")) {
       unit.warnings.push_back(
           {kKubeletIgnoresKey,
            fmt::format("{0}: ExecStart: ${{{1}}} is one word, so its later flags are lost; write ${1}", start.place(),
@@ -311,18 +261,18 @@ std::optional<std::string> ServiceUnit::unexpanded_in(std::string_view text) con
 Result<ServiceUnit> read_service_unit(ConfigFiles& files, const std::string& name) {
   ServiceUnit unit;
   Directives directives;
-  const std::vector<std::string> paths = TRY(unit_paths(files, name));
+  const std::vector<std::string> paths = TRY(find_unit_files(files, name));
   const std::string unit_path =
       !paths.empty() && file_name_of(paths.front()) == name ? paths.front() : path_from(kUnitFolders[0], name);
   for (const std::string& path : paths) {
-    const std::optional<TextFile> file = TRY(files.read_maskable(path));
+    const std::optional<TextFile> file = TRY(files.read_maskable(path, TrailingBlanks::kKeep));
     if (!file) continue;
     if (file->text.empty() && file_name_of(path) == name) return unit;  // masked
     unit.files.push_back(path);
     read_directives(files, *file, unit_path, directives, unit);
   }
 
-  // Files override Environment=, wherever they are named.
+  // EnvironmentFile= overrides Environment=, whichever comes first in the unit.
   for (const Directive& directive : directives["Environment"]) set_environment(directive, unit);
   TRY(read_environment_files(files, directives["EnvironmentFile"], unit));
   for (const Directive& directive : directives["WorkingDirectory"]) {
@@ -340,7 +290,7 @@ Result<ServiceUnit> read_service_unit(ConfigFiles& files, const std::string& nam
     warn_of_variables(starts.back(), unit);
   }
   for (const Directive& directive : directives["ExecStartPre"])
-    unit.preparations.push_back(TRY(command_of(directive, unit)));
+    unit.start_pre.push_back(TRY(command_of(directive, unit)));
   return unit;
 }
 
@@ -350,7 +300,7 @@ std::vector<CommandWord> option_values(const std::vector<CommandWord>& command,
   for (std::size_t i = 0; i < command.size(); ++i) {
     const std::string& word = command[i].text;
     const std::size_t equals = word.find('=');
-    if (std::find(names.begin(), names.end(), word.substr(0, equals)) == names.end()) continue;
+    if (!is_among(names, word.substr(0, equals))) continue;
     if (equals != std::string::npos) {
       values.push_back({word.substr(equals + 1), command[i].file});
     } else if (i + 1 < command.size()) {

@@ -20,8 +20,7 @@ class ContainerPlanner {
   // As under the static policy, a container with CPUs of its own has no quota, and neither has its pod.
   void add_pod(const Ledger::Pod& pod) {
     const auto sandbox = placement_.sandboxes.find(pod.facts.uid);
-    const std::optional<std::int64_t> pod_quota =
-        sandbox != placement_.sandboxes.end() ? sandbox->second.quota_milli : std::nullopt;
+    const std::int64_t pod_quota = sandbox != placement_.sandboxes.end() ? sandbox->second.quota_milli.value_or(0) : 0;
     CgroupPlan parent{.role = Role::kPod};
     std::int64_t requested = 0;
     for (const auto& [id, container] : pod.running) {
@@ -39,13 +38,13 @@ class ContainerPlanner {
       pinned.kubelet_quota = cgroup->second.quota_milli;
       if (container.own().empty()) continue;
       // If our state was lost, the runtime lists only the pod's quota. A Guaranteed container's equals its request.
-      if (!pinned.kubelet_quota && pod_quota)
-        pinned.kubelet_quota = pod.facts.guaranteed && milli > 0 ? milli : *pod_quota;
+      if (!pinned.kubelet_quota && pod_quota > 0)
+        pinned.kubelet_quota = pod.facts.guaranteed && milli > 0 ? milli : pod_quota;
       parent.wants = {wanted_in(file_for(plan_.version, Attribute::kCpuQuota), kUnlimited, label)};
       pinned.wants.push_back(parent.wants.front());
     }
     // After a resize the runtime still lists the sandbox with its first size.
-    if (pod_quota) parent.kubelet_quota = std::max(*pod_quota, requested);
+    if (pod_quota > 0) parent.kubelet_quota = std::max(pod_quota, requested);
     // Between an init container and the next one the pod's quota stays as it is.
     const bool is_starting = parent.wants.empty() && std::any_of(pod.running.begin(), pod.running.end(), has_own_cpus);
     if (!parent.name.path.empty() && !is_starting) plan_.cgroups.push_back(std::move(parent));
