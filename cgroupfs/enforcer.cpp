@@ -9,7 +9,6 @@
 #include "cgroupfs/host_tasks.h"
 #include "cgroupfs/record_file.h"
 #include "cgroupfs/v1_cpusets.h"
-#include "cgroupfs/v1_upkeep.h"
 
 namespace coreward {
 namespace {
@@ -105,6 +104,9 @@ class Pass {
       value.earlier = earlier_to_record(cgroup, want, actual, is_new ? nullptr : &value, machine_);
       if (!is_new) continue;
       value.had_drop_in = driver(cgroup).has_drop_in(cgroup.name, *want.file);
+      if (moves_v1_tree(cgroup, want) && want.attribute == Attribute::kCpus && value.earlier)
+        value.had_no_tasks =
+            tasks_below(kernel_.root(), hierarchy_.folder(Controller::kCpuset, cgroup.name.path)).empty();
       // This is what the move will leave, and noting it now spares saving the record again.
       if (moves_v1_tree(cgroup, want) && !actual) value.followed = {std::get<CpuSet>(want.value)};
     }
@@ -266,7 +268,7 @@ class Pass {
     Result<void> outcome;
     if (!value.had_drop_in && !holds_controller) outcome = driver(cgroup).remove_drop_in(cgroup.name, *want.file);
     if (is_cpus && moves_v1_tree(cgroup, want) && cgroup.role != Role::kPods && !cgroup.name.unit.empty() &&
-        !value.earlier)
+        (!value.earlier || value.had_no_tasks))
       outcome = release_tasks(kernel_, cgroup.name.path);
     if (!outcome)
       return report(concluded({.cgroup = cgroup.name.path, .file = want.file->name, .wanted = want.text()}, outcome));

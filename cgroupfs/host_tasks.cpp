@@ -91,4 +91,24 @@ Result<void> release_tasks(Kernel& kernel, const std::string& cgroup) {
   return {};
 }
 
+// Sweeps until a pass finds none, because a thread may fork before we reach it.
+std::vector<Difference> pin_tasks(Kernel& kernel, const std::vector<CgroupPlan>& cgroups) {
+  constexpr int kSweeps = 10;
+  std::map<std::string, std::pair<std::size_t, Result<void>>> moves;
+  for (int sweep = 0; sweep < kSweeps; ++sweep) {
+    const StrayTasks strays = find_stray_tasks(kernel.root(), kernel.hierarchy(), cgroups);
+    if (strays.empty()) break;
+    for (const auto& [cgroup, tasks] : strays) {
+      auto& [count, outcome] = moves[cgroup];
+      if (outcome) count += tasks.size();
+      outcome = move_tasks(kernel, tasks, cgroup);
+    }
+  }
+  std::vector<Difference> items;
+  items.reserve(moves.size());
+  for (const auto& [cgroup, move] : moves)
+    items.push_back(concluded(stray_tasks_item(cgroup, move.first), move.second));
+  return items;
+}
+
 }  // namespace coreward

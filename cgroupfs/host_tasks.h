@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "cgroupfs/kernel.h"
+#include "cgroupfs/survey.h"
 
 // On v1 nobody puts the host's processes into the cpuset hierarchy, so a pinned cgroup confines nothing until we do.
 namespace coreward {
@@ -15,6 +16,9 @@ using StrayTasks = std::vector<std::pair<std::string, std::vector<int>>>;
 // The threads of pinned cgroups that are still in the root cpuset. One that somebody put elsewhere is left there.
 // None on v2.
 StrayTasks find_stray_tasks(const Root& root, const Hierarchy& hierarchy, const std::vector<CgroupPlan>& cgroups);
+
+// Moves them into their cgroups' cpusets, and returns what it changed, or failed to.
+std::vector<Difference> pin_tasks(Kernel& kernel, const std::vector<CgroupPlan>& cgroups);
 
 Result<void> move_tasks(Kernel& kernel, const std::vector<int>& tasks, const std::string& cgroup);
 

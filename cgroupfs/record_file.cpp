@@ -1,21 +1,17 @@
 #include "cgroupfs/record_file.h"
 
-#include <nlohmann/json.hpp>
-
-#include "cgroupfs/state_file.h"
-#include "topology/base/text.h"
+#include "cgroupfs/state_json.h"
 
 namespace coreward {
 namespace {
-
-using Json = nlohmann::json;
 
 // Version 2 added pods and containers, and leaves out what is false or empty.
 constexpr int kRecordVersion = 2;
 
 Result<RecordedValue> value_from(const Json& json, const AttributeFile& file) {
   RecordedValue value{.had_drop_in = json.value("had_drop_in", false),
-                      .kubelet_writes = json.value("kubelet_writes", false)};
+                      .kubelet_writes = json.value("kubelet_writes", false),
+                      .had_no_tasks = json.value("had_no_tasks", false)};
   if (!json.at("earlier").is_null()) value.earlier = json.at("earlier").get<std::string>();
   if (value.earlier && !file.parse(*value.earlier))
     return system_failure(in_quotes(*value.earlier) + " is no value of " + file.name);
@@ -42,7 +38,6 @@ Result<RecordedCgroup> take_cgroup(Json& json, Role role) {
 
 std::string format_record(const Record& record, CgroupVersion version) {
   Json json = record.unknown_entries.empty() ? Json{{"cgroups", Json::object()}} : Json::parse(record.unknown_entries);
-  json["version"] = kRecordVersion;
   for (const auto& [path, cgroup] : record.cgroups) {
     Json& entry = json["cgroups"][path];
     entry["role"] = name_of(cgroup.role);
@@ -55,32 +50,30 @@ std::string format_record(const Record& record, CgroupVersion version) {
       file = {{"earlier", value.earlier ? Json(*value.earlier) : Json()}};
       if (value.had_drop_in) file["had_drop_in"] = true;
       if (value.kubelet_writes) file["kubelet_writes"] = true;
+      if (value.had_no_tasks) file["had_no_tasks"] = true;
       for (const CpuSet& set : value.followed) file["followed"].push_back(set.str());
     }
   }
-  return json.dump(1, ' ', false, Json::error_handler_t::replace) + '\n';
+  return format_state(std::move(json), kRecordVersion);
 }
 
-Result<Record> parse_record(std::string_view text) try {
-  Json json = Json::parse(text, drop_deep_nesting<Json>);
-  const int version = json.at("version").get<int>();
-  if (version < 1 || version > kRecordVersion) return system_failure("it was written by a later coreward");
-  Record record;
-  record.covers_containers = version >= 2;
-  // What is left of the JSON after this is what we do not know.
-  auto& cgroups = json.at("cgroups").get_ref<Json::object_t&>();
-  for (auto entry = cgroups.begin(); entry != cgroups.end();) {
-    auto& [path, cgroup] = *entry;
-    if (!is_cgroup_path(path)) return system_failure(in_quotes(path) + " is no cgroup path");
-    const std::optional<Role> role = role_named(cgroup.at("role").get<std::string>());
-    if (role) record.cgroups[path] = TRY(take_cgroup(cgroup, *role));
-    entry = role && cgroup.at("files").empty() ? cgroups.erase(entry) : std::next(entry);
-  }
-  json.erase("version");
-  if (json.size() > 1 || !cgroups.empty()) record.unknown_entries = json.dump();
-  return record;
-} catch (const Json::exception& error) {
-  return system_failure(printable(error.what()));
+Result<Record> parse_record(std::string_view text) {
+  return parse_state(text, kRecordVersion, [](Json& json, int version) -> Result<Record> {
+    Record record;
+    record.covers_containers = version >= 2;
+    // What is left of the JSON after this is what we do not know.
+    auto& cgroups = json.at("cgroups").get_ref<Json::object_t&>();
+    for (auto entry = cgroups.begin(); entry != cgroups.end();) {
+      auto& [path, cgroup] = *entry;
+      if (!is_cgroup_path(path)) return system_failure(in_quotes(path) + " is no cgroup path");
+      const std::optional<Role> role = role_named(cgroup.at("role").get<std::string>());
+      if (role) record.cgroups[path] = TRY(take_cgroup(cgroup, *role));
+      entry = role && cgroup.at("files").empty() ? cgroups.erase(entry) : std::next(entry);
+    }
+    json.erase("version");
+    if (json.size() > 1 || !cgroups.empty()) record.unknown_entries = json.dump();
+    return record;
+  });
 }
 
 Result<Record> load_record(const Root& root) {

@@ -5,7 +5,6 @@
 #include <string_view>
 
 #include "topology/base/root.h"
-#include "topology/cpu_set.h"
 
 // What our state files have in common.
 namespace coreward {
@@ -14,12 +13,6 @@ inline constexpr const char* kStateFolder = "/run/coreward";
 inline constexpr const char* kLastGoodFile = "/run/coreward/last-good.json";
 // For the files that list containers.
 inline constexpr std::size_t kLargestStateFile = std::size_t{32} << 20;
-
-// A parser callback that drops what is nested deeper than any of our files, since printing JSON again recurses.
-template <class Json>
-bool drop_deep_nesting(int depth, typename Json::parse_event_t /*event*/, Json& /*value*/) {
-  return depth < 16;
-}
 
 // Nothing if there is no such file.
 template <class State>
@@ -30,11 +23,6 @@ Result<std::optional<State>> load_state(const Root& root, const char* file, Resu
   Result<State> state = parse(*text);
   if (!state) return system_failure("cannot use " + root.display(file) + ": " + state.error().message);
   return std::optional(std::move(*state));
-}
-
-template <class Json>
-Result<CpuSet> set_in(const Json& json, const char* key) {
-  return CpuSet::parse(json.at(key).template get<std::string>());
 }
 
 }  // namespace coreward

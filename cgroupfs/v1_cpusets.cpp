@@ -93,14 +93,26 @@ Result<void> move_v1_cpuset(Kernel& kernel, const std::string& cgroup, const Wan
   return outcome;
 }
 
-Result<std::optional<CpuSet>> refill_v1_cpuset(Kernel& kernel, const std::string& cgroup, const CpuSet& online,
-                                               const CpuSet& returned) {
-  if (!kernel.hierarchy().has(Controller::kCpuset)) return std::nullopt;
+std::vector<Difference> return_cpus(Kernel& kernel, const NodePlan& plan, const CpuSet& online,
+                                    const CpuSet& returned) {
+  std::vector<Difference> differences;
+  if (!kernel.hierarchy().is_v1() || !kernel.hierarchy().has(Controller::kCpuset) || returned.empty())
+    return differences;
   const AttributeFile& file = file_for(CgroupVersion::kV1, Attribute::kCpus);
-  const Result<CpuSet> set = read_set(kernel, kernel.hierarchy().path(file, cgroup));
-  if (!set || set->includes(online) || !(*set | returned).includes(online)) return std::nullopt;
-  TRY(move_v1_cpuset(kernel, cgroup, wanted_in(file, online), {*set}));
-  return std::optional(*set);
+  for (const CgroupPlan& cgroup : plan.cgroups) {
+    if (!cgroup.is_planned()) continue;
+    for (const std::string& level : levels_of(cgroup.name.path)) {
+      const CgroupPlan* planned = plan.find(level);
+      if (planned != nullptr && planned->find(Attribute::kCpus) != nullptr) break;
+      const Result<CpuSet> set = read_set(kernel, kernel.hierarchy().path(file, level));
+      // One that lacks other CPUs too was narrowed by somebody.
+      if (!set || set->includes(online) || !(*set | returned).includes(online)) continue;
+      differences.push_back(
+          concluded({.cgroup = level, .file = file.name, .actual = set->str(), .wanted = online.str()},
+                    move_v1_cpuset(kernel, level, wanted_in(file, online), {*set})));
+    }
+  }
+  return differences;
 }
 
 }  // namespace coreward

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "cgroupfs/kernel.h"
+#include "cgroupfs/survey.h"
 
 // v1's cpuset tree belongs to no manager, and a change to one cgroup is a change to all above and below it.
 // All drivers therefore share these direct writes.
@@ -16,8 +17,8 @@ Result<void> fill_v1_cpusets(Kernel& kernel, const std::string& cgroup);
 Result<void> move_v1_cpuset(Kernel& kernel, const std::string& cgroup, const WantedValue& want,
                             const std::vector<CpuSet>& followed);
 
-// Gives all online CPUs to a cpuset that lacks only `returned` ones. The result is what it had, if it was changed.
-Result<std::optional<CpuSet>> refill_v1_cpuset(Kernel& kernel, const std::string& cgroup, const CpuSet& online,
-                                               const CpuSet& returned);
+// v1 does not give a CPU back to a cpuset when it comes online again. A pinned cgroup gets it with its wanted value,
+// and this does the unpinned ones on the way: the kubelet exits if it cannot give every CPU to a cgroup below them.
+std::vector<Difference> return_cpus(Kernel& kernel, const NodePlan& plan, const CpuSet& online, const CpuSet& returned);
 
 }  // namespace coreward

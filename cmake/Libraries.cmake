@@ -59,8 +59,9 @@ template char fmt::detail::decimal_point_impl<char>(locale_ref);
 endif()
 
 import_library(archive MODULES libarchive ARCHIVES z)
-# libarchive.a also refers to nettle, libxml2 and liblzma, but only from the formats that this discards.
-target_link_options(lib::archive INTERFACE LINKER:--gc-sections)
+# libarchive.a also refers to nettle, libxml2 and liblzma, but only from the formats that this discards. The second
+# option keeps the linker from loading what libsystemd needs, and from then taking that liblzma for one that we use.
+target_link_options(lib::archive INTERFACE LINKER:--gc-sections,--allow-shlib-undefined)
 import_library(cgroup MODULES libcgroup)
 import_library(protobuf MODULES protobuf-lite)
 import_library(systemd MODULES libsystemd)

@@ -191,23 +191,9 @@ Result<void> read_cpus(const Root& root, Machine& machine) {
   return {};
 }
 
-void read_huge_pages(const Root& root, Machine& machine) {
-  constexpr std::string_view kPrefix = "hugepages-";
-  std::vector<HugePagePool>& pools = machine.huge_pages;
-  for (const std::string& name : root.subdirectories(kHugePageFolder)) {
-    if (!name.starts_with(kPrefix) || !name.ends_with("kB")) continue;
-    const auto size = parse_integer<std::uint64_t>(name.substr(kPrefix.size(), name.size() - kPrefix.size() - 2));
-    const std::string path = fmt::format("{}/{}/nr_hugepages", kHugePageFolder, name);
-    const auto pages = read_number<std::uint64_t>(root, path);
-    if (!pages && root.exists(path)) machine.huge_pages_are_known = false;
-    if (size && pages) pools.push_back({*size * kKibibyte, *pages});
-  }
-  std::ranges::sort(pools, {}, &HugePagePool::page_bytes);
-}
-
 void read_capacities(const Root& root, Machine& machine) {
   machine.memory_bytes = read_kibibytes(root, "/proc/meminfo", "MemTotal:");
-  read_huge_pages(root, machine);
+  machine.huge_pages = read_huge_pages(root, kHugePageFolder, machine.huge_pages_are_known);
   const std::optional<std::uint64_t> page_bytes = root.is_live()
                                                       ? static_cast<std::uint64_t>(::sysconf(_SC_PAGESIZE))
                                                       : read_kibibytes(root, "/proc/self/smaps", "KernelPageSize:");
@@ -221,6 +207,21 @@ void read_capacities(const Root& root, Machine& machine) {
 }
 
 }  // namespace
+
+std::vector<HugePagePool> read_huge_pages(const Root& root, const std::string& folder, bool& are_known) {
+  constexpr std::string_view kPrefix = "hugepages-";
+  std::vector<HugePagePool> pools;
+  for (const std::string& name : root.subdirectories(folder)) {
+    if (!name.starts_with(kPrefix) || !name.ends_with("kB")) continue;
+    const auto size = parse_integer<std::uint64_t>(name.substr(kPrefix.size(), name.size() - kPrefix.size() - 2));
+    const std::string path = fmt::format("{}/{}/nr_hugepages", folder, name);
+    const auto pages = read_number<std::uint64_t>(root, path);
+    if (!pages && root.exists(path)) are_known = false;
+    if (size && pages) pools.push_back({*size * kKibibyte, *pages});
+  }
+  std::ranges::sort(pools, {}, &HugePagePool::page_bytes);
+  return pools;
+}
 
 Result<Machine> read_machine(const Root& root) {
   Machine machine;

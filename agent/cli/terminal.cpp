@@ -7,8 +7,6 @@
 #include <fmt/core.h>
 #include <unistd.h>
 
-#include "topology/base/text.h"
-
 namespace coreward {
 namespace {
 

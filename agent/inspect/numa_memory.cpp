@@ -3,11 +3,11 @@
 #include <fmt/core.h>
 
 #include "topology/base/text.h"
+#include "topology/read_machine.h"
 
 namespace coreward {
 
 Result<NumaMemory> read_numa_memory(const Root& root, const Machine& machine) {
-  constexpr std::string_view kPrefix = "hugepages-";
   if (machine.nodes.empty()) return system_failure("sysfs shows no NUMA node");
   NumaMemory memory;
   for (const NumaNode& node : machine.nodes) {
@@ -15,22 +15,16 @@ Result<NumaMemory> read_numa_memory(const Root& root, const Machine& machine) {
       return system_failure(fmt::format("sysfs does not give the memory of NUMA node {}", node.id));
     std::map<std::string, std::uint64_t>& totals = memory[node.id];
     totals["memory"] = *node.memory_bytes;
-    const auto add = [&](const HugePagePool& pool) {
-      totals[fmt::format("{}{}", kPrefix, human_bytes(pool.page_bytes))] = pool.page_bytes * pool.pages;
-    };
     const std::string folder = fmt::format("/sys/devices/system/node/node{}/hugepages", node.id);
-    const std::vector<std::string> sizes = root.subdirectories(folder);
-    for (const std::string& name : sizes) {
-      if (!name.starts_with(kPrefix) || !name.ends_with("kB")) continue;
-      const std::string file = fmt::format("{}/{}/nr_hugepages", folder, name);
-      const auto size = parse_integer<std::uint64_t>(name.substr(kPrefix.size(), name.size() - kPrefix.size() - 2));
-      const auto pages = parse_integer<std::uint64_t>(root.attribute(file).value_or(""));
-      if (!size || !pages) return system_failure("cannot read " + printable(file));
-      add({*size * 1024, *pages});
+    bool are_known = true;
+    std::vector<HugePagePool> pools = read_huge_pages(root, folder, are_known);
+    if (!are_known) return system_failure("cannot read the huge pages in " + folder);
+    if (pools.empty() && *node.memory_bytes > 0 && machine.huge_page_bytes() > 0) {
+      if (machine.nodes.size() > 1) return system_failure("sysfs does not give the huge pages of each NUMA node");
+      pools = machine.huge_pages;
     }
-    if (!sizes.empty() || *node.memory_bytes == 0 || machine.huge_page_bytes() == 0) continue;
-    if (machine.nodes.size() > 1) return system_failure("sysfs does not give the huge pages of each NUMA node");
-    for (const HugePagePool& pool : machine.huge_pages) add(pool);
+    for (const HugePagePool& pool : pools)
+      totals["hugepages-" + human_bytes(pool.page_bytes)] = pool.page_bytes * pool.pages;
   }
   return memory;
 }

@@ -22,7 +22,6 @@ namespace coreward {
 namespace {
 
 using namespace std::chrono_literals;
-using Clock = std::chrono::steady_clock;
 
 constexpr std::chrono::milliseconds kResyncPeriod = 60s;
 constexpr auto kFilesSettle = 200ms;
@@ -76,22 +75,16 @@ class PluginService {
  private:
   void on_event(std::chrono::milliseconds delay) {
     retry_ = kFirstRetry;
-    reconcile_within(delay);
-  }
-
-  void reconcile_within(std::chrono::milliseconds delay) {
-    reconcile_at_ = std::min(reconcile_at_, Clock::now() + delay);
-    timer_.fire_at(reconcile_at_);
+    timer_.fire_within(delay);
   }
 
   void reconcile() {
-    reconcile_at_ = Instant::max();
-    reconcile_within(kResyncPeriod);
+    timer_.fire_within(kResyncPeriod);
     inputs_ = read_inputs(Root(), overrides_, inputs_);
     const std::string fault = inputs_.fault ? inputs_.fault->message : "";
     if (std::exchange(fault_, fault) != fault && !fault.empty())
       log(Severity::kError, fault, {{"WARNING_ID", "configuration-broken"}});
-    if (files_.watch(inputs_.watched).value_or(false)) reconcile_within(kFilesSettle);
+    if (files_.watch(inputs_.watched).value_or(false)) timer_.fire_within(kFilesSettle);
     (void)kubelet_.watch({kKubeletSocket});
 
     const Result<std::string> offered =
@@ -115,7 +108,7 @@ class PluginService {
       if (!Root().exists(kKubeletSocket)) return system_failure("waiting for the kubelet");
       Result<std::unique_ptr<DeviceServer>> started = DeviceServer::start(machine, resource);
       if (!started) {
-        reconcile_within(std::exchange(retry_, std::min(2 * retry_, kResyncPeriod)));
+        timer_.fire_within(std::exchange(retry_, std::min(2 * retry_, kResyncPeriod)));
         return Failure(started.error());
       }
       server_ = std::move(*started);
@@ -135,7 +128,6 @@ class PluginService {
   HotplugSocket hotplug_;
   std::vector<EventSource> sources_;
   EventSource timer_;
-  Instant reconcile_at_ = Instant::max();
   std::chrono::milliseconds retry_ = kFirstRetry;
   bool kubelet_is_new_ = false;
   std::unique_ptr<DeviceServer> server_;

@@ -1,7 +1,6 @@
 #include "agent/kubelet/kubelet_fields.h"
 
 #include <algorithm>
-#include <array>
 #include <set>
 
 #include <fmt/core.h>

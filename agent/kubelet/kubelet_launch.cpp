@@ -6,7 +6,6 @@
 #include <fmt/core.h>
 
 #include "agent/formats/read_yaml.h"
-#include "agent/formats/service_unit.h"
 #include "agent/kubelet/distributions.h"
 #include "agent/kubelet/kubelet_rules.h"
 #include "agent/kubelet/process_launch.h"

@@ -1,6 +1,5 @@
 #include "agent/kubelet/kubelet_process.h"
 
-#include <algorithm>
 #include <ctime>
 #include <set>
 

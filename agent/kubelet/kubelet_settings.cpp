@@ -1,6 +1,5 @@
 #include "agent/kubelet/kubelet_settings.h"
 
-#include <algorithm>
 #include <array>
 #include <set>
 

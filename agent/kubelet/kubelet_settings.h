@@ -1,8 +1,5 @@
 #pragma once
 
-#include <string>
-#include <vector>
-
 #include "agent/kubelet/kubelet_fields.h"
 #include "policy/settings.h"
 #include "topology/base/error.h"

@@ -2,7 +2,6 @@
 
 #include <optional>
 #include <string>
-#include <vector>
 
 #include "agent/formats/config_files.h"
 #include "policy/settings.h"

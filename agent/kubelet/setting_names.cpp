@@ -1,6 +1,5 @@
 #include "agent/kubelet/setting_names.h"
 
-#include <algorithm>
 #include <charconv>
 #include <cmath>
 #include <utility>

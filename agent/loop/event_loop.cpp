@@ -29,6 +29,15 @@ void EventSource::fire_at(Instant when) {
   sd_event_source_set_enabled(source_.get(), SD_EVENT_ONESHOT);
 }
 
+void EventSource::fire_within(std::chrono::milliseconds delay) {
+  const Instant when = std::chrono::steady_clock::now() + delay;
+  std::uint64_t microseconds = 0;
+  sd_event_source_get_time(source_.get(), &microseconds);
+  if (sd_event_source_get_enabled(source_.get(), nullptr) <= 0 ||
+      when < Instant(std::chrono::microseconds(microseconds)))
+    fire_at(when);
+}
+
 void EventSource::set_wants_write(bool wanted) {
   sd_event_source_set_io_events(source_.get(), wanted ? EPOLLIN | EPOLLOUT : EPOLLIN);
 }

@@ -19,6 +19,8 @@ class EventSource {
   void set_enabled(bool enabled);
   // Of a timer: fires once, at `when`, in place of any earlier setting.
   void fire_at(Instant when);
+  // The same, but an earlier setting that has not fired yet stays.
+  void fire_within(std::chrono::milliseconds delay);
   // Of a descriptor: whether room to write counts too.
   void set_wants_write(bool wanted);
 

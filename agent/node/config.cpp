@@ -3,7 +3,6 @@
 #include <fmt/core.h>
 
 #include "agent/config/own_config.h"
-#include "agent/formats/config_files.h"
 #include "agent/kubelet/crio_config.h"
 #include "agent/kubelet/kubelet_config.h"
 #include "agent/kubelet/kubelet_launch.h"

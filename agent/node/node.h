@@ -1,7 +1,5 @@
 #pragma once
 
-#include <optional>
-
 #include "agent/node/config.h"
 #include "agent/state/placement_file.h"
 #include "cgroupfs/survey.h"

@@ -10,7 +10,7 @@
 
 namespace coreward {
 
-Placer::Placer(PlacerSettings settings, std::shared_ptr<const CgroupProbe> cgroups, PlacementState remembered)
+Placer::Placer(PlacerSettings settings, CgroupProbe cgroups, PlacementState remembered)
     : settings_(std::move(settings.pods)),
       pods_cgroup_(std::move(settings.pods_cgroup)),
       grants_(std::move(settings.grants)),
@@ -28,6 +28,7 @@ void Placer::reconfigure(PlacerSettings settings) {
     pod.facts.infrastructure = is_infrastructure(settings_, pod.facts.namespace_name, pod.marks);
     ledger_.set_infrastructure(uid, pod.facts.infrastructure);
   }
+  for (auto& [id, container] : containers_) container.only_shares = false;
   needs_audit_ = true;
 }
 
@@ -100,7 +101,7 @@ void Placer::stop_sandbox(const std::string& sandbox_id) {
   if (pod == pods_.end()) return;
   const auto other = std::find_if(containers_.begin(), containers_.end(), [&](const auto& entry) {
     return entry.second.uid == pod->first && entry.second.started && entry.second.sandbox_id != sandbox_id &&
-           entry.second.cgroup && cgroups_->thread_count(*entry.second.cgroup) != std::size_t{0};
+           entry.second.cgroup && cgroups_.thread_count(*entry.second.cgroup) != std::size_t{0};
   });
   if (other == containers_.end()) return remove_pod(std::string(pod->first));
   // The pod lives on in its other sandbox.
@@ -156,7 +157,7 @@ Granted<Placer::Creation> Placer::create(const Sandbox& sandbox, const RuntimeCo
   }
   if (const std::optional<Warning> shortfall = shortfall_of(placed, running))
     log({Severity::kWarning, shortfall->message, {{"WARNING_ID", shortfall->id}}});
-  return Creation{Assignment{container.id, entry.last_sent_cpus.str(), has_own}, pending()};
+  return Creation{Assignment{containers_.find(container.id)->first, entry.last_sent_cpus.str(), has_own}, pending()};
 }
 
 void Placer::start(const Sandbox& sandbox, const RuntimeContainer& container) {
@@ -176,6 +177,7 @@ Granted<Assignments> Placer::update(const std::string& container_id, const Runti
   const auto entry = containers_.find(container_id);
   if (is_disabled() || entry == containers_.end()) return pending();
   const std::string uid = entry->second.uid;
+  entry->second.only_shares = false;
   if (wanted.request_milli) {
     if (const Granted<void> resized = ledger_.resize(uid, container_id, *wanted.request_milli); !resized) {
       ++refused_;
@@ -201,15 +203,21 @@ Assignments Placer::pending() {
   Assignments assignments;
   if (is_disabled()) return assignments;
   const std::string shared = ledger_.shared().str();
-  for (const auto& [uid, pod] : ledger_.pods()) {
-    for (const auto& [id, container] : pod.running) {
-      ContainerEntry& entry = containers_.at(id);
-      const CpuSet& cpus = ledger_.cpus_of(pod, container);
-      const bool lifts_quota = !container.own().empty() && std::exchange(entry.quota_is_set, false);
-      if (entry.last_sent_cpus == cpus && !lifts_quota) continue;
-      entry.last_sent_cpus = cpus;
-      assignments.push_back({id, &cpus == &ledger_.shared() ? shared : cpus.str(), lifts_quota});
+  assignments.reserve(containers_.size());
+  for (auto& [id, entry] : containers_) {
+    const CpuSet* cpus = &ledger_.shared();
+    bool lifts_quota = false;
+    // Most containers only share, and looking each up in the ledger would take most of a reply's time.
+    if (!entry.only_shares) {
+      const Ledger::Pod& pod = ledger_.pods().at(entry.uid);
+      const Ledger::Container& container = pod.running.at(id);
+      cpus = &ledger_.cpus_of(pod, container);
+      lifts_quota = !container.own().empty() && std::exchange(entry.quota_is_set, false);
+      entry.only_shares = !pod.facts.infrastructure && pod.due(container.facts) == 0 && container.facts.granted.empty();
     }
+    if (entry.last_sent_cpus == *cpus && !lifts_quota) continue;
+    entry.last_sent_cpus = *cpus;
+    assignments.push_back({id, cpus == &ledger_.shared() ? shared : cpus->str(), lifts_quota});
   }
   if (!assignments.empty()) ++generation_;
   return assignments;

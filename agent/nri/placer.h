@@ -1,16 +1,15 @@
 #pragma once
 
 #include <map>
-#include <memory>
 #include <string>
 #include <unordered_map>
 #include <vector>
 
 #include "agent/kubelet/device_grants.h"
 #include "agent/log.h"
-#include "agent/nri/cgroup_probe.h"
 #include "agent/nri/runtime.h"
 #include "agent/state/placement_file.h"
+#include "cgroupfs/hierarchy.h"
 
 namespace coreward {
 
@@ -20,6 +19,15 @@ struct PlacerSettings {
   CgroupName pods_cgroup;
   std::optional<DeviceGrants> grants{};  // while isolated CPUs are offered
 };
+
+// What the placer asks the kernel about a pod's or container's cgroup, since a runtime may tell of an exit late or
+// never.
+struct CgroupProbe {
+  std::function<bool(const std::string&)> exists;
+  CountThreads thread_count;
+  std::function<std::optional<std::int64_t>(const std::string&)> quota;  // in thousandths of a CPU
+};
+CgroupProbe make_cgroup_probe(const Root& root, const Hierarchy& hierarchy);
 
 struct LogEntry {
   Severity severity = Severity::kInfo;
@@ -46,7 +54,7 @@ class Placer {
   };
 
   // `remembered` is what an earlier run saved. It is used at the first synchronization, as far as it is still true.
-  Placer(PlacerSettings settings, std::shared_ptr<const CgroupProbe> cgroups, PlacementState remembered);
+  Placer(PlacerSettings settings, CgroupProbe cgroups, PlacementState remembered);
 
   void reconfigure(PlacerSettings settings);
 
@@ -84,6 +92,7 @@ class Placer {
   struct ContainerEntry {
     CpuSet last_sent_cpus;      // empty if the cgroup may have been written since
     bool quota_is_set = false;  // the runtime has not been told to lift it
+    bool only_shares = false;   // known to run on the shared CPUs, whatever happens to other containers
     bool started = false;
     std::optional<std::int64_t> quota;  // the kubelet's
     std::string uid;
@@ -109,7 +118,7 @@ class Placer {
   PodSettings settings_;
   CgroupName pods_cgroup_;
   std::optional<DeviceGrants> grants_;
-  std::shared_ptr<const CgroupProbe> cgroups_;
+  CgroupProbe cgroups_;
   Ledger ledger_;
   std::optional<PlacementState> remembered_;
   std::map<std::string, PodEntry> pods_;                        // by uid

@@ -4,6 +4,7 @@
 #include <set>
 
 #include "agent/nri/placer.h"
+#include "cgroupfs/container_files.h"
 
 namespace coreward {
 namespace {
@@ -22,6 +23,14 @@ bool is_listed_with_old_size(std::int64_t listed, std::int64_t remembered, std::
 }
 
 }  // namespace
+
+CgroupProbe make_cgroup_probe(const Root& root, const Hierarchy& hierarchy) {
+  return {
+      .exists = [=](const std::string& path) { return ContainerFiles(root, hierarchy, path).exists(); },
+      .thread_count = [=](const std::string& path) { return count_threads(root, hierarchy, path); },
+      .quota =
+          [=](const std::string& path) { return ContainerFiles(root, hierarchy, path).with_lowest_quota().quota(); }};
+}
 
 Assignments Placer::synchronize(const std::vector<Sandbox>& sandboxes,
                                 const std::vector<RuntimeContainer>& containers) {
@@ -43,7 +52,7 @@ Assignments Placer::synchronize(const std::vector<Sandbox>& sandboxes,
     const std::optional<std::string> pause = cgroup_path(sandbox.cgroups_path);
     // If two sandboxes of a pod both run, the one with the containers counts.
     const bool is_preferred = !pods_.contains(sandbox.uid) || in_use.contains(sandbox.id);
-    if (pause && is_preferred && cgroups_->thread_count(*pause) != std::size_t{0}) enter(sandbox);
+    if (pause && is_preferred && cgroups_.thread_count(*pause) != std::size_t{0}) enter(sandbox);
   }
   // Running containers claim their CPUs first. The kubelet may have given up one that never started, and created
   // another of the same name.
@@ -80,7 +89,7 @@ void Placer::adopt(const PodEntry& pod, const RuntimeContainer& container, const
 
   const std::int64_t milli_before = before != nullptr ? before->facts.request_milli : 0;
   if (pod.facts.guaranteed && entry.cgroup && milli_before != 0 && milli_before != facts.request_milli &&
-      is_listed_with_old_size(facts.request_milli, milli_before, cgroups_->quota(*entry.cgroup), was_lifted)) {
+      is_listed_with_old_size(facts.request_milli, milli_before, cgroups_.quota(*entry.cgroup), was_lifted)) {
     facts.request_milli = milli_before;
     facts.near_nodes = before->facts.near_nodes;
     if (entry.quota_is_set) entry.quota = milli_before;
@@ -106,7 +115,7 @@ void Placer::sweep() {
     forget_exited(uid);
     const Ledger::Pod* placed = find_in(ledger_.pods(), uid);
     // CRI-O runs no pause container, so an empty pod has ended only once its cgroup is gone.
-    if ((placed == nullptr || placed->running.empty()) && pod.cgroup && !cgroups_->exists(*pod.cgroup))
+    if ((placed == nullptr || placed->running.empty()) && pod.cgroup && !cgroups_.exists(*pod.cgroup))
       gone.push_back(uid);
   }
   for (const std::string& uid : gone) remove_pod(uid);
@@ -122,7 +131,7 @@ void Placer::forget_exited(const std::string& uid, const RuntimeContainer* succe
   for (const auto& [id, container] : pod->running) {
     const ContainerEntry& entry = containers_.at(id);
     const bool replaced = successor != nullptr && successor->name == container.facts.name && successor->id != id;
-    const bool is_empty = entry.started && entry.cgroup && cgroups_->thread_count(*entry.cgroup) == std::size_t{0};
+    const bool is_empty = entry.started && entry.cgroup && cgroups_.thread_count(*entry.cgroup) == std::size_t{0};
     if (replaced || (is_empty && !works_in_its_sandbox(pods_.at(uid)))) exited.push_back(id);
   }
   for (const std::string& id : exited) forget(id);
@@ -133,15 +142,15 @@ void Placer::forget_exited(const std::string& uid, const RuntimeContainer* succe
 // What cannot be read counts as work, so that nothing is freed for it.
 bool Placer::works_in_its_sandbox(const PodEntry& pod) const {
   constexpr std::size_t kUnknownCount = std::numeric_limits<std::size_t>::max();
-  if (pod.pause && cgroups_->thread_count(*pod.pause).value_or(kUnknownCount) > 1) return true;
+  if (pod.pause && cgroups_.thread_count(*pod.pause).value_or(kUnknownCount) > 1) return true;
   if (!pod.cgroup) return false;
   std::size_t explained = 1;
   for (const auto& [id, container] : ledger_.pods().at(pod.facts.uid).running) {
     const std::optional<std::string>& own = containers_.at(id).cgroup;
     for (const std::optional<std::string>& cgroup : {own, own ? conmon_beside(*own) : std::nullopt})
-      explained += cgroup ? cgroups_->thread_count(*cgroup).value_or(0) : 0;
+      explained += cgroup ? cgroups_.thread_count(*cgroup).value_or(0) : 0;
   }
-  return cgroups_->thread_count(*pod.cgroup).value_or(kUnknownCount) > explained;
+  return cgroups_.thread_count(*pod.cgroup).value_or(kUnknownCount) > explained;
 }
 
 }  // namespace coreward

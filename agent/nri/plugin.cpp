@@ -146,11 +146,10 @@ Result<void> Plugin::exchange() {
 
 void Plugin::report_soon() {
   if (placer_.needs_audit()) return report();
-  if (!std::exchange(report_is_due_, true)) report_timer_.fire_at(Clock::now() + kReportDelay);
+  report_timer_.fire_within(kReportDelay);
 }
 
 void Plugin::report() {
-  report_is_due_ = false;
   report_timer_.set_enabled(false);
   PlacerReport report = placer_.take_report();
   generation_ = report.generation;

@@ -66,7 +66,6 @@ class Plugin {
   EventSource order_events_;
   EventSource connect_timer_;
   EventSource report_timer_;
-  bool report_is_due_ = false;
 };
 
 }  // namespace coreward

@@ -44,7 +44,7 @@ struct RuntimeContainer {
 };
 
 struct Assignment {
-  std::string container_id;
+  std::string_view container_id;  // valid until the placer's next event
   std::string cpus;
   bool lifts_quota = false;
 

@@ -110,7 +110,7 @@ std::string with_updates(const Message& reply, const Assignments& assignments) {
   update.set_ignore_failure(true);
   nri::Resources& resources = *update.mutable_host()->mutable_resources();
   for (const Assignment& assignment : assignments) {
-    update.set_container_id(assignment.container_id);
+    update.mutable_container_id()->assign(assignment.container_id);
     resources.mutable_cpu()->clear_quota();
     to_wire(assignment, resources);
     part.AppendToString(&bytes);

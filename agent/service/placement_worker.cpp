@@ -41,12 +41,9 @@ Result<std::unique_ptr<PlacementWorker>> PlacementWorker::start(EventLoop& loop,
   self->watcher_ = TRY(Watcher::create(Watcher::Kind::kCgroups));
   self->report_events_ = TRY(loop.on_readable(self->plugin_->reports().fd(), [self] { self->receive(false); }));
   self->quota_events_ = TRY(loop.on_readable(self->watcher_->fd(), [self] {
-    if (self->watcher_->drain()) self->audit_by(std::chrono::steady_clock::now() + kResizeSettles);
+    if (self->watcher_->drain()) self->audit_timer_.fire_within(kResizeSettles);
   }));
-  self->audit_timer_ = TRY(loop.timer([self] {
-    self->audit_at_.reset();
-    self->receive(true);
-  }));
+  self->audit_timer_ = TRY(loop.timer([self] { self->receive(true); }));
   return worker;
 }
 
@@ -60,13 +57,8 @@ void PlacementWorker::receive(bool audit_is_due) {
   // The audit comes first, so that `status` does not show as drift what is only about to be written.
   if (audit_is_due && latest_.is_synchronized) audit();
   // An update from a reply may still be on its way, and undo what an audit writes now.
-  if (has_changed) audit_by(std::chrono::steady_clock::now() + kAuditDelay);
+  if (has_changed) audit_timer_.fire_within(kAuditDelay);
   if (latest_.state) save();
-}
-
-void PlacementWorker::audit_by(Instant when) {
-  audit_at_ = std::min(when, audit_at_.value_or(when));
-  audit_timer_.fire_at(*audit_at_);
 }
 
 void PlacementWorker::audit() {
@@ -81,7 +73,7 @@ void PlacementWorker::audit() {
     for (const Warning& warning : enforced->warnings) reporter_.warning(warning);
   } else {
     reporter_.condition(Severity::kError, enforced.error().message);
-    audit_by(std::chrono::steady_clock::now() + kAuditDelay);
+    audit_timer_.fire_within(kAuditDelay);
   }
   reporter_.end_pass();
 }

@@ -24,7 +24,6 @@ class PlacementWorker {
       : reconciler_(reconciler), publish_(std::move(publish)) {}
 
   void receive(bool audit_is_due);
-  void audit_by(Instant when);
   void audit();
   void save();
 
@@ -35,7 +34,6 @@ class PlacementWorker {
   EventSource report_events_;
   EventSource quota_events_;
   EventSource audit_timer_;
-  std::optional<Instant> audit_at_;
   Reporter reporter_;
   PlacerReport latest_;
   bool audit_was_overtaken_ = false;

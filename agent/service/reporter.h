@@ -2,7 +2,6 @@
 
 #include <set>
 #include <string>
-#include <vector>
 
 #include "agent/log.h"
 #include "cgroupfs/survey.h"

@@ -1,15 +1,10 @@
 #include "agent/state/baseline_file.h"
 
-#include <nlohmann/json.hpp>
-
 #include "agent/kubelet/kubelet_json.h"
-#include "cgroupfs/state_file.h"
-#include "topology/base/text.h"
+#include "cgroupfs/state_json.h"
 
 namespace coreward {
 namespace {
-
-using Json = nlohmann::json;
 
 constexpr int kBaselineVersion = 1;
 
@@ -21,8 +16,7 @@ std::optional<std::uint64_t> number_in(const Json& json, const char* key) {
 
 std::string format_baseline(const KubeletBaseline& saved) {
   const Baseline& baseline = saved.capacity;
-  Json json{{"version", kBaselineVersion},
-            {"cpus", baseline.cpus.str()},
+  Json json{{"cpus", baseline.cpus.str()},
             {"counted", baseline.counted.str()},
             {"counted_is_spread", baseline.counted_is_spread},
             {"kubelet_picked", baseline.kubelet_picked.str()}};
@@ -33,36 +27,34 @@ std::string format_baseline(const KubeletBaseline& saved) {
         {"pid", saved.kubelet->pid}, {"start_ticks", saved.kubelet->start_ticks}, {"files", saved.kubelet_files}};
   if (saved.kubelet && saved.started_with) json["kubelet"]["started_with"] = to_kubelet_json(*saved.started_with);
   if (saved.is_from_process) json["from_process"] = saved.last_seen ? Json(to_kubelet_json(*saved.last_seen)) : Json();
-  return json.dump(1, ' ', false, Json::error_handler_t::replace) + '\n';
+  return format_state(std::move(json), kBaselineVersion);
 }
 
-Result<KubeletBaseline> parse_baseline(std::string_view text) try {
-  const Json json = Json::parse(text);
-  if (json.at("version").get<int>() != kBaselineVersion) return system_failure("it was written by a later coreward");
-  KubeletBaseline saved;
-  saved.capacity.cpus = TRY(set_in(json, "cpus"));
-  saved.capacity.counted = TRY(set_in(json, "counted"));
-  saved.capacity.counted_is_spread = json.value("counted_is_spread", false);
-  saved.capacity.kubelet_picked = TRY(set_in(json, "kubelet_picked"));
-  saved.capacity.memory_bytes = number_in(json, "memory_bytes");
-  saved.capacity.pids = number_in(json, "pids");
-  if (saved.capacity.cpus.empty()) return system_failure("it lists no CPU");
-  saved.is_from_process = json.contains("from_process");
-  if (saved.is_from_process && !json.at("from_process").is_null())
-    saved.last_seen =
-        TRY(from_kubelet_json(json.at("from_process").get<std::string>(), "what the kubelet last ran with"));
-  if (!json.contains("kubelet")) return saved;
+Result<KubeletBaseline> parse_baseline(std::string_view text) {
+  return parse_state(text, kBaselineVersion, [](const Json& json, int /*version*/) -> Result<KubeletBaseline> {
+    KubeletBaseline saved;
+    saved.capacity.cpus = TRY(set_in(json, "cpus"));
+    saved.capacity.counted = TRY(set_in(json, "counted"));
+    saved.capacity.counted_is_spread = json.value("counted_is_spread", false);
+    saved.capacity.kubelet_picked = TRY(set_in(json, "kubelet_picked"));
+    saved.capacity.memory_bytes = number_in(json, "memory_bytes");
+    saved.capacity.pids = number_in(json, "pids");
+    if (saved.capacity.cpus.empty()) return system_failure("it lists no CPU");
+    saved.is_from_process = json.contains("from_process");
+    if (saved.is_from_process && !json.at("from_process").is_null())
+      saved.last_seen =
+          TRY(from_kubelet_json(json.at("from_process").get<std::string>(), "what the kubelet last ran with"));
+    if (!json.contains("kubelet")) return saved;
 
-  const Json& kubelet = json.at("kubelet");
-  saved.kubelet = {kubelet.at("pid").get<int>(), kubelet.at("start_ticks").get<std::uint64_t>()};
-  kubelet.at("files").get_to(saved.kubelet_files);
-  if (kubelet.contains("started_with")) {
-    saved.started_with =
-        TRY(from_kubelet_json(kubelet.at("started_with").get<std::string>(), "what the running kubelet started with"));
-  }
-  return saved;
-} catch (const Json::exception& error) {
-  return system_failure(printable(error.what()));
+    const Json& kubelet = json.at("kubelet");
+    saved.kubelet = {kubelet.at("pid").get<int>(), kubelet.at("start_ticks").get<std::uint64_t>()};
+    kubelet.at("files").get_to(saved.kubelet_files);
+    if (kubelet.contains("started_with")) {
+      saved.started_with = TRY(
+          from_kubelet_json(kubelet.at("started_with").get<std::string>(), "what the running kubelet started with"));
+    }
+    return saved;
+  });
 }
 
 Result<std::optional<KubeletBaseline>> load_baseline(const Root& root) {

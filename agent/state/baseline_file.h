@@ -2,7 +2,6 @@
 
 #include <optional>
 #include <string>
-#include <vector>
 
 #include "policy/plan/evidence.h"
 #include "topology/base/root.h"

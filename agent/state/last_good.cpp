@@ -1,29 +1,22 @@
 #include "agent/state/last_good.h"
 
-#include <nlohmann/json.hpp>
-
-#include "cgroupfs/state_file.h"
-#include "topology/base/text.h"
+#include "cgroupfs/state_json.h"
 
 namespace coreward {
 namespace {
 
-using Json = nlohmann::json;
-
 constexpr int kLastGoodVersion = 1;
 
-Result<std::vector<TextFile>> parse_last_good(std::string_view text) try {
-  const Json json = Json::parse(text);
-  if (json.at("version").get<int>() != kLastGoodVersion) return system_failure("it was written by a later coreward");
-  std::vector<TextFile> files;
-  for (const Json& entry : json.at("files")) {
-    TextFile& file = files.emplace_back();
-    entry.at("path").get_to(file.path);
-    entry.at("text").get_to(file.text);
-  }
-  return files;
-} catch (const Json::exception& error) {
-  return system_failure(printable(error.what()));
+Result<std::vector<TextFile>> parse_last_good(std::string_view text) {
+  return parse_state(text, kLastGoodVersion, [](const Json& json, int /*version*/) -> Result<std::vector<TextFile>> {
+    std::vector<TextFile> files;
+    for (const Json& entry : json.at("files")) {
+      TextFile& file = files.emplace_back();
+      entry.at("path").get_to(file.path);
+      entry.at("text").get_to(file.text);
+    }
+    return files;
+  });
 }
 
 }  // namespace
@@ -31,8 +24,7 @@ Result<std::vector<TextFile>> parse_last_good(std::string_view text) try {
 std::string format_last_good(const std::vector<TextFile>& files) {
   Json listed = Json::array();
   for (const TextFile& file : files) listed.push_back({{"path", file.path}, {"text", file.text}});
-  return Json{{"version", kLastGoodVersion}, {"files", listed}}.dump(1, ' ', false, Json::error_handler_t::replace) +
-         '\n';
+  return format_state({{"files", listed}}, kLastGoodVersion);
 }
 
 Result<std::optional<std::vector<TextFile>>> load_last_good(const Root& root) {

@@ -2,17 +2,12 @@
 
 #include <algorithm>
 
-#include <nlohmann/json.hpp>
-
 #include "cgroupfs/container_files.h"
-#include "cgroupfs/state_file.h"
-#include "topology/base/text.h"
+#include "cgroupfs/state_json.h"
 #include "topology/process.h"
 
 namespace coreward {
 namespace {
-
-using Json = nlohmann::json;
 
 // Version 2 names the cgroup of each sandbox and container, and leaves what is to be undone to the record.
 constexpr int kPlacementVersion = 2;
@@ -160,15 +155,12 @@ std::string format_placement(const PlacementState& state) {
          R"(,"state":)" + data + "}\n";
 }
 
-Result<PlacementState> parse_placement(std::string_view text) try {
-  const Json json = Json::parse(text, drop_deep_nesting<Json>);
-  const int version = json.at("version").get<int>();
-  if (version < 1 || version > kPlacementVersion) return system_failure("it was written by a later coreward");
-  if (json.at("checksum").get<std::uint32_t>() != fnv1a(dump(json.at("state"))))
-    return system_failure("its checksum is wrong");
-  return state_from(json.at("state"), version);
-} catch (const Json::exception& error) {
-  return system_failure(printable(error.what()));
+Result<PlacementState> parse_placement(std::string_view text) {
+  return parse_state(text, kPlacementVersion, [](const Json& json, int version) -> Result<PlacementState> {
+    if (json.at("checksum").get<std::uint32_t>() != fnv1a(dump(json.at("state"))))
+      return system_failure("its checksum is wrong");
+    return state_from(json.at("state"), version);
+  });
 }
 
 Result<std::optional<PlacementState>> load_placement(const Root& root) {

@@ -1,7 +1,6 @@
 #include "policy/placement/pod.h"
 
 #include <algorithm>
-#include <array>
 
 namespace coreward {
 namespace {

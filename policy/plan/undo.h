@@ -15,6 +15,7 @@ struct RecordedValue {
   std::optional<std::string> earlier{};
   bool had_drop_in = false;  // somebody else's runtime drop-in set this property before us
   bool kubelet_writes = false;
+  bool had_no_tasks = false;  // a v1 cpuset that confined nobody, whatever its value, until we moved tasks into it
   // For a v1 cpuset: the values at which a child counts as following it. More than one while a move is unfinished.
   std::vector<CpuSet> followed{};
 

@@ -52,8 +52,7 @@ std::string bytes_of(const char* method, std::int64_t number, std::uint64_t shar
 // From the bytes of a request to those of its reply. The pods are by turns shared and exclusive, and the second kind is
 // the dearest event there is: every shared container needs an update.
 void handler(benchmark::State& state) {
-  Placer placer(placer_settings(regular_machine(2, 32, 2), {"/kubepods.slice", "kubepods.slice"}),
-                std::make_shared<FakeCgroups>(), {});
+  Placer placer(placer_settings(regular_machine(2, 32, 2), {"/kubepods.slice", "kubepods.slice"}), no_cgroups(), {});
   Session session(placer);
   must(session.receive(runtime_call("Synchronize", "")));
   for (std::int64_t number = 0; number < state.range(0); ++number)
@@ -96,8 +95,7 @@ void blocked(benchmark::State& state) {
   const Machine machine = regular_machine(2, 32, 2);
   RuntimeSocket runtime;
   const std::unique_ptr<Plugin> plugin = must(Plugin::start(
-      Placer(placer_settings(machine, {"/kubepods.slice", "kubepods.slice"}), std::make_shared<FakeCgroups>(), {}),
-      runtime.path()));
+      Placer(placer_settings(machine, {"/kubepods.slice", "kubepods.slice"}), no_cgroups(), {}), runtime.path()));
   runtime.accept();
   const Descriptor held = must(lock_file(runtime.path() + ".lock", {}));
   const std::jthread worker([&](const std::stop_token& stop) {

@@ -144,7 +144,7 @@ bool manifests(std::string_view input) {
 bool nri_wire(std::string_view input) {
   static const PlacerSettings kSettings =
       placer_settings(regular_machine(2, 2, 2), {"/kubepods.slice", "kubepods.slice"});
-  Placer placer(kSettings, std::make_shared<FakeCgroups>(), {});
+  Placer placer(kSettings, no_cgroups(), {});
   Session session(placer);
   // In two parts, since a read may end anywhere.
   const bool accepted =
@@ -167,7 +167,7 @@ std::string conversation() {
 }
 
 std::string placement_state() {
-  Placer placer(placer_settings(regular_machine(2, 2, 2)), std::make_shared<FakeCgroups>(), {});
+  Placer placer(placer_settings(regular_machine(2, 2, 2)), no_cgroups(), {});
   placer.synchronize({}, {});
   const Sandbox pod = sandbox_named("a", 100);
   placer.start(pod, container_in(pod, "c", 100));

@@ -10,21 +10,30 @@
 // Stand-ins that let tests, the fuzzer and benchmarks drive a Placer. The guests prove it against the real ones.
 namespace coreward {
 
-struct FakeCgroups final : CgroupProbe {
+struct FakeCgroups {
   std::map<std::string, CpuSet> cpusets;  // those that exist
   std::set<std::string> exited;
   std::map<std::string, std::optional<std::size_t>> threads;  // of those that do not have just one
   std::map<std::string, std::int64_t> quotas;
 
-  bool exists(const std::string& cgroup) const override { return cpusets.contains(cgroup); }
-  std::optional<std::size_t> thread_count(const std::string& cgroup) const override {
+  bool exists(const std::string& cgroup) const { return cpusets.contains(cgroup); }
+  std::optional<std::size_t> thread_count(const std::string& cgroup) const {
     if (const auto found = threads.find(cgroup); found != threads.end()) return found->second;
     return exited.contains(cgroup) ? 0 : 1;
   }
-  std::optional<std::int64_t> quota(const std::string& cgroup) const override {
+  std::optional<std::int64_t> quota(const std::string& cgroup) const {
     return quotas.contains(cgroup) ? std::optional(quotas.at(cgroup)) : std::nullopt;
   }
+  CgroupProbe probe() const {
+    return {std::bind_front(&FakeCgroups::exists, this), std::bind_front(&FakeCgroups::thread_count, this),
+            std::bind_front(&FakeCgroups::quota, this)};
+  }
 };
+
+inline CgroupProbe no_cgroups() {
+  static const FakeCgroups kNone;
+  return kNone.probe();
+}
 
 inline PlacerSettings placer_settings(const Machine& machine, const CgroupName& pods = {"/kubepods", ""}) {
   return {make_placement_rules(machine, {cpus("0-1"), machine.online - cpus("0-1"), {}}, {}), {}, pods};

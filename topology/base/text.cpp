@@ -1,6 +1,5 @@
 #include "topology/base/text.h"
 
-#include <algorithm>
 #include <array>
 #include <bit>
 

@@ -68,9 +68,8 @@ TEST(Runtime, LocalityIsTheMemorysOrElseTheDevices) {
 
 class Conversation : public testing::Test {
  protected:
-  const std::shared_ptr<FakeCgroups> probe = std::make_shared<FakeCgroups>();
-  FakeCgroups& cgroups = *probe;
-  Placer placer{placer_settings(regular_machine(2, 2, 2), kPodsSlice), probe, {}};
+  FakeCgroups cgroups;
+  Placer placer{placer_settings(regular_machine(2, 2, 2), kPodsSlice), cgroups.probe(), {}};
   Session session{placer};
 };
 
@@ -143,7 +142,7 @@ TEST(Grants, ComeFromTheKubeletsCheckpointAndOutlastItsDamage) {
 }
 
 TEST(Rivals, TheCpusetThatCrioGivesAManagementPodIsNone) {
-  Placer placer(placer_settings(regular_machine(2, 2, 2)), std::make_shared<FakeCgroups>(), {});
+  Placer placer(placer_settings(regular_machine(2, 2, 2)), no_cgroups(), {});
   placer.synchronize({}, {});
   Sandbox pod = sandbox_named("operator", 100);
   RuntimeContainer container = container_in(pod, "app", 100);
@@ -190,9 +189,8 @@ class Placing : public testing::Test {
   const Machine machine = regular_machine(1, 4, 2);
   const Sandbox web = sandbox_named("web", 100, false);
   const Sandbox fast = sandbox_named("fast", 2000);
-  const std::shared_ptr<FakeCgroups> probe = std::make_shared<FakeCgroups>();
-  FakeCgroups& cgroups = *probe;
-  Placer placer{placer_settings(machine), probe, {}};
+  FakeCgroups cgroups;
+  Placer placer{placer_settings(machine), cgroups.probe(), {}};
   Assignments others;
 };
 
@@ -306,7 +304,7 @@ TEST_F(Placing, RebuildsFromTheRuntimeWithOrWithoutItsState) {
   EXPECT_TRUE(saved == placer.state());
 
   for (const auto& [state, expected] : {std::pair(saved, "6"), std::pair(PlacementState(), "2")}) {
-    Placer restarted(placer_settings(machine), probe, state);
+    Placer restarted(placer_settings(machine), cgroups.probe(), state);
     EXPECT_THAT(restarted.synchronize({idle, fast, late}, {container_in(late, "c", 1000), kept}),
                 ElementsAre(Assignment{"a-late-one-c", expected, true}));
     EXPECT_EQ(restarted.state().unplaced, 1U);
@@ -360,7 +358,7 @@ TEST(CgroupProbe, TellsAnEmptyOrVanishedCgroupFromAnUnreadableOne) {
                       {"/sys/fs/cgroup/empty/cgroup.threads", ""}};
   tree.make_directory("/sys/fs/cgroup/unreadable/cgroup.threads");
   const auto cgroups = make_cgroup_probe(tree.root(), Hierarchy::detect(tree.root()));
-  const auto count = [&](const char* path) { return cgroups->thread_count(path); };
+  const auto count = [&](const char* path) { return cgroups.thread_count(path); };
   EXPECT_THAT((std::vector{count("/a.scope"), count("/empty"), count("/gone"), count("/unreadable")}),
               ElementsAre(2U, 0U, 0U, std::nullopt));
   tree.make_directory("/sys/fs/cgroup/unreadable/cpu.max");
@@ -410,7 +408,7 @@ TEST_F(Placing, LiftedQuotasAreKnownAgainAfterTheStateIsLost) {
   const RuntimeContainer container = run(pod, "c", 2000);
   for (const bool kubelet_sets_quotas : {false, true}) {
     if (kubelet_sets_quotas) pod.quota_milli = 2100;
-    Placer restarted(placer_settings(machine), probe, {});
+    Placer restarted(placer_settings(machine), cgroups.probe(), {});
     restarted.synchronize({pod}, {container});
     const Record record = record_of(restarted.state());
     const auto earlier = [&](const std::string& cgroup) { return record.find(cgroup, Attribute::kCpuQuota)->earlier; };

@@ -40,8 +40,7 @@ class PluginThread : public testing::Test {
   }
 
   RuntimeSocket runtime;
-  const std::unique_ptr<Plugin> plugin =
-      must(Plugin::start(Placer(settings(), std::make_shared<FakeCgroups>(), {}), runtime.path()));
+  const std::unique_ptr<Plugin> plugin = must(Plugin::start(Placer(settings(), no_cgroups(), {}), runtime.path()));
 };
 
 TEST_F(PluginThread, AnswersWhileNobodyTakesItsReportsAndLosesNoLineOfTheLog) {

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <nlohmann/json.hpp>
+
+#include "cgroupfs/state_file.h"
+#include "topology/base/text.h"
+#include "topology/cpu_set.h"
+
+namespace coreward {
+
+using Json = nlohmann::json;
+
+// Calls `convert(json, version)` for a file of any version up to `latest`. A missing key or a wrong type is an error.
+template <class Convert>
+auto parse_state(std::string_view text, int latest, Convert convert)
+    -> decltype(convert(std::declval<Json&>(), 1)) try {
+  // Printing JSON again recurses, so what is nested deeper than any of our files is dropped.
+  Json json = Json::parse(text, [](int depth, Json::parse_event_t /*event*/, Json& /*value*/) { return depth < 16; });
+  const int version = json.at("version").get<int>();
+  if (version < 1 || version > latest) return system_failure("it was written by a later coreward");
+  return convert(json, version);
+} catch (const Json::exception& error) {
+  return system_failure(printable(error.what()));
+}
+
+inline std::string format_state(Json json, int version) {
+  json["version"] = version;
+  return json.dump(1, ' ', false, Json::error_handler_t::replace) + '\n';
+}
+
+inline Result<CpuSet> set_in(const Json& json, const char* key) {
+  return CpuSet::parse(json.at(key).get<std::string>());
+}
+
+}  // namespace coreward
