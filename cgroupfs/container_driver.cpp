@@ -42,9 +42,9 @@ class ContainerDriver final : public Driver {
                                         : std::vector<int>();
     };
     const bool was_emptied = tasks(Controller::kCpuset).empty();
-    TRY(move_v1_cpuset(kernel_, name.path, cpus, {}));
+    TRY(move_v1_cpuset(kernel_, name.path, cpus, {}, /*is_container=*/true));
     const std::string innermost = files(name).innermost().path;
-    if (innermost != name.path) TRY(move_v1_cpuset(kernel_, innermost, cpus, {}));
+    if (innermost != name.path) TRY(move_v1_cpuset(kernel_, innermost, cpus, {}, /*is_container=*/true));
     return was_emptied ? move_tasks(kernel_, tasks(Controller::kCpu), innermost) : Result<void>();
   }
 

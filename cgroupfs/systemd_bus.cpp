@@ -86,13 +86,50 @@ const char* interface_of(const std::string& unit) {
 
 class SystemdBus final : public Systemd {
  public:
-  Result<void> set_properties(const std::string& unit, const std::vector<Property>& properties) override;
-  Result<void> start_transient(const std::string& unit, const std::vector<Property>& properties) override;
+  Result<void> set_properties(const std::string& unit, const std::vector<Property>& properties) override {
+    const Message message = TRY(unit_request("SetUnitProperties", unit));
+    TRY(check(sd_bus_message_append(message.get(), "b", /*runtime=*/1)));
+    TRY(append_properties(message.get(), properties));
+    TRY(call(message, "change " + unit));
+    return {};
+  }
+
+  Result<void> start_transient(const std::string& unit, const std::vector<Property>& properties) override {
+    const Message message = TRY(unit_request("StartTransientUnit", unit));
+    TRY(check(sd_bus_message_append(message.get(), "s", "fail")));
+    TRY(append_properties(message.get(), properties));
+    TRY(check(sd_bus_message_append(message.get(), "a(sa(sv))", 0)));
+    return run_job(message, "create " + unit);
+  }
+
   Result<void> start(const std::string& unit) override { return change_state("StartUnit", "start", unit); }
   Result<void> stop(const std::string& unit) override { return change_state("StopUnit", "stop", unit); }
-  Result<std::uint64_t> number(const std::string& unit, const char* name) override;
-  Result<CpuSet> set(const std::string& unit, const char* name) override;
-  Result<std::string> text(const std::string& unit, const char* name) override;
+
+  Result<std::uint64_t> number(const std::string& unit, const char* name) override {
+    const Message reply = TRY(property(unit, name, "t"));
+    std::uint64_t value = 0;
+    TRY(check(sd_bus_message_read(reply.get(), "t", &value), "read systemd's answer"));
+    return value;
+  }
+
+  Result<std::string> text(const std::string& unit, const char* name) override {
+    const Message reply = TRY(property(unit, name, "s"));
+    const char* value = "";
+    TRY(check(sd_bus_message_read(reply.get(), "s", &value), "read systemd's answer"));
+    return std::string(value);
+  }
+
+  Result<CpuSet> set(const std::string& unit, const char* name) override {
+    const Message reply = TRY(property(unit, name, "ay"));
+    const void* mask = nullptr;
+    std::size_t size = 0;
+    TRY(check(sd_bus_message_read_array(reply.get(), 'y', &mask, &size), "read systemd's answer"));
+    CpuSet ids;
+    for (int id = 0; id < kMaxCpus && static_cast<std::size_t>(id / CHAR_BIT) < size; ++id) {
+      if ((static_cast<const std::uint8_t*>(mask)[id / CHAR_BIT] >> (id % CHAR_BIT) & 1) != 0) ids.insert(id);
+    }
+    return ids;
+  }
 
  private:
   struct Unref {
@@ -102,140 +139,90 @@ class SystemdBus final : public Systemd {
   };
   using Message = std::unique_ptr<sd_bus_message, Unref>;
 
-  Result<void> connect();
-  Result<Message> request(const char* path, const char* interface, const char* method);
-  Result<Message> unit_request(const char* method, const std::string& unit);
-  Result<Message> call(const Message& request, const std::string& action);
-  Result<Message> property(const std::string& unit, const char* name, const char* type);
-  Result<void> run_job(const Message& request, const std::string& action);
-  Result<void> change_state(const char* method, const char* verb, const std::string& unit);
+  Result<void> connect() {
+    constexpr std::string_view kAction = "reach systemd at /run/systemd/private";
+    if (unreachable_) return Failure(*unreachable_);
+    if (bus_ && sd_bus_is_open(bus_.get()) > 0) return {};
+    sd_bus* bus = nullptr;
+    TRY(check(sd_bus_new(&bus), kAction));
+    bus_.reset(bus);
+    TRY(check(sd_bus_set_address(bus, "unix:path=/run/systemd/private"), kAction));
+    TRY(check(sd_bus_start(bus), kAction));
+    // A call would wait for the handshake by a timeout of its own, of 90 s.
+    if (TRY(process_until(bus, kAction, [bus] { return sd_bus_is_ready(bus) > 0; }))) return {};
+    unreachable_ = check(-ETIMEDOUT, kAction).error();
+    return Failure(*unreachable_);
+  }
+
+  Result<Message> request(const char* path, const char* interface, const char* method) {
+    // ENOENT from here on means "no such unit".
+    if (const Result<void> connected = connect(); !connected) return system_failure(connected.error().message);
+    sd_bus_message* message = nullptr;
+    TRY(check(sd_bus_message_new_method_call(bus_.get(), &message, kService, path, interface, method)));
+    return Message(message);
+  }
+
+  Result<Message> unit_request(const char* method, const std::string& unit) {
+    Message message = TRY(request(kManagerPath, kManager, method));
+    TRY(check(sd_bus_message_append(message.get(), "s", unit.c_str())));
+    return message;
+  }
+
+  Result<Message> call(const Message& request, const std::string& action) {
+    BusError answer;
+    sd_bus_message* reply = nullptr;
+    const int result = sd_bus_call(bus_.get(), request.get(), kPatience.count(), &answer.error, &reply);
+    if (result >= 0) return Message(reply);
+
+    Error error{Fault::kSystem,
+                fmt::format("systemd did not {}: {}", action,
+                            printable(answer.error.message != nullptr ? answer.error.message : "")),
+                0};
+    if (sd_bus_error_has_name(&answer.error, "org.freedesktop.systemd1.UnitExists") != 0) error.error_number = EEXIST;
+    if (sd_bus_error_has_name(&answer.error, "org.freedesktop.systemd1.NoSuchUnit") != 0) error.error_number = ENOENT;
+    if (result == -ETIMEDOUT) unreachable_ = error;
+    return Failure(std::move(error));
+  }
+
+  Result<void> run_job(const Message& request, const std::string& action) {
+    // The job may end before the reply that names it is read, so listen first.
+    JobResults results;
+    sd_bus_slot* slot = nullptr;
+    TRY(check(sd_bus_match_signal(bus_.get(), &slot, nullptr, kManagerPath, kManager, "JobRemoved", note_finished_job,
+                                  &results)));
+    const std::unique_ptr<sd_bus_slot, decltype(&sd_bus_slot_unref)> match(slot, sd_bus_slot_unref);
+    const Message reply = TRY(call(request, action));
+    const char* job = nullptr;
+    TRY(check(sd_bus_message_read(reply.get(), "o", &job), action));
+
+    if (!TRY(process_until(bus_.get(), action, [&] { return results.contains(job); })))
+      return system_failure("systemd did not " + action, ETIMEDOUT);
+    if (results[job] == "done") return {};
+    return system_failure(fmt::format("systemd did not {}: its job ended as {}", action, in_quotes(results[job])));
+  }
+
+  // The mode "fail" never cancels another job, such as a shutdown's.
+  Result<void> change_state(const char* method, const char* verb, const std::string& unit) {
+    const Message message = TRY(unit_request(method, unit));
+    TRY(check(sd_bus_message_append(message.get(), "s", "fail")));
+    return run_job(message, fmt::format("{} {}", verb, unit));
+  }
+
+  Result<Message> property(const std::string& unit, const char* name, const char* type) {
+    char* encoded = nullptr;
+    TRY(check(sd_bus_path_encode("/org/freedesktop/systemd1/unit", unit.c_str(), &encoded)));
+    const std::unique_ptr<char, decltype(&std::free)> path(encoded, std::free);
+    const Message message = TRY(request(path.get(), "org.freedesktop.DBus.Properties", "Get"));
+    TRY(check(sd_bus_message_append(message.get(), "ss", interface_of(unit), name)));
+    Message reply = TRY(call(message, fmt::format("tell {} of {}", name, unit)));
+    TRY(check(sd_bus_message_enter_container(reply.get(), 'v', type), "read systemd's answer"));
+    return reply;
+  }
 
   std::unique_ptr<sd_bus, Unref> bus_;
   // After one timeout every further call fails at once, so that a hung systemd costs a pass seconds and not minutes.
   std::optional<Error> unreachable_;
 };
-
-Result<void> SystemdBus::connect() {
-  constexpr std::string_view kAction = "reach systemd at /run/systemd/private";
-  if (unreachable_) return Failure(*unreachable_);
-  if (bus_ && sd_bus_is_open(bus_.get()) > 0) return {};
-  sd_bus* bus = nullptr;
-  TRY(check(sd_bus_new(&bus), kAction));
-  bus_.reset(bus);
-  TRY(check(sd_bus_set_address(bus, "unix:path=/run/systemd/private"), kAction));
-  TRY(check(sd_bus_start(bus), kAction));
-  // A call would wait for the handshake by a timeout of its own, of 90 s.
-  if (TRY(process_until(bus, kAction, [bus] { return sd_bus_is_ready(bus) > 0; }))) return {};
-  unreachable_ = check(-ETIMEDOUT, kAction).error();
-  return Failure(*unreachable_);
-}
-
-Result<SystemdBus::Message> SystemdBus::request(const char* path, const char* interface, const char* method) {
-  // ENOENT from here on means "no such unit".
-  if (const Result<void> connected = connect(); !connected) return system_failure(connected.error().message);
-  sd_bus_message* message = nullptr;
-  TRY(check(sd_bus_message_new_method_call(bus_.get(), &message, kService, path, interface, method)));
-  return Message(message);
-}
-
-Result<SystemdBus::Message> SystemdBus::unit_request(const char* method, const std::string& unit) {
-  Message message = TRY(request(kManagerPath, kManager, method));
-  TRY(check(sd_bus_message_append(message.get(), "s", unit.c_str())));
-  return message;
-}
-
-Result<SystemdBus::Message> SystemdBus::call(const Message& request, const std::string& action) {
-  BusError answer;
-  sd_bus_message* reply = nullptr;
-  const int result = sd_bus_call(bus_.get(), request.get(), kPatience.count(), &answer.error, &reply);
-  if (result >= 0) return Message(reply);
-
-  Error error{Fault::kSystem,
-              fmt::format("systemd did not {}: {}", action,
-                          printable(answer.error.message != nullptr ? answer.error.message : "")),
-              0};
-  if (sd_bus_error_has_name(&answer.error, "org.freedesktop.systemd1.UnitExists") != 0) error.error_number = EEXIST;
-  if (sd_bus_error_has_name(&answer.error, "org.freedesktop.systemd1.NoSuchUnit") != 0) error.error_number = ENOENT;
-  if (result == -ETIMEDOUT) unreachable_ = error;
-  return Failure(std::move(error));
-}
-
-Result<void> SystemdBus::run_job(const Message& request, const std::string& action) {
-  // The job may end before the reply that names it is read, so listen first.
-  JobResults results;
-  sd_bus_slot* slot = nullptr;
-  TRY(check(sd_bus_match_signal(bus_.get(), &slot, nullptr, kManagerPath, kManager, "JobRemoved", note_finished_job,
-                                &results)));
-  const std::unique_ptr<sd_bus_slot, decltype(&sd_bus_slot_unref)> match(slot, sd_bus_slot_unref);
-  const Message reply = TRY(call(request, action));
-  const char* job = nullptr;
-  TRY(check(sd_bus_message_read(reply.get(), "o", &job), action));
-
-  if (!TRY(process_until(bus_.get(), action, [&] { return results.contains(job); })))
-    return system_failure("systemd did not " + action, ETIMEDOUT);
-  if (results[job] == "done") return {};
-  return system_failure(fmt::format("systemd did not {}: its job ended as {}", action, in_quotes(results[job])));
-}
-
-Result<void> SystemdBus::set_properties(const std::string& unit, const std::vector<Property>& properties) {
-  const Message message = TRY(unit_request("SetUnitProperties", unit));
-  TRY(check(sd_bus_message_append(message.get(), "b", /*runtime=*/1)));
-  TRY(append_properties(message.get(), properties));
-  TRY(call(message, "change " + unit));
-  return {};
-}
-
-Result<void> SystemdBus::start_transient(const std::string& unit, const std::vector<Property>& properties) {
-  const Message message = TRY(unit_request("StartTransientUnit", unit));
-  TRY(check(sd_bus_message_append(message.get(), "s", "fail")));
-  TRY(append_properties(message.get(), properties));
-  TRY(check(sd_bus_message_append(message.get(), "a(sa(sv))", 0)));
-  return run_job(message, "create " + unit);
-}
-
-// The mode "fail" never cancels another job, such as a shutdown's.
-Result<void> SystemdBus::change_state(const char* method, const char* verb, const std::string& unit) {
-  const Message message = TRY(unit_request(method, unit));
-  TRY(check(sd_bus_message_append(message.get(), "s", "fail")));
-  return run_job(message, fmt::format("{} {}", verb, unit));
-}
-
-Result<SystemdBus::Message> SystemdBus::property(const std::string& unit, const char* name, const char* type) {
-  char* encoded = nullptr;
-  TRY(check(sd_bus_path_encode("/org/freedesktop/systemd1/unit", unit.c_str(), &encoded)));
-  const std::unique_ptr<char, decltype(&std::free)> path(encoded, std::free);
-  const Message message = TRY(request(path.get(), "org.freedesktop.DBus.Properties", "Get"));
-  TRY(check(sd_bus_message_append(message.get(), "ss", interface_of(unit), name)));
-  Message reply = TRY(call(message, fmt::format("tell {} of {}", name, unit)));
-  TRY(check(sd_bus_message_enter_container(reply.get(), 'v', type), "read systemd's answer"));
-  return reply;
-}
-
-Result<std::uint64_t> SystemdBus::number(const std::string& unit, const char* name) {
-  const Message reply = TRY(property(unit, name, "t"));
-  std::uint64_t value = 0;
-  TRY(check(sd_bus_message_read(reply.get(), "t", &value), "read systemd's answer"));
-  return value;
-}
-
-Result<std::string> SystemdBus::text(const std::string& unit, const char* name) {
-  const Message reply = TRY(property(unit, name, "s"));
-  const char* value = "";
-  TRY(check(sd_bus_message_read(reply.get(), "s", &value), "read systemd's answer"));
-  return std::string(value);
-}
-
-Result<CpuSet> SystemdBus::set(const std::string& unit, const char* name) {
-  const Message reply = TRY(property(unit, name, "ay"));
-  const void* mask = nullptr;
-  std::size_t size = 0;
-  TRY(check(sd_bus_message_read_array(reply.get(), 'y', &mask, &size), "read systemd's answer"));
-  CpuSet ids;
-  for (int id = 0; id < kMaxCpus && static_cast<std::size_t>(id / CHAR_BIT) < size; ++id) {
-    if ((static_cast<const std::uint8_t*>(mask)[id / CHAR_BIT] >> (id % CHAR_BIT) & 1) != 0) ids.insert(id);
-  }
-  return ids;
-}
 
 }  // namespace
 

@@ -30,12 +30,16 @@ Result<std::vector<CpusetNode>> read_tree(const Kernel& kernel, const std::strin
   return tree;
 }
 
-Result<void> widen_ancestors(Kernel& kernel, const std::string& cgroup, const AttributeFile& file,
-                             const CpuSet& wanted) {
+// An ancestor inside the pods cgroup gets all of its parent's set, so that it follows the parent's next move too.
+Result<void> widen_ancestors(Kernel& kernel, const std::string& cgroup, const AttributeFile& file, const CpuSet& wanted,
+                             bool is_container) {
+  CpuSet above;
   for (const std::string& level : levels_of(parent_of(cgroup))) {
     const std::string path = kernel.hierarchy().path(file, level);
     const CpuSet set = TRY(read_set(kernel, path));
-    if (!set.includes(wanted)) TRY(kernel.write_attribute(path, (set | wanted).str()));
+    const CpuSet widened = set.includes(wanted) ? set : set | wanted | above;
+    if (widened != set) TRY(kernel.write_attribute(path, widened.str()));
+    if (is_container) above = widened;
   }
   return {};
 }
@@ -67,7 +71,7 @@ Result<void> fill_v1_cpusets(Kernel& kernel, const std::string& cgroup) {
 }
 
 Result<void> move_v1_cpuset(Kernel& kernel, const std::string& cgroup, const WantedValue& want,
-                            const std::vector<CpuSet>& followed) {
+                            const std::vector<CpuSet>& followed, bool is_container) {
   constexpr int kTries = 20;
   const AttributeFile& file = *want.file;
   CpuSet wanted = std::get<CpuSet>(want.value);
@@ -76,7 +80,7 @@ Result<void> move_v1_cpuset(Kernel& kernel, const std::string& cgroup, const Wan
     const CpuSet allowed = TRY(read_set(kernel, kernel.hierarchy().path(file, parent_of(cgroup))));
     wanted = wanted.intersects(allowed) ? wanted & allowed : allowed;
   }
-  TRY(widen_ancestors(kernel, cgroup, file, wanted));
+  TRY(widen_ancestors(kernel, cgroup, file, wanted, is_container));
 
   // A pod that is created meanwhile copies the old set, and makes its parent's shrinking fail with EBUSY.
   Result<void> outcome;

@@ -15,7 +15,7 @@ Result<void> fill_v1_cpusets(Kernel& kernel, const std::string& cgroup);
 
 // Sets the value on the cgroup, taking its descendants along; see order_cpuset_move.
 Result<void> move_v1_cpuset(Kernel& kernel, const std::string& cgroup, const WantedValue& want,
-                            const std::vector<CpuSet>& followed);
+                            const std::vector<CpuSet>& followed, bool is_container = false);
 
 // v1 does not give a CPU back to a cpuset when it comes online again. A pinned cgroup gets it with its wanted value,
 // and this does the unpinned ones on the way: the kubelet exits if it cannot give every CPU to a cgroup below them.

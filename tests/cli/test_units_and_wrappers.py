@@ -22,9 +22,10 @@ class Units(KubeletTest):
 
     def test_the_settings_are_found(self):
         for files in (
-                {UNIT: f"{START} --config=%Y/%o.yaml", "/etc/os-release": "ID=debian", f"{UNITS}/debian.yaml": SETTINGS},
+                {UNIT: f"{START} --config=%Y/%o.yaml", "/etc/os-release": "ID=debian",
+                 f"{UNITS}/debian.yaml": SETTINGS},
                 {UNIT: f"{START} $X", f"{UNITS}/service.d/a.conf": f"[Service]\nEnvironment=X={FLAG}"},
-                {UNIT: f"[Service]\nExecStart=/bin/podman run -v /opt:/var/lib/kubelet k8s/kubelet:1 --config={KUBELET}",
+                {UNIT: f"[Service]\nExecStart=/bin/podman run -v /opt:/var/lib/kubelet k/kubelet:1 --config={KUBELET}",
                  "/opt/config.yaml": SETTINGS},
                 {f"{UNITS}/k3s-edge.service": f"[Service]\nExecStart=/bin/k3s server --kubelet-arg={FLAG}"},
                 {f"{UNITS}/snap.microk8s.daemon-kubelite.service": "[Service]",

@@ -132,7 +132,7 @@ TEST_P(AnyKernel, KeepsCpusetsNestedOnV1AndCutsThemOnV2) {
   const char* effective = is_v1() ? "cpuset.effective_cpus" : "cpuset.cpus.effective";
   EXPECT_EQ(kernel->root().attribute(hierarchy().folder(Controller::kCpuset, "/suite/pod/") + effective),
             is_v1() ? "2-3" : "3");
-  EXPECT_EQ(write("/suite/pod", Controller::kCpuset, effective, "3"), is_v1() ? EACCES : EINVAL);
+  EXPECT_EQ(write("/suite/pod", Controller::kCpuset, effective, "3"), EINVAL);
   EXPECT_EQ(write("/suite/pod", Attribute::kCpus, "x"), EINVAL);
   EXPECT_EQ(write("/suite/pod", Attribute::kCpus, "8"), ERANGE);
 }

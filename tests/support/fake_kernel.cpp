@@ -107,7 +107,7 @@ int FakeKernel::write(const std::string& path, std::string_view value) {
   if (const AttributeFile* file = attribute_of(folders_.at(folder), name)) return write_value(folder, *file, value);
   if (name == "cgroup.subtree_control") return write_subtree_control(folder, value);
   if (name == "tasks" || name == "cgroup.procs") return attach(folder, parse_integer<int>(value).value_or(0));
-  return is_v1() ? EACCES : EINVAL;
+  return EINVAL;
 }
 
 int FakeKernel::write_value(const std::string& path, const AttributeFile& file, std::string_view text) {
