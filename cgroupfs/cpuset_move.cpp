@@ -1,15 +1,8 @@
 #include "cgroupfs/cpuset_move.h"
 
-#include <algorithm>
+#include "topology/base/text.h"
 
 namespace coreward {
-namespace {
-
-bool is_among(const std::vector<CpuSet>& sets, const CpuSet& set) {
-  return std::find(sets.begin(), sets.end(), set) != sets.end();
-}
-
-}  // namespace
 
 std::vector<CpusetWrite> order_cpuset_move(const std::vector<CpusetNode>& tree, const CpuSet& wanted,
                                            const std::vector<CpuSet>& followed) {

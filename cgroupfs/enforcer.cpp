@@ -28,7 +28,7 @@ class Pass {
     std::vector<CgroupPlan> cgroups = with_undo(plan, record_, machine_);
     // Parents first, since on v1 a child cannot have what its parent lacks.
     const auto depth = [](const CgroupPlan& cgroup) { return std::ranges::count(cgroup.name.path, '/'); };
-    std::stable_sort(cgroups.begin(), cgroups.end(), [&](const auto& a, const auto& b) { return depth(a) < depth(b); });
+    std::ranges::stable_sort(cgroups, [&](const auto& a, const auto& b) { return depth(a) < depth(b); });
 
     // Every earlier value is recorded before the first write, which may change another cgroup's files too.
     std::vector<Result<Observed>> before;

@@ -161,12 +161,12 @@ Result<Observed> observe(const Root& root, const Hierarchy& hierarchy, const Cgr
 
 bool has_qos_children(const Root& root, const Hierarchy& hierarchy, const CgroupName& pods) {
   const std::vector<std::string> folders = hierarchy.folders(burstable_path(pods));
-  return std::any_of(folders.begin(), folders.end(), [&](const std::string& folder) { return root.exists(folder); });
+  return std::ranges::any_of(folders, [&](const std::string& folder) { return root.exists(folder); });
 }
 
 bool is_empty(const Root& root, const Hierarchy& hierarchy, const CgroupName& name) {
   const std::vector<std::string> folders = hierarchy.folders(name.path);
-  return std::all_of(folders.begin(), folders.end(), [&](const std::string& folder) {
+  return std::ranges::all_of(folders, [&](const std::string& folder) {
     const Result<std::optional<std::string>> processes = read_cgroup_file(root, folder + "/cgroup.procs");
     return processes && processes->value_or("").empty() && root.subdirectories(folder).empty();
   });

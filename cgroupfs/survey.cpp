@@ -44,7 +44,7 @@ std::string_view outcome_word(State state) {
 }
 
 bool in_sync(const std::vector<Difference>& items) {
-  return std::none_of(items.begin(), items.end(), [](const Difference& difference) { return difference.is_drift(); });
+  return std::ranges::none_of(items, [](const Difference& difference) { return difference.is_drift(); });
 }
 
 Controllers needed_controllers(const CgroupPlan& cgroup, const Observed& observed, const Hierarchy& hierarchy) {

@@ -4,7 +4,9 @@
 
 #include <CLI/CLI.hpp>
 
+#include "agent/cli/commands.h"
 #include "agent/log.h"
+#include "agent/node/saved_config.h"
 
 namespace coreward {
 namespace {
@@ -23,29 +25,42 @@ void add_choice(CLI::App& app, const char* name, const char* first, const char* 
       ->check(CLI::IsMember({first, second}));
 }
 
-CLI::App* add_command(CLI::App& app, Invocation& invocation, const char* name, Command command, const char* help) {
-  return app.add_subcommand(name, help)->callback([&invocation, command] { invocation.command = command; });
+CLI::App* add_command(CLI::App& app, Command& chosen, const char* name, Command command, const char* help) {
+  return app.add_subcommand(name, help)->callback([&chosen, command] { chosen = command; });
 }
 
-void add_render(CLI::App& app, Invocation& invocation) {
+void add_render(CLI::App& app, Command& chosen, Invocation& invocation) {
   CLI::App& render = *app.add_subcommand("render", "Print the configuration that makes a neighbour agree with ours");
   render.require_subcommand(1);
   add_text(render, "--output-dir", "DIR", invocation.output_folder, "Write the files into this folder");
-  add_command(render, invocation, "kubelet", Command::kRenderKubelet, "The kubelet's drop-in");
-  CLI::App& openshift = *add_command(render, invocation, "openshift", Command::kRenderOpenshift,
-                                     "The MachineConfigs for workload partitioning");
+  add_command(render, chosen, "kubelet", show_kubelet_drop_in, "The kubelet's drop-in");
+  CLI::App& openshift =
+      *add_command(render, chosen, "openshift", show_machine_configs, "The MachineConfigs for workload partitioning");
   openshift.add_option("FILE", invocation.operand, "The cluster's Infrastructure; - for standard input")->required();
   add_text(openshift, "--reserved", "LIST", invocation.cpu_list, "Also pin the management workload to these CPUs");
-  add_command(render, invocation, "systemd", Command::kRenderSystemd,
+  add_command(render, chosen, "systemd", show_systemd_units,
               "The kube-reserved slice, and the drop-ins that put the kubelet and the runtime there");
-  add_text(*add_command(render, invocation, "kernel-args", Command::kRenderKernelArguments,
-                        "The boot arguments that isolate CPUs"),
+  add_text(*add_command(render, chosen, "kernel-args", show_kernel_arguments, "The boot arguments that isolate CPUs"),
            "LIST,--isolated", "LIST", invocation.cpu_list, "The CPUs; by default those that are isolated now");
+}
+
+Result<ExitStatus> run_command(Command command, const Invocation& invocation) {
+  if (!invocation.root) return command(invocation, Root());
+  if (command == serve || command == revert || (command == apply && !invocation.dry_run)) {
+    return bad_input(
+        "--root is for reading a capture, and this command writes cgroups; run it on the node, without --root");
+  }
+  const Result<Root> root = Root::open(*invocation.root);
+  if (!root) return bad_input("--root: " + root.error().message);
+  // Some commands go on without a configuration, but none with a snapshot that it does not understand.
+  TRY(load_saved_config(*root));
+  return command(invocation, *root);
 }
 
 }  // namespace
 
-tl::expected<Invocation, ExitStatus> parse_command_line(int argc, const char* const* argv) {
+ExitStatus run_command_line(int argc, const char* const* argv) {
+  Command chosen = nullptr;
   Invocation invocation;
   CLI::App app("Divides a Kubernetes node's CPUs, memory and process ids between the host and its pods.", "coreward");
   app.set_version_flag("--version", "coreward " COREWARD_VERSION);
@@ -62,30 +77,28 @@ tl::expected<Invocation, ExitStatus> parse_command_line(int argc, const char* co
   add_choice(
       app, "-o,--output", "text", "json", [&](bool is_json) { invocation.json = is_json; }, "How to print the result");
 
-  add_command(app, invocation, "topology", Command::kTopology,
-              "Map the sockets, NUMA nodes, caches and cores, marked by pool");
-  add_command(app, invocation, "config", Command::kConfig, "Show each setting and where it came from");
-  CLI::App* plan = add_command(app, invocation, "plan", Command::kPlan,
-                               "Show the pools, and each cgroup's values with their arithmetic");
+  add_command(app, chosen, "topology", show_topology, "Map the sockets, NUMA nodes, caches and cores, marked by pool");
+  add_command(app, chosen, "config", show_config, "Show each setting and where it came from");
+  CLI::App* plan =
+      add_command(app, chosen, "plan", show_plan, "Show the pools, and each cgroup's values with their arithmetic");
   const auto set_version = [&](bool v2) { invocation.cgroup_version = v2 ? CgroupVersion::kV2 : CgroupVersion::kV1; };
   add_choice(*plan, "--cgroup-version", "1", "2", set_version, "Plan for this version in place of the node's");
-  add_command(app, invocation, "status", Command::kStatus, "Compare the cgroups with the plan");
-  CLI::App* apply =
-      add_command(app, invocation, "apply", Command::kApply, "Enforce the plan once, and print what changed");
-  apply->add_flag("--dry-run", invocation.dry_run, "Print what would change, and write nothing");
-  apply->add_flag("--force", invocation.force, "Lower a memory or pids limit even below what is in use");
-  add_command(app, invocation, "run", Command::kRun, "The service: apply the plan, and keep it so");
-  add_command(app, invocation, "revert", Command::kRevert, "Leave the node as the kubelet alone would have it");
+  add_command(app, chosen, "status", show_status, "Compare the cgroups with the plan");
+  CLI::App* enforce = add_command(app, chosen, "apply", apply, "Enforce the plan once, and print what changed");
+  enforce->add_flag("--dry-run", invocation.dry_run, "Print what would change, and write nothing");
+  enforce->add_flag("--force", invocation.force, "Lower a memory or pids limit even below what is in use");
+  add_command(app, chosen, "run", serve, "The service: apply the plan, and keep it so");
+  add_command(app, chosen, "revert", revert, "Leave the node as the kubelet alone would have it");
 
-  CLI::App* simulate = add_command(app, invocation, "simulate", Command::kSimulate,
-                                   "Show which CPUs the pods in these manifests would get");
+  CLI::App* simulate =
+      add_command(app, chosen, "simulate", show_simulation, "Show which CPUs the pods in these manifests would get");
   simulate->add_option("FILE", invocation.manifests, "YAML or JSON; - for standard input")->required();
   const auto set_placer = [&](bool is_kubelet) { invocation.as_kubelet = is_kubelet; };
   add_choice(*simulate, "--as", "coreward", "kubelet", set_placer,
              "Who places them: kubelet is the stock static policy");
 
-  add_command(app, invocation, "doctor", Command::kDoctor, "Find faults, each with its evidence and a fix");
-  add_command(app, invocation, "explain", Command::kExplain,
+  add_command(app, chosen, "doctor", show_diagnosis, "Find faults, each with its evidence and a fix");
+  add_command(app, chosen, "explain", show_explanation,
               "Show why a process or a pod runs where it does, or who may use a CPU")
       ->add_option_function<std::vector<std::string>>(
           "WHAT",
@@ -95,26 +108,29 @@ tl::expected<Invocation, ExitStatus> parse_command_line(int argc, const char* co
           "A process id, NAMESPACE/POD, or a CPU such as cpu6")
       ->expected(1, 2)
       ->required();
-  add_command(app, invocation, "snapshot", Command::kSnapshot,
+  add_command(app, chosen, "snapshot", save_snapshot,
               "Save what the read-only commands read, without secrets, for use with --root")
       ->add_option("FILE", invocation.operand, "A .tar.gz; - for standard output")
       ->required();
-  add_render(app, invocation);
+  add_render(app, chosen, invocation);
 
   try {
     app.parse(argc, argv);
   } catch (const CLI::Success& request) {
     app.exit(request);
-    return tl::unexpected(kExitOk);
+    return kExitOk;
   } catch (const CLI::ParseError& error) {
     log(Severity::kError, std::string(error.what()) + "; see `coreward --help`");
-    return tl::unexpected(kExitBadInput);
+    return kExitBadInput;
   }
-  if (app.get_subcommands().empty()) {
+  if (chosen == nullptr) {
     std::cerr << app.help();
-    return tl::unexpected(kExitBadInput);
+    return kExitBadInput;
   }
-  return invocation;
+  const Result<ExitStatus> status = run_command(chosen, invocation);
+  if (status) return *status;
+  log(Severity::kError, status.error().message);
+  return status.error().fault == Fault::kInput ? kExitBadInput : kExitFailure;
 }
 
 }  // namespace coreward

@@ -5,7 +5,6 @@
 #include "agent/cli/print.h"
 #include "agent/log.h"
 #include "agent/node/apply.h"
-#include "agent/node/saved_config.h"
 #include "agent/service/service.h"
 #include "agent/simulate/manifests.h"
 #include "topology/read_machine.h"
@@ -13,13 +12,38 @@
 namespace coreward {
 namespace {
 
+ExitStatus status_after(const std::vector<Difference>& items) {
+  if (std::ranges::any_of(items, [](const Difference& item) { return item.state == State::kFailed; }))
+    return kExitFailure;
+  return in_sync(items) ? kExitOk : kExitDrift;
+}
+
+std::string when_unchanged(const NodePlan& plan) {
+  return plan.cgroups.empty() ? kNothingConfigured : "Nothing to change.";
+}
+
+Result<ExitStatus> preview(const Invocation& invocation, const Node& node) {
+  const Decision decision = TRY(decide(node));
+  ChangeReport report{true, {}, decision.all_warnings(decision.in_force), when_unchanged(decision.in_force)};
+  report.items = TRY(compare(node, decision.in_force, invocation.force, report.warnings));
+  std::erase_if(report.items,
+                [](const Difference& item) { return item.state == State::kInPlace || item.state == State::kStopped; });
+  if (!invocation.dry_run)
+    report.warnings.push_back(
+        {"observe-mode", node.config.settings.own.mode.origin + " is \"observe\", so nothing was written"});
+  TRY(print(invocation, report));
+  return invocation.dry_run || in_sync(report.items) ? kExitOk : kExitDrift;
+}
+
+}  // namespace
+
 // The map is what an operator needs to mend a wrong reserved list, so a bad configuration only leaves it unmarked.
 Result<ExitStatus> show_topology(const Invocation& invocation, const Root& root) {
   Node node = bare_node(root);
   node.machine = TRY(read_machine(root));
   const Result<Decision> decision = load_config(root, invocation.overrides).and_then([&](Config config) {
     node.config = std::move(config);
-    return decide(node, node.hierarchy.version());
+    return decide(node);
   });
   const Machine& machine = node.machine;
   TRY(print(invocation, TopologyReport{machine, decision ? Pools(decision->next.pools) : Pools::undivided(machine)}));
@@ -29,7 +53,7 @@ Result<ExitStatus> show_topology(const Invocation& invocation, const Root& root)
 
 Result<ExitStatus> show_config(const Invocation& invocation, const Root& root) {
   const Node node = TRY(read_node(root, invocation.overrides));
-  const Result<Decision> decision = decide(node, node.hierarchy.version());
+  const Result<Decision> decision = decide(node);
   ConfigReport report{describe(node.config), {}};
   if (decision) {
     report.entries.push_back({"driver", std::string(name_of(decision->driver.value)), decision->driver.origin});
@@ -51,7 +75,7 @@ Result<ExitStatus> show_plan(const Invocation& invocation, const Root& root) {
 
 Result<ExitStatus> show_status(const Invocation& invocation, const Root& root) {
   const Node node = TRY(read_node(root, invocation.overrides));
-  const Decision decision = TRY(decide(node, node.hierarchy.version()));
+  const Decision decision = TRY(decide(node));
   StatusReport report{node, decision, {}, decision.all_warnings(decision.in_force), std::nullopt};
   if (decision.in_force.places_containers) report.placement = placement_status(root, report.warnings);
   report.items = TRY(compare(node, decision.in_force, /*force=*/false, report.warnings));
@@ -65,7 +89,7 @@ Result<ExitStatus> show_status(const Invocation& invocation, const Root& root) {
 
 Result<ExitStatus> show_simulation(const Invocation& invocation, const Root& root) {
   const Node node = TRY(read_node(root, invocation.overrides));
-  const Decision decision = TRY(decide(node, node.hierarchy.version()));
+  const Decision decision = TRY(decide(node));
   const Manifests manifests = TRY(load_manifests(invocation.manifests, node.config.settings.own));
   Simulation simulation = TRY(simulate(manifests.pods, node.machine, node.config.settings, decision.next,
                                        invocation.as_kubelet ? Policy::kKubelet : Policy::kCoreward));
@@ -73,32 +97,9 @@ Result<ExitStatus> show_simulation(const Invocation& invocation, const Root& roo
   const Warnings of_plan = decision.all_warnings(decision.next);
   simulation.warnings.insert(simulation.warnings.begin(), of_plan.begin(), of_plan.end());
   TRY(print(invocation, simulation));
-  const bool all_fit = std::none_of(simulation.pods.begin(), simulation.pods.end(),
-                                    [](const PlacedPod& pod) { return pod.error.has_value(); });
+  const bool all_fit =
+      std::ranges::none_of(simulation.pods, [](const PlacedPod& pod) { return pod.error.has_value(); });
   return all_fit ? kExitOk : kExitDrift;
-}
-
-ExitStatus status_after(const std::vector<Difference>& items) {
-  if (std::any_of(items.begin(), items.end(), [](const Difference& item) { return item.state == State::kFailed; }))
-    return kExitFailure;
-  return in_sync(items) ? kExitOk : kExitDrift;
-}
-
-std::string when_unchanged(const NodePlan& plan) {
-  return plan.cgroups.empty() ? kNothingConfigured : "Nothing to change.";
-}
-
-Result<ExitStatus> preview(const Invocation& invocation, const Node& node) {
-  const Decision decision = TRY(decide(node, node.hierarchy.version()));
-  ChangeReport report{true, {}, decision.all_warnings(decision.in_force), when_unchanged(decision.in_force)};
-  report.items = TRY(compare(node, decision.in_force, invocation.force, report.warnings));
-  std::erase_if(report.items,
-                [](const Difference& item) { return item.state == State::kInPlace || item.state == State::kStopped; });
-  if (!invocation.dry_run)
-    report.warnings.push_back(
-        {"observe-mode", node.config.settings.own.mode.origin + " is \"observe\", so nothing was written"});
-  TRY(print(invocation, report));
-  return invocation.dry_run || in_sync(report.items) ? kExitOk : kExitDrift;
 }
 
 Result<ExitStatus> apply(const Invocation& invocation, const Root& root) {
@@ -109,67 +110,14 @@ Result<ExitStatus> apply(const Invocation& invocation, const Root& root) {
   return status_after(enforced.items);
 }
 
-Result<ExitStatus> revert(const Invocation& invocation) {
+Result<ExitStatus> revert(const Invocation& invocation, const Root& /*root*/) {
   const Enforced enforced = TRY(revert_all(invocation.overrides));
   TRY(print(invocation, ChangeReport{false, enforced.items, enforced.warnings, "Nothing to revert."}));
   return status_after(enforced.items);
 }
 
-Result<Root> root_for(const Invocation& invocation) {
-  if (!invocation.root) return Root();
-  const Command command = invocation.command;
-  if (command == Command::kRun || command == Command::kRevert || (command == Command::kApply && !invocation.dry_run)) {
-    return bad_input(
-        "--root is for reading a capture, and this command writes cgroups; run it on the node, without --root");
-  }
-  Result<Root> root = Root::open(*invocation.root);
-  if (!root) return bad_input("--root: " + root.error().message);
-  // Some commands go on without a configuration, but none with a snapshot that it does not understand.
-  TRY(load_saved_config(*root));
-  return root;
-}
-
-Result<ExitStatus> dispatch(const Invocation& invocation) {
-  const Root root = TRY(root_for(invocation));
-  switch (invocation.command) {
-    case Command::kTopology:
-      return show_topology(invocation, root);
-    case Command::kConfig:
-      return show_config(invocation, root);
-    case Command::kPlan:
-      return show_plan(invocation, root);
-    case Command::kStatus:
-      return show_status(invocation, root);
-    case Command::kApply:
-      return apply(invocation, root);
-    case Command::kRun:
-      return run_service(invocation.overrides).map([] { return kExitOk; });
-    case Command::kSimulate:
-      return show_simulation(invocation, root);
-    case Command::kDoctor:
-      return show_diagnosis(invocation, root);
-    case Command::kExplain:
-      return show_explanation(invocation, root);
-    case Command::kSnapshot:
-      return save_snapshot(invocation, root);
-    case Command::kRenderKubelet:
-    case Command::kRenderOpenshift:
-    case Command::kRenderSystemd:
-    case Command::kRenderKernelArguments:
-      return render(invocation, root);
-    case Command::kRevert:
-      return revert(invocation);
-  }
-  return kExitBadInput;
-}
-
-}  // namespace
-
-ExitStatus run_command(const Invocation& invocation) {
-  const Result<ExitStatus> status = dispatch(invocation);
-  if (status) return *status;
-  log(Severity::kError, status.error().message);
-  return status.error().fault == Fault::kInput ? kExitBadInput : kExitFailure;
+Result<ExitStatus> serve(const Invocation& invocation, const Root& /*root*/) {
+  return run_service(invocation.overrides).map([] { return kExitOk; });
 }
 
 }  // namespace coreward

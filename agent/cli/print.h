@@ -3,7 +3,7 @@
 #include <cerrno>
 #include <cstdio>
 
-#include "agent/cli/command_line.h"
+#include "agent/cli/commands.h"
 #include "agent/cli/reports.h"
 #include "agent/log.h"
 

@@ -46,32 +46,15 @@ Result<Rendering> kernel_arguments_for(const Invocation& invocation, const Node&
 
 // With placement on, the drop-in turns the static policy off, so a plan that this policy forbids is retried without it.
 Result<Decision> decide_for_drop_in(Node node) {
-  Result<Decision> decision = decide(node, node.hierarchy.version());
+  Result<Decision> decision = decide(node);
   Settings& settings = node.config.settings;
   if (decision || !settings.kubelet || !settings.own.pods.places()) return decision;
   settings.kubelet->static_policy.value = false;
-  return decide(node, node.hierarchy.version());
+  return decide(node);
 }
 
-Result<Rendering> rendering_for(const Invocation& invocation, const Root& root) {
-  if (invocation.command == Command::kRenderOpenshift) {
-    std::optional<CpuSet> reserved;
-    if (invocation.cpu_list) reserved = TRY(listed_cpus(*invocation.cpu_list, "--reserved", std::nullopt));
-    const std::string text = TRY(read_stream(invocation.operand, ConfigFiles::kLargestFile));
-    return render_openshift(text, stream_name(invocation.operand), reserved);
-  }
-  const Node node = TRY(read_node(root, invocation.overrides));
-  if (invocation.command == Command::kRenderKernelArguments) return kernel_arguments_for(invocation, node);
-  if (invocation.command == Command::kRenderSystemd)
-    return render_systemd(node, TRY(decide(node, node.hierarchy.version())));
-  return render_kubelet(node, TRY(decide_for_drop_in(node)));
-}
-
-}  // namespace
-
-Result<ExitStatus> render(const Invocation& invocation, const Root& root) {
+Result<ExitStatus> deliver(const Invocation& invocation, Rendering rendering) {
   if (invocation.output_folder == "") return bad_input("--output-dir: it is empty; name a folder");
-  Rendering rendering = TRY(rendering_for(invocation, root));
   if (invocation.output_folder) {
     rendering.text.clear();
     for (const RenderedFile& file : rendering.files) {
@@ -83,6 +66,29 @@ Result<ExitStatus> render(const Invocation& invocation, const Root& root) {
   }
   TRY(print(invocation, rendering));
   return kExitOk;
+}
+
+}  // namespace
+
+Result<ExitStatus> show_kubelet_drop_in(const Invocation& invocation, const Root& root) {
+  const Node node = TRY(read_node(root, invocation.overrides));
+  return deliver(invocation, TRY(render_kubelet(node, TRY(decide_for_drop_in(node)))));
+}
+
+Result<ExitStatus> show_machine_configs(const Invocation& invocation, const Root& /*root*/) {
+  std::optional<CpuSet> reserved;
+  if (invocation.cpu_list) reserved = TRY(listed_cpus(*invocation.cpu_list, "--reserved", std::nullopt));
+  const std::string text = TRY(read_stream(invocation.operand, ConfigFiles::kLargestFile));
+  return deliver(invocation, TRY(render_openshift(text, stream_name(invocation.operand), reserved)));
+}
+
+Result<ExitStatus> show_systemd_units(const Invocation& invocation, const Root& root) {
+  const Node node = TRY(read_node(root, invocation.overrides));
+  return deliver(invocation, TRY(render_systemd(node, TRY(decide(node)))));
+}
+
+Result<ExitStatus> show_kernel_arguments(const Invocation& invocation, const Root& root) {
+  return deliver(invocation, TRY(kernel_arguments_for(invocation, TRY(read_node(root, invocation.overrides)))));
 }
 
 }  // namespace coreward

@@ -43,7 +43,7 @@ void add_cgroup(Table& table, const CgroupPlan& cgroup, const PlanReport& report
 
 std::size_t count_in(const std::vector<Difference>& items, State state) {
   return static_cast<std::size_t>(
-      std::count_if(items.begin(), items.end(), [state](const Difference& item) { return item.state == state; }));
+      std::ranges::count_if(items, [state](const Difference& item) { return item.state == state; }));
 }
 
 }  // namespace

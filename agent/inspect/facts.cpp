@@ -34,7 +34,7 @@ void read_plan(Facts& facts) {
   const Node& node = facts.node;
   const Machine& machine = node.machine;
   const bool is_whole = facts.faults.empty();
-  facts.decision = is_whole ? decide(node, node.hierarchy.version()) : system_failure("there is no plan");
+  facts.decision = is_whole ? decide(node) : system_failure("there is no plan");
   facts.items = system_failure("the configuration gives no plan");
   if (is_whole && !facts.decision) facts.faults.push_back(facts.decision.error());
 
@@ -138,8 +138,7 @@ void mark_sandboxed_pods(Facts& facts) {
 }
 
 bool withholds_cpu_controller(const Facts& facts) {
-  return facts.layout &&
-         std::any_of(facts.layout->named.begin(), facts.layout->named.end(), [](const SeenCgroup& cgroup) {
+  return facts.layout && std::ranges::any_of(facts.layout->named, [](const SeenCgroup& cgroup) {
            return cgroup.role == Role::kPods && cgroup.withheld.contains(Controller::kCpu);
          });
 }

@@ -37,7 +37,7 @@ Result<std::string> wanted_offer(const Inputs& inputs) {
   if (own.mode.value == Mode::kObserve) return system_failure("the mode is \"observe\"");
   if (isolated_devices(node.machine).empty())
     return system_failure(node.machine.ignore_isolcpus ? "ignore_isolcpus exists" : "the kernel isolates no CPU");
-  const Result<Decision> decision = decide(node, node.hierarchy.version());
+  const Result<Decision> decision = decide(node);
   if (!decision) return Failure(decision.error());
   if (!decision->in_force.offers_isolated) return system_failure("no container is placed; see `coreward status`");
   return own.isolated.resource_name();

@@ -1,6 +1,5 @@
 #include "agent/kubelet/crio_config.h"
 
-#include <algorithm>
 #include <cctype>
 #include <map>
 

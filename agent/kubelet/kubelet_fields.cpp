@@ -7,7 +7,6 @@
 
 #include "agent/formats/read_yaml.h"
 #include "agent/formats/slips.h"
-#include "agent/kubelet/kubelet_slips.h"
 #include "agent/kubelet/setting_names.h"
 #include "topology/base/text.h"
 

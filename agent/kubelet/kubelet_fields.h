@@ -44,4 +44,12 @@ class KubeletFields {
   std::map<std::string_view, KubeletField> fields_;  // the keys are literals
 };
 
+// Warns where the kubelet reads a KubeletConfiguration differently from how it was meant: a key that we use is
+// misspelt, repeated or wrongly indented, or a value has a type that the kubelet refuses. `file` is printable.
+void warn_of_slips(const TreeNode& document, const std::string& file, Warnings& warnings);
+
+// Parses the merged fields, and refuses what would stop a kubelet on any machine:
+// https://github.com/kubernetes/kubernetes/blob/master/pkg/kubelet/apis/config/validation/validation.go
+Result<KubeletSettings> interpret_kubelet_fields(const KubeletFields& fields, Warnings& warnings);
+
 }  // namespace coreward

@@ -2,7 +2,7 @@
 
 #include <nlohmann/json.hpp>
 
-#include "agent/kubelet/kubelet_settings.h"
+#include "agent/kubelet/kubelet_fields.h"
 #include "agent/kubelet/setting_names.h"
 
 namespace coreward {

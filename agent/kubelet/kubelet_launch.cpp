@@ -8,7 +8,6 @@
 #include "agent/formats/read_yaml.h"
 #include "agent/kubelet/distributions.h"
 #include "agent/kubelet/kubelet_rules.h"
-#include "agent/kubelet/process_launch.h"
 #include "agent/kubelet/rancher.h"
 #include "topology/base/text.h"
 

@@ -1,10 +1,9 @@
-#include "agent/kubelet/kubelet_settings.h"
-
 #include <array>
 #include <set>
 
 #include <fmt/core.h>
 
+#include "agent/kubelet/kubelet_fields.h"
 #include "agent/kubelet/kubelet_rules.h"
 #include "agent/kubelet/setting_names.h"
 #include "topology/base/text.h"

@@ -1,10 +1,9 @@
-#include "agent/kubelet/kubelet_slips.h"
-
 #include <charconv>
 
 #include <fmt/core.h>
 
 #include "agent/formats/slips.h"
+#include "agent/kubelet/kubelet_fields.h"
 #include "agent/kubelet/kubelet_rules.h"
 #include "agent/kubelet/setting_names.h"
 

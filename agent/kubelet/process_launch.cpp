@@ -1,8 +1,7 @@
-#include "agent/kubelet/process_launch.h"
-
 #include <fmt/core.h>
 
 #include "agent/kubelet/distributions.h"
+#include "agent/kubelet/kubelet_launch.h"
 #include "topology/base/text.h"
 
 namespace coreward {

@@ -74,7 +74,7 @@ Result<Descriptor> become_the_service() {
 Result<Applied> observe_plan(const Node& node) {
   const Descriptor lock = TRY(take_lock());
   Applied applied;
-  applied.decision = TRY(decide(node, node.hierarchy.version()));
+  applied.decision = TRY(decide(node));
   applied.enforced.warnings = save_baseline(applied.decision);
   applied.enforced.items = TRY(compare(node, applied.decision.in_force, /*force=*/false, applied.enforced.warnings));
   std::erase_if(applied.enforced.items, [](const Difference& item) { return item.state == State::kInPlace; });
@@ -82,15 +82,14 @@ Result<Applied> observe_plan(const Node& node) {
 }
 
 Result<Applied> apply_plan(const Node& node, const EnforceOptions& options) {
-  const CgroupVersion version = node.hierarchy.version();
   // A bad configuration leaves no trace, not even the lock's file.
   std::optional<Decision> first;
-  if (!node.root.exists(kLockFile)) first = TRY(decide(node, version));
+  if (!node.root.exists(kLockFile)) first = TRY(decide(node));
   TRY(check_can_write(node.hierarchy));
   const Descriptor lock = TRY(take_lock());
 
   // Unless another apply came in between, that decision stands.
-  Decision decision = first && !node.root.exists(kBaselineFile) ? *std::move(first) : TRY(decide(node, version));
+  Decision decision = first && !node.root.exists(kBaselineFile) ? *std::move(first) : TRY(decide(node));
   if (decision.driver.value == CgroupDriver::kSystemd && !systemd_is_init(node.root) &&
       !decision.in_force.cgroups.empty()) {
     return bad_input(decision.driver.origin + ": the systemd driver needs systemd, which is not running; use cgroupfs");
@@ -122,7 +121,7 @@ Result<Enforced> revert_all(const ConfigOverrides& overrides) {
   NodePlan current;
   if (Result<Config> config = load_config(node.root, overrides)) {
     node.config = std::move(*config);
-    if (const Result<Decision> decision = decide(node, node.hierarchy.version())) current = decision->in_force;
+    if (const Result<Decision> decision = decide(node)) current = decision->in_force;
   }
   current.version = node.hierarchy.version();
   current.has_static_policy = node.config.settings.kubelet && node.config.settings.kubelet->static_policy.value;

@@ -31,7 +31,7 @@ class Reader {
   Result<Node> usable(const std::optional<OwnSettings>& own) {
     overrides_.own = own;
     Node node = with(TRY(load_config(node_.root, overrides_, &consulted_)));
-    const Decision decision = TRY(decide(node, node.hierarchy.version()));
+    const Decision decision = TRY(decide(node));
     kubelet_runs_with_files_ = decision.kubelet_baseline.kubelet && !decision.pending;
     return node;
   }

@@ -56,13 +56,14 @@ NodeEvidence evidence_of(const Node& node) {
   return evidence;
 }
 
-Result<Decision> decide(const Node& node, CgroupVersion version) {
+Result<Decision> decide(const Node& node, std::optional<CgroupVersion> version) {
   NodeEvidence evidence = evidence_of(node);
   Warnings warnings = node.config.warnings;
   const Result<std::optional<KubeletBaseline>> last = load_baseline(node.root);
   if (!last) warnings.push_back({"state-unusable", last.error().message});
   evidence.last = last.value_or(std::nullopt);
-  Decision decision = TRY(decide(node.machine, node.config.settings, evidence, version));
+  Decision decision =
+      TRY(decide(node.machine, node.config.settings, evidence, version.value_or(evidence.mounted_version)));
   decision.warnings.insert(decision.warnings.begin(), warnings.begin(), warnings.end());
   return decision;
 }

@@ -28,7 +28,8 @@ bool systemd_is_init(const Root& root);
 // It refers to `node`, and lacks the last baseline.
 NodeEvidence evidence_of(const Node& node);
 
-Result<Decision> decide(const Node& node, CgroupVersion version);
+// For the mounted cgroup version, unless another is given.
+Result<Decision> decide(const Node& node, std::optional<CgroupVersion> version = std::nullopt);
 NodePlan plan_containers(const Node& node, const Placement& placement);
 
 // Wanted beside actual, for every file of the plan and all that is still to be restored.

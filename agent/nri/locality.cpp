@@ -1,7 +1,6 @@
-#include "agent/nri/locality.h"
-
 #include <fmt/core.h>
 
+#include "agent/nri/runtime.h"
 #include "topology/base/text.h"
 
 namespace coreward {

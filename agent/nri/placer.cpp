@@ -5,7 +5,7 @@
 
 #include <fmt/core.h>
 
-#include "agent/nri/locality.h"
+#include "agent/nri/runtime.h"
 #include "topology/base/text.h"
 
 namespace coreward {
@@ -96,10 +96,10 @@ void Placer::run_sandbox(const Sandbox& sandbox) {
 
 // By id, since a late event for an old sandbox must not free what the pod's new one uses.
 void Placer::stop_sandbox(const std::string& sandbox_id) {
-  const auto pod = std::find_if(pods_.begin(), pods_.end(),
-                                [&](const auto& entry) { return entry.second.sandbox_id == sandbox_id; });
+  const auto pod =
+      std::ranges::find_if(pods_, [&](const auto& entry) { return entry.second.sandbox_id == sandbox_id; });
   if (pod == pods_.end()) return;
-  const auto other = std::find_if(containers_.begin(), containers_.end(), [&](const auto& entry) {
+  const auto other = std::ranges::find_if(containers_, [&](const auto& entry) {
     return entry.second.uid == pod->first && entry.second.started && entry.second.sandbox_id != sandbox_id &&
            entry.second.cgroup && cgroups_.thread_count(*entry.second.cgroup) != std::size_t{0};
   });

@@ -47,7 +47,7 @@ std::string summary(const Node& node, const Applied& applied, const Metrics& met
     return "The kubelet's settings are unknown, so its cgroups are left alone";
   if (applied.decision.in_force.cgroups.empty()) return "Nothing to enforce; waiting for a configuration";
   const std::vector<Difference>& items = applied.enforced.items;
-  const auto drift = std::find_if(items.begin(), items.end(), [](const Difference& item) { return item.is_drift(); });
+  const auto drift = std::ranges::find_if(items, [](const Difference& item) { return item.is_drift(); });
   std::string text = drift == items.end() ? "In sync" : fmt::format("Not in sync: {} {}", drift->cgroup, drift->file);
   if (!metrics.contested.empty())
     text += "; another writer keeps changing " + metrics.contested.front().second + " back";

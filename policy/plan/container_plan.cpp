@@ -46,7 +46,7 @@ class ContainerPlanner {
     // After a resize the runtime still lists the sandbox with its first size.
     if (pod_quota > 0) parent.kubelet_quota = std::max(pod_quota, requested);
     // Between an init container and the next one the pod's quota stays as it is.
-    const bool is_starting = parent.wants.empty() && std::any_of(pod.running.begin(), pod.running.end(), has_own_cpus);
+    const bool is_starting = parent.wants.empty() && std::ranges::any_of(pod.running, has_own_cpus);
     if (!parent.name.path.empty() && !is_starting) plan_.cgroups.push_back(std::move(parent));
   }
 

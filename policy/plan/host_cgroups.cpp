@@ -82,8 +82,7 @@ void add_amounts(CgroupPlan& cgroup, const Reservation& reservation, bool has_ku
 // Two roles may name one cgroup. The earlier wins, as kube-reserved does with the kubelet, which writes it last.
 void merge_into(std::vector<CgroupPlan>& cgroups, CgroupPlan added) {
   if (added.wants.empty() && !added.kubelet_needs) return;
-  const auto same =
-      std::find_if(cgroups.begin(), cgroups.end(), [&](const CgroupPlan& c) { return c.name.path == added.name.path; });
+  const auto same = std::ranges::find_if(cgroups, [&](const CgroupPlan& c) { return c.name.path == added.name.path; });
   if (same == cgroups.end()) return cgroups.push_back(std::move(added));
   for (WantedValue& want : added.wants) {
     if (added.kubelet_writes.contains(want.attribute) && !same->kubelet_writes.contains(want.attribute)) {
@@ -157,8 +156,7 @@ std::vector<NamedCgroup> named_cgroups(const Settings& settings, Naming naming, 
   std::vector<NamedCgroup> named{{Role::kPods, pods, "", false}};
   const auto add = [&](Role role, const Result<CgroupName>& name, const std::string& origin, bool kubelet_needs) {
     if (!name) return;
-    const auto same =
-        std::find_if(named.begin(), named.end(), [&](const NamedCgroup& other) { return other.name == *name; });
+    const auto same = std::ranges::find_if(named, [&](const NamedCgroup& other) { return other.name == *name; });
     if (same == named.end()) return named.push_back({role, *name, origin, kubelet_needs});
     same->kubelet_needs = same->kubelet_needs || kubelet_needs;
   };

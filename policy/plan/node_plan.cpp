@@ -29,7 +29,7 @@ const WantedValue* CgroupPlan::find(Attribute attribute) const {
 }
 
 bool CgroupPlan::is_planned() const {
-  return kubelet_needs || std::any_of(wants.begin(), wants.end(), [](const auto& want) { return !want.restoring; });
+  return kubelet_needs || std::ranges::any_of(wants, [](const auto& want) { return !want.restoring; });
 }
 
 bool CgroupPlan::pins_host() const {

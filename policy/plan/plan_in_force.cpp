@@ -15,8 +15,7 @@ NodePlan until_kubelet_restarts(NodePlan running, const NodePlan& next) {
   for (const CgroupPlan& cgroup : next.cgroups) {
     // If the pods cgroup moves, the kubelet creates the new one itself at its restart.
     if (!cgroup.kubelet_needs || cgroup.role == Role::kPods) continue;
-    const auto same = std::find_if(running.cgroups.begin(), running.cgroups.end(),
-                                   [&](const CgroupPlan& c) { return c.name == cgroup.name; });
+    const auto same = std::ranges::find_if(running.cgroups, [&](const CgroupPlan& c) { return c.name == cgroup.name; });
     if (same != running.cgroups.end()) {
       same->kubelet_needs = true;
     } else {

@@ -31,8 +31,7 @@ bool is_invisible(char32_t code) {
                                                              {0xfff0, 0xfffb},
                                                              {0x1d173, 0x1d17a},
                                                              {0xe0000, 0xe0fff}}};
-  return std::any_of(kRanges.begin(), kRanges.end(),
-                     [code](const auto& range) { return code >= range[0] && code <= range[1]; });
+  return std::ranges::any_of(kRanges, [code](const auto& range) { return code >= range[0] && code <= range[1]; });
 }
 
 bool is_plain_in_a_shell(char c) {
@@ -115,8 +114,7 @@ std::string in_quotes(std::string_view text) {
 
 std::string shell_word(std::string_view text) {
   // zsh takes "=name" for the path of that command.
-  if (!text.empty() && text.front() != '=' && std::all_of(text.begin(), text.end(), is_plain_in_a_shell))
-    return std::string(text);
+  if (!text.empty() && text.front() != '=' && std::ranges::all_of(text, is_plain_in_a_shell)) return std::string(text);
   if (printable(text) != text) return fmt::format("\"$(printf '{}')\"", printf_format_of(text));
   std::string word = "'";
   for (const char c : text) word += c == '\'' ? std::string(R"('\'')") : std::string(1, c);

@@ -3,7 +3,7 @@
 #include <gmock/gmock.h>
 #include <nri.pb.h>
 
-#include "agent/nri/locality.h"
+#include "agent/nri/runtime.h"
 #include "agent/nri/session.h"
 #include "cgroupfs/observe.h"
 #include "support/fake_runtime.h"
