@@ -192,6 +192,7 @@ Verdict missing_reserved_cgroup(const Facts& facts) {
   for (const SeenCgroup& cgroup : TRY(seen(facts.layout))->named) {
     if (!cgroup.kubelet_needs || cgroup.missing_folders.empty()) continue;
     std::vector<std::string> evidence;
+    evidence.reserve(cgroup.missing_folders.size());
     for (const std::string& folder : cgroup.missing_folders) evidence.push_back(printable(folder) + " is absent");
     if (cgroup.name.is_slice() && levels_of(cgroup.name.path).size() > 1)
       evidence.emplace_back("each dash in a slice's name is one more level");

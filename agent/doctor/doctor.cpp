@@ -126,7 +126,7 @@ std::optional<CpuSet> offline_cpus_behind(const Facts& facts, const Warning& war
   const auto& kubelet = facts.node.config.settings.kubelet;
   const CpuSet offline = machine.present - machine.online;
   if (warning.id == "reserved-offline") return offline & facts.pools.reserved_with_offline;
-  const CpuSet counted = facts.decision ? offline & facts.decision->in_force.baseline.cpus : CpuSet();
+  CpuSet counted = facts.decision ? offline & facts.decision->in_force.baseline.cpus : CpuSet();
   if (warning.id == "shared-offline") return counted - machine.kernel_isolated;
   if (warning.id == "allocatable-exceeds-pools" && !counted.empty()) return counted;
   if (warning.id == "kubelet-reserved-not-online" && kubelet && kubelet->reserved_cpus)

@@ -202,7 +202,7 @@ Result<Session::Reply> Session::answer(const std::string& method, const std::str
     return Reply{0, reply.SerializeAsString()};
   }
 
-  Event event{};
+  Event event = Event::kPostUpdate;
   nri::Event details;
   if (method == "StateChange") {
     nri::StateChange change = TRY(parse<nri::StateChange>(payload));

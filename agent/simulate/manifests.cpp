@@ -107,7 +107,7 @@ class ManifestReader {
 
   static const TreeNode& kind_node_of(const TreeNode& object) {
     const TreeNode* named = object.find({"kind"});
-    return named != nullptr ? *named : object;
+    return *(named != nullptr ? named : &object);
   }
 
   Result<void> skip(const TreeNode& object, std::string_view kind) const {

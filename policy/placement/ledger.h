@@ -86,7 +86,7 @@ class Ledger {
   // To rebuild the ledger after a restart, call adopt for each running container with the CPUs that it has (it keeps
   // those that are free), then adopt_history for each saved pod, then fill_shortfalls.
   void adopt(const PodFacts& pod, const ContainerFacts& container, const CpuSet& claim);
-  void adopt_history(const Pod& remembered);
+  void adopt_history(const Pod& saved);
   void fill_shortfalls();
 
   // With pod-level resources, the kubelet passes the whole pod's request for each container that has none of its own.

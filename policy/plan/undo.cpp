@@ -19,7 +19,7 @@ AttributeValue earlier_value(const NodePlan& plan, const CgroupPlan& cgroup, con
   if (file.attribute == Attribute::kCpuQuota && cgroup.role == Role::kContainer && cgroup.kubelet_quota)
     return static_cast<std::uint64_t>(*cgroup.kubelet_quota);
   if (!file.is_set()) return earlier ? *file.parse(*earlier) : AttributeValue(file.initial);
-  const CpuSet all = widest_set(plan, cgroup.role, file.attribute, machine);
+  CpuSet all = widest_set(plan, cgroup.role, file.attribute, machine);
   if (!earlier || cgroup.role == Role::kPods) return all;
   const CpuSet usable = std::get<CpuSet>(*file.parse(*earlier)) & all;
   return usable.empty() ? all : usable;

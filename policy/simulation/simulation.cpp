@@ -189,8 +189,10 @@ Simulation run(const std::vector<PodSpec>& specs, Manager manager, const Allocat
                              .request_milli = spec.request(&ContainerSpec::cpu_milli)};
     PlacedPod placed = unplaced;
     Granted<void> admitted = manager.admit(spec, placed);
-    if (admitted && !(admitted = check_node_is_large_enough(spec, placed, allocatable, machine)))
-      manager.remove(spec, placed);
+    if (admitted) {
+      admitted = check_node_is_large_enough(spec, placed, allocatable, machine);
+      if (!admitted) manager.remove(spec, placed);
+    }
     if (!admitted) {
       placed = unplaced;
       placed.error = admitted.error().str();

@@ -122,7 +122,7 @@ void blocked(benchmark::State& state) {
          {"RunPodSandbox", "CreateContainer", "StartContainer", "StopContainer", "StopPodSandbox"}) {
       const std::string request = bytes_of(method, state.range(0), shares);
       const auto began = std::chrono::steady_clock::now();
-      const std::string reply = runtime.call(request);
+      benchmark::DoNotOptimize(runtime.call(request));
       seconds.push_back(std::chrono::duration<double>(std::chrono::steady_clock::now() - began).count());
     }
   }

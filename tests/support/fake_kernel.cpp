@@ -50,7 +50,7 @@ AttributeValue FakeKernel::value_of(const Folder& folder, Attribute attribute) c
 }
 
 CpuSet FakeKernel::effective_cpus(const std::string& folder) const {
-  const CpuSet own = std::get<CpuSet>(value_of(folders_.at(folder), Attribute::kCpus));
+  CpuSet own = std::get<CpuSet>(value_of(folders_.at(folder), Attribute::kCpus));
   if (is_v1() || folder == kTop) return own;
   const CpuSet inherited = effective_cpus(parent_of(folder));
   return own.intersects(inherited) ? own & inherited : inherited;

@@ -63,20 +63,20 @@ class FakeKernel final : public Kernel, private FileTree, private Systemd {
   Result<std::vector<DirectoryEntry>> list(const std::string& path) const override;
   bool exists(const std::string& path) const override;
 
-  Result<void> set_properties(const std::string& unit, const std::vector<Property>& properties) override;
-  Result<void> start_transient(const std::string& unit, const std::vector<Property>& properties) override;
-  Result<void> start(const std::string& unit) override;
-  Result<void> stop(const std::string& unit) override;
-  Result<std::uint64_t> number(const std::string& unit, const char* name) override;
-  Result<CpuSet> set(const std::string& unit, const char* name) override;
-  Result<std::string> text(const std::string& unit, const char* name) override;
+  Result<void> set_properties(const std::string& name, const std::vector<Property>& properties) override;
+  Result<void> start_transient(const std::string& name, const std::vector<Property>& properties) override;
+  Result<void> start(const std::string& name) override;
+  Result<void> stop(const std::string& name) override;
+  Result<std::uint64_t> number(const std::string& name, const char* property) override;
+  Result<CpuSet> set(const std::string& name, const char* property) override;
+  Result<std::string> text(const std::string& name, const char* property) override;
 
   // These return an error number, or 0.
   int write(const std::string& path, std::string_view value);
-  int write_value(const std::string& folder, const AttributeFile& file, std::string_view text);
-  int write_cpuset(const std::string& folder, Attribute attribute, const CpuSet& set);
-  int write_subtree_control(const std::string& folder, std::string_view change);
-  int attach(const std::string& folder, int task);
+  int write_value(const std::string& path, const AttributeFile& file, std::string_view text);
+  int write_cpuset(const std::string& path, Attribute attribute, const CpuSet& set);
+  int write_subtree_control(const std::string& path, std::string_view change);
+  int attach(const std::string& path, int task);
   int mkdir(const std::string& path);
 
   bool is_v1() const { return version_ == CgroupVersion::kV1; }
