@@ -23,19 +23,16 @@ class Driver {
   // Makes its manager let go of an empty cgroup, before the folders are removed.
   virtual Result<void> release(const CgroupName& /*name*/) { return {}; }
 
-  // systemd keeps its own copy of each value, and writes it again at a reload. These are whether that copy agrees,
+  // systemd keeps its own copy of each value, and writes it again at a reload. This is whether that copy agrees.
   virtual Result<bool> remembers(const CgroupName& /*name*/, const WantedValue& /*want*/) { return true; }
-  // whether a runtime drop-in sets it,
+  // A drop-in here is the runtime one in which systemd stores that copy.
   virtual bool has_drop_in(const CgroupName& /*name*/, const AttributeFile& /*file*/) { return false; }
-  // and to remove that drop-in.
   virtual Result<void> remove_drop_in(const CgroupName& /*name*/, const AttributeFile& /*file*/) { return {}; }
 };
 
-// For the cgroups of pods and containers,
+// Pods and containers have the first, the host's systemd units the second, and every other cgroup the third.
 std::unique_ptr<Driver> make_container_driver(Kernel& kernel);
-// for the host's systemd units,
 std::unique_ptr<Driver> make_systemd_driver(Kernel& kernel, const Machine& machine);
-// and for every other cgroup.
 std::unique_ptr<Driver> make_libcgroup_driver(Kernel& kernel);
 
 }  // namespace coreward

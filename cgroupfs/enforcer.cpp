@@ -79,11 +79,12 @@ class Pass {
 
   // If /run is full we go on with a warning, because the node is still better off with its limits.
   void save() {
-    if (record_ == saved_) return;
+    if (record_ == saved_ && !record_.differs_from_file) return;
     const Result<void> saved = record_.empty()
                                    ? kernel_.remove_path(kRecordFile)
                                    : kernel_.replace_file(kRecordFile, format_record(record_, hierarchy_.version()));
     if (saved) {
+      record_.differs_from_file = false;
       saved_ = record_;
     } else if (result_.warnings.empty()) {
       result_.warnings.push_back(
@@ -247,12 +248,12 @@ class Pass {
     if (unverifiable ? !write.outcome : now.is_drift()) {
       if (!write.outcome) return report(failed(write.difference, write.outcome.error().message));
       if (now.state == State::kFailed) return report(failed(write.difference, now.note));
-      Difference undone = failed(
+      Difference overwritten = failed(
           write.difference,
           fmt::format("it reads {} after the write: another writer has changed it{}", now.actual.value_or("nothing"),
                       cgroup.name.unit.empty() ? "" : ", or systemd could not (see `journalctl -b _PID=1`)"));
-      undone.undone = true;
-      return report(std::move(undone));
+      overwritten.was_overwritten = true;
+      return report(std::move(overwritten));
     }
     if (!want.restoring || write.difference.actual) report(concluded(write.difference, {}));
     if (want.restoring) finish_restoring(cgroup, want);

@@ -15,7 +15,7 @@ std::vector<std::string> cgroups_below(const Root& root, const Hierarchy& hierar
   return paths;
 }
 
-void add_doubtful_pod(const CgroupFiles& pod, bool is_guaranteed, std::vector<Difference>& differences) {
+void add_pod(const CgroupFiles& pod, bool is_guaranteed, std::vector<Difference>& differences) {
   const auto add = [&](const std::string& cgroup, Attribute attribute, std::string actual, std::string wanted) {
     differences.push_back({.cgroup = cgroup,
                            .file = file_for(pod.hierarchy.version(), attribute).name,
@@ -46,8 +46,8 @@ Record rebuild_record(const Root& root, const Hierarchy& hierarchy, const NodePl
   return record;
 }
 
-std::vector<Difference> doubtful_limits(const Root& root, const Hierarchy& hierarchy, const NodePlan& plan,
-                                        const Record& rebuilt, const CpuSet& online) {
+std::vector<Difference> limits_of_unknown_origin(const Root& root, const Hierarchy& hierarchy, const NodePlan& plan,
+                                                 const Record& rebuilt, const CpuSet& online) {
   std::vector<Difference> differences;
   // An earlier plan may have had other cgroups, and most likely the usual ones.
   std::set<std::string> paths{"/init.scope", "/kubepods", "/kubepods.slice", "/system.slice", "/user.slice"};
@@ -78,17 +78,18 @@ std::vector<Difference> doubtful_limits(const Root& root, const Hierarchy& hiera
   return differences;
 }
 
-std::vector<Difference> doubtful_containers(const Root& root, const Hierarchy& hierarchy, const std::string& pods) {
+std::vector<Difference> containers_of_unknown_origin(const Root& root, const Hierarchy& hierarchy,
+                                                     const std::string& pods) {
   std::vector<Difference> differences;
   if (!hierarchy.has(Controller::kCpuset)) return differences;
   for (const std::string& child : cgroups_below(root, hierarchy, pods)) {
     if (container_id_in(child).starts_with("pod") || file_name_of(child).starts_with("pod")) {
-      add_doubtful_pod({root, hierarchy, child}, /*is_guaranteed=*/true, differences);
+      add_pod({root, hierarchy, child}, /*is_guaranteed=*/true, differences);
       continue;
     }
     // Burstable and BestEffort pods are one level further down.
     for (const std::string& pod : cgroups_below(root, hierarchy, child))
-      add_doubtful_pod({root, hierarchy, pod}, /*is_guaranteed=*/false, differences);
+      add_pod({root, hierarchy, pod}, /*is_guaranteed=*/false, differences);
   }
   return differences;
 }

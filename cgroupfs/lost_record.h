@@ -12,10 +12,11 @@ namespace coreward {
 Record rebuild_record(const Root& root, const Hierarchy& hierarchy, const NodePlan& plan);
 
 // Each other limit of the host that we could have set, and that confines something. Nothing tells whose it is.
-std::vector<Difference> doubtful_limits(const Root& root, const Hierarchy& hierarchy, const NodePlan& plan,
-                                        const Record& rebuilt, const CpuSet& online);
+std::vector<Difference> limits_of_unknown_origin(const Root& root, const Hierarchy& hierarchy, const NodePlan& plan,
+                                                 const Record& rebuilt, const CpuSet& online);
 
 // The same for the cpusets and quotas below a pods cgroup, when placement.json cannot tell either.
-std::vector<Difference> doubtful_containers(const Root& root, const Hierarchy& hierarchy, const std::string& pods);
+std::vector<Difference> containers_of_unknown_origin(const Root& root, const Hierarchy& hierarchy,
+                                                     const std::string& pods);
 
 }  // namespace coreward

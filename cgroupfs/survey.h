@@ -32,7 +32,7 @@ struct Difference {
   std::string wanted{};
   State state = State::kDiffers;
   std::string note{};
-  bool undone = false;  // it failed only in that the file did not keep what was written
+  bool was_overwritten = false;  // it failed only in that the file did not keep what was written
 
   // For people.
   std::string shown_actual() const { return !actual ? "(absent)" : actual->empty() ? "(empty)" : *actual; }

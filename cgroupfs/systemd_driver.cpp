@@ -46,7 +46,9 @@ class SystemdDriver final : public Driver {
       const AttributeFile& file = *want.file;
       if (file.overridden_by != nullptr && TRY(bus_.number(name.unit, file.overridden_by)) != kUnset)
         properties.emplace_back(file.overridden_by, kUnset);
-      if (file.is_set()) {
+      if (file.property == nullptr) {
+        TRY(kernel_.write_attribute(hierarchy_.path(file, name.path), want.text()));
+      } else if (file.is_set()) {
         properties.emplace_back(file.property, std::get<CpuSet>(want.value));
       } else {
         // systemd refuses a limit of 0, which is what less than a page comes to.

@@ -13,24 +13,23 @@ std::uint64_t whole_pages(std::uint64_t bytes, std::uint64_t page_bytes) { retur
 
 // In the order of Attribute. On v1 the properties are those that the kubelet uses.
 // A quota is kept in thousandths of a CPU, because its file's number means nothing without the period.
-using Table = std::array<AttributeFile, 6>;
 // clang-format off
-constexpr Table kV1{{
+constexpr auto kV1 = std::to_array<AttributeFile>({
     {Attribute::kCpus,      Controller::kCpuset, "cpuset.cpus",           nullptr,              nullptr,     "",         "",  0,          as_is},
     {Attribute::kMems,      Controller::kCpuset, "cpuset.mems",           nullptr,              nullptr,     "",         "",  0,          as_is},
     {Attribute::kCpuWeight, Controller::kCpu,    "cpu.shares",            "CPUShares",          "CPUWeight", "",         "",  1024,       as_is},
     {Attribute::kMemory,    Controller::kMemory, "memory.limit_in_bytes", "MemoryLimit",        "MemoryMax", "-1",       "",  kUnlimited, whole_pages},
     {Attribute::kPids,      Controller::kPids,   "pids.max",              "TasksMax",           nullptr,     "max",      "",  kUnlimited, as_is},
     {Attribute::kCpuQuota,  Controller::kCpu,    "cpu.cfs_quota_us",      "CPUQuotaPerSecUSec", nullptr,     "no limit", "m", kUnlimited, as_is},
-}};
-constexpr Table kV2{{
+});
+constexpr auto kV2 = std::to_array<AttributeFile>({
     {Attribute::kCpus,      Controller::kCpuset, "cpuset.cpus", "AllowedCPUs",        nullptr, "",         "",  0,          as_is},
     {Attribute::kMems,      Controller::kCpuset, "cpuset.mems", "AllowedMemoryNodes", nullptr, "",         "",  0,          as_is},
     {Attribute::kCpuWeight, Controller::kCpu,    "cpu.weight",  "CPUWeight",          nullptr, "",         "",  100,        as_weight},
     {Attribute::kMemory,    Controller::kMemory, "memory.max",  "MemoryMax",          nullptr, "max",      "",  kUnlimited, whole_pages},
     {Attribute::kPids,      Controller::kPids,   "pids.max",    "TasksMax",           nullptr, "max",      "",  kUnlimited, as_is},
     {Attribute::kCpuQuota,  Controller::kCpu,    "cpu.max",     "CPUQuotaPerSecUSec", nullptr, "no limit", "m", kUnlimited, as_is},
-}};
+});
 // clang-format on
 
 }  // namespace
@@ -64,7 +63,7 @@ const AttributeFile& file_for(CgroupVersion version, Attribute attribute) {
 }
 
 const AttributeFile* file_named(std::string_view name) {
-  for (const Table* table : {&kV2, &kV1}) {
+  for (const auto* table : {&kV2, &kV1}) {
     for (const AttributeFile& file : *table) {
       if (file.name == name) return &file;
     }

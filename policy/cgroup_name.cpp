@@ -131,6 +131,14 @@ Result<CgroupName> pods_cgroup(std::string_view cgroup_root, CgroupDriver driver
   return slice_named(fmt::format("{}", fmt::join(components, "-")));
 }
 
+std::vector<CgroupName> possible_pods_cgroups(std::string_view cgroup_root) {
+  std::vector<CgroupName> names;
+  for (const CgroupDriver driver : {CgroupDriver::kSystemd, CgroupDriver::kCgroupfs}) {
+    if (const Result<CgroupName> name = pods_cgroup(cgroup_root, driver)) names.push_back(*name);
+  }
+  return names;
+}
+
 std::string burstable_path(const CgroupName& pods) {
   if (!pods.is_slice()) return pods.path + "/burstable";
   return fmt::format("{}/{}-burstable{}", pods.path, pods.unit.substr(0, pods.unit.size() - kSlice.size()), kSlice);

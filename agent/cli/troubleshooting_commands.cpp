@@ -4,7 +4,6 @@
 #include "agent/cli/print.h"
 #include "agent/inspect/facts.h"
 #include "agent/snapshot/snapshot.h"
-#include "agent/snapshot/tar_gz.h"
 #include "cgroupfs/files.h"
 #include "topology/base/text.h"
 

@@ -3,7 +3,7 @@
 #include <fmt/core.h>
 
 #include "agent/doctor/checks.h"
-#include "agent/kubelet/containerd_config.h"
+#include "agent/kubelet/runtime_driver.h"
 #include "topology/base/text.h"
 
 namespace coreward::checks {

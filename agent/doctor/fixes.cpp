@@ -4,7 +4,6 @@
 
 #include <fmt/core.h>
 
-#include "agent/formats/config_files.h"
 #include "topology/base/text.h"
 
 namespace coreward::fixes {

@@ -125,7 +125,7 @@ Result<TreeNode> read_toml(std::string_view text, const std::string& name) {
   } catch (const toml::parse_error& error) {
     Slip slip{static_cast<int>(error.source().begin.line),
               printable(error.description()) + "; write key = value, with text such as \"0-1\" in quotes"};
-    slip = slip_behind_refusal(syntax, slip.line, Syntax::kToml).value_or(slip);
+    slip = explain_parse_error(syntax, slip.line, Syntax::kToml).value_or(slip);
     return bad_input(fmt::format("{}:{}: not valid TOML: {}", name, slip.line, slip.message));
   }
 }

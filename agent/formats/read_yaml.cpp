@@ -216,7 +216,7 @@ Result<std::vector<TreeNode>> parse_yaml(std::string text, const std::string& na
     const std::string cause = error.msg == YAML::ErrorMsg::DOC_IN_SCALAR ? "a quote is never closed" : error.msg;
     Slip slip = json_stop.value_or(
         Slip{line_of(error), printable(cause.substr(0, 120)) + "; check the quotes, the brackets and the indentation"});
-    slip = slip_behind_refusal(text, slip.line, json_stop ? Syntax::kJson : Syntax::kYaml).value_or(slip);
+    slip = explain_parse_error(text, slip.line, json_stop ? Syntax::kJson : Syntax::kYaml).value_or(slip);
     return bad_input(fmt::format("{}:{}: not valid YAML or JSON: {}", name, slip.line, slip.message));
   }
   return builder.take_documents();

@@ -129,7 +129,7 @@ std::optional<std::string> pasted_character_in(std::string_view text) {
   return std::nullopt;
 }
 
-std::optional<Slip> slip_behind_refusal(std::string_view text, int line, Syntax syntax) {
+std::optional<Slip> explain_parse_error(std::string_view text, int line, Syntax syntax) {
   std::optional<Slip> nearest;
   // The lines of a YAML block scalar may hold anything, so they are skipped.
   std::size_t block_indent = std::string_view::npos;

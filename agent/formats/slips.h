@@ -26,7 +26,7 @@ enum class Syntax { kYaml, kJson, kToml };
 
 // Why a parser stopped at `line`. The slip may be on another line, since a parser often notices late.
 // TOML must come with its strings emptied, because this does not know multi-line strings.
-std::optional<Slip> slip_behind_refusal(std::string_view text, int line, Syntax syntax);
+std::optional<Slip> explain_parse_error(std::string_view text, int line, Syntax syntax);
 
 // These find slips that parse, but do not mean what was intended. Each message starts with the key.
 std::optional<Slip> slip_in_key(const TreeNode& entry);

@@ -1,5 +1,3 @@
-#include "agent/kubelet/containerd_config.h"
-
 #include <algorithm>
 #include <map>
 
@@ -7,6 +5,7 @@
 
 #include "agent/formats/read_toml.h"
 #include "agent/formats/service_unit.h"
+#include "agent/kubelet/runtime_driver.h"
 #include "agent/kubelet/setting_names.h"
 #include "topology/base/text.h"
 

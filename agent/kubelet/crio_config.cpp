@@ -1,5 +1,3 @@
-#include "agent/kubelet/crio_config.h"
-
 #include <cctype>
 #include <map>
 
@@ -8,6 +6,7 @@
 #include "agent/formats/plain_text.h"
 #include "agent/formats/read_toml.h"
 #include "agent/formats/service_unit.h"
+#include "agent/kubelet/runtime_driver.h"
 #include "agent/kubelet/setting_names.h"
 
 namespace coreward {

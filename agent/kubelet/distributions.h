@@ -3,8 +3,10 @@
 #include <optional>
 
 #include "agent/kubelet/kubelet_launch.h"
+#include "policy/settings.h"
 
-// The kubelets that have no unit of their own. Each gives nothing if the node shows no sign of that distribution.
+// What is particular to a distribution of Kubernetes. Each function gives nothing if the node shows no sign of that
+// distribution.
 namespace coreward {
 
 inline constexpr const char* kK0sContainerdConfig = "/etc/k0s/containerd.toml";
@@ -15,5 +17,10 @@ using MaybeLaunch = std::optional<KubeletLaunch>;
 Result<MaybeLaunch> find_microk8s_launch(ConfigFiles& files, const std::optional<std::string>& args_file = {});
 Result<MaybeLaunch> find_microshift_launch(ConfigFiles& files, bool is_running);
 Result<MaybeLaunch> find_k0s_launch(ConfigFiles& files);
+
+inline constexpr const char* kWorkloadPinningFile = "/etc/kubernetes/openshift-workload-pinning";
+
+// The management CPUs of an OpenShift node. Nothing without the file, or while its cpuset is empty.
+Result<MaybeSetting<CpuSet>> read_openshift_pinning(ConfigFiles& files);
 
 }  // namespace coreward

@@ -6,7 +6,6 @@
 
 #include "agent/formats/slips.h"
 #include "agent/kubelet/kubelet_fields.h"
-#include "agent/kubelet/kubelet_rules.h"
 #include "agent/kubelet/rancher.h"
 #include "topology/base/text.h"
 

@@ -1,8 +1,7 @@
-#include "agent/kubelet/openshift_pinning.h"
-
 #include <fmt/core.h>
 
 #include "agent/formats/read_yaml.h"
+#include "agent/kubelet/distributions.h"
 #include "agent/kubelet/setting_names.h"
 
 namespace coreward {

@@ -8,7 +8,6 @@
 #include "agent/formats/read_yaml.h"
 #include "agent/formats/service_unit.h"
 #include "agent/formats/slips.h"
-#include "agent/kubelet/kubelet_rules.h"
 #include "agent/kubelet/setting_names.h"
 #include "topology/base/text.h"
 

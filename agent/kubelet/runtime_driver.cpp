@@ -2,9 +2,6 @@
 
 #include <fmt/core.h>
 
-#include "agent/kubelet/containerd_config.h"
-#include "agent/kubelet/crio_config.h"
-
 namespace coreward {
 
 MaybeSetting<CgroupDriver> find_runtime_driver(ConfigFiles& files, const std::string& endpoint,

@@ -9,7 +9,6 @@
 #include "agent/state/usable_record.h"
 #include "cgroupfs/files.h"
 #include "cgroupfs/lost_record.h"
-#include "cgroupfs/record_file.h"
 #include "cgroupfs/state_file.h"
 #include "topology/read_machine.h"
 
@@ -34,21 +33,18 @@ Result<Descriptor> take_lock(const char* file = kLockFile, std::chrono::millisec
   return lock;
 }
 
-// The enforcer saves only what it changes, so a record that was rebuilt or migrated is saved here.
 Enforced enforce_with(const Node& node, const NodePlan& plan, const UsableRecord& usable, const EnforceOptions& options,
                       const Warnings& warnings) {
-  if (usable.differs_from_file && !(usable.record.empty() && plan.cgroups.empty()))
-    (void)replace_file(kRecordFile, format_record(usable.record, plan.version));
   Enforced enforced = enforce(*make_live_kernel(node.hierarchy), plan, usable.record, node.machine, options);
+  const bool record_is_saved = enforced.warnings.empty();
   enforced.warnings.insert(enforced.warnings.begin(), warnings.begin(), warnings.end());
   if (!plan.ends_placement() || !node.root.exists(kPlacementFile)) return enforced;
 
-  if (in_sync(enforced.items) || usable.containers_are_unknown) (void)remove_path(kPlacementFile);
-  for (const CgroupDriver driver : {CgroupDriver::kSystemd, CgroupDriver::kCgroupfs}) {
-    const Result<CgroupName> pods = pods_cgroup(node.config.settings.cgroup_root(), driver);
-    if (pods && usable.containers_are_unknown)
-      std::ranges::move(doubtful_containers(node.root, node.hierarchy, pods->path), std::back_inserter(enforced.items));
-  }
+  if (record_is_saved || in_sync(enforced.items)) (void)remove_path(kPlacementFile);
+  if (!usable.containers_are_unknown) return enforced;
+  for (const CgroupName& pods : possible_pods_cgroups(node.config.settings.cgroup_root()))
+    std::ranges::move(containers_of_unknown_origin(node.root, node.hierarchy, pods.path),
+                      std::back_inserter(enforced.items));
   return enforced;
 }
 
@@ -131,7 +127,7 @@ Result<Enforced> revert_all(const ConfigOverrides& overrides) {
   const UsableRecord usable = usable_record(node.root, node.hierarchy, current, warnings);
   const Record& record = usable.record;
   const std::vector<Difference> doubtful =
-      usable.was_damaged ? doubtful_limits(node.root, node.hierarchy, current, record, node.machine.online)
+      usable.was_damaged ? limits_of_unknown_origin(node.root, node.hierarchy, current, record, node.machine.online)
                          : std::vector<Difference>();
   Enforced enforced = enforce_with(node, plan_to_revert(current, record), usable, {}, warnings);
   enforced.items.insert(enforced.items.end(), doubtful.begin(), doubtful.end());

@@ -3,10 +3,9 @@
 #include <fmt/core.h>
 
 #include "agent/config/own_config.h"
-#include "agent/kubelet/crio_config.h"
+#include "agent/kubelet/distributions.h"
 #include "agent/kubelet/kubelet_config.h"
 #include "agent/kubelet/kubelet_launch.h"
-#include "agent/kubelet/openshift_pinning.h"
 #include "agent/kubelet/runtime_driver.h"
 #include "agent/node/saved_config.h"
 #include "topology/base/text.h"

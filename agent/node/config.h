@@ -32,7 +32,7 @@ struct Config {
   std::string kubelet_folder = "/var/lib/kubelet";  // its --root-dir
   std::vector<KubeletFlag> kubelet_flags;           // they override every file
   std::optional<KubeletRun> kubelet_run;            // the kubelet that ran when this was read
-  bool is_from_process = false;                     // only that process told its flags
+  bool is_from_process = false;                     // the flags came only from that process's command line
   Warnings warnings;
   // A snapshot lacks the kubelet's files, and says instead which of them changed after the kubelet had started.
   bool is_saved = false;

@@ -1,7 +1,7 @@
 #include "agent/node/node.h"
 
-#include "agent/kubelet/containerd_config.h"
 #include "agent/kubelet/cpu_manager_state.h"
+#include "agent/kubelet/runtime_driver.h"
 #include "agent/state/baseline_file.h"
 #include "agent/state/usable_record.h"
 #include "cgroupfs/container_files.h"

@@ -25,7 +25,7 @@ Result<Node> read_node(const Root& root, const ConfigOverrides& overrides);
 
 // A capture that does not say counts as systemd's.
 bool systemd_is_init(const Root& root);
-// It refers to `node`, and lacks the last baseline.
+// The result holds references to `node`. The caller sets its `last`.
 NodeEvidence evidence_of(const Node& node);
 
 // For the mounted cgroup version, unless another is given.

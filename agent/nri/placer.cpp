@@ -252,7 +252,7 @@ PlacementState Placer::state() const {
     if (pod.pause) state.sandboxes[uid] = {*pod.pause, pod.quota};
   }
   for (const auto& [id, container] : containers_) {
-    if (container.cgroup && container.started) state.containers[id] = {*container.cgroup, container.quota};
+    if (container.cgroup) state.containers[id] = {*container.cgroup, container.quota, container.started};
   }
   return state;
 }

@@ -74,6 +74,7 @@ class Placer {
   void sweep();
 
   void log(LogEntry entry) { log_.push_back(std::move(entry)); }
+  void request_audit() { needs_audit_ = true; }
   bool needs_audit() const { return needs_audit_; }
   // It grows with each reply that changes who runs where.
   std::uint64_t generation() const { return generation_; }

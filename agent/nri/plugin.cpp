@@ -60,7 +60,7 @@ Result<std::unique_ptr<Plugin>> Plugin::start(Placer placer, std::string socket_
   return plugin;
 }
 
-Plugin::~Plugin() {
+void Plugin::stop() {
   orders_.post([](Orders& orders) { orders.stop = true; });
   if (thread_.joinable()) thread_.join();
 }
@@ -75,9 +75,9 @@ void Plugin::check() {
 
 void Plugin::on_orders() {
   Orders orders = orders_.take();
-  if (orders.stop) return loop_.stop();
+  if (orders.stop) loop_.stop();
   if (orders.settings) placer_.reconfigure(*std::move(orders.settings));
-  if (!session_) connect();
+  if (!session_ && !orders.stop) connect();
   placer_.sweep();
   report();
 }

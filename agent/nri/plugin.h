@@ -20,12 +20,14 @@ inline constexpr const char* kNriSocket = "/run/nri/nri.sock";
 class Plugin {
  public:
   static Result<std::unique_ptr<Plugin>> start(Placer placer, std::string socket_path);
-  ~Plugin();
+  ~Plugin() { stop(); }
 
   // These are for the thread that started it.
   void reconfigure(PlacerSettings settings);
   // Makes it look for containers that have vanished, and then ask for an audit.
   void check();
+  // Returns once no more replies can go out, and the last report waits.
+  void stop();
   Mailbox<PlacerReport>& reports() { return reports_; }
   // A report with a lower one has been overtaken by a reply.
   std::uint64_t generation() const { return generation_; }

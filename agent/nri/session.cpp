@@ -32,7 +32,6 @@ constexpr std::array kEventMethods{"RunPodSandbox",       "StopPodSandbox", "Rem
 
 constexpr int bit_of(Event event) { return 1 << (static_cast<int>(event) - 1); }
 // Every call holds a lock that all pod operations on the node wait for, so we ask for no more than we use.
-// kPostUpdate has no handler, but like any event it is followed by an audit.
 constexpr int kSubscribed = 0x7ff & ~bit_of(Event::kPostCreate) & ~bit_of(Event::kPostStart);
 
 constexpr int kStateCreated = 1;
@@ -63,14 +62,14 @@ std::optional<std::int64_t> quota_of(const nri::Cpu& cpu) {
 
 Sandbox from_wire(const nri::Pod& pod) {
   const nri::Pod::Linux& host = pod.host();
-  Sandbox sandbox{pod.id(),
-                  pod.uid(),
-                  pod.namespace_name(),
-                  pod.name(),
-                  {},
-                  request_of(host.requests()).value_or(0),
-                  host.cgroup_parent(),
-                  host.cgroups_path()};
+  Sandbox sandbox{.id = pod.id(),
+                  .uid = pod.uid(),
+                  .namespace_name = pod.namespace_name(),
+                  .name = pod.name(),
+                  .marks = {},
+                  .request_milli = request_of(host.requests()).value_or(0),
+                  .cgroup_parent = host.cgroup_parent(),
+                  .cgroups_path = host.cgroups_path()};
   sandbox.quota_milli = quota_of(host.requests().cpu());
   if (sandbox.quota_milli) *sandbox.quota_milli += quota_of(host.overhead().cpu()).value_or(0);
   for (const nri::Pod::Label& label : pod.labels()) sandbox.marks.labels[label.key()] = label.value();
@@ -82,9 +81,16 @@ Sandbox from_wire(const nri::Pod& pod) {
 
 RuntimeContainer from_wire(const nri::Container& container, const nri::Resources& resources) {
   const nri::Cpu& cpu = resources.cpu();
-  RuntimeContainer converted{
-      container.id(), container.pod_id(), container.name(), container.state() > kStateCreated, request_of(resources),
-      quota_of(cpu),  cpu.cpus(),         cpu.mems(),       container.host().cgroups_path(),   {}};
+  RuntimeContainer converted{.id = container.id(),
+                             .sandbox_id = container.pod_id(),
+                             .name = container.name(),
+                             .started = container.state() > kStateCreated,
+                             .request_milli = request_of(resources),
+                             .quota_milli = quota_of(cpu),
+                             .cpus = cpu.cpus(),
+                             .mems = cpu.mems(),
+                             .cgroups_path = container.host().cgroups_path(),
+                             .devices = {}};
   for (const nri::Container::Device& device : container.host().devices()) {
     converted.devices.push_back({device.path(), device.type() == "b", device.major_number(), device.minor_number()});
   }
@@ -151,7 +157,7 @@ Granted<std::string> handle(Placer& placer, Event event, const nri::Event& detai
       placer.forget(container_id);
       break;
     default:
-      break;
+      placer.request_audit();
   }
   return "";
 }

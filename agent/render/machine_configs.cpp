@@ -3,7 +3,7 @@
 
 #include "agent/formats/read_yaml.h"
 #include "agent/formats/slips.h"
-#include "agent/kubelet/openshift_pinning.h"
+#include "agent/kubelet/distributions.h"
 #include "agent/render/render.h"
 #include "topology/base/text.h"
 

@@ -15,7 +15,7 @@ void Backoff::learn(const std::vector<Difference>& items, Time now) {
     if (item.state != State::kChanged && item.state != State::kFailed) continue;
     Trouble& trouble = troubles_[key];
     // A writer that is quicker than our reading back is still a writer.
-    const bool failed = item.state == State::kFailed && !item.undone;
+    const bool failed = item.state == State::kFailed && !item.was_overwritten;
     const bool again = failed == trouble.failing &&
                        (failed || (item.actual == trouble.their_value && now <= trouble.resume() + kSoon));
     if (!again) trouble = {item.actual, 0, failed, now, {}, ""};

@@ -47,6 +47,13 @@ Result<std::unique_ptr<PlacementWorker>> PlacementWorker::start(EventLoop& loop,
   return worker;
 }
 
+PlacementWorker::~PlacementWorker() {
+  if (!plugin_) return;
+  plugin_->stop();
+  is_ending_ = true;
+  receive(false);
+}
+
 void PlacementWorker::receive(bool audit_is_due) {
   PlacerReport report = plugin_->reports().take();
   for (const LogEntry& entry : std::exchange(report.log, {})) log(entry.severity, entry.message, entry.fields);
@@ -55,9 +62,9 @@ void PlacementWorker::receive(bool audit_is_due) {
   if (report.state) latest_ = std::move(report);
   is_saved_ = is_saved_ && !has_changed;
   // The audit comes first, so that `status` does not show as drift what is only about to be written.
-  if (audit_is_due && latest_.is_synchronized) audit();
+  if (audit_is_due && latest_.is_synchronized && !is_ending_) audit();
   // An update from a reply may still be on its way, and undo what an audit writes now.
-  if (has_changed) audit_timer_.fire_within(kAuditDelay);
+  if (has_changed && !is_ending_) audit_timer_.fire_within(kAuditDelay);
   if (latest_.state) save();
 }
 

@@ -17,6 +17,8 @@ class PlacementWorker {
   // `publish` is called when the state has changed.
   static Result<std::unique_ptr<PlacementWorker>> start(EventLoop& loop, const Reconciler& reconciler,
                                                         PlacerSettings settings, Publish publish);
+  // Saves all that the runtime has been told, for whoever undoes it.
+  ~PlacementWorker();
   Plugin& plugin() { return *plugin_; }
 
  private:
@@ -37,6 +39,7 @@ class PlacementWorker {
   Reporter reporter_;
   PlacerReport latest_;
   bool audit_was_overtaken_ = false;
+  bool is_ending_ = false;
   bool is_saved_ = false;
   bool save_failed_ = false;
 };

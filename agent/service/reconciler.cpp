@@ -35,10 +35,8 @@ std::set<std::string> cgroup_paths(const Node& node, const NodePlan& plan) {
       paths.insert(hierarchy.folder(Controller::kCpu, parent_of(level)) + "/cgroup.subtree_control");
   }
   // A kubelet may turn out to use the other driver.
-  for (const CgroupDriver driver : {CgroupDriver::kSystemd, CgroupDriver::kCgroupfs}) {
-    if (const Result<CgroupName> pods = pods_cgroup(node.config.settings.cgroup_root(), driver))
-      add_folders(burstable_path(*pods));
-  }
+  for (const CgroupName& pods : possible_pods_cgroups(node.config.settings.cgroup_root()))
+    add_folders(burstable_path(pods));
   return paths;
 }
 
@@ -60,9 +58,9 @@ std::string summary(const Node& node, const Applied& applied, const Metrics& met
 
 }  // namespace
 
-void Reconciler::reread(bool news) {
+void Reconciler::reread(bool inputs_changed) {
   inputs_ = read_inputs(Root(), overrides_, inputs_);
-  news_ = news_ || news;
+  inputs_changed_ = inputs_changed_ || inputs_changed;
   if (!inputs_.fault) save_last_good();
 }
 
@@ -78,12 +76,12 @@ bool Reconciler::machine_is_unchanged() const {
   return inputs_.node && !inputs_.fault && !pass_failed_ && is_unchanged(Root(), inputs_.node->machine);
 }
 
-void Reconciler::pass(const CpuSet& returned) {
+void Reconciler::pass(const CpuSet& returned, const std::function<void()>& before_writing) {
   const Time now = std::chrono::steady_clock::now();
   // The kubelet's settings, and what is safe to fall back on, depend on the kubelet that runs.
   const std::optional<KubeletRun> known = inputs_.node ? inputs_.node->config.kubelet_run : std::nullopt;
-  if (inputs_.fault || find_kubelet(Root(), known) != known) reread(/*news=*/false);
-  if (news_) backoff_.forget();
+  if (inputs_.fault || find_kubelet(Root(), known) != known) reread(/*inputs_changed=*/false);
+  if (inputs_changed_) backoff_.forget();
 
   Warnings warnings = std::exchange(complaints_, {});
   metrics_.config_valid = !inputs_.fault;
@@ -91,6 +89,10 @@ void Reconciler::pass(const CpuSet& returned) {
   pass_failed_ = false;
   status_ = "Nothing is enforced";
   if (inputs_.node) {
+    if (placement_inputs_ || inputs_.node->config.settings.own.pods.places()) {
+      if (const Result<Decision> decision = decide(*inputs_.node)) adopt(*decision);
+      before_writing();
+    }
     const Result<Applied> applied = apply(*inputs_.node, returned, now);
     if (applied) {
       take_in(*inputs_.node, *applied, std::chrono::steady_clock::now());
@@ -115,14 +117,15 @@ void Reconciler::pass(const CpuSet& returned) {
 
 Result<Applied> Reconciler::apply(const Node& node, const CpuSet& returned, Time now) {
   if (observes(node)) return observe_plan(node);
-  // systemd's copy of a value is only asked for on news: a change to it shows in the file anyway.
-  return apply_plan(node,
-                    {.force = false, .ask_systemd = news_, .postponed = backoff_.postponed(now), .returned = returned});
+  // systemd's copy of a value is only asked for after the inputs have changed: a change to it shows in the file anyway.
+  return apply_plan(
+      node,
+      {.force = false, .ask_systemd = inputs_changed_, .postponed = backoff_.postponed(now), .returned = returned});
 }
 
 void Reconciler::take_in(const Node& node, const Applied& applied, Time now) {
   const std::vector<Difference>& items = applied.enforced.items;
-  news_ = false;
+  inputs_changed_ = false;
   // A kubelet widens cpusets at every start. That is no fight, however often it starts.
   if (std::exchange(kubelet_, applied.decision.kubelet_baseline.kubelet) != applied.decision.kubelet_baseline.kubelet)
     backoff_.forget();
@@ -138,11 +141,14 @@ void Reconciler::take_in(const Node& node, const Applied& applied, Time now) {
   if (metrics_.in_sync) metrics_.last_success = std::time(nullptr);
   watched_cgroups_ = cgroup_paths(node, applied.decision.in_force);
   status_ = summary(node, applied, metrics_);
-  plan_ = applied.decision.in_force;
+  adopt(applied.decision);
+}
+
+void Reconciler::adopt(const Decision& decision) {
+  plan_ = decision.in_force;
   placement_inputs_.reset();
-  if (plan_.places_containers && !observes(node))
-    placement_inputs_ = {
-        .pools = plan_.pools, .settings = applied.decision.settings, .pods_cgroup = *plan_.pods_cgroup};
+  if (plan_.places_containers && !observes(*inputs_.node))
+    placement_inputs_ = {.pools = plan_.pools, .settings = decision.settings, .pods_cgroup = *plan_.pods_cgroup};
 }
 
 void Reconciler::publish(std::optional<PlacementState> placement) {

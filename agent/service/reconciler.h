@@ -30,16 +30,17 @@ class Reconciler {
 
   explicit Reconciler(ConfigOverrides overrides) : overrides_(std::move(overrides)) {}
 
-  // `news` says that something is known to have changed, so that earlier trouble is no reason to wait.
-  void reread(bool news);
+  // `inputs_changed` says that something is known to have changed, so that earlier trouble is no reason to wait.
+  void reread(bool inputs_changed);
   // False too while a file is broken, or the last pass failed.
   bool machine_is_unchanged() const;
-  // `returned` are the CPUs that have lately come online.
-  void pass(const CpuSet& returned);
+  // `returned` are the CPUs that have lately come online. `before_writing` is called where containers are or were
+  // placed.
+  void pass(const CpuSet& returned, const std::function<void()>& before_writing);
 
-  // What placement works with, by the last good pass; nothing while that is off.
+  // What placement works with, by the last decision; nothing while that is off.
   const std::optional<PlacementInputs>& placement_inputs() const { return placement_inputs_; }
-  // These two are for as long as there are such inputs.
+  // These two are valid only while `placement_inputs` has a value.
   const NodePlan& plan() const { return plan_; }
   const Node& node() const { return *inputs_.node; }
   void publish(std::optional<PlacementState> placement);
@@ -56,12 +57,13 @@ class Reconciler {
  private:
   Result<Applied> apply(const Node& node, const CpuSet& returned, Time now);
   void take_in(const Node& node, const Applied& applied, Time now);
+  void adopt(const Decision& decision);
   void save_last_good();
   void write_metrics(Warnings& warnings);
 
   ConfigOverrides overrides_;
   Inputs inputs_;
-  bool news_ = true;
+  bool inputs_changed_ = true;
   bool pass_failed_ = false;
   std::optional<KubeletRun> kubelet_;
   std::optional<PlacementInputs> placement_inputs_;

@@ -44,7 +44,7 @@ class Service {
   Result<void> start() {
     for (const int signal : {SIGTERM, SIGINT})
       sources_.push_back(TRY(loop_.on_signal(signal, [this] { loop_.stop(); })));
-    sources_.push_back(TRY(loop_.on_signal(SIGHUP, [this] { on_news(Clock::now()); })));
+    sources_.push_back(TRY(loop_.on_signal(SIGHUP, [this] { on_change(Clock::now()); })));
     timer_ = TRY(loop_.timer([this] { on_timer(); }));
     // Without one of these we are slower to notice, which is no reason to leave the node undivided.
     for (const Result<void>& listening : {listen_to_files(), listen_to_cgroups(), listen_to_hotplug()}) {
@@ -63,8 +63,8 @@ class Service {
       const Instant now = Clock::now();
       pace(now);
       if (!files_->drain()) return schedule();
-      if (!news_since_) news_since_ = now;
-      on_news(std::min(now + kFilesSettle, *news_since_ + kFilesSettleAtMost));
+      if (!changing_since_) changing_since_ = now;
+      on_change(std::min(now + kFilesSettle, *changing_since_ + kFilesSettleAtMost));
     }));
     return {};
   }
@@ -74,7 +74,7 @@ class Service {
     cgroup_events_ = TRY(loop_.on_readable(cgroups_->fd(), [this] {
       pace(Clock::now());
       // While files are changing, a pass waits for them: this may be a kubelet that has already read them.
-      if (cgroups_->drain() && !news_since_) pass();
+      if (cgroups_->drain() && !changing_since_) pass();
       schedule();
     }));
     return {};
@@ -87,13 +87,13 @@ class Service {
       if (!returned) return;
       returned_ |= *returned;
       hotplug_settled_at_ = Clock::now() + kHotplugSettles;
-      on_news(Clock::now() + kInterval);
+      on_change(Clock::now() + kInterval);
     })));
     return {};
   }
 
-  void on_news(Instant reread_at) {
-    if (!news_since_) news_since_ = Clock::now();
+  void on_change(Instant reread_at) {
+    if (!changing_since_) changing_since_ = Clock::now();
     reread_at_ = reread_at;
     schedule();
   }
@@ -107,18 +107,19 @@ class Service {
     const bool settled = is_due(hotplug_settled_at_);
     if (settled || reread_at_ <= now) {
       reread_at_ = now + kSafetyNet;
-      const bool news = std::exchange(news_since_, std::nullopt) || settled;
-      if (news || now >= files_trusted_until_ || !reconciler_.machine_is_unchanged()) reread(now, news);
+      const bool inputs_changed = std::exchange(changing_since_, std::nullopt) || settled;
+      if (inputs_changed || now >= files_trusted_until_ || !reconciler_.machine_is_unchanged())
+        reread(now, inputs_changed);
       pass();
       if (settled) returned_ = {};
-    } else if (is_due(look_at_) && !news_since_) {
+    } else if (is_due(look_at_) && !changing_since_) {
       pass();
     }
     schedule();
   }
 
-  void reread(Instant now, bool news) {
-    reconciler_.reread(news);
+  void reread(Instant now, bool inputs_changed) {
+    reconciler_.reread(inputs_changed);
     const Watching watching = watch(files_, reconciler_.watched_files());
     if (watching == Watching::kJustBegun) reread_at_ = now + kFilesSettle;
     files_trusted_until_ = watching == Watching::kAll ? now + kRereadAnyway : now;
@@ -126,8 +127,11 @@ class Service {
 
   void pass() {
     const std::optional<KubeletRun> kubelet = reconciler_.kubelet();
-    reconciler_.pass(returned_);
-    // Its files may have come with a mount, and going by older ones would fight it.
+    // The plugin must be silent before a pass undoes its work. After a restart it must not wait for the pass either.
+    reconciler_.pass(returned_, [this] {
+      if (worker_ ? !reconciler_.placement_inputs() : Root().exists(kPlacementFile)) steer_placement();
+    });
+    // A new kubelet may have read files that sent no inotify event, as under a new mount.
     if (reconciler_.kubelet() && reconciler_.kubelet() != kubelet) files_trusted_until_ = reread_at_ = Clock::now();
     look_at_ = watch(cgroups_, reconciler_.watched_cgroups()) == Watching::kJustBegun
                    ? Clock::now()
@@ -175,10 +179,10 @@ class Service {
 
   // Events that arrive while we are not listening wait in the kernel, which merges those that repeat.
   void pace(Instant now) {
-    paid_until_ = std::max(paid_until_, now - kBurst * kInterval) + kInterval;
-    if (reconciler_.is_fighting()) paid_until_ = now + kIntervalInAFight;
-    if (paid_until_ <= now) return;
-    muted_until_ = paid_until_;
+    rate_limited_until_ = std::max(rate_limited_until_, now - kBurst * kInterval) + kInterval;
+    if (reconciler_.is_fighting()) rate_limited_until_ = now + kIntervalInAFight;
+    if (rate_limited_until_ <= now) return;
+    muted_until_ = rate_limited_until_;
     set_listening(false);
   }
 
@@ -203,18 +207,18 @@ class Service {
   std::optional<EventSource> cgroup_events_;
   std::vector<EventSource> sources_;
   EventSource timer_;
-  std::unique_ptr<PlacementWorker> worker_;
   std::optional<PlacementInputs> placement_;
 
   Instant reread_at_;
   Instant files_trusted_until_;
-  std::optional<Instant> news_since_;
+  std::optional<Instant> changing_since_;
   std::optional<Instant> look_at_;
   std::optional<Instant> hotplug_settled_at_;
   std::optional<Instant> muted_until_;
-  Instant paid_until_;
+  Instant rate_limited_until_;
   CpuSet returned_;
   std::string status_;
+  std::unique_ptr<PlacementWorker> worker_;  // last, since its end uses the others
 };
 
 }  // namespace

@@ -8,4 +8,7 @@ namespace coreward {
 // produce the same answers as the node.
 Result<Recording> take_snapshot(const Root& root, const ConfigOverrides& overrides);
 
+// The bytes of a .tar.gz that holds these files and folders.
+Result<std::string> to_tar_gz(const Recording& files);
+
 }  // namespace coreward

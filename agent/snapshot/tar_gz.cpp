@@ -1,5 +1,3 @@
-#include "agent/snapshot/tar_gz.h"
-
 #include <cerrno>
 #include <ctime>
 #include <memory>
@@ -7,6 +5,7 @@
 #include <archive.h>
 #include <archive_entry.h>
 
+#include "agent/snapshot/snapshot.h"
 #include "topology/base/text.h"
 
 namespace coreward {

@@ -80,12 +80,13 @@ Json to_json(const std::map<std::string, RuntimeCgroup>& cgroups) {
   for (const auto& [key, cgroup] : cgroups) {
     json[key]["path"] = cgroup.path;
     if (cgroup.quota_milli) json[key]["milli"] = *cgroup.quota_milli;
+    if (!cgroup.has_started) json[key]["started"] = false;
   }
   return json;
 }
 
 Result<RuntimeCgroup> cgroup_from(const Json& json) {
-  RuntimeCgroup cgroup{json.at("path").get<std::string>()};
+  RuntimeCgroup cgroup{.path = json.at("path").get<std::string>(), .has_started = json.value("started", true)};
   if (!is_cgroup_path(cgroup.path)) return system_failure(in_quotes(cgroup.path) + " is no cgroup path");
   if (json.contains("milli")) cgroup.quota_milli = milli_in(json);
   return cgroup;

@@ -13,17 +13,18 @@ UsableRecord usable_record(const Root& root, const Hierarchy& hierarchy, const N
                                               "; earlier values are unknown, so a limit that holds its planned "
                                               "value counts as coreward's, and reverts to none"});
   }
-  const bool is_damaged = !loaded;
-  UsableRecord usable{.record = is_damaged ? rebuild_record(root, hierarchy, plan) : *std::move(loaded),
-                      .was_damaged = is_damaged,
-                      .differs_from_file = is_damaged};
-  if (usable.record.covers_containers) return usable;
+  UsableRecord usable{.record = loaded ? *loaded : rebuild_record(root, hierarchy, plan), .was_damaged = !loaded};
+  Record& record = usable.record;
+  record.differs_from_file = !loaded && !plan.cgroups.empty();
+  // A reply pins a container before an audit records it, so the end of placement goes by placement.json too.
+  if (record.covers_containers && !plan.ends_placement()) return usable;
 
   const Result<std::optional<PlacementState>> state = load_placement(root);
   if (state && *state) {
-    usable.record.cgroups.merge((*state)->version1_record.value_or(record_of(**state)).cgroups);
-    usable.differs_from_file = true;
-  } else if (!state && plan.ends_placement() && !plan.has_static_policy) {
+    for (auto& [path, cgroup] : (*state)->version1_record.value_or(record_of(**state)).cgroups)
+      record.cgroups.try_emplace(path, cgroup).first->second.values.merge(cgroup.values);
+    record.differs_from_file = true;
+  } else if (!state && !record.covers_containers && plan.ends_placement() && !plan.has_static_policy) {
     usable.containers_are_unknown = true;
     warnings.push_back(
         {"state-unusable",

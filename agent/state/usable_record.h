@@ -8,7 +8,6 @@ namespace coreward {
 struct UsableRecord {
   Record record;
   bool was_damaged = false;
-  bool differs_from_file = false;       // it was rebuilt or migrated
   bool containers_are_unknown = false;  // placement ends, and no file tells what it has changed
 };
 

@@ -27,7 +27,7 @@ class ContainerPlanner {
       const auto cgroup = placement_.containers.find(id);
       const std::int64_t milli = container.facts.request_milli;
       requested += milli;
-      if (cgroup == placement_.containers.end()) continue;
+      if (cgroup == placement_.containers.end() || !cgroup->second.has_started) continue;
       const std::string& path = cgroup->second.path;
       const std::string label = label_of(pod, container.facts.name);
       if (const std::optional<std::string> conmon = conmon_beside(path))
@@ -141,7 +141,8 @@ NodePlan plan_containers(const Placement& placement, CgroupVersion version, cons
   return std::move(planner).plan();
 }
 
-Record record_of(const Placement& placement) {
+Record record_of(Placement placement) {
+  for (auto& [id, cgroup] : placement.containers) cgroup.has_started = true;
   Record record;
   const NodePlan plan = plan_containers(placement, CgroupVersion::kV2, [](const std::string& /*cgroup*/) { return 1; });
   for (const CgroupPlan& cgroup : plan.cgroups) {

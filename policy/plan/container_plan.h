@@ -13,6 +13,7 @@ namespace coreward {
 struct RuntimeCgroup {
   std::string path;
   std::optional<std::int64_t> quota_milli{};  // what the kubelet gave the container, or the sandbox's pod
+  bool has_started = true;
 
   bool operator==(const RuntimeCgroup&) const = default;
 };
@@ -23,7 +24,7 @@ struct Placement {
   CpuSet shared_pool{};  // with the CPUs that are exclusive now
   Ledger::Pods pods{};
   std::map<std::string, RuntimeCgroup> sandboxes{};   // by the pod's uid
-  std::map<std::string, RuntimeCgroup> containers{};  // by id; those that have started
+  std::map<std::string, RuntimeCgroup> containers{};  // by id
 
   CpuSet exclusive() const;
   CpuSet free() const { return shared_pool - exclusive(); }
@@ -44,7 +45,7 @@ using CountThreads = std::function<std::optional<std::size_t>(const std::string&
 // The cpusets and CPU quotas of pods and containers. The plan says nothing of the host's cgroups.
 NodePlan plan_containers(const Placement& placement, CgroupVersion version, const CountThreads& count_threads);
 
-// What the record holds once that plan is enforced, for a node whose record is lost.
-Record record_of(const Placement& placement);
+// What the record holds once every container has started, and that plan is enforced.
+Record record_of(Placement placement);
 
 }  // namespace coreward

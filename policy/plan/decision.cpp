@@ -37,13 +37,12 @@ Settings while_kubelet_restarts(Settings settings, const KubeletBaseline& last) 
 // Why there must be a kubelet although none was found: somebody else has built the pods' tree and limited its memory.
 std::optional<std::string> trace_of_a_kubelet(const NodeEvidence& node, const Settings& settings) {
   const AttributeFile& file = file_for(node.mounted_version, Attribute::kMemory);
-  for (const CgroupDriver driver : {CgroupDriver::kSystemd, CgroupDriver::kCgroupfs}) {
-    const Result<CgroupName> pods = pods_cgroup(settings.cgroup_root(), driver);
-    if (!pods || !node.has_qos_children(*pods)) continue;
-    const std::optional<AttributeValue> limit = file.parse(node.read(pods->path, file).value_or(""));
+  for (const CgroupName& pods : possible_pods_cgroups(settings.cgroup_root())) {
+    if (!node.has_qos_children(pods)) continue;
+    const std::optional<AttributeValue> limit = file.parse(node.read(pods.path, file).value_or(""));
     if (!limit || *limit == AttributeValue(kUnlimited)) continue;
-    if (const Result<Record> record = node.record(); !record || record->find(pods->path, Attribute::kMemory) == nullptr)
-      return "a kubelet has set up " + printable(pods->path) + ", and neither its process nor its files were found";
+    if (const Result<Record> record = node.record(); !record || record->find(pods.path, Attribute::kMemory) == nullptr)
+      return "a kubelet has set up " + printable(pods.path) + ", and neither its process nor its files were found";
   }
   return std::nullopt;
 }

@@ -9,11 +9,11 @@ namespace coreward {
 // Two trees prove nothing: the old one outlives a change of driver.
 MaybeSetting<CgroupDriver> driver_in_use(const NodeEvidence& node, const Settings& settings) {
   MaybeSetting<CgroupDriver> found;
-  for (const CgroupDriver driver : {CgroupDriver::kSystemd, CgroupDriver::kCgroupfs}) {
-    const Result<CgroupName> pods = pods_cgroup(settings.cgroup_root(), driver);
-    if (!pods || !node.has_qos_children(*pods)) continue;
+  for (const CgroupName& pods : possible_pods_cgroups(settings.cgroup_root())) {
+    if (!node.has_qos_children(pods)) continue;
     if (found) return std::nullopt;
-    found = {driver, "the kubelet's cgroups in " + pods->path};
+    found = {pods.is_slice() ? CgroupDriver::kSystemd : CgroupDriver::kCgroupfs,
+             "the kubelet's cgroups in " + pods.path};
   }
   return found;
 }

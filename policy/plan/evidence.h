@@ -34,7 +34,7 @@ struct NodeEvidence {
 
   std::optional<KubeletRun> kubelet{};
   std::vector<std::string> kubelet_files{};
-  bool is_from_process = false;  // only that process told its flags
+  bool is_from_process = false;  // the flags came only from that process's command line
   std::optional<KubeletBaseline> last{};
   bool essentials_only = false;  // our TOML is broken and was never good
 

@@ -59,7 +59,7 @@ bool pins_by_default(const CpuPools& pools) { return pools.is_chosen && pools.re
 
 void pin(CgroupPlan& cgroup, const CpuPools& pools) {
   if (pools.reserved.empty()) return;
-  cgroup.wants.push_back({Attribute::kCpus, pools.reserved, "the reserved pool", pools.from_kubelet});
+  cgroup.wants.push_back({.value = pools.reserved, .reason = "the reserved pool", .from_kubelet = pools.from_kubelet});
 }
 
 void add_amounts(CgroupPlan& cgroup, const Reservation& reservation, bool has_kubelet, Warnings& warnings) {

@@ -11,24 +11,21 @@ namespace coreward {
 namespace {
 
 WantedValue pods_cpuset(const Machine& machine, const Settings& settings, const CpuPools& pools, bool places) {
-  if (settings.kubelet && settings.kubelet->static_policy.value) {
-    // The static policy hands containers any of these, and v1 refuses a CPU that the parent lacks.
-    const CpuSet unreserved = machine.online - pools.kubelet_reserved;
-    if (settings.kubelet->cpu_options.value.strict_cpu_reservation && !unreserved.empty()) {
-      return {Attribute::kCpus, unreserved, "all but the kubelet's reserved CPUs (strict-cpu-reservation)", true};
-    }
-    return {Attribute::kCpus, machine.online, "all online CPUs, for the static policy to hand out", true};
-  }
-  if (pools.reserved_with_offline.empty())
-    return {Attribute::kCpus, machine.online, "all online CPUs, as none is reserved", pools.from_kubelet};
-  if (places && settings.own.isolated.offers())
-    return {Attribute::kCpus, machine.online, "every pool, for placement to hand out", pools.from_kubelet};
-  if (const CpuSet both = pools.shared | pools.reserved; places && !both.empty()) {
-    return {Attribute::kCpus, both, "the shared and reserved pools, for placement to hand out", pools.from_kubelet};
-  }
-  if (!pools.shared.empty()) return {Attribute::kCpus, pools.shared, "the shared pool", pools.from_kubelet};
-  return {Attribute::kCpus, pools.reserved.empty() ? machine.online : pools.reserved, "the CPUs that are left",
-          pools.from_kubelet};
+  const bool is_static = settings.kubelet && settings.kubelet->static_policy.value;
+  const auto want = [&](const CpuSet& cpus, const char* reason) {
+    return WantedValue{.value = cpus, .reason = reason, .from_kubelet = is_static || pools.from_kubelet};
+  };
+  // The static policy hands containers any of these, and v1 refuses a CPU that the parent lacks.
+  const CpuSet unreserved = machine.online - pools.kubelet_reserved;
+  if (is_static && settings.kubelet->cpu_options.value.strict_cpu_reservation && !unreserved.empty())
+    return want(unreserved, "all but the kubelet's reserved CPUs (strict-cpu-reservation)");
+  if (is_static) return want(machine.online, "all online CPUs, for the static policy to hand out");
+  if (pools.reserved_with_offline.empty()) return want(machine.online, "all online CPUs, as none is reserved");
+  if (places && settings.own.isolated.offers()) return want(machine.online, "every pool, for placement to hand out");
+  if (const CpuSet both = pools.shared | pools.reserved; places && !both.empty())
+    return want(both, "the shared and reserved pools, for placement to hand out");
+  if (!pools.shared.empty()) return want(pools.shared, "the shared pool");
+  return want(pools.reserved.empty() ? machine.online : pools.reserved, "the CPUs that are left");
 }
 
 // OpenShift's management pods and CRI-O's sandboxes are in the pods cgroup, and CRI-O puts them on these CPUs.
@@ -84,7 +81,10 @@ void weigh_host_like_pods(NodePlan& plan) {
 // A v1 cpuset takes no task until it has memory nodes too.
 void add_memory_nodes(CgroupPlan& cgroup, const Machine& machine) {
   if (const WantedValue* cpus = cgroup.find(Attribute::kCpus)) {
-    cgroup.wants.push_back({Attribute::kMems, machine.memory_nodes, "every node with memory", cpus->from_kubelet});
+    cgroup.wants.push_back({.attribute = Attribute::kMems,
+                            .value = machine.memory_nodes,
+                            .reason = "every node with memory",
+                            .from_kubelet = cpus->from_kubelet});
   }
 }
 

@@ -37,6 +37,7 @@ struct Record {
   std::map<std::string, RecordedCgroup> cgroups;  // by path
   std::string unknown_entries;                    // a later version's, as JSON, to be saved again unchanged
   bool covers_containers = false;                 // version 1 left them to placement.json
+  bool differs_from_file = false;                 // it was rebuilt or migrated
 
   const RecordedValue* find(const std::string& path, Attribute attribute) const;
   // Notes the cgroup, and returns its entry.

@@ -194,7 +194,7 @@ TEST(LostRecord, NamesPinnedContainersAndGuaranteedPodsWithoutAQuota) {
                       {"/sys/fs/cgroup/kubepods/burstable/podb/cpuset.cpus.effective", "0-7"},
                       {"/sys/fs/cgroup/kubepods/burstable/podb/narrow/cpuset.cpus", "4-7"},
                       {"/sys/fs/cgroup/kubepods/burstable/podb/wide/cpuset.cpus", "0-7"}};
-  EXPECT_THAT(doubtful_containers(tree.root(), Hierarchy::detect(tree.root()), "/kubepods"),
+  EXPECT_THAT(containers_of_unknown_origin(tree.root(), Hierarchy::detect(tree.root()), "/kubepods"),
               ElementsAre(testing::Field(&Difference::cgroup, "/kubepods/burstable/podb/narrow"),
                           testing::Field(&Difference::cgroup, "/kubepods/poda")));
 }

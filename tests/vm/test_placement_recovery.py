@@ -1,4 +1,6 @@
 """Placement outlasts crashes and changes, and gives way to another placer."""
+import fcntl
+import json
 import os
 import signal
 import socket
@@ -82,6 +84,26 @@ class Recovery(PlacementTest):
         (coreward.STATE / "placement.json").write_text("{")
         coreward.revert()
         self.assertEqual(pods.quotas(fast), (True, True))
+
+    def test_a_restart_places_while_the_lock_is_held_and_revert_undoes_what_no_audit_recorded(self):
+        self.start_node()
+        self.wait_until_placing()
+        record = coreward.STATE / "record.json"
+        with (coreward.STATE / "lock").open() as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            before = record.read_text()
+            systemctl("restart", "coreward")
+            pods.add("fast", "2")
+            self.assertEqual(pods.first_cpus("fast"), "2-3")
+        fast = pods.pid_of("fast")
+        self.assert_no_quota(fast)
+
+        service.stop()
+        self.assertEqual(json.loads(before)["version"], 2)
+        record.write_text(before)
+        coreward.revert()
+        self.assertEqual(pods.quotas(fast), (True, True))
+        self.assertLessEqual(set(range(6)), parse_cpus(allowed_cpus(fast)))
 
     def test_a_new_reserved_set_or_an_offline_cpu_moves_only_what_must_move(self):
         write_file(machine.IGNORE_ISOLCPUS, "")

@@ -43,7 +43,7 @@ TEST_F(BackingOff, FromAFightDoublesAndEndsWhenTheOtherWriterStops) {
 
 TEST_F(BackingOff, CountsAWriteThatWasUndoneBeforeItCouldBeReadBack) {
   Difference undone = item(State::kFailed);
-  undone.undone = true;
+  undone.was_overwritten = true;
   for (int round = 0; round < Backoff::kRoundsOfAFight; round += 2) {
     repair();
     backoff.learn({undone}, now);
