@@ -174,6 +174,11 @@ class Pass {
   std::vector<Write> choose_writes(const CgroupPlan& cgroup, const Observed& before, const Observed& observed) {
     std::vector<Write> writes;
     for (const WantedValue& want : cgroup.wants) {
+      // A restored v1 cpuset gets only what its parent has, so it waits until the tree above it has moved.
+      const auto is_stuck_above = [&](const Difference& item) {
+        return item.is_drift() && item.file == want.file->name && is_within(cgroup.name.path, item.cgroup);
+      };
+      if (want.restoring && is_v1_cpuset(want) && std::ranges::any_of(result_.items, is_stuck_above)) continue;
       Difference difference = compare_value(cgroup, want, observed, hierarchy_, options_.force);
       difference.actual = before.text(want.attribute);
       if (difference.state == State::kInPlace || difference.state == State::kStopped) {

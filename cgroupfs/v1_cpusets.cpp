@@ -9,9 +9,7 @@
 namespace coreward {
 namespace {
 
-std::string file_in(const std::string& folder, const AttributeFile& file) {
-  return fmt::format("{}/{}", folder, file.name);
-}
+std::string file_in(const std::string& folder, const AttributeFile& file) { return folder + "/" + file.name; }
 
 Result<CpuSet> read_set(const Kernel& kernel, const std::string& path) {
   return CpuSet::parse(TRY(kernel.root().read(path)));

@@ -22,10 +22,8 @@ WantedValue wanted_in(const AttributeFile& file, AttributeValue value, std::stri
 }
 
 const WantedValue* CgroupPlan::find(Attribute attribute) const {
-  for (const WantedValue& want : wants) {
-    if (want.attribute == attribute) return &want;
-  }
-  return nullptr;
+  const auto found = std::ranges::find(wants, attribute, &WantedValue::attribute);
+  return found == wants.end() ? nullptr : &*found;
 }
 
 bool CgroupPlan::is_planned() const {
@@ -38,10 +36,8 @@ bool CgroupPlan::pins_host() const {
 }
 
 const CgroupPlan* NodePlan::find(std::string_view path) const {
-  for (const CgroupPlan& cgroup : cgroups) {
-    if (cgroup.name.path == path) return &cgroup;
-  }
-  return nullptr;
+  const auto found = std::ranges::find_if(cgroups, [&](const CgroupPlan& cgroup) { return cgroup.name.path == path; });
+  return found == cgroups.end() ? nullptr : &*found;
 }
 
 }  // namespace coreward

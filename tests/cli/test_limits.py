@@ -10,7 +10,8 @@ MIB = 1 << 20
 HEADER = "apiVersion: kubelet.config.k8s.io/v1beta1\nkind: KubeletConfiguration\n"
 ALIASES = "a0: &a0 [x, x]\n" + "".join(f"a{n}: &a{n} [*a{n - 1}, *a{n - 1}]\n" for n in range(1, 50))
 IS_SANITIZED = "ASAN_OPTIONS" in os.environ
-MOST_MEMORY_MIB = 2048 if IS_SANITIZED else 476
+# An emulator's own memory counts against the cap too.
+MOST_MEMORY_MIB = 2048 if IS_SANITIZED else 1024 if os.environ["COREWARD"].endswith("-on-arm64") else 476
 MOST_SECONDS = 120
 
 

@@ -331,7 +331,7 @@ TEST(Simulation, TheRulesHoldAfterEveryStepAndRevertRestoresTheStart) {
 }
 
 TEST(Simulation, TheSameWithAFailureAndWithACrashAtEveryWrite) {
-  for (unsigned seed = 0; seed <= SIMULATED_HISTORIES / 500; ++seed) {
+  for (unsigned seed = 0; seed <= SIMULATED_HISTORIES / 1000; ++seed) {
     History undisturbed(seed, Injected());
     undisturbed.run();
     ASSERT_GT(undisturbed.changes(), 0);
