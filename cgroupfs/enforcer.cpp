@@ -1,6 +1,7 @@
 #include "cgroupfs/enforcer.h"
 
 #include <algorithm>
+#include <utility>
 
 #include <fmt/core.h>
 
@@ -8,7 +9,9 @@
 #include "cgroupfs/driver.h"
 #include "cgroupfs/host_tasks.h"
 #include "cgroupfs/record_file.h"
+#include "cgroupfs/tunables.h"
 #include "cgroupfs/v1_cpusets.h"
+#include "topology/base/text.h"
 
 namespace coreward {
 namespace {
@@ -36,7 +39,9 @@ class Pass {
       before.push_back(look_at(cgroup));
       if (before.back()) record_earlier_values(cgroup, *before.back());
     }
+    for (const WantedTunable& want : plan.tunables) record_earlier_value(want);
     save();
+    for (const WantedTunable& want : plan.tunables) settle(want);
     for (std::size_t i = 0; i < cgroups.size() && !options_.is_outdated(); ++i) {
       const Result<void> settled = before[i] ? settle(cgroups[i], *before[i]) : Failure(before[i].error());
       if (!settled)
@@ -46,6 +51,7 @@ class Pass {
       report(std::move(difference));
     for (Difference& difference : pin_tasks(kernel_, cgroups)) report(std::move(difference));
     save();
+    result_.record_has_tunables = !record_.tunables.empty();
     return std::move(result_);
   }
 
@@ -111,6 +117,64 @@ class Pass {
       // This is what the move will leave, and noting it now spares saving the record again.
       if (moves_v1_tree(cgroup, want) && !actual) value.followed = {std::get<CpuSet>(want.value)};
     }
+  }
+
+  void record_earlier_value(const WantedTunable& want) {
+    if (want.restoring) return;
+    RecordedTunable& recorded = record_.tunables[want.id];
+    if (std::exchange(recorded.earlier, want.earlier) != want.earlier) recorded.refusal.clear();
+    if (is_same_value(want.id.tunable, want.actual, want.value, machine_.online)) {
+      recorded.written.assign(want.actual == want.earlier ? 0 : 1, want.actual);
+      return;
+    }
+    // If we are killed, the next run has to know each of these as ours.
+    if (recorded.written.empty()) recorded.written = {want.earlier};
+    for (const std::string& value : want.fallbacks) {
+      if (!is_among(recorded.written, value)) recorded.written.push_back(value);
+    }
+    if (!is_among(recorded.written, want.value)) recorded.written.push_back(want.value);
+  }
+
+  void settle(WantedTunable want) {
+    const Tunable tunable = want.id.tunable;
+    // The rules saw this thread before the kernel rewrote its mask for a partition.
+    if (tunable == Tunable::kThreadAffinity && partition_has_changed_)
+      want.actual = read_tunable(kernel_.root(), want.id).value_or(std::nullopt).value_or(want.actual);
+    Difference difference = compare_tunable(want, machine_.online);
+    if (difference.state == State::kDiffers) {
+      if (postpone(difference)) return;
+      partition_has_changed_ = partition_has_changed_ || tunable == Tunable::kPartition;
+      difference = write(want, std::move(difference));
+    }
+    if (want.restoring && !difference.is_drift()) record_.tunables.erase(want.id);
+    if (difference.state != State::kInPlace) report(std::move(difference));
+  }
+
+  Difference write(const WantedTunable& want, Difference difference) {
+    const Tunable tunable = want.id.tunable;
+    const TunableFile::Writer writer = file_for(tunable).writer;
+    const Result<std::string> taken = write_tunable(kernel_, want);
+    const Result<std::optional<std::string>> now = read_tunable(kernel_.root(), want.id);
+    if (now && !*now) {
+      // Its device, process or container has gone meanwhile, which is no failure.
+      record_.tunables.erase(want.id);
+      difference.state = State::kInPlace;
+      return difference;
+    }
+    RecordedTunable& recorded = record_.tunables.try_emplace(want.id, RecordedTunable{want.earlier}).first->second;
+    if (!taken && is_lasting_refusal(tunable, taken.error())) {
+      recorded = {.earlier = want.actual, .refusal = "the kernel refuses to move them"};
+      difference.state = State::kUnmovable;
+      return difference;
+    }
+    if (!taken || !now) return failed(std::move(difference), (taken ? now.error() : taken.error()).message);
+    // The kernel cuts a thread's mask down to its cpuset.
+    if (writer == TunableFile::Writer::kFile && !is_same_value(tunable, **now, *taken, machine_.online))
+      return failed(std::move(difference), fmt::format("it reads {} after the write", in_quotes(**now)));
+    recorded.written = {writer == TunableFile::Writer::kIrqbalanceSocket ? *taken : **now};
+    if (*taken != want.value) difference.note += fmt::format("; the CPUs {} have no free interrupt vector", want.value);
+    difference.wanted = *taken;
+    return concluded(std::move(difference), {});
   }
 
   Result<void> settle(const CgroupPlan& cgroup, const Observed& before) {
@@ -290,6 +354,7 @@ class Pass {
   const std::unique_ptr<Driver> containers_ = make_container_driver(kernel_);
   const std::unique_ptr<Driver> systemd_ = make_systemd_driver(kernel_, machine_);
   const std::unique_ptr<Driver> libcgroup_ = make_libcgroup_driver(kernel_);
+  bool partition_has_changed_ = false;
   Enforced result_;
 };
 

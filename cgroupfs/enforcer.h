@@ -29,10 +29,11 @@ struct EnforceOptions {
 struct Enforced {
   std::vector<Difference> items;  // all that was not in place, and what became of it
   Warnings warnings;
+  bool record_has_tunables = false;
 };
 
-// Makes the cgroups match the plan, and restores what the record holds and the plan no longer wants. A failure on one
-// file does not stop the others. The caller holds the lock.
+// Makes the cgroups and tunables match the plan, and restores what the record holds and the plan no longer wants. A
+// failure on one file does not stop the others. The caller holds the lock.
 Enforced enforce(Kernel& kernel, const NodePlan& plan, Record record, const Machine& machine,
                  const EnforceOptions& options);
 

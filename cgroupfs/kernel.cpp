@@ -1,11 +1,15 @@
 #include "cgroupfs/kernel.h"
 
+#include <array>
+#include <cerrno>
 #include <thread>
 
 #include <fmt/core.h>
 #include <libcgroup.h>
+#include <sched.h>
 
 #include "cgroupfs/files.h"
+#include "cgroupfs/irqbalance.h"
 #include "topology/base/text.h"
 
 namespace coreward {
@@ -63,6 +67,18 @@ class LiveKernel final : public Kernel {
       TRY(check_code(cgroup_add_value_string(controller, value.file->name, text.c_str()), action));
     }
     return action.empty() ? Result<void>() : check_code(cgroup_modify_cgroup(group.get()), action);
+  }
+
+  Result<void> set_affinity(int pid, const CpuSet& cpus) override {
+    std::array<cpu_set_t, kMaxCpus / CPU_SETSIZE> mask{};
+    for (const int cpu : cpus) CPU_SET_S(static_cast<std::size_t>(cpu), sizeof mask, mask.data());
+    if (::sched_setaffinity(pid, sizeof mask, mask.data()) == 0) return {};
+    const int error_number = errno;
+    return system_failure(fmt::format("cannot move process {} to the CPUs {}", pid, cpus.str()), error_number);
+  }
+
+  Result<void> tell_irqbalance(const std::string& socket, const std::string& message) override {
+    return call_irqbalance(socket, message).map([](const std::string& /*reply*/) {});
   }
 
   Systemd& systemd() override { return *systemd_; }

@@ -31,6 +31,10 @@ class Kernel {
   // It stops at the first refusal, and does not say which value that was.
   virtual Result<void> set_values(const std::string& cgroup, const std::vector<WantedValue>& values) = 0;
 
+  virtual Result<void> set_affinity(int pid, const CpuSet& cpus) = 0;
+  // As in irqbalance.h.
+  virtual Result<void> tell_irqbalance(const std::string& socket, const std::string& message) = 0;
+
   virtual Systemd& systemd() = 0;
   virtual void sleep(std::chrono::milliseconds time) = 0;
 };

@@ -5,7 +5,7 @@
 namespace coreward {
 namespace {
 
-// Version 2 added pods and containers, and leaves out what is false or empty.
+// Version 2 added pods, containers and tunables, and leaves out what is false or empty.
 constexpr int kRecordVersion = 2;
 
 Result<RecordedValue> value_from(const Json& json, const AttributeFile& file) {
@@ -34,6 +34,25 @@ Result<RecordedCgroup> take_cgroup(Json& json, Role role) {
   return cgroup;
 }
 
+// Moves the kinds that we know out of `json`.
+Result<void> take_tunables(Json& json, Record& record) {
+  auto& kinds = json.get_ref<Json::object_t&>();
+  for (const auto& [name, entries] : kinds) {
+    const std::optional<Tunable> tunable = tunable_named(name);
+    if (!tunable) continue;
+    for (const auto& [subject, entry] : entries.get_ref<const Json::object_t&>()) {
+      if (is_among(split(subject, '/'), "..")) return system_failure(in_quotes(subject) + " leads out of its folder");
+      RecordedTunable& recorded = record.tunables[{.tunable = *tunable, .subject = subject}];
+      recorded = {.earlier = entry.at("earlier").get<std::string>(),
+                  .written = entry.value("written", std::vector<std::string>()),
+                  .refusal = printable(entry.value("refusal", ""))};
+      if (file_for(*tunable).form != TunableFile::Form::kText) TRY(CpuSet::parse(recorded.earlier));
+    }
+  }
+  std::erase_if(kinds, [](const auto& entry) { return tunable_named(entry.first).has_value(); });
+  return {};
+}
+
 }  // namespace
 
 std::string format_record(const Record& record, CgroupVersion version) {
@@ -54,6 +73,11 @@ std::string format_record(const Record& record, CgroupVersion version) {
       for (const CpuSet& set : value.followed) file["followed"].push_back(set.str());
     }
   }
+  for (const auto& [id, recorded] : record.tunables) {
+    Json& entry = json["tunables"][file_for(id.tunable).name][id.subject] = {{"earlier", recorded.earlier}};
+    if (!recorded.written.empty()) entry["written"] = recorded.written;
+    if (!recorded.refusal.empty()) entry["refusal"] = recorded.refusal;
+  }
   return format_state(std::move(json), kRecordVersion);
 }
 
@@ -69,6 +93,10 @@ Result<Record> parse_record(std::string_view text) {
       const std::optional<Role> role = role_named(cgroup.at("role").get<std::string>());
       if (role) record.cgroups[path] = TRY(take_cgroup(cgroup, *role));
       entry = role && cgroup.at("files").empty() ? cgroups.erase(entry) : std::next(entry);
+    }
+    if (json.contains("tunables")) {
+      TRY(take_tunables(json["tunables"], record));
+      if (json["tunables"].empty()) json.erase("tunables");
     }
     json.erase("version");
     if (json.size() > 1 || !cgroups.empty()) record.unknown_entries = json.dump();

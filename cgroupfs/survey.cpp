@@ -34,12 +34,12 @@ std::optional<std::string> harm_of(const WantedValue& want, const Observed& obse
 }  // namespace
 
 std::string_view status_word(State state) {
-  constexpr std::array kWords{"ok", "drift", "ok", "drift", "pending", "stopped", "drift"};
+  constexpr std::array kWords{"ok", "drift", "ok", "drift", "pending", "stopped", "drift", "unmovable"};
   return kWords.at(static_cast<std::size_t>(state));
 }
 
 std::string_view outcome_word(State state) {
-  constexpr std::array kWords{"ok", "would-change", "changed", "held", "pending", "stopped", "failed"};
+  constexpr std::array kWords{"ok", "would-change", "changed", "held", "pending", "stopped", "failed", "unmovable"};
   return kWords.at(static_cast<std::size_t>(state));
 }
 
@@ -110,6 +110,20 @@ Difference compare_value(const CgroupPlan& cgroup, const WantedValue& want, cons
   }
   if (const std::optional<std::string> harm = harm_of(want, observed); harm && !force) return with(State::kHeld, *harm);
   return difference;
+}
+
+Difference compare_tunable(const WantedTunable& want, const CpuSet& online) {
+  const Tunable tunable = want.id.tunable;
+  // A restored mask gets its offline CPUs back too.
+  const bool is_in_place =
+      want.restoring ? want.actual == want.value : is_same_value(tunable, want.actual, want.value, online);
+  return {.cgroup = want.id.folder(),
+          .file = file_for(tunable).file,
+          .actual = want.actual,
+          .wanted = want.value,
+          .state = is_in_place ? State::kInPlace : State::kDiffers,
+          .note = want.reason,
+          .tunable = tunable};
 }
 
 Difference failed(Difference difference, std::string why) {

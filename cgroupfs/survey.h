@@ -12,11 +12,12 @@ namespace coreward {
 enum class State {
   kInPlace,
   kDiffers,
-  kChanged,  // it differed, and now does not
-  kHeld,     // it differs, and writing it would do harm
-  kPending,  // it differs, and waits for the kubelet's next start
-  kStopped,  // the service or container that owns the cgroup is not running
-  kFailed,   // it differs, and cannot be made right
+  kChanged,    // it differed, and now does not
+  kHeld,       // it differs, and writing it would do harm
+  kPending,    // it differs, and waits for the kubelet's next start
+  kStopped,    // the service or container that owns the cgroup is not running
+  kFailed,     // it differs, and cannot be made right
+  kUnmovable,  // it differs, and the kernel never lets that change
 };
 
 // What a Difference compares, where that is not a file.
@@ -24,15 +25,16 @@ inline constexpr const char* kCgroupItem = "cgroup";
 inline constexpr const char* kControllersItem = "controllers";
 inline constexpr const char* kTasksItem = "tasks";
 
-// Wanted beside actual, for one file or other property of a cgroup.
+// Wanted beside actual, for one file or other property of a cgroup, or for a tunable.
 struct Difference {
-  std::string cgroup;
+  std::string cgroup;  // of a tunable, its folder
   std::string file;
   std::optional<std::string> actual{};  // before any change
   std::string wanted{};
   State state = State::kDiffers;
   std::string note{};
   bool was_overwritten = false;  // it failed only in that the file did not keep what was written
+  std::optional<Tunable> tunable{};
 
   // For people.
   std::string shown_actual() const { return !actual ? "(absent)" : actual->empty() ? "(empty)" : *actual; }
@@ -54,6 +56,8 @@ std::optional<Difference> compare_structure(const CgroupPlan& cgroup, const Obse
 // `force` lowers a limit even below what is in use.
 Difference compare_value(const CgroupPlan& cgroup, const WantedValue& want, const Observed& observed,
                          const Hierarchy& hierarchy, bool force);
+
+Difference compare_tunable(const WantedTunable& want, const CpuSet& online);
 
 // What became of a difference that was to be written.
 Difference failed(Difference difference, std::string why);

@@ -1,4 +1,5 @@
 add_layer(policy PUBLIC topology)
 add_subdirectory(placement)
 add_subdirectory(plan)
+add_subdirectory(quiet)
 add_subdirectory(simulation)

@@ -136,6 +136,36 @@ struct IsolatedSettings {
   bool operator==(const IsolatedSettings&) const = default;
 };
 
+// What can be kept off quiet CPUs, or tuned for them. The first four are moved by default.
+enum class QuietItem {
+  kInterrupts,
+  kWorkqueues,
+  kKernelThreads,
+  kRps,
+  kWatchdog,
+  kVmstat,
+  kTimers,
+  kPartition,
+  kLatency,
+  kGovernor
+};
+
+enum class Housekeeping { kAuto, kReserved };
+
+// `[quiet]`.
+struct QuietSettings {
+  MaybeSetting<bool> enable;
+  MaybeSetting<std::set<QuietItem>> move;
+  MaybeSetting<Housekeeping> housekeeping;
+  MaybeSetting<std::vector<std::string>> keep_interrupts;    // patterns, as in a shell
+  MaybeSetting<std::vector<std::string>> tuning_namespaces;  // one may end in "*"
+
+  bool is_enabled() const { return enable && enable->value; }
+  bool moves(QuietItem item) const { return move ? move->value.contains(item) : item <= QuietItem::kRps; }
+  bool allows_tuning() const { return is_enabled() && tuning_namespaces && !tuning_namespaces->value.empty(); }
+  bool operator==(const QuietSettings&) const = default;
+};
+
 enum class Mode { kEnforce, kObserve };
 
 inline constexpr const char* kDefaultMetricsFile = "/run/coreward/coreward.prom";
@@ -153,6 +183,7 @@ struct OwnSettings {
   OwnReservation system_reserved;
   PodSettings pods;
   IsolatedSettings isolated;
+  QuietSettings quiet;
   MaybeSetting<std::string> metrics_file;  // empty for none
 
   // Whether it says how to divide the node, rather than only where to look or how to write.

@@ -7,7 +7,6 @@
 #include <sched.h>
 
 #include "topology/base/text.h"
-#include "topology/cpu_set.h"
 
 namespace coreward {
 namespace {
@@ -57,6 +56,17 @@ std::optional<Process> parse_stat(std::string_view stat) {
   const auto last_cpu = fields.size() > kProcessor ? parse_integer<unsigned>(fields[kProcessor]) : std::nullopt;
   if (last_cpu && *last_cpu < kMaxCpus) process.last_cpu = static_cast<int>(*last_cpu);
   return process;
+}
+
+std::optional<CpuSet> parse_allowed_cpus(const Result<std::string>& status_file) {
+  // The key must start a line, because a process can put anything but a newline into its name.
+  constexpr std::string_view kKey = "\nCpus_allowed_list:";
+  const std::string status = "\n" + status_file.value_or("");
+  const std::size_t found = status.find(kKey);
+  if (found == std::string::npos) return std::nullopt;
+  const std::size_t begin = found + kKey.size();
+  Result<CpuSet> allowed = CpuSet::parse(std::string_view(status).substr(begin, status.find('\n', begin) - begin));
+  return allowed ? std::optional(std::move(*allowed)) : std::nullopt;
 }
 
 std::string bare_stat(std::string_view stat) {

@@ -5,6 +5,7 @@
 #include <string>
 
 #include "topology/base/root.h"
+#include "topology/cpu_set.h"
 
 namespace coreward {
 
@@ -25,6 +26,8 @@ struct Process {
 // Returns nothing if the process has exited, which is no error.
 std::optional<Process> read_process(const Root& root, int pid);
 std::optional<Process> parse_stat(std::string_view stat);
+// From /proc/PID/status. Nothing if that could not be read.
+std::optional<CpuSet> parse_allowed_cpus(const Result<std::string>& status_file);
 // Zeroes the fields that parse_stat ignores, because some hold memory addresses that a snapshot must not reveal.
 std::string bare_stat(std::string_view stat);
 

@@ -18,14 +18,26 @@ ExitStatus status_after(const std::vector<Difference>& items) {
   return in_sync(items) ? kExitOk : kExitDrift;
 }
 
-std::string when_unchanged(const NodePlan& plan) {
-  return plan.cgroups.empty() ? kNothingConfigured : "Nothing to change.";
+// Adds its differences and warnings to a report's. Returns the plan if quiet CPUs are on.
+std::optional<QuietPlan> compare_quiet(const Node& node, const NodePlan& host, std::vector<Difference>& items,
+                                       Warnings& warnings) {
+  std::optional<QuietPlan> plan = plan_quiet(node, host);
+  if (!plan) return plan;
+  std::ranges::move(compare(*plan, node.machine), std::back_inserter(items));
+  std::ranges::copy(plan->warnings, std::back_inserter(warnings));
+  return node.config.settings.own.quiet.is_enabled() ? plan : std::nullopt;
+}
+
+std::string when_unchanged(const Node& node, const NodePlan& plan) {
+  return plan.cgroups.empty() && !node.config.settings.own.quiet.is_enabled() ? kNothingConfigured
+                                                                              : "Nothing to change.";
 }
 
 Result<ExitStatus> preview(const Invocation& invocation, const Node& node) {
   const Decision decision = TRY(decide(node));
-  ChangeReport report{true, {}, decision.all_warnings(decision.in_force), when_unchanged(decision.in_force)};
+  ChangeReport report{true, {}, decision.all_warnings(decision.in_force), when_unchanged(node, decision.in_force)};
   report.items = TRY(compare(node, decision.in_force, invocation.force, report.warnings));
+  compare_quiet(node, decision.in_force, report.items, report.warnings);
   std::erase_if(report.items,
                 [](const Difference& item) { return item.state == State::kInPlace || item.state == State::kStopped; });
   if (!invocation.dry_run)
@@ -69,7 +81,15 @@ Result<ExitStatus> show_plan(const Invocation& invocation, const Root& root) {
   const Node node = TRY(read_node(root, invocation.overrides));
   const CgroupVersion version = invocation.cgroup_version.value_or(node.hierarchy.version());
   const Decision decision = TRY(decide(node, version));
-  TRY(print(invocation, PlanReport{node, decision, version, decision.all_warnings(decision.next)}));
+  PlanReport report{.node = node,
+                    .decision = decision,
+                    .version = version,
+                    .warnings = decision.all_warnings(decision.next),
+                    .quiet = {}};
+  // It goes by the containers that exist, and so by the kubelet that runs.
+  if (node.config.settings.own.quiet.is_enabled()) report.quiet = plan_quiet(node, decision.in_force);
+  if (report.quiet) std::ranges::copy(report.quiet->warnings, std::back_inserter(report.warnings));
+  TRY(print(invocation, report));
   return kExitOk;
 }
 
@@ -83,6 +103,7 @@ Result<ExitStatus> show_status(const Invocation& invocation, const Root& root) {
     const std::vector<Difference> containers = TRY(compare_containers(node, *report.placement));
     report.items.insert(report.items.end(), containers.begin(), containers.end());
   }
+  report.quiet = compare_quiet(node, decision.in_force, report.items, report.warnings);
   TRY(print(invocation, report));
   return in_sync(report.items) ? kExitOk : kExitDrift;
 }
@@ -105,8 +126,15 @@ Result<ExitStatus> show_simulation(const Invocation& invocation, const Root& roo
 Result<ExitStatus> apply(const Invocation& invocation, const Root& root) {
   const Node node = TRY(read_node(root, invocation.overrides));
   if (invocation.dry_run || node.config.settings.own.mode.value == Mode::kObserve) return preview(invocation, node);
-  const auto [decision, enforced] = TRY(apply_plan(node, {invocation.force}));
-  TRY(print(invocation, ChangeReport{false, enforced.items, enforced.warnings, when_unchanged(decision.in_force)}));
+  auto [decision, enforced] = TRY(apply_plan(node, {.force = invocation.force}));
+  if (node.config.settings.own.quiet.is_enabled() || enforced.record_has_tunables) {
+    QuietHints none;
+    AppliedQuiet quiet = TRY(apply_quiet(node, decision.in_force, none, {}));
+    std::ranges::move(quiet.enforced.items, std::back_inserter(enforced.items));
+    std::ranges::move(quiet.enforced.warnings, std::back_inserter(enforced.warnings));
+  }
+  TRY(print(invocation,
+            ChangeReport{false, enforced.items, enforced.warnings, when_unchanged(node, decision.in_force)}));
   return status_after(enforced.items);
 }
 

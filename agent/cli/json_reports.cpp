@@ -62,6 +62,34 @@ Json to_json(const Explanation::Row& row) {
   return object;
 }
 
+Json to_json(const QuietPlan& plan, const std::vector<Difference>& items) {
+  Json interrupts = Json::array();
+  for (const PlannedInterrupt& interrupt : plan.interrupts) {
+    interrupts.push_back({{"irq", interrupt.number},
+                          {"name", interrupt.name},
+                          {"wanted", interrupt.wanted ? Json(interrupt.wanted->str()) : Json()},
+                          {"reason", interrupt.reason}});
+  }
+  Json unmoved = Json::array();
+  for (const Unmoved& group : plan.unmoved) unmoved.push_back({{"reason", group.reason}, {"names", group.names}});
+  Json settings = Json::array();
+  for (const Difference& item : items) {
+    if (!item.tunable) continue;
+    settings.push_back({{"setting", file_for(*item.tunable).name},
+                        {"path", item.cgroup},
+                        {"file", item.file},
+                        {"wanted", item.wanted},
+                        {"actual", or_null(item.actual)},
+                        {"state", status_word(item.state)},
+                        {"note", item.note}});
+  }
+  return {{"cpus", plan.cpus.str()},
+          {"housekeeping", plan.housekeeping.str()},
+          {"interrupts", std::move(interrupts)},
+          {"unmoved", std::move(unmoved)},
+          {"settings", std::move(settings)}};
+}
+
 int number_of(CgroupVersion version) { return version == CgroupVersion::kV1 ? 1 : 2; }
 
 }  // namespace
@@ -119,6 +147,7 @@ std::string as_json(const PlanReport& report) {
                 {{"cpu_milli", plan.kubelet_is_unknown ? Json() : Json(plan.allocatable.cpu_milli)},
                  {"memory_bytes", or_null(plan.allocatable.memory_bytes)}}},
                {"cgroups", cgroups},
+               {"quiet", report.quiet ? to_json(*report.quiet, compare(*report.quiet, report.node.machine)) : Json()},
                {"warnings", to_json(report.warnings)}});
 }
 
@@ -126,6 +155,7 @@ std::string as_json(const StatusReport& report) {
   const Decision& decision = report.decision;
   Json cgroups = Json::array();
   for (const Difference& item : report.items) {
+    if (item.tunable) continue;
     if (cgroups.empty() || cgroups.back()["path"] != item.cgroup) {
       const CgroupPlan* planned = decision.in_force.find(item.cgroup);
       cgroups.push_back({{"role", planned != nullptr ? Json(name_of(planned->role)) : Json()},
@@ -151,6 +181,7 @@ std::string as_json(const StatusReport& report) {
                {"placement", report.placement ? to_json(*report.placement) : Json()},
                {"containers", report.placement ? containers_of(*report.placement) : Json::array()},
                {"cgroups", cgroups},
+               {"quiet", report.quiet ? to_json(*report.quiet, report.items) : Json()},
                {"warnings", to_json(report.warnings)}});
 }
 
@@ -163,6 +194,7 @@ std::string as_json(const ChangeReport& report) {
                        {"to", item.wanted},
                        {"outcome", outcome_word(item.state)},
                        {"note", item.note}});
+    if (item.tunable) changes.back()["setting"] = file_for(*item.tunable).name;
   }
   return dump({{"dry_run", report.dry_run}, {"changes", changes}, {"warnings", to_json(report.warnings)}});
 }

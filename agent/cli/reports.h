@@ -6,7 +6,7 @@
 #include "agent/cli/describe.h"
 #include "agent/doctor/doctor.h"
 #include "agent/explain/explain.h"
-#include "agent/node/node.h"
+#include "agent/node/quiet.h"
 #include "agent/render/render.h"
 #include "agent/state/placement_file.h"
 #include "policy/simulation/simulation.h"
@@ -29,6 +29,7 @@ struct PlanReport {
   const Decision& decision;
   CgroupVersion version;
   Warnings warnings;
+  std::optional<QuietPlan> quiet;  // where it is enabled
 };
 
 struct StatusReport {
@@ -37,6 +38,7 @@ struct StatusReport {
   std::vector<Difference> items;
   Warnings warnings;
   std::optional<PlacementState> placement;
+  std::optional<QuietPlan> quiet{};  // where it is enabled
 };
 
 // Of apply and revert.
@@ -62,6 +64,8 @@ std::string as_text(const PlanReport& report);
 std::string as_text(const StatusReport& report);
 std::string as_text(const ChangeReport& report);
 std::string as_text(const PlacementState& state);
+// `items` may have those of cgroups too. With `shows_drift`, each that differs gets a line.
+std::string as_text(const QuietPlan& plan, const std::vector<Difference>& items, bool shows_drift);
 std::string as_text(const Simulation& simulation);
 std::string as_text(const Diagnosis& diagnosis);
 std::string as_text(const Explanation& explanation);

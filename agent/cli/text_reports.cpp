@@ -4,6 +4,7 @@
 
 #include "agent/cli/reports.h"
 #include "agent/cli/terminal.h"
+#include "topology/base/text.h"
 
 namespace coreward {
 namespace {
@@ -11,6 +12,13 @@ namespace {
 Colour colour_of(const Difference& item) {
   if (item.state == State::kInPlace || item.state == State::kChanged) return Colour::kGreen;
   return item.state == State::kFailed || item.state == State::kDiffers ? Colour::kRed : Colour::kYellow;
+}
+
+// A container's cgroup has a path too long for a table.
+std::string label_of(const Difference& tunable) {
+  if (*tunable.tunable <= Tunable::kPartition) return tunable.file;
+  const bool is_file = file_for(*tunable.tunable).writer == TunableFile::Writer::kFile;
+  return printable(tunable.cgroup + (is_file ? "/" : " ") + tunable.file);
 }
 
 std::string title_of(const NodePlan& plan, const std::string& path) {
@@ -74,17 +82,47 @@ std::string as_text(const PlanReport& report) {
   table.row({"  memory",
              allocatable.memory_bytes ? std::to_string(*allocatable.memory_bytes) : "unknown",
              {allocatable.memory_why, Colour::kDim}});
+  if (report.quiet)
+    return table.str() + "\n" + as_text(*report.quiet, compare(*report.quiet, report.node.machine), false);
   return table.str() + (plan.cgroups.empty() ? fmt::format("\n{}\n", kNothingConfigured) : "");
 }
 
+std::string as_text(const QuietPlan& plan, const std::vector<Difference>& items, bool shows_drift) {
+  Table table;
+  table.line(fmt::format("Quiet CPUs: {}; housekeeping CPUs: {}", plan.cpus.shown(), plan.housekeeping.shown()),
+             Colour::kBold);
+  // A node has thousands of interrupts, so those with the same mask share a line.
+  std::map<std::pair<Tunable, std::string>, std::vector<const Difference*>> groups;
+  for (const Difference& item : items) {
+    if (item.tunable && !(shows_drift && item.is_drift())) groups[{*item.tunable, item.wanted}].push_back(&item);
+  }
+  for (const auto& [key, group] : groups) {
+    const std::string more = group.size() > 1 ? fmt::format(" and {} more", group.size() - 1) : "";
+    table.row({fmt::format("  {}", file_for(key.first).name),
+               key.second.empty() ? "(empty)" : printable(key.second),
+               {group.front()->note + more, Colour::kDim}});
+  }
+  for (const Difference& item : items) {
+    if (!item.tunable || !shows_drift || !item.is_drift()) continue;
+    table.row({fmt::format("  {}", file_for(*item.tunable).name),
+               printable(item.wanted),
+               {printable(fmt::format("drift: {} is {} ({})", label_of(item), item.shown_actual(), item.note)),
+                colour_of(item)}});
+  }
+  if (!plan.unmoved.empty()) table.line("What stays there, and is no drift", Colour::kBold);
+  for (const Unmoved& unmoved : plan.unmoved) table.line("  " + unmoved.str());
+  return table.str();
+}
+
 std::string as_text(const StatusReport& report) {
-  if (report.items.empty()) return fmt::format("{}\n", kNothingConfigured);
+  if (report.items.empty() && !report.quiet) return fmt::format("{}\n", kNothingConfigured);
   Table table;
   table.line(platform_line(report.node.hierarchy.layout(), report.decision));
   table.line("");
   table.row({"", {"wanted", Colour::kDim}, {"actual", Colour::kDim}, ""});
   std::string cgroup;
   for (const Difference& item : report.items) {
+    if (item.tunable && report.quiet) continue;
     if (item.cgroup != cgroup) table.line(title_of(report.decision.in_force, cgroup = item.cgroup), Colour::kBold);
     table.row({"  " + item.file,
                item.wanted,
@@ -92,10 +130,11 @@ std::string as_text(const StatusReport& report) {
                {std::string(status_word(item.state)), colour_of(item)},
                item.note});
   }
-  table.line("");
-  table.line(in_sync(report.items) ? "In sync." : "Not in sync; `coreward apply` enforces the plan.");
-  if (report.decision.pending) table.line("A change to the kubelet's files is pending until its next start.");
-  return report.placement ? table.str() + "\n" + as_text(*report.placement) : table.str();
+  std::string text = table.str() + "\n";
+  if (report.quiet) text += as_text(*report.quiet, report.items, true) + "\n";
+  text += in_sync(report.items) ? "In sync.\n" : "Not in sync; `coreward apply` enforces the plan.\n";
+  if (report.decision.pending) text += "A change to the kubelet's files is pending until its next start.\n";
+  return report.placement ? text + "\n" + as_text(*report.placement) : text;
 }
 
 std::string as_text(const ChangeReport& report) {
@@ -103,16 +142,17 @@ std::string as_text(const ChangeReport& report) {
   Table table;
   std::string cgroup;
   for (const Difference& item : report.items) {
-    if (item.cgroup != cgroup) table.line(cgroup = item.cgroup, Colour::kBold);
+    const std::string heading = item.tunable ? "Quiet CPUs" : item.cgroup;
+    if (heading != cgroup) table.line(cgroup = heading, Colour::kBold);
     const bool plain = item.state == State::kChanged || item.state == State::kDiffers;
     const std::string note = plain ? item.note : fmt::format("{}: {}", outcome_word(item.state), item.note);
-    table.row({"  " + item.file,
+    table.row({"  " + (item.tunable ? label_of(item) : item.file),
                fmt::format("{} -> {}", item.shown_actual(), item.wanted),
                {note, plain ? Colour::kDim : colour_of(item)}});
   }
   std::string total = report.dry_run ? counted(count_in(report.items, State::kDiffers), "change") + " to make"
                                      : counted(count_in(report.items, State::kChanged), "change") + " made";
-  for (const State state : {State::kHeld, State::kPending, State::kFailed}) {
+  for (const State state : {State::kHeld, State::kPending, State::kUnmovable, State::kFailed}) {
     if (const std::size_t count = count_in(report.items, state))
       total += fmt::format(", {} {}", count, outcome_word(state));
   }

@@ -166,6 +166,17 @@ Result<Texts> read_labels(const TreeNode& value) {
 
 Result<InitCpus> read_init_cpus(const TreeNode& value) { return value_spelled(kInitCpusNames, TRY(read_text(value))); }
 
+Result<Housekeeping> read_housekeeping(const TreeNode& value) {
+  return value_spelled(kHousekeepingNames, TRY(read_text(value)));
+}
+
+Result<std::set<QuietItem>> read_items(const TreeNode& value) {
+  const Texts names = TRY(read_texts(value));
+  std::set<QuietItem> items;
+  for (const std::string& name : names) items.insert(TRY(value_spelled(kMoveNames, name)));
+  return items;
+}
+
 Result<CpuOptions> read_cpu_options(const TreeNode& value) {
   const Texts names = TRY(read_texts(value));
   CpuOptions options;
@@ -187,6 +198,12 @@ std::string shown(CgroupDriver driver) { return std::string(name_of(driver)); }
 std::string shown(const std::set<Attribute>& limits) {
   Texts names;
   for (const Attribute limit : limits) names.emplace_back(spelling_of(kEnforceNames, limit));
+  return comma_separated(names);
+}
+std::string shown(Housekeeping choice) { return std::string(spelling_of(kHousekeepingNames, choice)); }
+std::string shown(const std::set<QuietItem>& items) {
+  Texts names;
+  for (const QuietItem item : items) names.emplace_back(spelling_of(kMoveNames, item));
   return comma_separated(names);
 }
 
@@ -247,6 +264,11 @@ std::vector<Key> keys_of(OwnSettings& own) {
       stored("pods.options", own.pods.options, read_cpu_options),
       stored("isolated.offer", own.isolated.offer, read_boolean, "false"),
       stored("isolated.resource", own.isolated.resource, read_resource, IsolatedSettings().resource_name()),
+      stored("quiet.enable", own.quiet.enable, read_boolean, "false"),
+      stored("quiet.move", own.quiet.move, read_items, "interrupts, workqueues, kernel-threads, rps"),
+      stored("quiet.housekeeping", own.quiet.housekeeping, read_housekeeping, shown(Housekeeping::kAuto)),
+      stored("quiet.keep_interrupts", own.quiet.keep_interrupts, read_texts),
+      stored("quiet.tuning_namespaces", own.quiet.tuning_namespaces, read_namespaces),
   };
   const auto add_reservation = [&](const std::string& table, OwnReservation& reservation) {
     keys.push_back(stored(table + ".cgroup", reservation.cgroup, read_name));

@@ -111,6 +111,13 @@ const Advice* advice_for(std::string_view id) {
       {{"kubelet-settings-unknown"},
        "Set kubelet.config in /etc/coreward/coreward.toml to the file that the kubelet reads. This shows the result:",
        "coreward config"},
+      {{"quiet-left-to-neighbour"},
+       "To have coreward do it, turn that off. This shows what it does now:",
+       "coreward status",
+       Severity::kInfo},
+      {{"quiet-unknown", "quiet-no-housekeeping", "irqbalance-unreachable", "tuning-refused"},
+       "Remove the cause that the message names. This shows what is done for quiet CPUs:",
+       "coreward status"},
       {{"runtime-ignores-setting"},
        "Correct that table or key, and restart containerd. This shows what it makes of its files:",
        "containerd config dump"}};

@@ -50,7 +50,7 @@ Verdict drift(const Facts& facts) {
   TRY(seen(facts.layout));
   const std::vector<Difference>& items = *TRY(seen(facts.items));
   // Where coreward is not asked to enforce, only the kubelet's own values can have drifted.
-  const bool is_ours = facts.has_enforced || facts.node.config.settings.own.divides_node();
+  const bool is_ours = facts.has_enforced || facts.quiet || facts.node.config.settings.own.divides_node();
   std::vector<std::string> evidence;
   for (const Difference& item : items) {
     const CgroupPlan* cgroup = facts.decision->in_force.find(item.cgroup);
@@ -64,7 +64,7 @@ Verdict drift(const Facts& facts) {
   }
   if (evidence.empty()) return {};
   return Findings{{.severity = Severity::kWarning,
-                   .message = fmt::format("the cgroups differ from {} in {}",
+                   .message = fmt::format("{} from {} in {}", facts.quiet ? "the node differs" : "the cgroups differ",
                                           is_ours ? "the plan" : "what the kubelet wrote at its start",
                                           counted(evidence.size(), "place")),
                    .evidence = evidence,

@@ -80,6 +80,16 @@ std::string set_and_apply(const Facts& facts, std::string_view key, std::string_
          apply(facts);
 }
 
+std::optional<std::string> make_quiet(const Facts& facts, QuietItem item) {
+  const QuietSettings& settings = facts.node.config.settings.own.quiet;
+  if (!facts.decision || !facts.owners || !facts.neighbours || facts.neighbours->contains(item) ||
+      !settings.moves(item) || !(facts.owners->exclusive | facts.pools.isolated).includes(facts.pinned()))
+    return std::nullopt;
+  if (settings.is_enabled()) return apply(facts);
+  return comment("The coreward service keeps the kernel's work off pinned CPUs from then on.") +
+         set_and_apply(facts, "quiet.enable", "true");
+}
+
 std::string confine_to_pools(const Facts& facts) {
   const std::string lasting = comment("The coreward service keeps it so, also after a reboot.");
   if (!facts.pools.reserved.empty()) return lasting + apply(facts);

@@ -22,6 +22,8 @@ std::string apply(const Facts& facts);
 std::string change_kubelet(const Facts& facts, std::string_view change);
 // Writes a drop-in that sets one key to a TOML value, and runs `apply`.
 std::string set_and_apply(const Facts& facts, std::string_view key, std::string_view value);
+// Turns quiet CPUs on, or applies them. Nothing where that would not move the item off every pinned CPU.
+std::optional<std::string> make_quiet(const Facts& facts, QuietItem item);
 // Runs `apply`, and first reserves CPUs if none is reserved.
 std::string confine_to_pools(const Facts& facts);
 // Sets the limit through systemd if the cgroup is a unit's, so that a reload keeps it. `property` is "Name=value".

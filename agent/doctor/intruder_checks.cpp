@@ -21,6 +21,11 @@ struct Intrusion {
   CpuSet last_ran;
 };
 
+// A pause container runs only for a moment at its start. The static policy leaves it every CPU.
+bool only_sleeps(const Task& task, const Facts::Resident& resident) {
+  return resident.container != nullptr && resident.container->is_sandbox && task.threads.size() == 1;
+}
+
 Intrusion intrusion_of(const Task& task, const CpuSet& forbidden) {
   Intrusion intrusion;
   for (const Thread& thread : task.threads) {
@@ -42,6 +47,7 @@ class IntruderFix {
 
   void add(const Task& task, const Facts::Resident& resident) {
     if (task.is_unbound_worker()) return add_workqueues();
+    if (task.process.is_kernel_thread && resident.pod == nullptr && takes_quiet(QuietItem::kKernelThreads)) return;
     // A sandbox runs its whole pod, which would overload the reserved CPUs, so it is moved to the shared ones.
     if (resident.is_sandboxed_workload(task)) {
       const CpuSet cpus = (facts_.pools.shared - facts_.pinned()) | resident.own_cpus(task);
@@ -69,13 +75,14 @@ class IntruderFix {
       pids_ += fmt::format(" {}", task.process.pid);
     }
   }
-  void add_workqueues() { has_workqueues_ = true; }
+  void add_workqueues() { has_workqueues_ = !takes_quiet(QuietItem::kWorkqueues); }
 
   std::string fix() const {
     std::string fix;
     if (!deliberate_.empty())
       fix +=
           comment("STOP if these belong there, as a virtual switch may; the lines below move them too:" + deliberate_);
+    fix += quiet_fix_.value_or("");
     if (has_host_) fix += comment("Confine the host's services to the reserved CPUs.") + pin_host();
     if (!pids_.empty())
       fix += fmt::format("for pid in{}; do taskset --all-tasks --pid --cpu-list {} \"$pid\" >/dev/null || true; done\n",
@@ -94,6 +101,12 @@ class IntruderFix {
   }
 
  private:
+  bool takes_quiet(QuietItem item) {
+    std::optional<std::string> fix = fixes::make_quiet(facts_, item);
+    if (fix) quiet_fix_ = fix;
+    return fix.has_value();
+  }
+
   static bool is_pinned_with_the_host(const Task& task) {
     const auto starts = [&](const char* prefix) { return task.process.name.starts_with(prefix); };
     const auto is_in = [&](const char* cgroup) { return is_within(task.cgroups.path, cgroup); };
@@ -115,6 +128,7 @@ class IntruderFix {
 
   const Facts& facts_;
   CpuSet fallback_cpus_;
+  std::optional<std::string> quiet_fix_;
   std::string pids_;
   std::string deliberate_;
   std::string sandboxes_;
@@ -124,6 +138,25 @@ class IntruderFix {
   bool has_workqueues_ = false;
   bool has_containers_ = false;
 };
+
+std::string move_interrupts_by_hand(const Facts& facts, const std::string& movable) {
+  if (movable.empty()) {
+    return comment(
+               "A managed queue fires only for I/O from its own CPUs. Where it has other CPUs too, the boot flag "
+               "isolcpus=managed_irq keeps it on those.") +
+           "cat /proc/cmdline\n";
+  }
+  const std::string cpus = fallback_cpus(facts).str();
+  std::string fix = comment(
+      fmt::format("To last, boot with irqaffinity={}, and with managed_irq among the flags of isolcpus=.", cpus));
+  for (const char* daemon : {"irqbalance", "tuned"}) {
+    if (facts.host_process(daemon) != nullptr)
+      fix += comment(fmt::format("{} runs, and will move them back unless it is told to avoid the CPUs {}.", daemon,
+                                 facts.pinned().str()));
+  }
+  fix += fmt::format("for irq in{}; do echo {} >\"/proc/irq/$irq/smp_affinity_list\" || true; done\n", movable, cpus);
+  return fix;
+}
 
 }  // namespace
 
@@ -144,7 +177,7 @@ Verdict intruder(const Facts& facts) {
     const std::string where = resident.pod != nullptr         ? "in " + resident.pod->label(resident.container)
                               : task.process.is_kernel_thread ? "of the kernel"
                                                               : "in " + printable(task.cgroups.shown());
-    if (intrusion.last_ran.empty()) {
+    if (intrusion.last_ran.empty() || only_sleeps(task, resident)) {
       possible.push_back(fmt::format("{} {} may run on {}", task.label(), where, intrusion.allowed.str()));
     } else {
       evidence.push_back(fmt::format("{} {} last ran on {}", task.label(), where, intrusion.last_ran.str()));
@@ -176,9 +209,13 @@ Verdict irq_on_pinned_cpu(const Facts& facts) {
   std::vector<std::string> possible;
   std::string movable;
   for (const Interrupt& interrupt : *TRY(seen(facts.interrupts))) {
-    if (interrupt.is_per_cpu || !interrupt.allowed.intersects(pinned)) continue;
+    if (interrupt.is_per_cpu || !interrupt.allowed.intersects(pinned) ||
+        is_kept(facts.node.config.settings.own.quiet, interrupt))
+      continue;
     if (interrupt.is_movable) movable += fmt::format(" {}", interrupt.number);
-    if (const CpuSet hit = interrupt.targets & interrupt.fired & pinned; interrupt.is_movable && !hit.empty()) {
+    if (const CpuSet hit =
+            facts.effective_affinities.at(interrupt.number) & interrupt.allowed & interrupt.fired & pinned;
+        interrupt.is_movable && !hit.empty()) {
       evidence.push_back(fmt::format("{} fires on {}", interrupt.label(), hit.str()));
     } else {
       possible.push_back(fmt::format("{} may fire on {}{}", interrupt.label(), (interrupt.allowed & pinned).str(),
@@ -188,17 +225,9 @@ Verdict irq_on_pinned_cpu(const Facts& facts) {
   const std::size_t fired = evidence.size();
   evidence.insert(evidence.end(), possible.begin(), possible.end());
   if (evidence.empty()) return {};
-  const std::string cpus = fallback_cpus(facts).str();
-  std::string fix = comment(
-      fmt::format("To last, boot with irqaffinity={}, and with managed_irq among the flags of isolcpus=.", cpus));
-  for (const char* daemon : {"irqbalance", "tuned"}) {
-    if (facts.host_process(daemon) != nullptr)
-      fix += comment(fmt::format("{} runs, and will move them back unless it is told to avoid the CPUs {}.", daemon,
-                                 pinned.str()));
-  }
-  if (!movable.empty())
-    fix += fmt::format("for irq in{}; do echo {} >\"/proc/irq/$irq/smp_affinity_list\" || true; done\n", movable, cpus);
-  if (movable.empty()) fix += "cat /proc/cmdline\n";
+  const std::optional<std::string> quiet =
+      movable.empty() ? std::nullopt : fixes::make_quiet(facts, QuietItem::kInterrupts);
+  const std::string fix = quiet ? *quiet : move_interrupts_by_hand(facts, movable);
   return Findings{
       {.severity = fired > 0 ? Severity::kWarning : Severity::kInfo,
        .message = fmt::format("{} may fire on the exclusive or isolated CPUs {}, and {} that can be moved did",

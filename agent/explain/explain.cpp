@@ -204,6 +204,22 @@ Rows other_threads_on(const Facts& facts, int cpu) {
   return rows;
 }
 
+Rows tuning_of(const QuietPlan& plan, int cpu) {
+  std::set<std::string> cgroups;
+  Rows rows;
+  for (const WantedTunable& want : plan.tunables) {
+    const Tunable tunable = want.id.tunable;
+    if (tunable == Tunable::kExclusiveCpus && CpuSet::parse(want.value).value_or(CpuSet()).contains(cpu))
+      cgroups.insert(want.id.subject);
+    const bool is_here = tunable == Tunable::kPartition
+                             ? cgroups.contains(want.id.subject)
+                             : tunable >= Tunable::kResumeLatency && want.id.subject == std::to_string(cpu);
+    if (is_here && !want.restoring)
+      rows.push_back({{"setting", file_for(tunable).name}, {"wanted", want.value}, {"actual", want.actual}});
+  }
+  return rows;
+}
+
 Explanation explain_cpu(const Facts& facts, int cpu) {
   const Machine& machine = facts.node.machine;
   Explanation explanation{{{"cpu", cpu},
@@ -211,6 +227,9 @@ Explanation explain_cpu(const Facts& facts, int cpu) {
                            {"pool", has_known_pool(facts, cpu) ? std::string(facts.pool_of(cpu)) : ""},
                            {"why", has_known_pool(facts, cpu) ? reason_for(facts, cpu) : ""},
                            {"owner", owner_of(facts, cpu)},
+                           {"quiet", !facts.quiet                      ? ""
+                                     : facts.quiet->cpus.contains(cpu) ? "yes"
+                                                                       : "no"},
                            {"node", ""}},
                           {}};
   for (const NumaNode& node : machine.nodes) {
@@ -223,14 +242,22 @@ Explanation explain_cpu(const Facts& facts, int cpu) {
   add("others", "Who else may run there", facts.tasks, [&] { return other_threads_on(facts, cpu); });
   add("interrupts", "Interrupts that may fire there", facts.interrupts, [&] {
     Rows rows;
+    std::map<int, std::string> reasons;
+    if (facts.quiet && facts.quiet->cpus.contains(cpu)) {
+      for (const PlannedInterrupt& planned : facts.quiet->interrupts)
+        reasons[planned.number] = planned.wanted ? "drift: it belongs on " + planned.wanted->str() : planned.reason;
+    }
     for (const Interrupt& interrupt : *facts.interrupts) {
-      if (interrupt.allowed.contains(cpu))
-        rows.push_back({{"irq", interrupt.number},
-                        {"device", interrupt.device},
-                        {"has_fired_here", interrupt.fired.contains(cpu) ? "yes" : "no"}});
+      if (!interrupt.allowed.contains(cpu)) continue;
+      rows.push_back({{"irq", interrupt.number},
+                      {"device", interrupt.device},
+                      {"has_fired_here", interrupt.fired.contains(cpu) ? "yes" : "no"}});
+      if (!reasons.empty()) rows.back().push_back({"why", reasons[interrupt.number]});
     }
     return rows;
   });
+  if (facts.quiet)
+    explanation.sections.push_back({"tuning", "What its pod has asked for", tuning_of(*facts.quiet, cpu)});
   return explanation;
 }
 

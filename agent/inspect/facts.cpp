@@ -55,6 +55,27 @@ void read_plan(Facts& facts) {
     if (!load_placement(node.root)) facts.placement_is_known = system_failure("placement.json cannot be used");
   }
   facts.items = compare(node, plan, /*force=*/false, facts.warnings);
+  facts.owners = read_cpu_owners(node, plan);
+  const std::optional<QuietPlan> quiet = plan_quiet(node, plan);
+  if (!quiet) return;
+  std::ranges::copy(quiet->warnings, std::back_inserter(facts.warnings));
+  if (facts.items) std::ranges::move(compare(*quiet, machine), std::back_inserter(*facts.items));
+  if (node.config.settings.own.quiet.is_enabled()) facts.quiet = quiet;
+}
+
+Result<std::vector<Interrupt>> read_interrupt_facts(Facts& facts) {
+  const Root& root = facts.node.root;
+  std::vector<Interrupt> interrupts = TRY(read_interrupts(root));
+  const Record record = load_record(root).value_or(Record());
+  const CpuSet pinned = facts.pinned();
+  for (Interrupt& interrupt : interrupts) {
+    // On Linux 6.1 only a refused write shows that an interrupt is managed.
+    const auto recorded = record.tunables.find({Tunable::kInterruptAffinity, std::to_string(interrupt.number)});
+    if (recorded != record.tunables.end() && !recorded->second.refusal.empty()) interrupt.is_movable = false;
+    if (interrupt.allowed.intersects(pinned))
+      facts.effective_affinities[interrupt.number] = TRY(read_effective_affinity(root, interrupt));
+  }
+  return interrupts;
 }
 
 // Owners come from cpu_manager_state or from our ledger. Without either, a Guaranteed container that has just as many
@@ -220,7 +241,8 @@ Result<Facts> gather_facts(const Root& root, const ConfigOverrides& overrides, D
       root, depth == Depth::kAll || withholds_cpu_controller(facts) ? facts.node.machine.present : facts.pinned());
   mark_pause_containers(facts);
   mark_sandboxed_pods(facts);
-  facts.interrupts = read_interrupts(root);
+  facts.interrupts = read_interrupt_facts(facts);
+  facts.neighbours = find_neighbours(root);
   facts.workqueue_cpus = root.read(kWorkqueueMask).and_then(CpuSet::parse_mask);
   return facts;
 }

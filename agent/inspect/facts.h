@@ -6,19 +6,19 @@
 #include <vector>
 
 #include "agent/inspect/host_cgroups.h"
-#include "agent/inspect/interrupts.h"
 #include "agent/inspect/numa_memory.h"
 #include "agent/inspect/pod_tree.h"
 #include "agent/inspect/tasks.h"
 #include "agent/kubelet/cpu_manager_state.h"
 #include "agent/kubelet/memory_manager_state.h"
-#include "agent/node/node.h"
+#include "agent/node/neighbours.h"
+#include "agent/node/quiet.h"
 #include "agent/state/placement_file.h"
 #include "policy/plan/driver_choice.h"
+#include "topology/interrupts.h"
 
 namespace coreward {
 
-inline constexpr const char* kStarlingxFile = "/etc/platform/platform.conf";
 inline constexpr const char* kWorkqueueMask = "/sys/devices/virtual/workqueue/cpumask";
 
 // All that `doctor` and `explain` know of a node. A broken node is the point, so each part may have failed alone.
@@ -53,6 +53,10 @@ struct Facts : PodsLocation {
   Result<std::vector<SeenPod>> pods;
   Result<std::vector<Task>> tasks;
   Result<std::vector<Interrupt>> interrupts;
+  std::map<int, CpuSet> effective_affinities;  // of the interrupts that may fire on a pinned CPU
+  std::optional<QuietPlan> quiet;              // where it is enabled
+  Result<Neighbours> neighbours;
+  Result<CpuOwners> owners;       // as quiet CPUs go by them
   Result<CpuSet> workqueue_cpus;  // where unbound work may run
   CpuSet exclusive;               // held by a pod, by cpu_manager_state or by our ledger
   Result<void> owners_are_known;

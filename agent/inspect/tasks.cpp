@@ -11,17 +11,6 @@
 namespace coreward {
 namespace {
 
-std::optional<CpuSet> parse_allowed_cpus(const Result<std::string>& status_file) {
-  // The key must start a line, because a process can put anything but a newline into its name.
-  constexpr std::string_view kKey = "\nCpus_allowed_list:";
-  const std::string status = "\n" + status_file.value_or("");
-  const std::size_t found = status.find(kKey);
-  if (found == std::string::npos) return std::nullopt;
-  const std::size_t begin = found + kKey.size();
-  Result<CpuSet> allowed = CpuSet::parse(std::string_view(status).substr(begin, status.find('\n', begin) - begin));
-  return allowed ? std::optional(std::move(*allowed)) : std::nullopt;
-}
-
 bool is_unreadable(const Result<std::string>& file) {
   return !file && !is_absent(file.error()) && file.error().error_number != ESRCH;
 }

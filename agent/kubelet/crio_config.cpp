@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <cctype>
 #include <map>
 
@@ -14,6 +15,7 @@ namespace {
 
 constexpr const char* kCrioConfig = "/etc/crio/crio.conf";
 constexpr const char* kCrioDropIns = "/etc/crio/crio.conf.d";
+constexpr std::string_view kIrqAnnotation = "irq-load-balancing.crio.io";
 
 Result<std::vector<std::string>> crio_paths(ConfigFiles& files) {
   std::vector<std::string> paths = TRY(files.walk(kCrioDropIns, ""));
@@ -45,7 +47,29 @@ std::map<std::string, CpuSet> crio_cpusets(const TreeNode& document) {
   return cpusets;
 }
 
+// CRI-O deletes the annotation from a pod unless its runtime handler or workload allows it.
+bool allows_irq_annotation(const TreeNode& document) {
+  for (const char* table : {"runtimes", "workloads"}) {
+    const TreeNode* const entries = crio_setting(document, table);
+    if (entries == nullptr) continue;
+    for (const TreeNode& entry : entries->children) {
+      const TreeNode* const allowed = child_in_any_case(&entry, "allowed_annotations");
+      if (allowed != nullptr && std::ranges::count(allowed->children, kIrqAnnotation, &TreeNode::text) > 0) return true;
+    }
+  }
+  return false;
+}
+
 }  // namespace
+
+Result<std::optional<std::string>> crio_file_with_irq_hook(ConfigFiles& files) {
+  const std::vector<std::string> paths = TRY(crio_paths(files));
+  for (const std::string& path : paths) {
+    const std::optional<TextFile> file = TRY(files.read_if_present(path));
+    if (file && allows_irq_annotation(TRY(read_toml(file->text, file->name())))) return file->name();
+  }
+  return std::nullopt;
+}
 
 Result<MaybeSetting<CgroupDriver>> crio_driver(ConfigFiles& files) {
   MaybeSetting<CgroupDriver> driver;
@@ -95,6 +119,8 @@ std::string bare_crio_config(const std::string& bytes) {
     kept = fmt::format("crio.runtime.cgroup_manager = '{}'\n", manager->text);
   for (const auto& [key, cpus] : crio_cpusets(document))
     kept += fmt::format("crio.runtime.{} = '{}'\n", key, cpus.str());
+  if (allows_irq_annotation(document))
+    kept += fmt::format("crio.runtime.runtimes.any.allowed_annotations = ['{}']\n", kIrqAnnotation);
   return kept;
 }
 

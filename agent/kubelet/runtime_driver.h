@@ -23,6 +23,9 @@ Result<MaybeSetting<CgroupDriver>> crio_driver(ConfigFiles& files);
 // The CPUs of CRI-O's workloads and of `infra_ctr_cpuset`. Passes over a broken file, which crio_driver reports.
 CpuSet crio_cpus(ConfigFiles& files);
 
+// The file that lets pods use CRI-O's own hook for interrupts, if one does.
+Result<std::optional<std::string>> crio_file_with_irq_hook(ConfigFiles& files);
+
 bool is_crio_config(const std::string& path);
 // A file with only those settings, for a snapshot.
 std::string bare_crio_config(const std::string& bytes);

@@ -23,6 +23,15 @@ inline constexpr Spellings<Attribute, 4> kEnforceNames{{{"cpuset", Attribute::kC
                                                         {"pids", Attribute::kPids}}};
 inline constexpr Spellings<InitCpus, 2> kInitCpusNames{
     {{"repack", InitCpus::kRepack}, {"reuse-first", InitCpus::kReuseFirst}}};
+inline constexpr Spellings<QuietItem, 7> kMoveNames{{{"interrupts", QuietItem::kInterrupts},
+                                                     {"workqueues", QuietItem::kWorkqueues},
+                                                     {"kernel-threads", QuietItem::kKernelThreads},
+                                                     {"rps", QuietItem::kRps},
+                                                     {"watchdog", QuietItem::kWatchdog},
+                                                     {"vmstat", QuietItem::kVmstat},
+                                                     {"timers", QuietItem::kTimers}}};
+inline constexpr Spellings<Housekeeping, 2> kHousekeepingNames{
+    {{"auto", Housekeeping::kAuto}, {"reserved", Housekeeping::kReserved}}};
 inline constexpr Spellings<bool, 2> kCpuPolicyNames{{{"none", false}, {"static", true}}};
 inline constexpr Spellings<bool, 2> kMemoryPolicyNames{{{"None", false}, {"Static", true}}};
 inline constexpr Spellings<bool CpuOptions::*, 6> kCpuOptionNames{{

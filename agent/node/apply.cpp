@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "agent/state/baseline_file.h"
+#include "agent/state/tuning_file.h"
 #include "agent/state/usable_record.h"
 #include "cgroupfs/files.h"
 #include "cgroupfs/lost_record.h"
@@ -104,6 +105,26 @@ Result<Enforced> apply_containers(const Node& node, const NodePlan& host, const 
   return enforce_with(node, containers, usable, options, warnings);
 }
 
+Result<AppliedQuiet> apply_quiet(const Node& node, const NodePlan& host, QuietHints& hints,
+                                 const EnforceOptions& options) {
+  const Descriptor lock = TRY(take_lock());
+  Warnings warnings;
+  const UsableRecord usable = usable_record(node.root, node.hierarchy, host, warnings);
+  AppliedQuiet applied{.plan = plan_quiet(node, host, usable.record, hints), .enforced = {}};
+  if (!applied.plan) return applied;
+  if (node.config.settings.own.mode.value == Mode::kObserve) {
+    applied.enforced = {.items = compare(*applied.plan, node.machine), .warnings = applied.plan->warnings};
+    std::erase_if(applied.enforced.items, [](const Difference& item) { return !item.is_drift(); });
+    return applied;
+  }
+  NodePlan plan;
+  plan.version = host.version;
+  plan.complete = false;
+  plan.tunables = applied.plan->tunables;
+  applied.enforced = enforce_with(node, plan, usable, options, applied.plan->warnings);
+  return applied;
+}
+
 Result<Enforced> revert_all(const ConfigOverrides& overrides) {
   Node node = bare_node(Root());
   TRY(check_can_write(node.hierarchy));
@@ -129,10 +150,16 @@ Result<Enforced> revert_all(const ConfigOverrides& overrides) {
   const std::vector<Difference> doubtful =
       usable.was_damaged ? limits_of_unknown_origin(node.root, node.hierarchy, current, record, node.machine.online)
                          : std::vector<Difference>();
-  Enforced enforced = enforce_with(node, plan_to_revert(current, record), usable, {}, warnings);
+  NodePlan plan = plan_to_revert(current, record);
+  node.config.settings.own.quiet = {};
+  QuietHints none;
+  if (std::optional<QuietPlan> quiet = plan_quiet(node, current, record, none)) {
+    plan.tunables = std::move(quiet->tunables);
+    std::ranges::move(quiet->warnings, std::back_inserter(warnings));
+  }
+  Enforced enforced = enforce_with(node, plan, usable, {}, warnings);
   enforced.items.insert(enforced.items.end(), doubtful.begin(), doubtful.end());
-  TRY(remove_path(kBaselineFile));
-  TRY(remove_path(kLastGoodFile));
+  for (const char* file : {kBaselineFile, kLastGoodFile, kTuningFile}) TRY(remove_path(file));
   for (const CgroupPlan& cgroup : current.cgroups) {
     const auto recorded = record.cgroups.find(cgroup.name.path);
     if (cgroup.role == Role::kPods || !cgroup.kubelet_needs || recorded == record.cgroups.end() ||

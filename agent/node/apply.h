@@ -1,6 +1,6 @@
 #pragma once
 
-#include "agent/node/node.h"
+#include "agent/node/quiet.h"
 #include "cgroupfs/enforcer.h"
 
 // What changes this machine, under the one lock.
@@ -11,7 +11,17 @@ struct Applied {
   Enforced enforced;  // its warnings include the decision's
 };
 
+struct AppliedQuiet {
+  std::optional<QuietPlan> plan;
+  Enforced enforced;  // its warnings include the plan's
+};
+
+// The host's cgroups.
 Result<Applied> apply_plan(const Node& node, const EnforceOptions& options);
+
+// Quiet CPUs, given the plan for the host's cgroups. In observe mode it only compares.
+Result<AppliedQuiet> apply_quiet(const Node& node, const NodePlan& host, QuietHints& hints,
+                                 const EnforceOptions& options);
 
 // Enforces a plan from `plan_containers`. The host's plan is needed only to rebuild a damaged record.
 Result<Enforced> apply_containers(const Node& node, const NodePlan& host, const NodePlan& containers,

@@ -14,6 +14,8 @@ Placer::Placer(PlacerSettings settings, CgroupProbe cgroups, PlacementState reme
     : settings_(std::move(settings.pods)),
       pods_cgroup_(std::move(settings.pods_cgroup)),
       grants_(std::move(settings.grants)),
+      quiet_(std::move(settings.quiet)),
+      only_listens_(settings.only_listens),
       cgroups_(std::move(cgroups)),
       ledger_(std::move(settings.rules)),
       remembered_(std::move(remembered)),
@@ -23,6 +25,7 @@ Placer::Placer(PlacerSettings settings, CgroupProbe cgroups, PlacementState reme
 void Placer::reconfigure(PlacerSettings settings) {
   settings_ = std::move(settings.pods);
   grants_ = std::move(settings.grants);
+  quiet_ = std::move(settings.quiet);
   ledger_.set_rules(std::move(settings.rules));
   for (auto& [uid, pod] : pods_) {
     pod.facts.infrastructure = is_infrastructure(settings_, pod.facts.namespace_name, pod.marks);
@@ -73,6 +76,7 @@ void Placer::log_container(Severity severity, const PodFacts& pod, const std::st
 ContainerFacts Placer::facts_of(const PodFacts& pod, const RuntimeContainer& container) const {
   ContainerFacts facts{
       .id = container.id, .name = container.name, .request_milli = container.request_milli.value_or(0)};
+  if (only_listens_) facts.request_milli = 0;
   if (grants_) facts.granted = grants_->of(pod.uid, container.name);
   if (exclusive_count(pod.guaranteed, facts.request_milli) > 0) facts.near_nodes = near_nodes(Root(), container);
   return facts;
@@ -164,10 +168,15 @@ void Placer::start(const Sandbox& sandbox, const RuntimeContainer& container) {
   if (!containers_.contains(container.id)) {
     // It was created after the runtime made its list, and before it began to send us events.
     refresh_grants();
+    if (only_listens_) forget_exited(enter(sandbox).facts.uid, &container);
     adopt(enter(sandbox), container, {});
     ledger_.fill_shortfalls();
   }
-  containers_.at(container.id).started = true;
+  ContainerEntry& entry = containers_.at(container.id);
+  entry.started = true;
+  const bool has_own = !ledger_.pods().at(entry.uid).running.at(container.id).own().empty();
+  if ((quiet_.is_enabled() && has_own) || request_of(pods_.at(entry.uid), container.name) != TuningRequest())
+    ++quiet_starts_;
   // NRI cannot lift the pod's quota, and a runtime loses an update that meets a container between its creation and its
   // start.
   needs_audit_ = true;
@@ -241,6 +250,7 @@ PlacementState Placer::state() const {
   if (remembered_) return *remembered_;
   PlacementState state;
   state.inactive = disabled_reason_;
+  state.has_other_placer = is_disabled();
   state.reserved = ledger_.rules().pools.reserved;
   state.shared_pool = ledger_.rules().pools.shared;
   state.pods = ledger_.pods();
@@ -257,6 +267,30 @@ PlacementState Placer::state() const {
   return state;
 }
 
+TuningRequest Placer::request_of(const PodEntry& pod, const std::string& container) const {
+  const bool may_ask = quiet_.allows_tuning() && is_in_namespaces(quiet_.tuning_namespaces, pod.facts.namespace_name);
+  return may_ask ? TuningRequest::of(pod.marks.tuning, container) : TuningRequest();
+}
+
+Tuning Placer::tuning() const {
+  Tuning tuning{.runtime_is_crio = runtime_is_crio_};
+  for (const auto& [uid, pod] : pods_) {
+    if (pod.marks.tuning.empty() || !ledger_.pods().contains(uid)) continue;
+    for (const auto& [id, container] : ledger_.pods().at(uid).running) {
+      const ContainerEntry& entry = containers_.at(id);
+      TuningRequest request = request_of(pod, container.facts.name);
+      if (request == TuningRequest()) continue;
+      tuning.containers.push_back({.uid = uid,
+                                   .namespace_name = pod.facts.namespace_name,
+                                   .pod = pod.facts.name,
+                                   .name = container.facts.name,
+                                   .cgroup = entry.started ? entry.cgroup.value_or("") : "",
+                                   .request = std::move(request)});
+    }
+  }
+  return tuning;
+}
+
 PlacerReport Placer::take_report() {
   // An audit will write these cpusets. If they later return to what the runtime was last sent, it has to write them
   // again all the same.
@@ -270,7 +304,9 @@ PlacerReport Placer::take_report() {
           .generation = generation_,
           .is_synchronized = !remembered_,
           .needs_audit = std::exchange(needs_audit_, false),
-          .log = std::exchange(log_, {})};
+          .log = std::exchange(log_, {}),
+          .tuning = tuning(),
+          .quiet_starts = quiet_starts_};
 }
 
 }  // namespace coreward

@@ -10,6 +10,7 @@
 #include "agent/nri/runtime.h"
 #include "agent/state/placement_file.h"
 #include "cgroupfs/hierarchy.h"
+#include "policy/quiet/tuning.h"
 
 namespace coreward {
 
@@ -18,6 +19,8 @@ struct PlacerSettings {
   PodSettings pods;
   CgroupName pods_cgroup;
   std::optional<DeviceGrants> grants{};  // while isolated CPUs are offered
+  QuietSettings quiet{};
+  bool only_listens = false;  // beside the static policy, for the pods' annotations
 };
 
 // What the placer asks the kernel about a pod's or container's cgroup, since a runtime may tell of an exit late or
@@ -42,6 +45,8 @@ struct PlacerReport {
   bool is_synchronized = false;  // else the state is only what an earlier run saved
   bool needs_audit = false;      // a cgroup has to change now, and no reply can carry that
   std::vector<LogEntry> log{};
+  Tuning tuning{};
+  std::uint64_t quiet_starts = 0;  // see `Placer::quiet_starts`
 };
 
 // Turns a runtime's events into the ledger's, and the ledger's assignments into replies. It writes nothing. Every
@@ -74,10 +79,14 @@ class Placer {
   void sweep();
 
   void log(LogEntry entry) { log_.push_back(std::move(entry)); }
+  bool only_listens() const { return only_listens_; }
   void request_audit() { needs_audit_ = true; }
   bool needs_audit() const { return needs_audit_; }
   // It grows with each reply that changes who runs where.
   std::uint64_t generation() const { return generation_; }
+  // It grows with each start of a container whose CPUs are to be quiet by then.
+  std::uint64_t quiet_starts() const { return quiet_starts_; }
+  void set_runtime(std::string_view name) { runtime_is_crio_ = name == "cri-o"; }
   PlacementState state() const;
   PlacerReport take_report();
 
@@ -101,7 +110,9 @@ class Placer {
     std::optional<std::string> cgroup;
   };
 
-  bool is_disabled() const { return !disabled_reason_.empty(); }
+  bool is_disabled() const { return only_listens_ || !disabled_reason_.empty(); }
+  TuningRequest request_of(const PodEntry& pod, const std::string& container) const;
+  Tuning tuning() const;
   std::optional<std::string> cgroup_path(std::string_view spelled) const;
   PodEntry& enter(const Sandbox& sandbox);
   ContainerFacts facts_of(const PodFacts& pod, const RuntimeContainer& container) const;
@@ -119,6 +130,8 @@ class Placer {
   PodSettings settings_;
   CgroupName pods_cgroup_;
   std::optional<DeviceGrants> grants_;
+  QuietSettings quiet_;
+  bool only_listens_;
   CgroupProbe cgroups_;
   Ledger ledger_;
   std::optional<PlacementState> remembered_;
@@ -128,6 +141,8 @@ class Placer {
   std::string grants_error_;
   std::vector<LogEntry> log_;
   bool needs_audit_ = false;
+  bool runtime_is_crio_ = false;
+  std::uint64_t quiet_starts_ = 0;
   std::uint64_t generation_ = 0;
   std::uint64_t unplaced_ = 0;
   std::uint64_t refused_ = 0;

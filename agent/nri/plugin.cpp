@@ -22,6 +22,7 @@ constexpr std::chrono::milliseconds kLastRetry = 1h;
 constexpr auto kHandshakePatience = 60s;
 // A report copies the ledger, so a burst of events gets only one.
 constexpr auto kReportDelay = 50ms;
+constexpr auto kLongestWaitForQuiet = 500ms;
 constexpr std::size_t kMostUnsent = 4 * kLargestMessage;
 
 Result<Descriptor> connect_to_runtime(const std::string& path) {
@@ -105,7 +106,9 @@ void Plugin::disconnect(const std::string& why) {
   if (socket_) ::shutdown(socket_.get(), SHUT_RDWR);
   session_.reset();
   if (std::exchange(disconnected_, why) != why)
-    placer_.log({Severity::kWarning, "placing nothing: " + why, {{"WARNING_ID", "placement-inactive"}}});
+    placer_.log(placer_.only_listens()
+                    ? LogEntry{Severity::kInfo, "no pod is tuned: " + why, {{"WARNING_ID", "tuning-inactive"}}}
+                    : LogEntry{Severity::kWarning, "placing nothing: " + why, {{"WARNING_ID", "placement-inactive"}}});
   connect_timer_.fire_at(Clock::now() + retry_);
   retry_ = std::min(2 * retry_, kLastRetry);
   report_soon();
@@ -118,7 +121,8 @@ void Plugin::on_socket() {
   socket_events_->set_wants_write(!unsent_.empty());
   if (!session_->is_synchronized()) return;
   if (!was_synchronized) {
-    placer_.log({Severity::kInfo, "placing containers for " + session_->runtime()});
+    placer_.log({Severity::kInfo, (placer_.only_listens() ? "reading annotations from " : "placing containers for ") +
+                                      session_->runtime()});
     disconnected_.clear();
     retry_ = kFirstRetry;
     connect_timer_.set_enabled(false);
@@ -133,15 +137,29 @@ Result<void> Plugin::exchange() {
   const ssize_t received = ::recv(socket_.get(), buffer.data(), buffer.size(), 0);
   if (received == 0 || (received < 0 && errno != EAGAIN))
     return system_failure("the runtime closed the NRI connection");
+  const std::uint64_t quiet_starts = placer_.quiet_starts();
   if (received > 0) unsent_ += TRY(session_->receive({buffer.data(), static_cast<std::size_t>(received)}));
   // An audit that is under way learns of this reply before the runtime acts on it.
   generation_ = placer_.generation();
+  if (placer_.quiet_starts() != quiet_starts) wait_until_quiet();
   if (unsent_.empty()) return {};
   const ssize_t sent = ::send(socket_.get(), unsent_.data(), unsent_.size(), MSG_NOSIGNAL);
   if ((sent < 0 && errno != EAGAIN) || unsent_.size() > kMostUnsent)
     return system_failure("the runtime stopped reading the NRI connection");
   unsent_.erase(0, static_cast<std::size_t>(std::max<ssize_t>(sent, 0)));
   return {};
+}
+
+void Plugin::confirm_quiet(std::uint64_t quiet_starts) {
+  const std::scoped_lock lock(quiet_mutex_);
+  confirmed_starts_ = quiet_starts;
+  quiet_changed_.notify_one();
+}
+
+void Plugin::wait_until_quiet() {
+  report();
+  std::unique_lock lock(quiet_mutex_);
+  quiet_changed_.wait_for(lock, kLongestWaitForQuiet, [this] { return confirmed_starts_ >= placer_.quiet_starts(); });
 }
 
 void Plugin::report_soon() {

@@ -1,7 +1,9 @@
 #pragma once
 
 #include <atomic>
+#include <condition_variable>
 #include <memory>
+#include <mutex>
 #include <optional>
 #include <thread>
 
@@ -16,7 +18,8 @@ inline constexpr const char* kNriSocket = "/run/nri/nri.sock";
 
 // The NRI plugin: a thread that keeps a connection to the runtime and answers it. The runtime drops a plugin that keeps
 // it waiting for 2 s, so this thread only touches the ledger and reads small files. All that can wait (locks, systemd,
-// writes, the journal) is left to whoever takes its reports.
+// writes, the journal) is left to whoever takes its reports. Only the start of a container with quiet CPUs waits for
+// that, for half a second at most.
 class Plugin {
  public:
   static Result<std::unique_ptr<Plugin>> start(Placer placer, std::string socket_path);
@@ -28,6 +31,8 @@ class Plugin {
   void check();
   // Returns once no more replies can go out, and the last report waits.
   void stop();
+  // Lets the containers start that a report had counted in its `quiet_starts`.
+  void confirm_quiet(std::uint64_t quiet_starts);
   Mailbox<PlacerReport>& reports() { return reports_; }
   // A report with a lower one has been overtaken by a reply.
   std::uint64_t generation() const { return generation_; }
@@ -45,12 +50,16 @@ class Plugin {
   void disconnect(const std::string& why);
   void on_socket();
   Result<void> exchange();
+  void wait_until_quiet();
   void report_soon();
   void report();
 
   Mailbox<Orders> orders_;
   Mailbox<PlacerReport> reports_;
   std::atomic<std::uint64_t> generation_ = 0;
+  std::mutex quiet_mutex_;
+  std::condition_variable quiet_changed_;
+  std::uint64_t confirmed_starts_ = 0;
   std::thread thread_;
 
   // Once the thread runs, only it touches these.

@@ -73,9 +73,10 @@ Sandbox from_wire(const nri::Pod& pod) {
   sandbox.quota_milli = quota_of(host.requests().cpu());
   if (sandbox.quota_milli) *sandbox.quota_milli += quota_of(host.overhead().cpu()).value_or(0);
   for (const nri::Pod::Label& label : pod.labels()) sandbox.marks.labels[label.key()] = label.value();
-  sandbox.marks.management =
-      std::any_of(pod.annotations().begin(), pod.annotations().end(),
-                  [](const auto& annotation) { return annotation.key() == kManagementAnnotation; });
+  for (const nri::Pod::Label& annotation : pod.annotations()) {
+    if (annotation.key() == kManagementAnnotation) sandbox.marks.management = true;
+    if (TuningRequest::is_annotation(annotation.key())) sandbox.marks.tuning[annotation.key()] = annotation.value();
+  }
   return sandbox;
 }
 
@@ -203,6 +204,7 @@ Result<Session::Reply> Session::answer(const std::string& method, const std::str
   if (method == "Configure") {
     const nri::ConfigureRequest request = TRY(parse<nri::ConfigureRequest>(payload));
     runtime_ = printable(request.runtime_name() + " " + request.runtime_version());
+    placer_.set_runtime(request.runtime_name());
     nri::ConfigureReply reply;
     reply.set_events(kSubscribed);
     return Reply{0, reply.SerializeAsString()};

@@ -53,6 +53,15 @@ void add_placement(Exposition& out, const PlacementState& state) {
              static_cast<std::int64_t>(state.refused));
 }
 
+// By kind, since a label for each interrupt would make thousands of series.
+void add_quiet(Exposition& out, const QuietMetrics& quiet) {
+  out.single("quiet_cpus", "CPUs from which the kernel's work is kept.", quiet.cpus.size());
+  out.begin("quiet_changes_total", "Changes made for quiet CPUs since the service started.");
+  for (const auto& [tunable, count] : quiet.changes) out.sample(label("setting", file_for(tunable).name), count);
+  out.begin("quiet_errors_total", "Changes for quiet CPUs that failed since the service started.");
+  for (const auto& [tunable, count] : quiet.errors) out.sample(label("setting", file_for(tunable).name), count);
+}
+
 }  // namespace
 
 std::string format_metrics(const Metrics& metrics) {
@@ -63,7 +72,8 @@ std::string format_metrics(const Metrics& metrics) {
   out.sample(label("pool", "shared"), (metrics.pools.shared - exclusive).size());
   out.sample(label("pool", "exclusive"), exclusive.size());
   out.sample(label("pool", "isolated"), metrics.pools.isolated.size());
-  out.single("in_sync", "Whether the cgroups matched the plan after the last pass.", metrics.in_sync ? 1 : 0);
+  out.single("in_sync", "Whether the node matched the plan after the last pass.",
+             metrics.in_sync && metrics.quiet.in_sync ? 1 : 0);
   out.single("config_valid", "Whether the configuration files as they are now could be used.",
              metrics.config_valid ? 1 : 0);
   out.single("last_success_timestamp_seconds", "When a pass last left the cgroups matching the plan.",
@@ -75,6 +85,7 @@ std::string format_metrics(const Metrics& metrics) {
   out.begin("contested", "Files that another writer keeps changing back.");
   for (const DifferenceKey& key : metrics.contested) out.sample(key, 1);
   if (metrics.placement) add_placement(out, *metrics.placement);
+  if (metrics.quiet.is_enabled) add_quiet(out, metrics.quiet);
   return out.text();
 }
 

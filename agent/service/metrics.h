@@ -11,6 +11,14 @@
 
 namespace coreward {
 
+struct QuietMetrics {
+  bool is_enabled = false;
+  bool in_sync = true;
+  CpuSet cpus;
+  std::map<Tunable, std::uint64_t> changes;
+  std::map<Tunable, std::uint64_t> errors;
+};
+
 struct Metrics {
   Pools pools;
   bool in_sync = false;
@@ -20,6 +28,7 @@ struct Metrics {
   std::vector<DifferenceKey> contested;
   std::int64_t last_success = 0;  // seconds since 1970
   std::optional<PlacementState> placement;
+  QuietMetrics quiet;
 };
 
 // In Prometheus' text format. The names are an interface.

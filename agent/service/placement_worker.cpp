@@ -32,12 +32,14 @@ std::set<std::string> lifted_pod_quotas(const NodePlan& plan, const Hierarchy& h
 }  // namespace
 
 Result<std::unique_ptr<PlacementWorker>> PlacementWorker::start(EventLoop& loop, const Reconciler& reconciler,
-                                                                PlacerSettings settings, Publish publish) {
-  std::unique_ptr<PlacementWorker> worker(new PlacementWorker(reconciler, std::move(publish)));
+                                                                QuietKeeper& quiet, PlacerSettings settings,
+                                                                Publish publish) {
+  const bool places = !settings.only_listens;
+  std::unique_ptr<PlacementWorker> worker(new PlacementWorker(reconciler, quiet, places, std::move(publish)));
   PlacementWorker* const self = worker.get();
-  self->plugin_ = TRY(Plugin::start(
-      Placer(std::move(settings), make_cgroup_probe(Root(), reconciler.node().hierarchy), remembered_state()),
-      kNriSocket));
+  self->plugin_ = TRY(Plugin::start(Placer(std::move(settings), make_cgroup_probe(Root(), reconciler.node().hierarchy),
+                                           places ? remembered_state() : PlacementState()),
+                                    kNriSocket));
   self->watcher_ = TRY(Watcher::create(Watcher::Kind::kCgroups));
   self->report_events_ = TRY(loop.on_readable(self->plugin_->reports().fd(), [self] { self->receive(false); }));
   self->quota_events_ = TRY(loop.on_readable(self->watcher_->fd(), [self] {
@@ -52,11 +54,19 @@ PlacementWorker::~PlacementWorker() {
   plugin_->stop();
   is_ending_ = true;
   receive(false);
+  quiet_.forget_plugin();
 }
 
 void PlacementWorker::receive(bool audit_is_due) {
   PlacerReport report = plugin_->reports().take();
+  // A container may be waiting to start, so this comes before all else.
+  if (report.state && !is_ending_) {
+    quiet_.take(report, places_);
+    plugin_->confirm_quiet(report.quiet_starts);
+  }
   for (const LogEntry& entry : std::exchange(report.log, {})) log(entry.severity, entry.message, entry.fields);
+  quiet_.report();
+  if (!places_) return;
   audit_is_due = audit_is_due || report.needs_audit || audit_was_overtaken_;
   const bool has_changed = report.state && (report.state != latest_.state || report.generation != latest_.generation);
   if (report.state) latest_ = std::move(report);

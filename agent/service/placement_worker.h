@@ -4,32 +4,35 @@
 #include <memory>
 
 #include "agent/nri/plugin.h"
+#include "agent/service/quiet_keeper.h"
 #include "agent/service/reconciler.h"
 
 namespace coreward {
 
-// Does on the service's thread what a reply to the runtime must not wait for: it logs for the plugin, enforces the
-// containers' cgroups (an audit), and saves placement.json.
+// Does on the service's thread what a reply to the runtime must not wait for: it logs for the plugin, has CPUs made
+// quiet, enforces the containers' cgroups (an audit), and saves placement.json.
 class PlacementWorker {
  public:
   using Publish = std::function<void(const PlacementState&)>;
 
   // `publish` is called when the state has changed.
   static Result<std::unique_ptr<PlacementWorker>> start(EventLoop& loop, const Reconciler& reconciler,
-                                                        PlacerSettings settings, Publish publish);
+                                                        QuietKeeper& quiet, PlacerSettings settings, Publish publish);
   // Saves all that the runtime has been told, for whoever undoes it.
   ~PlacementWorker();
   Plugin& plugin() { return *plugin_; }
 
  private:
-  PlacementWorker(const Reconciler& reconciler, Publish publish)
-      : reconciler_(reconciler), publish_(std::move(publish)) {}
+  PlacementWorker(const Reconciler& reconciler, QuietKeeper& quiet, bool places, Publish publish)
+      : reconciler_(reconciler), quiet_(quiet), places_(places), publish_(std::move(publish)) {}
 
   void receive(bool audit_is_due);
   void audit();
   void save();
 
   const Reconciler& reconciler_;
+  QuietKeeper& quiet_;
+  const bool places_;
   Publish publish_;
   std::unique_ptr<Plugin> plugin_;
   std::optional<Watcher> watcher_;

@@ -43,7 +43,8 @@ std::set<std::string> cgroup_paths(const Node& node, const NodePlan& plan) {
 std::string summary(const Node& node, const Applied& applied, const Metrics& metrics) {
   if (applied.decision.in_force.kubelet_is_unknown)
     return "The kubelet's settings are unknown, so its cgroups are left alone";
-  if (applied.decision.in_force.cgroups.empty()) return "Nothing to enforce; waiting for a configuration";
+  if (applied.decision.in_force.cgroups.empty() && !node.config.settings.own.quiet.is_enabled())
+    return "Nothing to enforce; waiting for a configuration";
   const std::vector<Difference>& items = applied.enforced.items;
   const auto drift = std::ranges::find_if(items, [](const Difference& item) { return item.is_drift(); });
   std::string text = drift == items.end() ? "In sync" : fmt::format("Not in sync: {} {}", drift->cgroup, drift->file);
@@ -141,14 +142,25 @@ void Reconciler::take_in(const Node& node, const Applied& applied, Time now) {
   if (metrics_.in_sync) metrics_.last_success = std::time(nullptr);
   watched_cgroups_ = cgroup_paths(node, applied.decision.in_force);
   status_ = summary(node, applied, metrics_);
+  record_has_tunables_ = applied.enforced.record_has_tunables;
   adopt(applied.decision);
 }
 
 void Reconciler::adopt(const Decision& decision) {
   plan_ = decision.in_force;
   placement_inputs_.reset();
-  if (plan_.places_containers && !observes(*inputs_.node))
-    placement_inputs_ = {.pools = plan_.pools, .settings = decision.settings, .pods_cgroup = *plan_.pods_cgroup};
+  has_plan_ = true;
+  const bool listens = plan_.has_static_policy && plan_.pods_cgroup && decision.settings.own.quiet.allows_tuning();
+  if ((!plan_.places_containers && !listens) || observes(*inputs_.node)) return;
+  placement_inputs_ = {.pools = plan_.pools,
+                       .settings = decision.settings,
+                       .pods_cgroup = *plan_.pods_cgroup,
+                       .only_listens = !plan_.places_containers};
+}
+
+void Reconciler::publish(const QuietMetrics& quiet) {
+  metrics_.quiet = quiet;
+  publish(metrics_.placement);
 }
 
 void Reconciler::publish(std::optional<PlacementState> placement) {
@@ -159,9 +171,12 @@ void Reconciler::publish(std::optional<PlacementState> placement) {
 
 std::string Reconciler::status() const {
   const std::optional<PlacementState>& placement = metrics_.placement;
-  if (!placement) return status_;
-  if (!placement->inactive.empty()) return fmt::format("{}; placing nothing: {}", status_, placement->inactive);
-  return fmt::format("{}; placing containers, exclusive {}", status_, placement->exclusive().shown());
+  std::string text = status_;
+  if (const QuietMetrics& quiet = metrics_.quiet; quiet.is_enabled)
+    text += fmt::format("; quiet {}{}", quiet.cpus.shown(), quiet.in_sync ? "" : ", not in sync");
+  if (!placement) return text;
+  if (!placement->inactive.empty()) return fmt::format("{}; placing nothing: {}", text, placement->inactive);
+  return fmt::format("{}; placing containers, exclusive {}", text, placement->exclusive().shown());
 }
 
 void Reconciler::write_metrics(Warnings& warnings) {

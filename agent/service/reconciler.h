@@ -15,11 +15,13 @@ struct PlacementInputs {
   Pools pools;
   Settings settings;
   CgroupName pods_cgroup;
+  bool only_listens = false;  // the plugin places nothing, and reads the pods' annotations
 
   bool operator==(const PlacementInputs& other) const {
     return pools == other.pools && settings.own.pods == other.settings.own.pods &&
            settings.own.isolated == other.settings.own.isolated && settings.kubelet == other.settings.kubelet &&
-           pods_cgroup == other.pods_cgroup;
+           settings.own.quiet == other.settings.own.quiet && pods_cgroup == other.pods_cgroup &&
+           only_listens == other.only_listens;
   }
 };
 
@@ -40,10 +42,13 @@ class Reconciler {
 
   // What placement works with, by the last decision; nothing while that is off.
   const std::optional<PlacementInputs>& placement_inputs() const { return placement_inputs_; }
-  // These two are valid only while `placement_inputs` has a value.
+  bool has_plan() const { return has_plan_; }
+  bool record_has_tunables() const { return record_has_tunables_; }
+  // These two are valid only once there is a plan.
   const NodePlan& plan() const { return plan_; }
   const Node& node() const { return *inputs_.node; }
   void publish(std::optional<PlacementState> placement);
+  void publish(const QuietMetrics& quiet);
 
   const std::set<std::string>& watched_files() const { return inputs_.watched; }
   const std::set<std::string>& watched_cgroups() const { return watched_cgroups_; }
@@ -65,6 +70,8 @@ class Reconciler {
   Inputs inputs_;
   bool inputs_changed_ = true;
   bool pass_failed_ = false;
+  bool has_plan_ = false;
+  bool record_has_tunables_ = false;
   std::optional<KubeletRun> kubelet_;
   std::optional<PlacementInputs> placement_inputs_;
   NodePlan plan_;

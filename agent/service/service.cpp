@@ -46,6 +46,10 @@ class Service {
       sources_.push_back(TRY(loop_.on_signal(signal, [this] { loop_.stop(); })));
     sources_.push_back(TRY(loop_.on_signal(SIGHUP, [this] { on_change(Clock::now()); })));
     timer_ = TRY(loop_.timer([this] { on_timer(); }));
+    quiet_ = TRY(QuietKeeper::start(loop_, reconciler_, [this](const QuietMetrics& metrics) {
+      reconciler_.publish(metrics);
+      show_status();
+    }));
     // Without one of these we are slower to notice, which is no reason to leave the node undivided.
     for (const Result<void>& listening : {listen_to_files(), listen_to_cgroups(), listen_to_hotplug()}) {
       if (!listening) log(Severity::kWarning, listening.error().message + "; such changes are seen only once a minute");
@@ -111,6 +115,7 @@ class Service {
       if (inputs_changed || now >= files_trusted_until_ || !reconciler_.machine_is_unchanged())
         reread(now, inputs_changed);
       pass();
+      quiet_->check(inputs_changed);
       if (settled) returned_ = {};
     } else if (is_due(look_at_) && !changing_since_) {
       pass();
@@ -129,7 +134,9 @@ class Service {
     const std::optional<KubeletRun> kubelet = reconciler_.kubelet();
     // The plugin must be silent before a pass undoes its work. After a restart it must not wait for the pass either.
     reconciler_.pass(returned_, [this] {
-      if (worker_ ? !reconciler_.placement_inputs() : Root().exists(kPlacementFile)) steer_placement();
+      const std::optional<PlacementInputs>& inputs = reconciler_.placement_inputs();
+      if (worker_ ? !inputs || inputs->only_listens != placement_->only_listens : Root().exists(kPlacementFile))
+        steer_placement();
     });
     // A new kubelet may have read files that sent no inotify event, as under a new mount.
     if (reconciler_.kubelet() && reconciler_.kubelet() != kubelet) files_trusted_until_ = reread_at_ = Clock::now();
@@ -142,7 +149,8 @@ class Service {
 
   void steer_placement() {
     const std::optional<PlacementInputs>& inputs = reconciler_.placement_inputs();
-    if (worker_ && (!inputs || inputs->pods_cgroup != placement_->pods_cgroup)) {
+    if (worker_ && (!inputs || inputs->pods_cgroup != placement_->pods_cgroup ||
+                    inputs->only_listens != placement_->only_listens)) {
       worker_.reset();
       reconciler_.publish(std::nullopt);
     }
@@ -150,14 +158,17 @@ class Service {
     if (worker_ && inputs == placement_) return worker_->plugin().check();
     placement_ = inputs;
     const Node& node = reconciler_.node();
-    PlacerSettings settings{make_placement_rules(node.machine, inputs->pools, inputs->settings),
-                            inputs->settings.own.pods, inputs->pods_cgroup};
+    PlacerSettings settings{.rules = make_placement_rules(node.machine, inputs->pools, inputs->settings),
+                            .pods = inputs->settings.own.pods,
+                            .pods_cgroup = inputs->pods_cgroup,
+                            .quiet = inputs->settings.own.quiet,
+                            .only_listens = inputs->only_listens};
     if (const IsolatedSettings& isolated = inputs->settings.own.isolated;
-        isolated.offers() && !node.machine.ignore_isolcpus)
+        isolated.offers() && !inputs->only_listens && !node.machine.ignore_isolcpus)
       settings.grants.emplace(Root(), isolated.resource_name());
     if (worker_) return worker_->plugin().reconfigure(std::move(settings));
     Result<std::unique_ptr<PlacementWorker>> started =
-        PlacementWorker::start(loop_, reconciler_, std::move(settings), [this](const PlacementState& state) {
+        PlacementWorker::start(loop_, reconciler_, *quiet_, std::move(settings), [this](const PlacementState& state) {
           reconciler_.publish(state);
           show_status();
         });
@@ -218,6 +229,7 @@ class Service {
   Instant rate_limited_until_;
   CpuSet returned_;
   std::string status_;
+  std::unique_ptr<QuietKeeper> quiet_;
   std::unique_ptr<PlacementWorker> worker_;  // last, since its end uses the others
 };
 

@@ -13,6 +13,7 @@
 #include "agent/kubelet/runtime_driver.h"
 #include "agent/node/saved_config.h"
 #include "agent/state/baseline_file.h"
+#include "agent/state/tuning_file.h"
 #include "cgroupfs/record_file.h"
 #include "topology/base/text.h"
 #include "topology/read_machine.h"
@@ -45,6 +46,7 @@ std::string cpu_and_cgroup_arguments(std::string_view command_line) {
                               "swapaccount",
                               "workqueue.unbound_cpus",
                               "systemd.cpu_affinity",
+                              "tuned.non_isolcpus",
                               "systemd.unified_cgroup_hierarchy",
                               "systemd.legacy_systemd_cgroup_controller",
                               "SYSTEMD_CGROUP_ENABLE_LEGACY_FORCE",
@@ -64,6 +66,7 @@ std::string cpu_and_cgroup_arguments(std::string_view command_line) {
 
 bool only_existence_matters(const std::string& path) {
   return path.starts_with("/var/log/containers/") || path == kIgnoreIsolcpusFile || path == kStarlingxFile ||
+         path == kTunedPidFile || path == kTunedEnabledFile || path == kNriPolicyFolder ||
          path == "/etc/containerd/config.toml";
 }
 
@@ -74,8 +77,17 @@ bool is_unreadable(const Root& root, const std::string& path) {
 
 // What a snapshot may keep of a file. This is an allow list, so a file that we start to read later is not leaked.
 std::optional<std::string> shareable_content(const std::string& path, const std::string& text) {
-  constexpr std::array kSharedWhole{"/proc/meminfo", "/proc/cgroups", "/proc/interrupts", kWorkloadPinningFile,
-                                    kRecordFile,     kBaselineFile,   kPlacementFile};
+  constexpr std::array kSharedWhole{"/proc/meminfo",
+                                    "/proc/cgroups",
+                                    "/proc/interrupts",
+                                    kWorkloadPinningFile,
+                                    kRecordFile,
+                                    kBaselineFile,
+                                    kPlacementFile,
+                                    kTuningFile,
+                                    kTunedProfileFile,
+                                    "/proc/sys/vm/stat_interval",
+                                    "/proc/2/task/2/children"};
   if (path == "/proc/self/mountinfo")
     return lines_where(text, [](std::string_view line) { return line.find(" - cgroup ") != std::string_view::npos; });
   if (path == "/proc/cmdline") return cpu_and_cgroup_arguments(text);
@@ -93,6 +105,7 @@ std::optional<std::string> shareable_content(const std::string& path, const std:
   if (path.find("/systemd/") != std::string::npos &&
       (path.find(".slice") != std::string::npos || path.find("/slice.d/") != std::string::npos))
     return limit_lines_of(text);
+  if (path.ends_with("/tuned.conf")) return bare_tuned_profile(text);
   if (is_crio_config(path)) return bare_crio_config(text);
   if (only_existence_matters(path)) return "";
   return std::nullopt;
@@ -111,8 +124,9 @@ Result<void> add_own_files(const Root& root, const ConfigOverrides& overrides, R
 void mark_unreadable(const Root& root, const Config& config, Recording& seen) {
   for (const std::string& path : std::initializer_list<std::string>{
            path_from("/", config.cpu_state_file()), path_from("/", config.kubelet_folder + "/memory_manager_state"),
-           kRecordFile, kBaselineFile, kPlacementFile, kWorkloadPinningFile, "/proc/cmdline", "/proc/cgroups",
-           "/proc/interrupts", "/proc/meminfo", "/sys/fs/cgroup/cgroup.controllers"}) {
+           kRecordFile, kBaselineFile, kPlacementFile, kTuningFile, kTunedProfileFile, kWorkloadPinningFile,
+           "/proc/cmdline", "/proc/cgroups", "/proc/interrupts", "/proc/meminfo",
+           "/sys/fs/cgroup/cgroup.controllers"}) {
     if (const auto known = seen.find(path); known != seen.end() && known->second && !known->second->empty()) continue;
     const Result<std::optional<std::string>> text = root.read_if_present(path);
     if (!text || *text) seen[path] = text ? *text : std::nullopt;
@@ -132,6 +146,21 @@ void add_unmovable_interrupts(const Facts& facts, Recording& snapshot) {
   }
 }
 
+// Reads what quiet CPUs go by even where they are off, so that they can be tried on the snapshot.
+void read_for_quiet_cpus(const Facts& facts) {
+  QuietHints none;
+  const QuietEvidence node = quiet_evidence_of(facts.node, none);
+  for (const Interrupt& interrupt : facts.interrupts.value_or(std::vector<Interrupt>())) {
+    node.node_of(interrupt);
+    node.effective_affinity(interrupt);
+  }
+  for (const std::string& queue : node.receive_queues().value_or(std::vector<std::string>()))
+    (void)node.read({.tunable = Tunable::kRpsCpus, .subject = queue});
+  for (const Tunable tunable : {Tunable::kDefaultAffinity, Tunable::kWorkqueueCpus, Tunable::kWatchdogCpus,
+                                Tunable::kStatInterval, Tunable::kTimerMigration})
+    (void)node.read({.tunable = tunable});
+}
+
 Result<Config> neighbours_config(const Facts& facts) {
   if (!facts.kubelet_is_known && !facts.node.config.settings.unknown_kubelet) return Failure(facts.faults.back());
   Config config = facts.node.config;
@@ -147,6 +176,7 @@ Result<Recording> take_snapshot(const Root& root, const ConfigOverrides& overrid
   Recording seen;
   const Facts facts = TRY(gather_facts(root.recorded_in(seen), overrides, Depth::kAll));
   read_all_levels(facts);
+  read_for_quiet_cpus(facts);
   mark_unreadable(root, facts.node.config, seen);
   Recording snapshot;
   const Result<void> has_own_files = add_own_files(root, overrides, snapshot);

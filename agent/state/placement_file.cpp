@@ -122,6 +122,7 @@ Result<PlacementState> state_from(const Json& json, int version) {
   json.at("pid").get_to(state.pid);
   state.start_ticks = json.value("start_ticks", std::uint64_t{0});
   json.at("inactive").get_to(state.inactive);
+  state.has_other_placer = json.value("other_placer", false);
   json.at("unplaced").get_to(state.unplaced);
   json.at("refused").get_to(state.refused);
   state.reserved = TRY(set_in(json, "reserved"));
@@ -145,6 +146,7 @@ std::string format_placement(const PlacementState& state) {
   const std::string data = dump({{"pid", state.pid},
                                  {"start_ticks", state.start_ticks},
                                  {"inactive", state.inactive},
+                                 {"other_placer", state.has_other_placer},
                                  {"reserved", state.reserved.str()},
                                  {"shared_pool", state.shared_pool.str()},
                                  {"unplaced", state.unplaced},

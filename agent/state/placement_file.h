@@ -16,6 +16,7 @@ struct PlacementState : Placement {
   int pid = 0;                    // of the service that saved it
   std::uint64_t start_ticks = 0;  // of that process, since ids are reused; 0 if unknown
   std::string inactive;           // why nothing is being placed; empty while all is well
+  bool has_other_placer = false;  // so `pods` says nothing of where containers run
   std::uint64_t unplaced = 0;     // containers that started while we were away
   std::uint64_t refused = 0;
   // Version 1 kept its own list of what to undo. It is only read, to be moved into the record.

@@ -11,7 +11,8 @@ UsableRecord usable_record(const Root& root, const Hierarchy& hierarchy, const N
   if (!loaded) {
     warnings.push_back({"state-unusable", loaded.error().message +
                                               "; earlier values are unknown, so a limit that holds its planned "
-                                              "value counts as coreward's, and reverts to none"});
+                                              "value counts as coreward's, and reverts to none; masks that were "
+                                              "narrowed for quiet CPUs stay so until a reboot"});
   }
   UsableRecord usable{.record = loaded ? *loaded : rebuild_record(root, hierarchy, plan), .was_damaged = !loaded};
   Record& record = usable.record;

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "topology/base/text.h"
+
 namespace coreward {
 namespace {
 
@@ -9,6 +11,10 @@ bool has_label(const Labels& labels, std::string_view wanted) {
   const std::size_t equals = wanted.find('=');
   const auto found = labels.find(wanted.substr(0, equals));
   return found != labels.end() && found->second == wanted.substr(equals + 1);
+}
+
+bool fits_namespace(std::string_view pattern, std::string_view name) {
+  return pattern.ends_with('*') ? name.starts_with(pattern.substr(0, pattern.size() - 1)) : name == pattern;
 }
 
 template <class Test>
@@ -23,14 +29,14 @@ std::string_view name_of(Pool pool) {
   return kNames.at(static_cast<std::size_t>(pool));
 }
 
+bool is_in_namespaces(const MaybeSetting<std::vector<std::string>>& patterns, std::string_view namespace_name) {
+  return any_in(patterns, [&](std::string_view pattern) { return fits_namespace(pattern, namespace_name); });
+}
+
 bool is_infrastructure(const PodSettings& settings, std::string_view namespace_name, const PodMarks& marks) {
-  const auto is_this_namespace = [&](std::string_view pattern) {
-    return pattern.ends_with('*') ? namespace_name.starts_with(pattern.substr(0, pattern.size() - 1))
-                                  : namespace_name == pattern;
-  };
-  return (settings.infra_namespaces ? any_in(settings.infra_namespaces, is_this_namespace)
-                                    : std::ranges::any_of(kDefaultInfraNamespaces, is_this_namespace)) ||
-         (marks.management && any_in(settings.management_namespaces, is_this_namespace)) ||
+  return (settings.infra_namespaces ? is_in_namespaces(settings.infra_namespaces, namespace_name)
+                                    : is_among(kDefaultInfraNamespaces, namespace_name)) ||
+         (marks.management && is_in_namespaces(settings.management_namespaces, namespace_name)) ||
          any_in(settings.infra_labels, [&](std::string_view label) { return has_label(marks.labels, label); });
 }
 

@@ -36,14 +36,17 @@ inline constexpr std::array kDefaultInfraNamespaces{
     "kube-system",  "armada",    "cert-manager",  "platform-deployment-manager", "portieris", "vault",
     "notification", "flux-helm", "metrics-server"};
 
-// The parts of a pod's metadata that can make it an infrastructure pod.
+// The parts of a pod's metadata that can make it an infrastructure pod, or ask for tuning.
 struct PodMarks {
   Labels labels;
   bool management = false;  // it has kManagementAnnotation
+  Labels tuning{};          // its annotations that ask CRI-O to tune CPUs
 
   bool operator==(const PodMarks&) const = default;
 };
 
+// Each of `patterns` is a name, which may end in "*".
+bool is_in_namespaces(const MaybeSetting<std::vector<std::string>>& patterns, std::string_view namespace_name);
 bool is_infrastructure(const PodSettings& settings, std::string_view namespace_name, const PodMarks& marks);
 
 // How many CPUs of its own the static policy gives a container with this request; 0 for one that shares.

@@ -11,6 +11,7 @@
 #include "policy/cgroup_name.h"
 #include "policy/plan/baseline.h"
 #include "policy/plan/cpu_pools.h"
+#include "policy/tunable.h"
 #include "topology/base/warning.h"
 
 namespace coreward {
@@ -64,6 +65,17 @@ struct CgroupPlan {
   bool pins_host() const;
 };
 
+// What one tunable should be. The rules read each before they choose its value, so it comes with what they saw.
+struct WantedTunable {
+  TunableId id;
+  std::string value{};
+  std::string actual{};
+  std::string earlier{};                 // to be recorded, and restored one day
+  std::string reason{};                  // for people
+  std::vector<std::string> fallbacks{};  // to be tried in turn while the kernel has no free interrupt vector
+  bool restoring = false;                // it leaves the record once `value` is in place
+};
+
 // What the scheduler will see.
 struct Allocatable {
   std::int64_t cpu_milli = 0;
@@ -78,6 +90,7 @@ struct NodePlan {
   Allocatable allocatable;
   std::vector<CgroupPlan> cgroups;        // in the order of Role, each path once
   std::optional<CgroupName> pods_cgroup;  // if it is among them
+  std::vector<WantedTunable> tunables;    // in the order of writing; only in a plan for quiet CPUs
   Baseline baseline;                      // to give to the next plan
   // Whether a limit that we set earlier and no longer want may be put back.
   bool complete = true;

@@ -32,17 +32,28 @@ struct RecordedCgroup {
   bool operator==(const RecordedCgroup&) const = default;
 };
 
+struct RecordedTunable {
+  std::string earlier{};
+  // The value that we last wrote, which tells ours from a neighbour's. While a write is under way, each that it may
+  // leave.
+  std::vector<std::string> written{};
+  std::string refusal{};  // the kernel's, if it never moves this one
+
+  bool operator==(const RecordedTunable&) const = default;
+};
+
 // All that we have set. It is saved before the writes that it describes, so that it outlives a kill.
 struct Record {
   std::map<std::string, RecordedCgroup> cgroups;  // by path
-  std::string unknown_entries;                    // a later version's, as JSON, to be saved again unchanged
-  bool covers_containers = false;                 // version 1 left them to placement.json
-  bool differs_from_file = false;                 // it was rebuilt or migrated
+  std::map<TunableId, RecordedTunable> tunables;
+  std::string unknown_entries;     // a later version's, as JSON, to be saved again unchanged
+  bool covers_containers = false;  // version 1 left them to placement.json
+  bool differs_from_file = false;  // it was rebuilt or migrated
 
   const RecordedValue* find(const std::string& path, Attribute attribute) const;
   // Notes the cgroup, and returns its entry.
   RecordedCgroup& enter(const CgroupPlan& cgroup);
-  bool empty() const { return cgroups.empty() && unknown_entries.empty(); }
+  bool empty() const { return cgroups.empty() && tunables.empty() && unknown_entries.empty(); }
   bool operator==(const Record&) const = default;
 };
 

@@ -7,6 +7,7 @@
 #include "agent/nri/plugin.h"
 #include "cgroupfs/enforcer.h"
 #include "cgroupfs/files.h"
+#include "policy/quiet/quiet_plan.h"
 #include "support/fake_kernel.h"
 #include "support/fake_runtime.h"
 #include "support/runtime_socket.h"
@@ -29,6 +30,33 @@ void decision(benchmark::State& state) {
   }
 }
 BENCHMARK(decision)->Arg(512)->Arg(8192)->Unit(benchmark::kMicrosecond);
+
+// From four exclusive CPUs to eight, on a node of 128 whose interrupts have all been moved before.
+void quiet(benchmark::State& state) {
+  const Machine machine = regular_machine(2, 32, 2);
+  const CpuSet before = machine.online - cpus("2-5");
+  std::vector<Interrupt> interrupts;
+  Record record;
+  for (int number = 0; number < state.range(0); ++number) {
+    interrupts.push_back({.number = number, .device = fmt::format("ice-eth0-TxRx-{}", number), .allowed = before});
+    record.tunables[{Tunable::kInterruptAffinity, std::to_string(number)}] = {.earlier = "0-127",
+                                                                              .written = {before.str()}};
+  }
+  QuietSettings settings;
+  settings.enable = {true, "toml"};
+  settings.move = {{QuietItem::kInterrupts}, "toml"};
+  QuietEvidence node{.owners = CpuOwners{.exclusive = cpus("2-9")}};
+  node.read = [](const TunableId& /*id*/) { return std::optional<std::string>("0-127"); };
+  node.interrupts = [&] { return interrupts; };
+  node.node_of = [](const Interrupt& interrupt) { return interrupt.number % 2; };
+  node.effective_affinity = [](const Interrupt& interrupt) { return CpuSet{interrupt.number % 128}; };
+  node.irqbalance = [] { return std::optional<Irqbalance>(); };
+  for ([[maybe_unused]] const auto iteration : state) {
+    const QuietPlan plan = plan_quiet(machine, {cpus("0-1"), machine.online - cpus("0-1"), {}}, settings, node, record);
+    if (plan.tunables.size() != interrupts.size() + 1) std::abort();
+  }
+}
+BENCHMARK(quiet)->Arg(2000)->Arg(20'000)->Unit(benchmark::kMicrosecond);
 
 google::protobuf::RepeatedPtrField<nri::Update> updates_in(std::string_view method, const std::string& reply) {
   nri::Response response;

@@ -78,6 +78,20 @@ def doctor_rows(program: Path) -> Iterator[Row]:
                       ours, theirs, "s")
 
 
+def quiet_rows(program: Path) -> Iterator[Row]:
+    """`plan` reads every mask before it plans, so the same tree without interrupts shows what they add."""
+    seconds = {}
+    for count in (0, 2000, 20_000):
+        with tempfile.TemporaryDirectory() as root:
+            trees.make_quiet_node(Path(root), count)
+            assert count == len(json.loads(output(program, "--root", root, "plan", "-o", "json"))["quiet"]["interrupts"])
+            seconds[count], theirs = medians("--ignore-failure", f"{program} --root {root} plan",
+                                             f"grep -rc x {root}/proc", runs=10)
+            if count:
+                yield Row(f"`plan`, what {count:,} interrupts add", "`grep -r` of the same /proc",
+                          seconds[count] - seconds[0], theirs, "s")
+
+
 def core_rows(benchmark: Path) -> Iterator[Row]:
     report = subprocess.run([benchmark, "--benchmark_format=json"], stdout=subprocess.PIPE, stderr=subprocess.DEVNULL,
                             check=True).stdout
@@ -86,6 +100,10 @@ def core_rows(benchmark: Path) -> Iterator[Row]:
         deadline = "the runtime's deadline"
         if name == "decision":
             yield Row(f"one decision, {int(size):,} CPUs", deadline, result["cpu_time"] / 1e6, 2, "s")
+            continue
+        if name == "quiet":
+            yield Row(f"planning a change of owners, {int(size):,} interrupts", "the target of 10 µs an interrupt",
+                      result["cpu_time"] / 1e6, int(size) * 1e-5, "s")
             continue
         if name == "blocked":
             yield Row("a reply's p99 while systemd hangs and the lock is held, 250 containers", deadline,
@@ -138,7 +156,9 @@ def guest_rows(program: Path) -> Iterator[Row]:
     for options, script in ((["--driver", "systemd"], "bench_apply.py && python3 bench_placement.py"),
                             (["--cgroup", "v1", "--driver", "cgroupfs"], "bench_apply.py"),
                             (["--driver", "systemd"], "bench_service.py"),
-                            (["--kubelet", "--isolated", "none"], "bench_kubelet.py")):
+                            (["--kubelet", "--isolated", "none"], "bench_kubelet.py"),
+                            (["--system", "tuned", "--kubelet", "--nics", "--watchdog", "--isolated", "none"],
+                             "bench_quiet.py")):
         lines = output(TOP / "tests/vm/run", *options, "--program", program, "--timeout", "2400", "--script", "-",
                        text=f"python3 {script}", check=False)
         if not lines or not all(line.startswith('["guest') for line in lines.splitlines()):
@@ -148,7 +168,7 @@ def guest_rows(program: Path) -> Iterator[Row]:
 
 def main(build: Path, where: str = "") -> None:
     program = build.resolve() / "coreward"
-    parts = [] if where == "guest" else [topology_rows(program), doctor_rows(program),
+    parts = [] if where == "guest" else [topology_rows(program), doctor_rows(program), quiet_rows(program),
                                          core_rows(build / "tests/bench/placement_bench"), leak_rows(program)]
     parts += [] if where == "host" else [guest_rows(program)]
     print("| Work | coreward | Peer | Its figure | Ratio |\n|---|--:|---|--:|--:|")

@@ -83,3 +83,15 @@ def make_busy_node(root: Path, pods: int, threads_each: int) -> None:
         for folder in (f"proc/{pid}", *(f"proc/{pid}/task/{pid + thread}" for thread in range(threads_each))):
             tree.write(f"{folder}/stat", stat)
             tree.write(f"{folder}/status", status)
+
+
+def make_quiet_node(root: Path, interrupts: int) -> None:
+    """A node of 64 CPUs, on whose two exclusive ones every interrupt may fire."""
+    make_busy_node(root, 1, threads_each=1)
+    tree = Tree(root)
+    tree.write("etc/coreward/coreward.toml", "quiet.enable = true")
+    rows = (f"{irq}: {' 0' * 64} PCI-MSI {irq}-edge ice-eth0-TxRx-{irq}" for irq in range(interrupts))
+    tree.write("proc/interrupts", "\n".join([" ".join(f"CPU{cpu}" for cpu in range(64)), *rows]))
+    for irq in range(interrupts):
+        for name, value in (("smp_affinity_list", "0-63"), ("effective_affinity_list", irq % 64), ("node", irq % 2)):
+            tree.write(f"proc/irq/{irq}/{name}", value)

@@ -451,6 +451,8 @@ class Jitter(DoctorTest):
         super().setUp()
         self.use_static_policy("0-5", {"uid-dpdk": {"app": "6-7"}})
         self.cgroups = self.pod("dpdk", 2000, {"app": "6-7"})
+        # So the fixes move things by hand. test_quiet has the fix that turns quiet CPUs on.
+        self.write("/etc/coreward/conf.d/by-hand.toml", "quiet.move = []")
 
     def test_an_intruder_is_a_warning_only_if_it_can_move_and_did_run_there(self):
         self.process(20, "ksoftirqd/7", "/", "7", last_cpu=7, flags=KERNEL_THREAD | BOUND)

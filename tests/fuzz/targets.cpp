@@ -11,6 +11,8 @@
 #include "agent/nri/session.h"
 #include "agent/simulate/manifests.h"
 #include "agent/state/baseline_file.h"
+#include "agent/state/tuning_file.h"
+#include "cgroupfs/irqbalance.h"
 #include "cgroupfs/record_file.h"
 #include "policy/plan/make_plan.h"
 #include "support/fake_runtime.h"
@@ -114,6 +116,8 @@ bool state_files(std::string_view input) {
     promise(format_placement(must(parse_placement(stored))) == stored);
   }
   parse_membership(input);
+  (void)parse_irqbalance_setup(input);
+  if (const Result<Tuning> tuning = parse_tuning(input)) must(parse_tuning(format_tuning(*tuning)));
   const std::optional<Process> process = parse_stat(input);
   promise(!process || parse_stat(bare_stat(input)).value().last_cpu == process->last_cpu);
   const bool is_grants = parse_grants(input, "a.b/c").has_value();
@@ -199,6 +203,8 @@ const std::vector<FuzzTarget>& fuzz_targets() {
        state_files,
        {R"({"version":2,"later":1,"cgroups":{"/a":{"role":"pods","files":{"cpuset.cpus":{"earlier":"0","followed":["2"]}}}}})",
         format_baseline({Baseline::of(machine()), KubeletRun{5, 6}, KubeletSettings(), {"/f"}}), placement_state(),
+        R"({"version":2,"cgroups":{},"tunables":{"interrupt":{"24":{"earlier":"0-7","written":["0-1"]}},"later":{}}})",
+        format_tuning({.containers = {{.uid = "u", .namespace_name = "n", .pod = "p", .name = "c", .cgroup = "/a"}}}),
         R"({"policyName":"static","defaultCpuSet":"0-5","entries":{"p":{"a":"6"}},"podEntries":{},"data":""})",
         R"({"Data":{"PodDeviceEntries":[{"PodUID":"a","ContainerName":"b","ResourceName":"a.b/c","DeviceIDs":{"0":["3"]}}]}})",
         "7 (a b) S 1 1 1 0 -1 4194560 0 0 0 0 3 4 0 0 20 0 2 0 99 0 0 0 0 0 0 0 0 0 0 0 0 0 0 0 17 5 0 1"}},

@@ -10,10 +10,13 @@
 #include "cgroupfs/enforcer.h"
 #include "cgroupfs/record_file.h"
 #include "cgroupfs/state_file.h"
+#include "cgroupfs/tunables.h"
 #include "policy/plan/container_plan.h"
 #include "support/fake_kernel.h"
 #include "support/support.h"
 #include "topology/base/text.h"
+#include "topology/interrupts.h"
+#include "topology/process.h"
 
 namespace coreward {
 namespace {
@@ -108,6 +111,35 @@ class AnyKernel : public testing::TestWithParam<std::string> {
   Machine machine = regular_machine(1, 8, 1);
   std::vector<int> tasks;
 };
+TEST_P(AnyKernel, NoMaskIsLeftWithoutAnOnlineCpu) {
+  if (fake != nullptr) fake->add_interrupt(4, "ttyS0");
+  for (const char* path : {"/proc/irq/default_smp_affinity", "/sys/devices/virtual/workqueue/cpumask"})
+    EXPECT_EQ(error_of(kernel->write_attribute(path, "0")), EINVAL) << path;
+  EXPECT_EQ(error_of(kernel->write_attribute("/proc/irq/4/smp_affinity_list", "")), EINVAL);
+}
+
+TEST_P(AnyKernel, AManagedInterruptAndABoundThreadAreRefusedForGood) {
+  if (fake != nullptr) {
+    fake->add_interrupt(30, "virtio0-req.0");
+    fake->managed_interrupts = {30};
+    fake->add_kernel_thread("ksoftirqd/0", {0}, /*is_bound=*/true);
+  }
+  const std::vector<Interrupt> interrupts = must(read_interrupts(kernel->root()));
+  const auto queue =
+      std::ranges::find_if(interrupts, [](const Interrupt& one) { return one.device.ends_with("-req.0"); });
+  ASSERT_NE(queue, interrupts.end());
+  const TunableId id{.tunable = Tunable::kInterruptAffinity, .subject = std::to_string(queue->number)};
+  const Result<std::string> moved = write_tunable(*kernel, {.id = id, .value = "1"});
+  ASSERT_FALSE(moved);
+  EXPECT_TRUE(is_lasting_refusal(id.tunable, moved.error())) << moved.error().message;
+
+  int thread = 1;
+  while (thread < 1000 && read_process(kernel->root(), thread).value_or(Process()).name != "ksoftirqd/0") ++thread;
+  const Result<void> pinned = kernel->set_affinity(thread, {1});
+  ASSERT_FALSE(pinned);
+  EXPECT_TRUE(is_lasting_refusal(Tunable::kThreadAffinity, pinned.error())) << pinned.error().message;
+}
+
 INSTANTIATE_TEST_SUITE_P(, AnyKernel, testing::ValuesIn(kernels()), [](const auto& test) { return test.param; });
 
 TEST_P(AnyKernel, RemovesOnlyAnEmptyCgroup) {

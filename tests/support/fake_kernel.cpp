@@ -31,6 +31,8 @@ FakeKernel::FakeKernel(CgroupVersion version) : version_(version) {
     files_["/proc/self/mountinfo"] +=
         fmt::format("1 0 0:1 / {} rw - cgroup cgroup rw,{}{}\n", mount, is_named ? "name=" : "", name);
   }
+  files_["/proc/irq/default_smp_affinity"] = files_["/sys/devices/virtual/workqueue/cpumask"] = "ff";
+  list_interrupts();
   hierarchy_ = Hierarchy::detect(root_);
   folders_[hierarchy_.folder(Controller::kCpuset, "")].values = {{Attribute::kCpus, online_},
                                                                  {Attribute::kMems, CpuSet{0}}};
@@ -58,10 +60,8 @@ CpuSet FakeKernel::effective_cpus(const std::string& folder) const {
 
 Result<std::string> FakeKernel::read(const std::string& path) const {
   const auto found = folders_.find(parent_of(path));
-  if (found == folders_.end()) {
-    if (const auto file = files_.find(path); file != files_.end()) return file->second;
-    return Failure(Error{Fault::kSystem, "cannot read " + path, ENOENT});
-  }
+  if (const auto file = files_.find(path); file != files_.end()) return file->second;
+  if (found == folders_.end()) return Failure(Error{Fault::kSystem, "cannot read " + path, ENOENT});
   const auto& [folder_path, folder] = *found;
   const std::string_view name = leaf_of(path);
   if (const AttributeFile* file = attribute_of(folder, name)) {
@@ -91,8 +91,16 @@ Result<std::string> FakeKernel::read(const std::string& path) const {
 
 Result<std::vector<DirectoryEntry>> FakeKernel::list(const std::string& path) const {
   const auto found = folders_.find(path);
-  if (found == folders_.end()) return Failure(Error{Fault::kSystem, "cannot list " + path, ENOENT});
   std::vector<DirectoryEntry> entries;
+  if (found == folders_.end()) {
+    for (auto file = files_.lower_bound(path + "/"); file != files_.end() && is_within(file->first, path); ++file) {
+      const std::vector<std::string_view> parts = split(std::string_view(file->first).substr(path.size() + 1), '/');
+      if (entries.empty() || entries.back().name != parts[0])
+        entries.push_back({std::string(parts[0]), parts.size() > 1});
+    }
+    if (entries.empty()) return Failure(Error{Fault::kSystem, "cannot list " + path, ENOENT});
+    return entries;
+  }
   entries.reserve(found->second.children.size());
   for (const std::string& child : found->second.children) entries.push_back({std::string(leaf_of(child)), true});
   return entries;
@@ -103,6 +111,7 @@ bool FakeKernel::exists(const std::string& path) const { return folders_.contain
 int FakeKernel::write(const std::string& path, std::string_view value) {
   const std::string folder = parent_of(path);
   const std::string_view name = leaf_of(path);
+  if (files_.contains(path)) return write_tunable_file(path, value);
   if (!folders_.contains(folder) || !read(path)) return ENOENT;
   if (const AttributeFile* file = attribute_of(folders_.at(folder), name)) return write_value(folder, *file, value);
   if (name == "cgroup.subtree_control") return write_subtree_control(folder, value);

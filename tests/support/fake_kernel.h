@@ -24,6 +24,8 @@ class FakeKernel final : public Kernel, private FileTree, private Systemd {
   Result<void> replace_file(const std::string& path, std::string_view content) override;
   Result<void> create_cgroup(const std::string& cgroup, const Controllers& controllers) override;
   Result<void> set_values(const std::string& cgroup, const std::vector<WantedValue>& values) override;
+  Result<void> set_affinity(int pid, const CpuSet& cpus) override;
+  Result<void> tell_irqbalance(const std::string& socket, const std::string& message) override;
   Systemd& systemd() override { return *this; }
   void sleep(std::chrono::milliseconds /*time*/) override {}
 
@@ -41,6 +43,16 @@ class FakeKernel final : public Kernel, private FileTree, private Systemd {
   void remove_cgroup(const std::string& cgroup);
   // Makes systemd write all its properties again.
   void daemon_reload();
+  // These three are in fake_tunables.cpp. An interrupt without a mask starts with the default one. Nodes 0 and 1 have
+  // four CPUs each.
+  void add_interrupt(int number, const std::string& name, std::optional<CpuSet> mask = {}, int node = -1);
+  void remove_interrupt(int number);
+  int add_kernel_thread(const std::string& name, const CpuSet& allowed, bool is_bound = false);
+  void put_file(const std::string& path, const std::string& text) { files_[path] = text; }
+  std::set<int> managed_interrupts;
+  std::size_t vectors_per_cpu = 200;
+  std::vector<std::string> told_irqbalance;
+
   CpuSet cpus_of(int task) const;
   const CpuSet& online() const { return online_; }
 
@@ -73,12 +85,15 @@ class FakeKernel final : public Kernel, private FileTree, private Systemd {
 
   // These return an error number, or 0.
   int write(const std::string& path, std::string_view value);
+  int write_tunable_file(const std::string& path, std::string_view value);
+  int route_interrupt(int number, const CpuSet& mask);
   int write_value(const std::string& path, const AttributeFile& file, std::string_view text);
   int write_cpuset(const std::string& path, Attribute attribute, const CpuSet& set);
   int write_subtree_control(const std::string& path, std::string_view change);
   int attach(const std::string& path, int task);
   int mkdir(const std::string& path);
 
+  void list_interrupts();
   bool is_v1() const { return version_ == CgroupVersion::kV1; }
   const AttributeFile* attribute_of(const Folder& folder, std::string_view name) const;
   AttributeValue value_of(const Folder& folder, Attribute attribute) const;
@@ -92,6 +107,9 @@ class FakeKernel final : public Kernel, private FileTree, private Systemd {
   std::map<std::string, Folder> folders_;
   std::map<std::string, std::string> files_;  // outside the cgroup trees
   std::map<std::string, Unit> units_;
+  std::map<int, std::string> interrupts_;  // their names
+  std::map<int, int> interrupt_cpus_;
+  std::set<int> bound_threads_;
   int last_task_ = 100;
   const Root root_{*this};
   Hierarchy hierarchy_;

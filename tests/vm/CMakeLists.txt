@@ -92,6 +92,12 @@ add_guest_test(recovery v1 cgroupfs KUBELET FULL MODULES test_placement_recovery
 add_guest_test(api v2 systemd KUBELET FULL MODULES test_placement_api)
 add_guest_test(api v1 cgroupfs KUBELET FULL MODULES test_placement_api)
 
+set(quiet KUBELET OPTIONS --nics --isolated none MODULES)
+add_guest_test(quiet v2 systemd SYSTEM testing RUNTIME crun ${quiet} test_quiet.UnderPlacement)
+add_guest_test(quiet v2 systemd FULL ${quiet} test_quiet.UnderPlacement)
+add_guest_test(quiet-static v2 systemd SYSTEM testing RUNTIME runc FULL ${quiet} test_quiet.UnderTheStaticPolicy)
+add_guest_test(quiet-static v1 cgroupfs FULL ${quiet} test_quiet.UnderTheStaticPolicy)
+
 add_guest_test(reboot v2 systemd KUBELET FULL MODULES test_placement_reboot)
 add_guest_test(isolated v2 systemd KUBELET FULL OPTIONS --isolated 4-7 MODULES test_isolated)
 add_guest_test(isolated v1 cgroupfs KUBELET FULL OPTIONS --isolated 4-7 MODULES test_isolated.Isolated)

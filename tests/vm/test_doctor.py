@@ -142,6 +142,11 @@ class StockKubelet(DoctorTest):
 class IsolatedCpus(DoctorTest):
     """In a guest that isolates 6 and 7."""
 
+    def setUp(self):
+        super().setUp()
+        # The fixes turn quiet CPUs on.
+        self.addCleanup(run, "coreward", "revert", expect=None)
+
     def test_faults_that_cause_jitter(self):
         kubelet.configure({})
         self.start_kubernetes()
@@ -185,7 +190,7 @@ class IsolatedCpus(DoctorTest):
         def evidence():
             return "\n".join(line for one in findings() if one["id"] == "intruder" for line in one["evidence"])
 
-        self.assertIn(mask.as_posix(), self.wait_for_fault("intruder")[0]["fix"])
+        self.assertIn("quiet.enable = true", self.wait_for_fault("intruder")[0]["fix"])
         self.assert_mended_by_its_fix("intruder")
         workers = [int(comm.parent.name) for comm in Path("/proc").glob("[0-9]*/comm")
                    if comm.read_text().startswith("kworker/u")]

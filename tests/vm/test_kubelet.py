@@ -1,4 +1,6 @@
 """coreward agrees with a real kubelet, and prepares a node on which it starts."""
+import time
+
 from node import containerd, coreward, example, kubelet, pods
 from node.case import NodeAssertions, NodeTest
 from node.cgroups import (CPUS, KUBE_RESERVED, KUBELET_CONTROLLERS, MEMORY, PIDS, PODS, ROOT, SYSTEM_RESERVED,
@@ -9,7 +11,10 @@ from node.reset import reset_node
 
 
 def wait_for_the_pods_cgroup() -> None:
-    """The kubelet writes it in the background; with policy none, that write widens the cpuset."""
+    """The kubelet writes it in the background; with policy none, that write widens the cpuset from 1.32 on."""
+    if kubelet.is_oldest():
+        time.sleep(5)
+        return
     wait_for("the kubelet to write the pods cgroup", lambda: PODS.read(CPUS) == ALL_CPUS)
 
 
@@ -50,7 +55,8 @@ class AfterApply(NodeAssertions):
 
         restart_kubelet()
         self.assert_files({KUBE_RESERVED: {WEIGHT: weight_of(500), MEMORY: str(200 * MIB), PIDS: "800"}})
-        self.assertEqual({name for _, name in coreward.outcomes(coreward.apply())}, {CPUS})
+        self.assertEqual({name for _, name in coreward.outcomes(coreward.apply())},
+                         set() if kubelet.is_oldest() else {CPUS})
         self.assertEqual(coreward.status()["kubelet"]["pending"], False)
 
     def test_a_pod_runs_on_the_shared_cpus_only(self):
@@ -67,8 +73,8 @@ class AfterApply(NodeAssertions):
         restart_kubelet()
         self.assertTrue(kubelet.is_healthy())
         self.assert_files(example.LIMITS)
-        drifted = coreward.files_in_state(coreward.status(expect=1), "drift")
-        self.assertEqual(set(drifted), {(cgroup, CPUS) for cgroup in example.LIMITS})
+        widened = set() if kubelet.is_oldest() else {(cgroup, CPUS) for cgroup in example.LIMITS}
+        self.assertEqual(set(coreward.files_in_state(coreward.status(expect=int(bool(widened))), "drift")), widened)
 
 
 class WithoutApply(NodeTest):

@@ -6,10 +6,11 @@ import signal
 import socket
 import threading
 import time
+from contextlib import suppress
 
 import nri
 from node import containerd, coreward, kubelet, machine, pods, service
-from node.commands import systemctl, wait_for, write_file
+from node.commands import run, systemctl, wait_for, write_file
 from node.machine import parse_cpus
 from node.placement_case import PlacementTest
 from node.processes import allowed_cpus
@@ -28,7 +29,11 @@ class Recovery(PlacementTest):
             return (all(len(cpus[pid]) == count for pid, count in exclusive.items())
                     and sorted(cpu for held in cpus.values() for cpu in held) == list(range(2, 8)))
 
-        wait_for("every CPU to have one owner", is_so, timeout=40, interval=0.3)
+        with suppress(AssertionError):
+            wait_for("every CPU to have one owner", is_so, timeout=40, interval=0.3)
+        self.assertTrue(is_so(), f"{ {pid: allowed_cpus(pid) for pid in (shared, *exclusive)} }\n"
+                        + run("coreward", "status", expect=None).stdout
+                        + "\n".join(entry["MESSAGE"] for entry in service.journal()[-30:]))
 
     def test_running_containers_keep_their_cpus_and_late_ones_are_put_right(self):
         write_file(machine.IGNORE_ISOLCPUS, "")

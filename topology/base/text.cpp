@@ -4,6 +4,7 @@
 #include <bit>
 
 #include <fmt/core.h>
+#include <fnmatch.h>
 #include <utf8cpp/utf8.h>
 
 namespace coreward {
@@ -120,6 +121,8 @@ std::string shell_word(std::string_view text) {
   for (const char c : text) word += c == '\'' ? std::string(R"('\'')") : std::string(1, c);
   return word + "'";
 }
+
+bool fits_glob(const std::string& text, const char* pattern) { return ::fnmatch(pattern, text.c_str(), 0) == 0; }
 
 std::uint32_t fnv1a(std::string_view text) {
   std::uint32_t hash = 2'166'136'261;

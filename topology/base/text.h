@@ -24,6 +24,9 @@ bool is_among(const Items& items, const Wanted& wanted) {
   return std::find(std::begin(items), std::end(items), wanted) != std::end(items);
 }
 
+// As a shell matches a file name: "ice-*" fits "ice-eth0-TxRx-1".
+bool fits_glob(const std::string& text, const char* pattern);
+
 // The whole of `text` as a number, or nothing.
 template <class Integer>
 std::optional<Integer> parse_integer(std::string_view text, int base = 10) {

@@ -63,6 +63,58 @@ TEST_F(PluginThread, AReportIsOutdatedBeforeTheRuntimeHasTheReplyThatOvertakesIt
   EXPECT_GT(plugin->generation(), report.generation);
 }
 
+TEST_F(PluginThread, AContainerWithQuietCpusStartsOnceThatIsConfirmedOrElseAllTheSame) {
+  PlacerSettings quiet = settings();
+  quiet.quiet.enable = {true, "toml"};
+  plugin->reconfigure(quiet);
+  std::atomic<std::uint64_t> seen = 0;
+  std::jthread service([&](const std::stop_token& stop) {
+    while (!stop.stop_requested()) {
+      const PlacerReport report = plugin->reports().take();
+      if (report.quiet_starts > seen) plugin->confirm_quiet(seen = report.quiet_starts);
+      std::this_thread::yield();
+    }
+  });
+  // Until the plugin has taken the new settings, no start counts.
+  for (int round = 0; round < 1000 && seen == 0; ++round) {
+    send("CreateContainer", "a");
+    send("StartContainer", "a");
+    send("StopPodSandbox", "a");
+  }
+  EXPECT_GT(seen, 0U);
+  service = {};
+  send("CreateContainer", "b");
+  send("StartContainer", "b");
+  EXPECT_GT(plugin->reports().take().quiet_starts, seen);
+}
+
+TEST(ListeningPlacer, ChangesNoContainerAndReportsWhatItsNamespacesAskFor) {
+  PlacerSettings settings = placer_settings(regular_machine(1, 8, 1));
+  settings.quiet = {.enable = {{true, "toml"}},
+                    .move = {},
+                    .housekeeping = {},
+                    .keep_interrupts = {},
+                    .tuning_namespaces = {{{"ran-*"}, "toml"}}};
+  settings.only_listens = true;
+  Placer placer(settings, no_cgroups(), {});
+  EXPECT_THAT(placer.synchronize({}, {}), testing::IsEmpty());
+  for (const char* name : {"default", "ran-du"}) {
+    Sandbox pod = sandbox_named(name, 2000);
+    pod.namespace_name = name;
+    pod.marks.tuning = {{"cpu-c-states.crio.io", "disable"}};
+    RuntimeContainer container = container_in(pod, "app", 2000);
+    container.cpus = "4-5";
+    const Placer::Creation creation = placer.create(pod, container).value();
+    EXPECT_FALSE(creation.own || !creation.others.empty());
+    placer.start(pod, container);
+  }
+  EXPECT_THAT(placer.pending(), testing::IsEmpty());
+  const PlacerReport report = placer.take_report();
+  ASSERT_EQ(report.tuning.containers.size(), 1U);
+  EXPECT_EQ(report.tuning.containers[0].cgroup, "/kubepods/podran-du/app");
+  EXPECT_THAT(report.log, testing::IsEmpty());
+}
+
 TEST_F(PluginThread, TakesOrdersWhileItAnswersAndConnectsAgain) {
   std::jthread service([this](const std::stop_token& stop) {
     while (!stop.stop_requested()) {

@@ -34,10 +34,14 @@ def configure(settings: Mapping[str, object]) -> None:
     }, indent=2))
 
 
+def is_oldest() -> bool:
+    return "v1.29." in run("kubelet", "--version").stdout
+
+
 def use_rendered_drop_in() -> None:
     """From its next start."""
     rendered = run("coreward", "render", "kubelet").stdout
-    if "v1.29." in run("kubelet", "--version").stdout:
+    if is_oldest():
         # Its --config-dir is an alpha feature, so the settings go into its own file, as the drop-in's header says.
         kept = [f"{key}: {json.dumps(value)}\n" for key, value in json.loads(CONFIG.read_text()).items()
                 if f"\n{key}:" not in rendered]

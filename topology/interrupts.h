@@ -12,7 +12,6 @@ struct Interrupt {
   int number = 0;
   std::string device;  // the printable names of all devices that share it, or empty
   CpuSet allowed;
-  CpuSet targets;  // the effective affinity, to which it is delivered now
   CpuSet fired{};  // the CPUs on which it has fired since the boot
   bool is_movable = true;
   bool is_per_cpu = false;  // each CPU has its own, such as the timer of arm64
@@ -28,5 +27,11 @@ inline constexpr const char* kUnmovableInterruptFlag = "IRQD_NO_BALANCING";
 
 // Reads the numbered interrupts. The named ones, such as the local timer, cannot be moved off their CPU.
 Result<std::vector<Interrupt>> read_interrupts(const Root& root);
+
+// These two cost a read each, and are seldom needed.
+// The CPUs to which it is delivered now. Any allowed CPU counts where the kernel does not say.
+Result<CpuSet> read_effective_affinity(const Root& root, const Interrupt& interrupt);
+// Its device's NUMA node, if the kernel knows one.
+std::optional<int> read_node_of(const Root& root, const Interrupt& interrupt);
 
 }  // namespace coreward

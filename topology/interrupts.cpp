@@ -1,12 +1,12 @@
-#include "agent/inspect/interrupts.h"
+#include "topology/interrupts.h"
 
 #include <algorithm>
 
 #include <fcntl.h>
 #include <fmt/core.h>
-#include <fnmatch.h>
 #include <sys/stat.h>
 
+#include "topology/base/path.h"
 #include "topology/base/text.h"
 
 namespace coreward {
@@ -17,8 +17,7 @@ constexpr std::size_t kLargestTable = std::size_t{256} << 20;
 
 bool fits_any(std::string_view text, std::initializer_list<const char*> patterns) {
   const std::string terminated(text);
-  return std::ranges::any_of(patterns,
-                             [&](const char* pattern) { return ::fnmatch(pattern, terminated.c_str(), 0) == 0; });
+  return std::ranges::any_of(patterns, [&](const char* pattern) { return fits_glob(terminated, pattern); });
 }
 
 // What follows the counts, such as "IO-APIC 16-fasteoi eth0, eth1" or "GICv3 27 Level kvm guest vtimer".
@@ -64,12 +63,12 @@ bool is_named_as_managed(std::string_view devices) {
 }
 
 // Recent kernels make an unmovable interrupt's affinity file read-only, and debug kernels show its flags in debugfs.
-bool is_marked_unmovable(const Root& root, int number) {
+bool is_marked_unmovable(const Root& root, int number, bool has_debugfs) {
   const std::string file = fmt::format("/proc/irq/{}/smp_affinity_list", number);
   const Result<Descriptor> opened = root.open_path(file, O_PATH);
   struct stat status {};
   if (opened && ::fstat(opened->get(), &status) == 0 && (status.st_mode & S_IWUSR) == 0) return true;
-  const std::optional<std::string> flags = root.attribute(interrupt_flags_file(number));
+  const std::optional<std::string> flags = has_debugfs ? root.attribute(interrupt_flags_file(number)) : std::nullopt;
   return flags && (flags->find("IRQD_AFFINITY_MANAGED") != std::string::npos ||
                    flags->find(kUnmovableInterruptFlag) != std::string::npos);
 }
@@ -100,6 +99,7 @@ Result<std::vector<Interrupt>> read_interrupts(const Root& root) {
 
   std::vector<Interrupt> interrupts;
   bool has_numbered = false;
+  const bool has_debugfs = root.exists(parent_of(interrupt_flags_file(0)));
   for (const std::string_view line : lines) {
     const std::size_t colon = line.find(':');
     const std::optional<int> number = parse_integer<int>(trim(line.substr(0, colon)));
@@ -109,14 +109,11 @@ Result<std::vector<Interrupt>> read_interrupts(const Root& root) {
     has_numbered = true;
     const std::optional<CpuSet> allowed = TRY(read_cpus(root, *number, "smp_affinity_list"));
     if (!allowed) continue;
-    // Without effective_affinity_list, any allowed CPU may be the target.
-    const CpuSet targets = TRY(read_cpus(root, *number, "effective_affinity_list")).value_or(*allowed);
     const InterruptSource source = source_in({fields.begin() + std::ssize(columns), fields.end()});
     Interrupt interrupt{.number = *number,
                         .device = printable(source.devices),
                         .allowed = *allowed,
-                        .targets = *allowed & targets,
-                        .is_movable = !is_marked_unmovable(root, *number),
+                        .is_movable = !is_marked_unmovable(root, *number, has_debugfs),
                         .is_per_cpu = belongs_to_each_cpu(source)};
     for (std::size_t i = 0; i < columns.size(); ++i) {
       if (fields[i] != "0") interrupt.fired.insert(columns[i]);
@@ -130,6 +127,16 @@ Result<std::vector<Interrupt>> read_interrupts(const Root& root) {
       interrupt.is_movable = false;
   }
   return interrupts;
+}
+
+Result<CpuSet> read_effective_affinity(const Root& root, const Interrupt& interrupt) {
+  return TRY(read_cpus(root, interrupt.number, "effective_affinity_list")).value_or(interrupt.allowed);
+}
+
+std::optional<int> read_node_of(const Root& root, const Interrupt& interrupt) {
+  const std::optional<int> node =
+      parse_integer<int>(root.attribute(fmt::format("/proc/irq/{}/node", interrupt.number)).value_or(""));
+  return node >= 0 ? node : std::nullopt;
 }
 
 }  // namespace coreward

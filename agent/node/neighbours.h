@@ -1,0 +1,22 @@
+#pragma once
+
+#include <string>
+
+#include "policy/quiet/quiet_plan.h"
+
+// Finds the other programs that move the kernel's work or tune CPUs. None of them takes a lock, so only their files
+// tell.
+namespace coreward {
+
+inline constexpr const char* kStarlingxFile = "/etc/platform/platform.conf";
+inline constexpr const char* kTunedProfileFile = "/etc/tuned/active_profile";
+inline constexpr const char* kTunedPidFile = "/run/tuned/tuned.pid";
+inline constexpr const char* kTunedEnabledFile = "/etc/systemd/system/multi-user.target.wants/tuned.service";
+inline constexpr const char* kNriPolicyFolder = "/var/lib/nri-resource-policy";
+
+Result<Neighbours> find_neighbours(const Root& root);
+
+// A tuned.conf with only what `find_neighbours` goes by, for a snapshot.
+std::string bare_tuned_profile(std::string_view text);
+
+}  // namespace coreward

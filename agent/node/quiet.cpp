@@ -1,0 +1,112 @@
+#include "agent/node/quiet.h"
+
+#include <fmt/core.h>
+
+#include "agent/kubelet/cpu_manager_state.h"
+#include "agent/node/neighbours.h"
+#include "agent/state/tuning_file.h"
+#include "cgroupfs/container_files.h"
+#include "cgroupfs/irqbalance.h"
+#include "cgroupfs/record_file.h"
+#include "cgroupfs/tunables.h"
+
+namespace coreward {
+namespace {
+
+// Only those of the host's network namespace.
+Result<std::vector<std::string>> read_receive_queues(const Root& root) {
+  std::vector<std::string> queues;
+  const auto devices = TRY(if_present(root.list("/sys/class/net"))).value_or(std::vector<DirectoryEntry>());
+  for (const DirectoryEntry& device : devices) {
+    for (const std::string& queue : root.subdirectories(fmt::format("/sys/class/net/{}/queues", device.name))) {
+      if (queue.starts_with("rx-")) queues.push_back(fmt::format("{}/queues/{}", device.name, queue));
+    }
+  }
+  return queues;
+}
+
+Result<IrqbalanceBans> ask_for_bans(const Irqbalance& irqbalance) {
+  const TunableId id = TunableId::of_process(Tunable::kIrqbalanceCpus, irqbalance.pid, irqbalance.start_ticks);
+  return parse_irqbalance_setup(TRY(call_irqbalance(id.folder(), "setup")));
+}
+
+}  // namespace
+
+Result<CpuOwners> owners_in(const PlacementState& state) {
+  if (state.has_other_placer)
+    return system_failure("another plugin places containers, so the exclusive CPUs are unknown");
+  return CpuOwners::of(state);
+}
+
+Result<CpuOwners> read_cpu_owners(const Node& node, const NodePlan& host) {
+  if (host.places_containers) return owners_in(TRY(load_placement(node.root)).value_or(PlacementState()));
+  const Settings& settings = node.config.settings;
+  // While a change of policy is pending, the running kubelet's is not in its files.
+  const bool may_be_static = host.has_static_policy || !host.complete || !settings.kubelet;
+  if (!may_be_static) return CpuOwners();
+  const std::optional<CpuManagerState> state = TRY(read_cpu_manager_state(node.root, node.config.cpu_state_file()));
+  if (!state && host.kubelet_is_unknown)
+    return system_failure("without the kubelet's cpu_manager_state, the exclusive CPUs are unknown");
+  if (!state) return CpuOwners();
+  if (state->damage && state->policy.empty())
+    return system_failure(node.root.display(node.config.cpu_state_file()) +
+                          " is damaged, so the exclusive CPUs are unknown");
+  CpuOwners owners{.exclusive = state->held()};
+  for (const auto& [uid, holdings] : state->pods) {
+    for (const auto& [name, cpus] : holdings) owners.containers[{uid, name}] = cpus;
+  }
+  return owners;
+}
+
+QuietEvidence quiet_evidence_of(const Node& node, QuietHints& hints) {
+  const Root& root = node.root;
+  QuietEvidence evidence{.neighbours = find_neighbours(root), .version = node.hierarchy.version()};
+  if (!node.hierarchy.is_v1()) evidence.schedulable = CgroupFiles{root, node.hierarchy, ""}.effective_cpus();
+  evidence.read = [&](const TunableId& id) { return read_tunable(root, id); };
+  evidence.interrupts = [&] { return read_interrupts(root); };
+  evidence.node_of = [&](const Interrupt& interrupt) { return read_node_of(root, interrupt); };
+  evidence.effective_affinity = [&](const Interrupt& interrupt) {
+    return read_effective_affinity(root, interrupt).value_or(interrupt.allowed);
+  };
+  evidence.kernel_threads = [&] { return read_movable_kernel_threads(root, hints.bound_threads); };
+  evidence.receive_queues = [&] { return read_receive_queues(root); };
+  evidence.irqbalance = [&] { return find_irqbalance(root, node.hierarchy); };
+  evidence.bans_of = ask_for_bans;
+  evidence.is_populated = [&](const std::string& cgroup) {
+    return count_threads(root, node.hierarchy, cgroup) != std::size_t{0};
+  };
+  evidence.cpufreq = [&](int cpu, const char* file) {
+    return root.attribute(fmt::format("/sys/devices/system/cpu/cpu{}/cpufreq/{}", cpu, file)).value_or("");
+  };
+  return evidence;
+}
+
+std::optional<QuietPlan> plan_quiet(const Node& node, const NodePlan& host, const Record& record, QuietHints& hints) {
+  const QuietSettings& settings = node.config.settings.own.quiet;
+  if (node.essentials_only || (!settings.is_enabled() && record.tunables.empty())) return std::nullopt;
+  QuietEvidence evidence = quiet_evidence_of(node, hints);
+  if (settings.is_enabled()) evidence.owners = hints.owners ? *hints.owners : read_cpu_owners(node, host);
+  if (settings.allows_tuning()) evidence.tuning = hints.tuning ? *hints.tuning : load_tuning(node.root);
+  // CRI-O passes such an annotation on only if it acts on it itself.
+  if (evidence.neighbours && evidence.tuning && evidence.tuning->runtime_is_crio) {
+    for (const QuietItem item : {QuietItem::kPartition, QuietItem::kLatency, QuietItem::kGovernor})
+      (*evidence.neighbours)[item] = "CRI-O's hooks";
+  }
+  return plan_quiet(node.machine, host.pools, settings, evidence, record);
+}
+
+std::optional<QuietPlan> plan_quiet(const Node& node, const NodePlan& host) {
+  QuietHints none;
+  return plan_quiet(node, host, load_record(node.root).value_or(Record()), none);
+}
+
+std::vector<Difference> compare(const QuietPlan& plan, const Machine& machine) {
+  std::vector<Difference> differences;
+  for (const WantedTunable& want : plan.tunables) {
+    Difference difference = compare_tunable(want, machine.online);
+    if (!want.restoring || difference.is_drift()) differences.push_back(std::move(difference));
+  }
+  return differences;
+}
+
+}  // namespace coreward

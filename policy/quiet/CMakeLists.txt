@@ -1,0 +1,1 @@
+add_layer(quiet EXPORTS quiet_plan.h tuning.h PUBLIC plan)

@@ -1,0 +1,196 @@
+// The affinity of each interrupt, the default for new ones, and what irqbalance is told.
+#include <algorithm>
+
+#include <fmt/format.h>
+
+#include "policy/quiet/tunable_planner.h"
+#include "topology/base/text.h"
+
+namespace coreward {
+namespace {
+
+// An x86 CPU has about 200 vectors for devices.
+constexpr std::size_t kInterruptsThatFillACpu = 150;
+constexpr std::initializer_list<Tunable> kIrqbalanceTunables{Tunable::kIrqbalanceCpus, Tunable::kIrqbalanceInterrupts};
+
+class InterruptPlanner {
+ public:
+  InterruptPlanner(TunablePlanner& planner, const CpuSet& avoided, std::size_t count)
+      : planner_(planner), avoided_(avoided), count_(count) {}
+
+  void add_default() {
+    const TunableId id{.tunable = Tunable::kDefaultAffinity};
+    if (avoided_.empty() && planner_.recorded(id) == nullptr) return;
+    const Result<CpuSet> actual = CpuSet::parse(planner_.read(id).value_or(""));
+    if (!actual || actual->empty()) return;
+    const auto choices = [&](const CpuSet& earlier) { return planner_.narrowed(earlier); };
+    const WantedTunable& want =
+        planner_.keep_off(id, *actual, {.avoided = avoided_, .choices = choices}, "the default for new interrupts");
+    default_now_ = *actual;
+    default_before_ = *CpuSet::parse(want.earlier);
+  }
+
+  // Returns its wanted mask, or why it is left alone.
+  tl::expected<CpuSet, std::string> add(const Interrupt& interrupt) {
+    if (interrupt.is_per_cpu) return tl::unexpected<std::string>("each CPU has its own");
+    if (!interrupt.is_movable) return tl::unexpected<std::string>("the kernel places them");
+    if (is_kept(planner_.settings, interrupt)) return tl::unexpected<std::string>("quiet.keep_interrupts names them");
+    const TunableId id{.tunable = Tunable::kInterruptAffinity, .subject = std::to_string(interrupt.number)};
+    const RecordedTunable* known = planner_.recorded(id);
+    if (avoided_.empty() && known == nullptr && default_now_ == default_before_) return interrupt.allowed;
+    if (known != nullptr && !known->refusal.empty() && known->earlier == interrupt.allowed.str()) {
+      planner_.want({.id = id,
+                     .value = known->earlier,
+                     .actual = known->earlier,
+                     .earlier = known->earlier,
+                     .reason = interrupt.label(),
+                     .restoring = !planner_.settings.is_enabled()});
+      return tl::unexpected(known->refusal);
+    }
+    const MaskRule rule{.avoided = avoided_,
+                        .choices = [&](const CpuSet& earlier) { return choices_for(interrupt, earlier); },
+                        .without_us = [&](const CpuSet& actual) { return without_our_default(interrupt, actual); }};
+    WantedTunable& want = planner_.keep_off(id, interrupt.allowed, rule, interrupt.label());
+    if (known != nullptr && has_fallen_back(want, *known)) {
+      want.value = want.fallbacks.front();
+      want.fallbacks.erase(want.fallbacks.begin());
+    }
+    return *CpuSet::parse(want.value);
+  }
+
+ private:
+  CpuSet cpus_near(const Interrupt& interrupt) const {
+    const std::vector<NumaNode>& nodes = planner_.machine.nodes;
+    if (nodes.size() < 2) return {};
+    const auto node = std::ranges::find(nodes, planner_.node.node_of(interrupt), &NumaNode::id);
+    return node == nodes.end() ? CpuSet() : node->cpus;
+  }
+
+  std::vector<CpuSet> choices_for(const Interrupt& interrupt, const CpuSet& earlier) const {
+    const CpuSet& housekeeping = planner_.plan.housekeeping;
+    const CpuSet kept = earlier - avoided_;
+    const CpuSet near = cpus_near(interrupt);
+    const CpuSet kept_near = kept & near;
+    std::vector<CpuSet> choices;
+    // The kernel may take any CPU of a new mask. So an interrupt that has to leave its CPU gets only those of its node.
+    if (!kept_near.empty() && kept_near != kept && (interrupt.allowed == kept_near || must_move(interrupt, near)))
+      choices.push_back(kept_near);
+    const bool would_leave_its_node = earlier.intersects(near) && kept_near.empty() && near.intersects(housekeeping);
+    if (!would_leave_its_node) choices.push_back(kept);
+    // The rest are for a mask with nothing left, and for CPUs that have no free vector.
+    choices.insert(choices.end(), {near & housekeeping, housekeeping, planner_.machine.online - planner_.quiet});
+    std::erase_if(choices, [&](const CpuSet& choice) { return !choice.intersects(planner_.machine.online); });
+    return choices;
+  }
+
+  bool must_move(const Interrupt& interrupt, const CpuSet& near) const {
+    return (near & avoided_).includes(planner_.node.effective_affinity(interrupt));
+  }
+
+  // A new interrupt starts with the default mask, which the kernel cuts down to its device's node if they overlap.
+  CpuSet without_our_default(const Interrupt& interrupt, const CpuSet& actual) const {
+    if (default_now_ == default_before_) return actual;
+    const CpuSet near = cpus_near(interrupt);
+    const auto inherited = [&](const CpuSet& mask) {
+      return (mask.intersects(near) ? mask & near : mask) & planner_.machine.online;
+    };
+    if ((actual & planner_.machine.online) == inherited(default_now_)) return inherited(default_before_);
+    return actual == default_now_ ? default_before_ : actual;
+  }
+
+  // x86 may put a move off until the next interrupt. If it finds no vector then, the old mask returns without an error.
+  bool has_fallen_back(const WantedTunable& want, const RecordedTunable& known) const {
+    return !want.fallbacks.empty() && known.written == std::vector{want.value} && want.actual != want.value &&
+           count_ > kInterruptsThatFillACpu * static_cast<std::size_t>(CpuSet::parse(want.value)->size());
+  }
+
+  TunablePlanner& planner_;
+  const CpuSet& avoided_;
+  const std::size_t count_;
+  CpuSet default_now_;
+  CpuSet default_before_;
+};
+
+std::string listed(const std::set<int>& interrupts) { return fmt::format("{}", fmt::join(interrupts, " ")); }
+
+// A message replaces what irqbalance avoids, so it has to repeat the administrator's bans. They are asked for once in
+// each of its runs, and the entry then stays: its answer lags our messages, and would pass our bans off as theirs.
+void plan_irqbalance(TunablePlanner& planner, const std::set<int>& kept) {
+  const Result<std::optional<Irqbalance>> running = planner.node.irqbalance();
+  if (!running && !planner.avoided.empty()) planner.warn("irqbalance-unreachable", running.error().message);
+  if (!running || !*running) return;
+  std::optional<IrqbalanceBans> bans;
+  for (const Tunable tunable : kIrqbalanceTunables) {
+    const bool is_cpus = tunable == Tunable::kIrqbalanceCpus;
+    const TunableId id = TunableId::of_process(tunable, (*running)->pid, (*running)->start_ticks);
+    const RecordedTunable* known = planner.recorded(id);
+    if (known == nullptr && (planner.avoided.empty() || (!is_cpus && kept.empty()))) continue;
+    if (known != nullptr && !planner.node.owners) continue;
+    if (known == nullptr && !bans) {
+      const Result<IrqbalanceBans> answer = planner.node.bans_of(**running);
+      if (!answer) return planner.leave_alone(kIrqbalanceTunables, answer.error());
+      bans = *answer;
+    }
+    const std::string earlier = known != nullptr ? known->earlier
+                                : is_cpus        ? bans->cpus.str()
+                                                 : listed(bans->interrupts);
+    std::set<int> interrupts = kept;
+    for (const std::string_view word : is_cpus ? std::vector<std::string_view>() : words(earlier))
+      interrupts.insert(parse_integer<int>(word).value_or(0));
+    const CpuSet cpus = is_cpus ? CpuSet::parse(earlier).value_or(CpuSet()) | planner.avoided : CpuSet();
+    if (is_cpus && cpus.includes(planner.machine.online)) {
+      planner.warn("quiet-no-housekeeping", "irqbalance is not told of the quiet CPUs, since it bans all the others");
+      continue;
+    }
+    planner.want(
+        {.id = id,
+         .value = is_cpus ? cpus.str() : listed(interrupts),
+         .actual = known == nullptr ? earlier : last_told(*known),
+         .earlier = earlier,
+         .reason = is_cpus ? "the CPUs that irqbalance avoids" : "the interrupts that irqbalance leaves alone"});
+  }
+}
+
+}  // namespace
+
+bool is_kept(const QuietSettings& settings, const Interrupt& interrupt) {
+  if (!settings.is_enabled() || !settings.keep_interrupts) return false;
+  return std::ranges::any_of(split(interrupt.device, ','), [&](std::string_view name) {
+    return std::ranges::any_of(settings.keep_interrupts->value, [&](const std::string& pattern) {
+      return fits_glob(std::string(trim(name)), pattern.c_str());
+    });
+  });
+}
+
+void plan_interrupts(TunablePlanner& planner) {
+  const std::initializer_list<Tunable> all{Tunable::kDefaultAffinity, Tunable::kInterruptAffinity,
+                                           Tunable::kIrqbalanceCpus, Tunable::kIrqbalanceInterrupts};
+  const bool moves = planner.settings.is_enabled() && planner.settings.moves(QuietItem::kInterrupts);
+  const bool has_moved = std::ranges::any_of(all, [&](Tunable tunable) { return planner.has_recorded(tunable); });
+  if (!planner.settings.is_enabled() && !has_moved) return;
+  const bool is_ours = (moves || has_moved) && planner.is_ours(QuietItem::kInterrupts, all);
+  const Result<std::vector<Interrupt>> interrupts = planner.node.interrupts();
+  if (!interrupts) return planner.leave_alone(all, interrupts.error());
+
+  const CpuSet avoided = moves ? planner.avoided : CpuSet();
+  InterruptPlanner rules(planner, avoided, interrupts->size());
+  if (is_ours) rules.add_default();
+  std::set<int> kept;
+  for (const Interrupt& interrupt : *interrupts) {
+    const tl::expected<CpuSet, std::string> wanted = is_ours ? rules.add(interrupt) : tl::unexpected(std::string());
+    PlannedInterrupt& planned =
+        planner.plan.interrupts.emplace_back(PlannedInterrupt{.number = interrupt.number, .name = interrupt.device});
+    if (!moves || !is_ours) {
+      planned.reason = moves ? "a neighbour may manage it" : "quiet.move lacks interrupts";
+    } else if (wanted) {
+      planned.wanted = *wanted;
+    } else {
+      planned.reason = wanted.error();
+      if (interrupt.allowed.intersects(planner.plan.cpus)) planner.note_unmoved(planned.reason, interrupt.label());
+      if (interrupt.is_movable && is_kept(planner.settings, interrupt)) kept.insert(interrupt.number);
+    }
+  }
+  if (moves && is_ours) plan_irqbalance(planner, kept);
+}
+
+}  // namespace coreward

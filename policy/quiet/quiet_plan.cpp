@@ -1,0 +1,156 @@
+#include "policy/quiet/quiet_plan.h"
+
+#include <fmt/format.h>
+
+#include "policy/quiet/tunable_planner.h"
+#include "topology/base/text.h"
+
+namespace coreward {
+namespace {
+
+// In seconds. The kernel's default is 1.
+constexpr const char* kStatInterval = "10";
+
+void choose_cpus(TunablePlanner& planner, const Pools& pools) {
+  const Machine& machine = planner.machine;
+  const QuietSettings& settings = planner.settings;
+  const Result<CpuOwners>& owners = planner.node.owners;
+  CpuSet& quiet = planner.quiet;
+  if (settings.is_enabled()) {
+    // StarlingX's kubelet also lists its platform pods, which are on the reserved CPUs.
+    quiet = (machine.isolated_online_or_not() | (owners ? owners->exclusive : CpuSet())) - pools.reserved;
+    if (!owners) planner.leave_alone({}, owners.error());
+  }
+  if (quiet.includes(machine.online)) {
+    const int last = machine.online.lowest();
+    quiet.erase(last);
+    planner.warn("quiet-no-housekeeping",
+                 fmt::format("every online CPU is exclusive or isolated, so CPU {} keeps the kernel's work", last));
+  }
+  planner.avoided = quiet;
+  if (settings.is_enabled() && settings.housekeeping && settings.housekeeping->value == Housekeeping::kReserved) {
+    if (!pools.reserved.empty()) planner.avoided = machine.present - pools.reserved;
+    if (pools.reserved.empty())
+      planner.warn(
+          "quiet-no-housekeeping",
+          settings.housekeeping->origin + ": no reserved CPU is online, so the shared CPUs keep the kernel's work");
+  }
+  planner.plan.cpus = quiet & machine.online;
+  planner.plan.housekeeping = machine.online - planner.avoided;
+}
+
+MaskRule plain_rule(const TunablePlanner& planner, const CpuSet& avoided) {
+  return {.avoided = avoided, .choices = [&](const CpuSet& earlier) { return planner.narrowed(earlier); }};
+}
+
+// An empty mask means that the feature is off, and stays so.
+void keep_file_off(TunablePlanner& planner, const TunableId& id, const MaskRule& rule, const std::string& reason) {
+  const CpuSet actual = CpuSet::parse(planner.read(id).value_or("")).value_or(CpuSet());
+  if (!actual.empty() || planner.recorded(id) != nullptr) planner.keep_off(id, actual, rule, reason);
+}
+
+void plan_workqueues(TunablePlanner& planner) {
+  keep_file_off(planner, {.tunable = Tunable::kWorkqueueCpus}, plain_rule(planner, planner.avoided),
+                "unbound workqueues");
+}
+
+// kswapd and kcompactd belong to a NUMA node, and stay on it if it has a housekeeping CPU.
+std::vector<CpuSet> choices_for_thread(const TunablePlanner& planner, const CpuSet& earlier) {
+  CpuSet nearby;
+  for (const NumaNode& node : planner.machine.nodes) {
+    if (node.cpus.intersects(earlier)) nearby |= node.cpus & planner.plan.housekeeping;
+  }
+  return earlier.intersects(planner.plan.housekeeping) || nearby.empty() ? planner.narrowed(earlier)
+                                                                         : std::vector{nearby};
+}
+
+void plan_kernel_threads(TunablePlanner& planner) {
+  const Result<std::vector<KernelThread>> threads = planner.node.kernel_threads();
+  if (!threads) return planner.leave_alone({Tunable::kThreadAffinity}, threads.error());
+  // Making or ending a partition rewrites the mask of every kernel thread.
+  const MaskRule rule{.avoided = planner.avoided,
+                      .choices = [&](const CpuSet& earlier) { return choices_for_thread(planner, earlier); },
+                      .changes_are_deliberate = !planner.has_recorded(Tunable::kPartition)};
+  for (const auto& [process, allowed] : *threads) {
+    const TunableId id = TunableId::of_process(Tunable::kThreadAffinity, process.pid, process.start_ticks);
+    const RecordedTunable* known = planner.recorded(id);
+    WantedTunable& want = planner.keep_off(id, allowed, rule, printable(process.name));
+    const bool is_refused = known != nullptr && !known->refusal.empty();
+    if (is_refused && allowed.intersects(planner.plan.cpus)) planner.note_unmoved(known->refusal, want.reason);
+    // The kernel leaves somebody else's partition out of any mask that we set.
+    const bool is_as_wide_as_can_be =
+        !want.restoring && planner.node.schedulable && !allowed.intersects(planner.avoided) &&
+        is_same_value(id.tunable, want.value, want.actual, *planner.node.schedulable - planner.quiet) &&
+        rule.changes_are_deliberate;
+    if (is_refused || is_as_wide_as_can_be) want.value = want.actual;
+  }
+}
+
+void plan_rps(TunablePlanner& planner) {
+  const Result<std::vector<std::string>> queues = planner.node.receive_queues();
+  if (!queues) return planner.leave_alone({Tunable::kRpsCpus}, queues.error());
+  for (const std::string& queue : *queues) {
+    keep_file_off(planner, {.tunable = Tunable::kRpsCpus, .subject = queue}, plain_rule(planner, planner.avoided),
+                  "receive packet steering");
+  }
+}
+
+// It watches each CPU from that CPU, so the shared ones keep it even where they do no housekeeping.
+void plan_watchdog(TunablePlanner& planner) {
+  const auto choices = [&](const CpuSet& earlier) {
+    return (earlier - planner.quiet).empty() ? planner.narrowed(earlier) : std::vector{earlier - planner.quiet};
+  };
+  keep_file_off(planner, {.tunable = Tunable::kWatchdogCpus}, {.avoided = planner.quiet, .choices = choices},
+                "the lockup watchdog");
+}
+
+void plan_vmstat(TunablePlanner& planner) {
+  if (!planner.plan.cpus.empty())
+    planner.set({.tunable = Tunable::kStatInterval}, kStatInterval, "seconds between each CPU's vmstat updates");
+}
+
+// An idle CPU hands its timers to a busy one, such as a pinned CPU, where a periodic timer then stays. With nohz_full
+// the same feature takes timers off those CPUs instead.
+void plan_timers(TunablePlanner& planner) {
+  if (!planner.machine.nohz_full.includes(planner.plan.cpus))
+    planner.set({.tunable = Tunable::kTimerMigration}, "0", "idle CPUs keep their timers");
+}
+
+}  // namespace
+
+std::string Unmoved::str() const {
+  constexpr std::size_t kMostNames = 8;
+  const std::span shown(names.data(), std::min(names.size(), kMostNames));
+  const std::string more = shown.size() < names.size() ? fmt::format(" and {} more", names.size() - shown.size()) : "";
+  return fmt::format("{}{}: {}", fmt::join(shown, ", "), more, reason);
+}
+
+QuietPlan plan_quiet(const Machine& machine, const Pools& pools, const QuietSettings& settings,
+                     const QuietEvidence& node, const Record& record) {
+  TunablePlanner planner(machine, settings, node, record);
+  choose_cpus(planner, pools);
+  plan_tuning(planner);
+  plan_interrupts(planner);
+  const auto add = [&](QuietItem item, Tunable tunable, void (*rule)(TunablePlanner&)) {
+    const bool moves = settings.is_enabled() && settings.moves(item);
+    if ((!moves && !planner.has_recorded(tunable)) || !planner.is_ours(item, {tunable})) return;
+    // Without a rule, `finish` restores what we wrote.
+    if ((moves || planner.avoided.empty()) && (!planner.avoided.empty() || planner.has_recorded(tunable)))
+      rule(planner);
+  };
+  add(QuietItem::kWorkqueues, Tunable::kWorkqueueCpus, plan_workqueues);
+  add(QuietItem::kKernelThreads, Tunable::kThreadAffinity, plan_kernel_threads);
+  add(QuietItem::kRps, Tunable::kRpsCpus, plan_rps);
+  add(QuietItem::kWatchdog, Tunable::kWatchdogCpus, plan_watchdog);
+  add(QuietItem::kVmstat, Tunable::kStatInterval, plan_vmstat);
+  add(QuietItem::kTimers, Tunable::kTimerMigration, plan_timers);
+  if (!planner.plan.cpus.empty()) {
+    planner.note_unmoved("each CPU has its own", "threads such as ksoftirqd, kworker and migration");
+    if (!machine.nohz_full.includes(planner.plan.cpus))
+      planner.note_unmoved("only the boot arguments nohz_full and rcu_nocbs end them",
+                           "the timer tick and RCU callbacks");
+  }
+  return std::move(planner).finish();
+}
+
+}  // namespace coreward

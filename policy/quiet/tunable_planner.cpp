@@ -1,0 +1,150 @@
+#include "policy/quiet/tunable_planner.h"
+
+#include <algorithm>
+
+#include <fmt/core.h>
+
+#include "topology/base/text.h"
+
+namespace coreward {
+namespace {
+
+constexpr std::array kItemNames{
+    "interrupts",          "unbound workqueues", "kernel threads",         "RPS",
+    "the lockup watchdog", "vm.stat_interval",   "kernel.timer_migration", "cpuset partitions",
+    "the wake-up latency", "the governor"};
+
+// A partition is ended before its CPUs are given up, from the container upwards, and made the other way round. So a
+// replacement can have the CPUs of its predecessor in the same pass.
+auto place_in_order(const WantedTunable& want) {
+  const Tunable tunable = want.id.tunable;
+  const bool is_cpuset = tunable <= Tunable::kPartition;
+  const auto depth = is_cpuset ? std::ranges::count(want.id.subject, '/') : 0;
+  const int rank = static_cast<int>(tunable);
+  return is_cpuset && want.restoring ? std::pair(-1 - rank, -depth) : std::pair(rank, depth);
+}
+
+}  // namespace
+
+std::string last_told(const RecordedTunable& known) {
+  return known.written.empty() ? known.earlier : known.written.size() == 1 ? known.written.front() : "unknown";
+}
+
+const RecordedTunable* TunablePlanner::recorded(const TunableId& id) const {
+  const auto found = record_.tunables.find(id);
+  return found == record_.tunables.end() ? nullptr : &found->second;
+}
+
+bool TunablePlanner::has_recorded(Tunable tunable) const {
+  const auto first = record_.tunables.lower_bound({.tunable = tunable});
+  return first != record_.tunables.end() && first->first.tunable == tunable;
+}
+
+bool TunablePlanner::is_ours(QuietItem item, std::initializer_list<Tunable> tunables) {
+  if (!node.neighbours) {
+    leave_alone(tunables, node.neighbours.error());
+    return false;
+  }
+  const auto neighbour = node.neighbours->find(item);
+  if (neighbour == node.neighbours->end()) return true;
+  left_alone_.insert(tunables);
+  const std::string message =
+      fmt::format("coreward leaves {} to {}", kItemNames.at(static_cast<std::size_t>(item)), neighbour->second);
+  if (std::ranges::count(plan.warnings, message, &Warning::message) == 0) warn("quiet-left-to-neighbour", message);
+  return false;
+}
+
+std::optional<std::string> TunablePlanner::read(const TunableId& id) {
+  Result<std::optional<std::string>> actual = node.read(id);
+  if (actual) return *std::move(actual);
+  settled_.insert(id);
+  leave_alone({}, actual.error());
+  return std::nullopt;
+}
+
+void TunablePlanner::leave_alone(std::initializer_list<Tunable> tunables, const Error& cause) {
+  left_alone_.insert(tunables);
+  const std::string message = cause.message + "; what depends on that is left as it is";
+  if (std::ranges::count(plan.warnings, message, &Warning::message) == 0) warn("quiet-unknown", message);
+}
+
+WantedTunable& TunablePlanner::want(WantedTunable wanted) {
+  settled_.insert(wanted.id);
+  return plan.tunables.emplace_back(std::move(wanted));
+}
+
+bool TunablePlanner::set(const TunableId& id, const std::string& value, const std::string& reason) {
+  const std::optional<std::string> actual = read(id);
+  if (!actual) return false;
+  const RecordedTunable* known = recorded(id);
+  want({.id = id,
+        .value = value,
+        .actual = *actual,
+        .earlier = known != nullptr ? known->earlier : *actual,
+        .reason = reason});
+  return true;
+}
+
+WantedTunable& TunablePlanner::keep_off(const TunableId& id, const CpuSet& actual, const MaskRule& rule,
+                                        std::string reason) {
+  const RecordedTunable* known = recorded(id);
+  WantedTunable wanted{.id = id, .actual = actual.str(), .reason = std::move(reason)};
+  const bool is_ours = known != nullptr && is_among(known->written, wanted.actual);
+  // A mask that somebody else has chosen since, and that keeps off the CPUs, is the one to go by from now on. So we
+  // never fight irqbalance or an administrator. Turning the feature off restores all that we wrote, even so.
+  const bool is_neighbours = known != nullptr && !is_ours && wanted.actual != known->earlier &&
+                             rule.changes_are_deliberate && !actual.intersects(rule.avoided) &&
+                             (settings.is_enabled() || known->written.empty());
+  const CpuSet earlier =
+      known == nullptr || is_neighbours ? rule.without_us(actual) : CpuSet::parse(known->earlier).value_or(actual);
+  wanted.value = wanted.earlier = earlier.str();
+  wanted.restoring = rule.avoided.empty() && node.owners.has_value();
+  if (!node.owners && !actual.intersects(rule.avoided)) {
+    // Any CPU may be exclusive, so none is given back.
+    wanted.value = wanted.actual;
+  } else if (const CpuSet& base = node.owners ? earlier : actual; base.intersects(rule.avoided)) {
+    for (const CpuSet& choice : rule.choices(base)) {
+      if (!is_among(wanted.fallbacks, choice.str())) wanted.fallbacks.push_back(choice.str());
+    }
+    // A fallback that we once had to take stays.
+    const auto taken = is_ours ? std::ranges::find(wanted.fallbacks, wanted.actual) : wanted.fallbacks.end();
+    const auto chosen = taken != wanted.fallbacks.end() ? taken : wanted.fallbacks.begin();
+    wanted.value = *chosen;
+    wanted.fallbacks.erase(wanted.fallbacks.begin(), chosen + 1);
+  }
+  return want(std::move(wanted));
+}
+
+std::vector<CpuSet> TunablePlanner::narrowed(const CpuSet& earlier) const {
+  const CpuSet kept = earlier - avoided;
+  return {kept.intersects(machine.online) ? kept : plan.housekeeping};
+}
+
+void TunablePlanner::note_unmoved(const std::string& reason, std::string name) {
+  const auto same = std::ranges::find(plan.unmoved, reason, &Unmoved::reason);
+  if (same == plan.unmoved.end()) return plan.unmoved.push_back({.reason = reason, .names = {std::move(name)}});
+  same->names.push_back(std::move(name));
+}
+
+QuietPlan TunablePlanner::finish() && {
+  for (const auto& [id, known] : record_.tunables) {
+    if (settled_.contains(id) || left_alone_.contains(id.tunable) || !node.owners) continue;
+    const std::optional<std::string> actual = read(id);
+    if (settled_.contains(id)) continue;
+    // What is gone, or was never written, only leaves the record.
+    const bool is_due = actual && !known.written.empty();
+    const bool is_blind = file_for(id.tunable).writer == TunableFile::Writer::kIrqbalanceSocket;
+    want({.id = id,
+          .value = known.earlier,
+          .actual = !is_due    ? known.earlier
+                    : is_blind ? last_told(known)
+                               : *actual,
+          .earlier = known.earlier,
+          .reason = "no longer planned",
+          .restoring = true});
+  }
+  std::ranges::stable_sort(plan.tunables, {}, place_in_order);
+  return std::move(plan);
+}
+
+}  // namespace coreward

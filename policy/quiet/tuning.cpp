@@ -1,0 +1,150 @@
+// What pods get on request: a cpuset partition, a bound on wake-up latency, and a governor.
+#include "policy/quiet/tuning.h"
+
+#include <algorithm>
+#include <array>
+
+#include <fmt/core.h>
+
+#include "policy/quiet/tunable_planner.h"
+#include "topology/base/text.h"
+
+namespace coreward {
+namespace {
+
+constexpr std::string_view kLoadBalancing = "cpu-load-balancing.crio.io";
+constexpr std::string_view kCStates = "cpu-c-states.crio.io";
+constexpr std::string_view kGovernor = "cpu-freq-governor.crio.io";
+// No valid value is longer, and a pod's author must not fill our state.
+constexpr std::size_t kLongestValue = 64;
+
+// To the kernel "n/a" means no latency at all, and 0 no bound.
+std::optional<std::string> resume_latency_for(std::string_view c_states) {
+  constexpr std::string_view kBound = "max_latency:";
+  if (c_states == "disable") return "n/a";
+  if (c_states == "enable") return "0";
+  const int microseconds =
+      c_states.starts_with(kBound) ? parse_integer<int>(c_states.substr(kBound.size())).value_or(0) : 0;
+  // The kernel keeps the largest int for itself.
+  const bool is_valid = microseconds > 0 && microseconds < std::numeric_limits<int>::max();
+  return is_valid ? std::optional(std::to_string(microseconds)) : std::nullopt;
+}
+
+class TuningPlanner {
+ public:
+  explicit TuningPlanner(TunablePlanner& planner) : planner_(planner) {}
+
+  void add(const TunedContainer& container, const CpuSet& cpus) {
+    label_ = printable(fmt::format("{}/{}/{}", container.namespace_name, container.pod, container.name));
+    const TuningRequest& request = container.request;
+    if (!request.load_balancing.empty()) add_partition(container.cgroup, cpus, request.load_balancing);
+    if (!request.c_states.empty()) add_latency(cpus, request.c_states);
+    if (!request.governor.empty()) add_governor(cpus, request.governor);
+  }
+
+  // A partition whose parent is none needs its CPUs in cpuset.cpus.exclusive at every level above it.
+  void add_exclusive_cpus() {
+    for (const auto& [cgroup, cpus] : exclusive_) {
+      const TunableId id{.tunable = Tunable::kExclusiveCpus, .subject = cgroup};
+      if (!planner_.set(id, "", "for the partitions at and below it")) continue;
+      WantedTunable& want = planner_.plan.tunables.back();
+      want.value = (CpuSet::parse(want.earlier).value_or(CpuSet()) | cpus).str();
+    }
+  }
+
+ private:
+  void refuse(std::string_view annotation, const std::string& why) {
+    planner_.warn("tuning-refused", fmt::format("{} runs without its {}: {}", label_, annotation, why));
+  }
+
+  void add_partition(const std::string& cgroup, const CpuSet& cpus, const std::string& value) {
+    // "true" is an old spelling.
+    if (value != "disable" && value != "true") {
+      if (value != "enable" && value != "false") refuse(kLoadBalancing, in_quotes(value) + R"( is not "disable")");
+      return;
+    }
+    if (cgroup.empty() || !planner_.is_ours(QuietItem::kPartition, {Tunable::kPartition, Tunable::kExclusiveCpus}))
+      return;
+    if (planner_.node.version == CgroupVersion::kV1 || !planner_.read({Tunable::kExclusiveCpus, cgroup}))
+      return refuse(kLoadBalancing, "a cpuset partition for a container needs cgroup v2 and Linux 6.7");
+    planner_.set({.tunable = Tunable::kPartition, .subject = cgroup}, "isolated", label_);
+    for (const std::string& level : levels_of(cgroup)) exclusive_[level] |= cpus;
+  }
+
+  void add_latency(const CpuSet& cpus, const std::string& value) {
+    const std::optional<std::string> latency = resume_latency_for(value);
+    if (!latency) return refuse(kCStates, in_quotes(value) + R"( is not "disable", "enable" or like "max_latency:10")");
+    if (!planner_.is_ours(QuietItem::kLatency, {Tunable::kResumeLatency})) return;
+    for (const int cpu : cpus) {
+      if (!planner_.set({.tunable = Tunable::kResumeLatency, .subject = std::to_string(cpu)}, *latency, label_))
+        return refuse(kCStates, fmt::format("CPU {} has no pm_qos_resume_latency_us", cpu));
+    }
+  }
+
+  void add_governor(const CpuSet& cpus, const std::string& governor) {
+    if (!planner_.is_ours(QuietItem::kGovernor, {Tunable::kGovernor})) return;
+    for (const int cpu : cpus) {
+      const std::string offered = planner_.node.cpufreq(cpu, "scaling_available_governors");
+      if (!is_among(words(offered), governor)) {
+        return refuse(kGovernor, offered.empty()
+                                     ? fmt::format("CPU {} has no frequency scaling", cpu)
+                                     : fmt::format("{} is none of: {}", in_quotes(governor), printable(offered)));
+      }
+      const std::string related = planner_.node.cpufreq(cpu, "related_cpus");
+      for (const std::string_view other : words(related)) {
+        const CpuSet sharer = CpuSet::parse(other).value_or(CpuSet()) & planner_.machine.online;
+        if (!cpus.includes(sharer))
+          return refuse(kGovernor, fmt::format("CPU {} shares its governor with CPU {}, which is not the container's",
+                                               cpu, sharer.str()));
+      }
+    }
+    for (const int cpu : cpus)
+      planner_.set({.tunable = Tunable::kGovernor, .subject = std::to_string(cpu)}, governor, label_);
+  }
+
+  TunablePlanner& planner_;
+  std::string label_;
+  std::map<std::string, CpuSet> exclusive_;  // by cgroup
+};
+
+}  // namespace
+
+bool TuningRequest::is_annotation(std::string_view key) {
+  return is_among(std::array{kLoadBalancing, kCStates, kGovernor}, key.substr(0, key.find('/')));
+}
+
+TuningRequest TuningRequest::of(const Labels& annotations, std::string_view container) {
+  const auto value_of = [&](std::string_view key) {
+    auto found = annotations.find(fmt::format("{}/{}", key, container));
+    if (found == annotations.end()) found = annotations.find(key);
+    return found == annotations.end() ? "" : std::string(trim(found->second).substr(0, kLongestValue));
+  };
+  return {.load_balancing = value_of(kLoadBalancing), .c_states = value_of(kCStates), .governor = value_of(kGovernor)};
+}
+
+void plan_tuning(TunablePlanner& planner) {
+  const QuietEvidence& node = planner.node;
+  if (!planner.settings.allows_tuning() || !node.owners) return;
+  if (!node.tuning) {
+    return planner.leave_alone(
+        {Tunable::kExclusiveCpus, Tunable::kPartition, Tunable::kResumeLatency, Tunable::kGovernor},
+        node.tuning.error());
+  }
+  TuningPlanner rules(planner);
+  CpuSet claimed;
+  for (const TunedContainer& container : node.tuning->containers) {
+    const auto owned = node.owners->containers.find({container.uid, container.name});
+    if (owned == node.owners->containers.end() ||
+        !is_in_namespaces(planner.settings.tuning_namespaces, container.namespace_name) ||
+        (!container.cgroup.empty() && !node.is_populated(container.cgroup)))
+      continue;
+    // The static policy lists an init container's CPUs for the next container too.
+    const CpuSet cpus = owned->second & planner.plan.cpus;
+    if (cpus.empty() || cpus.intersects(claimed)) continue;
+    claimed |= cpus;
+    rules.add(container, cpus);
+  }
+  rules.add_exclusive_cpus();
+}
+
+}  // namespace coreward

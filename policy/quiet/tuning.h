@@ -1,0 +1,43 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "policy/placement/pod.h"
+
+namespace coreward {
+
+// What a pod's annotations ask for one of its containers, in their own words. Empty text asks for nothing.
+// https://github.com/cri-o/cri-o/blob/main/internal/runtimehandlerhooks/high_performance_hooks_linux.go
+struct TuningRequest {
+  std::string load_balancing{};
+  std::string c_states{};
+  std::string governor{};
+
+  static bool is_annotation(std::string_view key);
+  // An annotation that ends in "/NAME" is for that container, and outranks the pod's.
+  static TuningRequest of(const Labels& annotations, std::string_view container);
+  bool operator==(const TuningRequest&) const = default;
+};
+
+struct TunedContainer {
+  std::string uid;
+  std::string namespace_name;
+  std::string pod;
+  std::string name;
+  std::string cgroup{};  // empty until it starts
+  TuningRequest request{};
+
+  bool operator==(const TunedContainer&) const = default;
+};
+
+// The containers that ask for tuning, of the namespaces that may.
+struct Tuning {
+  std::vector<TunedContainer> containers{};
+  bool runtime_is_crio = false;
+
+  bool operator==(const Tuning&) const = default;
+};
+
+}  // namespace coreward

@@ -1,0 +1,156 @@
+// What pods get by annotation. The tests of CrioFaults are the known faults of CRI-O's hooks, which add and subtract on
+// events.
+#include "quiet_node.h"
+
+namespace coreward {
+namespace {
+
+using testing::ElementsAre;
+using testing::IsEmpty;
+
+struct Tuned : testing::Test, QuietNode {
+  Tuned() {
+    settings.tuning_namespaces = {{"ran-*"}, "toml"};
+    kernel.add_interrupt(24, "eth0");
+    for (const int cpu : kernel.online()) {
+      const std::string folder = fmt::format("/sys/devices/system/cpu/cpu{}", cpu);
+      kernel.put_file(folder + "/power/pm_qos_resume_latency_us", "0");
+      kernel.put_file(folder + "/cpufreq/scaling_governor", "powersave");
+      kernel.put_file(folder + "/cpufreq/scaling_available_governors", "performance powersave");
+      kernel.put_file(folder + "/cpufreq/related_cpus", cpu < 6 ? std::to_string(cpu) : "6 7");
+    }
+  }
+
+  // Returns its process.
+  int start(const std::string& pod, const std::string& id, const char* list, const TuningRequest& request = kAll,
+            const char* namespace_name = "ran-du") {
+    const std::string cgroup = fmt::format("/pods/{}/{}", pod, id);
+    must(kernel.make_folder("/sys/fs/cgroup" + cgroup));
+    for (const std::string& level : levels_of(cgroup)) {
+      if (value(Tunable::kPartition, level) != "(absent)") continue;
+      kernel.put_file("/sys/fs/cgroup" + level + "/cpuset.cpus.exclusive", "");
+      kernel.put_file("/sys/fs/cgroup" + level + "/cpuset.cpus.partition", "member");
+    }
+    const int task = kernel.spawn();
+    must(kernel.write_attribute("/sys/fs/cgroup" + cgroup + "/cgroup.procs", std::to_string(task)));
+    owners->exclusive |= cpus(list);
+    owners->containers[{pod, "app"}] = cpus(list);
+    std::erase_if(tuning.containers, [&](const TunedContainer& other) { return other.uid == pod; });
+    tuning.containers.push_back({.uid = pod,
+                                 .namespace_name = namespace_name,
+                                 .pod = pod,
+                                 .name = "app",
+                                 .cgroup = cgroup,
+                                 .request = request});
+    return task;
+  }
+  void remove(const std::string& pod) {
+    if (const auto owned = owners->containers.extract({pod, "app"})) owners->exclusive -= owned.mapped();
+  }
+  std::vector<std::string> power_of(int cpu) const {
+    return {value(Tunable::kResumeLatency, std::to_string(cpu)), value(Tunable::kGovernor, std::to_string(cpu))};
+  }
+
+  static inline const TuningRequest kAll{
+      .load_balancing = "disable", .c_states = "max_latency:10", .governor = "performance"};
+};
+using CrioFaults = Tuned;
+
+TEST_F(Tuned, APodGetsAllThreeAndLosesThemWithItsCpus) {
+  start("a", "1", "4-5");
+  EXPECT_TRUE(in_sync(apply()));
+  EXPECT_THAT(power_of(5), ElementsAre("10", "performance"));
+  EXPECT_THAT(power_of(3), ElementsAre("0", "powersave"));
+  EXPECT_EQ(value(Tunable::kPartition, "/pods/a/1"), "isolated");
+  for (const char* cgroup : {"/pods", "/pods/a", "/pods/a/1"}) EXPECT_EQ(value(Tunable::kExclusiveCpus, cgroup), "4-5");
+  remove("a");
+  apply();
+  EXPECT_THAT(power_of(5), ElementsAre("0", "powersave"));
+  EXPECT_EQ(value(Tunable::kExclusiveCpus, "/pods"), "");
+  EXPECT_FALSE(has_record());
+}
+
+TEST_F(Tuned, APodElsewhereGetsNothingAndNoWarning) {
+  start("a", "1", "4-5", kAll, "default");
+  apply();
+  EXPECT_THAT(power_of(5), ElementsAre("0", "powersave"));
+  EXPECT_EQ(value(Tunable::kPartition, "/pods/a/1"), "member");
+  EXPECT_THAT(warning_ids(), IsEmpty());
+}
+
+TEST_F(Tuned, WhatCannotBeHadIsRefusedWithAWarning) {
+  for (const TuningRequest& request : std::vector<TuningRequest>{{.load_balancing = "off"},
+                                                                 {.c_states = "max_latency:0"},
+                                                                 {.c_states = "max_latency:-1"},
+                                                                 {.governor = "ondemand"},
+                                                                 {.governor = "performance\npowersave"},
+                                                                 {.governor = "performance"}}) {
+    // CPU 6 shares its governor with CPU 7.
+    start("a", "1", request.governor == "performance" ? "6" : "4", request);
+    apply();
+    EXPECT_THAT(warning_ids(), ElementsAre("tuning-refused"));
+    for (const int cpu : {4, 6}) EXPECT_THAT(power_of(cpu), ElementsAre("0", "powersave"));
+  }
+}
+
+TEST(TuningRequest, AnAnnotationForOneContainerOutranksThePods) {
+  const Labels annotations{{"cpu-c-states.crio.io", "disable"},
+                           {"cpu-c-states.crio.io/log", " enable "},
+                           {"cpu-load-balancing.crio.io/app", "true"}};
+  EXPECT_EQ(TuningRequest::of(annotations, "app"), (TuningRequest{.load_balancing = "true", .c_states = "disable"}));
+  EXPECT_EQ(TuningRequest::of(annotations, "log"), TuningRequest{.c_states = "enable"});
+}
+
+TEST_F(CrioFaults, TwoStartsAtOnceKeepEachOthersChange) {
+  start("a", "1", "2-3");
+  start("b", "1", "4-5");
+  apply();
+  EXPECT_EQ(value(Tunable::kDefaultAffinity), "0-1,6-7");
+  EXPECT_EQ(value(Tunable::kExclusiveCpus, "/pods"), "2-5");
+}
+
+TEST_F(CrioFaults, APredecessorThatStopsLateTakesNothingFromItsReplacement) {
+  const int old = start("a", "1", "4-5");
+  apply();
+  start("a", "2", "4-5");
+  std::vector<std::string> order;
+  for (const Difference& item : apply()) order.push_back(fmt::format("{} {}", file_name_of(item.cgroup), item.wanted));
+  EXPECT_THAT(order, ElementsAre("1 member", "1 ", "2 4-5", "2 isolated"));
+  kernel.end_task(old);
+  EXPECT_THAT(apply(), IsEmpty());
+  EXPECT_EQ(irq(24), "0-3,6-7");
+}
+
+TEST_F(CrioFaults, ASecondUndoTakesNothingFromTheNextPod) {
+  start("a", "1", "4-5");
+  apply();
+  remove("a");
+  apply();
+  start("b", "1", "4-5");
+  apply();
+  remove("a");
+  EXPECT_THAT(apply(), IsEmpty());
+  EXPECT_THAT(power_of(4), ElementsAre("10", "performance"));
+}
+
+TEST_F(CrioFaults, ARestartDoesNotTakeTunedValuesForTheOriginals) {
+  start("a", "1", "4-5");
+  apply();
+  start("a", "2", "4-5", {.c_states = "disable", .governor = "performance"});
+  apply();
+  EXPECT_THAT(power_of(4), ElementsAre("n/a", "performance"));
+  revert();
+  EXPECT_THAT(power_of(4), ElementsAre("0", "powersave"));
+}
+
+TEST_F(CrioFaults, AContainerThatExitsByItselfLosesItsTuningThoughNoEventTells) {
+  const int init = start("a", "1", "4-5");
+  apply();
+  kernel.end_task(init);
+  apply();
+  EXPECT_EQ(value(Tunable::kPartition, "/pods/a/1"), "member");
+  EXPECT_THAT(power_of(4), ElementsAre("0", "powersave"));
+}
+
+}  // namespace
+}  // namespace coreward

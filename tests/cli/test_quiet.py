@@ -1,0 +1,162 @@
+"""Quiet CPUs in the read-only commands."""
+import json
+import shutil
+
+from capture import TOML
+from running_node import BOUND, CGROUPS, CPU_STATE, KERNEL_THREAD, RunningNode
+
+WORKQUEUES = "/sys/devices/virtual/workqueue/cpumask"
+TUNED = "/etc/tuned/active_profile"
+
+
+class Quiet(RunningNode):
+    def setUp(self):
+        super().setUp()
+        self.use_static_policy("0-3,6-7", {"uid-du": {"app": "4-5"}})
+        self.container = self.pod("du", 2000, {"app": "4-5"})["app"]
+        self.configure()
+        self.interrupt(24, "eth0", "0-7", fired_on=4)
+        self.interrupt(25, "ice-eth1-TxRx-0", "4", fired_on=4)
+        self.interrupt(26, "nvme0q3", "4", fired_on=4)
+        self.write("/proc/irq/25/node", 1)
+        self.write("/proc/irq/default_smp_affinity", "ff")
+        self.write(WORKQUEUES, "ff")
+        self.write("/sys/class/net/eth0/queues/rx-0/rps_cpus", "30")
+        self.process(30, "kswapd1", "/", "4-7", flags=KERNEL_THREAD, last_cpu=4)
+        self.process(31, "ksoftirqd/4", "/", "4", flags=KERNEL_THREAD | BOUND, last_cpu=4)
+        self.process(32, "vhost-1001", self.container, "4-5", flags=KERNEL_THREAD, last_cpu=4)
+
+    def configure(self, *lines):
+        self.write(TOML, "\n".join(["[quiet]", "enable = true", *lines]))
+
+    def masks(self):
+        return {entry["irq"]: entry["wanted"] for entry in self.report("plan")["quiet"]["interrupts"]}
+
+    def settings(self):
+        return {f"{entry['path']} {entry['setting']}": entry["wanted"]
+                for entry in self.report("plan")["quiet"]["settings"]}
+
+    def warnings(self):
+        return {warning["id"]: warning["message"] for warning in self.report("plan")["warnings"]}
+
+    def test_it_is_off_by_default(self):
+        self.write(TOML, "")
+        self.assertIsNone(self.report("plan")["quiet"])
+
+    def test_the_plan_under_the_static_policy(self):
+        quiet = self.report("plan")["quiet"]
+        self.assertEqual((quiet["cpus"], quiet["housekeeping"]), ("4-5", "0-3,6-7"))
+        self.assertEqual(self.masks(), {24: "0-3,6-7", 25: "6-7", 26: None})
+        self.assertEqual(self.settings(), {
+            "/proc/irq default-affinity": "0-3,6-7", "/proc/irq/24 interrupt": "0-3,6-7", "/proc/irq/25 interrupt": "6-7",
+            "/sys/devices/virtual/workqueue workqueues": "0-3,6-7", "/proc/30 kernel-thread": "6-7",
+            "/sys/class/net/eth0/queues/rx-0 rps": "0-3,6-7"})
+        self.assertIn("IRQ 26 (nvme0q3): the kernel places them", self.coreward("plan").stdout)
+
+    def test_status_a_dry_run_and_explain_show_the_drift(self):
+        status = self.report("status", expect=1)
+        self.assertEqual({entry["state"] for entry in status["quiet"]["settings"]}, {"drift"})
+        changes = [change for change in self.report("apply", "--dry-run")["changes"] if "setting" in change]
+        self.assertEqual(len(changes), 6)
+        explained = self.report("explain", "cpu4")
+        self.assertEqual(explained["quiet"], "yes")
+        self.assertEqual([entry["why"] for entry in explained["interrupts"]],
+                         ["drift: it belongs on 0-3,6-7", "drift: it belongs on 6-7", "the kernel places them"])
+
+    def test_isolated_cpus_are_quiet_on_a_node_without_a_kubelet(self):
+        self.start_afresh()
+        self.make_machine(isolated="6-7")
+        self.configure()
+        self.write("/proc/interrupts", " ".join(f"CPU{cpu}" for cpu in range(8)))
+        self.interrupt(24, "eth0", "0-7", fired_on=6)
+        self.assertEqual(self.masks(), {24: "0-5"})
+
+    def test_the_settings(self):
+        for line, masks in (('housekeeping = "reserved"', {24: "0-1", 25: "0-1", 26: None}),
+                            ('keep_interrupts = ["ice-*"]', {24: "0-3,6-7", 25: None, 26: None}),
+                            ('move = ["workqueues"]', {24: None, 25: None, 26: None})):
+            with self.subTest(line):
+                self.configure(line)
+                self.assertEqual(self.masks(), masks)
+
+    def test_a_wrong_setting_is_named(self):
+        for line in ('move = ["irqs"]', 'housekeeping = "shared"', 'keep_interrupts = "ice"',
+                     'tuning_namespaces = ["*-du"]'):
+            with self.subTest(line):
+                self.configure(line)
+                self.assertIn(f"coreward.toml:3: quiet.{line.split()[0]}: ", self.coreward("plan", expect=2).stderr)
+
+    def test_what_cannot_be_read_is_left_alone(self):
+        for path, gone in ((WORKQUEUES, "workqueues"), ("/proc/irq/24/smp_affinity_list", "interrupt"),
+                           ("/proc/30/status", "kernel-thread"), (TUNED, "rps")):
+            with self.subTest(path):
+                self.setUp()
+                self.write(path, "").unlink()
+                (self.root / path[1:]).mkdir()
+                self.assertIn("quiet-unknown", self.warnings())
+                self.assertEqual([name for name in self.settings() if name.endswith(gone)], [])
+
+    def test_a_damaged_checkpoint_moves_nothing(self):
+        self.write(CPU_STATE, "{")
+        self.assertIn("exclusive CPUs are unknown", self.warnings()["quiet-unknown"])
+        self.assertEqual(self.settings(), {})
+
+    def test_what_a_neighbour_manages_is_left_to_it(self):
+        running = {"/run/tuned/tuned.pid": 700}
+        crio = '[crio.runtime.runtimes.fast]\nallowed_annotations = ["irq-load-balancing.crio.io"]'
+        for name, files, kinds in (
+                ("TuneD", {TUNED: "cpu-partitioning", **running}, {"rps"}),
+                ("TuneD", {TUNED: "\ufeffsite\r", "/etc/tuned/site/tuned.conf": "[main]\r\ninclude = base,other",
+                           "/usr/lib/tuned/profiles/other/tuned.conf": "[scheduler]\nisolated_cores=2-7", **running},
+                 {"rps"}),
+                ("TuneD", {"/proc/cmdline": "ro tuned.non_isolcpus=00000003"}, {"rps"}),
+                ("StarlingX", {"/etc/platform/platform.conf": ""}, {"rps"}),
+                ("CRI-O", {"/etc/crio/crio.conf.d/99-runtimes.conf": crio}, {"rps", "workqueues", "kernel-thread"})):
+            with self.subTest(name=name, files=list(files)):
+                self.setUp()
+                for path, text in files.items():
+                    self.write(path, text)
+                for _ in ("the node", "its snapshot"):
+                    self.assertIn(name, self.warnings()["quiet-left-to-neighbour"])
+                    self.assertEqual({key.split()[1] for key in self.settings()}, kinds)
+                    self.assertEqual(set(self.masks().values()), {None})
+                    self.switch_to_snapshot()
+
+    def test_a_tuned_that_is_stopped_or_tunes_other_things_is_no_neighbour(self):
+        self.write(TUNED, "cpu-partitioning")
+        self.assertEqual(self.masks()[24], "0-3,6-7")
+        self.write(TUNED, "virtual-guest")
+        self.write("/run/tuned/tuned.pid", 700)
+        self.assertEqual(self.masks()[24], "0-3,6-7")
+
+    def test_a_snapshot_from_before_it_was_enabled_gives_the_same_plan(self):
+        expected = self.report("plan")["quiet"]
+        self.write(TOML, "")
+        self.switch_to_snapshot()
+        self.configure()
+        self.assertEqual(self.report("plan")["quiet"], expected)
+
+    def test_doctors_fix_is_one_line_of_toml(self):
+        self.write(TOML, "")
+        fixes = {finding["id"]: finding["fix"] for finding in self.report("doctor", expect=1)["findings"]}
+        for finding in ("intruder", "irq-on-pinned-cpu"):
+            self.assertIn("quiet.enable = true", fixes[finding])
+        self.assertNotIn("smp_affinity", fixes["irq-on-pinned-cpu"])
+
+    def test_tuning_needs_a_kernel_that_has_it_and_is_left_to_crio(self):
+        self.configure('tuning_namespaces = ["default"]')
+        self.write("/sys/devices/system/cpu/cpu4/power/pm_qos_resume_latency_us", 0)
+        self.write("/sys/devices/system/cpu/cpu5/power/pm_qos_resume_latency_us", 0)
+        self.write(f"{CGROUPS}{self.container}/cgroup.threads", 1001)
+        tuning = {"version": 1, "crio": False, "containers": [{
+            "uid": "uid-du", "namespace": "default", "pod": "du", "name": "app", "cgroup": self.container,
+            "load_balancing": "disable", "c_states": "disable", "governor": ""}]}
+        self.write("/run/coreward/tuning.json", json.dumps(tuning))
+        self.assertIn("needs cgroup v2 and Linux 6.7", self.warnings()["tuning-refused"])
+        self.assertEqual(self.report("explain", "cpu5")["tuning"],
+                         [{"setting": "resume-latency", "wanted": "n/a", "actual": "0"}])
+        self.write("/run/coreward/tuning.json", json.dumps(tuning | {"crio": True}))
+        self.assertIn("CRI-O's hooks", self.warnings()["quiet-left-to-neighbour"])
+        self.assertEqual(self.report("explain", "cpu5")["tuning"], [])
+        shutil.rmtree(self.root / "run/coreward")
+        self.assertNotIn("quiet-left-to-neighbour", self.warnings())

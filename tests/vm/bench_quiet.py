@@ -1,0 +1,165 @@
+"""In a guest: what disturbs a pinned CPU under the static policy, under coreward, and under TuneD.
+
+It needs `--system tuned --kubelet --nics --watchdog`. Emulated times mean nothing, so it counts.
+"""
+import os
+import time
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from node import containerd, coreward, kubelet, noise, pods, processes, service
+from node.commands import run, systemctl, wait_for, write_file
+from node.figures import cpu_seconds, figure, pss_mib, report
+from node.machine import parse_cpus
+
+RUNS = 3
+SECONDS = 25
+DEFAULT_ITEMS = ["interrupts", "workqueues", "kernel-threads", "rps"]
+ALL_ITEMS = [*DEFAULT_ITEMS, "watchdog", "vmstat", "timers"]
+
+
+class Noise(NamedTuple):
+    """Each is a count a minute, but for the last."""
+    interrupts: float
+    thread_runs: float
+    switches: float
+    idle_cpus_without_interrupts: float
+
+
+class RunCounter:
+    """Counts, by the kernel's tracer, how often an unbound worker or a movable kernel thread gets one of the CPUs."""
+    FOLDER = Path("/sys/kernel/tracing")
+
+    def __init__(self, cpus: set[int]) -> None:
+        if not (self.FOLDER / "trace").exists():
+            run("mount", "-t", "tracefs", "tracefs", str(self.FOLDER))
+        (self.FOLDER / "tracing_cpumask").write_text(f"{sum(1 << cpu for cpu in cpus):x}")
+        movable = [f"next_pid == {thread.pid}" for thread in noise.kernel_threads() if not thread.is_bound]
+        event = self.FOLDER / "events/sched/sched_switch"
+        (event / "filter").write_text(" || ".join(['next_comm ~ "kworker/u*"', *movable]))
+        (event / "enable").write_text("1")
+        (self.FOLDER / "trace").write_text("")
+
+    def count(self) -> int:
+        (self.FOLDER / "events/sched/sched_switch/enable").write_text("0")
+        return int((self.FOLDER / "trace").read_text().partition("entries-written: ")[2].split()[0].split("/")[1])
+
+
+def one_run(name: str) -> tuple[int, int, int]:
+    """A new pod owns four CPUs, and spins on one of them."""
+    pods.add(name, "4")
+    cpus, pid = parse_cpus(pods.first_cpus(name)), pods.pid_of(name)
+    spinner = processes.start_in(pods.cgroup_of(pid), "while :; do :; done")
+    os.sched_setaffinity(spinner, {max(cpus)})
+    noise.start_load()
+    time.sleep(8)
+
+    def counters() -> tuple[int, int]:
+        return (sum(interrupt.counts[cpu] for interrupt in noise.interrupts() for cpu in cpus),
+                figure(spinner, "status", "nonvoluntary_ctxt_switches"))
+
+    before, runs = counters(), RunCounter(cpus)
+    time.sleep(SECONDS)
+    after, run_count = counters(), runs.count()
+    processes.stop_all()
+    pods.remove_all()
+    return after[0] - before[0], run_count, after[1] - before[1]
+
+
+def idle_cpus_without_interrupts() -> int:
+    def count() -> int:
+        return len((set(range(8)) - noise.masks()[noise.DEFAULT_AFFINITY.name]) | (noise.irqbalance_bans() or set()))
+
+    # The static policy frees a pod's CPUs in its next round, and irqbalance answers after its own.
+    with suppress(AssertionError):
+        wait_for("the CPUs to return", lambda: count() == 0, timeout=30, interval=1)
+    return count()
+
+
+def trial(name: str, policy: str) -> Noise:
+    kubelet.stop()
+    kubelet.CPU_STATE.unlink(missing_ok=True)
+    kubelet.configure({"cpuManagerPolicy": policy, "reservedSystemCPUs": "0-1"})
+    kubelet.restart()
+    totals = zip(*(one_run(f"{name}{number}") for number in range(RUNS)))
+    interrupts, thread_runs, switches = (sum(counts) * 60 / (RUNS * SECONDS) for counts in totals)
+    return Noise(interrupts, thread_runs, switches, idle_cpus_without_interrupts())
+
+
+def seconds_until_quiet() -> float:
+    """From a new container's first instruction, at which it reads kthreadd's CPUs."""
+    pods.add("first", "2", look_at=2)
+    own, kthreadd = map(parse_cpus, pods.logged_cpus("first", lines=2))
+    log = next(Path("/var/log/pods").glob("*_first-node_*/app/0.log"))
+    wait_for("quiet", lambda: not noise.on(own))
+    seconds = time.time() - log.stat().st_mtime if own & kthreadd else 0
+    for file in log.parent.iterdir():
+        file.unlink()
+    return seconds
+
+
+def compare_at_rest() -> None:
+    pids = service.pid(), int(systemctl("show", "--value", "--property=MainPID", "kubelet"))
+    time.sleep(15)
+    before = [cpu_seconds(pid) for pid in pids]
+    time.sleep(120)
+    ours, theirs = ((cpu_seconds(pid) - seconds) / 2 for pid, seconds in zip(pids, before))
+    report("memory (PSS), with quiet CPUs", "the kubelet", pss_mib(pids[0]), pss_mib(pids[1]), "MiB")
+    report("CPU time in an idle minute, with quiet CPUs", "the kubelet", ours, theirs, "s")
+
+
+def configure(places: bool, items: list[str]) -> None:
+    coreward.configure(None, pods={"placement": places}, quiet={"enable": True, "move": items})
+
+
+def start_tuned() -> None:
+    """As its manual has it, but for the boot arguments."""
+    write_file(Path("/etc/tuned/cpu-partitioning-variables.conf"), "isolated_cores=2-7\n")
+    write_file(Path("/etc/tuned/active_profile"), "cpu-partitioning\n")
+    write_file(Path("/etc/tuned/profile_mode"), "manual\n")
+    # It tells irqbalance through this file, which Debian's unit does not read.
+    write_file(Path("/etc/default/irqbalance"), "IRQBALANCE_BANNED_CPULIST=2-7\n")
+    systemctl("restart", "irqbalance")
+    run("systemd-run", "--quiet", "--unit=tuned-daemon", "tuned", "--no-dbus", "--log")
+    log = Path("/var/log/tuned/tuned.log")
+    wait_for("TuneD", lambda: log.exists() and "'cpu-partitioning' applied" in log.read_text(), timeout=300, interval=1)
+    systemctl("daemon-reexec")
+    systemctl("restart", "containerd")
+
+
+def main() -> None:
+    # The benchmark itself stays off the pinned CPUs on every side.
+    os.sched_setaffinity(0, {0, 1})
+    systemctl("set-environment", "GOMAXPROCS=1")
+    noise.connect_nics()
+    systemctl("start", "irqbalance")
+    containerd.start()
+    static = trial("stock", "static")
+
+    configure(False, DEFAULT_ITEMS)
+    service.start()
+    default = trial("default", "static")
+    report("until a new container's CPUs are quiet, static policy", "the target", seconds_until_quiet(), 1, "s")
+    pods.remove_all()
+    configure(True, ALL_ITEMS)
+    ours = trial("ours", "none")
+    report("until a new container's CPUs are quiet, placing", "the same", seconds_until_quiet(), 1, "s")
+    compare_at_rest()
+    pods.remove_all()
+    service.stop()
+    coreward.revert()
+
+    start_tuned()
+    tuned = trial("tuned", "static")
+    for work, field in (("device interrupts a minute on pinned CPUs", 0),
+                        ("runs a minute of unbound workers and movable kernel threads there", 1),
+                        ("involuntary switches a minute of a spinning task", 2),
+                        ("CPUs kept from interrupts while no pod is pinned", 3)):
+        report(f"{work}, default items", "the static policy", default[field], static[field], "")
+        report("the same, placing, with every item", "the static policy", ours[field], static[field], "")
+        report("the same", "TuneD", ours[field], tuned[field], "")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,184 @@
+"""Quiet CPUs beside a real kubelet and irqbalance, with a disk and a NIC under load. It needs `--nics`."""
+import json
+import os
+import signal
+import time
+from contextlib import suppress
+from pathlib import Path
+
+from node import coreward, kubelet, machine, noise, pods, processes, service
+from node.cgroups import PODS, V2
+from node.commands import run, systemctl, wait_for, write_file
+from node.machine import parse_cpus
+from node.placement_case import PlacementTest
+
+TUNING = {"cpu-load-balancing.crio.io": "disable", "cpu-c-states.crio.io": "max_latency:10"}
+HAS_PARTITIONS = V2 and tuple(map(int, os.uname().release.split(".")[:2])) >= (6, 7)
+
+
+def latency(cpu):
+    return Path(f"/sys/devices/system/cpu/cpu{cpu}/power/pm_qos_resume_latency_us").read_text().strip()
+
+
+def partition_of(pid):
+    own = pods.cgroup_of(pid)
+    return (own.parent if own.parent.path.endswith(".scope") else own).read("cpuset.cpus.partition")
+
+
+class Steps(PlacementTest):
+    """One boot has time for one long story, so each step is a method."""
+    places = True
+
+    def start_quiet_node(self):
+        noise.connect_nics()
+        self.addCleanup(run, "coreward", "revert", expect=None)
+        kubelet.configure({"reservedSystemCPUs": "0-1", "cpuManagerPolicy": "none" if self.places else "static"})
+        coreward.configure(None, pods={"placement": self.places},
+                           cgroups={"also_pin": ["user.slice", "init.scope", "job.slice"]},
+                           quiet={"enable": True, "tuning_namespaces": ["ran-*"]})
+        self.before = noise.masks()
+        self.start()
+        self.start_kubernetes()
+        wait_for("the plugin to connect", lambda: any(
+            entry["MESSAGE"].startswith(("placing containers", "reading annotations")) for entry in service.journal()))
+
+    def assert_soon_quiet(self, cpus, timeout=20):
+        with suppress(AssertionError):
+            wait_for("quiet", lambda: not noise.on(cpus), timeout=timeout, interval=0.3)
+        self.assertEqual(noise.on(cpus), {})
+
+    def assert_soon_as_before(self):
+        def changed():
+            now = noise.masks()
+            return {name: (mask, now[name]) for name, mask in self.before.items() if now.get(name, mask) != mask}
+
+        with suppress(AssertionError):
+            wait_for("the masks to return", lambda: not changed(), timeout=40, interval=0.5)
+        self.assertEqual(changed(), {})
+
+    def pin_a_pod(self):
+        self.assert_soon_as_before()
+        pods.add("fast", "2", look_at=2, claims=TUNING)
+        self.cpus, kthreadd = map(parse_cpus, pods.logged_cpus("fast", lines=2))
+        self.assertEqual(kthreadd, set(range(8)) - self.cpus, "at the container's first instruction")
+        self.assertEqual(noise.on(self.cpus), {})
+        self.assertEqual(latency(min(self.cpus)), "0", "its namespace may not ask")
+
+    def check_the_commands(self):
+        wait_for("status", lambda: coreward.status(expect=None)["in_sync"], interval=1)
+        quiet = coreward.status()["quiet"]
+        self.assertEqual(parse_cpus(quiet["cpus"]), self.cpus)
+        self.assertEqual({entry["irq"] for entry in quiet["interrupts"] if entry["wanted"] is None},
+                         {interrupt.number for interrupt in noise.interrupts() if not interrupt.is_movable})
+        run("coreward", "doctor")
+        self.assertEqual(service.metrics()["coreward_quiet_cpus"], 2)
+        self.assertIn("smp_affinity_list", {entry.get("COREWARD_FILE") for entry in service.journal()})
+        run("coreward", "snapshot", "/tmp/node.tar.gz")
+        Path("/tmp/node").mkdir(exist_ok=True)
+        run("tar", "-xzf", "/tmp/node.tar.gz", "-C", "/tmp/node")
+        self.assertEqual(coreward.report("--root", "/tmp/node", "plan")["quiet"]["interrupts"], quiet["interrupts"])
+
+    def add_a_device_and_a_thread(self):
+        known = set(noise.masks())
+        Path("/sys/class/net/eth0/threaded").write_text("1")
+        self.addCleanup(Path("/sys/class/net/eth0/threaded").write_text, "0")
+        self.assertTrue(any(name.startswith("napi/") for name in set(noise.masks()) - known))
+        self.assert_soon_quiet(self.cpus)
+
+        # A driver may choose its interrupts' CPUs itself.
+        interrupt = next(one for one in noise.interrupts() if one.name.endswith("-config") and one.is_movable)
+        interrupt.file.write_text(str(min(self.cpus)))
+        run("ip", "link", "set", "eth0", "mtu", "1480")
+        self.assert_soon_quiet(self.cpus)
+
+    def kill_and_unplug(self):
+        pid = service.pid()
+        os.kill(pid, signal.SIGKILL)
+        noise.WORKQUEUES.write_text("ff")
+        wait_for("systemd to start it again", lambda: service.pid() not in (0, pid), interval=0.3)
+        self.assert_soon_quiet(self.cpus)
+        self.addCleanup(machine.set_online, 7, True)
+        for online in (False, True):
+            machine.set_online(7, online)
+            time.sleep(3)
+            self.assert_soon_quiet(self.cpus)
+
+    def revert_and_start_again(self):
+        service.stop()
+        coreward.revert()
+        self.assert_soon_as_before()
+        self.assertFalse((coreward.STATE / "record.json").exists())
+        service.start()
+        self.assert_soon_quiet(self.cpus)
+
+    def tune_a_pod(self):
+        pod = pods.manifest("du", "2", namespace="ran-du", claims=TUNING)
+        pod["spec"]["restartPolicy"] = "Never"
+        write_file(kubelet.MANIFESTS / "du.json", json.dumps(pod))
+        cpus, pid = parse_cpus(pods.first_cpus("du")), pods.pid_of("du")
+        wait_for("the latency", lambda: {latency(cpu) for cpu in cpus} == {"10"}, timeout=20)
+        if HAS_PARTITIONS:
+            wait_for("the partition", lambda: partition_of(pid) == "isolated", timeout=20)
+            self.assertEqual(parse_cpus(Path("/sys/fs/cgroup/cpuset.cpus.isolated").read_text()), cpus)
+        else:
+            wait_for("the warning", lambda: "tuning-refused" in self.warning_ids(), timeout=20, interval=1)
+        self.assert_soon_quiet(cpus | self.cpus)
+        self.assertEqual(parse_cpus(processes.allowed_cpus(pid)), cpus)
+        wait_for("status", lambda: coreward.status(expect=None)["in_sync"], timeout=20, interval=1)
+
+        os.kill(pid, signal.SIGKILL)
+        wait_for("the latency to return", lambda: {latency(cpu) for cpu in cpus} == {"0"})
+        if HAS_PARTITIONS:
+            wait_for("the CPUs to be released", lambda: PODS.read("cpuset.cpus.exclusive") == "")
+        pods.remove("du")
+        self.assert_soon_quiet(self.cpus)
+
+    def remove_the_pod(self):
+        pods.remove("fast")
+        self.assert_soon_as_before()
+
+    def run_beside_irqbalance(self):
+        write_file(Path("/etc/default/irqbalance"), 'IRQBALANCE_BANNED_CPULIST=7\nIRQBALANCE_ARGS="--interval=2"\n')
+        self.addCleanup(systemctl, "stop", "irqbalance")
+        systemctl("start", "irqbalance")
+        pods.add("again", "2")
+        cpus = parse_cpus(pods.first_cpus("again"))
+        systemctl("restart", "irqbalance")
+        wait_for("irqbalance to be told", lambda: noise.irqbalance_bans() == cpus | {7}, interval=0.5)
+
+        noise.start_load()
+        time.sleep(5)
+        before = noise.interrupts()
+        time.sleep(10)
+        fired = {now.name: {cpu: count - then.counts[cpu] for cpu, count in now.counts.items()}
+                 for now, then in zip(noise.interrupts(), before)}
+        processes.stop_all()
+        for kind in ("-req.", "-input."):
+            self.assertGreater(sum(sum(counts.values()) for name, counts in fired.items() if kind in name), 50, kind)
+        movable = {one.name for one in before if one.is_movable}
+        self.assertEqual({name for name in movable if any(fired[name][cpu] for cpu in cpus)}, set())
+        self.assertEqual(noise.on(cpus), {})
+        # The load is more than the reserved CPUs of an emulated node can carry.
+        findings = coreward.report("doctor", expect=None)["findings"]
+        self.assertEqual([one for one in findings if one["severity"] != "info" and one["id"] != "reserved-overloaded"],
+                         [])
+        pods.remove("again")
+        wait_for("irqbalance to get the CPUs back", lambda: noise.irqbalance_bans() == {7}, interval=0.5)
+
+    def tell_the_story(self):
+        for step in (self.start_quiet_node, self.pin_a_pod, self.check_the_commands, self.add_a_device_and_a_thread,
+                     self.kill_and_unplug, self.tune_a_pod, self.revert_and_start_again, self.remove_the_pod,
+                     self.run_beside_irqbalance):
+            step()
+
+
+class UnderPlacement(Steps):
+    def test_pinned_cpus_are_quiet(self):
+        self.tell_the_story()
+
+
+class UnderTheStaticPolicy(Steps):
+    places = False
+
+    def test_pinned_cpus_are_quiet(self):
+        self.tell_the_story()

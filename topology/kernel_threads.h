@@ -1,0 +1,21 @@
+#pragma once
+
+#include <set>
+#include <vector>
+
+#include "topology/process.h"
+
+namespace coreward {
+
+struct KernelThread {
+  Process process;
+  CpuSet allowed;
+};
+
+// The kernel threads whose affinity can be set, by id. It leaves out those that follow an interrupt, and those that
+// work for a pod inside its cgroup, as vhost's do.
+//
+// Most kernel threads are bound for life. `bound` remembers their ids, so that the next call need not read them again.
+Result<std::vector<KernelThread>> read_movable_kernel_threads(const Root& root, std::set<int>& bound);
+
+}  // namespace coreward
