@@ -123,12 +123,13 @@ class Pass {
     if (want.restoring) return;
     RecordedTunable& recorded = record_.tunables[want.id];
     if (std::exchange(recorded.earlier, want.earlier) != want.earlier) recorded.refusal.clear();
+    const bool is_told = file_for(want.id.tunable).writer == TunableFile::Writer::kIrqbalanceSocket;
     if (is_same_value(want.id.tunable, want.actual, want.value, machine_.online)) {
-      recorded.written.assign(want.actual == want.earlier ? 0 : 1, want.actual);
+      if (!is_told) recorded.written.assign(want.actual == want.earlier ? 0 : 1, want.actual);
       return;
     }
     // If we are killed, the next run has to know each of these as ours.
-    if (recorded.written.empty()) recorded.written = {want.earlier};
+    if (is_told && recorded.written.empty()) recorded.written = {want.actual};
     for (const std::string& value : want.fallbacks) {
       if (!is_among(recorded.written, value)) recorded.written.push_back(value);
     }

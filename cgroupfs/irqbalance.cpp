@@ -38,8 +38,6 @@ bool send_with_credentials(const Descriptor& socket, std::string message) {
 
 Result<std::optional<Irqbalance>> find_irqbalance(const Root& root, const Hierarchy& hierarchy) {
   constexpr std::string_view kPrefix = "irqbalance";
-  // A capture has no socket to ask.
-  if (!root.is_live()) return std::nullopt;
   for (const DirectoryEntry& entry :
        TRY(if_present(root.list(kIrqbalanceFolder))).value_or(std::vector<DirectoryEntry>())) {
     if (!entry.name.starts_with(kPrefix) || !entry.name.ends_with(".sock")) continue;

@@ -25,7 +25,7 @@ Result<std::optional<std::string>> read_of_process(const Root& root, const Tunab
 // "NULL" lets irqbalance choose again by its own configuration.
 std::string irqbalance_message(const WantedTunable& want) {
   const bool is_cpus = want.id.tunable == Tunable::kIrqbalanceCpus;
-  const std::string value = is_cpus && want.value == want.earlier ? "NULL" : want.value.empty() ? "NONE" : want.value;
+  const std::string value = !want.value.empty() ? want.value : is_cpus ? "NULL" : "NONE";
   return fmt::format("settings {} {}", file_for(want.id.tunable).file, value);
 }
 

@@ -83,8 +83,8 @@ Json to_json(const QuietPlan& plan, const std::vector<Difference>& items) {
                         {"state", status_word(item.state)},
                         {"note", item.note}});
   }
-  return {{"cpus", plan.cpus.str()},
-          {"housekeeping", plan.housekeeping.str()},
+  return {{"cpus", plan.owners_are_known ? Json(plan.cpus.str()) : Json()},
+          {"housekeeping", plan.owners_are_known ? Json(plan.housekeeping.str()) : Json()},
           {"interrupts", std::move(interrupts)},
           {"unmoved", std::move(unmoved)},
           {"settings", std::move(settings)}};

@@ -89,8 +89,7 @@ std::string as_text(const PlanReport& report) {
 
 std::string as_text(const QuietPlan& plan, const std::vector<Difference>& items, bool shows_drift) {
   Table table;
-  table.line(fmt::format("Quiet CPUs: {}; housekeeping CPUs: {}", plan.cpus.shown(), plan.housekeeping.shown()),
-             Colour::kBold);
+  table.line(plan.headline(), Colour::kBold);
   // A node has thousands of interrupts, so those with the same mask share a line.
   std::map<std::pair<Tunable, std::string>, std::vector<const Difference*>> groups;
   for (const Difference& item : items) {

@@ -222,14 +222,16 @@ Rows tuning_of(const QuietPlan& plan, int cpu) {
 
 Explanation explain_cpu(const Facts& facts, int cpu) {
   const Machine& machine = facts.node.machine;
+  const char* quiet = !facts.quiet                      ? ""
+                      : facts.quiet->cpus.contains(cpu) ? "yes"
+                      : facts.quiet->owners_are_known   ? "no"
+                                                        : "";
   Explanation explanation{{{"cpu", cpu},
                            {"siblings", (machine.whole_cores({cpu}) - CpuSet{cpu}).str()},
                            {"pool", has_known_pool(facts, cpu) ? std::string(facts.pool_of(cpu)) : ""},
                            {"why", has_known_pool(facts, cpu) ? reason_for(facts, cpu) : ""},
                            {"owner", owner_of(facts, cpu)},
-                           {"quiet", !facts.quiet                      ? ""
-                                     : facts.quiet->cpus.contains(cpu) ? "yes"
-                                                                       : "no"},
+                           {"quiet", quiet},
                            {"node", ""}},
                           {}};
   for (const NumaNode& node : machine.nodes) {

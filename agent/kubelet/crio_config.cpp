@@ -66,7 +66,8 @@ Result<std::optional<std::string>> crio_file_with_irq_hook(ConfigFiles& files) {
   const std::vector<std::string> paths = TRY(crio_paths(files));
   for (const std::string& path : paths) {
     const std::optional<TextFile> file = TRY(files.read_if_present(path));
-    if (file && allows_irq_annotation(TRY(read_toml(file->text, file->name())))) return file->name();
+    // CRI-O does not start on a file that is no TOML.
+    if (file && allows_irq_annotation(read_toml(file->text, file->name()).value_or(TreeNode()))) return file->name();
   }
   return std::nullopt;
 }

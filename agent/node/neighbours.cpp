@@ -4,6 +4,7 @@
 
 #include <fmt/core.h>
 
+#include "agent/formats/spelling.h"
 #include "agent/kubelet/runtime_driver.h"
 #include "topology/base/text.h"
 
@@ -21,7 +22,7 @@ constexpr std::array kProfileFolders{"/etc/tuned/profiles", "/etc/tuned", "/usr/
 // https://github.com/redhat-performance/tuned/tree/master/tuned/plugins
 Items items_of_key(std::string_view key) {
   if (key == "isolated_cores") return {kMasks.begin(), kMasks.end()};
-  if (key == "banned_cpus") return {QuietItem::kInterrupts};
+  if (key == "banned_cpus" || key == "default_irq_smp_affinity" || key == "affinity") return {QuietItem::kInterrupts};
   if (key.ends_with("workqueue/cpumask")) return {QuietItem::kWorkqueues};
   if (key.ends_with("rps_cpus")) return {QuietItem::kRps};
   if (key == "kernel.watchdog_cpumask") return {QuietItem::kWatchdog};
@@ -34,9 +35,10 @@ Items items_of_key(std::string_view key) {
 
 std::vector<std::pair<std::string_view, std::string_view>> assignments_in(std::string_view text) {
   std::vector<std::pair<std::string_view, std::string_view>> assignments;
-  for (const std::string_view line : split(text, '\n')) {
+  for (std::string_view line : split(text, '\n')) {
+    line = line.substr(0, line.find('#'));
     const std::size_t equals = line.find('=');
-    if (equals != std::string_view::npos && !trim(line).starts_with('#'))
+    if (equals != std::string_view::npos)
       assignments.emplace_back(trim(line.substr(0, equals)), trim(line.substr(equals + 1)));
   }
   return assignments;
@@ -47,9 +49,12 @@ Result<Items> items_of_profiles(ConfigFiles& files, std::string_view active) {
   Items items;
   std::vector<std::string> names;
   const auto add_names = [&](std::string list) {
+    // A function such as ${f:virt_check:one:other} chooses among profiles, so each that it names counts.
     std::ranges::replace_if(
-        list, [](char letter) { return letter == ',' || letter == ';'; }, ' ');
-    for (const std::string_view name : words(list)) {
+        list, [](char letter) { return is_among(std::string_view(",;:{}\"'"), letter); }, ' ');
+    for (std::string_view name : words(list)) {
+      // A dash marks a profile that need not exist.
+      if (name.starts_with('-')) name.remove_prefix(1);
       if (!is_among(names, name) && names.size() < kMostProfiles && name.find('/') == std::string_view::npos)
         names.emplace_back(name);
     }
@@ -90,11 +95,14 @@ Result<void> add_tuned(ConfigFiles& files, Neighbours& neighbours) {
     for (const QuietItem item : kMasks) neighbours[item] = "TuneD, which has set tuned.non_isolcpus= at boot";
   }
   const std::optional<TextFile> active = TRY(files.read_if_present(kTunedProfileFile));
-  const Items items = active ? TRY(items_of_profiles(files, active->text)) : Items();
+  const std::optional<TextFile> last = TRY(files.read_if_present(kTunedLastProfileFile));
+  const std::string names(trim((active ? active->text : "") + (last ? " " + last->text : "")));
+  const Items items = TRY(items_of_profiles(files, names));
   // At boot we may start before it, and it would then take our masks for the originals.
   if (items.empty() || !(root.exists(kTunedPidFile) || root.exists(kTunedEnabledFile) || has_process(root, "tuned")))
     return {};
-  for (const QuietItem item : items) neighbours[item] = "TuneD and its profile " + in_quotes(trim(active->text));
+  for (const QuietItem item : items)
+    neighbours[item] = "TuneD and its profile " + in_quotes(comma_separated(words(names)));
   return {};
 }
 

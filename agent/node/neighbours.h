@@ -10,6 +10,7 @@ namespace coreward {
 
 inline constexpr const char* kStarlingxFile = "/etc/platform/platform.conf";
 inline constexpr const char* kTunedProfileFile = "/etc/tuned/active_profile";
+inline constexpr const char* kTunedLastProfileFile = "/etc/tuned/post_loaded_profile";
 inline constexpr const char* kTunedPidFile = "/run/tuned/tuned.pid";
 inline constexpr const char* kTunedEnabledFile = "/etc/systemd/system/multi-user.target.wants/tuned.service";
 inline constexpr const char* kNriPolicyFolder = "/var/lib/nri-resource-policy";

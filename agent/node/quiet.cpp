@@ -45,7 +45,9 @@ Result<CpuOwners> read_cpu_owners(const Node& node, const NodePlan& host) {
   const bool may_be_static = host.has_static_policy || !host.complete || !settings.kubelet;
   if (!may_be_static) return CpuOwners();
   const std::optional<CpuManagerState> state = TRY(read_cpu_manager_state(node.root, node.config.cpu_state_file()));
-  if (!state && host.kubelet_is_unknown)
+  // The kubelet advises deleting the file, and its containers run on meanwhile.
+  if (!state && (host.kubelet_is_unknown || (host.has_static_policy && host.pods_cgroup &&
+                                             has_qos_children(node.root, node.hierarchy, *host.pods_cgroup))))
     return system_failure("without the kubelet's cpu_manager_state, the exclusive CPUs are unknown");
   if (!state) return CpuOwners();
   if (state->damage && state->policy.empty())
@@ -70,13 +72,14 @@ QuietEvidence quiet_evidence_of(const Node& node, QuietHints& hints) {
   };
   evidence.kernel_threads = [&] { return read_movable_kernel_threads(root, hints.bound_threads); };
   evidence.receive_queues = [&] { return read_receive_queues(root); };
-  evidence.irqbalance = [&] { return find_irqbalance(root, node.hierarchy); };
+  if (root.is_live()) evidence.irqbalance = [&] { return find_irqbalance(root, node.hierarchy); };
   evidence.bans_of = ask_for_bans;
   evidence.is_populated = [&](const std::string& cgroup) {
     return count_threads(root, node.hierarchy, cgroup) != std::size_t{0};
   };
   evidence.cpufreq = [&](int cpu, const char* file) {
-    return root.attribute(fmt::format("/sys/devices/system/cpu/cpu{}/cpufreq/{}", cpu, file)).value_or("");
+    return read_cgroup_file(root, fmt::format("/sys/devices/system/cpu/cpu{}/cpufreq/{}", cpu, file))
+        .map([](const std::optional<std::string>& text) { return text.value_or(""); });
   };
   return evidence;
 }

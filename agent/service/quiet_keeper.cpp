@@ -76,7 +76,7 @@ void QuietKeeper::report() {
   if (!unreported_) return;
   const Result<AppliedQuiet> applied = *std::exchange(unreported_, std::nullopt);
   metrics_.is_enabled = reconciler_.node().config.settings.own.quiet.is_enabled();
-  metrics_.in_sync = applied && in_sync(applied->enforced.items);
+  metrics_.in_sync = applied && in_sync(applied->enforced.items) && (!applied->plan || applied->plan->is_complete);
   if (!applied) {
     reporter_.condition(Severity::kError, applied.error().message);
     timer_.fire_within(kRetryQuiet);
@@ -85,8 +85,7 @@ void QuietKeeper::report() {
   const Instant now = std::chrono::steady_clock::now();
   const QuietPlan plan = applied->plan.value_or(QuietPlan());
   if (std::exchange(metrics_.cpus, plan.cpus) != plan.cpus) {
-    log(Severity::kInfo,
-        fmt::format("quiet CPUs: {}; housekeeping CPUs: {}", plan.cpus.shown(), plan.housekeeping.shown()));
+    log(Severity::kInfo, plan.headline());
   }
   std::size_t changes = 0;
   for (const Difference& item : applied->enforced.items) {
@@ -127,7 +126,9 @@ void QuietKeeper::listen() {
     if (!watcher) return reporter_.warning({"service", watcher.error().message});
     watcher_ = *std::move(watcher);
     add(watcher_->fd(), [this] {
-      if (watcher_->drain()) timer_.fire_within(kFilesSettleForQuiet);
+      if (!watcher_->drain()) return;
+      backoff_.forget();
+      timer_.fire_within(kFilesSettleForQuiet);
     });
     sockets_ = open_kernel_events();
     for (const Descriptor& socket : sockets_) {

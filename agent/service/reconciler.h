@@ -42,7 +42,7 @@ class Reconciler {
 
   // What placement works with, by the last decision; nothing while that is off.
   const std::optional<PlacementInputs>& placement_inputs() const { return placement_inputs_; }
-  bool has_plan() const { return has_plan_; }
+  bool has_plan() const { return has_plan_ && inputs_.node; }
   bool record_has_tunables() const { return record_has_tunables_; }
   // These two are valid only once there is a plan.
   const NodePlan& plan() const { return plan_; }

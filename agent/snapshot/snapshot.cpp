@@ -86,6 +86,7 @@ std::optional<std::string> shareable_content(const std::string& path, const std:
                                     kPlacementFile,
                                     kTuningFile,
                                     kTunedProfileFile,
+                                    kTunedLastProfileFile,
                                     "/proc/sys/vm/stat_interval",
                                     "/proc/2/task/2/children"};
   if (path == "/proc/self/mountinfo")
@@ -124,8 +125,8 @@ Result<void> add_own_files(const Root& root, const ConfigOverrides& overrides, R
 void mark_unreadable(const Root& root, const Config& config, Recording& seen) {
   for (const std::string& path : std::initializer_list<std::string>{
            path_from("/", config.cpu_state_file()), path_from("/", config.kubelet_folder + "/memory_manager_state"),
-           kRecordFile, kBaselineFile, kPlacementFile, kTuningFile, kTunedProfileFile, kWorkloadPinningFile,
-           "/proc/cmdline", "/proc/cgroups", "/proc/interrupts", "/proc/meminfo",
+           kRecordFile, kBaselineFile, kPlacementFile, kTuningFile, kTunedProfileFile, kTunedLastProfileFile,
+           kWorkloadPinningFile, "/proc/cmdline", "/proc/cgroups", "/proc/interrupts", "/proc/meminfo",
            "/sys/fs/cgroup/cgroup.controllers"}) {
     if (const auto known = seen.find(path); known != seen.end() && known->second && !known->second->empty()) continue;
     const Result<std::optional<std::string>> text = root.read_if_present(path);

@@ -1,7 +1,7 @@
-// The affinity of each interrupt, the default for new ones, and what irqbalance is told.
+// The affinity of each interrupt, and the default for new ones.
 #include <algorithm>
 
-#include <fmt/format.h>
+#include <fmt/core.h>
 
 #include "policy/quiet/tunable_planner.h"
 #include "topology/base/text.h"
@@ -11,7 +11,6 @@ namespace {
 
 // An x86 CPU has about 200 vectors for devices.
 constexpr std::size_t kInterruptsThatFillACpu = 150;
-constexpr std::initializer_list<Tunable> kIrqbalanceTunables{Tunable::kIrqbalanceCpus, Tunable::kIrqbalanceInterrupts};
 
 class InterruptPlanner {
  public:
@@ -34,10 +33,14 @@ class InterruptPlanner {
   tl::expected<CpuSet, std::string> add(const Interrupt& interrupt) {
     if (interrupt.is_per_cpu) return tl::unexpected<std::string>("each CPU has its own");
     if (!interrupt.is_movable) return tl::unexpected<std::string>("the kernel places them");
-    if (is_kept(planner_.settings, interrupt)) return tl::unexpected<std::string>("quiet.keep_interrupts names them");
     const TunableId id{.tunable = Tunable::kInterruptAffinity, .subject = std::to_string(interrupt.number)};
     const RecordedTunable* known = planner_.recorded(id);
-    if (avoided_.empty() && known == nullptr && default_now_ == default_before_) return interrupt.allowed;
+    const bool is_kept_here = is_kept(planner_.settings, interrupt);
+    const auto unless_kept = [&](const CpuSet& mask) -> tl::expected<CpuSet, std::string> {
+      if (is_kept_here) return tl::unexpected<std::string>("quiet.keep_interrupts names them");
+      return mask;
+    };
+    if (avoided_.empty() && known == nullptr && default_now_ == default_before_) return unless_kept(interrupt.allowed);
     if (known != nullptr && !known->refusal.empty() && known->earlier == interrupt.allowed.str()) {
       planner_.want({.id = id,
                      .value = known->earlier,
@@ -47,15 +50,18 @@ class InterruptPlanner {
                      .restoring = !planner_.settings.is_enabled()});
       return tl::unexpected(known->refusal);
     }
-    const MaskRule rule{.avoided = avoided_,
+    // A kept interrupt gets the mask that it would have without us.
+    const CpuSet none;
+    const MaskRule rule{.avoided = is_kept_here ? none : avoided_,
                         .choices = [&](const CpuSet& earlier) { return choices_for(interrupt, earlier); },
                         .without_us = [&](const CpuSet& actual) { return without_our_default(interrupt, actual); }};
     WantedTunable& want = planner_.keep_off(id, interrupt.allowed, rule, interrupt.label());
+    want.restoring = want.restoring && avoided_.empty();
     if (known != nullptr && has_fallen_back(want, *known)) {
       want.value = want.fallbacks.front();
       want.fallbacks.erase(want.fallbacks.begin());
     }
-    return *CpuSet::parse(want.value);
+    return unless_kept(*CpuSet::parse(want.value));
   }
 
  private:
@@ -111,46 +117,6 @@ class InterruptPlanner {
   CpuSet default_before_;
 };
 
-std::string listed(const std::set<int>& interrupts) { return fmt::format("{}", fmt::join(interrupts, " ")); }
-
-// A message replaces what irqbalance avoids, so it has to repeat the administrator's bans. They are asked for once in
-// each of its runs, and the entry then stays: its answer lags our messages, and would pass our bans off as theirs.
-void plan_irqbalance(TunablePlanner& planner, const std::set<int>& kept) {
-  const Result<std::optional<Irqbalance>> running = planner.node.irqbalance();
-  if (!running && !planner.avoided.empty()) planner.warn("irqbalance-unreachable", running.error().message);
-  if (!running || !*running) return;
-  std::optional<IrqbalanceBans> bans;
-  for (const Tunable tunable : kIrqbalanceTunables) {
-    const bool is_cpus = tunable == Tunable::kIrqbalanceCpus;
-    const TunableId id = TunableId::of_process(tunable, (*running)->pid, (*running)->start_ticks);
-    const RecordedTunable* known = planner.recorded(id);
-    if (known == nullptr && (planner.avoided.empty() || (!is_cpus && kept.empty()))) continue;
-    if (known != nullptr && !planner.node.owners) continue;
-    if (known == nullptr && !bans) {
-      const Result<IrqbalanceBans> answer = planner.node.bans_of(**running);
-      if (!answer) return planner.leave_alone(kIrqbalanceTunables, answer.error());
-      bans = *answer;
-    }
-    const std::string earlier = known != nullptr ? known->earlier
-                                : is_cpus        ? bans->cpus.str()
-                                                 : listed(bans->interrupts);
-    std::set<int> interrupts = kept;
-    for (const std::string_view word : is_cpus ? std::vector<std::string_view>() : words(earlier))
-      interrupts.insert(parse_integer<int>(word).value_or(0));
-    const CpuSet cpus = is_cpus ? CpuSet::parse(earlier).value_or(CpuSet()) | planner.avoided : CpuSet();
-    if (is_cpus && cpus.includes(planner.machine.online)) {
-      planner.warn("quiet-no-housekeeping", "irqbalance is not told of the quiet CPUs, since it bans all the others");
-      continue;
-    }
-    planner.want(
-        {.id = id,
-         .value = is_cpus ? cpus.str() : listed(interrupts),
-         .actual = known == nullptr ? earlier : last_told(*known),
-         .earlier = earlier,
-         .reason = is_cpus ? "the CPUs that irqbalance avoids" : "the interrupts that irqbalance leaves alone"});
-  }
-}
-
 }  // namespace
 
 bool is_kept(const QuietSettings& settings, const Interrupt& interrupt) {
@@ -190,6 +156,7 @@ void plan_interrupts(TunablePlanner& planner) {
       if (interrupt.is_movable && is_kept(planner.settings, interrupt)) kept.insert(interrupt.number);
     }
   }
+  if (!planner.node.irqbalance) return planner.leave_alone({Tunable::kIrqbalanceCpus, Tunable::kIrqbalanceInterrupts});
   if (moves && is_ours) plan_irqbalance(planner, kept);
 }
 

@@ -9,7 +9,7 @@ namespace coreward {
 namespace {
 
 // In seconds. The kernel's default is 1.
-constexpr const char* kStatInterval = "10";
+constexpr int kStatInterval = 10;
 
 void choose_cpus(TunablePlanner& planner, const Pools& pools) {
   const Machine& machine = planner.machine;
@@ -20,6 +20,7 @@ void choose_cpus(TunablePlanner& planner, const Pools& pools) {
     // StarlingX's kubelet also lists its platform pods, which are on the reserved CPUs.
     quiet = (machine.isolated_online_or_not() | (owners ? owners->exclusive : CpuSet())) - pools.reserved;
     if (!owners) planner.leave_alone({}, owners.error());
+    planner.plan.owners_are_known = owners.has_value();
   }
   if (quiet.includes(machine.online)) {
     const int last = machine.online.lowest();
@@ -46,7 +47,8 @@ MaskRule plain_rule(const TunablePlanner& planner, const CpuSet& avoided) {
 // An empty mask means that the feature is off, and stays so.
 void keep_file_off(TunablePlanner& planner, const TunableId& id, const MaskRule& rule, const std::string& reason) {
   const CpuSet actual = CpuSet::parse(planner.read(id).value_or("")).value_or(CpuSet());
-  if (!actual.empty() || planner.recorded(id) != nullptr) planner.keep_off(id, actual, rule, reason);
+  if (actual.empty()) return planner.forget(id);
+  planner.keep_off(id, actual, rule, reason);
 }
 
 void plan_workqueues(TunablePlanner& planner) {
@@ -105,8 +107,10 @@ void plan_watchdog(TunablePlanner& planner) {
 }
 
 void plan_vmstat(TunablePlanner& planner) {
-  if (!planner.plan.cpus.empty())
-    planner.set({.tunable = Tunable::kStatInterval}, kStatInterval, "seconds between each CPU's vmstat updates");
+  const TunableId id{.tunable = Tunable::kStatInterval};
+  if (planner.plan.cpus.empty() || !planner.set(id, "", "seconds between each CPU's vmstat updates")) return;
+  WantedTunable& want = planner.plan.tunables.back();
+  want.value = std::to_string(std::max(kStatInterval, parse_integer<int>(want.earlier).value_or(0)));
 }
 
 // An idle CPU hands its timers to a busy one, such as a pinned CPU, where a periodic timer then stays. With nohz_full
@@ -125,6 +129,11 @@ std::string Unmoved::str() const {
   return fmt::format("{}{}: {}", fmt::join(shown, ", "), more, reason);
 }
 
+std::string QuietPlan::headline() const {
+  if (!owners_are_known) return "Quiet CPUs: unknown" + (cpus.empty() ? "" : ", but for the isolated " + cpus.str());
+  return fmt::format("Quiet CPUs: {}; housekeeping CPUs: {}", cpus.shown(), housekeeping.shown());
+}
+
 QuietPlan plan_quiet(const Machine& machine, const Pools& pools, const QuietSettings& settings,
                      const QuietEvidence& node, const Record& record) {
   TunablePlanner planner(machine, settings, node, record);
@@ -133,10 +142,10 @@ QuietPlan plan_quiet(const Machine& machine, const Pools& pools, const QuietSett
   plan_interrupts(planner);
   const auto add = [&](QuietItem item, Tunable tunable, void (*rule)(TunablePlanner&)) {
     const bool moves = settings.is_enabled() && settings.moves(item);
-    if ((!moves && !planner.has_recorded(tunable)) || !planner.is_ours(item, {tunable})) return;
-    // Without a rule, `finish` restores what we wrote.
-    if ((moves || planner.avoided.empty()) && (!planner.avoided.empty() || planner.has_recorded(tunable)))
-      rule(planner);
+    const bool has_recorded = planner.has_recorded(tunable);
+    if ((!moves && !has_recorded) || !planner.is_ours(item, {tunable})) return;
+    // With no CPU to avoid, a rule gives back what the record holds. `finish` does that for an item that left the list.
+    if (planner.avoided.empty() ? has_recorded : moves) rule(planner);
   };
   add(QuietItem::kWorkqueues, Tunable::kWorkqueueCpus, plan_workqueues);
   add(QuietItem::kKernelThreads, Tunable::kThreadAffinity, plan_kernel_threads);

@@ -44,12 +44,12 @@ struct QuietEvidence {
   std::function<CpuSet(const Interrupt&)> effective_affinity{};
   std::function<Result<std::vector<KernelThread>>()> kernel_threads{};
   std::function<Result<std::vector<std::string>>()> receive_queues{};  // such as "eth0/queues/rx-0"
-  // It fails where one runs and has no socket.
+  // It fails where one runs and has no socket. A capture has no such function, since it has no sockets.
   std::function<Result<std::optional<Irqbalance>>()> irqbalance{};
   std::function<Result<IrqbalanceBans>(const Irqbalance&)> bans_of{};
   std::function<bool(const std::string& cgroup)> is_populated{};
-  // A file in a CPU's cpufreq folder.
-  std::function<std::string(int cpu, const char* file)> cpufreq{};
+  // A file in a CPU's cpufreq folder; empty if there is none.
+  std::function<Result<std::string>(int cpu, const char* file)> cpufreq{};
 };
 
 struct PlannedInterrupt {
@@ -71,10 +71,14 @@ struct Unmoved {
 struct QuietPlan {
   CpuSet cpus{};
   CpuSet housekeeping{};
+  bool owners_are_known = true;  // else more CPUs may be exclusive than `cpus` has
+  bool is_complete = true;       // all that it goes by could be read
   std::vector<PlannedInterrupt> interrupts{};
   std::vector<Unmoved> unmoved{};
   std::vector<WantedTunable> tunables{};  // in the order of writing, with those that are to be restored
   Warnings warnings{};
+
+  std::string headline() const;
 };
 
 // Where `settings` are not enabled, the plan only restores what the record holds.

@@ -14,6 +14,8 @@ constexpr std::array kItemNames{
     "the lockup watchdog", "vm.stat_interval",   "kernel.timer_migration", "cpuset partitions",
     "the wake-up latency", "the governor"};
 
+constexpr const char* kNoLongerPlanned = "no longer planned";
+
 // A partition is ended before its CPUs are given up, from the container upwards, and made the other way round. So a
 // replacement can have the CPUs of its predecessor in the same pass.
 auto place_in_order(const WantedTunable& want) {
@@ -25,10 +27,6 @@ auto place_in_order(const WantedTunable& want) {
 }
 
 }  // namespace
-
-std::string last_told(const RecordedTunable& known) {
-  return known.written.empty() ? known.earlier : known.written.size() == 1 ? known.written.front() : "unknown";
-}
 
 const RecordedTunable* TunablePlanner::recorded(const TunableId& id) const {
   const auto found = record_.tunables.find(id);
@@ -42,6 +40,8 @@ bool TunablePlanner::has_recorded(Tunable tunable) const {
 
 bool TunablePlanner::is_ours(QuietItem item, std::initializer_list<Tunable> tunables) {
   if (!node.neighbours) {
+    // An operator who turns the feature off gets the masks back all the same.
+    if (!settings.is_enabled()) return true;
     leave_alone(tunables, node.neighbours.error());
     return false;
   }
@@ -49,7 +49,10 @@ bool TunablePlanner::is_ours(QuietItem item, std::initializer_list<Tunable> tuna
   if (neighbour == node.neighbours->end()) return true;
   left_alone_.insert(tunables);
   const std::string message =
-      fmt::format("coreward leaves {} to {}", kItemNames.at(static_cast<std::size_t>(item)), neighbour->second);
+      fmt::format("coreward leaves {} to {}", kItemNames.at(static_cast<std::size_t>(item)), neighbour->second) +
+      (std::ranges::any_of(tunables, [&](Tunable one) { return has_recorded(one); })
+           ? ", also where it had changed them before"
+           : "");
   if (std::ranges::count(plan.warnings, message, &Warning::message) == 0) warn("quiet-left-to-neighbour", message);
   return false;
 }
@@ -64,6 +67,7 @@ std::optional<std::string> TunablePlanner::read(const TunableId& id) {
 
 void TunablePlanner::leave_alone(std::initializer_list<Tunable> tunables, const Error& cause) {
   left_alone_.insert(tunables);
+  plan.is_complete = false;
   const std::string message = cause.message + "; what depends on that is left as it is";
   if (std::ranges::count(plan.warnings, message, &Warning::message) == 0) warn("quiet-unknown", message);
 }
@@ -89,20 +93,24 @@ WantedTunable& TunablePlanner::keep_off(const TunableId& id, const CpuSet& actua
                                         std::string reason) {
   const RecordedTunable* known = recorded(id);
   WantedTunable wanted{.id = id, .actual = actual.str(), .reason = std::move(reason)};
-  const bool is_ours = known != nullptr && is_among(known->written, wanted.actual);
-  // A mask that somebody else has chosen since, and that keeps off the CPUs, is the one to go by from now on. So we
-  // never fight irqbalance or an administrator. Turning the feature off restores all that we wrote, even so.
-  const bool is_neighbours = known != nullptr && !is_ours && wanted.actual != known->earlier &&
-                             rule.changes_are_deliberate && !actual.intersects(rule.avoided) &&
-                             (settings.is_enabled() || known->written.empty());
-  const CpuSet earlier =
-      known == nullptr || is_neighbours ? rule.without_us(actual) : CpuSet::parse(known->earlier).value_or(actual);
-  wanted.value = wanted.earlier = earlier.str();
-  wanted.restoring = rule.avoided.empty() && node.owners.has_value();
-  if (!node.owners && !actual.intersects(rule.avoided)) {
-    // Any CPU may be exclusive, so none is given back.
-    wanted.value = wanted.actual;
-  } else if (const CpuSet& base = node.owners ? earlier : actual; base.intersects(rule.avoided)) {
+  const bool we_wrote = known != nullptr && !known->written.empty();
+  const bool is_ours = we_wrote && is_among(known->written, wanted.actual);
+  const bool was_changed = known != nullptr && !is_ours && wanted.actual != known->earlier;
+  // Somebody else's new mask that avoids the CPUs is the one to return to from now on, so that we never fight
+  // irqbalance or an administrator.
+  const bool is_good_choice = was_changed && rule.changes_are_deliberate && !actual.intersects(rule.avoided);
+  // Turning the feature off still restores each mask that we wrote.
+  const bool starts_afresh = known == nullptr || (is_good_choice && (settings.is_enabled() || !we_wrote));
+  const CpuSet earlier = starts_afresh ? rule.without_us(actual) : CpuSet::parse(known->earlier).value_or(actual);
+  wanted.earlier = earlier.str();
+
+  // While the owners are unknown any CPU may be exclusive, so none is given back. Nor does the kernel take a mask whose
+  // CPUs are all offline, so such a one stays in the record until they return.
+  const bool can_return = earlier.intersects(machine.online);
+  const CpuSet& base = !node.owners ? actual : can_return ? earlier : machine.online;
+  wanted.restoring = rule.avoided.empty() && node.owners && (can_return || !settings.is_enabled());
+  wanted.value = base.str();
+  if (base.intersects(rule.avoided)) {
     for (const CpuSet& choice : rule.choices(base)) {
       if (!is_among(wanted.fallbacks, choice.str())) wanted.fallbacks.push_back(choice.str());
     }
@@ -113,6 +121,10 @@ WantedTunable& TunablePlanner::keep_off(const TunableId& id, const CpuSet& actua
     wanted.fallbacks.erase(wanted.fallbacks.begin(), chosen + 1);
   }
   return want(std::move(wanted));
+}
+
+void TunablePlanner::forget(const TunableId& id) {
+  if (recorded(id) != nullptr && !settled_.contains(id)) want({.id = id, .restoring = true});
 }
 
 std::vector<CpuSet> TunablePlanner::narrowed(const CpuSet& earlier) const {
@@ -131,17 +143,23 @@ QuietPlan TunablePlanner::finish() && {
     if (settled_.contains(id) || left_alone_.contains(id.tunable) || !node.owners) continue;
     const std::optional<std::string> actual = read(id);
     if (settled_.contains(id)) continue;
+    const TunableFile& file = file_for(id.tunable);
     // What is gone, or was never written, only leaves the record.
-    const bool is_due = actual && !known.written.empty();
-    const bool is_blind = file_for(id.tunable).writer == TunableFile::Writer::kIrqbalanceSocket;
-    want({.id = id,
-          .value = known.earlier,
-          .actual = !is_due    ? known.earlier
-                    : is_blind ? last_told(known)
-                               : *actual,
-          .earlier = known.earlier,
-          .reason = "no longer planned",
-          .restoring = true});
+    if (!actual || known.written.empty()) {
+      forget(id);
+    } else if (file.writer == TunableFile::Writer::kIrqbalanceSocket) {
+      const std::string own = own_choice(id.tunable, known.earlier);
+      want({.id = id, .value = own, .actual = last_told(known, own), .reason = kNoLongerPlanned, .restoring = true});
+    } else {
+      const bool is_offline = file.form != TunableFile::Form::kText && !known.earlier.empty() &&
+                              is_same_value(id.tunable, known.earlier, "", machine.online);
+      want({.id = id,
+            .value = is_offline ? machine.online.str() : known.earlier,
+            .actual = *actual,
+            .earlier = known.earlier,
+            .reason = kNoLongerPlanned,
+            .restoring = true});
+    }
   }
   std::ranges::stable_sort(plan.tunables, {}, place_in_order);
   return std::move(plan);

@@ -31,7 +31,12 @@ class TunablePlanner {
   std::optional<std::string> read(const TunableId& id);
   void leave_alone(std::initializer_list<Tunable> tunables, const Error& cause);
 
+  void leave_alone(std::initializer_list<Tunable> tunables) { left_alone_.insert(tunables); }
+  bool is_settled(const TunableId& id) const { return settled_.contains(id); }
+
   WantedTunable& want(WantedTunable wanted);
+  // Takes it out of the record, with no write.
+  void forget(const TunableId& id);
   // Returns false where the node has no such tunable.
   bool set(const TunableId& id, const std::string& value, const std::string& reason);
   WantedTunable& keep_off(const TunableId& id, const CpuSet& actual, const MaskRule& rule, std::string reason);
@@ -55,11 +60,14 @@ class TunablePlanner {
   std::set<TunableId> settled_;
 };
 
+// What irqbalance is told so that it goes by its own configuration again.
+std::string own_choice(Tunable tunable, const std::string& earlier);
 // irqbalance answers with what it has put into effect, which lags, so the record stands for its value.
-std::string last_told(const RecordedTunable& known);
+std::string last_told(const RecordedTunable& known, const std::string& own_choice);
 
 // These add one kind of rule each.
 void plan_interrupts(TunablePlanner& planner);
+void plan_irqbalance(TunablePlanner& planner, const std::set<int>& kept_interrupts);
 void plan_tuning(TunablePlanner& planner);
 
 }  // namespace coreward

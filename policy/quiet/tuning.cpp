@@ -65,8 +65,10 @@ class TuningPlanner {
     }
     if (cgroup.empty() || !planner_.is_ours(QuietItem::kPartition, {Tunable::kPartition, Tunable::kExclusiveCpus}))
       return;
-    if (planner_.node.version == CgroupVersion::kV1 || !planner_.read({Tunable::kExclusiveCpus, cgroup}))
-      return refuse(kLoadBalancing, "a cpuset partition for a container needs cgroup v2 and Linux 6.7");
+    const TunableId exclusive{.tunable = Tunable::kExclusiveCpus, .subject = cgroup};
+    const bool is_offered = planner_.node.version == CgroupVersion::kV2 && planner_.read(exclusive);
+    if (planner_.is_settled(exclusive)) return planner_.leave_alone({Tunable::kPartition, Tunable::kExclusiveCpus});
+    if (!is_offered) return refuse(kLoadBalancing, "a cpuset partition for a container needs cgroup v2 and Linux 6.7");
     planner_.set({.tunable = Tunable::kPartition, .subject = cgroup}, "isolated", label_);
     for (const std::string& level : levels_of(cgroup)) exclusive_[level] |= cpus;
   }
@@ -76,7 +78,8 @@ class TuningPlanner {
     if (!latency) return refuse(kCStates, in_quotes(value) + R"( is not "disable", "enable" or like "max_latency:10")");
     if (!planner_.is_ours(QuietItem::kLatency, {Tunable::kResumeLatency})) return;
     for (const int cpu : cpus) {
-      if (!planner_.set({.tunable = Tunable::kResumeLatency, .subject = std::to_string(cpu)}, *latency, label_))
+      const TunableId id{.tunable = Tunable::kResumeLatency, .subject = std::to_string(cpu)};
+      if (!planner_.set(id, *latency, label_) && !planner_.is_settled(id))
         return refuse(kCStates, fmt::format("CPU {} has no pm_qos_resume_latency_us", cpu));
     }
   }
@@ -84,14 +87,17 @@ class TuningPlanner {
   void add_governor(const CpuSet& cpus, const std::string& governor) {
     if (!planner_.is_ours(QuietItem::kGovernor, {Tunable::kGovernor})) return;
     for (const int cpu : cpus) {
-      const std::string offered = planner_.node.cpufreq(cpu, "scaling_available_governors");
+      const Result<std::string> governors = planner_.node.cpufreq(cpu, "scaling_available_governors");
+      const Result<std::string> related = planner_.node.cpufreq(cpu, "related_cpus");
+      if (!governors || !related)
+        return planner_.leave_alone({Tunable::kGovernor}, (governors ? related : governors).error());
+      const std::string& offered = *governors;
       if (!is_among(words(offered), governor)) {
         return refuse(kGovernor, offered.empty()
                                      ? fmt::format("CPU {} has no frequency scaling", cpu)
                                      : fmt::format("{} is none of: {}", in_quotes(governor), printable(offered)));
       }
-      const std::string related = planner_.node.cpufreq(cpu, "related_cpus");
-      for (const std::string_view other : words(related)) {
+      for (const std::string_view other : words(*related)) {
         const CpuSet sharer = CpuSet::parse(other).value_or(CpuSet()) & planner_.machine.online;
         if (!cpus.includes(sharer))
           return refuse(kGovernor, fmt::format("CPU {} shares its governor with CPU {}, which is not the container's",

@@ -96,10 +96,24 @@ class Quiet(RunningNode):
                 self.assertIn("quiet-unknown", self.warnings())
                 self.assertEqual([name for name in self.settings() if name.endswith(gone)], [])
 
-    def test_a_damaged_checkpoint_moves_nothing(self):
-        self.write(CPU_STATE, "{")
-        self.assertIn("exclusive CPUs are unknown", self.warnings()["quiet-unknown"])
-        self.assertEqual(self.settings(), {})
+    def test_a_damaged_or_missing_checkpoint_moves_nothing(self):
+        for spoil in (lambda: self.write(CPU_STATE, "{"), (self.root / CPU_STATE[1:]).unlink):
+            spoil()
+            self.assertIn("exclusive CPUs are unknown", self.warnings()["quiet-unknown"])
+            self.assertEqual({entry["state"] for entry in self.report("plan")["quiet"]["settings"]}, set())
+            self.assertIsNone(self.report("plan")["quiet"]["cpus"])
+
+    def test_irqbalance_is_no_drift_in_a_capture(self):
+        self.process(700, "irqbalance", "/system.slice/irqbalance.service", "0")
+        self.write("/run/coreward/record.json", json.dumps({"version": 2, "cgroups": {}, "tunables": {
+            "irqbalance-cpus": {"700@100": {"earlier": "", "written": ["4-5"]}}}}))
+        self.assertEqual([name for name in self.settings() if "irqbalance" in name], [])
+
+    def test_a_longer_vmstat_interval_stays(self):
+        self.configure('move = ["vmstat"]')
+        for earlier, wanted in ((1, "10"), (120, "120")):
+            self.write("/proc/sys/vm/stat_interval", earlier)
+            self.assertEqual(self.settings(), {"/proc/sys/vm vmstat": wanted})
 
     def test_what_a_neighbour_manages_is_left_to_it(self):
         running = {"/run/tuned/tuned.pid": 700}
@@ -109,6 +123,9 @@ class Quiet(RunningNode):
                 ("TuneD", {TUNED: "\ufeffsite\r", "/etc/tuned/site/tuned.conf": "[main]\r\ninclude = base,other",
                            "/usr/lib/tuned/profiles/other/tuned.conf": "[scheduler]\nisolated_cores=2-7", **running},
                  {"rps"}),
+                *(("TuneD", {TUNED: "site", "/etc/tuned/site/tuned.conf": f"include={name}", **running}, {"rps"})
+                  for name in ("-cpu-partitioning", '"realtime"', "${f:virt_check:balanced:cpu-partitioning}")),
+                ("TuneD", {"/etc/tuned/post_loaded_profile": "realtime", **running}, {"rps"}),
                 ("TuneD", {"/proc/cmdline": "ro tuned.non_isolcpus=00000003"}, {"rps"}),
                 ("StarlingX", {"/etc/platform/platform.conf": ""}, {"rps"}),
                 ("CRI-O", {"/etc/crio/crio.conf.d/99-runtimes.conf": crio}, {"rps", "workqueues", "kernel-thread"})):
@@ -125,7 +142,8 @@ class Quiet(RunningNode):
     def test_a_tuned_that_is_stopped_or_tunes_other_things_is_no_neighbour(self):
         self.write(TUNED, "cpu-partitioning")
         self.assertEqual(self.masks()[24], "0-3,6-7")
-        self.write(TUNED, "virtual-guest")
+        self.write(TUNED, "site")
+        self.write("/etc/tuned/site/tuned.conf", "include=balanced # not cpu-partitioning")
         self.write("/run/tuned/tuned.pid", 700)
         self.assertEqual(self.masks()[24], "0-3,6-7")
 

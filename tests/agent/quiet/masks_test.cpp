@@ -134,6 +134,59 @@ TEST_F(Masks, TheLastOnlineCpuKeepsTheKernelsWork) {
   EXPECT_EQ(kernel.harms, 0);
 }
 
+TEST_F(Masks, AMaskWhoseCpusAreOfflineWaitsForThem) {
+  kernel.add_interrupt(24, "eth0", cpus("7"));
+  pin("4-5");
+  // The kernel gives such an interrupt every online CPU.
+  kernel.set_online(7, false);
+  set_irq(24, "0-6");
+  EXPECT_TRUE(in_sync(apply()));
+  EXPECT_EQ(irq(24), "0-3,6");
+  kernel.set_online(7, true);
+  apply();
+  EXPECT_EQ(irq(24), "7");
+  pin("7");
+  kernel.set_online(7, false);
+  EXPECT_TRUE(in_sync(revert()));
+  EXPECT_EQ(irq(24), "0-6");
+  EXPECT_EQ(kernel.harms, 0);
+}
+
+TEST_F(Masks, AFileThatIsUnreadableOrTurnedOffNeverBecomesAnEmptyMask) {
+  const std::string rps = "/sys/class/net/eth0/queues/rx-0/rps_cpus";
+  kernel.put_file(rps, "ff");
+  pin("4-5");
+  kernel.put_file("/sys/devices/virtual/workqueue/cpumask", "garbled");
+  kernel.put_file(rps, "00");
+  EXPECT_THAT(apply(), IsEmpty());
+  kernel.put_file("/sys/devices/virtual/workqueue/cpumask", "cf");
+  kernel.put_file(rps, "70");
+  apply();
+  EXPECT_EQ(value(Tunable::kRpsCpus, "eth0/queues/rx-0"), "6");
+  revert();
+  EXPECT_EQ(value(Tunable::kWorkqueueCpus), "0-7");
+}
+
+TEST_F(Masks, AKeptInterruptDoesNotKeepOurDefault) {
+  settings.keep_interrupts = {{"ice-*"}, "toml"};
+  kernel.add_interrupt(24, "ice-old", cpus("0-3"));
+  pin("4-7");
+  kernel.add_interrupt(25, "ice-new");
+  apply();
+  EXPECT_THAT((std::vector{irq(24), irq(25)}), ElementsAre("0-3", "0-7"));
+  revert();
+  EXPECT_THAT((std::vector{irq(24), irq(25)}), ElementsAre("0-3", "0-7"));
+}
+
+TEST_F(Masks, IrqbalanceIsToldEvenWhileItStillReportsOurEarlierBans) {
+  irqbalance = {.pid = kernel.spawn(), .start_ticks = 1};
+  bans = {.cpus = cpus("4-5")};
+  pin("4-5");
+  apply();
+  revert();
+  EXPECT_THAT(kernel.told_irqbalance, ElementsAre("settings cpus 4-5", "settings cpus NULL"));
+}
+
 TEST_F(Masks, WhileTheOwnersAreUnknownNoCpuIsGivenBack) {
   kernel.add_interrupt(24, "eth0");
   pin("4-5");
