@@ -15,7 +15,8 @@ namespace {
 
 // Before 1.9.5 it cuts a longer message short, and acts on the rest.
 constexpr std::size_t kLongestMessage = 499;
-constexpr timeval kIrqbalancePatience{.tv_sec = 2, .tv_usec = 0};
+constexpr timeval kPatienceToSend{.tv_sec = 0, .tv_usec = 50'000};
+constexpr timeval kPatienceToHear{.tv_sec = 2, .tv_usec = 0};
 
 bool send_with_credentials(const Descriptor& socket, std::string message) {
   const ucred credentials{.pid = ::getpid(), .uid = ::geteuid(), .gid = ::getegid()};
@@ -65,11 +66,12 @@ Result<std::string> call_irqbalance(const std::string& socket, const std::string
   sockaddr_un address{AF_UNIX, {}};
   socket.copy(address.sun_path, sizeof address.sun_path - 1);
   const Descriptor connection(::socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0));
-  for (const int option : {SO_SNDTIMEO, SO_RCVTIMEO})
-    ::setsockopt(connection.get(), SOL_SOCKET, option, &kIrqbalancePatience, sizeof kIrqbalancePatience);
+  ::setsockopt(connection.get(), SOL_SOCKET, SO_SNDTIMEO, &kPatienceToSend, sizeof kPatienceToSend);
+  ::setsockopt(connection.get(), SOL_SOCKET, SO_RCVTIMEO, &kPatienceToHear, sizeof kPatienceToHear);
   const bool is_sent = ::connect(connection.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address) == 0 &&
                        send_with_credentials(connection, message);
-  // It closes the connection once it has acted.
+  // Version 1.9.2 sleeps for 10 s after new bans. A setting waits in the socket meanwhile, and we do not.
+  if (is_sent && message.starts_with("settings ")) return "";
   const tl::expected<std::string, int> reply =
       is_sent ? read_to_end(connection, Root::kLargestFile) : tl::unexpected(errno);
   if (!reply) return system_failure("irqbalance does not answer at " + printable(socket), reply.error());

@@ -54,4 +54,14 @@ Result<std::vector<KernelThread>> read_movable_kernel_threads(const Root& root, 
   return threads;
 }
 
+bool has_new_kernel_thread(const Root& root, std::set<int>& bound, const std::set<int>& movable) {
+  const Result<std::set<int>> ids = candidate_ids(root);
+  return !ids || std::ranges::any_of(*ids, [&](int id) {
+    const std::optional<Process> process =
+        bound.contains(id) || movable.contains(id) ? std::nullopt : read_process(root, id);
+    if (process && process->is_bound) bound.insert(id);
+    return process && process->is_kernel_thread && !process->is_bound;
+  });
+}
+
 }  // namespace coreward

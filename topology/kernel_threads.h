@@ -18,4 +18,7 @@ struct KernelThread {
 // Most kernel threads are bound for life. `bound` remembers their ids, so that the next call need not read them again.
 Result<std::vector<KernelThread>> read_movable_kernel_threads(const Root& root, std::set<int>& bound);
 
+// Whether one may have started that is neither among `bound`, which it adds to, nor among `movable`.
+bool has_new_kernel_thread(const Root& root, std::set<int>& bound, const std::set<int>& movable);
+
 }  // namespace coreward

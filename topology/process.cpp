@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 
 #include <fmt/core.h>
 #include <sched.h>
@@ -67,6 +68,17 @@ std::optional<CpuSet> parse_allowed_cpus(const Result<std::string>& status_file)
   const std::size_t begin = found + kKey.size();
   Result<CpuSet> allowed = CpuSet::parse(std::string_view(status).substr(begin, status.find('\n', begin) - begin));
   return allowed ? std::optional(std::move(*allowed)) : std::nullopt;
+}
+
+CpuSet live_affinity_of(int pid) {
+  std::array<std::uint64_t, kMaxCpus / 64> mask{};
+  ::sched_getaffinity(pid, sizeof mask, reinterpret_cast<cpu_set_t*>(mask.data()));
+  CpuSet cpus;
+  for (std::size_t word = 0; word < mask.size(); ++word) {
+    for (std::uint64_t bits = mask[word]; bits != 0; bits &= bits - 1)
+      cpus.insert(static_cast<int>(64 * word) + std::countr_zero(bits));
+  }
+  return cpus;
 }
 
 std::string bare_stat(std::string_view stat) {

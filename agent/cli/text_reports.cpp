@@ -98,7 +98,7 @@ std::string as_text(const QuietPlan& plan, const std::vector<Difference>& items,
   for (const auto& [key, group] : groups) {
     const std::string more = group.size() > 1 ? fmt::format(" and {} more", group.size() - 1) : "";
     table.row({fmt::format("  {}", file_for(key.first).name),
-               key.second.empty() ? "(empty)" : printable(key.second),
+               key.second.empty() ? "none" : printable(key.second),
                {group.front()->note + more, Colour::kDim}});
   }
   for (const Difference& item : items) {
@@ -146,7 +146,7 @@ std::string as_text(const ChangeReport& report) {
     const bool plain = item.state == State::kChanged || item.state == State::kDiffers;
     const std::string note = plain ? item.note : fmt::format("{}: {}", outcome_word(item.state), item.note);
     table.row({"  " + (item.tunable ? label_of(item) : item.file),
-               fmt::format("{} -> {}", item.shown_actual(), item.wanted),
+               fmt::format("{} -> {}", item.shown_actual(), item.wanted.empty() ? "(empty)" : item.wanted),
                {note, plain ? Colour::kDim : colour_of(item)}});
   }
   std::string total = report.dry_run ? counted(count_in(report.items, State::kDiffers), "change") + " to make"

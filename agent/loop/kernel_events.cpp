@@ -1,5 +1,6 @@
 #include "agent/loop/kernel_events.h"
 
+#include <array>
 #include <cerrno>
 #include <cstddef>
 #include <cstring>
@@ -62,10 +63,11 @@ Descriptor subscribe_to_kernel_threads() {
 
 }  // namespace
 
-std::array<Descriptor, 3> open_kernel_events() {
+KernelEvents open_kernel_events() {
   constexpr std::uint32_t kBind = 'b' << 24 | 'i' << 16 | 'n' << 8 | 'd';
-  return {subscribe(NETLINK_KOBJECT_UEVENT, 1, {{0, kBind}}), subscribe(NETLINK_ROUTE, RTMGRP_LINK, {}),
-          subscribe_to_kernel_threads()};
+  return {.drivers = subscribe(NETLINK_KOBJECT_UEVENT, 1, {{0, kBind}}),
+          .links = subscribe(NETLINK_ROUTE, RTMGRP_LINK, {}),
+          .threads = subscribe_to_kernel_threads()};
 }
 
 void drain_kernel_events(const Descriptor& socket) {

@@ -13,7 +13,13 @@
 namespace coreward {
 namespace {
 
-// Only those of the host's network namespace.
+Result<IrqbalanceBans> ask_for_bans(const Irqbalance& irqbalance) {
+  const TunableId id = TunableId::of_process(Tunable::kIrqbalanceCpus, irqbalance.pid, irqbalance.start_ticks);
+  return parse_irqbalance_setup(TRY(call_irqbalance(id.folder(), "setup")));
+}
+
+}  // namespace
+
 Result<std::vector<std::string>> read_receive_queues(const Root& root) {
   std::vector<std::string> queues;
   const auto devices = TRY(if_present(root.list("/sys/class/net"))).value_or(std::vector<DirectoryEntry>());
@@ -24,13 +30,6 @@ Result<std::vector<std::string>> read_receive_queues(const Root& root) {
   }
   return queues;
 }
-
-Result<IrqbalanceBans> ask_for_bans(const Irqbalance& irqbalance) {
-  const TunableId id = TunableId::of_process(Tunable::kIrqbalanceCpus, irqbalance.pid, irqbalance.start_ticks);
-  return parse_irqbalance_setup(TRY(call_irqbalance(id.folder(), "setup")));
-}
-
-}  // namespace
 
 Result<CpuOwners> owners_in(const PlacementState& state) {
   if (state.has_other_placer)

@@ -16,6 +16,9 @@ struct QuietHints {
   std::set<int> bound_threads{};
 };
 
+// Of the host's network namespace, such as "eth0/queues/rx-0".
+Result<std::vector<std::string>> read_receive_queues(const Root& root);
+
 Result<CpuOwners> owners_in(const PlacementState& state);
 // From the ledger under placement, and from cpu_manager_state under the static policy.
 Result<CpuOwners> read_cpu_owners(const Node& node, const NodePlan& host);

@@ -23,6 +23,9 @@ constexpr auto kHandshakePatience = 60s;
 // A report copies the ledger, so a burst of events gets only one.
 constexpr auto kReportDelay = 50ms;
 constexpr auto kLongestWaitForQuiet = 500ms;
+// A runtime that restarts may never report the end of a pod that it was stopping.
+constexpr auto kSweepAfterSynchronizing = 5s;
+constexpr int kSweepsAfterSynchronizing = 4;
 constexpr std::size_t kMostUnsent = 4 * kLargestMessage;
 
 Result<Descriptor> connect_to_runtime(const std::string& path) {
@@ -53,6 +56,11 @@ Result<std::unique_ptr<Plugin>> Plugin::start(Placer placer, std::string socket_
   self->order_events_ = TRY(self->loop_.on_readable(self->orders_.fd(), [self] { self->on_orders(); }));
   self->connect_timer_ = TRY(self->loop_.timer([self] { self->connect(); }));
   self->report_timer_ = TRY(self->loop_.timer([self] { self->report(); }));
+  self->sweep_timer_ = TRY(self->loop_.timer([self] {
+    if (--self->sweeps_left_ > 0) self->sweep_timer_.fire_within(kSweepAfterSynchronizing);
+    self->placer_.sweep();
+    self->report();
+  }));
   self->connect();
   self->thread_ = std::thread([self] {
     // Nobody would answer the runtime any more, so it is better that systemd starts us again.
@@ -126,6 +134,8 @@ void Plugin::on_socket() {
     disconnected_.clear();
     retry_ = kFirstRetry;
     connect_timer_.set_enabled(false);
+    sweeps_left_ = kSweepsAfterSynchronizing;
+    sweep_timer_.fire_within(kSweepAfterSynchronizing);
     // The runtime's list was the largest thing that we will ever hold.
     ::malloc_trim(0);
   }

@@ -77,6 +77,8 @@ class Plugin {
   EventSource order_events_;
   EventSource connect_timer_;
   EventSource report_timer_;
+  EventSource sweep_timer_;
+  int sweeps_left_ = 0;
 };
 
 }  // namespace coreward

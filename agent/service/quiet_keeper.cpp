@@ -2,7 +2,6 @@
 
 #include <fmt/format.h>
 
-#include "agent/loop/kernel_events.h"
 #include "agent/node/neighbours.h"
 #include "agent/state/tuning_file.h"
 #include "cgroupfs/files.h"
@@ -18,6 +17,10 @@ constexpr auto kDevicesSettle = 1s;
 // irqbalance binds its socket a moment before it listens.
 constexpr auto kFilesSettleForQuiet = 20ms;
 constexpr auto kRetryQuiet = 5s;
+constexpr auto kFullPassAnyway = 10min;
+// irqbalance 1.9.2 can place interrupts once more by its old bans, up to two of its rounds after it was told.
+constexpr auto kIrqbalanceLag = 25s;
+constexpr auto kLookWhileItLags = 200ms;
 // A change of owners can move thousands of interrupts.
 constexpr std::size_t kMostLoggedChanges = 100;
 
@@ -30,14 +33,38 @@ bool is_same(const std::optional<Result<CpuOwners>>& one, const Result<CpuOwners
 Result<std::unique_ptr<QuietKeeper>> QuietKeeper::start(EventLoop& loop, const Reconciler& reconciler,
                                                         Publish publish) {
   std::unique_ptr<QuietKeeper> keeper(new QuietKeeper(loop, reconciler, std::move(publish)));
-  keeper->timer_ = TRY(loop.timer([self = keeper.get()] { self->check(false); }));
+  QuietKeeper* const self = keeper.get();
+  self->timer_ = TRY(loop.timer([self] {
+    self->pass();
+    self->report();
+  }));
+  // Most new threads are workers, which the kernel binds.
+  self->thread_timer_ = TRY(loop.timer([self] {
+    self->pass_if(
+        [self](const QuietProbe& probe) { return probe.sees_new_thread(self->reconciler_.node(), self->hints_); });
+  }));
+  self->irqbalance_timer_ = TRY(loop.timer([self] { self->watch_irqbalance(); }));
   return keeper;
 }
 
 void QuietKeeper::check(bool inputs_changed) {
   if (inputs_changed) backoff_.forget();
+  pass_if([&](const QuietProbe& probe) {
+    return inputs_changed || std::chrono::steady_clock::now() >= probe_trusted_until_ ||
+           probe.sees_change(reconciler_.node(), reconciler_.plan(), hints_);
+  });
+}
+
+void QuietKeeper::pass_if(const std::function<bool(const QuietProbe&)>& is_due) {
+  if (!reconciler_.has_plan() || (probe_ && !is_due(*probe_))) return;
   pass();
   report();
+}
+
+void QuietKeeper::watch_irqbalance() {
+  if (std::chrono::steady_clock::now() < irqbalance_has_heard_at_) irqbalance_timer_.fire_within(kLookWhileItLags);
+  // Without a probe something is wrong already, and the passes for that have their own pace.
+  if (probe_) pass_if([this](const QuietProbe& probe) { return probe.sees_moved_interrupt(reconciler_.node()); });
 }
 
 void QuietKeeper::take(const PlacerReport& report, bool has_ledger) {
@@ -69,7 +96,13 @@ void QuietKeeper::pass() {
   if (!node.config.settings.own.quiet.is_enabled() && !reconciler_.record_has_tunables() && !metrics_.is_enabled)
     return;
   const Instant now = std::chrono::steady_clock::now();
-  unreported_ = apply_quiet(node, reconciler_.plan(), hints_, {.postponed = backoff_.postponed(now)});
+  probe_.emplace(node, reconciler_.plan(), hints_);
+  const Result<AppliedQuiet>& applied =
+      unreported_.emplace(apply_quiet(node, reconciler_.plan(), hints_, {.postponed = backoff_.postponed(now)}));
+  if (!applied || !applied->plan || !applied->plan->is_complete || !in_sync(applied->enforced.items))
+    return probe_.reset();
+  probe_->expect(*applied->plan);
+  probe_trusted_until_ = now + kFullPassAnyway;
 }
 
 void QuietKeeper::report() {
@@ -94,6 +127,10 @@ void QuietKeeper::report() {
     if (!item.tunable) continue;
     if (has_changed) ++metrics_.changes[*item.tunable];
     if (item.state == State::kFailed) ++metrics_.errors[*item.tunable];
+    if (has_changed && item.tunable == Tunable::kIrqbalanceCpus && !plan.cpus.empty()) {
+      irqbalance_has_heard_at_ = now + kIrqbalanceLag;
+      irqbalance_timer_.fire_within(kLookWhileItLags);
+    }
     // The next plan lists it with what stays.
     if (item.state == State::kUnmovable) timer_.fire_within(kDevicesSettle);
   }
@@ -114,6 +151,7 @@ void QuietKeeper::report() {
 void QuietKeeper::listen() {
   const Config& config = reconciler_.node().config;
   if (!config.settings.own.quiet.is_enabled()) {
+    probe_.reset();
     sources_.clear();
     sockets_ = {};
     return watcher_.reset();
@@ -131,10 +169,10 @@ void QuietKeeper::listen() {
       timer_.fire_within(kFilesSettleForQuiet);
     });
     sockets_ = open_kernel_events();
-    for (const Descriptor& socket : sockets_) {
-      add(socket.get(), [this, &socket] {
-        drain_kernel_events(socket);
-        timer_.fire_within(kDevicesSettle);
+    for (const Descriptor* socket : {&sockets_.drivers, &sockets_.links, &sockets_.threads}) {
+      add(socket->get(), [this, socket] {
+        drain_kernel_events(*socket);
+        (socket == &sockets_.threads ? thread_timer_ : timer_).fire_within(kDevicesSettle);
       });
     }
   }

@@ -4,8 +4,10 @@
 #include <memory>
 
 #include "agent/loop/event_loop.h"
+#include "agent/loop/kernel_events.h"
 #include "agent/loop/watcher.h"
 #include "agent/nri/placer.h"
+#include "agent/service/quiet_probe.h"
 #include "agent/service/reconciler.h"
 
 namespace coreward {
@@ -32,6 +34,8 @@ class QuietKeeper {
       : loop_(loop), reconciler_(reconciler), publish_(std::move(publish)) {}
 
   void pass();
+  void pass_if(const std::function<bool(const QuietProbe&)>& is_due);
+  void watch_irqbalance();
   void listen();
 
   EventLoop& loop_;
@@ -39,13 +43,18 @@ class QuietKeeper {
   Publish publish_;
   QuietHints hints_;
   std::optional<Result<AppliedQuiet>> unreported_;
+  std::optional<QuietProbe> probe_;  // only after a pass that left all in place
+  Instant probe_trusted_until_;
   QuietMetrics metrics_;
   Backoff backoff_;
   Reporter reporter_;
   std::optional<Watcher> watcher_;
-  std::array<Descriptor, 3> sockets_;
+  KernelEvents sockets_;
   std::vector<EventSource> sources_;
   EventSource timer_;
+  EventSource thread_timer_;
+  EventSource irqbalance_timer_;
+  Instant irqbalance_has_heard_at_;
 };
 
 }  // namespace coreward

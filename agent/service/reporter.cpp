@@ -17,7 +17,9 @@ void Reporter::item(const Difference& item) {
   const std::string note = item.note.empty() ? "" : ": " + item.note;
   if (item.state == State::kChanged) {
     return log(Severity::kInfo,
-               fmt::format("{} {} changed from {} to {}{}", item.cgroup, item.file, from, item.wanted, note), fields);
+               fmt::format("{} {} changed from {} to {}{}", item.cgroup, item.file, from,
+                           item.wanted.empty() ? "(empty)" : item.wanted, note),
+               fields);
   }
   const Severity severity = item.state == State::kFailed ? Severity::kError
                             : item.is_drift()            ? Severity::kWarning

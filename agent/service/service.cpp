@@ -112,10 +112,10 @@ class Service {
     if (settled || reread_at_ <= now) {
       reread_at_ = now + kSafetyNet;
       const bool inputs_changed = std::exchange(changing_since_, std::nullopt) || settled;
-      if (inputs_changed || now >= files_trusted_until_ || !reconciler_.machine_is_unchanged())
-        reread(now, inputs_changed);
+      const bool reads = inputs_changed || now >= files_trusted_until_ || !reconciler_.machine_is_unchanged();
+      if (reads) reread(now, inputs_changed);
       pass();
-      quiet_->check(inputs_changed);
+      quiet_->check(reads);
       if (settled) returned_ = {};
     } else if (is_due(look_at_) && !changing_since_) {
       pass();

@@ -32,7 +32,8 @@ void tell(TunablePlanner& planner, const TunableId& id, const std::string& earli
 void ban_cpus(TunablePlanner& planner, const Irqbalance& irqbalance) {
   const TunableId id = TunableId::of_process(Tunable::kIrqbalanceCpus, irqbalance.pid, irqbalance.start_ticks);
   // While the owners are unknown, what it was last told stays.
-  if (planner.recorded(id) != nullptr ? !planner.node.owners : planner.avoided.empty()) return;
+  if (planner.recorded(id) != nullptr && !planner.node.owners) return;
+  // It is asked even while no CPU is quiet, so that the first pinned container need not wait for its answer.
   const std::optional<std::string> earlier = earlier_bans(planner, id, irqbalance);
   if (!earlier) return;
   CpuSet cpus = planner.avoided.empty() ? CpuSet() : CpuSet::parse(*earlier).value_or(CpuSet()) | planner.avoided;

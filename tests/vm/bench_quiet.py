@@ -101,7 +101,7 @@ def seconds_until_quiet() -> float:
 
 def compare_at_rest() -> None:
     pids = service.pid(), int(systemctl("show", "--value", "--property=MainPID", "kubelet"))
-    time.sleep(15)
+    time.sleep(30)
     before = [cpu_seconds(pid) for pid in pids]
     time.sleep(120)
     ours, theirs = ((cpu_seconds(pid) - seconds) / 2 for pid, seconds in zip(pids, before))
