@@ -1,6 +1,7 @@
 #include "agent/node/neighbours.h"
 
 #include <array>
+#include <deque>
 
 #include <fmt/core.h>
 
@@ -47,7 +48,7 @@ std::vector<std::pair<std::string_view, std::string_view>> assignments_in(std::s
 // Of the active profiles, and of all that they include.
 Result<Items> items_of_profiles(ConfigFiles& files, std::string_view active) {
   Items items;
-  std::vector<std::string> names;
+  std::deque<std::string> names;
   const auto add_names = [&](std::string list) {
     // A function such as ${f:virt_check:one:other} chooses among profiles, so each that it names counts.
     std::ranges::replace_if(
@@ -62,7 +63,7 @@ Result<Items> items_of_profiles(ConfigFiles& files, std::string_view active) {
   add_names(std::string(active));
   // NOLINTNEXTLINE(modernize-loop-convert): the list grows.
   for (std::size_t i = 0; i < names.size(); ++i) {
-    const std::string name = names[i];
+    const std::string& name = names[i];
     // These isolate CPUs, wherever their files are.
     for (const char* pattern :
          {"cpu-partitioning*", "realtime*", "microshift-baseline", "openshift-node-performance*"}) {

@@ -84,7 +84,8 @@ def quiet_rows(program: Path) -> Iterator[Row]:
     for count in (0, 2000, 20_000):
         with tempfile.TemporaryDirectory() as root:
             trees.make_quiet_node(Path(root), count)
-            assert count == len(json.loads(output(program, "--root", root, "plan", "-o", "json"))["quiet"]["interrupts"])
+            planned = json.loads(output(program, "--root", root, "plan", "-o", "json"))
+            assert count == len(planned["quiet"]["interrupts"])
             seconds[count], theirs = medians("--ignore-failure", f"{program} --root {root} plan",
                                              f"grep -rc x {root}/proc", runs=10)
             if count:

@@ -48,7 +48,8 @@ class Quiet(RunningNode):
         self.assertEqual((quiet["cpus"], quiet["housekeeping"]), ("4-5", "0-3,6-7"))
         self.assertEqual(self.masks(), {24: "0-3,6-7", 25: "6-7", 26: None})
         self.assertEqual(self.settings(), {
-            "/proc/irq default-affinity": "0-3,6-7", "/proc/irq/24 interrupt": "0-3,6-7", "/proc/irq/25 interrupt": "6-7",
+            "/proc/irq default-affinity": "0-3,6-7", "/proc/irq/24 interrupt": "0-3,6-7",
+            "/proc/irq/25 interrupt": "6-7",
             "/sys/devices/virtual/workqueue workqueues": "0-3,6-7", "/proc/30 kernel-thread": "6-7",
             "/sys/class/net/eth0/queues/rx-0 rps": "0-3,6-7"})
         self.assertIn("IRQ 26 (nvme0q3): the kernel places them", self.coreward("plan").stdout)
