@@ -61,6 +61,7 @@ std::string summary(const Node& node, const Applied& applied, const Metrics& met
 
 void Reconciler::reread(bool inputs_changed) {
   inputs_ = read_inputs(Root(), overrides_, inputs_);
+  was_reread_ = true;
   inputs_changed_ = inputs_changed_ || inputs_changed;
   if (!inputs_.fault) save_last_good();
 }
@@ -90,7 +91,8 @@ void Reconciler::pass(const CpuSet& returned, const std::function<void()>& befor
   pass_failed_ = false;
   status_ = "Nothing is enforced";
   if (inputs_.node) {
-    if (placement_inputs_ || inputs_.node->config.settings.own.pods.places()) {
+    const bool may_place = placement_inputs_ || inputs_.node->config.settings.own.pods.places();
+    if (std::exchange(was_reread_, false) && may_place) {
       if (const Result<Decision> decision = decide(*inputs_.node)) adopt(*decision);
       before_writing();
     }

@@ -70,6 +70,7 @@ class Reconciler {
   Inputs inputs_;
   bool inputs_changed_ = true;
   bool pass_failed_ = false;
+  bool was_reread_ = false;
   bool has_plan_ = false;
   bool record_has_tunables_ = false;
   std::optional<KubeletRun> kubelet_;
