@@ -8,6 +8,9 @@
 #include <fcntl.h>
 #include <fmt/core.h>
 #include <sys/file.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/un.h>
 
 #include "topology/base/text.h"
 
@@ -16,6 +19,34 @@ namespace {
 
 Failure failed_to(std::string_view action, const std::string& path, int error_number = errno) {
   return system_failure(fmt::format("cannot {} {}", action, printable(path)), error_number);
+}
+
+Result<void> replace_by_draft(const std::string& path, std::string_view content, bool lasts, mode_t mode) {
+  // The draft's name is fixed, so repeated kills leave at most one stray file, and it says "coreward" because the
+  // folder may be a user's. No two writers share a draft, since each file has one writer at a time.
+  const std::filesystem::path target(path);
+  const std::filesystem::path draft =
+      target.parent_path() / fmt::format(".coreward-draft-{:08x}", fnv1a(target.filename().native()));
+  ::unlink(draft.c_str());
+  const Descriptor file(::open(draft.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode));
+  if (!file) return failed_to("create", path);
+  const auto give_up = [&](std::string_view action) {
+    Failure failure = failed_to(action, path);
+    ::unlink(draft.c_str());
+    return failure;
+  };
+  struct stat earlier {};
+  if (lasts && ::stat(path.c_str(), &earlier) == 0 &&
+      (::fchown(file.get(), earlier.st_uid, earlier.st_gid) != 0 || ::fchmod(file.get(), earlier.st_mode & 07777) != 0))
+    return give_up("keep the mode of");
+  while (!content.empty()) {
+    const ssize_t count = TEMP_FAILURE_RETRY(::write(file.get(), content.data(), content.size()));
+    if (count < 0) return give_up("write");
+    content.remove_prefix(static_cast<std::size_t>(count));
+  }
+  if (lasts && ::fsync(file.get()) != 0) return give_up("save");
+  if (::rename(draft.c_str(), path.c_str()) != 0) return give_up("replace");
+  return {};
 }
 
 }  // namespace
@@ -45,26 +76,29 @@ Result<void> remove_path(const std::string& path) {
 }
 
 Result<void> replace_file(const std::string& path, std::string_view content) {
-  // The draft's name is fixed, so repeated kills leave at most one stray file, and it says "coreward" because the
-  // folder may be a user's. No two writers share a draft, since each file has one writer at a time.
-  const std::filesystem::path target(path);
-  const std::filesystem::path draft =
-      target.parent_path() / fmt::format(".coreward-draft-{:08x}", fnv1a(target.filename().native()));
-  ::unlink(draft.c_str());
-  const Descriptor file(::open(draft.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0644));
-  if (!file) return failed_to("create", path);
-  const auto give_up = [&](std::string_view action) {
-    Failure failure = failed_to(action, path);
-    ::unlink(draft.c_str());
-    return failure;
-  };
-  while (!content.empty()) {
-    const ssize_t count = TEMP_FAILURE_RETRY(::write(file.get(), content.data(), content.size()));
-    if (count < 0) return give_up("write");
-    content.remove_prefix(static_cast<std::size_t>(count));
-  }
-  if (::rename(draft.c_str(), path.c_str()) != 0) return give_up("replace");
+  return replace_by_draft(path, content, /*lasts=*/false, 0644);
+}
+
+Result<void> replace_lasting_file(const std::string& path, const std::optional<std::string>& content, mode_t mode) {
+  std::error_code error;
+  const std::filesystem::path target =
+      content ? std::filesystem::weakly_canonical(path, error) : std::filesystem::path(path);
+  if (error) return failed_to("find", path, error.value());
+  if (content) TRY(make_folder(target.parent_path()));
+  TRY(content ? replace_by_draft(target, *content, /*lasts=*/true, mode) : remove_path(target));
+  const Descriptor folder(::open(target.parent_path().c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+  if (folder && ::fsync(folder.get()) != 0) return failed_to("save", path);
   return {};
+}
+
+Result<Descriptor> connect_to(const std::string& path, const std::string& nobody) {
+  sockaddr_un address{AF_UNIX, {}};
+  path.copy(address.sun_path, sizeof address.sun_path - 1);
+  Descriptor socket(::socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
+  if (socket && ::connect(socket.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address) == 0)
+    return socket;
+  const int error_number = errno;
+  return system_failure(nobody + " answers at " + path, error_number);
 }
 
 Result<Descriptor> lock_file(const std::string& path, std::chrono::milliseconds patience) {

@@ -1,8 +1,11 @@
 #pragma once
 
 #include <chrono>
+#include <optional>
 #include <string>
 #include <string_view>
+
+#include <sys/types.h>
 
 #include "topology/base/descriptor.h"
 #include "topology/base/error.h"
@@ -18,6 +21,12 @@ Result<void> make_folder(const std::string& path);
 Result<void> remove_path(const std::string& path);
 // A reader, or a run after a kill, sees the old content or the new.
 Result<void> replace_file(const std::string& path, std::string_view content);
+// The same for a file that must outlast a power cut, and may be somebody else's: it keeps its mode and its owner, and a
+// link is followed. `mode` is for a new file. With no content, the file is removed.
+Result<void> replace_lasting_file(const std::string& path, const std::optional<std::string>& content,
+                                  mode_t mode = 0644);
+// To a Unix socket; the descriptor does not block. The error says that `nobody` answers there.
+Result<Descriptor> connect_to(const std::string& path, const std::string& nobody);
 // Exclusive, until the descriptor closes. When `patience` runs out the error number is EWOULDBLOCK.
 Result<Descriptor> lock_file(const std::string& path, std::chrono::milliseconds patience);
 

@@ -25,7 +25,8 @@ Result<RecordedCgroup> take_cgroup(Json& json, Role role) {
   RecordedCgroup cgroup{.role = role,
                         .unit = json.value("unit", ""),
                         .created = json.value("created", false),
-                        .kubelet_needs = json.value("kubelet_needs", false)};
+                        .kubelet_needs = json.value("kubelet_needs", false),
+                        .workload = printable(json.value("workload", ""))};
   auto& files = json.at("files").get_ref<Json::object_t&>();
   for (const auto& [name, value] : files) {
     if (const AttributeFile* file = file_named(name)) cgroup.values[file->attribute] = TRY(value_from(value, *file));
@@ -63,6 +64,7 @@ std::string format_record(const Record& record, CgroupVersion version) {
     entry["unit"] = cgroup.unit;
     if (cgroup.created) entry["created"] = true;
     if (cgroup.kubelet_needs) entry["kubelet_needs"] = true;
+    if (!cgroup.workload.empty()) entry["workload"] = cgroup.workload;
     if (!entry["files"].is_object()) entry["files"] = Json::object();
     for (const auto& [attribute, value] : cgroup.values) {
       Json& file = entry["files"][file_for(version, attribute).name];

@@ -43,6 +43,15 @@ std::string_view outcome_word(State state) {
   return kWords.at(static_cast<std::size_t>(state));
 }
 
+void name_workloads(std::vector<Difference>& items, const NodePlan& plan, const Record& record) {
+  std::map<std::string_view, std::string_view> names;
+  for (const CgroupPlan& cgroup : plan.cgroups) names.emplace(cgroup.name.path, cgroup.workload);
+  for (const auto& [path, cgroup] : record.cgroups) names.emplace(path, cgroup.workload);
+  for (Difference& item : items) {
+    if (const auto name = names.find(item.cgroup); name != names.end() && !item.tunable) item.workload = name->second;
+  }
+}
+
 bool in_sync(const std::vector<Difference>& items) {
   return std::ranges::none_of(items, [](const Difference& difference) { return difference.is_drift(); });
 }

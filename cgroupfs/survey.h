@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "cgroupfs/observe.h"
-#include "policy/plan/node_plan.h"
+#include "policy/plan/undo.h"
 
 namespace coreward {
 
@@ -35,6 +35,7 @@ struct Difference {
   std::string note{};
   bool was_overwritten = false;  // it failed only in that the file did not keep what was written
   std::optional<Tunable> tunable{};
+  std::string workload{};  // the pod or container whose cgroup it is, where that is known
 
   // For people.
   std::string shown_actual() const { return !actual ? "(absent)" : actual->empty() ? "(empty)" : *actual; }
@@ -45,6 +46,8 @@ struct Difference {
 std::string_view status_word(State state);
 std::string_view outcome_word(State state);
 bool in_sync(const std::vector<Difference>& items);
+// Sets each one's `workload`, from the plan or else from the record.
+void name_workloads(std::vector<Difference>& items, const NodePlan& plan, const Record& record);
 
 // The controllers that the cgroup must have, of those that the kernel offers.
 Controllers needed_controllers(const CgroupPlan& cgroup, const Observed& observed, const Hierarchy& hierarchy);

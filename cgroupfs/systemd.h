@@ -40,4 +40,8 @@ class Systemd {
 // meant for one pass: systemd sends it every signal, and drops it on daemon-reexec.
 std::unique_ptr<Systemd> make_systemd_bus();
 
+// These only queue a job, which systemd carries out even if we die. The second starts a service that does not run.
+Result<void> restart_unit(const std::string& unit);
+Result<void> reload_or_start_unit(const std::string& unit);
+
 }  // namespace coreward

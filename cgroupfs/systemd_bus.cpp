@@ -131,6 +131,19 @@ class SystemdBus final : public Systemd {
     return ids;
   }
 
+  Result<void> reset_failed(const std::string& unit) {
+    const Message message = TRY(unit_request("ResetFailedUnit", unit));
+    TRY(call(message, "reset " + unit));
+    return {};
+  }
+
+  Result<void> queue_job(const char* method, const char* verb, const std::string& unit) {
+    const Message message = TRY(unit_request(method, unit));
+    TRY(check(sd_bus_message_append(message.get(), "s", "replace")));
+    TRY(call(message, fmt::format("{} {}", verb, unit)));
+    return {};
+  }
+
  private:
   struct Unref {
     // Without a flush, which would wait for a systemd that has stopped reading.
@@ -227,5 +240,16 @@ class SystemdBus final : public Systemd {
 }  // namespace
 
 std::unique_ptr<Systemd> make_systemd_bus() { return std::make_unique<SystemdBus>(); }
+
+Result<void> restart_unit(const std::string& unit) {
+  SystemdBus bus;
+  // systemd refuses to start a unit that has just failed too often.
+  (void)bus.reset_failed(unit);
+  return bus.queue_job("RestartUnit", "restart", unit);
+}
+
+Result<void> reload_or_start_unit(const std::string& unit) {
+  return SystemdBus().queue_job("ReloadOrRestartUnit", "reload or start", unit);
+}
 
 }  // namespace coreward

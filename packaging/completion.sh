@@ -3,7 +3,7 @@
 
 _coreward() {
   local current=${COMP_WORDS[COMP_CWORD]} previous=${COMP_WORDS[COMP_CWORD - 1]} word command=''
-  local commands='topology config plan status apply run revert simulate doctor explain snapshot render'
+  local commands='topology config plan status apply run revert migrate simulate doctor explain snapshot render'
   local options='-h --help --version --config --kubelet-config --root -o --output'
   local candidates=()
 
@@ -24,6 +24,7 @@ _coreward() {
     '') options+=" $commands" ;;
     plan) options+=' --cgroup-version' ;;
     apply) options+=' --dry-run --force' ;;
+    migrate) options+=' --to --dry-run --force' ;;
     simulate) options+=' --as' ;;
     render) options+=' --output-dir kubelet openshift systemd kernel-args' ;;
     kubelet | systemd) options+=' --output-dir' ;;
@@ -36,6 +37,7 @@ _coreward() {
     --root | --output-dir) candidates=(-d) ;;
     -o | --output) candidates=(-W 'text json') ;;
     --cgroup-version) candidates=(-W '1 2') ;;
+    --to) candidates=(-W 'placement static') ;;
     --as) candidates=(-W 'coreward kubelet') ;;
     *) candidates=(-W "$options") ;;
   esac

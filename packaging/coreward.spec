@@ -60,6 +60,8 @@ OrderWithRequires: systemd
 %description isolcpus
 This kubelet device plugin offers each CPU that the kernel isolates as one
 device. coreward confines a container to the CPUs that it was granted.
+It also serves the kubelet's PodResources API with the CPUs that coreward has
+handed out, for NUMA-aware scheduling.
 
 %prep
 %setup -q

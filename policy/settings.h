@@ -112,6 +112,9 @@ struct OwnReservation {
 // Where a container finds its CPUs when an earlier one of its pod has left some idle.
 enum class InitCpus { kRepack, kReuseFirst };
 
+// Whether a container may get CPUs away from the NUMA nodes of its devices and its memory.
+enum class Alignment { kPreferred, kRequired };
+
 // `[pods]`.
 struct PodSettings {
   MaybeSetting<bool> placement;
@@ -120,8 +123,11 @@ struct PodSettings {
   MaybeSetting<std::vector<std::string>> management_namespaces;  // one may end in "*"
   MaybeSetting<InitCpus> init_cpus;
   MaybeSetting<CpuOptions> options;
+  MaybeSetting<Alignment> align;
+  MaybeSetting<bool> keep_exclusive;
 
   bool places() const { return placement && placement->value; }
+  bool keeps_exclusive() const { return keep_exclusive && keep_exclusive->value; }
   bool operator==(const PodSettings&) const = default;
 };
 
@@ -129,8 +135,10 @@ struct PodSettings {
 struct IsolatedSettings {
   MaybeSetting<bool> offer;
   MaybeSetting<std::string> resource;
+  MaybeSetting<bool> exclusive;
 
   bool offers() const { return offer && offer->value; }
+  bool is_exclusive() const { return exclusive && exclusive->value; }
   // The default is StarlingX's, so that its manifests run unchanged.
   std::string resource_name() const { return resource ? resource->value : "windriver.com/isolcpus"; }
   bool operator==(const IsolatedSettings&) const = default;
@@ -185,6 +193,7 @@ struct OwnSettings {
   IsolatedSettings isolated;
   QuietSettings quiet;
   MaybeSetting<std::string> metrics_file;  // empty for none
+  MaybeSetting<std::string> pod_resources_socket;
 
   // Whether it says how to divide the node, rather than only where to look or how to write.
   bool divides_node() const {

@@ -191,6 +191,22 @@ Result<void> read_cpus(const Root& root, Machine& machine) {
   return {};
 }
 
+// It clears `are_known` if a pool cannot be read.
+std::vector<HugePagePool> read_huge_pages(const Root& root, const std::string& folder, bool& are_known) {
+  constexpr std::string_view kPrefix = "hugepages-";
+  std::vector<HugePagePool> pools;
+  for (const std::string& name : root.subdirectories(folder)) {
+    if (!name.starts_with(kPrefix) || !name.ends_with("kB")) continue;
+    const auto size = parse_integer<std::uint64_t>(name.substr(kPrefix.size(), name.size() - kPrefix.size() - 2));
+    const std::string path = fmt::format("{}/{}/nr_hugepages", folder, name);
+    const auto pages = read_number<std::uint64_t>(root, path);
+    if (!pages && root.exists(path)) are_known = false;
+    if (size && pages) pools.push_back({*size * kKibibyte, *pages});
+  }
+  std::ranges::sort(pools, {}, &HugePagePool::page_bytes);
+  return pools;
+}
+
 void read_capacities(const Root& root, Machine& machine) {
   machine.memory_bytes = read_kibibytes(root, "/proc/meminfo", "MemTotal:");
   machine.huge_pages = read_huge_pages(root, kHugePageFolder, machine.huge_pages_are_known);
@@ -208,19 +224,14 @@ void read_capacities(const Root& root, Machine& machine) {
 
 }  // namespace
 
-std::vector<HugePagePool> read_huge_pages(const Root& root, const std::string& folder, bool& are_known) {
-  constexpr std::string_view kPrefix = "hugepages-";
-  std::vector<HugePagePool> pools;
-  for (const std::string& name : root.subdirectories(folder)) {
-    if (!name.starts_with(kPrefix) || !name.ends_with("kB")) continue;
-    const auto size = parse_integer<std::uint64_t>(name.substr(kPrefix.size(), name.size() - kPrefix.size() - 2));
-    const std::string path = fmt::format("{}/{}/nr_hugepages", folder, name);
-    const auto pages = read_number<std::uint64_t>(root, path);
-    if (!pages && root.exists(path)) are_known = false;
-    if (size && pages) pools.push_back({*size * kKibibyte, *pages});
-  }
-  std::ranges::sort(pools, {}, &HugePagePool::page_bytes);
-  return pools;
+Result<std::vector<HugePagePool>> read_huge_pages_of(const Root& root, const Machine& machine, const NumaNode& node) {
+  const std::string folder = fmt::format("{}/node{}/hugepages", kNodeFolder, node.id);
+  bool are_known = true;
+  std::vector<HugePagePool> pools = read_huge_pages(root, folder, are_known);
+  if (!are_known) return system_failure("cannot read the huge pages in " + folder);
+  if (!pools.empty() || node.memory_bytes == std::uint64_t{0} || machine.huge_page_bytes() == 0) return pools;
+  if (machine.nodes.size() > 1) return system_failure("sysfs does not give the huge pages of each NUMA node");
+  return machine.huge_pages;
 }
 
 Result<Machine> read_machine(const Root& root) {

@@ -15,7 +15,7 @@ Result<Machine> read_machine(const Root& root);
 // Whether read_machine would return `known` again. It skips the per-CPU files, which change only with the online CPUs.
 bool is_unchanged(const Root& root, const Machine& known);
 
-// The pools in the machine's or a NUMA node's folder of huge pages. It clears `are_known` if one cannot be read.
-std::vector<HugePagePool> read_huge_pages(const Root& root, const std::string& folder, bool& are_known);
+// The pools of one of the machine's NUMA nodes.
+Result<std::vector<HugePagePool>> read_huge_pages_of(const Root& root, const Machine& machine, const NumaNode& node);
 
 }  // namespace coreward

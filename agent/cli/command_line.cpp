@@ -18,10 +18,11 @@ void add_text(CLI::App& app, const char* name, const char* kind, std::optional<s
 }
 
 // An option with two possible values. `take` learns whether the second was given.
-void add_choice(CLI::App& app, const char* name, const char* first, const char* second,
-                const std::function<void(bool)>& take, const char* help) {
-  app.add_option_function<std::string>(
-         name, [=](const std::string& given) { take(given == second); }, help)
+CLI::Option* add_choice(CLI::App& app, const char* name, const char* first, const char* second,
+                        const std::function<void(bool)>& take, const char* help) {
+  return app
+      .add_option_function<std::string>(
+          name, [=](const std::string& given) { take(given == second); }, help)
       ->check(CLI::IsMember({first, second}));
 }
 
@@ -46,7 +47,8 @@ void add_render(CLI::App& app, Command& chosen, Invocation& invocation) {
 
 Result<ExitStatus> run_command(Command command, const Invocation& invocation) {
   if (!invocation.root) return command(invocation, Root());
-  if (command == serve || command == revert || (command == apply && !invocation.dry_run)) {
+  if (command == serve || command == revert ||
+      ((command == apply || command == change_policy) && !invocation.dry_run)) {
     return bad_input(
         "--root is for reading a capture, and this command writes cgroups; run it on the node, without --root");
   }
@@ -90,6 +92,14 @@ ExitStatus run_command_line(int argc, const char* const* argv) {
   add_command(app, chosen, "run", serve, "The service: apply the plan, and keep it so");
   add_command(app, chosen, "revert", revert, "Leave the node as the kubelet alone would have it");
 
+  CLI::App* migrate = add_command(app, chosen, "migrate", change_policy,
+                                  "Move a node in use from the static policy to placement, or back");
+  const auto set_target = [&](bool is_static) {
+    invocation.migration_target = is_static ? MigrationTarget::kStatic : MigrationTarget::kPlacement;
+  };
+  add_choice(*migrate, "--to", "placement", "static", set_target, "Who is to pin containers afterwards")->required();
+  migrate->add_flag("--dry-run", invocation.dry_run, "Check, list the steps and the moves, and change nothing");
+  migrate->add_flag("--force", invocation.force, "Go ahead in spite of the blockers that concern workloads");
   CLI::App* simulate =
       add_command(app, chosen, "simulate", show_simulation, "Show which CPUs the pods in these manifests would get");
   simulate->add_option("FILE", invocation.manifests, "YAML or JSON; - for standard input")->required();

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "agent/cli/print.h"
+#include "agent/kubelet/device_checkpoint.h"
 #include "agent/log.h"
 #include "agent/node/apply.h"
 #include "agent/service/service.h"
@@ -28,6 +29,19 @@ std::optional<QuietPlan> compare_quiet(const Node& node, const NodePlan& host, s
   return node.config.settings.own.quiet.is_enabled() ? plan : std::nullopt;
 }
 
+// Those that will really happen, and so none that pods.keep_exclusive puts off.
+std::optional<Moves> moves_ahead(const Node& node, const Decision& decision, const NodePlan& plan,
+                                 const Settings& settings, Warnings& warnings) {
+  Result<Moves> moves = moves_under(node, plan, settings);
+  if (!moves) {
+    warnings.push_back({"state-unusable", moves.error().message + "; which containers would move is unknown"});
+    return std::nullopt;
+  }
+  std::erase_if(
+      *moves, [&](const Move& move) { return std::ranges::count(decision.waits_for, move.label(), &Move::label) > 0; });
+  return *std::move(moves);
+}
+
 std::string when_unchanged(const Node& node, const NodePlan& plan) {
   return plan.cgroups.empty() && !node.config.settings.own.quiet.is_enabled() ? kNothingConfigured
                                                                               : "Nothing to change.";
@@ -40,6 +54,8 @@ Result<ExitStatus> preview(const Invocation& invocation, const Node& node) {
   compare_quiet(node, decision.in_force, report.items, report.warnings);
   std::erase_if(report.items,
                 [](const Difference& item) { return item.state == State::kInPlace || item.state == State::kStopped; });
+  report.moves = moves_ahead(node, decision, decision.in_force, decision.settings, report.warnings);
+  report.waits_for = decision.waits_for;
   if (!invocation.dry_run)
     report.warnings.push_back(
         {"observe-mode", node.config.settings.own.mode.origin + " is \"observe\", so nothing was written"});
@@ -58,7 +74,12 @@ Result<ExitStatus> show_topology(const Invocation& invocation, const Root& root)
     return decide(node);
   });
   const Machine& machine = node.machine;
-  TRY(print(invocation, TopologyReport{machine, decision ? Pools(decision->next.pools) : Pools::undivided(machine)}));
+  TopologyReport report{machine, decision ? Pools(decision->next.pools) : Pools::undivided(machine),
+                        read_pci_devices(root)};
+  for (const NumaNode& numa : machine.nodes)
+    report.huge_pages.emplace(numa.id, read_huge_pages_of(root, machine, numa));
+  TRY(print(invocation, report));
+  if (!report.devices) log(Severity::kWarning, "no device is shown: " + report.devices.error().message);
   if (!decision) log(Severity::kWarning, "no reserved pool is shown: " + decision.error().message);
   return kExitOk;
 }
@@ -86,6 +107,7 @@ Result<ExitStatus> show_plan(const Invocation& invocation, const Root& root) {
                     .version = version,
                     .warnings = decision.all_warnings(decision.next),
                     .quiet = {}};
+  report.moves = moves_ahead(node, decision, decision.next, node.config.settings, report.warnings);
   // It goes by the containers that exist, and so by the kubelet that runs.
   if (node.config.settings.own.quiet.is_enabled()) report.quiet = plan_quiet(node, decision.in_force);
   if (report.quiet) std::ranges::copy(report.quiet->warnings, std::back_inserter(report.warnings));
@@ -112,14 +134,16 @@ Result<ExitStatus> show_simulation(const Invocation& invocation, const Root& roo
   const Node node = TRY(read_node(root, invocation.overrides));
   const Decision decision = TRY(decide(node));
   const Manifests manifests = TRY(load_manifests(invocation.manifests, node.config.settings.own));
+  const Result<DeviceCounts> devices =
+      read_device_checkpoint(root).map([](const DeviceCheckpoint& checkpoint) { return checkpoint.registered; });
   Simulation simulation = TRY(simulate(manifests.pods, node.machine, node.config.settings, decision.next,
-                                       invocation.as_kubelet ? Policy::kKubelet : Policy::kCoreward));
+                                       invocation.as_kubelet ? Policy::kKubelet : Policy::kCoreward, devices));
   simulation.warnings.insert(simulation.warnings.begin(), manifests.warnings.begin(), manifests.warnings.end());
   const Warnings of_plan = decision.all_warnings(decision.next);
   simulation.warnings.insert(simulation.warnings.begin(), of_plan.begin(), of_plan.end());
   TRY(print(invocation, simulation));
   const bool all_fit =
-      std::ranges::none_of(simulation.pods, [](const PlacedPod& pod) { return pod.error.has_value(); });
+      std::ranges::none_of(simulation.pods, [](const PlacedPod& pod) { return pod.refusal.has_value(); });
   return all_fit ? kExitOk : kExitDrift;
 }
 
@@ -133,8 +157,10 @@ Result<ExitStatus> apply(const Invocation& invocation, const Root& root) {
     std::ranges::move(quiet.enforced.items, std::back_inserter(enforced.items));
     std::ranges::move(quiet.enforced.warnings, std::back_inserter(enforced.warnings));
   }
-  TRY(print(invocation,
-            ChangeReport{false, enforced.items, enforced.warnings, when_unchanged(node, decision.in_force)}));
+  TRY(print(invocation, ChangeReport{.items = enforced.items,
+                                     .warnings = enforced.warnings,
+                                     .if_none = when_unchanged(node, decision.in_force),
+                                     .waits_for = decision.waits_for}));
   return status_after(enforced.items);
 }
 
@@ -142,6 +168,15 @@ Result<ExitStatus> revert(const Invocation& invocation, const Root& /*root*/) {
   const Enforced enforced = TRY(revert_all(invocation.overrides));
   TRY(print(invocation, ChangeReport{false, enforced.items, enforced.warnings, "Nothing to revert."}));
   return status_after(enforced.items);
+}
+
+Result<ExitStatus> change_policy(const Invocation& invocation, const Root& root) {
+  const MigrationOptions options{
+      .to = invocation.migration_target, .dry_run = invocation.dry_run, .force = invocation.force};
+  const MigrationReport report = TRY(migrate(root, invocation.overrides, options));
+  TRY(print(invocation, report));
+  if (report.failure) log(Severity::kError, *report.failure);
+  return report.failure ? kExitFailure : report.blockers.empty() ? kExitOk : kExitDrift;
 }
 
 Result<ExitStatus> serve(const Invocation& invocation, const Root& /*root*/) {

@@ -4,6 +4,7 @@
 #include <string>
 
 #include "agent/exit_status.h"
+#include "agent/migrate/migrate.h"
 #include "agent/node/config.h"
 #include "policy/attribute.h"
 
@@ -18,6 +19,7 @@ struct Invocation {
   bool force = false;
   std::vector<std::string> manifests;
   bool as_kubelet = false;
+  MigrationTarget migration_target = MigrationTarget::kPlacement;
   std::string operand;  // the FILE or WHAT of a command that takes one
   std::optional<std::string> cpu_list;
   std::optional<std::string> output_folder;
@@ -34,6 +36,7 @@ Result<ExitStatus> show_simulation(const Invocation& invocation, const Root& roo
 Result<ExitStatus> apply(const Invocation& invocation, const Root& root);
 Result<ExitStatus> serve(const Invocation& invocation, const Root& root);
 Result<ExitStatus> revert(const Invocation& invocation, const Root& root);
+Result<ExitStatus> change_policy(const Invocation& invocation, const Root& root);
 Result<ExitStatus> show_diagnosis(const Invocation& invocation, const Root& root);
 Result<ExitStatus> show_explanation(const Invocation& invocation, const Root& root);
 Result<ExitStatus> save_snapshot(const Invocation& invocation, const Root& root);

@@ -37,6 +37,47 @@ Json to_json(const PlacementState& state) {
           {"refusals", state.refused}};
 }
 
+Json to_json(const Moves& moves) {
+  Json list = Json::array();
+  for (const Move& move : moves) {
+    list.push_back({{"namespace", move.namespace_name},
+                    {"pod", move.pod},
+                    {"container", move.container},
+                    {"from", move.from.str()},
+                    {"to", move.to ? Json(move.to->str()) : Json()}});
+  }
+  return list;
+}
+
+Json to_json(const std::vector<RefusedContainer>& refusals) {
+  Json list = Json::array();
+  for (const RefusedContainer& refused : refusals) {
+    list.push_back({{"namespace", refused.namespace_name},
+                    {"pod", refused.pod},
+                    {"container", refused.container},
+                    {"reason", refused.reason},
+                    {"message", refused.message}});
+  }
+  return list;
+}
+
+Json to_json(const std::vector<HugePagePool>& pools) {
+  Json list = Json::array();
+  for (const HugePagePool& pool : pools) list.push_back({{"page_bytes", pool.page_bytes}, {"pages", pool.pages}});
+  return list;
+}
+
+Json to_json(const std::vector<PciDevice>& devices) {
+  Json list = Json::array();
+  for (const PciDevice& device : devices) {
+    list.push_back({{"address", device.address},
+                    {"kind", name_of(device.kind)},
+                    {"names", device.names},
+                    {"node", or_null(device.node)}});
+  }
+  return list;
+}
+
 Json containers_of(const PlacementState& state) {
   Json list = Json::array();
   for (const auto& [uid, pod] : state.pods) {
@@ -105,11 +146,13 @@ std::string as_json(const TopologyReport& report) {
                     {"l3", or_null(cpu.l3)}});
   }
   Json nodes = Json::array();
-  for (const NumaNode& node : machine.nodes)
-    nodes.push_back({{"node", node.id}, {"cpus", node.cpus.str()}, {"memory_bytes", or_null(node.memory_bytes)}});
-  Json huge_pages = Json::array();
-  for (const HugePagePool& pool : machine.huge_pages)
-    huge_pages.push_back({{"page_bytes", pool.page_bytes}, {"pages", pool.pages}});
+  for (const NumaNode& node : machine.nodes) {
+    const Result<std::vector<HugePagePool>>& pools = report.huge_pages.at(node.id);
+    nodes.push_back({{"node", node.id},
+                     {"cpus", node.cpus.str()},
+                     {"memory_bytes", or_null(node.memory_bytes)},
+                     {"huge_pages", pools ? to_json(*pools) : Json()}});
+  }
   return dump({{"online", machine.online.str()},
                {"offline", (machine.present - machine.online).str()},
                {"isolated", machine.isolated().str()},
@@ -119,8 +162,9 @@ std::string as_json(const TopologyReport& report) {
                {"pools", to_json(report.pools)},
                {"memory_bytes", or_null(machine.memory_bytes)},
                {"pid_limit", or_null(machine.pid_limit)},
-               {"huge_pages", std::move(huge_pages)},
+               {"huge_pages", to_json(machine.huge_pages)},
                {"nodes", std::move(nodes)},
+               {"devices", report.devices ? to_json(*report.devices) : Json()},
                {"cpus", std::move(cpus)}});
 }
 
@@ -147,6 +191,8 @@ std::string as_json(const PlanReport& report) {
                 {{"cpu_milli", plan.kubelet_is_unknown ? Json() : Json(plan.allocatable.cpu_milli)},
                  {"memory_bytes", or_null(plan.allocatable.memory_bytes)}}},
                {"cgroups", cgroups},
+               {"moves", report.moves ? to_json(*report.moves) : Json()},
+               {"waiting", to_json(report.decision.waits_for)},
                {"quiet", report.quiet ? to_json(*report.quiet, compare(*report.quiet, report.node.machine)) : Json()},
                {"warnings", to_json(report.warnings)}});
 }
@@ -180,6 +226,8 @@ std::string as_json(const StatusReport& report) {
                {"pools", to_json(decision.in_force.pools)},
                {"placement", report.placement ? to_json(*report.placement) : Json()},
                {"containers", report.placement ? containers_of(*report.placement) : Json::array()},
+               {"refused", report.placement ? to_json(report.placement->refusals) : Json::array()},
+               {"waiting", to_json(decision.waits_for)},
                {"cgroups", cgroups},
                {"quiet", report.quiet ? to_json(*report.quiet, report.items) : Json()},
                {"warnings", to_json(report.warnings)}});
@@ -195,8 +243,23 @@ std::string as_json(const ChangeReport& report) {
                        {"outcome", outcome_word(item.state)},
                        {"note", item.note}});
     if (item.tunable) changes.back()["setting"] = file_for(*item.tunable).name;
+    if (!item.workload.empty()) changes.back()["workload"] = item.workload;
   }
-  return dump({{"dry_run", report.dry_run}, {"changes", changes}, {"warnings", to_json(report.warnings)}});
+  return dump({{"dry_run", report.dry_run},
+               {"changes", changes},
+               {"moves", report.moves ? to_json(*report.moves) : Json()},
+               {"waiting", to_json(report.waits_for)},
+               {"warnings", to_json(report.warnings)}});
+}
+
+std::string as_json(const MigrationReport& report) {
+  return dump({{"to", name_of(report.options.to)},
+               {"dry_run", report.options.dry_run},
+               {"steps", report.steps},
+               {"moves", to_json(report.moves)},
+               {"blockers", to_json(report.blockers)},
+               {"error", or_null(report.failure)},
+               {"warnings", to_json(report.warnings)}});
 }
 
 std::string as_json(const Diagnosis& diagnosis) {
@@ -238,12 +301,19 @@ std::string as_json(const Simulation& simulation) {
   for (const PlacedPod& pod : simulation.pods) {
     Json containers = Json::array();
     for (const PlacedContainer& container : pod.containers) {
-      containers.push_back(
-          {{"name", container.name}, {"pool", name_of(container.pool)}, {"cpus", container.cpus.str()}});
+      containers.push_back({{"name", container.name},
+                            {"pool", name_of(container.pool)},
+                            {"cpus", container.cpus.str()},
+                            {"nodes", container.nodes.str()}});
     }
+    const Refusal refusal = pod.refusal.value_or(Refusal());
+    Json free = Json::array();
+    for (const auto& [node, cpus] : refusal.free) free.push_back({{"node", node}, {"cpus", cpus.str()}});
     pods.push_back({{"namespace", pod.namespace_name},
                     {"name", pod.name},
-                    {"error", or_null(pod.error)},
+                    {"error", pod.refusal ? Json(refusal.str()) : Json()},
+                    {"free", std::move(free)},
+                    {"remedy", refusal.remedy.empty() ? Json() : Json(refusal.remedy)},
                     {"request_milli", pod.request_milli},
                     {"holds", pod.holds.str()},
                     {"containers", std::move(containers)}});

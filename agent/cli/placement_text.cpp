@@ -10,9 +10,14 @@
 namespace coreward {
 namespace {
 
-Table with_heading() {
+Table with_heading(const char* last = "") {
   Table table;
-  table.row({{"pod", Colour::kDim}, {"container", Colour::kDim}, {"pool", Colour::kDim}, {"CPUs", Colour::kDim}, ""});
+  table.row({{"pod", Colour::kDim},
+             {"container", Colour::kDim},
+             {"pool", Colour::kDim},
+             {"CPUs", Colour::kDim},
+             {last, Colour::kDim},
+             ""});
   return table;
 }
 
@@ -37,6 +42,8 @@ std::string as_text(const PlacementState& state) {
   Table table = rows.empty() ? Table() : with_heading();
   for (const auto& [pod, name, pool, cpus] : rows) table.row({pod, name, cell_of(pool), cpus});
   if (!rows.empty()) table.line("");
+  for (const RefusedContainer& refused : state.refusals)
+    table.line(fmt::format("{} is refused: {}: {}.", refused.label(), refused.reason, refused.message), Colour::kRed);
   table.line(state.inactive.empty() ? "Placing containers." : "Placing nothing: " + state.inactive + ".");
   if (!state.reserved.empty())
     table.line(fmt::format("Infrastructure pods request {}m of the reserved {}m.", state.infrastructure_milli(),
@@ -45,13 +52,44 @@ std::string as_text(const PlacementState& state) {
   return table.str();
 }
 
+std::string as_text(const Moves& moves, const Moves& waits_for) {
+  Table table;
+  if (!moves.empty()) table.line("Running containers that move", Colour::kBold);
+  for (const Move& move : moves)
+    table.row({"  " + move.label(),
+               {fmt::format("{} -> {}", move.from.shown(), move.to ? move.to->shown() : "what the kubelet picks"),
+                Colour::kYellow}});
+  if (!waits_for.empty()) table.line("A change of the settings waits for these containers to end", Colour::kBold);
+  for (const Move& move : waits_for) table.row({"  " + move.label(), "on " + move.from.str()});
+  return table.str();
+}
+
+std::string as_text(const MigrationReport& report) {
+  Table steps;
+  if (!report.steps.empty()) steps.line("Steps", Colour::kBold);
+  for (std::size_t i = 0; i < report.steps.size(); ++i) steps.line(fmt::format("  {}. {}", i + 1, report.steps[i]));
+  Table blockers;
+  if (!report.blockers.empty()) blockers.line("Blockers", Colour::kBold);
+  for (const Warning& blocker : report.blockers)
+    blockers.line(fmt::format("  {}: {}", blocker.id, blocker.message), Colour::kRed);
+  std::string text;
+  for (const std::string& part : {steps.str(), as_text(report.moves, {}), blockers.str()})
+    text += part.empty() ? "" : part + "\n";
+  const char* owner = report.options.to == MigrationTarget::kStatic ? "The kubelet's static policy" : "coreward";
+  if (report.failure) return text + "The migration failed.\n";
+  if (!report.blockers.empty()) return text + "Nothing was changed.\n";
+  if (report.steps.empty()) return fmt::format("{}{} pins containers already.\n", text, owner);
+  if (report.options.dry_run) return text + "Nothing blocks the migration; nothing was changed.\n";
+  return fmt::format("{}{} pins containers now.\n", text, owner);
+}
+
 std::string as_text(const Simulation& simulation) {
   if (simulation.pods.empty()) return "The manifests leave no pod on the node.\n";
-  Table table = with_heading();
-  std::vector<std::string> refusals;
+  Table table = with_heading("nodes");
+  std::vector<const PlacedPod*> refused;
   for (const PlacedPod& pod : simulation.pods) {
     std::string name = pod.namespace_name + "/" + pod.name;
-    if (pod.error) refusals.push_back(fmt::format("{} does not fit: {}", name, *pod.error));
+    if (pod.refusal) refused.push_back(&pod);
     const bool leaks = std::int64_t{pod.holds.size()} * 1000 > pod.request_milli;
     for (const PlacedContainer& container : pod.containers) {
       const std::string note = leaks && !name.empty() ? fmt::format("holds {}, and the scheduler counts {}m",
@@ -61,14 +99,19 @@ std::string as_text(const Simulation& simulation) {
                  container.name,
                  cell_of(container.pool),
                  container.cpus.str(),
+                 container.nodes.str(),
                  {note, Colour::kRed}});
     }
   }
   table.line("");
-  for (const std::string& refusal : refusals) table.line(refusal, Colour::kRed);
-  table.line(fmt::format("Pods that fit: {} of {}. Other containers share {}.",
-                         simulation.pods.size() - refusals.size(), simulation.pods.size(),
-                         simulation.shared.empty() ? "no CPU" : simulation.shared.str()));
+  for (const PlacedPod* pod : refused) {
+    const Refusal& refusal = *pod->refusal;
+    table.line(fmt::format("{}/{} does not fit: {}", pod->namespace_name, pod->name, refusal.str()), Colour::kRed);
+    if (!refusal.free.empty()) table.line("  Free CPUs on " + refusal.free_text() + ".");
+    if (!refusal.remedy.empty()) table.line("  To make it fit, " + refusal.remedy + ".");
+  }
+  table.line(fmt::format("Pods that fit: {} of {}. Other containers share {}.", simulation.pods.size() - refused.size(),
+                         simulation.pods.size(), simulation.shared.empty() ? "no CPU" : simulation.shared.str()));
   return table.str();
 }
 

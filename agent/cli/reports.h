@@ -1,15 +1,18 @@
 #pragma once
 
+#include <map>
 #include <string>
 #include <vector>
 
 #include "agent/cli/describe.h"
 #include "agent/doctor/doctor.h"
 #include "agent/explain/explain.h"
+#include "agent/migrate/migrate.h"
 #include "agent/node/quiet.h"
 #include "agent/render/render.h"
 #include "agent/state/placement_file.h"
 #include "policy/simulation/simulation.h"
+#include "topology/devices.h"
 
 // What each command has to say, and its two renderings.
 namespace coreward {
@@ -17,6 +20,8 @@ namespace coreward {
 struct TopologyReport {
   const Machine& machine;
   Pools pools;
+  Result<std::vector<PciDevice>> devices;
+  std::map<int, Result<std::vector<HugePagePool>>> huge_pages{};  // by NUMA node
 };
 
 struct ConfigReport {
@@ -30,6 +35,7 @@ struct PlanReport {
   CgroupVersion version;
   Warnings warnings;
   std::optional<QuietPlan> quiet;  // where it is enabled
+  std::optional<Moves> moves{};    // nothing if they are unknown
 };
 
 struct StatusReport {
@@ -46,7 +52,9 @@ struct ChangeReport {
   bool dry_run = false;
   std::vector<Difference> items;
   Warnings warnings;
-  std::string if_none;  // what to tell a person when nothing differs
+  std::string if_none;                   // what to tell a person when nothing differs
+  std::optional<Moves> moves = Moves();  // of a dry run; nothing if they are unknown
+  Moves waits_for{};
 };
 
 struct SnapshotReport {
@@ -64,6 +72,9 @@ std::string as_text(const PlanReport& report);
 std::string as_text(const StatusReport& report);
 std::string as_text(const ChangeReport& report);
 std::string as_text(const PlacementState& state);
+// Empty if there is nothing to tell.
+std::string as_text(const Moves& moves, const Moves& waits_for);
+std::string as_text(const MigrationReport& report);
 // `items` may have those of cgroups too. With `shows_drift`, each that differs gets a line.
 std::string as_text(const QuietPlan& plan, const std::vector<Difference>& items, bool shows_drift);
 std::string as_text(const Simulation& simulation);
@@ -78,6 +89,7 @@ std::string as_json(const PlanReport& report);
 std::string as_json(const StatusReport& report);
 std::string as_json(const ChangeReport& report);
 std::string as_json(const Simulation& simulation);
+std::string as_json(const MigrationReport& report);
 std::string as_json(const Diagnosis& diagnosis);
 std::string as_json(const Explanation& explanation);
 std::string as_json(const SnapshotReport& report);

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <utility>
 
 #include <fmt/core.h>
 
@@ -49,6 +50,8 @@ void add_cgroup(Table& table, const CgroupPlan& cgroup, const PlanReport& report
     table.row({fmt::format("  {}", want.file->name), want.text(), {want.reason, Colour::kDim}});
 }
 
+std::string after_a_gap(const std::string& text) { return text.empty() ? "" : "\n" + text; }
+
 std::size_t count_in(const std::vector<Difference>& items, State state) {
   return static_cast<std::size_t>(
       std::ranges::count_if(items, [state](const Difference& item) { return item.state == state; }));
@@ -82,9 +85,10 @@ std::string as_text(const PlanReport& report) {
   table.row({"  memory",
              allocatable.memory_bytes ? std::to_string(*allocatable.memory_bytes) : "unknown",
              {allocatable.memory_why, Colour::kDim}});
-  if (report.quiet)
-    return table.str() + "\n" + as_text(*report.quiet, compare(*report.quiet, report.node.machine), false);
-  return table.str() + (plan.cgroups.empty() ? fmt::format("\n{}\n", kNothingConfigured) : "");
+  const std::string text =
+      table.str() + after_a_gap(as_text(report.moves.value_or(Moves()), report.decision.waits_for));
+  if (report.quiet) return text + "\n" + as_text(*report.quiet, compare(*report.quiet, report.node.machine), false);
+  return text + (plan.cgroups.empty() ? fmt::format("\n{}\n", kNothingConfigured) : "");
 }
 
 std::string as_text(const QuietPlan& plan, const std::vector<Difference>& items, bool shows_drift) {
@@ -122,7 +126,8 @@ std::string as_text(const StatusReport& report) {
   std::string cgroup;
   for (const Difference& item : report.items) {
     if (item.tunable && report.quiet) continue;
-    if (item.cgroup != cgroup) table.line(title_of(report.decision.in_force, cgroup = item.cgroup), Colour::kBold);
+    if (std::exchange(cgroup, item.cgroup) != item.cgroup)
+      table.line(item.workload.empty() ? title_of(report.decision.in_force, cgroup) : item.workload, Colour::kBold);
     table.row({"  " + item.file,
                item.wanted,
                item.shown_actual(),
@@ -133,15 +138,17 @@ std::string as_text(const StatusReport& report) {
   if (report.quiet) text += as_text(*report.quiet, report.items, true) + "\n";
   text += in_sync(report.items) ? "In sync.\n" : "Not in sync; `coreward apply` enforces the plan.\n";
   if (report.decision.pending) text += "A change to the kubelet's files is pending until its next start.\n";
+  text += after_a_gap(as_text(Moves(), report.decision.waits_for));
   return report.placement ? text + "\n" + as_text(*report.placement) : text;
 }
 
 std::string as_text(const ChangeReport& report) {
-  if (report.items.empty()) return report.if_none + '\n';
+  const std::string moves = as_text(report.moves.value_or(Moves()), report.waits_for);
+  if (report.items.empty()) return moves.empty() ? report.if_none + '\n' : moves;
   Table table;
   std::string cgroup;
   for (const Difference& item : report.items) {
-    const std::string heading = item.tunable ? "Quiet CPUs" : item.cgroup;
+    const std::string heading = item.tunable ? "Quiet CPUs" : item.workload.empty() ? item.cgroup : item.workload;
     if (heading != cgroup) table.line(cgroup = heading, Colour::kBold);
     const bool plain = item.state == State::kChanged || item.state == State::kDiffers;
     const std::string note = plain ? item.note : fmt::format("{}: {}", outcome_word(item.state), item.note);
@@ -155,7 +162,8 @@ std::string as_text(const ChangeReport& report) {
     if (const std::size_t count = count_in(report.items, state))
       total += fmt::format(", {} {}", count, outcome_word(state));
   }
-  return fmt::format("{}\n{}{}.\n", table.str(), total, report.dry_run ? "; nothing was written" : "");
+  return fmt::format("{}\n{}{}.\n", table.str() + after_a_gap(moves), total,
+                     report.dry_run ? "; nothing was written" : "");
 }
 
 }  // namespace coreward

@@ -6,6 +6,7 @@
 
 #include "agent/cli/reports.h"
 #include "agent/cli/terminal.h"
+#include "agent/formats/spelling.h"
 #include "topology/base/text.h"
 #include "topology/read_machine.h"
 
@@ -73,22 +74,51 @@ std::string draw_cores(const Cores& cores, const std::string& label, const Topol
   return text + '\n';
 }
 
+// What else is on a NUMA node, or on none. A NIC can have hundreds of virtual functions, so those are only counted.
+std::string draw_resources(const TopologyReport& report, Id node) {
+  Table table;
+  if (const auto pools = report.huge_pages.find(node.value_or(-1)); pools != report.huge_pages.end() && pools->second) {
+    for (const HugePagePool& pool : *pools->second) {
+      if (pool.pages > 0)
+        table.row({"    huge pages", fmt::format("{} of {}", pool.pages, human_bytes(pool.page_bytes))});
+    }
+  }
+  std::map<PciDevice::Kind, std::size_t> virtual_functions;
+  for (const PciDevice& device : report.devices.value_or(std::vector<PciDevice>())) {
+    const std::vector<NumaNode>& nodes = report.machine.nodes;
+    const bool has_node = device.node && std::ranges::count(nodes, *device.node, &NumaNode::id) > 0;
+    const Id home = has_node ? device.node : nodes.size() == 1 ? Id(nodes[0].id) : std::nullopt;
+    if (home != node || device.kind == PciDevice::Kind::kOther) continue;
+    if (device.is_virtual_function) {
+      ++virtual_functions[device.kind];
+    } else {
+      table.row({fmt::format("    {}", name_of(device.kind)), device.address, comma_separated(device.names)});
+    }
+  }
+  for (const auto& [kind, count] : virtual_functions)
+    table.row({fmt::format("    {}", name_of(kind)), counted(count, "virtual function")});
+  return table.str();
+}
+
 std::string draw_map(const TopologyReport& report) {
   const Machine& machine = report.machine;
   std::map<Id, Nodes> sockets;
   for (const Cpu& cpu : machine.cpus) sockets[cpu.socket][cpu.node][cpu.l3][cpu.core.value_or(cpu.id)].insert(cpu.id);
   std::string text;
+  std::set<int> drawn;
   for (const auto& [socket, nodes] : sockets) {
     text += painted(socket ? fmt::format("socket {}", *socket) : "socket unknown", Colour::kBold) + '\n';
     for (const auto& [node, caches] : nodes) {
       if (!machine.nodes.empty()) text += fmt::format("  {}\n", node ? node_title(machine, *node) : "no node");
       for (const auto& [cache, cores] : caches) text += draw_cores(cores, cache ? "    L3" : "      ", report);
+      if (node && drawn.insert(*node).second) text += draw_resources(report, node);
     }
   }
   for (const NumaNode& node : machine.nodes) {
-    if (node.cpus.empty()) text += node_title(machine, node.id) + " has no CPUs\n";
+    if (node.cpus.empty()) text += node_title(machine, node.id) + " has no CPUs\n" + draw_resources(report, node.id);
   }
-  return text;
+  const std::string elsewhere = draw_resources(report, std::nullopt);
+  return elsewhere.empty() ? text : text + "on no known node\n" + elsewhere;
 }
 
 std::string legend(const TopologyReport& report) {

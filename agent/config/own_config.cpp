@@ -55,6 +55,16 @@ Result<std::string> read_metrics_file(const TreeNode& value) {
   return path.value_or("");
 }
 
+Result<std::optional<std::string>> read_socket_path(const TreeNode& value) {
+  constexpr std::size_t kLongestSocketPath = 107;
+  std::optional<std::string> path = TRY(read_path(value));
+  if (path && (path->size() > kLongestSocketPath || path->ends_with('/') || printable(*path) != *path)) {
+    return bad_input(fmt::format("{} cannot be a socket; name a file, in at most {} printable characters",
+                                 in_quotes(*path), kLongestSocketPath));
+  }
+  return path;
+}
+
 Result<std::optional<CgroupDriver>> read_driver(const TreeNode& value) {
   const std::string name = TRY(read_text(value));
   if (name == "auto") return std::optional<CgroupDriver>();
@@ -166,6 +176,10 @@ Result<Texts> read_labels(const TreeNode& value) {
 
 Result<InitCpus> read_init_cpus(const TreeNode& value) { return value_spelled(kInitCpusNames, TRY(read_text(value))); }
 
+Result<Alignment> read_alignment(const TreeNode& value) {
+  return value_spelled(kAlignmentNames, TRY(read_text(value)));
+}
+
 Result<Housekeeping> read_housekeeping(const TreeNode& value) {
   return value_spelled(kHousekeepingNames, TRY(read_text(value)));
 }
@@ -182,7 +196,6 @@ Result<CpuOptions> read_cpu_options(const TreeNode& value) {
   CpuOptions options;
   for (const std::string& name : names) options.*TRY(value_spelled(kCpuOptionNames, name)) = true;
   TRY(check_cpu_options(options));
-  if (options.align_by_socket) return bad_input("align-by-socket is not supported; remove it");
   return options;
 }
 
@@ -190,6 +203,7 @@ std::string shown(const std::string& text) { return text; }
 std::string shown(const Texts& texts) { return comma_separated(texts); }
 std::string shown(bool flag) { return flag ? "true" : "false"; }
 std::string shown(InitCpus choice) { return std::string(spelling_of(kInitCpusNames, choice)); }
+std::string shown(Alignment choice) { return std::string(spelling_of(kAlignmentNames, choice)); }
 std::string shown(const CpuOptions& options) { return comma_separated(cpu_option_names(options)); }
 std::string shown(int count) { return std::to_string(count); }
 std::string shown(const CpuSet& cpus) { return cpus.str(); }
@@ -262,6 +276,10 @@ std::vector<Key> keys_of(OwnSettings& own) {
       stored("pods.management_namespaces", own.pods.management_namespaces, read_namespaces),
       stored("pods.init_cpus", own.pods.init_cpus, read_init_cpus, shown(InitCpus::kRepack)),
       stored("pods.options", own.pods.options, read_cpu_options),
+      stored("pods.align", own.pods.align, read_alignment, shown(Alignment::kPreferred)),
+      stored("pods.keep_exclusive", own.pods.keep_exclusive, read_boolean, "false"),
+      stored("pod_resources.socket", own.pod_resources_socket, read_socket_path),
+      stored("isolated.exclusive", own.isolated.exclusive, read_boolean, "false"),
       stored("isolated.offer", own.isolated.offer, read_boolean, "false"),
       stored("isolated.resource", own.isolated.resource, read_resource, IsolatedSettings().resource_name()),
       stored("quiet.enable", own.quiet.enable, read_boolean, "false"),
@@ -341,9 +359,14 @@ Result<OwnSettings> parse_own_settings(const std::vector<TextFile>& files) {
       return bad_input(own.reserved_count->origin + ": cpus.reserved is set too; keep one of them");
     }
   }
-  if (own.isolated.offers() && !own.pods.places())
-    return bad_input(own.isolated.offer->origin +
-                     ": only placement can put a container there; set pods.placement = true");
+  for (const MaybeSetting<bool>& use : {own.isolated.offer, own.isolated.exclusive}) {
+    if (use && use->value && !own.pods.places())
+      return bad_input(use->origin + ": only placement can put a container there; set pods.placement = true");
+  }
+  if (own.isolated.offers() && own.isolated.is_exclusive()) {
+    return bad_input(fmt::format("{}: {} hands out the same CPUs as a resource; turn one of them off",
+                                 own.isolated.exclusive->origin, own.isolated.offer->origin));
+  }
   return own;
 }
 

@@ -59,6 +59,12 @@ Verdict pods_on_reserved_cpus(const Facts& facts);
 Verdict lost_cpus(const Facts& facts);
 Verdict unplaced_containers(const Facts& facts);
 
+Verdict container_refused(const Facts& facts);
+Verdict away_from_device(const Facts& facts);
+// `id` is one of those in `Dependents`.
+Verdict broken_by_placement(const Facts& facts, std::string_view id);
+Verdict migration_unfinished(const Facts& facts);
+
 Verdict intruder(const Facts& facts);
 Verdict irq_on_pinned_cpu(const Facts& facts);
 Verdict inherited_affinity(const Facts& facts);

@@ -66,7 +66,7 @@ std::optional<Finding> leak_of(const SeenPod& pod, const CpuManagerState::Holdin
     evidence.push_back(
         fmt::format("container {} has {}, and {}", printable(name), cpus.str(), runs ? "runs" : "does not run"));
   }
-  const int counted = pod.whole_cpus.value_or(std::max(largest, in_use.size()));
+  const int counted = pod.request ? static_cast<int>(pod.request->most / 1000) : std::max(largest, in_use.size());
   if (held == in_use || held.size() <= counted) return std::nullopt;
   return Finding{
       .severity = Severity::kWarning,

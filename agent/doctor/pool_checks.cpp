@@ -17,7 +17,7 @@ std::vector<std::string> shared_containers_on(const Facts& facts, const CpuSet& 
   for (const SeenPod& pod : *facts.pods) {
     for (const SeenContainer& container : pod.containers) {
       if (!container.is_sandbox && container.effective.intersects(cpus) &&
-          !(container.has_own_cpus && cpus.includes(container.effective)))
+          !(container.has_own_cpus && (facts.placement ? container.cpus : cpus).includes(container.effective)))
         lines.push_back(fmt::format("{} runs on {}", pod.label(container), container.effective.str()));
     }
   }

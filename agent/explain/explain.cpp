@@ -128,11 +128,19 @@ Explanation explain_pod(const Facts& facts, const SeenPod& pod) {
                           {"pid", ""}});
     if (first_pids.contains(&container)) containers.back().back().value = first_pids.at(&container);
   }
+  Rows refusals;
+  for (const RefusedContainer& refused :
+       facts.placement ? facts.placement->refusals : std::vector<RefusedContainer>()) {
+    if (refused.uid == pod.uid)
+      refusals.push_back({{"container", refused.container}, {"reason", refused.reason}, {"message", refused.message}});
+  }
   const char* qos = pod.guaranteed                                                  ? "Guaranteed"
                     : parent_of(pod.cgroup).find("besteffort") != std::string::npos ? "BestEffort"
                                                                                     : "Burstable";
   return {{{"pod", pod.label()}, {"uid", pod.uid}, {"qos", qos}, {"cgroup", pod.cgroup}},
-          {{"containers", "Its containers", containers}, {"levels", "What narrows them all", levels}}};
+          {{"containers", "Its containers", containers},
+           {"refused", "What coreward has refused", refusals},
+           {"levels", "What narrows them all", levels}}};
 }
 
 std::string reason_for(const Facts& facts, int cpu) {

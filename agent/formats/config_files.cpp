@@ -57,7 +57,11 @@ bool ConfigFiles::exists(const std::string& path) {
 
 Result<TextFile> ConfigFiles::read(const std::string& path) {
   consult(path);
-  return read_whole_file(root_, path);
+  const auto draft = drafts_.find(path);
+  if (draft == drafts_.end()) return read_whole_file(root_, path);
+  if (!draft->second) return system_failure("cannot read " + printable(path), ENOENT);
+  std::string text = TRY(plain_text(*draft->second, printable(path)));
+  return TextFile{.path = path, .text = std::move(text)};
 }
 
 Result<std::optional<TextFile>> ConfigFiles::read_if_present(const std::string& path) { return if_present(read(path)); }
@@ -93,10 +97,16 @@ Result<TextFile> ConfigFiles::read_named(const std::string& path, std::string_vi
 
 Result<std::vector<DirectoryEntry>> ConfigFiles::list(const std::string& folder) {
   consult(folder);
-  Result<std::vector<DirectoryEntry>> entries = root_.list(folder);
-  if (entries) return entries;
-  if (is_absent(entries.error())) return std::vector<DirectoryEntry>();
-  return unreadable(std::move(entries.error()));
+  Result<std::optional<std::vector<DirectoryEntry>>> listed = if_present(root_.list(folder));
+  if (!listed) return unreadable(std::move(listed.error()));
+  std::vector<DirectoryEntry> entries = listed->value_or(std::vector<DirectoryEntry>());
+  for (const auto& [path, content] : drafts_) {
+    if (folder_of(path) != path_from("/", folder)) continue;
+    const std::string name = file_name_of(path);
+    std::erase_if(entries, [&](const DirectoryEntry& entry) { return entry.name == name; });
+    if (content) entries.insert(std::ranges::upper_bound(entries, name, {}, &DirectoryEntry::name), {name});
+  }
+  return entries;
 }
 
 Result<std::vector<std::string>> ConfigFiles::glob(const std::string& pattern) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <map>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -22,6 +23,9 @@ struct TextFile {
   std::string name() const;
 };
 
+// Files as they are about to be written, by path; one with no content is about to be removed.
+using Drafts = std::map<std::string, std::optional<std::string>>;
+
 // Reads the node's configuration files for one load, as plain text and within limits. Every failure counts as bad
 // input. It records each path that it looks at, so that the service can watch them.
 class ConfigFiles {
@@ -30,7 +34,7 @@ class ConfigFiles {
   static constexpr std::size_t kMostDropIns = 256;
   static constexpr int kDeepestFolder = 8;
 
-  explicit ConfigFiles(Root root) : root_(std::move(root)) {}
+  explicit ConfigFiles(Root root, Drafts drafts = {}) : root_(std::move(root)), drafts_(std::move(drafts)) {}
 
   const Root& root() const { return root_; }
   bool exists(const std::string& path);
@@ -56,6 +60,7 @@ class ConfigFiles {
   Result<std::vector<DirectoryEntry>> list(const std::string& folder);
 
   Root root_;
+  Drafts drafts_;
   std::vector<std::string> consulted_;
 };
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "agent/state/migration_file.h"
 #include "cgroupfs/record_file.h"
 #include "topology/read_machine.h"
 
@@ -242,6 +243,9 @@ Result<Facts> gather_facts(const Root& root, const ConfigOverrides& overrides, D
   mark_pause_containers(facts);
   mark_sandboxed_pods(facts);
   facts.interrupts = read_interrupt_facts(facts);
+  facts.devices = read_device_checkpoint(root);
+  facts.dependents = find_dependents(facts.node, facts.tasks);
+  facts.is_migrating = root.exists(kMigrationFile);
   facts.neighbours = find_neighbours(root);
   facts.workqueue_cpus = root.read(kWorkqueueMask).and_then(CpuSet::parse_mask);
   return facts;

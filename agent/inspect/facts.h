@@ -5,11 +5,13 @@
 #include <string>
 #include <vector>
 
+#include "agent/inspect/dependents.h"
 #include "agent/inspect/host_cgroups.h"
 #include "agent/inspect/numa_memory.h"
 #include "agent/inspect/pod_tree.h"
 #include "agent/inspect/tasks.h"
 #include "agent/kubelet/cpu_manager_state.h"
+#include "agent/kubelet/device_checkpoint.h"
 #include "agent/kubelet/memory_manager_state.h"
 #include "agent/node/neighbours.h"
 #include "agent/node/quiet.h"
@@ -49,6 +51,9 @@ struct Facts : PodsLocation {
   Result<std::optional<CpuManagerState>> cpu_state;
   Result<std::optional<MemoryManagerState>> memory_state;
   Result<NumaMemory> numa_memory;
+  Result<DeviceCheckpoint> devices;
+  Dependents dependents;
+  bool is_migrating = false;  // `coreward migrate` runs, or was cut off
   Result<CgroupLayout> layout;
   Result<std::vector<SeenPod>> pods;
   Result<std::vector<Task>> tasks;

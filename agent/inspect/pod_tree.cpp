@@ -47,15 +47,27 @@ Quota read_quota(const CgroupFiles& files) {
   return {.milli = milli, .periods = number_after(stat, "nr_periods"), .throttled = number_after(stat, "nr_throttled")};
 }
 
-std::optional<int> whole_cpus_of(const CgroupFiles& pod) {
+std::optional<RequestRange> request_of(const CgroupFiles& pod) {
   // cpu.shares is capped at 256 CPUs, so a larger request cannot be told from the weight.
-  constexpr int kMostCpusInShares = 256;
+  constexpr std::int64_t kMostMilliInShares = 256'000;
   const std::optional<std::uint64_t> weight = pod.limit(Attribute::kCpuWeight);
+  if (!weight) return std::nullopt;
   const AttributeFile& file = file_for(pod.hierarchy.version(), Attribute::kCpuWeight);
-  for (int count = 0; weight && count < kMostCpusInShares; ++count) {
-    if (file.to_kernel(shares_of_milli((count + 1) * std::int64_t{1000}), 0) > *weight) return count;
-  }
-  return std::nullopt;
+  const auto first_with = [&](std::uint64_t wanted) {
+    std::int64_t low = 0;
+    for (std::int64_t high = kMostMilliInShares + 1; low < high;) {
+      const std::int64_t middle = (low + high) / 2;
+      if (file.to_kernel(shares_of_milli(middle), 0) < wanted) {
+        low = middle + 1;
+      } else {
+        high = middle;
+      }
+    }
+    return low;
+  };
+  const std::int64_t most = first_with(*weight + 1) - 1;
+  if (most < 0 || most >= kMostMilliInShares) return std::nullopt;
+  return RequestRange{std::min(first_with(*weight), most), most};
 }
 
 class TreeReader {
@@ -97,7 +109,7 @@ class TreeReader {
   SeenPod read_pod(const std::string& uid, const std::string& path) const {
     Result<void> legibility;
     const CgroupFiles files{root_, hierarchy_, path, &legibility};
-    SeenPod pod{.uid = uid, .cgroup = path, .whole_cpus = whole_cpus_of(files), .quota = read_quota(files)};
+    SeenPod pod{.uid = uid, .cgroup = path, .request = request_of(files), .quota = read_quota(files)};
     if (const auto named = names_.pods.find(uid); named != names_.pods.end())
       std::tie(pod.namespace_name, pod.name) = named->second;
     for (const std::string& child : children(path)) {

@@ -17,6 +17,12 @@ struct Quota {
   std::optional<std::uint64_t> throttled;
 };
 
+// The CPU requests, in thousandths, that give the weight of a pod's cgroup. On v2 one weight stands for about 26.
+struct RequestRange {
+  std::int64_t least = 0;
+  std::int64_t most = 0;
+};
+
 struct SeenContainer {
   std::string id;
   std::string name;  // empty if no log file names it
@@ -40,7 +46,7 @@ struct SeenPod {
   std::string name{};
   std::string cgroup;
   bool guaranteed = false;
-  std::optional<int> whole_cpus;  // how many the scheduler counts, going by the weight of its cgroup
+  std::optional<RequestRange> request;
   Quota quota;
   std::vector<SeenContainer> containers{};  // those that run
   CpuSet own_cpus{};                        // by the kubelet's checkpoint or our ledger

@@ -7,6 +7,7 @@
 #include <grpcpp/grpcpp.h>
 
 #include "agent/formats/config_files.h"
+#include "agent/isolcpus/unix_channel.h"
 #include "policy/placement/isolated.h"
 #include "topology/base/text.h"
 
@@ -19,8 +20,6 @@ namespace api = v1beta1;
 constexpr auto kRegistrationTimeout = 20s;
 // gRPC does not wake a synchronous handler when its caller hangs up, so ListAndWatch polls this often.
 constexpr auto kHangUpCheck = 30s;
-
-std::string address_of(const char* socket) { return std::string("unix:") + socket; }
 
 // A device's id is its CPU's number.
 std::optional<CpuSet> cpus_named(const google::protobuf::RepeatedPtrField<std::string>& ids) {
@@ -153,17 +152,11 @@ Result<void> register_with_kubelet(const std::string& resource) {
   request.set_resource_name(resource);
   request.mutable_options()->set_get_preferred_allocation_available(true);
 
-  grpc::ChannelArguments arguments;
-  // The default authority is the socket's path, which is no host name; and a shared connection would remember failures.
-  arguments.SetString(GRPC_ARG_DEFAULT_AUTHORITY, "localhost");
-  arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);
   grpc::ClientContext context;
   context.set_deadline(std::chrono::system_clock::now() + kRegistrationTimeout);
   api::Empty reply;
   const grpc::Status status =
-      api::Registration::NewStub(
-          grpc::CreateCustomChannel(address_of(kKubeletSocket), grpc::InsecureChannelCredentials(), arguments))
-          ->Register(&context, request, &reply);
+      api::Registration::NewStub(channel_to(kKubeletSocket))->Register(&context, request, &reply);
   if (status.ok()) return {};
   return system_failure("cannot register with the kubelet: " + status.error_message());
 }

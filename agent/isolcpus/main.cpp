@@ -13,8 +13,10 @@ namespace {
 ExitStatus run(int argc, char** argv) {
   ::umask(::umask(0) | S_IWGRP | S_IWOTH);  // make_folder relies on it
   ConfigOverrides overrides;
-  CLI::App app("Offers a node's isolated CPUs to the kubelet as devices, if isolated.offer is on.",
-               "coreward-isolcpus");
+  CLI::App app(
+      "Offers a node's isolated CPUs to the kubelet as devices, if isolated.offer is on, and serves the PodResources "
+      "API with placement's CPUs, if pod_resources.socket is set.",
+      "coreward-isolcpus");
   app.failure_message(CLI::FailureMessage::help);
   app.option_defaults()->take_last();
   app.set_version_flag("--version", "coreward-isolcpus " COREWARD_VERSION, "Print the version and exit");
@@ -30,7 +32,7 @@ ExitStatus run(int argc, char** argv) {
   } catch (const CLI::ParseError& error) {
     return app.exit(error) == 0 ? kExitOk : kExitBadInput;
   }
-  const Result<void> ended = offer_isolated_cpus(overrides);
+  const Result<void> ended = serve_kubelet_apis(overrides);
   if (!ended) log(Severity::kError, ended.error().message);
   return ended ? kExitOk : kExitFailure;
 }

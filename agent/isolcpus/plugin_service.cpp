@@ -8,6 +8,7 @@
 #include <systemd/sd-daemon.h>
 
 #include "agent/isolcpus/device_server.h"
+#include "agent/isolcpus/pod_resources_server.h"
 #include "agent/log.h"
 #include "agent/loop/event_loop.h"
 #include "agent/loop/hotplug.h"
@@ -90,10 +91,30 @@ class PluginService {
     const Result<std::string> offered =
         wanted_offer(inputs_).and_then([this](const std::string& resource) { return offer(resource); });
     if (!offered) server_.reset();
-    const std::string status = offered ? "Offering " + *offered : "Offering nothing: " + offered.error().message;
+    std::string status = offered ? "Offering " + *offered : "Offering nothing: " + offered.error().message;
+    const Result<std::string> served = serve_pod_resources();
+    if (!served || !served->empty())
+      status +=
+          served ? "; serving PodResources on " + *served : "; not serving PodResources: " + served.error().message;
     if (std::exchange(status_, status) == status) return;
-    log(Severity::kInfo, status);
+    log(served ? Severity::kInfo : Severity::kError, status);
     sd_notifyf(0, "STATUS=%s", printable(status).c_str());
+  }
+
+  // Returns the socket, or nothing if none is wanted. It serves under the static policy too, so that an exporter can be
+  // pointed here before a migration.
+  Result<std::string> serve_pod_resources() {
+    const Config config = inputs_.node ? inputs_.node->config : Config();
+    const MaybeSetting<std::string>& socket = config.settings.own.pod_resources_socket;
+    const PodResourcesServer::Sockets sockets{socket ? socket->value : "", config.pod_resources_socket()};
+    if (std::exchange(sockets_, sockets) != sockets || !Root().exists(sockets.own)) pod_resources_.reset();
+    if (!socket) return "";
+    const Result<Decision> decision = decide(*inputs_.node);
+    const bool places =
+        decision && decision->in_force.places_containers && config.settings.own.mode.value == Mode::kEnforce;
+    if (!pod_resources_) pod_resources_ = TRY(PodResourcesServer::start(sockets, places));
+    pod_resources_->expect_placement(places);
+    return sockets.own;
   }
 
   // Registers with the kubelet if needed, and returns the text for the status line.
@@ -132,13 +153,15 @@ class PluginService {
   bool kubelet_is_new_ = false;
   std::unique_ptr<DeviceServer> server_;
   std::string resource_;
+  std::unique_ptr<PodResourcesServer> pod_resources_;
+  PodResourcesServer::Sockets sockets_;
   std::string fault_;
   std::string status_;
 };
 
 }  // namespace
 
-Result<void> offer_isolated_cpus(const ConfigOverrides& overrides) {
+Result<void> serve_kubelet_apis(const ConfigOverrides& overrides) {
   log_to_journal_if_connected();
   std::signal(SIGPIPE, SIG_IGN);
   // A second instance would keep replacing the socket of the first.

@@ -4,7 +4,8 @@
 
 namespace coreward {
 
-// Keeps the isolated CPUs on offer to whichever kubelet runs, while the configuration says so. Returns at SIGTERM.
-Result<void> offer_isolated_cpus(const ConfigOverrides& overrides);
+// Keeps the isolated CPUs on offer to whichever kubelet runs, and serves PodResources, each while the configuration
+// says so. Returns at SIGTERM.
+Result<void> serve_kubelet_apis(const ConfigOverrides& overrides);
 
 }  // namespace coreward

@@ -124,6 +124,13 @@ std::vector<std::string> files_read_at_start(const KubeletLaunch& launch, const 
   return paths;
 }
 
+std::string editable_file_of(const KubeletLaunch& launch, const Layers& layers) {
+  if (launch.rancher_folder || launch.generated_config || launch.is_from_process) return "";
+  if (const auto& folder = launch.flags.config_dir ? launch.flags.config_dir : layers.named_flags.config_dir)
+    return path_from(folder->value, kDropInName);
+  return layers.config ? layers.config->path : "";
+}
+
 }  // namespace
 
 Result<KubeletConfig> load_kubelet_config(ConfigFiles& files, const KubeletLaunch& launch,
@@ -138,7 +145,8 @@ Result<KubeletConfig> load_kubelet_config(ConfigFiles& files, const KubeletLaunc
                        .runtime_endpoint = fields.get("containerRuntimeEndpoint").text,
                        .files = files_read_at_start(launch, named, *layers),
                        .named_root_dir = layers->named_flags.root_dir,
-                       .flags = std::move(flags)};
+                       .flags = std::move(flags),
+                       .editable_file = editable_file_of(launch, *layers)};
 }
 
 }  // namespace coreward

@@ -11,12 +11,16 @@
 
 namespace coreward {
 
+inline constexpr const char* kDropInName = "50-coreward.conf";
+
 struct KubeletConfig {
   std::optional<KubeletSettings> settings;
   std::string runtime_endpoint;  // empty if it is not set
   std::vector<std::string> files;
   MaybeSetting<std::string> named_root_dir;  // from a named file of flags
   std::vector<KubeletFlag> flags;
+  std::string
+      editable_file;  // our drop-in where there is a --config-dir, or else its own file; empty if it is generated
 };
 
 // Reads the files that `launch` names and lays its flags over them. `named` stands for its --config, and may be a

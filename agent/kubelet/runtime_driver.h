@@ -9,6 +9,8 @@
 
 namespace coreward {
 
+inline constexpr const char* kNriSocket = "/run/nri/nri.sock";
+
 // The driver that the container runtime's files name. The kubelet's `endpoint`, which may be empty, and the file of a
 // distribution's own containerd tell which runtime counts. A broken file is only a warning, since other evidence can
 // stand in. `kubelet_driver` is the driver that the kubelet's own settings name.

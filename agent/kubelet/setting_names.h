@@ -23,6 +23,8 @@ inline constexpr Spellings<Attribute, 4> kEnforceNames{{{"cpuset", Attribute::kC
                                                         {"pids", Attribute::kPids}}};
 inline constexpr Spellings<InitCpus, 2> kInitCpusNames{
     {{"repack", InitCpus::kRepack}, {"reuse-first", InitCpus::kReuseFirst}}};
+inline constexpr Spellings<Alignment, 2> kAlignmentNames{
+    {{"preferred", Alignment::kPreferred}, {"required", Alignment::kRequired}}};
 inline constexpr Spellings<QuietItem, 7> kMoveNames{{{"interrupts", QuietItem::kInterrupts},
                                                      {"workqueues", QuietItem::kWorkqueues},
                                                      {"kernel-threads", QuietItem::kKernelThreads},

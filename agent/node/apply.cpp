@@ -5,7 +5,11 @@
 
 #include <unistd.h>
 
+#include "agent/config/own_config.h"
+#include "agent/kubelet/cpu_manager_state.h"
 #include "agent/state/baseline_file.h"
+#include "agent/state/last_good.h"
+#include "agent/state/migration_file.h"
 #include "agent/state/tuning_file.h"
 #include "agent/state/usable_record.h"
 #include "cgroupfs/files.h"
@@ -37,6 +41,7 @@ Result<Descriptor> take_lock(const char* file = kLockFile, std::chrono::millisec
 Enforced enforce_with(const Node& node, const NodePlan& plan, const UsableRecord& usable, const EnforceOptions& options,
                       const Warnings& warnings) {
   Enforced enforced = enforce(*make_live_kernel(node.hierarchy), plan, usable.record, node.machine, options);
+  name_workloads(enforced.items, plan, usable.record);
   const bool record_is_saved = enforced.warnings.empty();
   enforced.warnings.insert(enforced.warnings.begin(), warnings.begin(), warnings.end());
   if (!plan.ends_placement() || !node.root.exists(kPlacementFile)) return enforced;
@@ -47,6 +52,16 @@ Enforced enforce_with(const Node& node, const NodePlan& plan, const UsableRecord
     std::ranges::move(containers_of_unknown_origin(node.root, node.hierarchy, pods.path),
                       std::back_inserter(enforced.items));
   return enforced;
+}
+
+// A collector would go on serving the figures. The service may have run with earlier settings than the files have now.
+Result<void> remove_metrics(const Node& node) {
+  const std::optional<std::vector<TextFile>> files = load_last_good(node.root).value_or(std::nullopt);
+  const OwnSettings last = files ? parse_own_settings(*files).value_or(OwnSettings()) : OwnSettings();
+  for (const MaybeSetting<std::string>& file : {node.config.settings.own.metrics_file, last.metrics_file}) {
+    if (!file || !file->value.empty()) TRY(remove_path(file ? file->value : kDefaultMetricsFile));
+  }
+  return {};
 }
 
 // Returns the warnings so far.
@@ -66,6 +81,18 @@ Result<Descriptor> become_the_service() {
   Result<Descriptor> lock = take_lock(kServiceLockFile, std::chrono::seconds(2));
   if (!lock) return bad_input("the service is already running; see `systemctl status coreward`");
   return lock;
+}
+
+bool service_is_running() { return Root().exists(kServiceLockFile) && !take_lock(kServiceLockFile, {}); }
+
+Result<bool> discard_cpu_state_left_by_migration(const Node& node) {
+  const std::optional<KubeletSettings>& kubelet = node.config.settings.kubelet;
+  if (node.config.kubelet_run || !kubelet || !node.root.exists(kMigrationFile)) return false;
+  const Result<Descriptor> no_migration = take_lock(kMigrationLockFile, {});
+  if (!no_migration) return false;
+  const std::optional<CpuManagerState> state = TRY(read_cpu_manager_state(node.root, node.config.cpu_state_file()));
+  if (!state || (state->policy == "static") == kubelet->static_policy.value) return false;
+  return remove_path(node.config.cpu_state_file()).map([] { return true; });
 }
 
 Result<Applied> observe_plan(const Node& node) {
@@ -159,6 +186,7 @@ Result<Enforced> revert_all(const ConfigOverrides& overrides) {
   }
   Enforced enforced = enforce_with(node, plan, usable, {}, warnings);
   enforced.items.insert(enforced.items.end(), doubtful.begin(), doubtful.end());
+  TRY(remove_metrics(node));
   for (const char* file : {kBaselineFile, kLastGoodFile, kTuningFile}) TRY(remove_path(file));
   for (const CgroupPlan& cgroup : current.cgroups) {
     const auto recorded = record.cgroups.find(cgroup.name.path);

@@ -32,6 +32,10 @@ Result<Applied> observe_plan(const Node& node);
 
 // Held for as long as the service runs. It keeps out a second one, and `revert`.
 Result<Descriptor> become_the_service();
+bool service_is_running();
+// A kubelet that ran on after a migration was cut off may have saved the old policy, and would refuse that file at its
+// next start. Returns whether there was such a file.
+Result<bool> discard_cpu_state_left_by_migration(const Node& node);
 
 // Works from the record, so a broken configuration does not stop it.
 Result<Enforced> revert_all(const ConfigOverrides& overrides);

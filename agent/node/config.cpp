@@ -44,6 +44,7 @@ Result<Config> load_neighbours(ConfigFiles& files, const ConfigOverrides& overri
   if (!config.settings.kubelet) config.settings.unknown_kubelet = launch.unknown;
   config.kubelet_files = std::move(kubelet.files);
   config.kubelet_flags = std::move(kubelet.flags);
+  config.editable_kubelet_file = std::move(kubelet.editable_file);
   config.is_from_process = launch.is_from_process;
   const std::string& endpoint = kubelet.runtime_endpoint;
   config.runtime_driver =
@@ -98,7 +99,7 @@ Result<std::vector<TextFile>> read_own_files(ConfigFiles& files, const std::opti
 }
 
 Result<Config> load_config(const Root& root, const ConfigOverrides& overrides, std::vector<std::string>* consulted) {
-  ConfigFiles files(root);
+  ConfigFiles files(root, overrides.drafts);
   Result<Config> config = load(root, files, overrides);
   if (consulted != nullptr) consulted->insert(consulted->end(), files.consulted().begin(), files.consulted().end());
   return config;

@@ -19,6 +19,7 @@ struct ConfigOverrides {
   std::optional<std::string> kubelet_config;
   // In place of reading our TOML, for a service whose file has broken.
   std::optional<OwnSettings> own{};
+  Drafts drafts{};
 };
 
 // Everything that the node's files say.
@@ -29,6 +30,9 @@ struct Config {
   MaybeSetting<CgroupDriver> runtime_driver;
   // The files that a kubelet reads at its start. Files that its own process generates, as k3s does, are left out.
   std::vector<std::string> kubelet_files;
+  // Where a setting for the kubelet can be written; empty if its distribution generates them. An old snapshot does
+  // not tell.
+  std::optional<std::string> editable_kubelet_file;
   std::string kubelet_folder = "/var/lib/kubelet";  // its --root-dir
   std::vector<KubeletFlag> kubelet_flags;           // they override every file
   std::optional<KubeletRun> kubelet_run;            // the kubelet that ran when this was read
@@ -39,6 +43,7 @@ struct Config {
   std::optional<std::string> saved_change;
 
   std::string cpu_state_file() const { return kubelet_folder + "/cpu_manager_state"; }
+  std::string pod_resources_socket() const { return kubelet_folder + "/pod-resources/kubelet.sock"; }
 };
 
 // Our TOML files, in the order of reading.

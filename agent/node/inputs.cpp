@@ -19,6 +19,7 @@ OwnSettings harmless_part(const OwnSettings& own) {
   part.mode = own.mode;
   part.kubelet_config = own.kubelet_config;
   part.metrics_file = own.metrics_file;
+  part.pod_resources_socket = own.pod_resources_socket;
   part.quiet = own.quiet;
   return part;
 }

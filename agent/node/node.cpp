@@ -39,7 +39,8 @@ NodeEvidence evidence_of(const Node& node) {
                         .kubelet = config.kubelet_run,
                         .kubelet_files = config.kubelet_files,
                         .is_from_process = config.is_from_process,
-                        .essentials_only = node.essentials_only};
+                        .essentials_only = node.essentials_only,
+                        .is_service = node.own_placement != nullptr};
   evidence.changed_file = [&] {
     return config.is_saved ? config.saved_change
                            : changed_since_start(node.root, *config.kubelet_run, config.kubelet_files);
@@ -53,6 +54,10 @@ NodeEvidence evidence_of(const Node& node) {
     return CgroupFiles{node.root, node.hierarchy, cgroup}.text(file.controller, file.name);
   };
   evidence.record = [&] { return load_record(node.root); };
+  evidence.placement = [&]() -> Result<std::optional<Placement>> {
+    if (node.own_placement != nullptr && *node.own_placement) return placed_containers_in(*node.own_placement);
+    return load_placed_containers(node.root);
+  };
   return evidence;
 }
 
@@ -68,6 +73,11 @@ Result<Decision> decide(const Node& node, std::optional<CgroupVersion> version) 
   return decision;
 }
 
+Result<Moves> moves_under(const Node& node, const NodePlan& plan, const Settings& settings) {
+  const std::optional<Placement> placement = TRY(load_placed_containers(node.root));
+  return placement ? moves_under(plan, node.machine, settings, *placement) : Moves();
+}
+
 NodePlan plan_containers(const Node& node, const Placement& placement) {
   return plan_containers(placement, node.hierarchy.version(),
                          [&](const std::string& cgroup) { return count_threads(node.root, node.hierarchy, cgroup); });
@@ -75,14 +85,18 @@ NodePlan plan_containers(const Node& node, const Placement& placement) {
 
 Result<std::vector<Difference>> compare(const Node& node, const NodePlan& plan, bool force, Warnings& warnings) {
   const Record record = usable_record(node.root, node.hierarchy, plan, warnings).record;
-  return survey(node.root, node.hierarchy, with_undo(plan, record, node.machine), force);
+  std::vector<Difference> differences =
+      TRY(survey(node.root, node.hierarchy, with_undo(plan, record, node.machine), force));
+  name_workloads(differences, plan, record);
+  return differences;
 }
 
 Result<std::vector<Difference>> compare_containers(const Node& node, const PlacementState& state) {
   // An inactive service's assignments may be out of date, and `status` says that it is inactive.
   if (!state.inactive.empty()) return {};
-  std::vector<Difference> differences =
-      TRY(survey(node.root, node.hierarchy, plan_containers(node, state).cgroups, /*force=*/false));
+  const NodePlan plan = plan_containers(node, state);
+  std::vector<Difference> differences = TRY(survey(node.root, node.hierarchy, plan.cgroups, /*force=*/false));
+  name_workloads(differences, plan, {});
   for (Difference& difference : differences) difference.note += "; the service checks containers once a minute";
   return differences;
 }

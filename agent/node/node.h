@@ -17,6 +17,8 @@ struct Node {
   Config config;
   // Our TOML is broken and was never good, so nothing says what the operator wants.
   bool essentials_only = false;
+  // In the service: what it last saved, which no damage to that file can take from it.
+  const std::optional<PlacementState>* own_placement = nullptr;
 };
 
 // With neither its machine nor its configuration yet.
@@ -30,6 +32,8 @@ NodeEvidence evidence_of(const Node& node);
 
 // For the mounted cgroup version, unless another is given.
 Result<Decision> decide(const Node& node, std::optional<CgroupVersion> version = std::nullopt);
+// What the service would do to the containers that run now. `settings` are those of the plan.
+Result<Moves> moves_under(const Node& node, const NodePlan& plan, const Settings& settings);
 NodePlan plan_containers(const Node& node, const Placement& placement);
 
 // Wanted beside actual, for every file of the plan and all that is still to be restored.

@@ -26,9 +26,9 @@ std::vector<std::string> sysfs_folders(const Root& root, const Device& device) {
 
 }  // namespace
 
-CpuSet near_nodes(const Root& root, const RuntimeContainer& container) {
-  CpuSet nodes = CpuSet::parse(container.mems).value_or(CpuSet());
-  if (!nodes.empty() || container.devices.size() > kMostDevices) return nodes;
+CpuSet nodes_of_device_files(const Root& root, const RuntimeContainer& container) {
+  CpuSet nodes;
+  if (container.devices.size() > kMostDevices) return nodes;
   for (const Device& device : container.devices) {
     for (const std::string& folder : sysfs_folders(root, device)) {
       const auto node = parse_integer<unsigned>(root.attribute(folder + "/numa_node").value_or(""));

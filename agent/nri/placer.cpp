@@ -13,7 +13,9 @@ namespace coreward {
 Placer::Placer(PlacerSettings settings, CgroupProbe cgroups, PlacementState remembered)
     : settings_(std::move(settings.pods)),
       pods_cgroup_(std::move(settings.pods_cgroup)),
-      grants_(std::move(settings.grants)),
+      isolated_resource_(std::move(settings.isolated_resource)),
+      root_(settings.root),
+      devices_(settings.root),
       quiet_(std::move(settings.quiet)),
       only_listens_(settings.only_listens),
       cgroups_(std::move(cgroups)),
@@ -24,15 +26,23 @@ Placer::Placer(PlacerSettings settings, CgroupProbe cgroups, PlacementState reme
 
 void Placer::reconfigure(PlacerSettings settings) {
   settings_ = std::move(settings.pods);
-  grants_ = std::move(settings.grants);
+  isolated_resource_ = std::move(settings.isolated_resource);
   quiet_ = std::move(settings.quiet);
   ledger_.set_rules(std::move(settings.rules));
   for (auto& [uid, pod] : pods_) {
+    const auto placed = ledger_.pods().find(uid);
+    if (placed != ledger_.pods().end() && stays_exclusive(&placed->second)) continue;
     pod.facts.infrastructure = is_infrastructure(settings_, pod.facts.namespace_name, pod.marks);
     ledger_.set_infrastructure(uid, pod.facts.infrastructure);
   }
   for (auto& [id, container] : containers_) container.only_shares = false;
   needs_audit_ = true;
+}
+
+// Under pods.keep_exclusive, a pod with CPUs of its own does not become an infrastructure pod.
+bool Placer::stays_exclusive(const Ledger::Pod* pod) const {
+  return settings_.keeps_exclusive() && pod != nullptr &&
+         std::ranges::any_of(pod->running, [](const auto& entry) { return !entry.second.own().empty(); });
 }
 
 std::optional<std::string> Placer::cgroup_path(std::string_view spelled) const {
@@ -60,25 +70,29 @@ Placer::PodEntry& Placer::enter(const Sandbox& sandbox) {
   return pod;
 }
 
-void Placer::refresh_grants() {
-  const Result<void> refreshed = grants_ ? grants_->refresh() : Result<void>();
-  if (!refreshed && std::exchange(grants_error_, refreshed.error().message) != refreshed.error().message)
-    log({Severity::kError, grants_error_});
-}
-
-void Placer::log_container(Severity severity, const PodFacts& pod, const std::string& container,
-                           const std::string& what) {
-  log({.severity = severity,
-       .message = fmt::format("{}/{}/{} {}", pod.namespace_name, pod.name, container, what),
-       .fields = {{"NAMESPACE", pod.namespace_name}, {"POD", pod.name}, {"CONTAINER", container}}});
+void Placer::refresh_devices() {
+  const Result<void> refreshed = only_listens_ ? Result<void>() : devices_.refresh();
+  const std::string error = refreshed ? "" : refreshed.error().message;
+  if (std::exchange(devices_error_, error) != error && !refreshed) log({Severity::kError, error});
 }
 
 ContainerFacts Placer::facts_of(const PodFacts& pod, const RuntimeContainer& container) const {
   ContainerFacts facts{
       .id = container.id, .name = container.name, .request_milli = container.request_milli.value_or(0)};
   if (only_listens_) facts.request_milli = 0;
-  if (grants_) facts.granted = grants_->of(pod.uid, container.name);
-  if (exclusive_count(pod.guaranteed, facts.request_milli) > 0) facts.near_nodes = near_nodes(Root(), container);
+  const AllocationRules& rules = ledger_.rules().allocation;
+  const bool aligns_pods = rules.scope == TopologyScope::kPod && rules.policy != TopologyPolicy::kNone;
+  for (const DeviceGrant& grant : devices_.get().grants_of(pod.uid, std::nullopt)) {
+    const bool is_own = grant.container == container.name;
+    if (is_own || aligns_pods) facts.locality.devices |= grant.nodes;
+    if (!is_own || grant.resource != isolated_resource_) continue;
+    for (const std::string& id : grant.ids) facts.granted |= CpuSet::parse(id).value_or(CpuSet());
+  }
+  // A resize can give any container of a Guaranteed pod CPUs of its own.
+  if (!pod.guaranteed) return facts;
+  facts.locality.memory = CpuSet::parse(container.mems).value_or(CpuSet());
+  facts.locality.devices |= nodes_of_device_files(root_, container);
+  facts.locality.is_known = devices_error_.empty();
   return facts;
 }
 
@@ -125,11 +139,12 @@ void Placer::remove_pod(const std::string& uid) {
   }
   ledger_.remove_pod(uid);
   pods_.erase(uid);
+  std::erase_if(refusals_, [&](const auto& entry) { return entry.first.first == uid; });
 }
 
 Granted<Placer::Creation> Placer::create(const Sandbox& sandbox, const RuntimeContainer& container) {
   if (detect_other_placer(sandbox.marks, container)) return Creation{};
-  refresh_grants();
+  refresh_devices();
   if (const auto known = containers_.find(container.id); known != containers_.end() && known->second.uid != sandbox.uid)
     forget(container.id);
   const PodFacts pod = enter(sandbox).facts;
@@ -143,21 +158,23 @@ Granted<Placer::Creation> Placer::create(const Sandbox& sandbox, const RuntimeCo
     enter(sandbox);
     started = ledger_.start(pod, facts);
   }
-  if (!started) {
-    ++refused_;
-    log_container(Severity::kWarning, pod, container.name, "is refused: " + started.error().str());
-    return tl::unexpected(started.error());
-  }
-
+  if (!started) return refuse(pod, container.name, /*is_resize=*/false, started.error());
+  refusals_.erase({pod.uid, container.name});
   const Ledger::Pod& placed = ledger_.pods().at(pod.uid);
   const Ledger::Container& running = placed.running.at(container.id);
   const bool has_own = !running.own().empty();
   ContainerEntry& entry = containers_[container.id] = entry_for(pods_.at(pod.uid), container);
   entry.last_sent_cpus = ledger_.cpus_of(placed, running);
+  entry.logged_cpus = running.own();
   if (has_own) {
     entry.quota_is_set = false;
     ++generation_;
     log_container(Severity::kInfo, pod, container.name, "gets CPUs " + entry.last_sent_cpus.str());
+    const CpuSet near = ledger_.rules().topology.cpus_on(facts.locality.devices);
+    if (!near.empty() && !near.includes(running.exclusive))
+      log_container(Severity::kWarning, pod, container.name,
+                    "is away from its devices on NUMA node " + facts.locality.devices.str(),
+                    {{"WARNING_ID", "away-from-device"}});
   }
   if (const std::optional<Warning> shortfall = shortfall_of(placed, running))
     log({Severity::kWarning, shortfall->message, {{"WARNING_ID", shortfall->id}}});
@@ -167,7 +184,7 @@ Granted<Placer::Creation> Placer::create(const Sandbox& sandbox, const RuntimeCo
 void Placer::start(const Sandbox& sandbox, const RuntimeContainer& container) {
   if (!containers_.contains(container.id)) {
     // It was created after the runtime made its list, and before it began to send us events.
-    refresh_grants();
+    refresh_devices();
     if (only_listens_) forget_exited(enter(sandbox).facts.uid, &container);
     adopt(enter(sandbox), container, {});
     ledger_.fill_shortfalls();
@@ -188,10 +205,11 @@ Granted<Assignments> Placer::update(const std::string& container_id, const Runti
   const std::string uid = entry->second.uid;
   entry->second.only_shares = false;
   if (wanted.request_milli) {
-    if (const Granted<void> resized = ledger_.resize(uid, container_id, *wanted.request_milli); !resized) {
-      ++refused_;
-      return tl::unexpected(resized.error());
-    }
+    const Ledger::Pod& pod = ledger_.pods().at(uid);
+    const std::string name = pod.running.at(container_id).facts.name;
+    if (const Granted<void> resized = ledger_.resize(uid, container_id, *wanted.request_milli); !resized)
+      return refuse(pod.facts, name, /*is_resize=*/true, resized.error());
+    refusals_.erase({uid, name});
   }
   // The kubelet sends the quota with every resize.
   if (wanted.quota_milli) {
@@ -244,69 +262,6 @@ bool Placer::detect_other_placer(const PodMarks& pod, const RuntimeContainer& co
     log({Severity::kError, "placing nothing: " + disabled_reason_});
   }
   return is_disabled();
-}
-
-PlacementState Placer::state() const {
-  if (remembered_) return *remembered_;
-  PlacementState state;
-  state.inactive = disabled_reason_;
-  state.has_other_placer = is_disabled();
-  state.reserved = ledger_.rules().pools.reserved;
-  state.shared_pool = ledger_.rules().pools.shared;
-  state.pods = ledger_.pods();
-  state.unplaced = unplaced_;
-  state.refused = refused_;
-  // Beside another placer we want nothing of any cgroup.
-  if (is_disabled()) return state;
-  for (const auto& [uid, pod] : pods_) {
-    if (pod.pause) state.sandboxes[uid] = {*pod.pause, pod.quota};
-  }
-  for (const auto& [id, container] : containers_) {
-    if (container.cgroup) state.containers[id] = {*container.cgroup, container.quota, container.started};
-  }
-  return state;
-}
-
-TuningRequest Placer::request_of(const PodEntry& pod, const std::string& container) const {
-  const bool may_ask = quiet_.allows_tuning() && is_in_namespaces(quiet_.tuning_namespaces, pod.facts.namespace_name);
-  return may_ask ? TuningRequest::of(pod.marks.tuning, container) : TuningRequest();
-}
-
-Tuning Placer::tuning() const {
-  Tuning tuning{.runtime_is_crio = runtime_is_crio_};
-  for (const auto& [uid, pod] : pods_) {
-    if (pod.marks.tuning.empty() || !ledger_.pods().contains(uid)) continue;
-    for (const auto& [id, container] : ledger_.pods().at(uid).running) {
-      const ContainerEntry& entry = containers_.at(id);
-      TuningRequest request = request_of(pod, container.facts.name);
-      if (request == TuningRequest()) continue;
-      tuning.containers.push_back({.uid = uid,
-                                   .namespace_name = pod.facts.namespace_name,
-                                   .pod = pod.facts.name,
-                                   .name = container.facts.name,
-                                   .cgroup = entry.started ? entry.cgroup.value_or("") : "",
-                                   .request = std::move(request)});
-    }
-  }
-  return tuning;
-}
-
-PlacerReport Placer::take_report() {
-  // An audit will write these cpusets. If they later return to what the runtime was last sent, it has to write them
-  // again all the same.
-  for (const auto& [uid, pod] : ledger_.pods()) {
-    for (const auto& [id, container] : pod.running) {
-      CpuSet& last_sent = containers_.at(id).last_sent_cpus;
-      if (last_sent != ledger_.cpus_of(pod, container)) last_sent = {};
-    }
-  }
-  return {.state = state(),
-          .generation = generation_,
-          .is_synchronized = !remembered_,
-          .needs_audit = std::exchange(needs_audit_, false),
-          .log = std::exchange(log_, {}),
-          .tuning = tuning(),
-          .quiet_starts = quiet_starts_};
 }
 
 }  // namespace coreward

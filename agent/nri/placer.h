@@ -1,11 +1,12 @@
 #pragma once
 
+#include <chrono>
 #include <map>
 #include <string>
 #include <unordered_map>
 #include <vector>
 
-#include "agent/kubelet/device_grants.h"
+#include "agent/kubelet/device_checkpoint.h"
 #include "agent/log.h"
 #include "agent/nri/runtime.h"
 #include "agent/state/placement_file.h"
@@ -18,9 +19,10 @@ struct PlacerSettings {
   PlacementRules rules;
   PodSettings pods;
   CgroupName pods_cgroup;
-  std::optional<DeviceGrants> grants{};  // while isolated CPUs are offered
+  std::optional<std::string> isolated_resource{};  // while isolated CPUs are offered
   QuietSettings quiet{};
   bool only_listens = false;  // beside the static policy, for the pods' annotations
+  Root root{};                // where the devices and their checkpoint are read
 };
 
 // What the placer asks the kernel about a pod's or container's cgroup, since a runtime may tell of an exit late or
@@ -104,10 +106,17 @@ class Placer {
     bool quota_is_set = false;  // the runtime has not been told to lift it
     bool only_shares = false;   // known to run on the shared CPUs, whatever happens to other containers
     bool started = false;
+    CpuSet logged_cpus{};               // its own, as the journal last gave them
     std::optional<std::int64_t> quota;  // the kubelet's
     std::string uid;
     std::string sandbox_id;
     std::optional<std::string> cgroup;
+  };
+
+  struct RefusalEntry {
+    RefusedContainer container;
+    // The kubelet retries a resize until that is taken back, which it does not tell us.
+    std::optional<std::chrono::steady_clock::time_point> forgotten_at;
   };
 
   bool is_disabled() const { return only_listens_ || !disabled_reason_.empty(); }
@@ -116,9 +125,14 @@ class Placer {
   std::optional<std::string> cgroup_path(std::string_view spelled) const;
   PodEntry& enter(const Sandbox& sandbox);
   ContainerFacts facts_of(const PodFacts& pod, const RuntimeContainer& container) const;
-  void refresh_grants();
+  void refresh_devices();
+  bool stays_exclusive(const Ledger::Pod* pod) const;
+  tl::unexpected<Refusal> refuse(const PodFacts& pod, const std::string& container, bool is_resize,
+                                 const Refusal& refusal);
+  void log_moves();
   ContainerEntry entry_for(const PodEntry& pod, const RuntimeContainer& container) const;
-  void log_container(Severity severity, const PodFacts& pod, const std::string& container, const std::string& what);
+  void log_container(Severity severity, const PodFacts& pod, const std::string& container, const std::string& what,
+                     LogFields fields = {});
   bool detect_other_placer(const PodMarks& pod, const RuntimeContainer& container);
   void remove_pod(const std::string& uid);
 
@@ -129,7 +143,9 @@ class Placer {
 
   PodSettings settings_;
   CgroupName pods_cgroup_;
-  std::optional<DeviceGrants> grants_;
+  std::optional<std::string> isolated_resource_;
+  Root root_;
+  CachedDeviceCheckpoint devices_;
   QuietSettings quiet_;
   bool only_listens_;
   CgroupProbe cgroups_;
@@ -138,7 +154,8 @@ class Placer {
   std::map<std::string, PodEntry> pods_;                        // by uid
   std::unordered_map<std::string, ContainerEntry> containers_;  // by id
   std::string disabled_reason_;
-  std::string grants_error_;
+  std::string devices_error_;
+  std::map<std::pair<std::string, std::string>, RefusalEntry> refusals_;  // by uid and container name
   std::vector<LogEntry> log_;
   bool needs_audit_ = false;
   bool runtime_is_crio_ = false;

@@ -39,7 +39,7 @@ Assignments Placer::synchronize(const std::vector<Sandbox>& sandboxes,
   ledger_ = Ledger(ledger_.rules());
   pods_.clear();
   containers_.clear();
-  refresh_grants();
+  refresh_devices();
 
   // The list has stopped sandboxes too, and does not say which.
   std::map<std::string_view, const Sandbox*> by_id;
@@ -63,7 +63,9 @@ Assignments Placer::synchronize(const std::vector<Sandbox>& sandboxes,
       if (container.started != started || sandbox == by_id.end()) continue;
       const std::string& uid = sandbox->second->uid;
       if (!names.emplace(uid, container.name).second && !started) continue;
-      adopt(pods_.contains(uid) ? pods_.at(uid) : enter(*sandbox->second), container, remembered);
+      PodEntry& pod = pods_.contains(uid) ? pods_.at(uid) : enter(*sandbox->second);
+      if (stays_exclusive(find_in(remembered.pods, uid))) pod.facts.infrastructure = false;
+      adopt(pod, container, remembered);
     }
   }
   for (const auto& [uid, pod] : pods_) {
@@ -71,6 +73,12 @@ Assignments Placer::synchronize(const std::vector<Sandbox>& sandboxes,
     Ledger::Pod history = remembered.pods.at(uid);
     history.facts.infrastructure = pod.facts.infrastructure;
     ledger_.adopt_history(history);
+  }
+  // The kubelet may wait for minutes before it tries a refused container again.
+  refusals_.clear();
+  for (const RefusedContainer& refused : remembered.refusals) {
+    if (pods_.contains(refused.uid) && !names.contains({refused.uid, refused.container}))
+      refusals_[{refused.uid, refused.container}] = {refused, std::nullopt};
   }
   ledger_.fill_shortfalls();
   ++generation_;
@@ -91,7 +99,7 @@ void Placer::adopt(const PodEntry& pod, const RuntimeContainer& container, const
   if (pod.facts.guaranteed && entry.cgroup && milli_before != 0 && milli_before != facts.request_milli &&
       is_listed_with_old_size(facts.request_milli, milli_before, cgroups_.quota(*entry.cgroup), was_lifted)) {
     facts.request_milli = milli_before;
-    facts.near_nodes = before->facts.near_nodes;
+
     if (entry.quota_is_set) entry.quota = milli_before;
   }
   if ((before == nullptr || before->exclusive.empty()) && ledger_.repeats_pod_request(pod.facts, facts))
@@ -101,6 +109,7 @@ void Placer::adopt(const PodEntry& pod, const RuntimeContainer& container, const
   const CpuSet claim = before != nullptr && milli_before == facts.request_milli ? before->exclusive
                        : has_right_size                                         ? entry.last_sent_cpus
                                                                                 : CpuSet();
+  entry.logged_cpus = before != nullptr ? before->own() : claim;
   if (container.cpus.empty() && !is_disabled()) {
     ++unplaced_;
     log_container(Severity::kWarning, pod.facts, container.name,
@@ -119,6 +128,8 @@ void Placer::sweep() {
       gone.push_back(uid);
   }
   for (const std::string& uid : gone) remove_pod(uid);
+  const auto now = std::chrono::steady_clock::now();
+  std::erase_if(refusals_, [now](const auto& entry) { return entry.second.forgotten_at.value_or(now) < now; });
   needs_audit_ = true;
 }
 

@@ -7,7 +7,8 @@
 
 #include <malloc.h>
 #include <sys/socket.h>
-#include <sys/un.h>
+
+#include "cgroupfs/files.h"
 
 namespace coreward {
 namespace {
@@ -27,16 +28,6 @@ constexpr auto kLongestWaitForQuiet = 500ms;
 constexpr auto kSweepAfterSynchronizing = 5s;
 constexpr int kSweepsAfterSynchronizing = 4;
 constexpr std::size_t kMostUnsent = 4 * kLargestMessage;
-
-Result<Descriptor> connect_to_runtime(const std::string& path) {
-  sockaddr_un address{AF_UNIX, {}};
-  path.copy(address.sun_path, sizeof address.sun_path - 1);
-  Descriptor socket(::socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
-  if (socket && ::connect(socket.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address) == 0)
-    return socket;
-  const int error_number = errno;
-  return system_failure("no runtime with NRI enabled answers at " + path, error_number);
-}
 
 }  // namespace
 
@@ -95,7 +86,7 @@ void Plugin::connect() {
   if (session_ && session_->is_synchronized()) return;
   if (session_) return disconnect("the runtime did not finish the NRI handshake");
   (void)watcher_->watch({socket_path_});
-  Result<Descriptor> socket = connect_to_runtime(socket_path_);
+  Result<Descriptor> socket = connect_to(socket_path_, "no runtime with NRI enabled");
   Result<EventSource> events =
       socket ? loop_.on_readable(socket->get(), [this] { on_socket(); }) : Failure(socket.error());
   if (!events) return disconnect(events.error().message);

@@ -14,8 +14,6 @@
 
 namespace coreward {
 
-inline constexpr const char* kNriSocket = "/run/nri/nri.sock";
-
 // The NRI plugin: a thread that keeps a connection to the runtime and answers it. The runtime drops a plugin that keeps
 // it waiting for 2 s, so this thread only touches the ledger and reads small files. All that can wait (locks, systemd,
 // writes, the journal) is left to whoever takes its reports. Only the start of a container with quiet CPUs waits for

@@ -59,7 +59,7 @@ std::int64_t request_milli_of(std::uint64_t shares, std::int64_t quota, std::uin
 // A runtime's name for a cgroup: a path, a slice, or "slice:prefix:name". Nothing unless it lies below `pods`.
 std::optional<CgroupName> cgroup_below(const CgroupName& pods, std::string_view spelled);
 
-// The NUMA nodes of the container's memory, if the kubelet's memory manager chose some; else those of its devices.
-CpuSet near_nodes(const Root& root, const RuntimeContainer& container);
+// The NUMA nodes of the devices that the container has in /dev.
+CpuSet nodes_of_device_files(const Root& root, const RuntimeContainer& container);
 
 }  // namespace coreward

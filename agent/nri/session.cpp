@@ -227,7 +227,8 @@ Result<Session::Reply> Session::answer(const std::string& method, const std::str
   // Until the runtime has listed what runs, any answer could give away a CPU that is in use.
   if (!synchronized_) return Reply{};
   const Granted<std::string> reply = handle(placer_, event, details);
-  return reply ? Reply{0, *reply} : Reply{kUnknownError, "coreward: " + reply.error().str()};
+  return reply ? Reply{0, *reply}
+               : Reply{kUnknownError, "coreward: " + reply.error().reason + ": " + reply.error().message()};
 }
 
 Result<Session::Reply> Session::synchronize(const std::string& payload) {

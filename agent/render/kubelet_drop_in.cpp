@@ -1,6 +1,7 @@
 
 #include <fmt/core.h>
 
+#include "agent/kubelet/kubelet_config.h"
 #include "agent/kubelet/kubelet_json.h"
 #include "agent/kubelet/setting_names.h"
 #include "agent/render/render.h"
@@ -11,7 +12,6 @@
 namespace coreward {
 namespace {
 
-constexpr const char* kDropInName = "50-coreward.conf";
 constexpr const char* kHeader =
     R"(# From `coreward render kubelet`. Save it as 50-coreward.conf in the folder that the kubelet's --config-dir names.
 # If the kubelet has run with the static CPU policy, delete {}. Then restart it.
@@ -53,18 +53,21 @@ Result<CpuSet> cpus_to_reserve(const Pools& pools, const KubeletSettings& kubele
     return pools.reserved | (kubelet.reserved_cpus ? kubelet.reserved_cpus->value & pools.isolated : CpuSet());
   return bad_input(
       fmt::format("every CPU is reserved ({}) or isolated ({}), so this drop-in would leave pods none; keep the "
-                  "static policy, take some CPUs out of isolcpus, or create /etc/kubernetes/ignore_isolcpus",
+                  "static policy, set isolated.exclusive = true, take some CPUs out of isolcpus, or create "
+                  "/etc/kubernetes/ignore_isolcpus",
                   pools.reserved.str(), pools.isolated.shown()));
 }
 
 // The kubelet refuses a list that has an offline CPU.
-Result<void> warn_of_offline_cpus(const Machine& machine, const NodePlan& plan, Warnings& warnings) {
+Result<void> warn_of_offline_cpus(const Node& node, const NodePlan& plan, Warnings& warnings) {
+  const Machine& machine = node.machine;
   for (const Warning& warning : plan.warnings) {
     if (warning.id != "reserved-offline") continue;
     if (plan.pools.reserved.empty()) return bad_input(warning.message + "; bring it online, and render again");
     warnings.push_back({warning.id, warning.message + "; render again when it is back, or pods will be given it"});
   }
-  if (const CpuSet offline = (machine.isolated_online_or_not() & machine.present) - machine.online; !offline.empty()) {
+  if (const CpuSet offline = (machine.isolated_online_or_not() & machine.present) - machine.online;
+      !offline.empty() && !node.config.settings.own.isolated.is_exclusive()) {
     warnings.push_back(
         {"reserved-offline", fmt::format("isolated CPU {} is offline and left out; render again when it is "
                                          "back, or the scheduler will count it",
@@ -168,9 +171,10 @@ void warn_of_overriding_flags(const Config& config, const std::string& yaml, War
 Result<std::string> cpu_fields(const Node& node, const NodePlan& plan, const KubeletSettings& kubelet,
                                bool stays_static, Warnings& warnings) {
   const Pools& pools = plan.pools;
-  TRY(warn_of_offline_cpus(node.machine, plan, warnings));
+  TRY(warn_of_offline_cpus(node, plan, warnings));
   if (!pools.reserved.empty()) {
-    const CpuSet listed = TRY(cpus_to_reserve(pools, kubelet, stays_static));
+    const bool counts_isolated = node.config.settings.own.isolated.is_exclusive();
+    const CpuSet listed = counts_isolated ? pools.reserved : TRY(cpus_to_reserve(pools, kubelet, stays_static));
     return fmt::format("reservedSystemCPUs: \"{}\"\n", listed.str()) +
            without_reserved_cgroups(node.config.settings, warnings);
   }

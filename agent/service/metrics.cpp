@@ -71,7 +71,7 @@ std::string format_metrics(const Metrics& metrics) {
   const CpuSet exclusive = metrics.placement ? metrics.placement->exclusive() : CpuSet();
   out.sample(label("pool", "shared"), (metrics.pools.shared - exclusive).size());
   out.sample(label("pool", "exclusive"), exclusive.size());
-  out.sample(label("pool", "isolated"), metrics.pools.isolated.size());
+  out.sample(label("pool", "isolated"), (metrics.pools.isolated - exclusive).size());
   out.single("in_sync", "Whether the node matched the plan after the last pass.",
              metrics.in_sync && metrics.quiet.in_sync ? 1 : 0);
   out.single("config_valid", "Whether the configuration files as they are now could be used.",

@@ -1,5 +1,6 @@
 #include "agent/service/placement_worker.h"
 
+#include "agent/kubelet/runtime_driver.h"
 #include "cgroupfs/files.h"
 #include "topology/process.h"
 

@@ -8,6 +8,7 @@
 #include "agent/state/last_good.h"
 #include "cgroupfs/files.h"
 #include "cgroupfs/state_file.h"
+#include "topology/base/text.h"
 #include "topology/read_machine.h"
 
 namespace coreward {
@@ -54,6 +55,9 @@ std::string summary(const Node& node, const Applied& applied, const Metrics& met
   const Pools& pools = metrics.pools;
   text += fmt::format("; reserved {}, shared {}, isolated {}", pools.reserved.shown(), pools.shared.shown(),
                       pools.isolated.shown());
+  if (const Moves& waits_for = applied.decision.waits_for; !waits_for.empty())
+    text += fmt::format("; a change waits for {}",
+                        waits_for.size() == 1 ? waits_for[0].label() : counted(waits_for.size(), "container"));
   return applied.decision.pending ? text + "; a change waits for the kubelet's next start" : text;
 }
 
@@ -61,6 +65,7 @@ std::string summary(const Node& node, const Applied& applied, const Metrics& met
 
 void Reconciler::reread(bool inputs_changed) {
   inputs_ = read_inputs(Root(), overrides_, inputs_);
+  if (inputs_.node) inputs_.node->own_placement = &metrics_.placement;
   was_reread_ = true;
   inputs_changed_ = inputs_changed_ || inputs_changed;
   if (!inputs_.fault) save_last_good();
@@ -152,12 +157,14 @@ void Reconciler::adopt(const Decision& decision) {
   plan_ = decision.in_force;
   placement_inputs_.reset();
   has_plan_ = true;
+  is_waiting_ = !decision.withheld.empty() || !decision.waits_for.empty();
   const bool listens = plan_.has_static_policy && plan_.pods_cgroup && decision.settings.own.quiet.allows_tuning();
   if ((!plan_.places_containers && !listens) || observes(*inputs_.node)) return;
   placement_inputs_ = {.pools = plan_.pools,
                        .settings = decision.settings,
                        .pods_cgroup = *plan_.pods_cgroup,
-                       .only_listens = !plan_.places_containers};
+                       .only_listens = !plan_.places_containers,
+                       .withheld = decision.withheld};
 }
 
 void Reconciler::publish(const QuietMetrics& quiet) {

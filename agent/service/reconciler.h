@@ -16,12 +16,13 @@ struct PlacementInputs {
   Settings settings;
   CgroupName pods_cgroup;
   bool only_listens = false;  // the plugin places nothing, and reads the pods' annotations
+  CpuSet withheld{};
 
   bool operator==(const PlacementInputs& other) const {
     return pools == other.pools && settings.own.pods == other.settings.own.pods &&
            settings.own.isolated == other.settings.own.isolated && settings.kubelet == other.settings.kubelet &&
            settings.own.quiet == other.settings.own.quiet && pods_cgroup == other.pods_cgroup &&
-           only_listens == other.only_listens;
+           only_listens == other.only_listens && withheld == other.withheld;
   }
 };
 
@@ -42,6 +43,8 @@ class Reconciler {
 
   // What placement works with, by the last decision; nothing while that is off.
   const std::optional<PlacementInputs>& placement_inputs() const { return placement_inputs_; }
+  // Whether the end of a container may let a change go ahead.
+  bool waits_for_containers() const { return is_waiting_; }
   bool has_plan() const { return has_plan_ && inputs_.node; }
   bool record_has_tunables() const { return record_has_tunables_; }
   // These two are valid only once there is a plan.
@@ -72,6 +75,7 @@ class Reconciler {
   bool pass_failed_ = false;
   bool was_reread_ = false;
   bool has_plan_ = false;
+  bool is_waiting_ = false;
   bool record_has_tunables_ = false;
   std::optional<KubeletRun> kubelet_;
   std::optional<PlacementInputs> placement_inputs_;

@@ -9,11 +9,12 @@ namespace coreward {
 void Reporter::item(const Difference& item) {
   const std::string from = item.shown_actual();
   const std::string outcome(item.state == State::kDiffers ? "drift" : outcome_word(item.state));
-  const LogFields fields{{"CGROUP", item.cgroup},
-                         {"FILE", item.file},
-                         {"FROM", item.actual.value_or(from)},
-                         {"TO", item.wanted},
-                         {"OUTCOME", outcome}};
+  LogFields fields{{"CGROUP", item.cgroup},
+                   {"FILE", item.file},
+                   {"FROM", item.actual.value_or(from)},
+                   {"TO", item.wanted},
+                   {"OUTCOME", outcome}};
+  if (!item.workload.empty()) fields.emplace_back("WORKLOAD", item.workload);
   const std::string note = item.note.empty() ? "" : ": " + item.note;
   if (item.state == State::kChanged) {
     return log(Severity::kInfo,

@@ -138,6 +138,10 @@ class Service {
       if (worker_ ? !inputs || inputs->only_listens != placement_->only_listens : Root().exists(kPlacementFile))
         steer_placement();
     });
+    if (reconciler_.has_plan() && discard_cpu_state_left_by_migration(reconciler_.node()).value_or(false))
+      log(Severity::kWarning,
+          "removed the cpu_manager_state of the kubelet's earlier policy, since a migration was cut off",
+          {{"WARNING_ID", "migration-unfinished"}});
     // A new kubelet may have read files that sent no inotify event, as under a new mount.
     if (reconciler_.kubelet() && reconciler_.kubelet() != kubelet) files_trusted_until_ = reread_at_ = Clock::now();
     look_at_ = watch(cgroups_, reconciler_.watched_cgroups()) == Watching::kJustBegun
@@ -163,14 +167,17 @@ class Service {
                             .pods_cgroup = inputs->pods_cgroup,
                             .quiet = inputs->settings.own.quiet,
                             .only_listens = inputs->only_listens};
-    if (const IsolatedSettings& isolated = inputs->settings.own.isolated;
-        isolated.offers() && !inputs->only_listens && !node.machine.ignore_isolcpus)
-      settings.grants.emplace(Root(), isolated.resource_name());
+    settings.rules.withheld = inputs->withheld;
+    if (!settings.rules.offered.empty() || (inputs->settings.own.isolated.offers() && !node.machine.ignore_isolcpus))
+      settings.isolated_resource = inputs->settings.own.isolated.resource_name();
     if (worker_) return worker_->plugin().reconfigure(std::move(settings));
     Result<std::unique_ptr<PlacementWorker>> started =
         PlacementWorker::start(loop_, reconciler_, *quiet_, std::move(settings), [this](const PlacementState& state) {
           reconciler_.publish(state);
           show_status();
+          if (!reconciler_.waits_for_containers()) return;
+          look_at_ = Clock::now();
+          schedule();
         });
     if (!started) return reconciler_.complain(started.error());
     worker_ = std::move(*started);

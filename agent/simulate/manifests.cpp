@@ -20,6 +20,10 @@ constexpr YamlLimits kLimits{.bytes = kLargestManifest, .depth = 64, .values = 2
 // The API server's limit. It also bounds our memory, because each replica has a copy of the name.
 constexpr std::size_t kLongestName = 253;
 constexpr std::size_t kMostPageSizes = 8;
+constexpr std::size_t kMostResources = 32;
+// A domain, a slash and a name.
+constexpr std::size_t kLongestResourceName = 317;
+constexpr const char* kOnlyWholeAndExact = "the API server takes only a whole number, the same as request and as limit";
 constexpr std::size_t kMostWarnings = 100;
 
 // One resource of one container.
@@ -209,10 +213,34 @@ class ManifestReader {
         return wrong(entry, entry.key, "the API server takes only the same amount as request and as limit");
       if (pages.requested().value() % size->value() != 0)
         return wrong(entry, entry.key, "the API server takes only a multiple of the page size");
-      container.huge_page_bytes[entry.key] = pages.requested().value();
-      if (container.huge_page_bytes.size() > kMostPageSizes)
+      container.others[entry.key] = pages.requested().value();
+      if (container.others.size() > kMostPageSizes)
         return wrong(entry, entry.key, fmt::format("the limit is {} sizes of huge page", kMostPageSizes));
     }
+    return {};
+  }
+
+  // All that is neither cpu, memory, huge pages nor the isolated CPUs.
+  Result<void> read_other_resources(const TreeNode& resources, ContainerSpec& container) const {
+    for (const std::string_view map : {"limits", "requests"}) {
+      const TreeNode& amounts = *TRY(child(resources, {map}));
+      for (const TreeNode& entry : amounts.children) {
+        const bool is_extended = entry.key.find('/') != std::string::npos && entry.key != isolated_resource_;
+        if (!is_extended && entry.key != "ephemeral-storage") continue;
+        if (entry.key.size() > kLongestResourceName || container.others.size() >= kMostResources) {
+          return wrong(entry, in_quotes(entry.key),
+                       fmt::format("the limits are {} resources a container, and {} characters a name", kMostResources,
+                                   kLongestResourceName));
+        }
+        const Amount found = TRY(amount(resources, entry.key));
+        const std::int64_t count = found.requested().value();
+        if (is_extended && (found.requested() != Quantity::whole(count) || !found.is_exact()))
+          return wrong(entry, entry.key, kOnlyWholeAndExact);
+        if (count > 0) container.others[entry.key] = count;
+      }
+    }
+    if (const TreeNode* claims = resources.find({"claims"}); claims != nullptr && !claims->is_null())
+      warn("not-checked", {claims->line, "claims: devices that a pod gets by a resource claim are not counted"});
     return {};
   }
 
@@ -229,8 +257,8 @@ class ManifestReader {
     const Amount cpu = TRY(amount(resources, "cpu"));
     const Amount memory = TRY(amount(resources, "memory"));
     // This is only a warning, because a LimitRange may add them. Pod-level resources, which have no name, are exempt.
-    if (!container.huge_page_bytes.empty() && !container.name.empty() && !cpu.request && !cpu.limit &&
-        !memory.request && !memory.limit)
+    if (!container.others.empty() && !container.name.empty() && !cpu.request && !cpu.limit && !memory.request &&
+        !memory.limit)
       warn("configuration",
            {resources.line, "resources: the API server takes hugepages only with cpu or memory; add one"});
     container.cpu_milli = cpu.requested().milli_value();
@@ -238,8 +266,8 @@ class ManifestReader {
     const Amount isolated = TRY(amount(resources, isolated_resource_));
     container.isolated_cpus = isolated.requested().value();
     if (isolated.requested() != Quantity::whole(container.isolated_cpus) || !isolated.is_exact())
-      return wrong(resources, isolated_resource_,
-                   "the API server takes only a whole number, the same as request and as limit");
+      return wrong(resources, isolated_resource_, kOnlyWholeAndExact);
+    TRY(read_other_resources(resources, container));
     return cpu.is_guaranteed() && memory.is_guaranteed();
   }
 
@@ -333,7 +361,9 @@ class ManifestReader {
   Result<void> append(const TreeNode& object, const PodSpec& pod, std::size_t replicas) {
     if (replicas > kMostPods - std::min(pods_.size(), kMostPods))
       return wrong(object, "spec", fmt::format("the limit is {} pods in all; simulate one node's share", kMostPods));
-    manifests_.containers += replicas * pod.containers.size();
+    // Each replica has a copy of its resources' names, which costs as much memory as a container does.
+    for (const ContainerSpec& container : pod.containers)
+      manifests_.containers += replicas * std::max<std::size_t>(1, container.others.size() / 2);
     if (manifests_.containers > kMostContainersInAll) {
       return wrong(object, "spec",
                    fmt::format("the limit is {} containers in all; simulate one node's share", kMostContainersInAll));

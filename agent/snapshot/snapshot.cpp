@@ -13,9 +13,11 @@
 #include "agent/kubelet/runtime_driver.h"
 #include "agent/node/saved_config.h"
 #include "agent/state/baseline_file.h"
+#include "agent/state/migration_file.h"
 #include "agent/state/tuning_file.h"
 #include "cgroupfs/record_file.h"
 #include "topology/base/text.h"
+#include "topology/devices.h"
 #include "topology/read_machine.h"
 
 namespace coreward {
@@ -67,7 +69,8 @@ std::string cpu_and_cgroup_arguments(std::string_view command_line) {
 bool only_existence_matters(const std::string& path) {
   return path.starts_with("/var/log/containers/") || path == kIgnoreIsolcpusFile || path == kStarlingxFile ||
          path == kTunedPidFile || path == kTunedEnabledFile || path == kNriPolicyFolder ||
-         path == "/etc/containerd/config.toml";
+         path == "/etc/containerd/config.toml" || path == kKubeVirtFolder || path == kNvidiaHookFile ||
+         (is_within(path, kDevicePluginFolder) && path.ends_with(".sock"));
 }
 
 bool is_unreadable(const Root& root, const std::string& path) {
@@ -107,6 +110,10 @@ std::optional<std::string> shareable_content(const std::string& path, const std:
       (path.find(".slice") != std::string::npos || path.find("/slice.d/") != std::string::npos))
     return limit_lines_of(text);
   if (path.ends_with("/tuned.conf")) return bare_tuned_profile(text);
+  if (path == kDeviceCheckpointFile) return bare_device_checkpoint(text);
+  if (path == kNvidiaConfigFile) return bare_nvidia_config(text);
+  if (path == kMigrationFile) return bare_migration(text);
+  if (path.ends_with(kOvnPinningName)) return text.empty() ? "" : "1\n";
   if (is_crio_config(path)) return bare_crio_config(text);
   if (only_existence_matters(path)) return "";
   return std::nullopt;
@@ -126,8 +133,8 @@ void mark_unreadable(const Root& root, const Config& config, Recording& seen) {
   for (const std::string& path : std::initializer_list<std::string>{
            path_from("/", config.cpu_state_file()), path_from("/", config.kubelet_folder + "/memory_manager_state"),
            kRecordFile, kBaselineFile, kPlacementFile, kTuningFile, kTunedProfileFile, kTunedLastProfileFile,
-           kWorkloadPinningFile, "/proc/cmdline", "/proc/cgroups", "/proc/interrupts", "/proc/meminfo",
-           "/sys/fs/cgroup/cgroup.controllers"}) {
+           kWorkloadPinningFile, kDeviceCheckpointFile, kNvidiaConfigFile, kMigrationFile, "/proc/cmdline",
+           "/proc/cgroups", "/proc/interrupts", "/proc/meminfo", "/sys/fs/cgroup/cgroup.controllers"}) {
     if (const auto known = seen.find(path); known != seen.end() && known->second && !known->second->empty()) continue;
     const Result<std::optional<std::string>> text = root.read_if_present(path);
     if (!text || *text) seen[path] = text ? *text : std::nullopt;
@@ -178,6 +185,9 @@ Result<Recording> take_snapshot(const Root& root, const ConfigOverrides& overrid
   const Facts facts = TRY(gather_facts(root.recorded_in(seen), overrides, Depth::kAll));
   read_all_levels(facts);
   read_for_quiet_cpus(facts);
+  (void)read_pci_devices(facts.node.root);
+  for (const NumaNode& node : facts.node.machine.nodes)
+    (void)read_huge_pages_of(facts.node.root, facts.node.machine, node);
   mark_unreadable(root, facts.node.config, seen);
   Recording snapshot;
   const Result<void> has_own_files = add_own_files(root, overrides, snapshot);
@@ -199,6 +209,9 @@ Result<Recording> take_snapshot(const Root& root, const ConfigOverrides& overrid
       snapshot.emplace(path, std::nullopt);
     }
   }
+  // The folder says that the socket was looked for.
+  if (root.is_live()) snapshot[folder_of(kNriSocket)] = std::nullopt;
+  if (root.exists(kNriSocket)) snapshot[kNriSocket] = "";
   // On a live node these two facts come from system calls, so the snapshot needs files in their place.
   snapshot["/proc/self/smaps"] = fmt::format("KernelPageSize: {} kB\n", facts.node.machine.page_bytes / 1024);
   snapshot["/proc/1/comm"] = facts.naming.systemd_is_init ? "systemd\n" : "init\n";

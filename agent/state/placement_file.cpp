@@ -1,6 +1,7 @@
 #include "agent/state/placement_file.h"
 
 #include <algorithm>
+#include <array>
 
 #include "cgroupfs/container_files.h"
 #include "cgroupfs/state_json.h"
@@ -12,6 +13,14 @@ namespace {
 // Version 2 names the cgroup of each sandbox and container, and leaves what is to be undone to the record.
 constexpr int kPlacementVersion = 2;
 
+constexpr std::array<std::pair<const char*, std::string RefusedContainer::*>, 6> kRefusalKeys{
+    {{"uid", &RefusedContainer::uid},
+     {"namespace", &RefusedContainer::namespace_name},
+     {"pod", &RefusedContainer::pod},
+     {"container", &RefusedContainer::container},
+     {"reason", &RefusedContainer::reason},
+     {"message", &RefusedContainer::message}}};
+
 std::string dump(const Json& json) { return json.dump(-1, ' ', false, Json::error_handler_t::replace); }
 
 Json to_json(const Ledger::Pod& pod) {
@@ -21,7 +30,8 @@ Json to_json(const Ledger::Pod& pod) {
     running.push_back({{"id", id},
                        {"name", facts.name},
                        {"milli", facts.request_milli},
-                       {"nodes", facts.near_nodes.str()},
+                       {"nodes", facts.locality.memory.str()},
+                       {"device_nodes", facts.locality.devices.str()},
                        {"granted", facts.granted.str()},
                        {"isolated", container.isolated.str()},
                        {"cpus", container.exclusive.str()}});
@@ -62,7 +72,8 @@ Result<Ledger::Pod> pod_from(const Json& json) {
     entry.at("id").get_to(container.facts.id);
     entry.at("name").get_to(container.facts.name);
     container.facts.request_milli = milli_in(entry);
-    container.facts.near_nodes = TRY(set_in(entry, "nodes"));
+    container.facts.locality.memory = TRY(set_in(entry, "nodes"));
+    container.facts.locality.devices = TRY(CpuSet::parse(entry.value("device_nodes", "")));
     container.facts.granted = TRY(CpuSet::parse(entry.value("granted", "")));
     container.isolated = TRY(CpuSet::parse(entry.value("isolated", "")));
     container.exclusive = TRY(set_in(entry, "cpus"));
@@ -114,6 +125,9 @@ Result<void> migrate_version1(const Json& json, PlacementState& state) {
     if (const std::string id = container_id_in(cgroup.path); state.containers.contains(id))
       state.containers[id] = cgroup;
   }
+  for (const auto& [path, named] : record_of(state).cgroups) {
+    if (record.cgroups.contains(path)) record.cgroups.at(path).workload = named.workload;
+  }
   return {};
 }
 
@@ -135,20 +149,45 @@ Result<PlacementState> state_from(const Json& json, int version) {
   for (const auto& entry : json.at("sandboxes").items()) state.sandboxes[entry.key()] = TRY(cgroup_from(entry.value()));
   for (const auto& entry : json.at("containers").items())
     state.containers[entry.key()] = TRY(cgroup_from(entry.value()));
+  state.isolated_pool = TRY(CpuSet::parse(json.value("isolated_pool", "")));
+  state.withheld = TRY(CpuSet::parse(json.value("withheld", "")));
+  for (const Json& entry : json.value("marks", Json::array())) {
+    PodMarks& marks = state.marks[entry.at("uid").get<std::string>()];
+    entry.at("labels").get_to(marks.labels);
+    entry.at("management").get_to(marks.management);
+  }
+  for (const Json& entry : json.value("refusals", Json::array())) {
+    RefusedContainer& refused = state.refusals.emplace_back();
+    for (const auto& [key, member] : kRefusalKeys) entry.at(key).get_to(refused.*member);
+  }
   return state;
 }
 
 }  // namespace
 
+std::string RefusedContainer::label() const { return printable(namespace_name + "/" + pod + "/" + container); }
+
 std::string format_placement(const PlacementState& state) {
   Json pods = Json::array();
   for (const auto& [uid, pod] : state.pods) pods.push_back(to_json(pod));
+  Json marks = Json::array();
+  for (const auto& [uid, pod] : state.marks)
+    marks.push_back({{"uid", uid}, {"labels", pod.labels}, {"management", pod.management}});
+  Json refusals = Json::array();
+  for (const RefusedContainer& refused : state.refusals) {
+    Json& entry = refusals.emplace_back();
+    for (const auto& [key, member] : kRefusalKeys) entry[key] = refused.*member;
+  }
   const std::string data = dump({{"pid", state.pid},
                                  {"start_ticks", state.start_ticks},
                                  {"inactive", state.inactive},
                                  {"other_placer", state.has_other_placer},
                                  {"reserved", state.reserved.str()},
                                  {"shared_pool", state.shared_pool.str()},
+                                 {"isolated_pool", state.isolated_pool.str()},
+                                 {"withheld", state.withheld.str()},
+                                 {"marks", std::move(marks)},
+                                 {"refusals", std::move(refusals)},
                                  {"unplaced", state.unplaced},
                                  {"refused", state.refused},
                                  {"pods", std::move(pods)},
@@ -170,6 +209,15 @@ Result<std::optional<PlacementState>> load_placement(const Root& root) {
   return load_state(root, kPlacementFile, parse_placement, kLargestStateFile);
 }
 
+std::optional<Placement> placed_containers_in(const std::optional<PlacementState>& state) {
+  if (!state || state->has_other_placer || state->reserved.empty()) return std::nullopt;
+  return *state;
+}
+
+Result<std::optional<Placement>> load_placed_containers(const Root& root) {
+  return load_placement(root).map(placed_containers_in);
+}
+
 PlacementState placement_status(const Root& root, Warnings& warnings) {
   const Result<std::optional<PlacementState>> loaded = load_placement(root);
   if (!loaded) warnings.push_back({"state-unusable", loaded.error().message});
@@ -179,7 +227,7 @@ PlacementState placement_status(const Root& root, Warnings& warnings) {
       service && !service->has_exited && (state.start_ticks == 0 || state.start_ticks == service->start_ticks);
   if (loaded && !runs) state.inactive = "the service is not running";
   if (!state.inactive.empty()) warnings.push_back({"placement-inactive", "no container is placed: " + state.inactive});
-  if (state.free().empty() && state.containers_in(Pool::kShared) > 0) {
+  if (state.free().empty() && !state.shared_pool.empty() && state.containers_in(Pool::kShared) > 0) {
     warnings.push_back(
         {"shared-pool-empty", "every shared CPU is exclusive now, so the other containers run on the reserved CPUs"});
   }

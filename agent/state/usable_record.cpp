@@ -22,8 +22,11 @@ UsableRecord usable_record(const Root& root, const Hierarchy& hierarchy, const N
 
   const Result<std::optional<PlacementState>> state = load_placement(root);
   if (state && *state) {
-    for (auto& [path, cgroup] : (*state)->version1_record.value_or(record_of(**state)).cgroups)
-      record.cgroups.try_emplace(path, cgroup).first->second.values.merge(cgroup.values);
+    for (auto& [path, cgroup] : (*state)->version1_record.value_or(record_of(**state)).cgroups) {
+      RecordedCgroup& known = record.cgroups.try_emplace(path, cgroup).first->second;
+      known.values.merge(cgroup.values);
+      if (known.workload.empty()) known.workload = cgroup.workload;
+    }
     record.differs_from_file = true;
   } else if (!state && !record.covers_containers && plan.ends_placement() && !plan.has_static_policy) {
     usable.containers_are_unknown = true;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <functional>
+#include <numeric>
 
 #include <fmt/core.h>
 
@@ -48,6 +49,13 @@ class HintSearch {
   }
   std::optional<std::size_t> fewest(const NodeMask& allowed) const { return fewest(allowed, required_); }
 
+  int most_free_on(std::size_t nodes) const {
+    std::vector<int> amounts = free_;
+    std::ranges::sort(amounts, std::greater<>());
+    amounts.resize(nodes);
+    return std::accumulate(amounts.begin(), amounts.end(), 0);
+  }
+
   // Among hints of equal size the kubelet takes the lowest bit mask, so nodes are dropped from the highest down.
   NodeMask lowest(NodeMask allowed, std::size_t size) const {
     NodeMask kept = required_;
@@ -65,8 +73,53 @@ class HintSearch {
   NodeMask required_;
 };
 
-tl::unexpected<Refusal> smt_alignment_error(std::string detail) {
-  return admission_error("SMTAlignmentError", "full-pcpus-only is on, and " + std::move(detail));
+tl::unexpected<Refusal> smt_alignment_error(std::string detail, std::string remedy) {
+  return admission_error("SMTAlignmentError", "full-pcpus-only is on, and " + std::move(detail), std::move(remedy));
+}
+
+CpuSet cpus_in(const PickTopology& topology, const NodeMask& chosen) {
+  CpuSet cpus;
+  for (std::size_t node = 0; node < chosen.size(); ++node) {
+    if (chosen[node]) cpus |= CpuSet::of(topology.units(kNode)[node].cpus);
+  }
+  return cpus;
+}
+
+// With align-by-socket, a hint is also preferred if it lies on as few sockets as `narrowest` nodes fill.
+std::optional<NodeMask> best_socket_aligned(const PickTopology& topology, const HintSearch& search,
+                                            std::size_t narrowest) {
+  // The kubelet's limit of 8 NUMA nodes gives at most 70 sets of sockets.
+  constexpr int kMostTrials = 1000;
+  const std::vector<PickTopology::Unit>& nodes = topology.units(kNode);
+  const std::size_t sockets = topology.units(kSocket).size();
+  const std::size_t per_socket = nodes.size() / sockets;
+  if (per_socket == 0) return std::nullopt;
+  std::vector<char> chosen(sockets, 0);
+  std::fill_n(chosen.begin(), std::min(sockets, (narrowest + per_socket - 1) / per_socket), 1);
+  std::optional<NodeMask> best;
+  std::pair<std::size_t, NodeMask> best_rank;
+  int trials = 0;
+  do {
+    NodeMask allowed;
+    for (const PickTopology::Unit& node : nodes)
+      allowed.push_back(chosen[topology.unit_of(kSocket, node.cpus[0])] != 0);
+    const std::optional<std::size_t> size = search.fewest(allowed);
+    if (!size) continue;
+    const NodeMask hint = search.lowest(allowed, *size);
+    std::pair rank(*size, NodeMask(hint.rbegin(), hint.rend()));
+    if (best && best_rank <= rank) continue;
+    best = hint;
+    best_rank = std::move(rank);
+  } while (++trials < kMostTrials && std::prev_permutation(chosen.begin(), chosen.end()));
+  return best;
+}
+
+tl::unexpected<Refusal> topology_affinity_error(const HintSearch& search, int count, std::size_t most) {
+  const std::string where = most == 1 ? "one NUMA node" : fmt::format("{} NUMA nodes", most);
+  return admission_error(
+      "TopologyAffinityError",
+      fmt::format("the topology manager's policy wants {} CPUs on {}, and there is no such room", count, where),
+      free_more_or_ask_less(count, std::min(search.most_free_on(most), count - 1), " on " + where));
 }
 
 }  // namespace
@@ -87,29 +140,28 @@ Granted<CpuSet> choose_nodes(const PickTopology& topology, TopologyPolicy policy
   // `restricted` allows as many nodes as an idle machine would need.
   const std::size_t most =
       policy == TopologyPolicy::kSingleNumaNode ? 1 : std::min(fewest_reaching(sizes, query.count), nodes.size());
-  if (policy != TopologyPolicy::kBestEffort && size.value_or(most + 1) > most) {
-    return admission_error("TopologyAffinityError",
-                           fmt::format("the topology manager's policy wants {} CPUs on {}, and there is no such room",
-                                       query.count, most == 1 ? "one NUMA node" : fmt::format("{} NUMA nodes", most)));
+  // The kubelet refuses align-by-socket beside single-numa-node.
+  const bool by_socket = query.by_socket && policy != TopologyPolicy::kSingleNumaNode;
+  if (size.value_or(most + 1) > most) {
+    if (const std::optional<NodeMask> hint = by_socket ? best_socket_aligned(topology, search, most) : std::nullopt)
+      return topology.whole_sockets(cpus_in(topology, *hint));
+    if (policy != TopologyPolicy::kBestEffort) return topology_affinity_error(search, query.count, most);
   }
   if (!size) return topology.cpus();
-
-  const NodeMask chosen = search.lowest(search.fewest(preferred) == size ? preferred : all, *size);
-  CpuSet cpus;
-  for (std::size_t node = 0; node < nodes.size(); ++node) {
-    if (chosen[node]) cpus |= CpuSet::of(nodes[node].cpus);
-  }
-  return cpus;
+  const CpuSet cpus = cpus_in(topology, search.lowest(search.fewest(preferred) == size ? preferred : all, *size));
+  return by_socket ? topology.whole_sockets(cpus) : cpus;
 }
 
 Granted<void> check_whole_cores(const PickTopology& topology, const CpuSet& available, const CpuSet& reserved,
                                 int count) {
   const int threads = topology.average_size(kCore);
   if (count % threads != 0)
-    return smt_alignment_error(fmt::format("{} is not a multiple of the {} CPUs of a core", count, threads));
+    return smt_alignment_error(fmt::format("{} is not a multiple of the {} CPUs of a core", count, threads),
+                               fmt::format("ask for a multiple of {}", threads));
   const int in_whole_cores = (available - topology.whole_cores(reserved)).size();
   if (count > in_whole_cores)
-    return smt_alignment_error(fmt::format("only {} of the {} CPUs are free as whole cores", in_whole_cores, count));
+    return smt_alignment_error(fmt::format("only {} of the {} CPUs are free as whole cores", in_whole_cores, count),
+                               free_more_or_ask_less(count, in_whole_cores / threads * threads, " in whole cores"));
   return {};
 }
 
@@ -132,7 +184,8 @@ Granted<CpuSet> pick_whole_cores(const PickTopology& topology, const CpuSet& ava
     whole -= topology.whole_cores(
         {*std::ranges::min_element(*picked, [&](int a, int b) { return core_size(a) < core_size(b); })});
   }
-  return smt_alignment_error(fmt::format("no free whole cores add up to {} CPUs", count));
+  return smt_alignment_error(fmt::format("no free whole cores add up to {} CPUs", count),
+                             "ask for the threads of some free cores, which `coreward topology` shows");
 }
 
 }  // namespace coreward

@@ -3,25 +3,10 @@
 #include <optional>
 #include <string>
 
-#include "policy/placement/pick_topology.h"
+#include "policy/placement/refusal.h"
 #include "policy/settings.h"
 
 namespace coreward {
-
-// Why a container gets no CPUs.
-struct Refusal {
-  std::string reason;  // the kubelet's name for it, where it has one
-  std::string detail;
-
-  std::string str() const { return reason + ": " + detail; }
-};
-
-template <class T>
-using Granted = tl::expected<T, Refusal>;
-
-inline tl::unexpected<Refusal> admission_error(std::string reason, std::string detail) {
-  return tl::unexpected(Refusal{std::move(reason), std::move(detail)});
-}
 
 struct AllocationRules {
   CpuOptions options;
@@ -32,8 +17,9 @@ struct AllocationRules {
 struct NodeQuery {
   CpuSet available;
   int count = 0;
-  CpuSet required{};   // CPUs whose nodes must be among those chosen
-  CpuSet preferred{};  // NUMA nodes to prefer, unless that would take more nodes
+  CpuSet required{};       // CPUs whose nodes must be among those chosen
+  CpuSet preferred{};      // NUMA nodes to prefer, unless that would take more nodes
+  bool by_socket = false;  // the option align-by-socket
 };
 
 // The CPUs of the NUMA nodes in the best topology hint; every CPU under the policy `none`, or if `best-effort` finds no

@@ -55,33 +55,22 @@ void record(Ledger::Pod& pod, const ContainerFacts& container, const CpuSet& exc
   pod.held |= exclusive;
 }
 
-CpuSet nodes_of(const PickTopology& topology, const CpuSet& cpus) {
-  CpuSet nodes;
-  for (const int cpu : cpus) {
-    const int node = topology.units(kNode)[topology.unit_of(kNode, cpu)].id;
-    if (node >= 0 && node < kMaxCpus) nodes.insert(node);
-  }
-  return nodes;
-}
-
 }  // namespace
 
-PlacementRules make_placement_rules(const Machine& machine, const Pools& pools, const Settings& settings) {
-  const KubeletSettings kubelet = settings.kubelet.value_or(KubeletSettings());
-  const PodSettings& pods = settings.own.pods;
-  return {.topology = PickTopology(machine, View::kActual),
-          .pools = pools,
-          .allocation = {.options = settings.cpu_options(),
-                         .policy = kubelet.topology_policy.value,
-                         .scope = kubelet.topology_scope.value},
-          .init_cpus = pods.init_cpus ? pods.init_cpus->value : InitCpus::kRepack,
-          .offered = settings.own.isolated.offers() ? pools.isolated : CpuSet()};
-}
+Ledger::Ledger(PlacementRules rules, Pods pods) : rules_(std::move(rules)), pods_(std::move(pods)) { fit_to_rules(); }
 
 CpuSet Ledger::Pod::idle() const {
   CpuSet idle = held;
   for (const auto& [id, container] : running) idle -= container.exclusive;
   return idle;
+}
+
+CpuSet Ledger::Pod::exclusive_of(const std::string& name) const {
+  for (const auto& [id, container] : running) {
+    if (container.facts.name == name) return container.exclusive;
+  }
+  const auto last = last_runs.find(name);
+  return last == last_runs.end() ? CpuSet() : last->second.exclusive & idle();
 }
 
 bool Ledger::repeats_pod_request(const PodFacts& pod, const ContainerFacts& container) const {
@@ -103,7 +92,9 @@ Granted<void> Ledger::start(const PodFacts& pod, ContainerFacts container) {
   Pod state = known != pods_.end() ? known->second : Pod{.facts = pod};
   std::erase_if(state.running, [&](const auto& entry) { return entry.second.facts.name == container.name; });
   const auto last = state.last_runs.find(container.name);
-  const bool can_reuse = last != state.last_runs.end() && state.idle().includes(last->second.exclusive);
+  // A restart is the moment for a container to leave the CPUs that a change of the pools waits for.
+  const bool can_reuse =
+      last != state.last_runs.end() && (state.idle() - rules_.withheld).includes(last->second.exclusive);
   Granted<void> placed = place(state, container, can_reuse ? CpuSet(last->second.exclusive) : CpuSet());
   if (placed) commit(std::move(state));
   return placed;
@@ -127,18 +118,24 @@ void Ledger::stop(const std::string& uid, const std::string& id) {
 void Ledger::remove_pod(const std::string& uid) {
   const auto pod = pods_.extract(uid);
   if (!pod) return;
-  free_ |= pod.mapped().held;
+  release(pod.mapped().held);
   if (has_shortfall_) fill_shortfalls();
 }
 
 void Ledger::set_rules(PlacementRules rules) {
   rules_ = std::move(rules);
+  fit_to_rules();
+}
+
+void Ledger::fit_to_rules() {
+  const CpuSet assignable = rules_.assignable();
   free_ = rules_.pools.shared;
+  free_isolated_ = rules_.exclusive_isolated;
   for (auto& [uid, pod] : pods_) {
-    pod.held &= rules_.pools.shared;
-    for (auto& [id, container] : pod.running) container.exclusive &= rules_.pools.shared;
+    pod.held &= assignable;
+    for (auto& [id, container] : pod.running) container.exclusive &= assignable;
     assign_isolated_cpus(pod);
-    free_ -= pod.held;
+    hold(pod.held);
   }
   fill_shortfalls();
 }
@@ -149,7 +146,7 @@ void Ledger::set_infrastructure(const std::string& uid, bool infrastructure) {
   Pod& pod = found->second;
   pod.facts.infrastructure = infrastructure;
   pod.peak = 0;
-  free_ |= std::exchange(pod.held, {});
+  release(std::exchange(pod.held, {}));
   for (auto& [id, container] : pod.running) container.exclusive = {};
   assign_isolated_cpus(pod);
   fill_shortfalls();
@@ -157,10 +154,10 @@ void Ledger::set_infrastructure(const std::string& uid, bool infrastructure) {
 
 void Ledger::adopt(const PodFacts& pod, const ContainerFacts& container, const CpuSet& claim) {
   Pod& state = pods_.try_emplace(pod.uid, Pod{.facts = pod}).first->second;
-  const CpuSet kept = claim.size() <= state.due(container) ? claim & free_ : CpuSet();
+  const CpuSet kept = claim.size() <= state.due(container) ? claim & unheld() : CpuSet();
   record(state, container, kept);
   assign_isolated_cpus(state);
-  free_ -= kept;
+  hold(kept);
 }
 
 void Ledger::adopt_history(const Pod& saved) {
@@ -170,37 +167,32 @@ void Ledger::adopt_history(const Pod& saved) {
   pod.peak = saved.peak;
   for (const auto& [id, container] : pod.running) note_smaller_request(pod, saved.last_runs, container.facts);
   pod.last_runs.insert(saved.last_runs.begin(), saved.last_runs.end());
-  if (!pod.facts.infrastructure) pod.held |= saved.held & free_;
+  if (!pod.facts.infrastructure) pod.held |= saved.held & unheld();
   release_surplus(pod);
-  if (known != pods_.end()) free_ |= known->second.held;
-  free_ -= pod.held;
+  if (known != pods_.end()) release(known->second.held);
+  hold(pod.held);
   pods_[saved.facts.uid] = std::move(pod);
 }
 
 // These containers already run, so the topology policy cannot refuse them. They get the nearest free CPUs.
 void Ledger::fill_shortfalls() {
   has_shortfall_ = false;
-  const PickTopology& topology = rules_.topology;
   for (auto& [uid, pod] : pods_) {
     for (auto& [id, container] : pod.running) {
       const int missing = pod.due(container.facts) - container.exclusive.size();
       if (missing == 0) continue;
-      const CpuSet available = free_ | pod.idle();
+      const CpuSet available = unheld() | pod.idle();
       const int count = std::min(missing, available.size());
-      const CpuSet near =
-          container.exclusive.empty() ? container.facts.near_nodes : nodes_of(topology, container.exclusive);
-      const bool aligns = !container.exclusive.empty() || rules_.allocation.policy != TopologyPolicy::kNone;
-      const CpuSet aligned = aligns ? *choose_nodes(topology, TopologyPolicy::kBestEffort,
-                                                    {.available = available, .count = count, .preferred = near})
-                                    : available;
-      const CpuSet added = *pick_aligned(topology, available, aligned, count, rules_.allocation.options);
+      const CpuSet added = pick_replacements(
+          rules_,
+          {.count = count, .available = available, .own = container.exclusive, .locality = container.facts.locality});
       record(pod, ContainerFacts(container.facts), container.exclusive | added);
-      free_ -= added;
+      hold(added);
       has_shortfall_ = has_shortfall_ || count < missing;
     }
-    free_ |= pod.held;
+    release(pod.held);
     release_surplus(pod);
-    free_ -= pod.held;
+    hold(pod.held);
   }
 }
 
@@ -221,7 +213,7 @@ Granted<void> Ledger::place(Pod& pod, const ContainerFacts& container, const Cpu
   const int count = pod.due(container);
   const Granted<CpuSet> exclusive = count == own.size() ? own
                                     : count == 0        ? CpuSet()
-                                                        : pick_exclusive(pod, container, own);
+                                                        : pick_exclusive(rules_, request_for(pod, container, own));
   if (!exclusive) return tl::unexpected(exclusive.error());
   note_smaller_request(pod, pod.last_runs, container);
   record(pod, container, *exclusive);
@@ -231,46 +223,27 @@ Granted<void> Ledger::place(Pod& pod, const ContainerFacts& container, const Cpu
 }
 
 // `own` are the container's current or previous CPUs. It keeps as many of them as its new size allows.
-Granted<CpuSet> Ledger::pick_exclusive(const Pod& pod, const ContainerFacts& container, const CpuSet& own) const {
-  const PickTopology& topology = rules_.topology;
-  const AllocationRules& rules = rules_.allocation;
+ExclusiveRequest Ledger::request_for(const Pod& pod, const ContainerFacts& container, const CpuSet& own) const {
   const int count = pod.due(container);
   const CpuSet idle = pod.idle();
-  const CpuSet available = count < own.size() ? own : free_ | idle;
-  if (count > available.size()) {
-    return admission_error("InsufficientCPUs",
-                           fmt::format("it needs {} exclusive CPUs, and {} are free", count, available.size()));
-  }
-  const CpuSet first = own.empty() && rules_.init_cpus == InitCpus::kReuseFirst ? idle : own;
+  return {
+      .count = count,
+      .available = count < own.size() ? own : unheld() | idle,
+      .own = own,
+      .first = own.empty() && rules_.init_cpus == InitCpus::kReuseFirst ? idle : own,
+      .locality = container.locality,
+      .pod_count = std::max(running_requests(pod).exclusive + count, pod.due(pod.facts.request_milli / 1000 * 1000)),
+      .pod_cpus = pod.held};
+}
 
-  NodeQuery query{.available = available,
-                  .count = count,
-                  .required = count > own.size() ? own : CpuSet(),
-                  .preferred = container.near_nodes.empty() ? nodes_of(topology, first) : container.near_nodes};
-  if (rules.scope == TopologyScope::kPod && count > own.size()) {
-    // Under the pod scope, the chosen nodes must fit the whole pod's request and include the CPUs that it holds.
-    query.available |= pod.held;
-    query.required = pod.held;
-    query.count = std::max(running_requests(pod).exclusive + count, pod.due(pod.facts.request_milli / 1000 * 1000));
-  }
-  Granted<CpuSet> aligned = choose_nodes(topology, rules.policy, query);
-  if (!aligned) return aligned;
+void Ledger::hold(const CpuSet& cpus) {
+  free_ -= cpus;
+  free_isolated_ -= cpus;
+}
 
-  const bool by_actual_cores = rules.options.full_pcpus_only && !topology.has_even_cores();
-  if (rules.options.full_pcpus_only && !by_actual_cores) {
-    const Granted<void> whole = check_whole_cores(topology, available, topology.cpus() - rules_.pools.shared, count);
-    if (!whole) return tl::unexpected(whole.error());
-  }
-  const auto take = [&](const CpuSet& from, int how_many) -> Granted<CpuSet> {
-    if (by_actual_cores) return pick_whole_cores(topology, from, *aligned, how_many, rules.options);
-    return *pick_aligned(topology, from, *aligned, how_many, rules.options);
-  };
-  const CpuSet reusable = first & *aligned;
-  if (reusable.empty()) return take(available, count);
-  const Granted<CpuSet> reused = take(reusable, std::min(count, reusable.size()));
-  const Granted<CpuSet> rest = reused ? take(available - *reused, count - reused->size()) : reused;
-  // With cores of mixed sizes, the count may be reachable only by giving up the previous CPUs.
-  return rest ? *reused | *rest : take(available, count);
+void Ledger::release(const CpuSet& cpus) {
+  free_ |= cpus & rules_.pools.shared;
+  free_isolated_ |= cpus & rules_.exclusive_isolated;
 }
 
 // The kubelet's device manager allocates the isolated CPUs, so the ledger only copies its result.
@@ -281,8 +254,8 @@ void Ledger::assign_isolated_cpus(Pod& pod) const {
 
 void Ledger::commit(Pod pod) {
   Pod& entry = pods_[pod.facts.uid];
-  free_ |= entry.held;
-  free_ -= pod.held;
+  release(entry.held);
+  hold(pod.held);
   entry = std::move(pod);
   if (has_shortfall_) fill_shortfalls();
 }

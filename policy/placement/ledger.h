@@ -3,30 +3,18 @@
 #include <map>
 #include <string>
 
-#include "policy/placement/allocate.h"
+#include "policy/placement/exclusive.h"
 #include "policy/placement/pod.h"
-#include "policy/pools.h"
 #include "topology/base/warning.h"
 
 namespace coreward {
-
-struct PlacementRules {
-  PickTopology topology;
-  Pools pools;  // exclusive CPUs are taken from `shared`
-  AllocationRules allocation;
-  InitCpus init_cpus = InitCpus::kRepack;
-  CpuSet offered{};  // the isolated CPUs on which a container may run
-};
-
-// Takes `pods.options` from our TOML, or else from the kubelet's configuration, and the topology policy from there.
-PlacementRules make_placement_rules(const Machine& machine, const Pools& pools, const Settings& settings);
 
 struct ContainerFacts {
   std::string id;
   std::string name;
   std::int64_t request_milli = 0;
-  CpuSet near_nodes{};  // the NUMA nodes of its memory or devices, where known
-  CpuSet granted{};     // the isolated CPUs that the kubelet gave it as devices
+  Locality locality{};
+  CpuSet granted{};  // the isolated CPUs that the kubelet gave it as devices
 
   bool operator==(const ContainerFacts&) const = default;
 };
@@ -68,11 +56,14 @@ class Ledger {
       return container.granted.empty() ? due(container.request_milli) : 0;
     }
     CpuSet idle() const;
+    // What the container of this name has, or will get again when it restarts.
+    CpuSet exclusive_of(const std::string& name) const;
     bool operator==(const Pod&) const = default;
   };
   using Pods = std::map<std::string, Pod>;  // by uid
 
-  explicit Ledger(PlacementRules rules) : rules_(std::move(rules)), free_(rules_.pools.shared) {}
+  // Any `pods` keep what the rules let them, as in `set_rules`.
+  explicit Ledger(PlacementRules rules, Pods pods = {});
 
   // A refused or repeated call changes nothing. A container replaces any of the same name, which it is a restart of.
   Granted<void> start(const PodFacts& pod, ContainerFacts container);
@@ -106,12 +97,17 @@ class Ledger {
 
  private:
   Granted<void> place(Pod& pod, const ContainerFacts& container, const CpuSet& own) const;
-  Granted<CpuSet> pick_exclusive(const Pod& pod, const ContainerFacts& container, const CpuSet& own) const;
+  ExclusiveRequest request_for(const Pod& pod, const ContainerFacts& container, const CpuSet& own) const;
+  CpuSet unheld() const { return free_ | free_isolated_; }
+  void hold(const CpuSet& cpus);
+  void release(const CpuSet& cpus);
+  void fit_to_rules();
   void assign_isolated_cpus(Pod& pod) const;
   void commit(Pod pod);
 
   PlacementRules rules_;
   CpuSet free_;
+  CpuSet free_isolated_;  // of `exclusive_isolated`
   Pods pods_;
   bool has_shortfall_ = false;
 };

@@ -65,4 +65,29 @@ CpuSet PickTopology::whole_cores(const CpuSet& some) const {
   return whole;
 }
 
+CpuSet PickTopology::whole_sockets(const CpuSet& some) const {
+  CpuSet whole;
+  for (const Unit& socket : units_[kSocket]) {
+    if (const CpuSet cpus = CpuSet::of(socket.cpus); cpus.intersects(some)) whole |= cpus;
+  }
+  return whole;
+}
+
+CpuSet PickTopology::nodes_of(const CpuSet& some) const {
+  CpuSet nodes;
+  for (const int cpu : some& cpus_) {
+    const int node = units_[kNode][unit_of(kNode, cpu)].id;
+    if (node >= 0 && node < kMaxCpus) nodes.insert(node);
+  }
+  return nodes;
+}
+
+CpuSet PickTopology::cpus_on(const CpuSet& nodes) const {
+  CpuSet cpus;
+  for (const Unit& node : units_[kNode]) {
+    if (node.id >= 0 && node.id < kMaxCpus && nodes.contains(node.id)) cpus |= CpuSet::of(node.cpus);
+  }
+  return cpus;
+}
+
 }  // namespace coreward

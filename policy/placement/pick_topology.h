@@ -43,6 +43,10 @@ class PickTopology {
   int whole_size(Level level, std::size_t unit) const;
   // The given CPUs together with their sibling threads.
   CpuSet whole_cores(const CpuSet& some) const;
+  CpuSet whole_sockets(const CpuSet& some) const;
+  // By the kernel's ids of NUMA nodes.
+  CpuSet nodes_of(const CpuSet& some) const;
+  CpuSet cpus_on(const CpuSet& nodes) const;
 
  private:
   View view_;

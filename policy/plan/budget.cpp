@@ -131,7 +131,8 @@ Result<Budget> make_budget(const Machine& machine, const Settings& settings, con
     if (kubelet.reserved_cpus)
       reserve_cpu_count(budget, kubelet.reserved_cpus->value.size(), kubelet.reserved_cpus->origin);
   } else if (!pools.reserved_with_offline.empty()) {
-    const CpuSet withheld = pools.reserved_with_offline | machine.isolated_online_or_not();
+    const CpuSet withheld =
+        pools.reserved_with_offline | (own.isolated.is_exclusive() ? CpuSet() : machine.isolated_online_or_not());
     reserve_cpu_count(budget, (withheld & capacity.cpus).size(), pools.reserved_source);
   }
   TRY(check_fit(budget, eviction));

@@ -21,7 +21,7 @@ class ContainerPlanner {
   void add_pod(const Ledger::Pod& pod) {
     const auto sandbox = placement_.sandboxes.find(pod.facts.uid);
     const std::int64_t pod_quota = sandbox != placement_.sandboxes.end() ? sandbox->second.quota_milli.value_or(0) : 0;
-    CgroupPlan parent{.role = Role::kPod};
+    CgroupPlan parent{.role = Role::kPod, .workload = printable(pod.facts.namespace_name + "/" + pod.facts.name)};
     std::int64_t requested = 0;
     for (const auto& [id, container] : pod.running) {
       const auto cgroup = placement_.containers.find(id);
@@ -82,7 +82,8 @@ class ContainerPlanner {
     if (cpus.empty()) return false;
     plan_.cgroups.push_back({.role = Role::kContainer,
                              .name = workload_cgroup(path),
-                             .wants = {wanted_in(file_for(plan_.version, Attribute::kCpus), cpus, reason)}});
+                             .wants = {wanted_in(file_for(plan_.version, Attribute::kCpus), cpus, reason)},
+                             .workload = reason});
     return true;
   }
 

@@ -25,6 +25,10 @@ struct Placement {
   Ledger::Pods pods{};
   std::map<std::string, RuntimeCgroup> sandboxes{};   // by the pod's uid
   std::map<std::string, RuntimeCgroup> containers{};  // by id
+  CpuSet isolated_pool{};                             // the isolated CPUs that are handed out as exclusive ones
+  CpuSet withheld{};                                  // see `PlacementRules::withheld`
+  std::map<std::string, PodMarks> marks{};            // of the pods that could have exclusive CPUs, by uid
+  std::string inactive{};                             // why nothing is being placed; empty while all is well
 
   CpuSet exclusive() const;
   CpuSet free() const { return shared_pool - exclusive(); }

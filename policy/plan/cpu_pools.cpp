@@ -171,11 +171,14 @@ Result<CpuPools> divide_cpus(const Machine& machine, const Settings& settings, B
   }
   // The static policy hands out isolated CPUs too. OpenShift can isolate all that it does not reserve.
   const bool has_static_cpus = !pools.kubelet_reserved.empty() && !pools.kubelet_reserved.includes(machine.online);
-  if (pools.shared.empty() && !pools.reserved.empty() && !has_static_cpus) {
+  const bool has_exclusive_cpus = settings.own.isolated.is_exclusive() && !pools.isolated.empty();
+  if (pools.shared.empty() && !pools.reserved.empty() && !has_static_cpus && !has_exclusive_cpus) {
     // This is an error in the settings only if it would also be so with the CPUs that were online at the baseline.
     if ((baseline.cpus - pools.reserved_with_offline - machine.isolated_online_or_not()).empty()) {
-      return bad_input(fmt::format("{}: reserving {} leaves pods no CPU; reserve fewer", pools.reserved_source,
-                                   pools.reserved.str()));
+      const bool could_use_isolated = settings.own.pods.places() && !pools.isolated.empty();
+      return bad_input(fmt::format("{}: reserving {} leaves pods no CPU; reserve fewer{}", pools.reserved_source,
+                                   pools.reserved.str(),
+                                   could_use_isolated ? ", or set isolated.exclusive = true" : ""));
     }
     warnings.push_back({"shared-offline", "every shared CPU is offline, so pods run on the reserved ones"});
   }

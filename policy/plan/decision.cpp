@@ -62,6 +62,70 @@ Result<Planned> plan_for(const Machine& machine, const Settings& settings, const
   return Planned{driver, std::move(plan)};
 }
 
+// The machine and the settings that give the pools under which these containers were placed.
+std::pair<Machine, Settings> as_placed(Machine machine, Settings settings, const Placement& placement) {
+  constexpr const char* kOrigin = "the earlier settings, by pods.keep_exclusive";
+  const CpuSet isolated = machine.kernel_isolated & machine.online;
+  machine.ignore_isolcpus = isolated.intersects(placement.shared_pool | placement.reserved);
+  settings.own.reserved_count.reset();
+  settings.own.reserved_cpus = {placement.reserved, kOrigin};
+  settings.own.isolated.exclusive = {!placement.isolated_pool.empty(), kOrigin};
+  if (placement.containers_in(Pool::kIsolated) > 0 || !placement.isolated_pool.empty())
+    settings.own.isolated.offer = {placement.isolated_pool.empty(), kOrigin};
+  return {std::move(machine), std::move(settings)};
+}
+
+void leave_cpusets_alone(NodePlan& plan, const Error& why) {
+  plan.complete = false;
+  for (CgroupPlan& cgroup : plan.cgroups)
+    std::erase_if(cgroup.wants, [](const WantedValue& want) { return want.attribute == Attribute::kCpus; });
+  plan.warnings.push_back(
+      {"state-unusable",
+       why.message + "; under pods.keep_exclusive, no cpuset of the host changes until the service has saved it anew"});
+}
+
+// Keeps the earlier pools in force for as long as the new ones would take a CPU from a running container.
+void wait_for_containers(const Machine& machine, const NodeEvidence& node, const Baseline& baseline,
+                         Decision& decision) {
+  const NodePlan& wanted = decision.in_force;
+  if (!wanted.places_containers || !decision.settings.own.pods.keeps_exclusive()) return;
+  const Result<std::optional<Placement>> known = node.placement();
+  if (!known) return leave_cpusets_alone(decision.in_force, known.error());
+  const std::optional<Placement>& placement = *known;
+  if (!placement) return;
+  decision.waits_for = moves_under(wanted, machine, decision.settings, *placement);
+  std::erase_if(decision.waits_for, [](const Move& move) { return !move.loses_own_cpus; });
+
+  const PlacementRules rules = make_placement_rules(machine, wanted.pools, decision.settings);
+  CpuSet in_use;
+  CpuSet leaving = (placement->shared_pool | placement->isolated_pool) - rules.assignable();
+  for (const auto& [uid, pod] : placement->pods) {
+    for (const auto& [id, container] : pod.running) {
+      in_use |= container.own();
+      leaving |= container.isolated - rules.offered;
+    }
+  }
+  leaving &= machine.online;
+  // The plugin is told first, since it could give one of these CPUs away between this look and the change.
+  const bool plugin_knows = !node.is_service || !placement->inactive.empty() || placement->withheld.includes(leaving);
+  if (!leaving.intersects(in_use) && plugin_knows) return;
+
+  auto [earlier_machine, earlier_settings] = as_placed(machine, decision.settings, *placement);
+  Result<Planned> earlier = plan_for(earlier_machine, earlier_settings, node, wanted.version, baseline);
+  if (!earlier) {
+    decision.waits_for.clear();
+    return;
+  }
+  NodePlan plan = std::move(earlier->plan);
+  if (decision.pending)
+    plan = wanted.complete ? until_kubelet_restarts(plan, decision.next) : hold_kubelet_values(plan, false);
+  plan.warnings = wanted.warnings;
+  plan.baseline = wanted.baseline;
+  decision.in_force = std::move(plan);
+  decision.settings = std::move(earlier_settings);
+  decision.withheld = std::move(leaving);
+}
+
 }  // namespace
 
 Warnings Decision::all_warnings(const NodePlan& plan) const {
@@ -115,6 +179,12 @@ Result<Decision> decide(const Machine& machine, const Settings& settings, const 
         {"kubelet-pending",
          (changed ? printable(*changed) : "the kubelet's configuration") +
              " changed after the kubelet started; the change is pending until the kubelet's next start"});
+  }
+  wait_for_containers(machine, node, baseline, decision);
+  for (const Move& move : decision.waits_for) {
+    decision.warnings.push_back({"change-waits", "a change of the settings waits for " + move.label() +
+                                                     " to end, since it would move that container off CPU " +
+                                                     move.from.str()});
   }
   if (node.essentials_only) decision.in_force = essentials_of(decision.next);
   decision.kubelet_baseline.capacity = decision.in_force.baseline;

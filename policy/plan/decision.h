@@ -1,16 +1,20 @@
 #pragma once
 
 #include "policy/plan/evidence.h"
+#include "policy/plan/moves.h"
 
 namespace coreward {
 
 struct Decision {
   Setting<CgroupDriver> driver;
-  // What the files say. It differs from `in_force` only while `pending`.
+  // What the files say. It differs from `in_force` only while `pending`, or while CPUs are `withheld`.
   NodePlan next;
   NodePlan in_force;
   Settings settings;     // those of `in_force`
   bool pending = false;  // the kubelet's files have changed since it started
+  // Under pods.keep_exclusive: the moves that are put off, and the CPUs that will leave their pool once those are over.
+  Moves waits_for;
+  CpuSet withheld;
   KubeletBaseline kubelet_baseline;
   bool kubelet_baseline_changed = false;
   Warnings warnings;  // beside the plans' own

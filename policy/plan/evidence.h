@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "policy/plan/undo.h"
+#include "policy/plan/container_plan.h"
 #include "policy/settings.h"
 
 namespace coreward {
@@ -37,6 +37,8 @@ struct NodeEvidence {
   bool is_from_process = false;  // the flags came only from that process's command line
   std::optional<KubeletBaseline> last{};
   bool essentials_only = false;  // our TOML is broken and was never good
+  // The NRI plugin runs in this process, and may hand out a CPU at any moment.
+  bool is_service = false;
 
   // The first of the kubelet's files that changed after it started.
   std::function<std::optional<std::string>()> changed_file{};
@@ -46,6 +48,8 @@ struct NodeEvidence {
   std::function<bool(const CgroupName&)> has_qos_children{};
   std::function<std::optional<std::string>(const std::string& cgroup, const AttributeFile&)> read{};
   std::function<Result<Record>()> record{};
+  // Nothing where no container has been placed.
+  std::function<Result<std::optional<Placement>>()> placement{};
 };
 
 }  // namespace coreward

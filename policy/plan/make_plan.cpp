@@ -21,7 +21,8 @@ WantedValue pods_cpuset(const Machine& machine, const Settings& settings, const 
     return want(unreserved, "all but the kubelet's reserved CPUs (strict-cpu-reservation)");
   if (is_static) return want(machine.online, "all online CPUs, for the static policy to hand out");
   if (pools.reserved_with_offline.empty()) return want(machine.online, "all online CPUs, as none is reserved");
-  if (places && settings.own.isolated.offers()) return want(machine.online, "every pool, for placement to hand out");
+  if (places && (settings.own.isolated.offers() || settings.own.isolated.is_exclusive()))
+    return want(machine.online, "every pool, for placement to hand out");
   if (const CpuSet both = pools.shared | pools.reserved; places && !both.empty())
     return want(both, "the shared and reserved pools, for placement to hand out");
   if (!pools.shared.empty()) return want(pools.shared, "the shared pool");
@@ -122,9 +123,19 @@ NodePlan beside_unknown_kubelet(NodePlan plan, const std::string& why) {
   return plan;
 }
 
-void warn_of_overpromise(NodePlan& plan, const KubeletSettings& kubelet) {
+void warn_of_overpromise(NodePlan& plan, const KubeletSettings& kubelet, const IsolatedSettings& isolated) {
   const CpuPools& pools = plan.pools;
-  CpuSet usable = pools.shared;
+  const CpuSet handed_out = plan.places_containers && isolated.is_exclusive() ? pools.isolated : CpuSet();
+  if (kubelet.reserved_cpus && kubelet.reserved_cpus->value.intersects(handed_out)) {
+    plan.warnings.push_back(
+        {"differs-from-kubelet",
+         fmt::format(
+             "{} hands out the isolated CPUs {}, but {} keeps the scheduler from counting them; `coreward render "
+             "kubelet` prints a configuration that agrees",
+             isolated.exclusive->origin, (kubelet.reserved_cpus->value & handed_out).str(),
+             kubelet.reserved_cpus->origin)});
+  }
+  CpuSet usable = pools.shared | handed_out;
   if (kubelet.static_policy.value) {
     // Shared containers also run on the CPUs that it picks for a reservation that is given as an amount.
     if (!kubelet.reserved_cpus && !kubelet.cpu_options.value.strict_cpu_reservation) usable |= pools.reserved;
@@ -132,14 +143,14 @@ void warn_of_overpromise(NodePlan& plan, const KubeletSettings& kubelet) {
     if (pools.shared.empty()) usable |= pools.isolated - pools.kubelet_reserved;
   }
   if (plan.allocatable.cpu_milli <= std::int64_t{usable.size()} * 1000) return;
-  const CpuSet withheld = pools.reserved | pools.isolated;
-  const bool cpus_gone = !(withheld | pools.shared).includes(plan.baseline.cpus);
+  const CpuSet withheld = (pools.reserved | pools.isolated) - handed_out;
+  const bool cpus_gone = !(withheld | pools.shared | handed_out).includes(plan.baseline.cpus);
   plan.warnings.push_back(
       {"allocatable-exceeds-pools",
        fmt::format("the scheduler is promised {}m, but the shared pool has {} CPUs; {}", plan.allocatable.cpu_milli,
-                   pools.shared.size(),
+                   (pools.shared | handed_out).size(),
                    cpus_gone ? "bring the offline CPUs back, or restart the kubelet"
-                   : pools.shared.empty()
+                   : (pools.shared | handed_out).empty()
                        ? "isolate fewer CPUs"
                        : fmt::format("set reservedSystemCPUs: \"{}\" for the kubelet", withheld.str()))});
 }
@@ -212,7 +223,7 @@ Result<NodePlan> make_plan(const Machine& machine, const Settings& settings, con
     std::sort(cgroup.wants.begin(), cgroup.wants.end(),
               [](const WantedValue& a, const WantedValue& b) { return a.attribute < b.attribute; });
   }
-  warn_of_overpromise(plan, kubelet);
+  warn_of_overpromise(plan, kubelet, settings.own.isolated);
   warn_of_loose_host(plan);
   return in_kernel_units(std::move(plan), machine);
 }

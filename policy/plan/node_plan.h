@@ -52,6 +52,7 @@ struct CgroupPlan {
   std::set<Attribute> kubelet_writes{};
   // Of a pod or container, in thousandths of a CPU. The file cannot tell it once the runtime has lifted it for us.
   std::optional<std::int64_t> kubelet_quota{};
+  std::string workload{};  // of a pod or container: "default/web" or "default/web/app", printable
   // These three come from the record; see `with_undo`.
   bool is_ours = false;        // we created it
   bool is_superseded = false;  // it is a pods cgroup of ours, and the kubelet uses the other driver's

@@ -38,6 +38,7 @@ RecordedCgroup& Record::enter(const CgroupPlan& cgroup) {
   recorded.role = cgroup.role;
   recorded.unit = cgroup.name.unit;
   recorded.kubelet_needs = cgroup.kubelet_needs;
+  if (!cgroup.workload.empty()) recorded.workload = cgroup.workload;
   return recorded;
 }
 

@@ -28,6 +28,7 @@ struct RecordedCgroup {
   bool created = false;
   bool kubelet_needs = false;
   std::map<Attribute, RecordedValue> values{};
+  std::string workload{};  // see `CgroupPlan::workload`
 
   bool operator==(const RecordedCgroup&) const = default;
 };

@@ -21,15 +21,14 @@ std::int64_t PodSpec::request(const std::function<std::int64_t(const ContainerSp
   return saturating_sum(peak, amount_of(overhead));
 }
 
-std::map<std::string, std::int64_t> PodSpec::huge_page_requests() const {
-  std::map<std::string, std::int64_t> requests = overhead.huge_page_bytes;
-  if (pod_level) requests.insert(pod_level->huge_page_bytes.begin(), pod_level->huge_page_bytes.end());
-  for (const ContainerSpec& container : containers)
-    requests.insert(container.huge_page_bytes.begin(), container.huge_page_bytes.end());
+std::map<std::string, std::int64_t> PodSpec::other_requests() const {
+  std::map<std::string, std::int64_t> requests = overhead.others;
+  if (pod_level) requests.insert(pod_level->others.begin(), pod_level->others.end());
+  for (const ContainerSpec& container : containers) requests.insert(container.others.begin(), container.others.end());
   for (auto& entry : requests) {
     entry.second = request([&entry](const ContainerSpec& container) {
-      const auto found = container.huge_page_bytes.find(entry.first);
-      return found == container.huge_page_bytes.end() ? 0 : found->second;
+      const auto found = container.others.find(entry.first);
+      return found == container.others.end() ? 0 : found->second;
     });
   }
   return requests;

@@ -19,7 +19,8 @@ struct ContainerSpec {
   std::int64_t cpu_milli = 0;
   std::int64_t memory_bytes = 0;
   std::int64_t isolated_cpus = 0;
-  std::map<std::string, std::int64_t> huge_page_bytes{};  // by resource, such as "hugepages-2Mi"
+  // The other resources by their names: bytes of "hugepages-2Mi", or a number of "intel.com/sriov".
+  std::map<std::string, std::int64_t> others{};
 
   bool operator==(const ContainerSpec&) const = default;
 };
@@ -39,7 +40,7 @@ struct PodSpec {
   // What the scheduler counts: the largest sum over containers that run at the same time, plus the overhead. See
   // https://github.com/kubernetes/kubernetes/blob/master/staging/src/k8s.io/component-helpers/resource/helpers.go.
   std::int64_t request(const std::function<std::int64_t(const ContainerSpec&)>& amount_of) const;
-  std::map<std::string, std::int64_t> huge_page_requests() const;
+  std::map<std::string, std::int64_t> other_requests() const;
   bool operator==(const PodSpec&) const = default;
 };
 

@@ -34,7 +34,10 @@ class DeviceManager {
                                           : count <= reusable.size()
                                               ? pick_isolated(topology, reusable, {}, count)
                                               : pick_isolated(topology, free_ - taken, reusable, count);
-      if (!grant) return refused_container(container, shortage(container, (free_ - taken).size() + reusable.size()));
+      if (!grant) {
+        const CpuSet available = (free_ - taken) | reusable;
+        return refused_container(container, with_free_cpus(shortage(container, available.size()), topology, available));
+      }
       taken |= *grant;
       reusable = container.kind == ContainerSpec::Kind::kInit ? reusable | *grant : reusable - *grant;
       grants.push_back(*grant);
@@ -108,27 +111,7 @@ class LedgerManager {
   Ledger ledger_;
 };
 
-// The kubelet advertises all pages of a pool, under the shortest spelling of the page size.
-std::int64_t huge_page_capacity(const Machine& machine, std::string_view resource) {
-  for (const HugePagePool& pool : machine.huge_pages) {
-    if (resource == "hugepages-" + human_bytes(pool.page_bytes))
-      return static_cast<std::int64_t>(pool.page_bytes * pool.pages);
-  }
-  return 0;
-}
-
-std::string huge_page_amount(std::int64_t bytes) {
-  return bytes == 0 ? "none" : human_bytes(static_cast<std::uint64_t>(bytes));
-}
-
-Granted<void> check_node_is_large_enough(const PodSpec& spec, const PlacedPod& placed, const Allocatable& allocatable,
-                                         const Machine& machine) {
-  for (const auto& [resource, bytes] : spec.huge_page_requests()) {
-    if (const std::int64_t capacity = huge_page_capacity(machine, resource); bytes > capacity) {
-      return admission_error("OutOf" + resource, fmt::format("it requests {} of these huge pages, and the node has {}",
-                                                             huge_page_amount(bytes), huge_page_amount(capacity)));
-    }
-  }
+Granted<void> check_node_is_large_enough(const PodSpec& spec, const PlacedPod& placed, const Allocatable& allocatable) {
   if (placed.request_milli > allocatable.cpu_milli) {
     return admission_error("OutOfcpu", fmt::format("it requests {}m, and the node's allocatable is {}m",
                                                    placed.request_milli, allocatable.cpu_milli));
@@ -142,16 +125,13 @@ Granted<void> check_node_is_large_enough(const PodSpec& spec, const PlacedPod& p
 }
 
 // We cannot know which pod the scheduler would send elsewhere, so too large a sum is only a warning.
-void warn_of_totals(Simulation& simulation, const std::vector<const PodSpec*>& admitted, const Allocatable& allocatable,
-                    const Machine& machine) {
+void warn_of_totals(Simulation& simulation, const std::vector<const PodSpec*>& admitted,
+                    const Allocatable& allocatable) {
   std::int64_t cpu_milli = 0;
   std::int64_t memory_bytes = 0;
-  std::map<std::string, std::int64_t> huge_pages;
   for (const PodSpec* pod : admitted) {
     cpu_milli += pod->request(&ContainerSpec::cpu_milli);
     memory_bytes = saturating_sum(memory_bytes, pod->request(&ContainerSpec::memory_bytes));
-    for (const auto& [resource, bytes] : pod->huge_page_requests())
-      huge_pages[resource] = saturating_sum(huge_pages[resource], bytes);
   }
   const auto warn = [&](const std::string& amounts) {
     simulation.warnings.push_back(
@@ -163,22 +143,19 @@ void warn_of_totals(Simulation& simulation, const std::vector<const PodSpec*>& a
     warn(fmt::format("{} bytes of memory, with {}", memory_bytes, *allocatable.memory_bytes));
   if (memory_bytes > 0 && !allocatable.memory_bytes)
     simulation.warnings.push_back({"not-checked", "the node's memory is unknown, so the pods' may not fit"});
-  for (const auto& [resource, bytes] : huge_pages) {
-    if (const std::int64_t capacity = huge_page_capacity(machine, resource); bytes > capacity)
-      warn(fmt::format("{} of {}, with {}", huge_page_amount(bytes), resource, huge_page_amount(capacity)));
-  }
 }
 
 template <class Manager>
 Simulation run(const std::vector<PodSpec>& specs, Manager manager, const Allocatable& allocatable,
-               const Machine& machine) {
+               const PlacementRules& rules, NodeResources resources) {
   using Entries = std::list<std::pair<const PodSpec*, PlacedPod>>;
   Entries entries;
   std::map<std::string, Entries::iterator> by_name;
   for (const PodSpec& spec : specs) {
     if (const auto earlier = by_name.find(key_of(spec)); earlier != by_name.end()) {
       const auto& [earlier_spec, earlier_placed] = *earlier->second;
-      if (*earlier_spec == spec && !earlier_placed.error) continue;
+      if (*earlier_spec == spec && !earlier_placed.refusal) continue;
+      if (!earlier_placed.refusal) resources.remove(*earlier_spec);
       manager.remove(*earlier_spec, earlier_placed);
       entries.erase(earlier->second);
       by_name.erase(earlier);
@@ -190,27 +167,35 @@ Simulation run(const std::vector<PodSpec>& specs, Manager manager, const Allocat
     PlacedPod placed = unplaced;
     Granted<void> admitted = manager.admit(spec, placed);
     if (admitted) {
-      admitted = check_node_is_large_enough(spec, placed, allocatable, machine);
+      admitted = check_node_is_large_enough(spec, placed, allocatable).and_then([&] { return resources.admit(spec); });
       if (!admitted) manager.remove(spec, placed);
     }
     if (!admitted) {
       placed = unplaced;
-      placed.error = admitted.error().str();
+      placed.refusal = admitted.error();
     }
     by_name[key_of(spec)] = entries.emplace(entries.end(), &spec, std::move(placed));
   }
 
   Simulation simulation{.shared = manager.shared()};
+  const CpuSet shared_nodes = rules.topology.nodes_of(simulation.shared);
   std::vector<const PodSpec*> admitted;
   for (auto& [spec, placed] : entries) {
     for (PlacedContainer& container : placed.containers) {
       if (container.pool == Pool::kShared) container.cpus = simulation.shared;
+      container.nodes = container.pool == Pool::kShared ? shared_nodes : rules.topology.nodes_of(container.cpus);
       if (container.shortfall) simulation.warnings.push_back(*container.shortfall);
     }
-    if (!placed.error) admitted.push_back(spec);
+    if (!placed.refusal) admitted.push_back(spec);
     simulation.pods.push_back(std::move(placed));
   }
-  warn_of_totals(simulation, admitted, allocatable, machine);
+  warn_of_totals(simulation, admitted, allocatable);
+  std::ranges::move(resources.warnings(), std::back_inserter(simulation.warnings));
+  if (resources.has_granted_devices() && rules.topology.units(kNode).size() > 1) {
+    simulation.warnings.push_back(
+        {"not-checked",
+         "the kubelet chooses which devices a container gets, so its CPUs may be on another NUMA node than shown"});
+  }
   return simulation;
 }
 
@@ -227,7 +212,7 @@ CpuSet reserved_by_kubelet(const Machine& machine, const KubeletSettings& kubele
 }  // namespace
 
 Result<Simulation> simulate(const std::vector<PodSpec>& pods, const Machine& machine, const Settings& settings,
-                            const NodePlan& plan, Policy policy) {
+                            const NodePlan& plan, Policy policy, const Result<DeviceCounts>& devices) {
   constexpr const char* kNoReserved =
       "there is no reserved CPU, which placement and the static policy both need; set cpus.reserved or "
       "cpus.reserved_count";
@@ -237,13 +222,11 @@ Result<Simulation> simulate(const std::vector<PodSpec>& pods, const Machine& mac
       simulation.warnings.push_back(
           {"not-checked", "the kubelet's settings are unknown, so its reservations and policies are not simulated"});
     }
-    if (rules.allocation.options.align_by_socket)
-      simulation.warnings.push_back({"configuration", "the option align-by-socket is not simulated"});
     return simulation;
   };
   if (policy == Policy::kCoreward) {
     if (plan.pools.reserved.empty()) return bad_input(kNoReserved);
-    return with_caveat(run(pods, LedgerManager(rules, settings.own), plan.allocatable, machine));
+    return with_caveat(run(pods, LedgerManager(rules, settings.own), plan.allocatable, rules, {machine, devices}));
   }
   const KubeletSettings kubelet = settings.kubelet.value_or(KubeletSettings());
   if (kubelet.static_policy.value) rules.allocation.options = kubelet.cpu_options.value;
@@ -252,7 +235,8 @@ Result<Simulation> simulate(const std::vector<PodSpec>& pods, const Machine& mac
   Allocatable allocatable = plan.allocatable;
   // With no kubelet configuration our plan leaves isolated CPUs out of allocatable, but a stock kubelet counts them.
   if (!settings.kubelet) allocatable.cpu_milli = std::int64_t{(machine.online - reserved).size()} * 1000;
-  return with_caveat(run(pods, StaticPolicy(machine, reserved, rules.allocation), allocatable, machine));
+  return with_caveat(
+      run(pods, StaticPolicy(machine, reserved, rules.allocation), allocatable, rules, {machine, devices}));
 }
 
 }  // namespace coreward

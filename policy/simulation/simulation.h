@@ -5,8 +5,10 @@
 #include <string>
 #include <vector>
 
+#include "policy/placement/refusal.h"
 #include "policy/plan/node_plan.h"
 #include "policy/settings.h"
+#include "policy/simulation/node_resources.h"
 #include "policy/simulation/pod_spec.h"
 
 namespace coreward {
@@ -15,13 +17,14 @@ struct PlacedContainer {
   std::string name;
   Pool pool = Pool::kShared;
   CpuSet cpus{};
+  CpuSet nodes{};
   std::optional<Warning> shortfall{};
 };
 
 struct PlacedPod {
   std::string namespace_name;
   std::string name;
-  std::optional<std::string> error{};
+  std::optional<Refusal> refusal{};
   std::int64_t request_milli = 0;
   CpuSet holds{};
   std::vector<PlacedContainer> containers{};
@@ -37,6 +40,6 @@ enum class Policy { kCoreward, kKubelet };
 
 // Admits the pods in order, as if placement were on, or as the stock static policy would.
 Result<Simulation> simulate(const std::vector<PodSpec>& pods, const Machine& machine, const Settings& settings,
-                            const NodePlan& plan, Policy policy);
+                            const NodePlan& plan, Policy policy, const Result<DeviceCounts>& devices = {});
 
 }  // namespace coreward

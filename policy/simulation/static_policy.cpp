@@ -18,8 +18,9 @@ int exclusive_peak(PodSpec pod) {
 
 }  // namespace
 
-tl::unexpected<Refusal> refused_container(const ContainerSpec& container, const Refusal& refusal) {
-  return admission_error(refusal.reason, fmt::format("container {}: {}", container.name, refusal.detail));
+tl::unexpected<Refusal> refused_container(const ContainerSpec& container, Refusal refusal) {
+  refusal.detail = fmt::format("container {}: {}", container.name, refusal.detail);
+  return tl::unexpected(std::move(refusal));
 }
 
 StaticPolicy::StaticPolicy(const Machine& machine, CpuSet reserved, AllocationRules rules)
@@ -31,7 +32,9 @@ Granted<void> StaticPolicy::admit(const PodSpec& pod, PlacedPod& placed) {
   CpuSet default_set = default_set_;
   Granted<CpuSet> aligned = topology_.cpus();
   if (const int peak = exclusive_peak(pod); peak > 0 && rules_.scope == TopologyScope::kPod) {
-    aligned = choose_nodes(topology_, rules_.policy, {default_set - reserved_, peak});
+    aligned = choose_nodes(
+        topology_, rules_.policy,
+        {.available = default_set - reserved_, .count = peak, .by_socket = rules_.options.align_by_socket});
   }
 
   // The kubelet lets later containers reuse an init container's CPUs but does not prefer them, so the rest leak.
@@ -41,18 +44,20 @@ Granted<void> StaticPolicy::admit(const PodSpec& pod, PlacedPod& placed) {
     placed.containers.push_back({.name = container.name, .pool = count == 0 ? Pool::kShared : Pool::kExclusive});
     if (count == 0) continue;
     const CpuSet available = (default_set - reserved_) | reusable;
+    const auto refuse = [&](const Refusal& refusal) {
+      return refused_container(container, with_free_cpus(refusal, topology_, available));
+    };
     if (rules_.scope == TopologyScope::kContainer)
-      aligned = choose_nodes(topology_, rules_.policy, {.available = available, .count = count, .required = reusable});
-    if (!aligned) return refused_container(container, aligned.error());
+      aligned = choose_nodes(
+          topology_, rules_.policy,
+          {.available = available, .count = count, .required = reusable, .by_socket = rules_.options.align_by_socket});
+    if (!aligned) return refuse(aligned.error());
     if (rules_.options.full_pcpus_only) {
       if (const Granted<void> whole = check_whole_cores(topology_, default_set, reserved_, count); !whole)
-        return refused_container(container, whole.error());
+        return refuse(whole.error());
     }
     const std::optional<CpuSet> picked = pick_aligned(topology_, available, *aligned, count, rules_.options);
-    if (!picked)
-      return refused_container(container,
-                               {"UnexpectedAdmissionError",
-                                fmt::format("it needs {} exclusive CPUs, and {} are free", count, available.size())});
+    if (!picked) return refuse(too_few_cpus("UnexpectedAdmissionError", count, available.size()).value());
     default_set -= *picked;
     reusable = container.kind == ContainerSpec::Kind::kInit ? reusable | *picked : reusable - *picked;
     placed.containers.back().cpus = *picked;

@@ -24,6 +24,6 @@ class StaticPolicy {
 };
 
 // The same refusal, with the container's name before its detail.
-tl::unexpected<Refusal> refused_container(const ContainerSpec& container, const Refusal& refusal);
+tl::unexpected<Refusal> refused_container(const ContainerSpec& container, Refusal refusal);
 
 }  // namespace coreward

@@ -14,6 +14,7 @@ needs_shared = unittest.skipUnless((SHARED / "topologies").is_dir(), "needs the 
 TOML = "/etc/coreward/coreward.toml"
 KUBELET = "/var/lib/kubelet/config.yaml"
 CPU = "/sys/devices/system/cpu"
+DEVICES = "/var/lib/kubelet/device-plugins/kubelet_internal_checkpoint"
 
 
 def fnv1a(text: str) -> int:
@@ -21,6 +22,13 @@ def fnv1a(text: str) -> int:
     for byte in text.encode():
         value = (value ^ byte) * 16777619 % 2**32
     return value
+
+
+def device_checkpoint(nodes: dict[str, int] | None = None, registered: dict[str, list[str]] | None = None) -> str:
+    """The container "app" of each pod, by its uid, has one NIC on that node."""
+    entries = [{"PodUID": uid, "ContainerName": "app", "ResourceName": "intel.com/vf", "DeviceIDs": {node: [uid]},
+                "AllocResp": "c2VjcmV0"} for uid, node in (nodes or {}).items()]
+    return json.dumps({"Data": {"PodDeviceEntries": entries or None, "RegisteredDevices": registered}, "Checksum": 1})
 
 
 class CaptureTest(unittest.TestCase):
@@ -72,7 +80,7 @@ class CaptureTest(unittest.TestCase):
             self.assertEqual(result.returncode, expect, result.stdout + result.stderr)
         return result
 
-    def report(self, *arguments: str, expect: int = 0) -> Any:
+    def report(self, *arguments: str, expect: int | None = 0) -> Any:
         return json.loads(self.coreward(*arguments, "-o", "json", expect=expect).stdout)
 
     def switch_to_snapshot(self) -> str:

@@ -4,7 +4,7 @@ import re
 import shutil
 from collections.abc import Mapping
 
-from capture import CaptureTest
+from capture import TOML, CaptureTest, fnv1a
 
 CGROUPS = "/sys/fs/cgroup"
 CPU_STATE = "/var/lib/kubelet/cpu_manager_state"
@@ -54,6 +54,26 @@ class RunningNode(CaptureTest):
         self.kubelet(**static | settings)
         self.cgroup(PODS, {"cpu.weight": weight(6000)})
         self.write(CPU_STATE, json.dumps({"policyName": "static", "defaultCpuSet": shared, "entries": entries}))
+
+    def use_placement(self, held: Mapping[str, str], settings: str = "", **fields: object) -> None:
+        """With 0-1 reserved, and a running pod for each entry of `held`, on those CPUs."""
+        self.kubelet(reservedSystemCPUs="0-1")
+        self.write(TOML, f"pods.placement = true\n{settings}")
+        self.process(50, "coreward", "/system.slice/coreward.service")
+        pods, containers = [], {}
+        for name, cpus in held.items():
+            first, last = map(int, cpus.split("-"))
+            run = {"name": "app", "milli": (last - first + 1) * 1000, "cpus": cpus}
+            cgroup = self.pod(name, (last - first + 1) * 1000, {"app": cpus})["app"]
+            containers[f"{self.next_pid:064}"] = {"path": cgroup}
+            pods.append({"uid": f"uid-{name}", "namespace": "default", "name": name, "guaranteed": True, "held": cpus,
+                         "infrastructure": False, "milli": run["milli"], "peak": last - first + 1, "last_runs": [run],
+                         "running": [run | {"id": f"{self.next_pid:064}", "nodes": ""}]})
+        marks = [{"uid": f"uid-{name}", "labels": {"app": name}, "management": False} for name in held]
+        state = {"pid": 50, "inactive": "", "reserved": "0-1", "shared_pool": "2-7", "unplaced": 0, "refused": 0,
+                 "pods": pods, "sandboxes": {}, "containers": containers, "marks": marks, **fields}
+        text = json.dumps(state, sort_keys=True, separators=(",", ":"))
+        self.write("/run/coreward/placement.json", json.dumps({"version": 2, "checksum": fnv1a(text), "state": state}))
 
     def cgroup(self, path: str, files: Mapping[str, object] | None = None) -> None:
         defaults: dict[str, object] = {"cgroup.controllers": CONTROLLERS, "cpu.pressure": "some avg10=0.00 avg60=0.00"}

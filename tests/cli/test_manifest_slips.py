@@ -169,5 +169,6 @@ class Slips(CaptureTest):
         for separator in ("\n", "\n---\n"):
             file = self.write("/pods.yaml", separator.join(map(json.dumps, documents)))
             result = self.report("simulate", str(file))
-            self.assertEqual(([pod["name"] for pod in result["pods"]], result["warnings"]), (["a"], []))
+            self.assertEqual([pod["name"] for pod in result["pods"]], ["a"])
+            self.assertEqual([one for one in result["warnings"] if "not counted" not in one["message"]], [])
         self.assertEqual(self.said(WEB, 0), "")

@@ -1,6 +1,6 @@
 import json
 
-from capture import SHARED, TOML, CaptureTest, needs_shared
+from capture import DEVICES, SHARED, TOML, CaptureTest, device_checkpoint, needs_shared
 
 
 def container(spec):
@@ -111,9 +111,52 @@ class Simulate(CaptureTest):
             self.assertEqual(placed(result), {"two": "OutOfhugepages-2Mi", "sidecar": "OutOfhugepages-2Mi",
                                               "large": "OutOfhugepages-1Gi", "init": {"a": "1", "b": "1"}})
             self.assertEqual(result["warnings"], [])
-        [warning] = self.simulate(asking("a", "c=1"), asking("b", "c=1"))["warnings"]
-        self.assertEqual(warning["id"], "requests-exceed-allocatable")
-        self.assertIn("2Gi of hugepages-2Mi, with 1.5Gi", warning["message"])
+        result = self.simulate(asking("gone", "c=1"), removal("gone"), asking("a", "c=1"), asking("b", "c=1"), expect=1)
+        self.assertEqual(placed(result), {"a": {"c": "1"}, "b": "OutOfhugepages-2Mi"})
+        self.assertEqual(result["pods"][1]["remedy"], "give the node 512Mi more, or ask for at most 512Mi")
+
+    def test_registered_devices_count_and_any_other_resource_is_named(self):
+        def asking(name, count, resource="intel.com/vf"):
+            made = pod(name, "app=100m")
+            made["spec"]["containers"][0]["resources"]["limits"][resource] = count
+            return made
+
+        self.assertIn("intel.com/vf is not counted", self.simulate(asking("a", 999))["warnings"][0]["message"])
+        self.write(DEVICES, device_checkpoint(registered={"intel.com/vf": ["a", "b", "c"]}))
+        for who in ("coreward", "kubelet"):
+            result = self.simulate(asking("many", 999), asking("a", 2), asking("b", 2), asking("c", 1),
+                                   asking("d", 1, "x.org/y"), options=("--as", who), expect=1)
+            self.assertEqual([entry["name"] for entry in result["pods"] if entry["error"]], ["many", "b"])
+            self.assertIn("x.org/y is not counted", result["warnings"][0]["message"])
+        self.write(DEVICES, "{")
+        self.assertIn("who has which device", self.simulate(asking("a", 999))["warnings"][0]["message"])
+        self.assertIn("whole number", self.coreward("simulate", self.manifest(asking("a", 0.5)), expect=2).stderr)
+
+    def test_it_shows_the_nodes_and_what_is_free_on_each(self):
+        self.configure_kubelet(topologyManagerPolicy="single-numa-node")
+        documents = pod("a", "app=2"), pod("b", "app=2"), pod("c", "app=3"), pod("d", "app=100m")
+        for who in ("coreward", "kubelet"):
+            a, b, c, d = self.simulate(*documents, options=("--as", who), expect=1)["pods"]
+            self.assertEqual([one["containers"][0]["nodes"] for one in (a, b, d)], ["0", "1", "0-1"])
+            self.assertEqual(c["free"], [{"node": 0, "cpus": "1"}, {"node": 1, "cpus": "6-7"}])
+        self.assertIn("  Free CPUs on node 0: 1 (1), node 1: 2 (6-7).\n"
+                      "  To make it fit, free 1 more CPU on one NUMA node, or ask for at most 2.\n",
+                      self.coreward("simulate", self.manifest(*documents), expect=1).stdout)
+
+    def test_plain_pods_get_the_isolated_cpus_and_the_scheduler_counts_them(self):
+        self.make_machine(isolated="2-7")
+        settings = 'cpus.reserved = "0-1"\npods.placement = true\n'
+        self.write(TOML, settings)
+        self.assertIn("isolated.exclusive = true", self.coreward("plan", expect=2).stderr)
+        self.write(TOML, settings + "isolated.exclusive = true\nisolated.offer = true")
+        self.assertIn("turn one of them off", self.coreward("plan", expect=2).stderr)
+        self.write(TOML, settings + "isolated.exclusive = true")
+        result = self.simulate(pod("a", "app=4"), pod("web", "app=100m"))
+        self.assertEqual((placed(result), result["warnings"]), ({"a": {"app": "4-7"}, "web": {"app": "0-1"}}, []))
+        self.assertEqual(self.report("plan")["allocatable"]["cpu_milli"], 6000)
+        self.assertIn('reservedSystemCPUs: "0-1"', self.coreward("render", "kubelet").stdout)
+        self.configure_kubelet(reservedSystemCPUs="0-3")
+        self.assertIn("keeps the scheduler from counting them", self.coreward("plan").stderr)
 
     def test_huge_pages_in_the_overhead_count(self):
         self.write("/sys/kernel/mm/hugepages/hugepages-2048kB/nr_hugepages", 2)

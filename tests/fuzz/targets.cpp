@@ -11,6 +11,7 @@
 #include "agent/nri/session.h"
 #include "agent/simulate/manifests.h"
 #include "agent/state/baseline_file.h"
+#include "agent/state/migration_file.h"
 #include "agent/state/tuning_file.h"
 #include "cgroupfs/irqbalance.h"
 #include "cgroupfs/record_file.h"
@@ -120,7 +121,10 @@ bool state_files(std::string_view input) {
   if (const Result<Tuning> tuning = parse_tuning(input)) must(parse_tuning(format_tuning(*tuning)));
   const std::optional<Process> process = parse_stat(input);
   promise(!process || parse_stat(bare_stat(input)).value().last_cpu == process->last_cpu);
-  const bool is_grants = parse_grants(input, "a.b/c").has_value();
+  const bool is_grants = parse_device_checkpoint(input).has_value();
+  promise(!is_grants || parse_device_checkpoint(bare_device_checkpoint(input)).has_value());
+  if (const Result<Migration> migration = parse_migration(input))
+    promise(must(parse_migration(format_migration(*migration))) == *migration);
   return !parse_cpu_manager_state(input).damage || record || memo || placement || process || is_grants;
 }
 

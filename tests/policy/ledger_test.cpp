@@ -21,7 +21,7 @@ PodFacts guaranteed(const std::string& uid, std::int64_t cpu_count) {
 // The container's CPUs, or why it has none.
 std::string start(Ledger& ledger, const PodFacts& pod, const std::string& name, std::int64_t milli,
                   const CpuSet& near = {}) {
-  const Granted<void> started = ledger.start(pod, {name, name, milli, near});
+  const Granted<void> started = ledger.start(pod, {name, name, milli, {.devices = near}});
   if (!started) return started.error().reason;
   const Ledger::Pod& entry = ledger.pods().at(pod.uid);
   return ledger.cpus_of(entry, entry.running.at(name)).str();

@@ -32,6 +32,9 @@ TEST(OwnConfig, AnEmptyNodeHasOnlyDefaults) {
                             "kube-system, armada, cert-manager, platform-deployment-manager, portieris, vault, "
                             "notification, flux-helm, metrics-server"},
                            {"pods.init_cpus", "repack"},
+                           {"pods.align", "preferred"},
+                           {"pods.keep_exclusive", "false"},
+                           {"isolated.exclusive", "false"},
                            {"quiet.enable", "false"},
                            {"quiet.housekeeping", "auto"},
                            {"quiet.move", "interrupts, workqueues, kernel-threads, rps"},

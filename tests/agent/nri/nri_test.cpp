@@ -56,16 +56,6 @@ TEST(Runtime, NamesOnlyCgroupsBelowThePods) {
   EXPECT_FALSE(cgroup_below({"/kubepods", ""}, "/kubepods/../system.slice"));
 }
 
-TEST(Runtime, LocalityIsTheMemorysOrElseTheDevices) {
-  const TempTree tree{{"/sys/kernel/iommu_groups/7/devices/0000:81:00.1/numa_node", "1\n"},
-                      {"/sys/dev/char/231:0/device/numa_node", "3\n"}};
-  RuntimeContainer container;
-  container.devices = {{"/dev/vfio/7"}, {"/dev/infiniband/uverbs0", false, 231, 0}, {"/dev/null", false, 1, 3}};
-  EXPECT_EQ(near_nodes(tree.root(), container), cpus("1,3"));
-  container.mems = "0";
-  EXPECT_EQ(near_nodes(tree.root(), container), cpus("0"));
-}
-
 class Conversation : public testing::Test {
  protected:
   FakeCgroups cgroups;
@@ -123,22 +113,6 @@ TEST_F(Conversation, TakesAListInPartsAndEventsByName) {
   must(session.receive(runtime_call("StopPodSandbox", first.SerializeAsString())));
   EXPECT_EQ(response_in(must(session.receive(create))).status().code(), 0);
   EXPECT_EQ(response_in(must(session.receive(runtime_call("UpdatePodSandbox", "")))).status().code(), 12);
-}
-
-TEST(Grants, ComeFromTheKubeletsCheckpointAndOutlastItsDamage) {
-  const TempTree tree{{kDeviceCheckpointFile, R"({"Data":{"PodDeviceEntries":[
-      {"PodUID":"a","ContainerName":"new","ResourceName":"x.org/cpus","DeviceIDs":{"0":["3"],"1":["7","6"]}},
-      {"PodUID":"a","ContainerName":"old","ResourceName":"x.org/cpus","DeviceIDs":["2"]},
-      {"PodUID":"b","ContainerName":"new","ResourceName":"x.org/gpus","DeviceIDs":{"-1":["4"]}}]},"Checksum":1})"}};
-  DeviceGrants grants(tree.root(), "x.org/cpus");
-  must(grants.refresh());
-  tree.write(kDeviceCheckpointFile, R"({"Data":[]})");
-  EXPECT_FALSE(grants.refresh());
-  EXPECT_THAT((std::vector{grants.of("a", "new"), grants.of("a", "old"), grants.of("b", "new")}),
-              ElementsAre(cpus("3,6-7"), cpus("2"), CpuSet()));
-  tree.write(kDeviceCheckpointFile, R"({"Data":{"PodDeviceEntries":null}})");
-  must(grants.refresh());
-  EXPECT_EQ(grants.of("a", "new"), CpuSet());
 }
 
 TEST(Rivals, TheCpusetThatCrioGivesAManagementPodIsNone) {

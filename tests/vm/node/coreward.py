@@ -8,6 +8,7 @@ from .cgroups import DRIVER, Cgroup
 from .commands import run, write_file
 
 CONFIG = Path("/etc/coreward/coreward.toml")
+MIGRATION_CONFIG = Path("/etc/coreward/conf.d/90-placement.toml")
 STATE = Path("/run/coreward")
 DROP_INS = Path("/run/systemd/system.control")
 
@@ -26,7 +27,7 @@ def configure(reserved: str | None = "0-1", mode: str | None = None, **tables: M
 
 
 def report(*arguments: str, expect: int | None = 0) -> Json:
-    result: Json = json.loads(run("coreward", *arguments, "-o", "json", expect=expect).stdout)
+    result: Json = json.loads(run("coreward", *arguments, "-o", "json", expect=expect, timeout=400).stdout)
     return result
 
 

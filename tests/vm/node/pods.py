@@ -14,12 +14,13 @@ _LOGS = Path("/var/log/pods")
 
 
 def manifest(name: str, cpu: str = "200m", namespace: str = "default", init_cpu: str | None = None,
-             look_at: int | None = None, isolated: int = 0, claims: Mapping[str, str] | None = None) -> dict[str, Any]:
+             look_at: int | None = None, isolated: int = 0, claims: Mapping[str, str] | None = None,
+             resources: Mapping[str, str] | None = None) -> dict[str, Any]:
     """A Guaranteed pod. Its containers first log their own CPUs, and then those of the host's process `look_at`.
 
     `claims` become annotations, and variables too where their names allow.
     """
-    devices = {ISOLATED_RESOURCE: str(isolated)} if isolated else {}
+    devices = ({ISOLATED_RESOURCE: str(isolated)} if isolated else {}) | dict(resources or {})
 
     def container(container_name: str, request: str, then: str) -> Mapping[str, object]:
         other = f"/proc/{look_at}/status" if look_at else ""

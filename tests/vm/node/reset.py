@@ -27,7 +27,8 @@ def _added_cgroups() -> set[Cgroup]:
 
 def reset_node() -> None:
     processes.stop_all()
-    for file in (coreward.CONFIG, kubelet.CONFIG, kubelet.FLAGS, kubelet.CPU_STATE, IGNORE_ISOLCPUS):
+    for file in (coreward.CONFIG, coreward.MIGRATION_CONFIG, kubelet.CONFIG, kubelet.FLAGS, kubelet.CPU_STATE,
+                 IGNORE_ISOLCPUS, *kubelet.DROP_INS.glob("*")):
         file.unlink(missing_ok=True)
     if not V2:
         _dissolve_v1_cpusets()

@@ -1,0 +1,211 @@
+#include "agent/migrate/preflight.h"
+
+#include <fmt/core.h>
+
+#include "agent/kubelet/kubelet_config.h"
+#include "agent/kubelet/runtime_driver.h"
+#include "agent/migrate/file_changes.h"
+#include "agent/migrate/running_pods.h"
+#include "agent/node/apply.h"
+#include "cgroupfs/files.h"
+#include "policy/plan/make_plan.h"
+#include "topology/base/text.h"
+
+namespace coreward {
+namespace {
+
+// The operator may know better what these mean for the workloads.
+void block_unless_forced(Warning blocker, MigrationReport& report) {
+  if (!report.options.force) blocker.message += "; --force goes ahead all the same";
+  (report.options.force ? report.warnings : report.blockers).push_back(std::move(blocker));
+}
+
+void check_nri(const Node& node, MigrationReport& report) {
+  constexpr const char* kFix = "; enable NRI in the runtime, and restart that";
+  if (node.root.is_live()) {
+    const Result<Descriptor> connection = connect_to(kNriSocket, "no runtime with NRI enabled");
+    if (!connection) report.blockers.push_back({"nri-unreachable", connection.error().message + kFix});
+  } else if (node.root.exists(kNriSocket)) {
+    return;
+  } else if (node.config.is_saved && node.root.exists(folder_of(kNriSocket))) {
+    report.blockers.push_back({"nri-unreachable", fmt::format("the node has no {}{}", kNriSocket, kFix)});
+  } else {
+    report.warnings.push_back({"not-checked", "this capture does not tell whether the runtime has NRI enabled"});
+  }
+}
+
+void check_starts_at_boot(const Root& root, MigrationReport& report) {
+  constexpr const char* kLink = "/systemd/system/multi-user.target.wants/coreward.service";
+  if (!root.is_live() || root.exists(fmt::format("/etc{}", kLink)) || root.exists(fmt::format("/usr/lib{}", kLink)))
+    return;
+  report.warnings.push_back(
+      {"placement-inactive",
+       "the service is not enabled, so after a reboot nothing would pin containers; run `systemctl enable coreward`"});
+}
+
+// The operator may have kept them from pods for a program on the host.
+void check_no_reserved_cpu_is_released(const Settings& now, const Settings& wanted, const Machine& machine,
+                                       MigrationReport& report) {
+  const MaybeSetting<CpuSet>& list = now.kubelet->reserved_cpus;
+  if (!list) return;
+  CpuSet released = (list->value & machine.online) - wanted.kubelet->reserved_cpus->value;
+  if (now.own.isolated.is_exclusive()) released -= machine.isolated();
+  if (released.empty()) return;
+  block_unless_forced(
+      {"reserved-cpus-released", fmt::format("{} keeps CPU {} from pods, which could get it afterwards; add it to "
+                                             "cpus.reserved, or if it is isolated, set isolated.exclusive yourself",
+                                             list->origin, released.str())},
+      report);
+}
+
+void check_dependents(const Facts& facts, MigrationReport& report) {
+  for (const auto& [id, sign] : facts.dependents) {
+    if (!sign)
+      report.warnings.push_back({"not-checked", fmt::format("could not check {}: {}", id, sign.error().message)});
+    if (!sign || !*sign) continue;
+    const Warning warning{id, fmt::format("{}; {}", (*sign)->message, (*sign)->remedy)};
+    if ((*sign)->is_certain) {
+      block_unless_forced(warning, report);
+    } else {
+      report.warnings.push_back(warning);
+    }
+  }
+  const Settings& settings = facts.node.config.settings;
+  if (settings.workload_partitioning && !settings.own.pods.management_namespaces) {
+    block_unless_forced({"workload-partitioning",
+                         "OpenShift's management pods would leave the reserved CPUs; set pods.management_namespaces = "
+                         "[\"openshift-*\"]"},
+                        report);
+  }
+}
+
+void check_what_is_known(const Facts& facts, MigrationReport& report) {
+  for (const Result<void>& known : {facts.pods_are_legible(), facts.owners_are_known}) {
+    if (known) continue;
+    const std::string message = known.error().message + ", so what becomes of the running pods is unknown";
+    if (facts.node.root.is_live()) {
+      block_unless_forced({"pods-unknown", message}, report);
+    } else {
+      report.warnings.push_back({"not-checked", message});
+    }
+  }
+  if (facts.decision->pending) {
+    block_unless_forced({"kubelet-pending",
+                         "the kubelet's files have changed since it started, so there is no known good state to go "
+                         "back to; restart it first"},
+                        report);
+  }
+  for (const Warning& warning : facts.warnings) {
+    if (warning.id == "kubelet-will-not-start" || warning.id == "kubelet-reserved-not-online")
+      report.blockers.push_back(warning);
+  }
+}
+
+void find_kubelet_unit(const Node& node, Migration& migration, MigrationReport& report) {
+  const std::optional<KubeletRun>& run = node.config.kubelet_run;
+  migration.kubelet = run.value_or(KubeletRun());
+  migration.kubelet_unit = run ? describe_kubelet_process(node.root, run->pid).unit : "";
+  if (!migration.kubelet_unit.empty() || !migration.kubelet_file.is_change()) return;
+  migration.kubelet_unit = "kubelet.service";
+  const Warning warning{"kubelet-not-running",
+                        "no kubelet runs as a service of systemd, so there is none to restart; start it first"};
+  (node.root.is_live() ? report.blockers : report.warnings).push_back(warning);
+}
+
+// Nothing if the settings do not fit the node.
+std::optional<NodePlan> plan_after(const Facts& facts, const Settings& settings, MigrationReport& report) {
+  const Node& node = facts.node;
+  Result<NodePlan> plan = make_plan(
+      node.machine, settings, {node.hierarchy.version(), {facts.decision->driver.value, systemd_is_init(node.root)}},
+      next_baseline(node.machine, facts.decision->in_force.baseline, KubeletSince::kNew));
+  if (!plan) {
+    report.blockers.push_back({"no-plan", "the node would have no plan: " + plan.error().message});
+    return std::nullopt;
+  }
+  for (const Warning& warning : plan->warnings)
+    (warning.id == "placement-inactive" ? report.blockers : report.warnings).push_back(warning);
+  const PickTopology topology(node.machine, View::kKubelet);
+  if (plan->has_static_policy && settings.kubelet->cpu_options.value.align_by_socket &&
+      topology.units(kSocket).size() > topology.units(kNode).size())
+    report.blockers.push_back(
+        {"no-plan",
+         "the kubelet refuses align-by-socket where sockets outnumber NUMA nodes; take it out of pods.options"});
+  return *std::move(plan);
+}
+
+void add_forecast(const Facts& facts, const Settings& settings, const NodePlan& later, Migration& migration,
+                  MigrationReport& report) {
+  const std::vector<RunningPod> pods = running_pods(facts);
+  Forecast result = forecast(pods, facts.node.machine, settings, facts.decision->in_force, later);
+  report.moves = std::move(result.moves);
+  for (Warning& blocker : result.blockers) block_unless_forced(std::move(blocker), report);
+  std::ranges::move(result.warnings, std::back_inserter(report.warnings));
+  for (const RunningPod& pod : pods) {
+    for (const RunningContainer& one : pod.containers)
+      migration.containers.push_back(
+          {pod.facts.namespace_name, pod.facts.name, one.name, one.id, one.cpus, one.has_own_cpus});
+  }
+}
+
+}  // namespace
+
+Result<std::optional<Migration>> preflight(const Facts& facts, const ConfigOverrides& overrides,
+                                           MigrationReport& report) {
+  if (!facts.faults.empty()) return Failure(facts.faults.front());
+  const Node& node = facts.node;
+  const MigrationTarget to = report.options.to;
+  Settings now = node.config.settings;
+  if (to == MigrationTarget::kPlacement) now.own.isolated = isolated_settings_under_placement(node.config);
+  if (!now.kubelet) {
+    report.blockers.push_back(
+        {"kubelet-settings-unknown",
+         now.unknown_kubelet.value_or("no kubelet configuration was found") + "; kubelet.config can name its file"});
+    return std::nullopt;
+  }
+  if (now.own.mode.value == Mode::kObserve)
+    report.blockers.push_back(
+        {"observe-mode",
+         now.own.mode.origin + " is \"observe\", so the service writes nothing; set it to \"enforce\""});
+  const NodePlan& in_force = facts.decision->in_force;
+  if (to == MigrationTarget::kPlacement) {
+    check_nri(node, report);
+    check_starts_at_boot(node.root, report);
+  }
+  const bool service_runs = !node.root.is_live() || service_is_running();
+  const bool is_there = to == MigrationTarget::kPlacement ? in_force.places_containers && service_runs
+                                                          : in_force.has_static_policy && !now.own.pods.places();
+  if (is_there && !facts.decision->pending) return std::nullopt;
+  if (to == MigrationTarget::kPlacement) check_dependents(facts, report);
+  check_what_is_known(facts, report);
+
+  const Settings wanted = carried_over(now, facts.decision->next.pools, to);
+  check_no_reserved_cpu_is_released(now, wanted, node.machine, report);
+  Migration migration{.to = to,
+                      .kubelet_keys = changed_kubelet_keys(*now.kubelet, *wanted.kubelet),
+                      .cpu_state = {node.config.cpu_state_file()},
+                      .was_static = now.kubelet->static_policy.value,
+                      .service_ran = service_runs,
+                      .had_enforced = facts.has_enforced};
+  if (const std::optional<NodePlan> later = plan_after(facts, wanted, report))
+    add_forecast(facts, wanted, *later, migration, report);
+  const Result<FileChange> toml = toml_change(node, overrides, wanted.own);
+  const Result<FileChange> kubelet = kubelet_file_change(node, overrides, *wanted.kubelet);
+  for (const Result<FileChange>* change : {&toml, &kubelet}) {
+    if (!*change) report.blockers.push_back({"cannot-change-setting", change->error().message});
+  }
+  if (!toml || !kubelet) return std::nullopt;
+  migration.toml = *toml;
+  migration.kubelet_file = *kubelet;
+  migration.cpu_state.earlier = TRY(node.root.read_if_present(migration.cpu_state.path));
+  find_kubelet_unit(node, migration, report);
+  if (kubelet->is_change() && file_name_of(kubelet->path) != kDropInName) {
+    report.warnings.push_back(
+        {"kubelet-file-edited",
+         fmt::format("the kubelet has no --config-dir, so its own file {} is edited; a tool that writes that file "
+                     "anew, such as `kubeadm upgrade`, must be given the same settings",
+                     printable(kubelet->path))});
+  }
+  return migration;
+}
+
+}  // namespace coreward

@@ -1,0 +1,1 @@
+add_layer(migration PUBLIC plan PRIVATE simulation)

@@ -1,0 +1,25 @@
+#pragma once
+
+#include "policy/placement/allocate.h"
+#include "policy/pools.h"
+
+namespace coreward {
+
+struct PlacementRules {
+  PickTopology topology;
+  Pools pools;
+  AllocationRules allocation;
+  InitCpus init_cpus = InitCpus::kRepack;
+  CpuSet offered{};             // the isolated CPUs that the kubelet hands out as devices
+  CpuSet exclusive_isolated{};  // the isolated CPUs that we hand out as exclusive ones
+  Alignment alignment = Alignment::kPreferred;
+  CpuSet withheld{};  // about to leave their pool, so they are the last to be handed out
+
+  // Where exclusive CPUs come from.
+  CpuSet assignable() const { return pools.shared | exclusive_isolated; }
+};
+
+// Takes `pods.options` from our TOML, or else from the kubelet's configuration, and the topology policy from there.
+PlacementRules make_placement_rules(const Machine& machine, const Pools& pools, const Settings& settings);
+
+}  // namespace coreward
