@@ -103,7 +103,7 @@ Result<void> switch_kubelet_back(const Migration& migration) {
   const FileChange& file = migration.kubelet_file;
   const FileChange& state = migration.cpu_state;
   if (find_kubelet(Root(), migration.kubelet) == migration.kubelet) {
-    const Result<void> restored = put(file, file.earlier);
+    Result<void> restored = put(file, file.earlier);
     if (!Root().exists(state.path)) TRY(replace_lasting_file(state.path, state.earlier, 0600));
     // A restart that an earlier run has queued may have overtaken us.
     if (!restored || find_kubelet(Root(), migration.kubelet) == migration.kubelet) return restored;

@@ -42,13 +42,13 @@ Moves moves_under(const NodePlan& plan, const Machine& machine, const Settings& 
       const Ledger::Container* later = ledger ? &ledger->pods().at(uid).running.at(id) : nullptr;
       const CpuSet kept = later != nullptr ? later->own() : CpuSet();
       if (kept == container.own()) continue;
-      moves.push_back(
-          {.namespace_name = pod.facts.namespace_name,
-           .pod = pod.facts.name,
-           .container = container.facts.name,
-           .from = placement.cpus_of(pod, container),
-           .to = ledger ? ledger->cpus_of(ledger->pods().at(uid), *later) : cpus_without_placement(plan, machine),
-           .loses_own_cpus = !kept.includes(container.own() & machine.online)});
+      moves.push_back({.namespace_name = pod.facts.namespace_name,
+                       .pod = pod.facts.name,
+                       .container = container.facts.name,
+                       .from = placement.cpus_of(pod, container),
+                       .to = ledger && later != nullptr ? ledger->cpus_of(ledger->pods().at(uid), *later)
+                                                        : cpus_without_placement(plan, machine),
+                       .loses_own_cpus = !kept.includes(container.own() & machine.online)});
     }
   }
   std::ranges::sort(moves, {}, &Move::label);

@@ -33,6 +33,9 @@ class ThereAndBack(PlacementTest):
 
     def assert_nothing_restarted(self, running):
         self.assertEqual({name: pods.pid_of(name) for name in running}, running)
+        # The kubelet reports a new pod some time after it has started it.
+        wait_for("the pods' status", lambda: not api_server.request(
+            "GET", f"{NAMESPACE}/pods?fieldSelector=status.phase=Pending")["items"], interval=1)
         listed = api_server.request("GET", f"{NAMESPACE}/pods")["items"]
         self.assertEqual({pod["metadata"]["name"]: (pod["status"]["phase"],
                                                     pod["status"]["containerStatuses"][0]["restartCount"])

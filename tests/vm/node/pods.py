@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from .cgroups import PODS, V2, Cgroup
-from .commands import wait_for, write_file
+from .commands import run, wait_for, write_file
 from .containerd import IMAGE
 from .kubelet import MANIFESTS
 
@@ -116,5 +116,9 @@ def remove_all() -> None:
     for file in MANIFESTS.iterdir():
         file.unlink()
     counter = PODS.file("pids.current")
-    wait_for("the pods to end", lambda: not counter.exists() or counter.read_text() == "0\n",
-             timeout=120, interval=0.3)
+    try:
+        wait_for("the pods to end", lambda: not counter.exists() or counter.read_text() == "0\n",
+                 timeout=120, interval=0.3)
+    except AssertionError as late:
+        log = run("journalctl", "--unit=kubelet", "--unit=containerd", "--lines=40", "--output=cat").stdout
+        raise AssertionError(f"{late}; {pids()} are left, and the last messages are:\n{log}") from None
