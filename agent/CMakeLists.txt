@@ -1,7 +1,7 @@
 add_layer(agent PUBLIC base PRIVATE lib::spdlog lib::systemd)
 target_compile_definitions(agent PUBLIC COREWARD_VERSION="${PROJECT_VERSION}")
-foreach(folder cli config doctor explain formats inspect kubelet loop migrate node nri render service simulate snapshot
-    state)
+foreach(folder cli config doctor explain formats init inspect kubelet loop migrate node nri render service simulate
+    snapshot state)
   add_subdirectory(${folder})
 endforeach()
 

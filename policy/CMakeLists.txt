@@ -1,5 +1,6 @@
 add_layer(policy PUBLIC topology)
 add_subdirectory(placement)
+add_subdirectory(advice)
 add_subdirectory(migration)
 add_subdirectory(plan)
 add_subdirectory(quiet)

@@ -194,6 +194,7 @@ struct OwnSettings {
   QuietSettings quiet;
   MaybeSetting<std::string> metrics_file;  // empty for none
   MaybeSetting<std::string> pod_resources_socket;
+  MaybeSetting<std::vector<std::string>> ignored_findings;
 
   // Whether it says how to divide the node, rather than only where to look or how to write.
   bool divides_node() const {

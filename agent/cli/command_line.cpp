@@ -41,11 +41,16 @@ void add_render(CLI::App& app, Command& chosen, Invocation& invocation) {
   add_text(openshift, "--reserved", "LIST", invocation.cpu_list, "Also pin the management workload to these CPUs");
   add_command(render, chosen, "systemd", show_systemd_units,
               "The kube-reserved slice, and the drop-ins that put the kubelet and the runtime there");
-  add_text(*add_command(render, chosen, "kernel-args", show_kernel_arguments, "The boot arguments that isolate CPUs"),
-           "LIST,--isolated", "LIST", invocation.cpu_list, "The CPUs; by default those that are isolated now");
+  CLI::App& kernel =
+      *add_command(render, chosen, "kernel-args", show_kernel_arguments, "The boot arguments that isolate CPUs");
+  add_text(kernel, "LIST,--isolated", "LIST", invocation.cpu_list, "The CPUs; by default those that are isolated now");
+  kernel.add_flag("--no-domain", invocation.keeps_load_balancing,
+                  "Leave load balancing on, so that the CPUs stay out of the isolated pool");
 }
 
 Result<ExitStatus> run_command(Command command, const Invocation& invocation) {
+  if (invocation.prometheus && command != show_diagnosis)
+    return bad_input("--output: only doctor prints for Prometheus; choose text or json");
   if (!invocation.root) return command(invocation, Root());
   if (command == serve || command == revert ||
       ((command == apply || command == change_policy) && !invocation.dry_run)) {
@@ -72,13 +77,27 @@ ExitStatus run_command_line(int argc, const char* const* argv) {
   app.require_subcommand(0, 1);
   app.fallthrough();
 
-  add_text(app, "--config", "FILE", invocation.overrides.config, "Our TOML, in place of /etc/coreward");
+  add_text(app, "--config", "FILE", invocation.overrides.config,
+           "Our TOML, or a folder of them, in place of /etc/coreward");
   add_text(app, "--kubelet-config", "FILE", invocation.overrides.kubelet_config,
            "The kubelet's configuration or flags");
   add_text(app, "--root", "DIR", invocation.root, "Read a capture of a node in place of this machine");
-  add_choice(
-      app, "-o,--output", "text", "json", [&](bool is_json) { invocation.json = is_json; }, "How to print the result");
+  const auto set_form = [&](const std::string& form) {
+    invocation.json = form == "json";
+    invocation.prometheus = form == "prometheus";
+  };
+  app.add_option_function<std::string>("-o,--output", set_form, "How to print the result; prometheus is for doctor")
+      ->check(CLI::IsMember({"text", "json", "prometheus"}));
 
+  CLI::App& init = *add_command(app, chosen, "init", show_initial_config,
+                                "Print a TOML for this node, with the reason for each value");
+  add_choice(
+      init, "--for", "general", "low-latency", [&](bool is_second) { invocation.for_low_latency = is_second; },
+      "low-latency adds placement and quiet CPUs");
+  add_text(init, "--from", "FILE", invocation.convert_from,
+           "Convert TuneD's variables or a PerformanceProfile; - for standard input");
+  init.get_option("--from")->excludes("--for");
+  add_text(init, "--output-dir", "DIR", invocation.output_folder, "Write coreward.toml into this folder");
   add_command(app, chosen, "topology", show_topology, "Map the sockets, NUMA nodes, caches and cores, marked by pool");
   add_command(app, chosen, "config", show_config, "Show each setting and where it came from");
   CLI::App* plan =
@@ -107,7 +126,11 @@ ExitStatus run_command_line(int argc, const char* const* argv) {
   add_choice(*simulate, "--as", "coreward", "kubelet", set_placer,
              "Who places them: kubelet is the stock static policy");
 
-  add_command(app, chosen, "doctor", show_diagnosis, "Find faults, each with its evidence and a fix");
+  add_command(app, chosen, "doctor", show_diagnosis, "Find faults, each with its evidence and a fix")
+      ->add_option("--ignore", invocation.ignored_findings,
+                   "List the findings with these ids as ignored, outside the exit status")
+      ->type_name("ID,...")
+      ->delimiter(',');
   add_command(app, chosen, "explain", show_explanation,
               "Show why a process or a pod runs where it does, or who may use a CPU")
       ->add_option_function<std::vector<std::string>>(

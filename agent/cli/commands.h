@@ -14,6 +14,7 @@ struct Invocation {
   ConfigOverrides overrides;
   std::optional<std::string> root;
   bool json = false;
+  bool prometheus = false;
   std::optional<CgroupVersion> cgroup_version;
   bool dry_run = false;
   bool force = false;
@@ -23,6 +24,10 @@ struct Invocation {
   std::string operand;  // the FILE or WHAT of a command that takes one
   std::optional<std::string> cpu_list;
   std::optional<std::string> output_folder;
+  bool for_low_latency = false;
+  std::optional<std::string> convert_from;
+  bool keeps_load_balancing = false;
+  std::vector<std::string> ignored_findings;
 };
 
 // Each prints its result on standard output, and its warnings on standard error.
@@ -40,6 +45,7 @@ Result<ExitStatus> change_policy(const Invocation& invocation, const Root& root)
 Result<ExitStatus> show_diagnosis(const Invocation& invocation, const Root& root);
 Result<ExitStatus> show_explanation(const Invocation& invocation, const Root& root);
 Result<ExitStatus> save_snapshot(const Invocation& invocation, const Root& root);
+Result<ExitStatus> show_initial_config(const Invocation& invocation, const Root& root);
 Result<ExitStatus> show_kubelet_drop_in(const Invocation& invocation, const Root& root);
 Result<ExitStatus> show_machine_configs(const Invocation& invocation, const Root& root);
 Result<ExitStatus> show_systemd_units(const Invocation& invocation, const Root& root);

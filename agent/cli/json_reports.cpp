@@ -269,7 +269,8 @@ std::string as_json(const Diagnosis& diagnosis) {
                         {"severity", name_of(finding.severity)},
                         {"message", finding.message},
                         {"evidence", finding.evidence},
-                        {"fix", finding.fix}});
+                        {"fix", finding.fix},
+                        {"ignored", finding.is_ignored}});
   }
   Json checks = Json::object();
   for (const auto& [id, result] : diagnosis.checks) checks[std::string(id)] = result;

@@ -4,6 +4,8 @@
 #include "agent/cli/commands.h"
 #include "agent/cli/print.h"
 #include "agent/formats/read_stream.h"
+#include "agent/formats/read_toml.h"
+#include "agent/init/init.h"
 #include "agent/kubelet/setting_names.h"
 #include "cgroupfs/files.h"
 
@@ -19,7 +21,11 @@ Result<CpuSet> listed_cpus(std::string_view list, const char* option, std::optio
 // The list may be pasted from a kernel command line, with the argument's name and flags.
 Result<Rendering> kernel_arguments_for(const Invocation& invocation, const Node& node) {
   const Machine& machine = node.machine;
-  if (!invocation.cpu_list) return render_kernel_arguments(machine, node.config.settings, machine.kernel_isolated);
+  const bool balances = invocation.keeps_load_balancing;
+  if (!invocation.cpu_list)
+    return render_kernel_arguments(
+        machine, node.config.settings,
+        balances && machine.kernel_isolated.empty() ? machine.nohz_full : machine.kernel_isolated, balances);
   std::string_view list = trim(*invocation.cpu_list);
   const auto skip = [&list](std::string_view prefix) {
     const bool is_there = list.starts_with(prefix);
@@ -35,11 +41,11 @@ Result<Rendering> kernel_arguments_for(const Invocation& invocation, const Node&
     }
   }
   const CpuSet isolated = TRY(listed_cpus(list, "--isolated", (machine.present | machine.online).highest()));
-  Rendering rendering = TRY(render_kernel_arguments(machine, node.config.settings, isolated));
-  if (!flags.empty() && !flags.contains("domain,")) {
-    rendering.warnings.push_back(
-        {"isolcpus-flags",
-         "the flags that were given lack domain; these arguments add it, which ends load balancing there"});
+  Rendering rendering = TRY(render_kernel_arguments(machine, node.config.settings, isolated, balances));
+  if (!flags.empty() && !flags.contains("domain,") && !balances) {
+    rendering.warnings.push_back({"isolcpus-flags",
+                                  "the flags that were given lack domain; these arguments add it, which ends load "
+                                  "balancing there; --no-domain leaves it out"});
   }
   return rendering;
 }
@@ -69,6 +75,31 @@ Result<ExitStatus> deliver(const Invocation& invocation, Rendering rendering) {
 }
 
 }  // namespace
+
+Result<ExitStatus> show_initial_config(const Invocation& invocation, const Root& root) {
+  constexpr const char* kName = "coreward.toml";
+  std::optional<TextFile> from;
+  if (const std::optional<std::string>& file = invocation.convert_from) {
+    std::string bytes = TRY(read_stream(*file, ConfigFiles::kLargestFile));
+    from = {stream_name(*file), std::move(bytes)};
+  }
+  // The TOML that the node has now is to be replaced, so even a broken one is no obstacle.
+  ConfigOverrides overrides = invocation.overrides;
+  overrides.own = OwnSettings();
+  const Node node = TRY(read_node(root, overrides));
+  auto [toml, warnings] = TRY(initial_config(node, invocation.for_low_latency, from));
+  if (!invocation.output_folder.value_or("").empty()) {
+    const std::string path = std::filesystem::absolute(*invocation.output_folder) / kName;
+    const std::string earlier = TRY(Root().read_if_present(path)).value_or("");
+    if (earlier != toml && !trim(toml_without_comments(earlier)).empty())
+      return bad_input(printable(path) + " has settings, which this would replace; move it away first");
+    const std::string pattern = std::filesystem::absolute(*invocation.output_folder) / "conf.d/*.toml";
+    const std::vector<std::string> drop_ins = TRY(ConfigFiles(Root()).glob(pattern));
+    for (const std::string& drop_in : drop_ins)
+      warnings.push_back({"overridden", printable(drop_in) + " is read after this file, so its settings prevail"});
+  }
+  return deliver(invocation, {.files = {{kName, toml}}, .text = toml, .warnings = std::move(warnings)});
+}
 
 Result<ExitStatus> show_kubelet_drop_in(const Invocation& invocation, const Root& root) {
   const Node node = TRY(read_node(root, invocation.overrides));

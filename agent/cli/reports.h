@@ -95,4 +95,6 @@ std::string as_json(const Explanation& explanation);
 std::string as_json(const SnapshotReport& report);
 std::string as_json(const Rendering& rendering);
 
+std::string as_prometheus(const Diagnosis& diagnosis);
+
 }  // namespace coreward

@@ -10,8 +10,9 @@
 namespace coreward {
 
 Result<ExitStatus> show_diagnosis(const Invocation& invocation, const Root& root) {
-  const Diagnosis diagnosis = diagnose(TRY(gather_facts(root, invocation.overrides, Depth::kOnPinnedCpus)));
-  TRY(print(invocation, diagnosis));
+  const Facts facts = TRY(gather_facts(root, invocation.overrides, Depth::kOnPinnedCpus));
+  const Diagnosis diagnosis = diagnose(facts, invocation.ignored_findings);
+  TRY(invocation.prometheus ? write_to(stdout, as_prometheus(diagnosis)) : print(invocation, diagnosis));
   return diagnosis.is_healthy() ? kExitOk : kExitDrift;
 }
 

@@ -1,9 +1,11 @@
 #include <algorithm>
+#include <map>
 
 #include <fmt/core.h>
 
 #include "agent/cli/reports.h"
 #include "agent/cli/terminal.h"
+#include "agent/formats/exposition.h"
 #include "agent/formats/spelling.h"
 
 namespace coreward {
@@ -15,15 +17,18 @@ std::string headline_of(const Diagnosis& diagnosis) {
     return std::ranges::count(diagnosis.checks, result, &Diagnosis::Outcome::result);
   };
   std::vector<std::string> ids;
+  std::vector<std::string> ignored;
   for (const Finding& finding : diagnosis.findings) {
-    if (finding.severity != Severity::kInfo && std::ranges::count(ids, finding.id) == 0) ids.push_back(finding.id);
+    std::vector<std::string>& list = finding.is_ignored ? ignored : ids;
+    if (finding.severity != Severity::kInfo && !is_among(list, finding.id)) list.push_back(finding.id);
   }
   const auto not_checked = checks("not-checked");
-  const auto informing = checks("found") - std::ssize(ids);
-  return fmt::format("{}. {} of {} checks passed{}{}.",
+  const auto informing = checks("found") - std::ssize(ids) - std::ssize(ignored);
+  return fmt::format("{}. {} of {} checks passed{}{}.{}",
                      ids.empty() ? "No fault found" : "Found " + comma_separated(ids), checks("passed"),
                      diagnosis.checks.size(), informing == 0 ? "" : fmt::format(", {} gave information", informing),
-                     not_checked == 0 ? "" : fmt::format(", and {} could not look", not_checked));
+                     not_checked == 0 ? "" : fmt::format(", and {} could not look", not_checked),
+                     ignored.empty() ? "" : " Ignored: " + comma_separated(ignored) + ".");
 }
 
 std::string text_of(const Explanation::Field& field) {
@@ -44,6 +49,11 @@ std::string as_text(const Diagnosis& diagnosis) {
   table.line(headline_of(diagnosis), Colour::kBold);
   for (const Finding& finding : diagnosis.findings) {
     table.line("");
+    if (finding.is_ignored) {
+      table.line(fmt::format("ignored: {}", finding.id), Colour::kDim);
+      table.line("  " + finding.message, Colour::kDim);
+      continue;
+    }
     table.line(fmt::format("{}: {}", name_of(finding.severity), finding.id),
                finding.severity == Severity::kError     ? Colour::kRed
                : finding.severity == Severity::kWarning ? Colour::kYellow
@@ -55,6 +65,20 @@ std::string as_text(const Diagnosis& diagnosis) {
       table.line(fmt::format("    {}", line), line.starts_with('#') ? Colour::kDim : Colour::kGreen);
   }
   return table.str();
+}
+
+// A sample's labels must be unique, so findings of one kind are counted.
+std::string as_prometheus(const Diagnosis& diagnosis) {
+  std::map<std::pair<std::string, std::string_view>, int> findings;
+  for (const Finding& finding : diagnosis.findings)
+    ++findings[{finding.id, finding.is_ignored ? "ignored" : name_of(finding.severity)}];
+  Exposition out;
+  out.begin("finding", "The findings of coreward doctor.");
+  for (const auto& [key, count] : findings) out.sample({{"id", key.first}, {"severity", key.second}}, count);
+  out.begin("doctor_checks", "The checks of coreward doctor, by their result.");
+  for (const std::string_view result : {"passed", "found", "not-checked"})
+    out.sample({{"result", result}}, std::ranges::count(diagnosis.checks, result, &Diagnosis::Outcome::result));
+  return out.text();
 }
 
 std::string as_text(const Explanation& explanation) {

@@ -268,6 +268,7 @@ std::vector<Key> keys_of(OwnSettings& own) {
       stored("cpus.reserved_spread", own.reserved_spread, read_boolean, "false"),
       stored("cgroups.driver", own.driver, read_driver, "auto"),
       stored("cgroups.also_pin", own.also_pin, read_texts),
+      stored("doctor.ignore", own.ignored_findings, read_texts),
       stored("metrics.textfile", own.metrics_file, read_metrics_file, kDefaultMetricsFile),
       stored("pods.placement", own.pods.placement, read_boolean, "false"),
       stored("pods.infra_namespaces", own.pods.infra_namespaces, read_namespaces,

@@ -174,6 +174,19 @@ Finding finding_for(const Facts& facts, const Warning& warning) {
   return finding;
 }
 
+// An unknown id may be a later release's, so only a near miss is worth a word.
+std::optional<Finding> slip_among_ignored(const std::string& id) {
+  if (std::ranges::count(kChecks, id, &Check::id) > 0 || advice_for(id) != nullptr) return std::nullopt;
+  for (const Check& check : kChecks) {
+    if (is_slip_for(id, check.id))
+      return Finding{.message = fmt::format("no finding is called {}, so nothing is ignored for it; the nearest is {}",
+                                            in_quotes(id), check.id),
+                     .fix = fixes::show_config("Correct it in --ignore or doctor.ignore. "),
+                     .id = "configuration"};
+  }
+  return std::nullopt;
+}
+
 void tidy(Finding& finding) {
   finding.message = printable(finding.message);
   for (std::string& line : finding.evidence) line = printable(line);
@@ -186,7 +199,7 @@ void tidy(Finding& finding) {
 
 }  // namespace
 
-Diagnosis diagnose(const Facts& facts) {
+Diagnosis diagnose(const Facts& facts, std::vector<std::string> ignored) {
   Diagnosis diagnosis;
   Findings& findings = diagnosis.findings;
   std::map<std::string, std::vector<std::string_view>> not_checked;  // the checks' ids, by cause
@@ -219,8 +232,15 @@ Diagnosis diagnose(const Facts& facts) {
                 "coreward doctor\n",
          .id = "not-checked"});
   }
+  if (const auto& setting = facts.node.config.settings.own.ignored_findings)
+    std::ranges::copy(setting->value, std::back_inserter(ignored));
+  for (const std::string& id : ignored) {
+    if (std::optional<Finding> slip = slip_among_ignored(id)) findings.push_back(*std::move(slip));
+  }
   std::ranges::for_each(findings, tidy);
-  std::ranges::stable_sort(findings, std::greater(), &Finding::severity);
+  for (Finding& finding : findings) finding.is_ignored = is_among(ignored, finding.id);
+  std::ranges::stable_sort(findings, std::greater(),
+                           [](const Finding& finding) { return std::pair(!finding.is_ignored, finding.severity); });
   return diagnosis;
 }
 

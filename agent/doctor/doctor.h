@@ -15,6 +15,7 @@ struct Finding {
   std::vector<std::string> evidence{};
   std::string fix{};  // text to paste into a root shell; what needs a decision is a comment
   std::string id{};
+  bool is_ignored = false;
 };
 using Findings = std::vector<Finding>;
 
@@ -24,12 +25,15 @@ struct Diagnosis {
     std::string_view result;  // "passed", "found" or "not-checked"
   };
 
-  Findings findings;  // the most severe first
+  Findings findings;  // the most severe first, and the ignored ones last
   std::vector<Outcome> checks;
 
-  bool is_healthy() const { return findings.empty() || findings.front().severity == Severity::kInfo; }
+  bool is_healthy() const {
+    return findings.empty() || findings.front().is_ignored || findings.front().severity == Severity::kInfo;
+  }
 };
 
-Diagnosis diagnose(const Facts& facts);
+// The findings that `doctor.ignore` names are ignored too.
+Diagnosis diagnose(const Facts& facts, std::vector<std::string> ignored = {});
 
 }  // namespace coreward

@@ -25,7 +25,7 @@ ExitStatus run(int argc, char** argv) {
            name, [&file](const std::string& given) { file = given; }, help)
         ->type_name("FILE");
   };
-  add_file("--config", overrides.config, "Our TOML, in place of /etc/coreward");
+  add_file("--config", overrides.config, "Our TOML, or a folder of them, in place of /etc/coreward");
   add_file("--kubelet-config", overrides.kubelet_config, "The kubelet's configuration or flags");
   try {
     app.parse(argc, argv);

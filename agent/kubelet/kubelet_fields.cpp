@@ -103,7 +103,7 @@ Result<void> add_node_limits(const KubeletFlag& flag, KubeletField& field) {
 Result<void> add_flag_value(const KubeletFlag& flag, const FieldRule& rule, KubeletField& field) {
   field.origin = flag.origin;
   if (rule.shape == Shape::kNodeLimits) return add_node_limits(flag, field);
-  if (rule.shape == Shape::kText || rule.shape == Shape::kBoolean) {
+  if (rule.shape == Shape::kText || rule.shape == Shape::kNumber || rule.shape == Shape::kBoolean) {
     field.text = trim(flag.value);
     return {};
   }

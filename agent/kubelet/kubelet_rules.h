@@ -10,7 +10,7 @@ namespace coreward {
 // No file can set this, so its field goes by the name of the flag.
 inline constexpr std::string_view kIgnoreEviction = "--experimental-allocatable-ignore-eviction";
 
-enum class Shape { kText, kBoolean, kList, kMap, kNodeLimits };
+enum class Shape { kText, kNumber, kBoolean, kList, kMap, kNodeLimits };
 
 struct FieldRule {
   std::string_view name;
@@ -40,6 +40,7 @@ inline constexpr std::array kFieldRules{
     FieldRule{"memoryManagerPolicy", "--memory-manager-policy", Shape::kText},
     FieldRule{"reservedMemory", "--reserved-memory", Shape::kNodeLimits},
     FieldRule{"failCgroupV1", "--fail-cgroupv1", Shape::kBoolean},
+    FieldRule{"maxPods", "--max-pods", Shape::kNumber},
 };
 
 inline const FieldRule* rule_with(std::string_view FieldRule::*column, std::string_view wanted) {

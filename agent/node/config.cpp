@@ -1,5 +1,7 @@
 #include "agent/node/config.h"
 
+#include <filesystem>
+
 #include <fmt/core.h>
 
 #include "agent/config/own_config.h"
@@ -45,6 +47,7 @@ Result<Config> load_neighbours(ConfigFiles& files, const ConfigOverrides& overri
   config.kubelet_files = std::move(kubelet.files);
   config.kubelet_flags = std::move(kubelet.flags);
   config.editable_kubelet_file = std::move(kubelet.editable_file);
+  config.max_pods = kubelet.max_pods;
   config.is_from_process = launch.is_from_process;
   const std::string& endpoint = kubelet.runtime_endpoint;
   config.runtime_driver =
@@ -81,14 +84,23 @@ Result<Config> load(const Root& root, ConfigFiles& files, const ConfigOverrides&
 }  // namespace
 
 std::vector<Result<TextFile>> read_each_own_file(ConfigFiles& files, const std::optional<std::string>& named) {
-  if (named) return {files.read_named(*named, "--config")};
+  std::error_code ignored;
+  const bool is_under_root = !named || files.root().is_live() || (named->starts_with('/') && files.exists(*named));
+  const std::string folder = named ? std::string(std::filesystem::current_path(ignored) / *named) : "/etc/coreward";
+  ConfigFiles of_this_machine{Root()};
+  ConfigFiles& source = is_under_root ? files : of_this_machine;
+  if (named && !source.root().list(folder)) return {files.read_named(*named, "--config")};
   std::vector<Result<TextFile>> found;
-  const Result<std::optional<TextFile>> first = files.read_if_present("/etc/coreward/coreward.toml");
+  const Result<std::optional<TextFile>> first = source.read_if_present(path_from(folder, "coreward.toml"));
   if (!first) found.emplace_back(Failure(first.error()));
   if (first && *first) found.emplace_back(**first);
-  const Result<std::vector<std::string>> drop_ins = files.glob("/etc/coreward/conf.d/*.toml");
+  const Result<std::vector<std::string>> drop_ins = source.glob(path_from(folder, "conf.d/*.toml"));
   if (!drop_ins) found.emplace_back(Failure(drop_ins.error()));
-  for (const std::string& path : drop_ins.value_or(std::vector<std::string>())) found.push_back(files.read(path));
+  for (const std::string& path : drop_ins.value_or(std::vector<std::string>())) found.push_back(source.read(path));
+  if (named && found.empty())
+    found.emplace_back(bad_input(
+        fmt::format("--config: {} has no coreward.toml and no conf.d/*.toml; name a folder that has, or a file",
+                    printable(*named))));
   return found;
 }
 

@@ -33,6 +33,7 @@ struct Config {
   // Where a setting for the kubelet can be written; empty if its distribution generates them. An old snapshot does
   // not tell.
   std::optional<std::string> editable_kubelet_file;
+  std::optional<int> max_pods;                      // only if the kubelet sets it; no plan depends on it
   std::string kubelet_folder = "/var/lib/kubelet";  // its --root-dir
   std::vector<KubeletFlag> kubelet_flags;           // they override every file
   std::optional<KubeletRun> kubelet_run;            // the kubelet that ran when this was read

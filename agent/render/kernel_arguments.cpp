@@ -23,10 +23,11 @@ Result<void> check_isolatable(const Machine& machine, const CpuSet& isolated) {
 
 }  // namespace
 
-Result<Rendering> render_kernel_arguments(Machine machine, const Settings& settings, const CpuSet& isolated) {
+Result<Rendering> render_kernel_arguments(Machine machine, const Settings& settings, const CpuSet& isolated,
+                                          bool keeps_load_balancing) {
   TRY(check_isolatable(machine, isolated));
   Warnings warnings;
-  if (machine.ignore_isolcpus)
+  if (machine.ignore_isolcpus && !keeps_load_balancing)
     warnings.push_back(
         {"ignore-isolcpus", fmt::format("while {} exists, these CPUs are used as ordinary ones", kIgnoreIsolcpusFile)});
   if (isolated.contains(0))
@@ -34,14 +35,17 @@ Result<Rendering> render_kernel_arguments(Machine machine, const Settings& setti
         {"boot-cpu-isolated", "the kernel keeps the tick of CPU 0, on which it boots; leave its core out"});
 
   // The pools as they will be after the reboot.
-  machine.kernel_isolated = isolated;
+  machine.kernel_isolated = keeps_load_balancing ? CpuSet() : isolated;
   machine.ignore_isolcpus = false;
   Baseline baseline = Baseline::of(machine);
-  const Pools pools = TRY(divide_cpus(machine, settings, baseline, warnings));
+  const CpuPools pools = TRY(divide_cpus(machine, settings, baseline, warnings));
+  if (pools.reserved.intersects(isolated))
+    return bad_input(fmt::format("CPU {} is reserved by {}, and does the kernel's work; leave it out",
+                                 (pools.reserved & isolated).str(), pools.reserved_source));
   // Any shared CPU may become an exclusive one, so interrupts belong on the reserved ones.
-  const CpuSet& housekeeping = pools.reserved.empty() ? pools.shared : pools.reserved;
-  const std::string line = fmt::format("isolcpus=managed_irq,domain,{0} nohz_full={0} rcu_nocbs={0} irqaffinity={1}\n",
-                                       isolated.str(), housekeeping.str());
+  const CpuSet housekeeping = pools.reserved.empty() ? pools.shared - isolated : pools.reserved;
+  const std::string line = fmt::format("isolcpus=managed_irq,{2}{0} nohz_full={0} rcu_nocbs={0} irqaffinity={1}\n",
+                                       isolated.str(), housekeeping.str(), keeps_load_balancing ? "" : "domain,");
   return Rendering{.files = {{"kernel-args", line}}, .text = line, .warnings = warnings};
 }
 

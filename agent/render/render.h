@@ -32,6 +32,7 @@ Result<Rendering> render_openshift(std::string_view infrastructure, const std::s
 Result<Rendering> render_systemd(const Node& node, const Decision& decision);
 
 // The boot arguments that isolate these CPUs.
-Result<Rendering> render_kernel_arguments(Machine machine, const Settings& settings, const CpuSet& isolated);
+Result<Rendering> render_kernel_arguments(Machine machine, const Settings& settings, const CpuSet& isolated,
+                                          bool keeps_load_balancing);
 
 }  // namespace coreward

@@ -15,12 +15,14 @@ struct QuietMetrics {
   bool is_enabled = false;
   bool in_sync = true;
   CpuSet cpus;
+  std::map<std::string, std::size_t> unmoved;  // by the reason
   std::map<Tunable, std::uint64_t> changes;
   std::map<Tunable, std::uint64_t> errors;
 };
 
 struct Metrics {
   Pools pools;
+  std::vector<NumaNode> nodes;
   bool in_sync = false;
   bool config_valid = false;
   std::map<DifferenceKey, std::uint64_t> repairs;

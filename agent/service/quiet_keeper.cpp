@@ -136,8 +136,11 @@ void QuietKeeper::report() {
   }
   if (changes > kMostLoggedChanges)
     log(Severity::kInfo, fmt::format("{} more changes for quiet CPUs are not logged", changes - kMostLoggedChanges));
-  for (const Unmoved& unmoved : plan.unmoved)
+  metrics_.unmoved.clear();
+  for (const Unmoved& unmoved : plan.unmoved) {
     reporter_.condition(Severity::kInfo, "on quiet CPUs stay " + unmoved.str());
+    metrics_.unmoved[unmoved.reason] += unmoved.names.size();
+  }
   for (const Warning& warning : applied->enforced.warnings) reporter_.warning(warning);
   reporter_.end_pass();
 

@@ -144,6 +144,7 @@ void Reconciler::take_in(const Node& node, const Applied& applied, Time now) {
     if (item.state == State::kFailed) ++metrics_.errors[{item.cgroup, item.file}];
   }
   metrics_.pools = applied.decision.in_force.pools;
+  metrics_.nodes = node.machine.nodes;
   metrics_.contested = backoff_.contested();
   metrics_.in_sync = in_sync(items) && !node.essentials_only && !applied.decision.in_force.kubelet_is_unknown;
   if (metrics_.in_sync) metrics_.last_success = std::time(nullptr);

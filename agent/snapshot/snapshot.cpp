@@ -122,8 +122,11 @@ std::optional<std::string> shareable_content(const std::string& path, const std:
 Result<void> add_own_files(const Root& root, const ConfigOverrides& overrides, Recording& snapshot) {
   ConfigFiles reader(root);
   const std::vector<TextFile> files = TRY(read_own_files(reader, overrides.config));
-  for (const TextFile& file : files)
-    snapshot[overrides.config ? "/etc/coreward/coreward.toml" : file.path] = toml_without_comments(file.text);
+  for (const TextFile& file : files) {
+    const bool is_drop_in = folder_of(file.path).ends_with("/conf.d") && file.path.ends_with(".toml");
+    snapshot[is_drop_in ? "/etc/coreward/conf.d/" + file_name_of(file.path) : "/etc/coreward/coreward.toml"] =
+        toml_without_comments(file.text);
+  }
   return {};
 }
 

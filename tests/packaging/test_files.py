@@ -1,4 +1,5 @@
 """The files that ship beside the program keep up with it."""
+import functools
 import json
 import os
 import re
@@ -12,36 +13,106 @@ PACKAGING = Path(__file__).resolve().parents[2] / "packaging"
 DEFAULT_CONFIG = (PACKAGING / "coreward.toml").read_text()
 # A setting is commented out with no space after the mark, and prose with one.
 EXAMPLE_CONFIG = re.sub(r"^#(?=\S)", "", DEFAULT_CONFIG, flags=re.MULTILINE)
+PATHS = {"a-file", "a-folder"}
+
+# Each script takes a completion file and command lines, and prints a line of candidates for each command line.
+BASH = r"""
+source "$1"
+function=$(complete -p coreward | sed 's/.*-F \([^ ]*\).*/\1/')
+for line in "${@:2}"; do
+  # Readline makes a word of an equals sign.
+  read -ra COMP_WORDS <<<"${line//=/ = }"
+  [[ $line != *' ' ]] || COMP_WORDS+=('')
+  COMP_CWORD=$((${#COMP_WORDS[@]} - 1)) COMPREPLY=()
+  "$function"
+  echo "${COMPREPLY[*]}"
+done
+"""
+# Zsh completes only inside its line editor. A widget there inserts every match, and the line is read back.
+ZSH = r"""
+mkdir $HOME/functions && cp $1 $HOME/functions/_coreward
+fpath=($HOME/functions $fpath)
+autoload compinit && compinit -u -D
+# The line editor divides by the width, which is zero in a shell that starts without a terminal.
+COLUMNS=200 LINES=50
+lines=("${(@)argv[2,-1]}") answers=()
+insert-all() {
+  # Otherwise the line would be completed as a variable's value, and not as a command.
+  compstate[vared]=''
+  _main_complete
+  compstate[insert]=all compstate[list]='' found=$compstate[nmatches]
+}
+zle -C insert-all complete-word insert-all
+zle-line-init() {
+  for line in $lines; do
+    BUFFER=$line CURSOR=$#line
+    zle insert-all
+    ((found)) && answers+=("${BUFFER#${line% *} }") || answers+=('')
+  done
+  BUFFER=''
+  zle accept-line
+}
+zle -N zle-line-init
+vared -c -t $TERMINAL unused
+print -rl -- "$answers[@]"
+"""
+FISH = r"""
+source $argv[1]
+for line in $argv[2..-1]
+    echo (complete -C $line | string replace -r '\t.*' '')
+end
+"""
 
 
-def output(*command):
-    return subprocess.run(command, stdout=subprocess.PIPE, text=True, timeout=60, check=True).stdout
+def output(*command, **how):
+    return subprocess.run(command, stdout=subprocess.PIPE, text=True, timeout=60, check=True, **how).stdout
 
 
 def coreward(*arguments):
     return output(os.environ["COREWARD"], *arguments)
 
 
-def commands(*above):
-    return set(re.findall(r"^  ([a-z]\S*)", coreward(*above, "--help").partition("Subcommands:")[2], re.M))
+# The program starts slowly under the sanitizers.
+@functools.cache
+def usage(command):
+    return coreward(*command.split(), "--help")
 
 
-def options(*command):
-    spellings = re.findall(r"^  (-\S+)", coreward(*command, "--help"), re.MULTILINE)
-    return {option for listed in spellings for option in listed.split(",")}
+def subcommands(command):
+    return set(re.findall(r"^  ([a-z]\S*)", usage(command).partition("Subcommands:")[2], re.MULTILINE))
 
 
-def completions(*words):
-    script = 'source "$0"; COMP_WORDS=("$@") COMP_CWORD=$(($# - 1)); _coreward; echo "${COMPREPLY[@]}"'
-    return set(output("bash", "-c", script, str(PACKAGING / "completion.sh"), "coreward", *words).split())
+def commands(above=""):
+    """Every command, such as "render kubelet". The program itself is ""."""
+    return [above] + [below for name in sorted(subcommands(above)) for below in commands(f"{above} {name}".strip())]
 
 
-def entries(page):
-    """The words that head a paragraph of a man page."""
-    headings = re.findall(r"^\.TP\n\.\w+ (.*)", (PACKAGING / "man" / page).read_text(), re.MULTILINE)
-    return set(" ".join(headings).replace("\\-", "-").split())
+def own_options(command):
+    """The kind of value that each option takes, such as "FILE" or "TEXT:{1,2}", and "" for a flag."""
+    listed = re.findall(r"^  (-\S+) ?(\S*)", usage(command), re.MULTILINE)
+    return {option: kind for spellings, kind in listed for option in spellings.split(",")}
 
 
+def options(command):
+    """A command also takes the options of those above it."""
+    return (options(command.rpartition(" ")[0]) if command else {}) | own_options(command)
+
+
+def choices(kind):
+    return set(re.findall(r"[^{},]+", kind.partition(":")[2]))
+
+
+def man_page(name):
+    return (PACKAGING / "man" / name).read_text().replace("\\-", "-")
+
+
+def entries(text):
+    """The words that head the paragraphs of a man page."""
+    headings = " ".join(re.findall(r"^\.TP\n\.\w+ (.*)", text, re.MULTILINE))
+    return set(re.findall(r"[\w.-]+", re.sub(r"\\f.", " ", headings)))
+
+
+@functools.cache
 def settings(config):
     with tempfile.TemporaryDirectory() as root:
         for path, text in (("etc/coreward/coreward.toml", config), ("sys/devices/system/cpu/online", "0-7\n")):
@@ -51,6 +122,11 @@ def settings(config):
     return {setting["key"]: setting for setting in report["settings"]}
 
 
+def own_keys():
+    # The report ends with the driver that was decided on, which is no key.
+    return set(settings(EXAMPLE_CONFIG)) - {"driver"}
+
+
 def example_keys():
     keys = set()
     for name, value in tomllib.loads(EXAMPLE_CONFIG).items():
@@ -58,33 +134,105 @@ def example_keys():
     return keys
 
 
-class Completion(unittest.TestCase):
-    def test_it_offers_every_command_and_global_option(self):
-        self.assertEqual(completions(""), commands() | options())
+class Completion:
+    """What each shell must offer, in a folder that holds only `a-file` and `a-folder`."""
+    maxDiff = None
 
-    def test_after_a_command_it_offers_that_commands_options(self):
+    def offers(self, lines):
+        with tempfile.TemporaryDirectory() as home, tempfile.TemporaryDirectory() as folder:
+            Path(folder, "a-file").touch()
+            Path(folder, "a-folder").mkdir()
+            typed = [f"coreward {line.lstrip()}" for line in lines]
+            printed = self.shell(typed, cwd=folder, env={"PATH": os.environ["PATH"], "HOME": home, "TERM": "xterm"})
+        # The shells differ in whether a candidate has the slash of a folder, and the "--option=" before a value.
+        return {line: {re.sub(r"^--[\w-]+=(?=.)|[=/]$", "", word) for word in answer.split()}
+                for line, answer in zip(lines, printed.splitlines(), strict=True)}
+
+    def assert_offers(self, expected):
+        self.assertEqual(self.offers(expected), expected)
+
+    def test_it_offers_each_commands_options(self):
+        self.assert_offers({f"{command} -": set(options(command)) for command in commands()})
+
+    def test_it_offers_each_commands_subcommands_or_files(self):
+        expected = {f"{command} ": PATHS if "\n  FILE " in usage(command) else subcommands(command)
+                    for command in commands()}
+        # The shells differ in whether they offer options before a dash is typed.
+        self.assertEqual({line: {word for word in words if not word.startswith("-")}
+                          for line, words in self.offers(expected).items()}, expected)
+
+    def test_it_offers_each_options_values(self):
+        expected = {}
         for command in commands():
-            with self.subTest(command):
-                self.assertEqual(completions(command, ""), options() | options(command) | commands(command))
+            for option, kind in options(command).items():
+                values = {"FILE": PATHS, "DIR": {"a-folder"}}.get(kind, choices(kind))
+                if command not in ("", "doctor"):
+                    values = values - {"prometheus"}
+                if kind:
+                    expected[f"{command} {option} "] = values
+        self.assert_offers(expected)
+
+    def test_it_completes_a_value_after_an_equals_sign(self):
+        self.assert_offers({"plan --output=j": {"json"}, "init --for=": {"general", "low-latency"},
+                            "--root=a-f": {"a-folder"}, "--output=json pl": {"plan"}})
 
     def test_an_options_value_is_no_command(self):
-        self.assertEqual(completions("simulate", "--as", "kubelet", ""), completions("simulate", ""))
+        expected = {}
+        for command, name in (("", "plan"), ("render", "systemd")):
+            expected |= {f"{command} {option} {name} {name[:-1]}": {name}
+                         for option, kind in options(command).items() if kind}
+        self.assert_offers(expected)
 
-    def test_it_offers_an_options_values(self):
-        self.assertEqual(completions("plan", "-o", ""), {"text", "json"})
-        self.assertEqual(completions("plan", "--output", "=", "j"), {"json"})
-        self.assertEqual(completions("--config", f"{PACKAGING}/coreward.t"), {f"{PACKAGING}/coreward.toml"})
-        self.assertEqual(completions("--root", f"{PACKAGING}/coreward.t"), set())
+    def test_an_operand_is_no_command(self):
+        self.assert_offers({"simulate apply --a": {"--as"}, "simulate apply --f": set()})
+
+
+class BashCompletion(Completion, unittest.TestCase):
+    def shell(self, lines, **how):
+        return output("bash", "--norc", "-c", BASH, "bash", PACKAGING / "completion.sh", *lines, **how)
+
+
+class ZshCompletion(Completion, unittest.TestCase):
+    def shell(self, lines, cwd, env):
+        ends = os.openpty()
+        for end in ends:
+            self.addCleanup(os.close, end)
+        return output("zsh", "-f", "-c", ZSH, "zsh", PACKAGING / "completion.zsh", *lines, cwd=cwd,
+                      env=env | {"TERMINAL": os.ttyname(ends[1])}, stdin=subprocess.DEVNULL, start_new_session=True)
+
+
+class FishCompletion(Completion, unittest.TestCase):
+    def shell(self, lines, **how):
+        return output("fish", "--no-config", "-c", FISH, PACKAGING / "completion.fish", *lines, **how)
+
+
+class Usage(unittest.TestCase):
+    def test_the_help_is_understood(self):
+        """The other tests would pass on too little if its layout changed."""
+        self.assertLessEqual({"", "apply", "render kernel-args"}, set(commands()))
+        self.assertLessEqual({"--root": "DIR", "--output-dir": "DIR", "--no-domain": ""}.items(),
+                             options("render kernel-args").items())
+        self.assertEqual(choices(options("plan")["--cgroup-version"]), {"1", "2"})
 
 
 class ManPages(unittest.TestCase):
-    def test_every_command_and_option_has_an_entry(self):
-        names = commands().union(options(), *map(options, commands()))
-        self.assertLessEqual({"apply", "--root", "--dry-run"}, names)
-        self.assertEqual(names - entries("coreward.8"), set())
+    def test_every_command_has_an_entry_with_its_options_and_their_values(self):
+        page = man_page("coreward.8")
+        sections = dict(re.findall(r"^\.SH ([^\n]*)\n(.*?)(?=^\.SH|\Z)", page, re.MULTILINE | re.DOTALL))
+        # A command's entry is its heading, its text, and the options that are indented below it.
+        entry = r"^\.TP\n\.B ([a-z][a-z -]*).*\n(?:(?!\.TP|\.RS).*\n)*(\.RS\n(?s:.*?)\.RE\n)?"
+        below = {name.strip(): text for name, text in re.findall(entry, sections["COMMANDS"], re.MULTILINE)}
+        below[""] = sections["OPTIONS"]
+        self.assertEqual(set(below), set(commands()))
+        for command, text in below.items():
+            with self.subTest(command):
+                listed = own_options(command)
+                names = set(listed) - ({"-h", "--help"} if command else set())
+                self.assertEqual({word for word in entries(text) if word.startswith("-")}, names)
+                self.assertEqual(set().union(*map(choices, listed.values())) - entries(text), set())
 
-    def test_every_key_of_the_default_configuration_has_an_entry(self):
-        self.assertEqual(example_keys() - entries("coreward.toml.5"), set())
+    def test_every_key_has_an_entry(self):
+        self.assertEqual(own_keys() - entries(man_page("coreward.toml.5")), set())
 
 
 class DefaultConfiguration(unittest.TestCase):
@@ -95,3 +243,7 @@ class DefaultConfiguration(unittest.TestCase):
         taken = {key for key, setting in settings(EXAMPLE_CONFIG).items() if "coreward.toml" in setting["origin"]}
         self.assertIn("cpus.reserved", example_keys())
         self.assertEqual(example_keys() - taken, set())
+
+    def test_every_key_has_an_example(self):
+        # One file cannot have both cpus.reserved and this key, so it is shown in prose.
+        self.assertEqual(own_keys() - example_keys(), {"cpus.reserved_count"})

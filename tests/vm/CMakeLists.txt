@@ -9,7 +9,7 @@ endfunction()
 foreach(disk debian12 testing kubelet)
   add_image_fixture(${disk} vm)
 endforeach()
-foreach(disk debian13 arm64 kubelet-1.29)
+foreach(disk debian13 fleet arm64 kubelet-1.29)
   add_image_fixture(${disk} "vm;full")
 endforeach()
 

@@ -76,6 +76,19 @@ TEST(Metrics, KeepANameFromOutsideInsideItsLabel) {
   EXPECT_THAT(format_metrics(metrics), HasSubstr(R"(coreward_repairs_total{cgroup="/a\"} 1\nb\\",file="pids.max"} 3)"));
 }
 
+TEST(Metrics, GiveEachPinnedContainerOneSampleOfValidText) {
+  Metrics metrics;
+  metrics.nodes = regular_machine(2, 2, 2).nodes;
+  metrics.placement.emplace();
+  for (const auto& [uid, own] : {std::pair("old", "3"), std::pair("new", "4"), std::pair("shared", "")}) {
+    metrics.placement->pods[uid] = {.facts = {uid, "default", "\xff"},
+                                    .running = {{uid, {{uid, *own != 0 ? "app" : "web"}, cpus(own)}}}};
+  }
+  EXPECT_THAT(format_metrics(metrics),
+              testing::EndsWith("gauge\ncoreward_container_cpus{namespace=\"default\",pod=\"\uFFFD\",container=\"app\","
+                                "cpus=\"3-4\",nodes=\"0-1\"} 2\n"));
+}
+
 TEST(Watcher, FollowsAFileWhoseFoldersDoNotExistYet) {
   const TempTree tree;
   const std::set<std::string> paths{tree.path() + "/a/b/file", tree.path() + "/conf.d"};

@@ -1,0 +1,83 @@
+#include "agent/init/init.h"
+
+#include <algorithm>
+#include <utility>
+
+#include <fmt/core.h>
+
+#include "agent/config/own_config.h"
+#include "agent/init/other_tools.h"
+#include "agent/node/neighbours.h"
+#include "topology/base/text.h"
+
+namespace coreward {
+namespace {
+
+// A reason may cite a file's name, so it is made printable: a line break would end the comment.
+std::string as_comment(std::string_view text, std::string_view first_prefix = "# ") {
+  constexpr std::size_t kWidth = 100;
+  const std::string safe = printable(text);
+  std::string lines;
+  std::string line(first_prefix);
+  for (const std::string_view word : words(safe)) {
+    if (line.size() > first_prefix.size() && line.size() + word.size() > kWidth) {
+      lines.append(trim(line)).append("\n");
+      line = "#" + std::string(first_prefix.size() - 1, ' ');
+    }
+    line.append(word).append(" ");
+  }
+  return lines.append(trim(line)).append("\n");
+}
+
+std::string as_toml(const Proposal& proposal) {
+  std::string text = "# From `coreward init`. Save it as /etc/coreward/coreward.toml.\n";
+  std::string table;
+  for (const Proposal::Entry& entry : proposal.entries) {
+    const std::size_t dot = entry.key.find('.');
+    if (std::exchange(table, entry.key.substr(0, dot)) != entry.key.substr(0, dot))
+      text += fmt::format("\n[{}]\n", table);
+    text += as_comment(entry.reason);
+    if (!entry.value.empty()) text += fmt::format("{} = {}\n", entry.key.substr(dot + 1), entry.value);
+  }
+  if (!proposal.not_carried_over.empty()) text += "\n# Not carried over:\n";
+  for (const std::string& setting : proposal.not_carried_over) text += as_comment(setting, "# - ");
+  text += "\n# Next:\n";
+  for (const std::string& command : proposal.next_commands) text += fmt::format("#   {}\n", command);
+  return text;
+}
+
+Result<Intent> intent_of(const TextFile& bytes, const Node& node) {
+  const std::string text = TRY(plain_text(bytes.text, bytes.name()));
+  const TextFile file{bytes.path, text};
+  const auto names_a_kind = [](std::string_view line) {
+    return !trim(line).starts_with('#') &&
+           (line.find("kind:") != std::string_view::npos || line.find("\"kind\"") != std::string_view::npos);
+  };
+  return std::ranges::any_of(split(text, '\n'), names_a_kind)
+             ? read_performance_profile(file, node.config.settings.kubelet.value_or(KubeletSettings()))
+             : read_tuned_variables(file, node.machine);
+}
+
+}  // namespace
+
+Result<InitialConfig> initial_config(const Node& node, bool for_low_latency, const std::optional<TextFile>& from) {
+  const Settings& settings = node.config.settings;
+  if (settings.unknown_kubelet)
+    return bad_input(*settings.unknown_kubelet +
+                     "; the settings have to fit the kubelet's, so name its file with --kubelet-config");
+  Intent intent = from ? TRY(intent_of(*from, node)) : Intent{.low_latency = for_low_latency};
+  // A tool whose file is converted is about to be turned off.
+  if (!from && for_low_latency) intent.left_to = TRY(find_neighbours(node.root));
+  const Proposal proposal = propose(node.machine, settings, node.config.max_pods.value_or(kDefaultMaxPods), intent);
+  InitialConfig config{as_toml(proposal), proposal.warnings};
+  for (const std::string& setting : proposal.not_carried_over) config.warnings.push_back({"not-carried-over", setting});
+
+  // A profile may be meant for another machine than this one.
+  Node configured = node;
+  configured.config.settings.own = TRY(parse_own_settings({{"coreward.toml", config.toml}}));
+  if (const Result<Decision> decision = decide(configured); !decision)
+    config.warnings.push_back({"configuration", "these settings do not fit this node: " + decision.error().message});
+  return config;
+}
+
+}  // namespace coreward

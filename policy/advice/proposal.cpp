@@ -1,0 +1,215 @@
+#include "policy/advice/proposal.h"
+
+#include <algorithm>
+
+#include <fmt/format.h>
+
+#include "policy/plan/cpu_pools.h"
+#include "topology/base/text.h"
+
+namespace coreward {
+namespace {
+
+class Proposer {
+ public:
+  Proposer(const Machine& machine, const Settings& settings, int max_pods, const Intent& intent)
+      : machine_(machine),
+        settings_(settings),
+        kubelet_(settings.kubelet.value_or(KubeletSettings())),
+        max_pods_(max_pods),
+        intent_(intent) {}
+
+  Proposal propose() && {
+    result_.not_carried_over = intent_.not_carried_over;
+    choose_cpus();
+    choose_memory();
+    choose_placement();
+    if (intent_.low_latency && !reserved_.empty()) choose_quiet();
+    list_next_commands();
+    return std::move(result_);
+  }
+
+ private:
+  void set(const char* key, std::string value, std::string reason) {
+    result_.entries.push_back({key, std::move(value), std::move(reason)});
+  }
+
+  int withheld_cpus() const {
+    std::int64_t milli = 0;
+    for (const auto& cpu : {kubelet_.system_reserved.amounts.cpu, kubelet_.kube_reserved.amounts.cpu})
+      milli += cpu ? std::min(cpu->value.milli_value(), std::int64_t{kMaxCpus} * 1000) : 0;
+    return static_cast<int>((milli + 999) / 1000);
+  }
+
+  void choose_cpus() {
+    Baseline baseline = Baseline::of(machine_);
+    Warnings ignored;
+    // With isolated.exclusive, the pools are found even where pods have only isolated CPUs.
+    Settings neighbours = settings_;
+    neighbours.own = {};
+    neighbours.own.isolated.exclusive = {true, ""};
+    const CpuPools pools = divide_cpus(machine_, neighbours, baseline, ignored).value_or(CpuPools());
+    if (!pools.reserved.empty()) {
+      reserved_ = pools.reserved;
+      set("cpus.reserved", "",
+          fmt::format("The reserved CPUs are {} already, by {}.", reserved_.str(), pools.reserved_source));
+      if (intent_.reserved && intent_.reserved->value != reserved_)
+        result_.not_carried_over.push_back(fmt::format("the host's CPUs {}: change {} to get those",
+                                                       intent_.reserved->value.str(), pools.reserved_source));
+      return;
+    }
+    const std::optional<Sized<CpuSet>> chosen =
+        intent_.reserved ? intent_.reserved
+                         : size_reserved_cpus(machine_, max_pods_, intent_.low_latency, withheld_cpus());
+    if (!chosen) {
+      const std::string why = fmt::format(
+          "this machine is too small to divide: it has {}, and the host and the pods each need two, in whole cores",
+          counted(static_cast<std::size_t>(machine_.online.size()), "CPU"));
+      result_.warnings.push_back({"too-small", why});
+      return set("cpus.reserved", "", "No CPU is reserved, because " + why + ".");
+    }
+    reserved_ = chosen->value;
+    if (const CpuSet siblings = machine_.whole_cores(reserved_ & machine_.online) - reserved_; !siblings.empty())
+      result_.warnings.push_back(
+          {"split-core", fmt::format("the host's CPUs {} share their cores with {}, where it would disturb pods; add "
+                                     "those to cpus.reserved",
+                                     reserved_.str(), siblings.str())});
+    needs_drop_in_ = true;
+    set("cpus.reserved", fmt::format("\"{}\"", reserved_.str()),
+        "The CPUs of the host and the Kubernetes daemons. " + chosen->reason);
+  }
+
+  void choose_memory() {
+    const MaybeSetting<Quantity>& theirs = kubelet_.system_reserved.amounts.memory
+                                               ? kubelet_.system_reserved.amounts.memory
+                                               : kubelet_.kube_reserved.amounts.memory;
+    if (theirs || kubelet_.static_memory_policy.value)
+      return set("system_reserved.memory", "",
+                 fmt::format("The kubelet reserves memory already, by {}.",
+                             theirs ? theirs->origin : kubelet_.reserved_memory.origin));
+    const std::optional<MemorySizes> sizes = size_reserved_memory(machine_, max_pods_);
+    if (!sizes)
+      return set("system_reserved.memory", "",
+                 "No memory is reserved, because how much there is outside huge pages is unknown, or under 1Gi.");
+    needs_drop_in_ = true;
+    set("system_reserved.memory", fmt::format("\"{}Mi\"", sizes->system.value), sizes->system.reason);
+    set("kube_reserved.memory", fmt::format("\"{}Mi\"", sizes->kube.value), sizes->kube.reason);
+  }
+
+  void choose_placement() {
+    if (reserved_.empty()) return;
+    const CpuSet isolated = machine_.isolated();
+    const bool has_only_isolated = !isolated.empty() && (machine_.online - isolated - reserved_).empty();
+    if (!intent_.low_latency && !has_only_isolated) return;
+    if (kubelet_.static_policy.value) {
+      set("pods.placement", "",
+          "The kubelet's static policy pins containers, and stays. `coreward migrate --to placement` would change "
+          "that.");
+    } else {
+      places_ = true;
+      set("pods.placement", "true",
+          "A Guaranteed pod that asks for whole CPUs gets them for itself, before its first instruction.");
+    }
+    if (intent_.low_latency)
+      set("pods.keep_exclusive", "true",
+          "Under placement, a change of these settings waits for the pinned containers that it would move.");
+    if (intent_.topology_policy >= TopologyPolicy::kRestricted)
+      set("pods.align", "\"required\"",
+          "As under the profile's topology policy, a container is refused rather than put away from its devices.");
+    if (intent_.topology_policy == TopologyPolicy::kSingleNumaNode && places_)
+      set("pods.options", "[\"full-pcpus-only\"]",
+          "OpenShift hands out only whole cores under the topology policy single-numa-node.");
+    const bool kubelet_keeps_them =
+        !isolated.empty() && kubelet_.reserved_cpus && kubelet_.reserved_cpus->value.includes(isolated);
+    if (places_ && (!isolated.empty() || !intent_.unbalanced.empty()) && (!kubelet_keeps_them || has_only_isolated))
+      set("isolated.exclusive", "true",
+          "Those pods get the CPUs of isolcpus= first, and no shared container runs there.");
+  }
+
+  void choose_quiet() {
+    set("quiet.enable", "true",
+        "Interrupts and the kernel's threads leave each CPU while a container has it for itself.");
+    if (intent_.housekeeping_is_reserved) set("quiet.housekeeping", "\"reserved\"", *intent_.housekeeping_is_reserved);
+    std::vector<std::string> ours;
+    std::string other;
+    for (const auto& [item, name] :
+         {std::pair(QuietItem::kInterrupts, "interrupts"), std::pair(QuietItem::kWorkqueues, "workqueues"),
+          std::pair(QuietItem::kKernelThreads, "kernel-threads"), std::pair(QuietItem::kRps, "rps")}) {
+      if (intent_.left_to.contains(item)) other = intent_.left_to.at(item);
+      if (!intent_.left_to.contains(item)) ours.push_back(fmt::format("\"{}\"", name));
+    }
+    if (!other.empty())
+      set("quiet.move", fmt::format("[{}]", fmt::join(ours, ", ")),
+          "The rest is left to " + other + ". Remove this key once that is turned off.");
+    if (intent_.stills_watchdog_and_vmstat) {
+      set("quiet.move", R"(["interrupts", "workqueues", "kernel-threads", "rps", "watchdog", "vmstat"])",
+          "The last two are added because TuneD's profile stills the watchdog and vmstat too.");
+    }
+  }
+
+  // Those that `render kernel-args` accepts: whole cores that are online and not the host's.
+  CpuSet isolatable(const CpuSet& asked) {
+    const CpuSet possible = machine_.online - machine_.whole_cores(reserved_ & machine_.online);
+    const CpuSet cpus = possible & (asked - machine_.whole_cores(machine_.online - asked));
+    if (cpus != asked)
+      result_.not_carried_over.push_back(
+          fmt::format("the boot arguments for CPU {}: only whole cores that are online and not reserved can have them",
+                      (asked - cpus).str()));
+    return cpus;
+  }
+
+  void choose_boot_arguments() {
+    if (!intent_.low_latency || reserved_.empty()) return;
+    if (!intent_.unbalanced.empty()) {
+      if (intent_.unbalanced == machine_.kernel_isolated) return;
+      const CpuSet cpus = isolatable(intent_.unbalanced);
+      if (const CpuSet ticking = intent_.tickless - intent_.unbalanced; !ticking.empty())
+        result_.not_carried_over.push_back(fmt::format(
+            "nohz_full and rcu_nocbs for CPU {}: `render kernel-args` gives one list to all its arguments; keep your "
+            "own boot arguments to have both lists",
+            ticking.str()));
+      if (!cpus.empty())
+        result_.next_commands.push_back(
+            fmt::format("coreward render kernel-args {}    # to boot with; no load is balanced there", cpus.str()));
+    } else if (machine_.nohz_full.empty() && machine_.kernel_isolated.empty()) {
+      const CpuSet cpus =
+          intent_.tickless.empty() ? machine_.online - machine_.whole_cores(reserved_) : isolatable(intent_.tickless);
+      if (!cpus.empty())
+        result_.next_commands.push_back(
+            fmt::format("coreward render kernel-args --no-domain {}    # optional, to boot with; stops the timer tick",
+                        cpus.str()));
+    }
+  }
+
+  // The kubelet comes first, because `plan` and `doctor` warn until it counts only what pods can have.
+  void list_next_commands() {
+    std::vector<std::string>& next = result_.next_commands;
+    if (needs_drop_in_) {
+      next.emplace_back("coreward render kubelet --output-dir /etc/kubernetes/kubelet.conf.d");
+      next.emplace_back("systemctl restart kubelet    # with that folder as its --config-dir; pods keep running");
+    }
+    next.emplace_back("coreward plan                # what would be enforced");
+    next.emplace_back(places_ ? "systemctl start coreward     # the container runtime must have NRI enabled"
+                              : "systemctl start coreward");
+    choose_boot_arguments();
+    next.emplace_back("coreward doctor");
+  }
+
+  const Machine& machine_;
+  const Settings& settings_;
+  const KubeletSettings kubelet_;
+  const int max_pods_;
+  const Intent& intent_;
+  CpuSet reserved_;
+  bool needs_drop_in_ = false;
+  bool places_ = false;
+  Proposal result_;
+};
+
+}  // namespace
+
+Proposal propose(const Machine& machine, const Settings& settings, int max_pods, const Intent& intent) {
+  return Proposer(machine, settings, max_pods, intent).propose();
+}
+
+}  // namespace coreward

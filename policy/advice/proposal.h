@@ -1,0 +1,44 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "policy/advice/sizing.h"
+#include "policy/settings.h"
+#include "topology/base/warning.h"
+
+// The settings that `coreward init` proposes for a node.
+namespace coreward {
+
+// What the operator wants, by an option or by another tool's file.
+struct Intent {
+  bool low_latency = false;
+  std::optional<Sized<CpuSet>> reserved{};
+  CpuSet tickless{};                                      // to boot without ticks, and with load balancing
+  CpuSet unbalanced{};                                    // to boot with isolcpus=domain
+  std::optional<std::string> housekeeping_is_reserved{};  // why
+  bool stills_watchdog_and_vmstat = false;
+  std::map<QuietItem, std::string> left_to{};  // the other programs that move the kernel's work here, and stay
+  std::optional<TopologyPolicy> topology_policy{};
+  std::vector<std::string> not_carried_over{};  // each names a setting, and why
+};
+
+struct Proposal {
+  struct Entry {
+    std::string key;
+    std::string value;  // as TOML; empty where the key is left unset on purpose
+    std::string reason;
+  };
+
+  std::vector<Entry> entries;
+  std::vector<std::string> not_carried_over;
+  std::vector<std::string> next_commands;
+  Warnings warnings;
+};
+
+// Of `settings`, only the neighbours' count.
+Proposal propose(const Machine& machine, const Settings& settings, int max_pods, const Intent& intent);
+
+}  // namespace coreward

@@ -1,0 +1,115 @@
+#include "policy/advice/sizing.h"
+
+#include <algorithm>
+#include <map>
+#include <vector>
+
+#include <fmt/core.h>
+
+#include "topology/base/text.h"
+
+namespace coreward {
+namespace {
+
+// With one CPU, a busy kubelet would keep sshd waiting. Pods need as many.
+constexpr int kFewestOnEachSide = 2;
+// OpenShift's figure for radio access networks.
+constexpr int kFewestForLowLatency = 4;
+constexpr int kLargeMachine = 32;
+
+struct Core {
+  CpuSet cpus;
+  int socket = 0;
+  int node = 0;
+};
+
+// Those without an isolated thread. A core that the kernel keeps free of ticks is meant for pods, and comes last.
+std::vector<Core> cores_to_choose_from(const Machine& machine) {
+  std::map<int, Core> by_id;
+  for (const Cpu& cpu : machine.cpus) {
+    Core& core = by_id[cpu.core.value_or(cpu.id)];
+    core.cpus.insert(cpu.id);
+    core.socket = cpu.socket.value_or(0);
+    core.node = cpu.node.value_or(kMaxCpus);
+  }
+  std::vector<Core> cores;
+  for (const auto& [id, core] : by_id) {
+    if (!core.cpus.intersects(machine.isolated())) cores.push_back(core);
+  }
+  std::ranges::stable_sort(
+      cores, {}, [&](const Core& core) { return std::pair(core.cpus.intersects(machine.nohz_full), core.node); });
+  return cores;
+}
+
+// The same cores with the first of each group in front, then the second of each, and so on. Also the CPUs of the first
+// round, which are none if there is only one group.
+std::pair<std::vector<Core>, int> dealt_by(std::vector<Core> cores, int Core::*group) {
+  std::map<int, int> seen;
+  std::map<int, int> turns;
+  int first_round = 0;
+  for (const Core& core : cores) {
+    turns[core.cpus.lowest()] = seen[core.*group]++;
+    if (seen[core.*group] == 1) first_round += core.cpus.size();
+  }
+  std::ranges::stable_sort(cores, {}, [&](const Core& core) { return turns.at(core.cpus.lowest()); });
+  return {std::move(cores), seen.size() > 1 ? first_round : 0};
+}
+
+}  // namespace
+
+std::optional<Sized<CpuSet>> size_reserved_cpus(const Machine& machine, int max_pods, bool for_low_latency,
+                                                int withheld) {
+  const int total = machine.online.size();
+  const CpuSet usable = machine.online - machine.isolated();
+  int wanted =
+      std::max(kFewestOnEachSide * ((max_pods + kDefaultMaxPods - 1) / kDefaultMaxPods), total / kLargeMachine);
+  if (for_low_latency && total >= 4 * kFewestForLowLatency) wanted = std::max(wanted, kFewestForLowLatency);
+  wanted = std::max(std::min(wanted, total / 4), kFewestOnEachSide);
+  std::string reason = fmt::format("It has {} and may run {} pods, so its daemons get at least {}, in whole cores.",
+                                   counted(static_cast<std::size_t>(total), "CPU"), max_pods, wanted);
+  if (withheld > wanted) {
+    wanted = withheld;
+    reason = fmt::format("The kubelet's reservations come to {} CPUs, so it gets those in whole cores.", withheld);
+  }
+
+  std::vector<Core> cores = cores_to_choose_from(machine);
+  // Some machines have dozens of sockets of a core or two, and a core of each would be much of the machine.
+  for (const auto& [group, name] : {std::pair(&Core::socket, "socket"), std::pair(&Core::node, "NUMA node")}) {
+    auto [dealt, first_round] = dealt_by(cores, group);
+    if (total < kLargeMachine || first_round == 0 || first_round > total / 8) continue;
+    cores = std::move(dealt);
+    wanted = std::max(wanted, first_round);
+    reason += fmt::format(" Each {} gives one, for the interrupts of its own devices.", name);
+    break;
+  }
+  CpuSet reserved;
+  for (const Core& core : cores) {
+    if (reserved.size() < wanted) reserved |= core.cpus;
+  }
+  if (!machine.isolated().empty() && (usable - reserved).size() < kFewestOnEachSide && !usable.empty())
+    return Sized<CpuSet>{usable, "These are all the CPUs that isolcpus= leaves to the host."};
+  if (reserved.size() < kFewestOnEachSide || (usable - reserved).size() < kFewestOnEachSide) return std::nullopt;
+  return Sized<CpuSet>{reserved, reason};
+}
+
+std::optional<MemorySizes> size_reserved_memory(const Machine& machine, int max_pods) {
+  constexpr std::uint64_t kLeastMebibytes = 1024;
+  if (!machine.memory_bytes || !machine.huge_pages_are_known) return std::nullopt;
+  const std::uint64_t total =
+      (*machine.memory_bytes - std::min(*machine.memory_bytes, machine.huge_page_bytes())) >> 20;
+  if (total < kLeastMebibytes) return std::nullopt;
+  // The second is GKE's rule from 1.37.
+  MemorySizes sizes{{512 + total / 100,
+                     "For the kernel and the host's daemons: 512Mi, and a hundredth of the memory outside huge pages."},
+                    {500 + 15 * static_cast<std::uint64_t>(max_pods),
+                     fmt::format("For the kubelet and the runtime: 500Mi, and 15Mi for each of {} pods.", max_pods)}};
+  const std::uint64_t sum = sizes.system.value + sizes.kube.value;
+  for (Sized<std::uint64_t>* size : {&sizes.system, &sizes.kube}) {
+    if (sum <= total / 4) continue;
+    size->value = size->value * (total / 4) / sum;
+    size->reason += " It is scaled down, so that both reservations take a quarter of the memory.";
+  }
+  return sizes;
+}
+
+}  // namespace coreward

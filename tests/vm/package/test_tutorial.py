@@ -1,0 +1,51 @@
+"""Runs the commands of docs/tutorial.md as they stand, and compares what they print."""
+import re
+import subprocess
+import time
+from pathlib import Path
+
+from node import containerd, kubelet
+from node.case import NodeAssertions
+from node.commands import run
+
+# These show what takes a moment to come true, so a reader would run them again.
+REPEATABLE = ("coreward status", "coreward explain", "coreward doctor", "systemctl show", "grep")
+
+
+def steps_in(text):
+    """Each command, with any here-document, and the output that follows it."""
+    for block in re.findall(r"^```console\n(.*?)^```", text, re.MULTILINE | re.DOTALL):
+        for step in re.split(r"^\$ ", block, flags=re.MULTILINE)[1:]:
+            end = step.index("\nEOF\n") + 4 if "<<" in step.partition("\n")[0] else step.index("\n")
+            yield step[:end], step[end + 1:]
+
+
+def fits(output, shown):
+    """In the tutorial, ... stands for any text. The width of a column depends on what else is in it."""
+    def squeezed(text):
+        return re.sub(" +", " ", text.strip())
+    return re.fullmatch(".*".join(re.escape(part.strip()) for part in squeezed(shown).split("...")), squeezed(output),
+                        re.DOTALL)
+
+
+class Tutorial(NodeAssertions):
+    def test_each_command_prints_what_the_page_shows(self):
+        # A reader's shell is in user.slice, which coreward confines. This test runs in a slice of its own.
+        run("systemctl", "set-property", "--runtime", "job.slice", "AllowedCPUs=0-1")
+        kubelet.configure({})
+        containerd.start()
+        run("ctr", "--namespace", "k8s.io", "images", "tag", containerd.IMAGE, "docker.io/library/busybox:1.36")
+        kubelet.restart()
+        steps = list(steps_in(Path("tutorial.md").read_text()))
+        self.assertGreater(len(steps), 10)
+        for command, shown in steps:
+            deadline = time.monotonic() + (120 if command.startswith(REPEATABLE) else 0)
+            while True:
+                result = subprocess.run(["bash", "-c", command], stdout=subprocess.PIPE, stderr=subprocess.STDOUT,
+                                        text=True, timeout=300, check=False)
+                is_right = result.returncode == 0 and fits(result.stdout, shown)
+                if is_right or time.monotonic() > deadline:
+                    break
+                time.sleep(3)
+            with self.subTest(command):
+                self.assertTrue(is_right, f"status {result.returncode}, and it printed:\n{result.stdout}")
