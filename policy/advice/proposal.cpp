@@ -130,21 +130,23 @@ class Proposer {
     set("quiet.enable", "true",
         "Interrupts and the kernel's threads leave each CPU while a container has it for itself.");
     if (intent_.housekeeping_is_reserved) set("quiet.housekeeping", "\"reserved\"", *intent_.housekeeping_is_reserved);
-    std::vector<std::string> ours;
-    std::string other;
+    std::vector<std::string_view> ours;
+    std::string reason;
     for (const auto& [item, name] :
          {std::pair(QuietItem::kInterrupts, "interrupts"), std::pair(QuietItem::kWorkqueues, "workqueues"),
           std::pair(QuietItem::kKernelThreads, "kernel-threads"), std::pair(QuietItem::kRps, "rps")}) {
-      if (intent_.left_to.contains(item)) other = intent_.left_to.at(item);
-      if (!intent_.left_to.contains(item)) ours.push_back(fmt::format("\"{}\"", name));
+      if (const auto other = intent_.left_to.find(item); other != intent_.left_to.end()) {
+        reason = "The rest is left to " + other->second + ". Remove this key once that is turned off.";
+      } else {
+        ours.emplace_back(name);
+      }
     }
-    if (!other.empty())
-      set("quiet.move", fmt::format("[{}]", fmt::join(ours, ", ")),
-          "The rest is left to " + other + ". Remove this key once that is turned off.");
     if (intent_.stills_watchdog_and_vmstat) {
-      set("quiet.move", R"(["interrupts", "workqueues", "kernel-threads", "rps", "watchdog", "vmstat"])",
-          "The last two are added because TuneD's profile stills the watchdog and vmstat too.");
+      ours.insert(ours.end(), {"watchdog", "vmstat"});
+      reason = "The last two are added because TuneD's profile stills the watchdog and vmstat too.";
     }
+    if (!reason.empty())
+      set("quiet.move", ours.empty() ? "[]" : fmt::format(R"(["{}"])", fmt::join(ours, R"(", ")")), reason);
   }
 
   // Those that `render kernel-args` accepts: whole cores that are online and not the host's.
