@@ -9,6 +9,7 @@
 
 #include "policy/attribute.h"
 #include "policy/quantity.h"
+#include "topology/base/spellings.h"
 #include "topology/cpu_set.h"
 
 namespace coreward {
@@ -153,10 +154,20 @@ enum class QuietItem {
   kWatchdog,
   kVmstat,
   kTimers,
+  kNeighbourProbes,
   kPartition,
   kLatency,
   kGovernor
 };
+
+inline constexpr Spellings<QuietItem, 8> kMoveNames{{{"interrupts", QuietItem::kInterrupts},
+                                                     {"workqueues", QuietItem::kWorkqueues},
+                                                     {"kernel-threads", QuietItem::kKernelThreads},
+                                                     {"rps", QuietItem::kRps},
+                                                     {"watchdog", QuietItem::kWatchdog},
+                                                     {"vmstat", QuietItem::kVmstat},
+                                                     {"timers", QuietItem::kTimers},
+                                                     {"neighbour-probes", QuietItem::kNeighbourProbes}}};
 
 enum class Housekeeping { kAuto, kReserved };
 

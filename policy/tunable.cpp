@@ -27,6 +27,7 @@ constexpr auto kTunables = std::to_array<TunableFile>({
     {"watchdog",              "/proc/sys/kernel",                     "watchdog_cpumask",         kList, kFile},
     {"vmstat",                "/proc/sys/vm",                         "stat_interval",            kText, kFile},
     {"timers",                "/proc/sys/kernel",                     "timer_migration",          kText, kFile},
+    {"neighbour-probes",      "/proc/sys/net/{}/neigh/default",       "interval_probe_time_ms",   kText, kFile},
     {"resume-latency",        "/sys/devices/system/cpu/cpu{}/power",  "pm_qos_resume_latency_us", kText, kFile},
     {"governor",              "/sys/devices/system/cpu/cpu{}/cpufreq", "scaling_governor",        kText, kFile},
 });

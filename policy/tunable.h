@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <compare>
 #include <optional>
 #include <string>
@@ -24,6 +25,7 @@ enum class Tunable {
   kWatchdogCpus,
   kStatInterval,
   kTimerMigration,
+  kProbeInterval,
   kResumeLatency,
   kGovernor
 };
@@ -43,9 +45,12 @@ struct TunableFile {
 const TunableFile& file_for(Tunable tunable);
 std::optional<Tunable> tunable_named(std::string_view name);
 
+// The subjects of kProbeInterval.
+inline constexpr std::array kNeighbourProtocols{"ipv4", "ipv6"};
+
 struct TunableId {
   Tunable tunable = Tunable::kDefaultAffinity;
-  // An interrupt, a CPU, a cgroup or a queue. A process is "PID@START", since process ids are reused.
+  // An interrupt, a CPU, a cgroup, a queue or a protocol. A process is "PID@START", since process ids are reused.
   std::string subject{};
 
   static TunableId of_process(Tunable tunable, int pid, std::uint64_t start_ticks);

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "agent/doctor/checks.h"
+#include "agent/kubelet/setting_names.h"
 #include "topology/base/text.h"
 
 namespace coreward::checks {
@@ -102,7 +103,7 @@ Verdict stale_cpu_manager_state(const Facts& facts) {
   TRY(facts.kubelet_is_known);
   const std::optional<KubeletSettings>& kubelet = facts.node.config.settings.kubelet;
   if (!kubelet) return system_failure("no kubelet configuration was found");
-  const char* policy = kubelet->static_policy.value ? "static" : "none";
+  const std::string policy = cpu_policy_name(kubelet->static_policy.value);
   std::vector<std::string> errors;
   if (state->policy != policy) {
     errors.push_back(fmt::format("its policy is {}, and the kubelet's is \"{}\" ({})", in_quotes(state->policy), policy,

@@ -1,7 +1,6 @@
 #include <fmt/core.h>
 
 #include "agent/doctor/checks.h"
-#include "agent/state/migration_file.h"
 #include "topology/base/text.h"
 
 namespace coreward::checks {
@@ -91,8 +90,7 @@ Verdict broken_by_placement(const Facts& facts, std::string_view id) {
 }
 
 Verdict migration_unfinished(const Facts& facts) {
-  if (!facts.is_migrating) return {};
-  const std::optional<Migration> migration = TRY(load_migration(facts.node.root));
+  const std::optional<Migration>& migration = *TRY(seen(facts.migration));
   if (!migration) return {};
   return Findings{{.severity = Severity::kWarning,
                    .message = fmt::format("a migration to {} runs now, or was cut off", name_of(migration->to)),

@@ -68,9 +68,9 @@ Verdict isolated_in_shared_pool(const Facts& facts) {
   std::vector<std::string> evidence = shared_containers_on(facts, isolated);
   if (kubelet != nullptr) {
     const CpuManagerState state = facts.cpu_state.value_or(std::nullopt).value_or(CpuManagerState());
-    const bool is_strict = state.policy == "static" ? !state.shared.intersects(facts.kubelet_reserves)
-                                                    : kubelet->cpu_options.value.strict_cpu_reservation ||
-                                                          facts.node.config.settings.workload_partitioning;
+    const bool is_strict = state.is_static() ? !state.shared.intersects(facts.kubelet_reserves)
+                                             : kubelet->cpu_options.value.strict_cpu_reservation ||
+                                                   facts.node.config.settings.workload_partitioning;
     const CpuSet open = is_strict ? isolated - facts.kubelet_reserves : isolated;
     if (!open.empty())
       evidence.insert(evidence.begin(), fmt::format("the static policy hands out CPU {} like any other", open.str()));

@@ -1,38 +1,20 @@
 #pragma once
 
-#include <array>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "topology/base/error.h"
+#include "topology/base/spellings.h"
 #include "topology/base/text.h"
 
 namespace coreward {
-
-// How a value is written in a file. Reading and printing share each table.
-template <class T>
-struct Spelling {
-  std::string_view name;
-  T value;
-};
-
-template <class T, std::size_t N>
-using Spellings = std::array<Spelling<T>, N>;
 
 template <class Texts>
 std::string comma_separated(const Texts& texts) {
   std::string joined;
   for (const auto& text : texts) joined.append(joined.empty() ? "" : ", ").append(text);
   return joined;
-}
-
-template <class T, std::size_t N>
-std::string_view spelling_of(const Spellings<T, N>& spellings, T value) {
-  for (const Spelling<T>& spelling : spellings) {
-    if (spelling.value == value) return spelling.name;
-  }
-  return "";
 }
 
 template <class T, std::size_t N>

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <utility>
 
-#include "agent/state/migration_file.h"
 #include "cgroupfs/record_file.h"
 #include "topology/read_machine.h"
 
@@ -115,7 +114,7 @@ void find_owners(Facts& facts) {
         continue;
       }
       const bool fits_its_limit = pod.guaranteed && container.quota.milli == cpus.size() * std::int64_t{1000} &&
-                                  !facts.placement && state.policy != "static" && !cpus.includes(facts.pools.shared) &&
+                                  !facts.placement && !state.is_static() && !cpus.includes(facts.pools.shared) &&
                                   !cpus.intersects(facts.pools.reserved);
       container.has_own_cpus =
           (pod.guaranteed && facts.exclusive.includes(cpus)) || machine.isolated().includes(cpus) || fits_its_limit;
@@ -245,7 +244,7 @@ Result<Facts> gather_facts(const Root& root, const ConfigOverrides& overrides, D
   facts.interrupts = read_interrupt_facts(facts);
   facts.devices = read_device_checkpoint(root);
   facts.dependents = find_dependents(facts.node, facts.tasks);
-  facts.is_migrating = root.exists(kMigrationFile);
+  facts.migration = load_migration(root);
   facts.neighbours = find_neighbours(root);
   facts.workqueue_cpus = root.read(kWorkqueueMask).and_then(CpuSet::parse_mask);
   return facts;

@@ -15,6 +15,7 @@
 #include "agent/kubelet/memory_manager_state.h"
 #include "agent/node/neighbours.h"
 #include "agent/node/quiet.h"
+#include "agent/state/migration_file.h"
 #include "agent/state/placement_file.h"
 #include "policy/plan/driver_choice.h"
 #include "topology/interrupts.h"
@@ -53,7 +54,7 @@ struct Facts : PodsLocation {
   Result<NumaMemory> numa_memory;
   Result<DeviceCheckpoint> devices;
   Dependents dependents;
-  bool is_migrating = false;  // `coreward migrate` runs, or was cut off
+  Result<std::optional<Migration>> migration;  // `coreward migrate` runs, or was cut off
   Result<CgroupLayout> layout;
   Result<std::vector<SeenPod>> pods;
   Result<std::vector<Task>> tasks;

@@ -4,6 +4,7 @@
 #include <optional>
 #include <string>
 
+#include "agent/kubelet/setting_names.h"
 #include "topology/base/root.h"
 #include "topology/cpu_set.h"
 
@@ -20,6 +21,7 @@ struct CpuManagerState {
   std::map<std::string, CpuSet> pod_level;  // the CPUs assigned to a whole pod, by its uid
   std::optional<std::string> damage;        // why the kubelet will not read the file
 
+  bool is_static() const { return policy == cpu_policy_name(/*is_static=*/true); }
   CpuSet held() const;
 };
 

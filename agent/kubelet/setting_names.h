@@ -25,13 +25,6 @@ inline constexpr Spellings<InitCpus, 2> kInitCpusNames{
     {{"repack", InitCpus::kRepack}, {"reuse-first", InitCpus::kReuseFirst}}};
 inline constexpr Spellings<Alignment, 2> kAlignmentNames{
     {{"preferred", Alignment::kPreferred}, {"required", Alignment::kRequired}}};
-inline constexpr Spellings<QuietItem, 7> kMoveNames{{{"interrupts", QuietItem::kInterrupts},
-                                                     {"workqueues", QuietItem::kWorkqueues},
-                                                     {"kernel-threads", QuietItem::kKernelThreads},
-                                                     {"rps", QuietItem::kRps},
-                                                     {"watchdog", QuietItem::kWatchdog},
-                                                     {"vmstat", QuietItem::kVmstat},
-                                                     {"timers", QuietItem::kTimers}}};
 inline constexpr Spellings<Housekeeping, 2> kHousekeepingNames{
     {{"auto", Housekeeping::kAuto}, {"reserved", Housekeeping::kReserved}}};
 inline constexpr Spellings<bool, 2> kCpuPolicyNames{{{"none", false}, {"static", true}}};
@@ -71,6 +64,8 @@ inline constexpr std::array<ReservationNames, 2> kReservationNames{{
     {"systemReserved", "systemReservedCgroup", "system-reserved", "system-reserved-compressible",
      &KubeletSettings::system_reserved},
 }};
+
+inline std::string cpu_policy_name(bool is_static) { return std::string(spelling_of(kCpuPolicyNames, is_static)); }
 
 // A quantity that is not negative.
 Result<Quantity> parse_amount(std::string_view text);

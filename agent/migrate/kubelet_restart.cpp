@@ -6,6 +6,7 @@
 
 #include "agent/kubelet/cpu_manager_state.h"
 #include "agent/kubelet/kubelet_process.h"
+#include "agent/kubelet/setting_names.h"
 #include "agent/node/apply.h"
 #include "cgroupfs/files.h"
 #include "cgroupfs/systemd.h"
@@ -76,7 +77,7 @@ Result<void> restart_with(const Migration& migration, const std::optional<std::s
                           const std::string& policy, const std::optional<std::string>& checkpoint) {
   const std::string& state_file = migration.cpu_state.path;
   // The checkpoint goes first. A kubelet starts without one under either file, so a power cut does no harm.
-  const bool keeps_checkpoint = policy == "static" && saved_policy(migration) == policy;
+  const bool keeps_checkpoint = policy == cpu_policy_name(/*is_static=*/true) && saved_policy(migration) == policy;
   if (!keeps_checkpoint) TRY(replace_lasting_file(state_file, std::nullopt));
   TRY(put(migration.kubelet_file, content));
   if (!keeps_checkpoint) TRY(replace_lasting_file(state_file, checkpoint, 0600));
@@ -89,7 +90,7 @@ Result<void> restart_with(const Migration& migration, const std::optional<std::s
 
 Result<void> switch_kubelet(const Migration& migration) {
   const FileChange& file = migration.kubelet_file;
-  const std::string policy = migration.to == MigrationTarget::kStatic ? "static" : "none";
+  const std::string policy = cpu_policy_name(migration.to == MigrationTarget::kStatic);
   TRY(check_is_untouched(file));
   if (runs_with(file, file.later) && wait_for_kubelet(migration, std::nullopt, policy)) return {};
   Result<void> restarted = restart_with(migration, file.later, policy, std::nullopt);
@@ -109,14 +110,14 @@ Result<void> switch_kubelet_back(const Migration& migration) {
     if (!restored || find_kubelet(Root(), migration.kubelet) == migration.kubelet) return restored;
   }
   TRY(check_is_untouched(file));
-  const std::string policy = migration.was_static ? "static" : "none";
+  const std::string policy = cpu_policy_name(migration.was_static);
   // A drop-in that is gone does not tell since when.
   if (file.earlier && runs_with(file, file.earlier) && saved_policy(migration) == policy) return {};
   if (!migration.was_static) return restart_with(migration, file.earlier, policy, std::nullopt);
   // With its own earlier checkpoint, the static policy gives every container the CPUs that it had.
-  if (restart_with(migration, file.earlier, "static", state.earlier)) return {};
+  if (restart_with(migration, file.earlier, policy, state.earlier)) return {};
   TRY(replace_lasting_file(state.path, std::nullopt));
-  return restart_with(migration, file.earlier, "static", std::nullopt);
+  return restart_with(migration, file.earlier, policy, std::nullopt);
 }
 
 Result<void> put(const FileChange& change, const std::optional<std::string>& content) {

@@ -91,7 +91,7 @@ Result<bool> discard_cpu_state_left_by_migration(const Node& node) {
   const Result<Descriptor> no_migration = take_lock(kMigrationLockFile, {});
   if (!no_migration) return false;
   const std::optional<CpuManagerState> state = TRY(read_cpu_manager_state(node.root, node.config.cpu_state_file()));
-  if (!state || (state->policy == "static") == kubelet->static_policy.value) return false;
+  if (!state || state->is_static() == kubelet->static_policy.value) return false;
   return remove_path(node.config.cpu_state_file()).map([] { return true; });
 }
 

@@ -29,6 +29,7 @@ Items items_of_key(std::string_view key) {
   if (key == "kernel.watchdog_cpumask") return {QuietItem::kWatchdog};
   if (key == "vm.stat_interval") return {QuietItem::kVmstat};
   if (key == "kernel.timer_migration") return {QuietItem::kTimers};
+  if (key.ends_with("default.interval_probe_time_ms")) return {QuietItem::kNeighbourProbes};
   if (key == "pm_qos_resume_latency_us") return {QuietItem::kLatency};
   if (key == "governor") return {QuietItem::kGovernor};
   return {};

@@ -47,7 +47,7 @@ NodeEvidence evidence_of(const Node& node) {
   };
   evidence.may_run_static_policy = [&] {
     const Result<std::optional<CpuManagerState>> state = read_cpu_manager_state(node.root, config.cpu_state_file());
-    return !state || (*state && ((*state)->policy == "static" || (*state)->policy.empty()));
+    return !state || (*state && ((*state)->is_static() || (*state)->policy.empty()));
   };
   evidence.has_qos_children = [&](const CgroupName& pods) { return has_qos_children(node.root, node.hierarchy, pods); };
   evidence.read = [&](const std::string& cgroup, const AttributeFile& file) {

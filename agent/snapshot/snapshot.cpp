@@ -103,6 +103,7 @@ std::optional<std::string> shareable_content(const std::string& path, const std:
   }
   if (path.starts_with("/sys/") || path.ends_with("/cpu_manager_state") || path.ends_with("/memory_manager_state") ||
       path.starts_with("/proc/irq/") || path.starts_with("/proc/sys/kernel/") ||
+      path.ends_with("/neigh/default/interval_probe_time_ms") ||
       (path.starts_with("/proc/") && path.ends_with("/cgroup")) || is_among(kSharedWhole, path)) {
     return text;
   }
@@ -170,6 +171,8 @@ void read_for_quiet_cpus(const Facts& facts) {
   for (const Tunable tunable : {Tunable::kDefaultAffinity, Tunable::kWorkqueueCpus, Tunable::kWatchdogCpus,
                                 Tunable::kStatInterval, Tunable::kTimerMigration})
     (void)node.read({.tunable = tunable});
+  for (const char* protocol : kNeighbourProtocols)
+    (void)node.read({.tunable = Tunable::kProbeInterval, .subject = protocol});
 }
 
 Result<Config> neighbours_config(const Facts& facts) {

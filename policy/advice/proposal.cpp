@@ -132,9 +132,8 @@ class Proposer {
     if (intent_.housekeeping_is_reserved) set("quiet.housekeeping", "\"reserved\"", *intent_.housekeeping_is_reserved);
     std::vector<std::string_view> ours;
     std::string reason;
-    for (const auto& [item, name] :
-         {std::pair(QuietItem::kInterrupts, "interrupts"), std::pair(QuietItem::kWorkqueues, "workqueues"),
-          std::pair(QuietItem::kKernelThreads, "kernel-threads"), std::pair(QuietItem::kRps, "rps")}) {
+    for (const auto& [name, item] : kMoveNames) {
+      if (!QuietSettings().moves(item)) continue;
       if (const auto other = intent_.left_to.find(item); other != intent_.left_to.end()) {
         reason = "The rest is left to " + other->second + ". Remove this key once that is turned off.";
       } else {
@@ -142,7 +141,8 @@ class Proposer {
       }
     }
     if (intent_.stills_watchdog_and_vmstat) {
-      ours.insert(ours.end(), {"watchdog", "vmstat"});
+      ours.insert(ours.end(),
+                  {spelling_of(kMoveNames, QuietItem::kWatchdog), spelling_of(kMoveNames, QuietItem::kVmstat)});
       reason = "The last two are added because TuneD's profile stills the watchdog and vmstat too.";
     }
     if (!reason.empty())

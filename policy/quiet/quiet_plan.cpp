@@ -10,6 +10,8 @@ namespace {
 
 // In seconds. The kernel's default is 1.
 constexpr int kStatInterval = 10;
+// In milliseconds. The kernel's default is 5000.
+constexpr int kProbeInterval = 60000;
 
 void choose_cpus(TunablePlanner& planner, const Pools& pools) {
   const Machine& machine = planner.machine;
@@ -106,11 +108,27 @@ void plan_watchdog(TunablePlanner& planner) {
                 "the lockup watchdog");
 }
 
-void plan_vmstat(TunablePlanner& planner) {
-  const TunableId id{.tunable = Tunable::kStatInterval};
-  if (planner.plan.cpus.empty() || !planner.set(id, "", "seconds between each CPU's vmstat updates")) return;
+// A longer interval stays. If somebody sets one meanwhile, it is also the one to return to.
+void lengthen(TunablePlanner& planner, const TunableId& id, int least, const std::string& reason) {
+  if (planner.plan.cpus.empty() || !planner.set(id, "", reason)) return;
   WantedTunable& want = planner.plan.tunables.back();
-  want.value = std::to_string(std::max(kStatInterval, parse_integer<int>(want.earlier).value_or(0)));
+  const RecordedTunable* known = planner.recorded(id);
+  const bool is_ours = known != nullptr && is_among(known->written, want.actual);
+  if (!is_ours && parse_integer<int>(want.actual) >= least) want.earlier = want.actual;
+  want.value = std::to_string(std::max(least, parse_integer<int>(want.earlier).value_or(0)));
+}
+
+void plan_vmstat(TunablePlanner& planner) {
+  lengthen(planner, {.tunable = Tunable::kStatInterval}, kStatInterval, "seconds between each CPU's vmstat updates");
+}
+
+// neigh_managed_work runs even where no entry is managed, and stays on the CPU that first ran it at boot. Nothing
+// moves it, so it is made rare.
+void plan_neighbour_probes(TunablePlanner& planner) {
+  for (const char* protocol : kNeighbourProtocols) {
+    lengthen(planner, {.tunable = Tunable::kProbeInterval, .subject = protocol}, kProbeInterval,
+             fmt::format("milliseconds between probes of managed {} neighbours", protocol));
+  }
 }
 
 // An idle CPU hands its timers to a busy one, such as a pinned CPU, where a periodic timer then stays. With nohz_full
@@ -153,6 +171,7 @@ QuietPlan plan_quiet(const Machine& machine, const Pools& pools, const QuietSett
   add(QuietItem::kWatchdog, Tunable::kWatchdogCpus, plan_watchdog);
   add(QuietItem::kVmstat, Tunable::kStatInterval, plan_vmstat);
   add(QuietItem::kTimers, Tunable::kTimerMigration, plan_timers);
+  add(QuietItem::kNeighbourProbes, Tunable::kProbeInterval, plan_neighbour_probes);
   if (!planner.plan.cpus.empty()) {
     planner.note_unmoved("each CPU has its own", "threads such as ksoftirqd, kworker and migration");
     if (!machine.nohz_full.includes(planner.plan.cpus))

@@ -116,6 +116,16 @@ class Quiet(RunningNode):
             self.write("/proc/sys/vm/stat_interval", earlier)
             self.assertEqual(self.settings(), {"/proc/sys/vm vmstat": wanted})
 
+    def test_neighbour_probes_are_made_rare_for_each_protocol_that_the_kernel_has(self):
+        self.configure('move = ["neighbour-probes"]')
+        self.assertEqual(self.settings(), {})
+        for protocol, earlier in (("ipv4", 5000), ("ipv6", 90000)):
+            self.write(f"/proc/sys/net/{protocol}/neigh/default/interval_probe_time_ms", earlier)
+        for _ in ("the node", "its snapshot"):
+            self.assertEqual(self.settings(), {"/proc/sys/net/ipv4/neigh/default neighbour-probes": "60000",
+                                               "/proc/sys/net/ipv6/neigh/default neighbour-probes": "90000"})
+            self.switch_to_snapshot()
+
     def test_what_a_neighbour_manages_is_left_to_it(self):
         running = {"/run/tuned/tuned.pid": 700}
         crio = '[crio.runtime.runtimes.fast]\nallowed_annotations = ["irq-load-balancing.crio.io"]'
@@ -139,6 +149,25 @@ class Quiet(RunningNode):
                     self.assertEqual({key.split()[1] for key in self.settings()}, kinds)
                     self.assertEqual(set(self.masks().values()), {None})
                     self.switch_to_snapshot()
+
+    def test_a_tuned_profile_keeps_the_single_item_that_it_sets(self):
+        self.write(TUNED, "site")
+        self.write("/run/tuned/tuned.pid", 700)
+        for item, key in (("watchdog", "kernel.watchdog_cpumask"), ("vmstat", "vm.stat_interval"),
+                          ("timers", "kernel.timer_migration"),
+                          ("neighbour-probes", "net.ipv4.neigh.default.interval_probe_time_ms")):
+            self.configure(f'move = ["{item}"]')
+            self.write("/proc/sys/" + key.replace(".", "/"), 5)
+            for profile, planned in (("", 1), (f"[sysctl]\n{key}=5", 0)):
+                self.write("/etc/tuned/site/tuned.conf", profile)
+                self.assertEqual(len(self.settings()), planned, item)
+
+    def test_an_nri_policy_plugin_keeps_the_interrupts_while_it_runs(self):
+        self.write("/var/lib/nri-resource-policy/cache", "")
+        self.assertEqual(self.masks()[24], "0-3,6-7")
+        self.process(700, "nri-resource-po", "/system.slice/plugin.service", "0")
+        self.assertIn("NRI resource policy", self.warnings()["quiet-left-to-neighbour"])
+        self.assertIsNone(self.masks()[24])
 
     def test_a_tuned_that_is_stopped_or_tunes_other_things_is_no_neighbour(self):
         self.write(TUNED, "cpu-partitioning")

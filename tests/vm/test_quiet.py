@@ -13,6 +13,9 @@ from node.machine import parse_cpus
 from node.placement_case import PlacementTest
 
 TUNING = {"cpu-load-balancing.crio.io": "disable", "cpu-c-states.crio.io": "max_latency:10"}
+SYSCTLS = {"vm/stat_interval": "10", "kernel/timer_migration": "0",
+           "net/ipv4/neigh/default/interval_probe_time_ms": "60000",
+           "net/ipv6/neigh/default/interval_probe_time_ms": "60000"}
 HAS_PARTITIONS = V2 and tuple(map(int, os.uname().release.split(".")[:2])) >= (6, 7)
 
 
@@ -29,13 +32,17 @@ class Steps(PlacementTest):
     """One boot has time for one long story, so each step is a method."""
     places = True
 
-    def start_quiet_node(self):
-        noise.connect_nics()
-        self.addCleanup(run, "coreward", "revert", expect=None)
-        kubelet.configure({"reservedSystemCPUs": "0-1", "cpuManagerPolicy": "none" if self.places else "static"})
+    def configure_quiet(self, **more):
         coreward.configure(None, pods={"placement": self.places},
                            cgroups={"also_pin": ["user.slice", "init.scope", "job.slice"]},
-                           quiet={"enable": True, "tuning_namespaces": ["ran-*"]})
+                           quiet={"enable": True, "tuning_namespaces": ["ran-*"], **more})
+
+    def start_quiet_node(self):
+        noise.connect_nics()
+        noise.RPS.write_text("ff")
+        self.addCleanup(run, "coreward", "revert", expect=None)
+        kubelet.configure({"reservedSystemCPUs": "0-1", "cpuManagerPolicy": "none" if self.places else "static"})
+        self.configure_quiet()
         self.before = noise.masks()
         self.start()
         self.start_kubernetes()
@@ -78,7 +85,7 @@ class Steps(PlacementTest):
         run("tar", "-xzf", "/tmp/node.tar.gz", "-C", "/tmp/node")
         self.assertEqual(coreward.report("--root", "/tmp/node", "plan")["quiet"]["interrupts"], quiet["interrupts"])
 
-    def add_a_device_and_a_thread(self):
+    def add_a_thread_and_move_an_interrupt(self):
         known = set(noise.masks())
         Path("/sys/class/net/eth0/threaded").write_text("1")
         self.addCleanup(Path("/sys/class/net/eth0/threaded").write_text, "0")
@@ -90,6 +97,16 @@ class Steps(PlacementTest):
         interrupt.file.write_text(str(min(self.cpus)))
         run("ip", "link", "set", "eth0", "mtu", "1480")
         self.assert_soon_quiet(self.cpus)
+
+    def move_every_item(self):
+        def values():
+            return [Path("/proc/sys", name).read_text().strip() for name in SYSCTLS]
+
+        before = values()
+        self.configure_quiet(move=noise.ALL_ITEMS)
+        wait_for("the further items", lambda: values() == list(SYSCTLS.values()))
+        self.configure_quiet()
+        wait_for("them to return", lambda: values() == before)
 
     def kill_and_unplug(self):
         pid = service.pid()
@@ -144,6 +161,7 @@ class Steps(PlacementTest):
         pods.add("again", "2")
         cpus = parse_cpus(pods.first_cpus("again"))
         systemctl("restart", "irqbalance")
+        irqbalance = systemctl("show", "--value", "--property=MainPID", "irqbalance")
         wait_for("irqbalance to be told", lambda: noise.irqbalance_bans() == cpus | {7}, interval=0.5)
 
         noise.start_load()
@@ -162,13 +180,28 @@ class Steps(PlacementTest):
         findings = coreward.report("doctor", expect=None)["findings"]
         self.assertEqual([one for one in findings if one["severity"] != "info" and one["id"] != "reserved-overloaded"],
                          [])
+        service.stop()
+        coreward.revert()
+        wait_for("revert to give irqbalance the CPUs back", lambda: noise.irqbalance_bans() == {7}, interval=0.5)
+        service.start()
+        wait_for("irqbalance to be told again", lambda: noise.irqbalance_bans() == cpus | {7}, interval=0.5)
+        self.plug_a_device_in(cpus)
         pods.remove("again")
         wait_for("irqbalance to get the CPUs back", lambda: noise.irqbalance_bans() == {7}, interval=0.5)
+        self.assertEqual(systemctl("show", "--value", "--property=MainPID", "irqbalance"), irqbalance)
+
+    def plug_a_device_in(self, cpus):
+        driver = Path("/sys/bus/pci/drivers/virtio-pci")
+        (driver / "unbind").write_text(noise.FAR_NIC)
+        left = len(noise.interrupts())
+        (driver / "bind").write_text(noise.FAR_NIC)
+        self.assertGreater(len(noise.interrupts()), left)
+        self.assert_soon_quiet(cpus)
 
     def tell_the_story(self):
-        for step in (self.start_quiet_node, self.pin_a_pod, self.check_the_commands, self.add_a_device_and_a_thread,
-                     self.kill_and_unplug, self.tune_a_pod, self.revert_and_start_again, self.remove_the_pod,
-                     self.run_beside_irqbalance):
+        for step in (self.start_quiet_node, self.pin_a_pod, self.check_the_commands,
+                     self.add_a_thread_and_move_an_interrupt, self.move_every_item, self.kill_and_unplug,
+                     self.tune_a_pod, self.revert_and_start_again, self.remove_the_pod, self.run_beside_irqbalance):
             step()
 
 

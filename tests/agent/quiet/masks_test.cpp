@@ -211,6 +211,37 @@ TEST_F(Masks, AnItemThatLeavesTheListIsRestoredAlone) {
   EXPECT_EQ(value(Tunable::kStatInterval), "1");
 }
 
+TEST_F(Masks, ALongerIntervalThatSomebodySetsMeanwhileStays) {
+  kernel.put_file("/proc/sys/vm/stat_interval", "1");
+  settings.move = {{QuietItem::kVmstat}, "toml"};
+  pin("4-5");
+  for (const auto& [set, kept] : {std::pair("2", "10"), std::pair("120", "120")}) {
+    kernel.put_file("/proc/sys/vm/stat_interval", set);
+    apply();
+    EXPECT_EQ(value(Tunable::kStatInterval), kept);
+  }
+  revert();
+  EXPECT_EQ(value(Tunable::kStatInterval), "120");
+}
+
+TEST_F(Masks, TimersMayMigrateWhileAllQuietCpusAreTickless) {
+  kernel.put_file("/proc/sys/kernel/timer_migration", "1");
+  node.machine.nohz_full = cpus("4-5");
+  settings.move = {{QuietItem::kTimers}, "toml"};
+  for (const auto& [pinned, migrates] : {std::pair("4-5", "1"), std::pair("4-6", "0"), std::pair("4", "1")}) {
+    pin(pinned);
+    EXPECT_EQ(value(Tunable::kTimerMigration), migrates) << pinned;
+  }
+}
+
+TEST_F(Masks, AnIrqbalanceThatCannotBeReachedIsAWarningAndTheRestMoves) {
+  kernel.add_interrupt(24, "eth0");
+  irqbalance_fault = system_failure("irqbalance has no socket").value();
+  pin("4-5");
+  EXPECT_THAT(warning_ids(), ElementsAre("irqbalance-unreachable"));
+  EXPECT_EQ(irq(24), "0-3,6-7");
+}
+
 TEST_F(Masks, IrqbalanceKeepsItsBansAndIsToldAgainAfterARestart) {
   settings.keep_interrupts = {{"ice-*"}, "toml"};
   kernel.add_interrupt(24, "ice-eth0-TxRx-0", cpus("4"));

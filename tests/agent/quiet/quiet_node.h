@@ -28,7 +28,10 @@ struct QuietNode {
     QuietEvidence evidence = quiet_evidence_of(node, hints);
     evidence.owners = settings.is_enabled() ? owners : CpuOwners();
     evidence.tuning = tuning;
-    evidence.irqbalance = [this] { return irqbalance; };
+    evidence.irqbalance = [this]() -> Result<std::optional<Irqbalance>> {
+      if (irqbalance_fault) return Failure(*irqbalance_fault);
+      return irqbalance;
+    };
     evidence.bans_of = [this](const Irqbalance& /*running*/) { return bans; };
     const Pools pools{.reserved = reserved & kernel.online(), .shared = kernel.online() - reserved, .isolated = {}};
     return plan_quiet(node.machine, pools, settings, evidence, must(load_record(node.root)));
@@ -70,6 +73,7 @@ struct QuietNode {
   Result<CpuOwners> owners;
   Tuning tuning;
   std::optional<Irqbalance> irqbalance;
+  std::optional<Error> irqbalance_fault;
   IrqbalanceBans bans;
 };
 

@@ -143,6 +143,23 @@ TEST_F(CrioFaults, ARestartDoesNotTakeTunedValuesForTheOriginals) {
   EXPECT_THAT(power_of(4), ElementsAre("0", "powersave"));
 }
 
+TEST_F(CrioFaults, APodThatLeavesWhileTheServiceIsDownIsUndoneFromTheRecord) {
+  start("a", "1", "4-5");
+  apply();
+  remove("a");
+  ASSERT_THAT(power_of(4), ElementsAre("10", "performance"));
+  apply();
+  EXPECT_THAT(power_of(4), ElementsAre("0", "powersave"));
+  EXPECT_EQ(irq(24), "0-7");
+}
+
+TEST_F(CrioFaults, ManyPodsAtOnceAreOneMessageToIrqbalance) {
+  irqbalance = {.pid = kernel.spawn(), .start_ticks = 1};
+  for (const char* cpu : {"2", "3", "4", "5", "6", "7"}) start(cpu, "1", cpu);
+  apply();
+  EXPECT_THAT(kernel.told_irqbalance, ElementsAre("settings cpus 2-7"));
+}
+
 TEST_F(CrioFaults, AContainerThatExitsByItselfLosesItsTuningThoughNoEventTells) {
   const int init = start("a", "1", "4-5");
   apply();

@@ -10,9 +10,12 @@ from . import processes
 from .commands import run, wait_for
 from .machine import parse_cpus
 
+DEFAULT_ITEMS = ["interrupts", "workqueues", "kernel-threads", "rps"]
+ALL_ITEMS = [*DEFAULT_ITEMS, "watchdog", "vmstat", "timers", "neighbour-probes"]
 WORKQUEUES = Path("/sys/devices/virtual/workqueue/cpumask")
 DEFAULT_AFFINITY = Path("/proc/irq/default_smp_affinity")
 RPS = Path("/sys/class/net/eth0/queues/rx-0/rps_cpus")
+FAR_NIC = "0000:05:01.0"
 _KERNEL_THREAD, _BOUND = 0x00200000, 0x04000000
 
 
@@ -86,7 +89,6 @@ def connect_nics() -> None:
     for command in ("netns add far", "link set eth1 netns far", "address add 198.51.100.1/24 dev eth0",
                     "link set eth0 up", "-n far address add 198.51.100.2/24 dev eth1", "-n far link set eth1 up"):
         run("ip", *command.split())
-    RPS.write_text("ff")
 
 
 def start_load() -> None:
