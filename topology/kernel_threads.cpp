@@ -42,14 +42,14 @@ Result<std::vector<KernelThread>> read_movable_kernel_threads(const Root& root, 
     if (bound.contains(id)) continue;
     std::optional<Process> process = parse_stat(TRY(read_of(root, id, "stat")));
     if (!process || !process->is_kernel_thread || process->has_exited) continue;
-    if (process->is_bound || process->name.starts_with("irq/")) {
+    if (process->is_bound || process->name.starts_with("irq/") ||
+        TRY(read_of(root, id, "cgroup")).find("kubepods") != std::string::npos) {
       bound.insert(id);
       continue;
     }
     process->pid = id;
     std::optional<CpuSet> allowed = parse_allowed_cpus(TRY(read_of(root, id, "status")));
-    if (allowed && TRY(read_of(root, id, "cgroup")).find("kubepods") == std::string::npos)
-      threads.push_back({.process = *std::move(process), .allowed = *std::move(allowed)});
+    if (allowed) threads.push_back({.process = *std::move(process), .allowed = *std::move(allowed)});
   }
   return threads;
 }

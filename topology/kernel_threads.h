@@ -15,7 +15,7 @@ struct KernelThread {
 // The kernel threads whose affinity can be set, by id. It leaves out those that follow an interrupt, and those that
 // work for a pod inside its cgroup, as vhost's do.
 //
-// Most kernel threads are bound for life. `bound` remembers their ids, so that the next call need not read them again.
+// A thread that is left out stays so for life. `bound` remembers those, so that the next call need not read them again.
 Result<std::vector<KernelThread>> read_movable_kernel_threads(const Root& root, std::set<int>& bound);
 
 // Whether one may have started that is neither among `bound`, which it adds to, nor among `movable`.

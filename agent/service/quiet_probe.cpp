@@ -30,7 +30,11 @@ void QuietProbe::expect(const QuietPlan& plan) {
   for (const WantedTunable& want : plan.tunables) {
     const TunableFile::Writer writer = file_for(want.id.tunable).writer;
     if (want.restoring) continue;
-    if (writer == TunableFile::Writer::kSchedSetaffinity) threads_.insert(want.id.pid());
+    if (writer == TunableFile::Writer::kSchedSetaffinity) {
+      threads_.insert(want.id.pid());
+      // The kernel may have refused to move it.
+      if (!CpuSet::parse(want.value).value_or(CpuSet()).intersects(avoided_)) moved_threads_.insert(want.id.pid());
+    }
     if (writer == TunableFile::Writer::kFile) values_.emplace_back(want.id, want.value);
   }
 }
@@ -54,7 +58,7 @@ bool QuietProbe::sees_change(const Node& node, const NodePlan& host, QuietHints&
     return entry.first.tunable != Tunable::kInterruptAffinity && has_drifted(node, entry.first, entry.second);
   };
   return sees_moved_interrupt(node) || std::ranges::any_of(values_, has_other_value) ||
-         std::ranges::any_of(threads_, [&](int pid) { return live_affinity_of(pid).intersects(avoided_); }) ||
+         std::ranges::any_of(moved_threads_, [&](int pid) { return live_affinity_of(pid).intersects(avoided_); }) ||
          sees_new_thread(node, hints) || inventory_of(node, host, hints) != inventory_;
 }
 

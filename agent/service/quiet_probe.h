@@ -23,6 +23,7 @@ class QuietProbe {
   CpuSet avoided_;
   std::vector<std::pair<TunableId, std::string>> values_;
   std::set<int> threads_;
+  std::set<int> moved_threads_;
 };
 
 }  // namespace coreward

@@ -96,10 +96,11 @@ Result<std::string> Root::read(const std::string& path, std::size_t limit) const
 
 Result<std::string> Root::read_uncached(const std::string& path, std::size_t limit) const {
   const Descriptor file = TRY(open_path(path, kReadFlags));
-  // One pass reads hundreds of sysfs and cgroup attributes, so it skips the fstat and the final empty read for them.
+  // One pass reads hundreds of attributes and masks, so it skips the fstat and the final empty read for them.
   // None is a pipe or a device, and the kernel returns them a page at a time, so a much shorter read is the last.
   constexpr ssize_t kWholeAttribute = 1024;
-  const bool is_attribute = is_live() && path.starts_with("/sys/");
+  const bool is_attribute =
+      is_live() && (path.starts_with("/sys/") || path.starts_with("/proc/sys/") || path.starts_with("/proc/irq/"));
   struct stat status {};
   if (!is_attribute && (::fstat(file.get(), &status) != 0 || !S_ISREG(status.st_mode))) {
     return system_failure(fmt::format("cannot read {}: it is not a regular file", display(path)));
