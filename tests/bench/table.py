@@ -158,8 +158,9 @@ def guest_rows(program: Path) -> Iterator[Row]:
                             (["--cgroup", "v1", "--driver", "cgroupfs"], "bench_apply.py"),
                             (["--driver", "systemd"], "bench_service.py"),
                             (["--kubelet", "--isolated", "none"], "bench_kubelet.py"),
-                            (["--system", "tuned", "--kubelet", "--nics", "--watchdog", "--isolated", "none"],
-                             "bench_quiet.py")):
+                            (["--kubelet", "--nics", "--watchdog", "--isolated", "none"], "bench_quiet_idle.py"),
+                            (["--system", "tuned", "--kubelet", "--nics", "--watchdog", "--steady",
+                              "--isolated", "none"], "bench_quiet.py")):
         lines = output(TOP / "tests/vm/run", *options, "--program", program, "--timeout", "2400", "--script", "-",
                        text=f"python3 {script}", check=False)
         if not lines or not all(line.startswith('["guest') for line in lines.splitlines()):

@@ -1,22 +1,24 @@
 """In a guest: what disturbs a pinned CPU under the static policy, under coreward, and under TuneD.
 
-It needs `--system tuned --kubelet --nics --watchdog`. Emulated times mean nothing, so it counts.
+It needs `--system tuned --kubelet --nics --watchdog --steady`. Emulated times mean nothing, so it counts.
 """
 import os
 import time
 from contextlib import suppress
 from pathlib import Path
+from statistics import mean
 from typing import NamedTuple
 
 from node import containerd, coreward, kubelet, noise, pods, processes, service
 from node.commands import run, systemctl, wait_for, write_file
-from node.figures import cpu_seconds, figure, pss_mib, report
+from node.figures import figure, report
 from node.machine import parse_cpus
+from node.noise import ALL_ITEMS, DEFAULT_ITEMS
 
-RUNS = 3
-SECONDS = 25
-DEFAULT_ITEMS = ["interrupts", "workqueues", "kernel-threads", "rps"]
-ALL_ITEMS = [*DEFAULT_ITEMS, "watchdog", "vmstat", "timers"]
+# The pod's CPUs are the socket that `--steady` keeps running. Periodic work sits on some CPU since the boot, so each of
+# them has its turn.
+PINNED = {4, 5, 6, 7}
+SECONDS = 60
 
 
 class Noise(NamedTuple):
@@ -24,6 +26,7 @@ class Noise(NamedTuple):
     interrupts: float
     thread_runs: float
     switches: float
+    most_switches: float
     idle_cpus_without_interrupts: float
 
 
@@ -46,17 +49,18 @@ class RunCounter:
         return int((self.FOLDER / "trace").read_text().partition("entries-written: ")[2].split()[0].split("/")[1])
 
 
-def one_run(name: str) -> tuple[int, int, int]:
+def one_run(name: str, cpu: int) -> tuple[int, int, int]:
     """A new pod owns four CPUs, and spins on one of them."""
     pods.add(name, "4")
     cpus, pid = parse_cpus(pods.first_cpus(name)), pods.pid_of(name)
+    assert cpus == PINNED, cpus
     spinner = processes.start_in(pods.cgroup_of(pid), "while :; do :; done")
-    os.sched_setaffinity(spinner, {max(cpus)})
+    os.sched_setaffinity(spinner, {cpu})
     noise.start_load()
     time.sleep(8)
 
     def counters() -> tuple[int, int]:
-        return (sum(interrupt.counts[cpu] for interrupt in noise.interrupts() for cpu in cpus),
+        return (sum(interrupt.counts[own] for interrupt in noise.interrupts() for own in cpus),
                 figure(spinner, "status", "nonvoluntary_ctxt_switches"))
 
     before, runs = counters(), RunCounter(cpus)
@@ -82,9 +86,9 @@ def trial(name: str, policy: str) -> Noise:
     kubelet.CPU_STATE.unlink(missing_ok=True)
     kubelet.configure({"cpuManagerPolicy": policy, "reservedSystemCPUs": "0-1"})
     kubelet.restart()
-    totals = zip(*(one_run(f"{name}{number}") for number in range(RUNS)))
-    interrupts, thread_runs, switches = (sum(counts) * 60 / (RUNS * SECONDS) for counts in totals)
-    return Noise(interrupts, thread_runs, switches, idle_cpus_without_interrupts())
+    runs = [[count * 60 / SECONDS for count in one_run(f"{name}{cpu}", cpu)] for cpu in sorted(PINNED)]
+    interrupts, thread_runs, switches = zip(*runs)
+    return Noise(mean(interrupts), mean(thread_runs), mean(switches), max(switches), idle_cpus_without_interrupts())
 
 
 def seconds_until_quiet() -> float:
@@ -97,16 +101,6 @@ def seconds_until_quiet() -> float:
     for file in log.parent.iterdir():
         file.unlink()
     return seconds
-
-
-def compare_at_rest() -> None:
-    pids = service.pid(), int(systemctl("show", "--value", "--property=MainPID", "kubelet"))
-    time.sleep(30)
-    before = [cpu_seconds(pid) for pid in pids]
-    time.sleep(120)
-    ours, theirs = ((cpu_seconds(pid) - seconds) / 2 for pid, seconds in zip(pids, before))
-    report("memory (PSS), with quiet CPUs", "the kubelet", pss_mib(pids[0]), pss_mib(pids[1]), "MiB")
-    report("CPU time in an idle minute, with quiet CPUs", "the kubelet", ours, theirs, "s")
 
 
 def configure(places: bool, items: list[str]) -> None:
@@ -145,7 +139,6 @@ def main() -> None:
     configure(True, ALL_ITEMS)
     ours = trial("ours", "none")
     report("until a new container's CPUs are quiet, placing", "the same", seconds_until_quiet(), 1, "s")
-    compare_at_rest()
     pods.remove_all()
     service.stop()
     coreward.revert()
@@ -155,8 +148,10 @@ def main() -> None:
     for work, field in (("device interrupts a minute on pinned CPUs", 0),
                         ("runs a minute of unbound workers and movable kernel threads there", 1),
                         ("involuntary switches a minute of a spinning task", 2),
-                        ("CPUs kept from interrupts while no pod is pinned", 3)):
+                        ("those switches on the worst of the four CPUs", 3),
+                        ("CPUs kept from interrupts while no pod is pinned", 4)):
         report(f"{work}, default items", "the static policy", default[field], static[field], "")
+        report("the same", "TuneD", default[field], tuned[field], "")
         report("the same, placing, with every item", "the static policy", ours[field], static[field], "")
         report("the same", "TuneD", ours[field], tuned[field], "")
 
