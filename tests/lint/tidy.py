@@ -14,8 +14,9 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 # Before version 21 every check also walks the libraries' headers, which takes most of the time.
-# The compile commands are g++'s, and may name warnings that clang lacks.
-TIDY = ["clang-tidy-22", "--quiet", "--warnings-as-errors=*", "--extra-arg=-Wno-unknown-warning-option"]
+# The compile commands are g++'s, and may name warnings and parameters that clang lacks.
+TIDY = ["clang-tidy-22", "--quiet", "--warnings-as-errors=*", "--extra-arg=-Wno-unknown-warning-option",
+        "--extra-arg=-Qunused-arguments"]
 
 
 def included_files(entry: dict[str, str]) -> list[Path]:

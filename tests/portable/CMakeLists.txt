@@ -4,6 +4,8 @@ find_package(Python3 REQUIRED COMPONENTS Interpreter)
 add_test(NAME portable.glibc-2.34 COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/command-tests glibc-2.34 ${PROJECT_BINARY_DIR})
 add_test(NAME portable.arm64 COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/command-tests arm64 ${PROJECT_BINARY_DIR})
 set_tests_properties(portable.glibc-2.34 portable.arm64 PROPERTIES SKIP_RETURN_CODE ${skipped} TIMEOUT 1200)
+# It starts among the guests, or it would run alone at the end.
+set_tests_properties(portable.glibc-2.34 PROPERTIES COST 1)
 # With the build that it needs, it takes up to a quarter of an hour.
 set_tests_properties(portable.arm64 PROPERTIES COST 4 LABELS full)
 
