@@ -108,13 +108,12 @@ void plan_watchdog(TunablePlanner& planner) {
                 "the lockup watchdog");
 }
 
-// A longer interval stays. If somebody sets one meanwhile, it is also the one to return to.
+// A longer interval stays. Whatever somebody sets meanwhile is the one to return to.
 void lengthen(TunablePlanner& planner, const TunableId& id, int least, const std::string& reason) {
   if (planner.plan.cpus.empty() || !planner.set(id, "", reason)) return;
   WantedTunable& want = planner.plan.tunables.back();
   const RecordedTunable* known = planner.recorded(id);
-  const bool is_ours = known != nullptr && is_among(known->written, want.actual);
-  if (!is_ours && parse_integer<int>(want.actual) >= least) want.earlier = want.actual;
+  if (known != nullptr && !is_among(known->written, want.actual)) want.earlier = want.actual;
   want.value = std::to_string(std::max(least, parse_integer<int>(want.earlier).value_or(0)));
 }
 

@@ -105,6 +105,11 @@ class Steps(PlacementTest):
         before = values()
         self.configure_quiet(move=noise.ALL_ITEMS)
         wait_for("the further items", lambda: values() == list(SYSCTLS.values()))
+        service.stop()
+        coreward.revert()
+        self.assertEqual(values(), before)
+        service.start()
+        wait_for("the further items again", lambda: values() == list(SYSCTLS.values()))
         self.configure_quiet()
         wait_for("them to return", lambda: values() == before)
 
@@ -194,6 +199,9 @@ class Steps(PlacementTest):
         driver = Path("/sys/bus/pci/drivers/virtio-pci")
         (driver / "unbind").write_text(noise.FAR_NIC)
         left = len(noise.interrupts())
+        # New interrupts start with the default mask. This drift sends no event, so its repair shows the device's pass.
+        time.sleep(3)
+        noise.WORKQUEUES.write_text("ff")
         (driver / "bind").write_text(noise.FAR_NIC)
         self.assertGreater(len(noise.interrupts()), left)
         self.assert_soon_quiet(cpus)

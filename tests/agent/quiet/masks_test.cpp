@@ -224,6 +224,17 @@ TEST_F(Masks, ALongerIntervalThatSomebodySetsMeanwhileStays) {
   EXPECT_EQ(value(Tunable::kStatInterval), "120");
 }
 
+TEST_F(Masks, ALongerIntervalThatIsTakenBackIsForgotten) {
+  settings.move = {{QuietItem::kVmstat}, "toml"};
+  for (const auto& [set, kept] : {std::pair("1", "10"), std::pair("120", "120"), std::pair("1", "10")}) {
+    kernel.put_file("/proc/sys/vm/stat_interval", set);
+    pin("4-5");
+    EXPECT_EQ(value(Tunable::kStatInterval), kept);
+  }
+  revert();
+  EXPECT_EQ(value(Tunable::kStatInterval), "1");
+}
+
 TEST_F(Masks, TimersMayMigrateWhileAllQuietCpusAreTickless) {
   kernel.put_file("/proc/sys/kernel/timer_migration", "1");
   node.machine.nohz_full = cpus("4-5");

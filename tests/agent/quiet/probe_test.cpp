@@ -1,3 +1,5 @@
+#include <unistd.h>
+
 #include "agent/service/quiet_probe.h"
 #include "quiet_node.h"
 
@@ -27,6 +29,26 @@ TEST_F(Probe, SeesEachDriftThatSendsNoEvent) {
   EXPECT_TRUE(sees([&] { must(kernel.write_attribute("/sys/devices/virtual/workqueue/cpumask", "ff")); }));
   EXPECT_TRUE(sees([&] { kernel.add_interrupt(25, "eth1"); }));
   EXPECT_TRUE(sees([&] { hints.owners = CpuOwners{.exclusive = cpus("4-7")}; }));
+}
+
+// The probe asks the real kernel for a thread's CPUs, so this process stands for one that is on the quiet CPUs.
+TEST_F(Probe, SeesAThreadOnQuietCpusUnlessTheKernelRefusedToMoveIt) {
+  const CpuSet quiet = live_affinity_of(::getpid());
+  const CpuSet housekeeping{kMaxCpus - 1};
+  node.machine.online = quiet | housekeeping;
+  hints.owners = CpuOwners{.exclusive = quiet};
+  kernel.put_file("/proc/2/task/2/children", "");
+  const auto sees_when_wanted_on = [&](const CpuSet& wanted) {
+    QuietPlan expected;
+    expected.housekeeping = housekeeping;
+    expected.tunables.push_back(
+        {.id = {Tunable::kThreadAffinity, fmt::format("{}@1", ::getpid())}, .value = wanted.str()});
+    QuietProbe probe(node, {}, hints);
+    probe.expect(expected);
+    return probe.sees_change(node, {}, hints);
+  };
+  EXPECT_TRUE(sees_when_wanted_on(housekeeping));
+  EXPECT_FALSE(sees_when_wanted_on(quiet));
 }
 
 TEST(KernelThreads, OneThatWorksForAPodIsNewOnlyOnce) {
