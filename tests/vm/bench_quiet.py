@@ -49,7 +49,7 @@ class RunCounter:
         return int((self.FOLDER / "trace").read_text().partition("entries-written: ")[2].split()[0].split("/")[1])
 
 
-def one_run(name: str, cpu: int) -> tuple[int, int, int]:
+def one_run(name: str, cpu: int, confines: bool) -> tuple[int, int, int]:
     """A new pod owns four CPUs, and spins on one of them."""
     pods.add(name, "4")
     cpus, pid = parse_cpus(pods.first_cpus(name)), pods.pid_of(name)
@@ -58,6 +58,9 @@ def one_run(name: str, cpu: int) -> tuple[int, int, int]:
     os.sched_setaffinity(spinner, {cpu})
     noise.start_load()
     time.sleep(8)
+    # A side that failed to start its work would flatter the others.
+    for mover in (2, int(systemctl("show", "--value", "--property=MainPID", "forks0"))):
+        assert os.sched_getaffinity(mover).isdisjoint(cpus) == confines, (name, mover)
 
     def counters() -> tuple[int, int]:
         return (sum(interrupt.counts[own] for interrupt in noise.interrupts() for own in cpus),
@@ -81,12 +84,16 @@ def idle_cpus_without_interrupts() -> int:
     return count()
 
 
-def trial(name: str, policy: str) -> Noise:
+def restart_kubelet(policy: str) -> None:
     kubelet.stop()
     kubelet.CPU_STATE.unlink(missing_ok=True)
     kubelet.configure({"cpuManagerPolicy": policy, "reservedSystemCPUs": "0-1"})
     kubelet.restart()
-    runs = [[count * 60 / SECONDS for count in one_run(f"{name}{cpu}", cpu)] for cpu in sorted(PINNED)]
+
+
+def trial(name: str, confines: bool = True) -> Noise:
+    restart_kubelet("static")
+    runs = [[count * 60 / SECONDS for count in one_run(f"{name}{cpu}", cpu, confines)] for cpu in sorted(PINNED)]
     interrupts, thread_runs, switches = zip(*runs)
     return Noise(mean(interrupts), mean(thread_runs), mean(switches), max(switches), idle_cpus_without_interrupts())
 
@@ -115,10 +122,14 @@ def start_tuned() -> None:
     # It tells irqbalance through this file, which Debian's unit does not read.
     write_file(Path("/etc/default/irqbalance"), "IRQBALANCE_BANNED_CPULIST=2-7\n")
     systemctl("restart", "irqbalance")
+    Path("/var/lib/tuned").mkdir(exist_ok=True)
     run("systemd-run", "--quiet", "--unit=tuned-daemon", "tuned", "--no-dbus", "--log")
     log = Path("/var/log/tuned/tuned.log")
     wait_for("TuneD", lambda: log.exists() and "'cpu-partitioning' applied" in log.read_text(), timeout=300, interval=1)
+    assert "failed to initialize" not in log.read_text(), log.read_text()
     systemctl("daemon-reexec")
+    # Linux 6.1 forgets the affinity that TuneD gives the daemons whenever a cpuset changes. This stands in for it.
+    systemctl("set-property", "--runtime", "system.slice", "AllowedCPUs=0-1")
     systemctl("restart", "containerd")
 
 
@@ -129,22 +140,24 @@ def main() -> None:
     noise.connect_nics()
     systemctl("start", "irqbalance")
     containerd.start()
-    static = trial("stock", "static")
+    static = trial("stock", confines=False)
 
     configure(False, DEFAULT_ITEMS)
     service.start()
-    default = trial("default", "static")
+    default = trial("default")
     report("until a new container's CPUs are quiet, static policy", "the target", seconds_until_quiet(), 1, "s")
     pods.remove_all()
+    configure(False, ALL_ITEMS)
+    ours = trial("ours")
     configure(True, ALL_ITEMS)
-    ours = trial("ours", "none")
+    restart_kubelet("none")
     report("until a new container's CPUs are quiet, placing", "the same", seconds_until_quiet(), 1, "s")
     pods.remove_all()
     service.stop()
     coreward.revert()
 
     start_tuned()
-    tuned = trial("tuned", "static")
+    tuned = trial("tuned")
     for work, field in (("device interrupts a minute on pinned CPUs", 0),
                         ("runs a minute of unbound workers and movable kernel threads there", 1),
                         ("involuntary switches a minute of a spinning task", 2),
@@ -152,7 +165,7 @@ def main() -> None:
                         ("CPUs kept from interrupts while no pod is pinned", 4)):
         report(f"{work}, default items", "the static policy", default[field], static[field], "")
         report("the same", "TuneD", default[field], tuned[field], "")
-        report("the same, placing, with every item", "the static policy", ours[field], static[field], "")
+        report("the same, with every item", "the static policy", ours[field], static[field], "")
         report("the same", "TuneD", ours[field], tuned[field], "")
 
 
