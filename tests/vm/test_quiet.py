@@ -77,6 +77,9 @@ class Steps(PlacementTest):
         self.assertEqual(parse_cpus(quiet["cpus"]), self.cpus)
         self.assertEqual({entry["irq"] for entry in quiet["interrupts"] if entry["wanted"] is None},
                          {interrupt.number for interrupt in noise.interrupts() if not interrupt.is_movable})
+        # On a slow host the kubelet's start overloads the reserved CPUs, which doctor reports until it has faded.
+        with suppress(AssertionError):
+            wait_for("doctor", lambda: run("coreward", "doctor", expect=None).returncode == 0, timeout=120, interval=5)
         run("coreward", "doctor")
         self.assertEqual(service.metrics()["coreward_quiet_cpus"], 2)
         self.assertIn("smp_affinity_list", {entry.get("COREWARD_FILE") for entry in service.journal()})
