@@ -30,6 +30,9 @@ def reset_node() -> None:
     for file in (coreward.CONFIG, coreward.MIGRATION_CONFIG, kubelet.CONFIG, kubelet.FLAGS, kubelet.CPU_STATE,
                  IGNORE_ISOLCPUS, *kubelet.DROP_INS.glob("*")):
         file.unlink(missing_ok=True)
+    # The next test's pod of the same name would seem to have logged them.
+    for log in Path("/var/log/pods").glob("*/*/*.log"):
+        log.unlink()
     if not V2:
         _dissolve_v1_cpusets()
     added = _added_cgroups()
