@@ -245,10 +245,8 @@ Result<Machine> read_machine(const Root& root) {
 
 bool is_unchanged(const Root& root, const Machine& known) {
   Machine now;
-  if (!read_cpu_states(root, now)) return false;
+  if (!read_cpu_states(root, now) || !read_nodes(root, now)) return false;
   now.cpus = known.cpus;
-  now.nodes = known.nodes;
-  now.memory_nodes = known.memory_nodes;
   read_capacities(root, now);
   return now == known;
 }

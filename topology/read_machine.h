@@ -12,8 +12,7 @@ inline constexpr const char* kIgnoreIsolcpusFile = "/etc/kubernetes/ignore_isolc
 // Reads sysfs and procfs. A missing file leaves its value unknown, and a malformed CPU list is an error.
 Result<Machine> read_machine(const Root& root);
 
-// Whether read_machine would return `known` again. It skips the files of each CPU and NUMA node, which change only
-// with the online CPUs or the total memory.
+// Whether read_machine would return `known` again. It skips the per-CPU files, which change only with the online CPUs.
 bool is_unchanged(const Root& root, const Machine& known);
 
 // The pools of one of the machine's NUMA nodes.

@@ -9,7 +9,7 @@ namespace coreward {
 namespace {
 
 // In seconds. The kernel's default is 1.
-constexpr int kStatInterval = 10;
+constexpr int kStatInterval = 60;
 // In milliseconds. The kernel's default is 5000.
 constexpr int kProbeInterval = 60000;
 

@@ -112,7 +112,7 @@ class Quiet(RunningNode):
 
     def test_a_longer_vmstat_interval_stays(self):
         self.configure('move = ["vmstat"]')
-        for earlier, wanted in ((1, "10"), (120, "120")):
+        for earlier, wanted in ((1, "60"), (120, "120")):
             self.write("/proc/sys/vm/stat_interval", earlier)
             self.assertEqual(self.settings(), {"/proc/sys/vm vmstat": wanted})
 

@@ -8,12 +8,12 @@ from pathlib import Path
 
 from node import coreward, kubelet, machine, noise, pods, processes, service
 from node.cgroups import PODS, V2
-from node.commands import run, systemctl, wait_for, write_file
+from node.commands import main_pid, run, systemctl, wait_for, write_file
 from node.machine import parse_cpus
 from node.placement_case import PlacementTest
 
 TUNING = {"cpu-load-balancing.crio.io": "disable", "cpu-c-states.crio.io": "max_latency:10"}
-SYSCTLS = {"vm/stat_interval": "10", "kernel/timer_migration": "0",
+SYSCTLS = {"vm/stat_interval": "60", "kernel/timer_migration": "0",
            "net/ipv4/neigh/default/interval_probe_time_ms": "60000",
            "net/ipv6/neigh/default/interval_probe_time_ms": "60000"}
 HAS_PARTITIONS = V2 and tuple(map(int, os.uname().release.split(".")[:2])) >= (6, 7)
@@ -169,7 +169,7 @@ class Steps(PlacementTest):
         pods.add("again", "2")
         cpus = parse_cpus(pods.first_cpus("again"))
         systemctl("restart", "irqbalance")
-        irqbalance = systemctl("show", "--value", "--property=MainPID", "irqbalance")
+        irqbalance = main_pid("irqbalance")
         wait_for("irqbalance to be told", lambda: noise.irqbalance_bans() == cpus | {7}, interval=0.5)
 
         noise.start_load()
@@ -196,7 +196,7 @@ class Steps(PlacementTest):
         self.plug_a_device_in(cpus)
         pods.remove("again")
         wait_for("irqbalance to get the CPUs back", lambda: noise.irqbalance_bans() == {7}, interval=0.5)
-        self.assertEqual(systemctl("show", "--value", "--property=MainPID", "irqbalance"), irqbalance)
+        self.assertEqual(main_pid("irqbalance"), irqbalance)
 
     def plug_a_device_in(self, cpus):
         driver = Path("/sys/bus/pci/drivers/virtio-pci")

@@ -206,7 +206,7 @@ TEST_F(Masks, AnItemThatLeavesTheListIsRestoredAlone) {
   apply();
   EXPECT_THAT((std::vector{irq(24), value(Tunable::kWorkqueueCpus), value(Tunable::kWatchdogCpus),
                            value(Tunable::kStatInterval)}),
-              ElementsAre("0-7", "0-3,6-7", "0-3,6-7", "10"));
+              ElementsAre("0-7", "0-3,6-7", "0-3,6-7", "60"));
   pin("");
   EXPECT_EQ(value(Tunable::kStatInterval), "1");
 }
@@ -215,7 +215,7 @@ TEST_F(Masks, ALongerIntervalThatSomebodySetsMeanwhileStays) {
   kernel.put_file("/proc/sys/vm/stat_interval", "1");
   settings.move = {{QuietItem::kVmstat}, "toml"};
   pin("4-5");
-  for (const auto& [set, kept] : {std::pair("2", "10"), std::pair("120", "120")}) {
+  for (const auto& [set, kept] : {std::pair("2", "60"), std::pair("120", "120")}) {
     kernel.put_file("/proc/sys/vm/stat_interval", set);
     apply();
     EXPECT_EQ(value(Tunable::kStatInterval), kept);
@@ -226,7 +226,7 @@ TEST_F(Masks, ALongerIntervalThatSomebodySetsMeanwhileStays) {
 
 TEST_F(Masks, ALongerIntervalThatIsTakenBackIsForgotten) {
   settings.move = {{QuietItem::kVmstat}, "toml"};
-  for (const auto& [set, kept] : {std::pair("1", "10"), std::pair("120", "120"), std::pair("1", "10")}) {
+  for (const auto& [set, kept] : {std::pair("1", "60"), std::pair("120", "120"), std::pair("1", "60")}) {
     kernel.put_file("/proc/sys/vm/stat_interval", set);
     pin("4-5");
     EXPECT_EQ(value(Tunable::kStatInterval), kept);

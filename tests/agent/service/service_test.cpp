@@ -160,6 +160,7 @@ TEST(QuietMinute, SeesEachChangeOfTheMachineThatSendsNoEvent) {
   for (const auto& [path, text] : {std::pair("/proc/sys/kernel/pid_max", "5000"),
                                    {"/proc/meminfo", "MemTotal: 9000 kB"},
                                    {"/sys/kernel/mm/hugepages/hugepages-2048kB/nr_hugepages", "2"},
+                                   {"/sys/devices/system/node/has_memory", "0-1"},
                                    {"/sys/devices/system/cpu/online", "0-6"}}) {
     const Machine known = must(read_machine(tree.root()));
     EXPECT_TRUE(is_unchanged(tree.root(), known)) << path;
