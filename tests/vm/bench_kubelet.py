@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 from node import containerd, coreward, kubelet, pods, processes, service
 from node.cgroups import PIDS, PODS, Cgroup
-from node.commands import systemctl, wait_for
-from node.figures import cpu_seconds, figure, pss_mib, report, wake_ups
+from node.commands import main_pid, systemctl, wait_for
+from node.figures import at_rest, figure, report
 from node.machine import parse_cpus
 
 STARTS = 5
@@ -37,8 +37,7 @@ def seconds_of_overlap(name: str, shared: int) -> float:
     if not own & other:
         return 0
     wait_for("the shared container to move", lambda: not own & parse_cpus(processes.allowed_cpus(shared)))
-    log = next(Path("/var/log/pods").glob(f"*_{name}-node_*/app/0.log"))
-    return time.time() - datetime.fromisoformat(log.read_text().split()[0]).timestamp()
+    return time.time() - datetime.fromisoformat(pods.logs(name)[0].read_text().split()[0]).timestamp()
 
 
 def remove_and_wait(name: str, shared: int) -> None:
@@ -103,15 +102,11 @@ def trial(side: str) -> Trial:
 
 
 def compare_at_rest() -> None:
-    pids = service.pid(), int(systemctl("show", "--value", "--property=MainPID", "kubelet"))
     time.sleep(15)
-    before = [(cpu_seconds(pid), wake_ups(pid)) for pid in pids]
-    time.sleep(WATCH_SECONDS)
-    ours, theirs = ((cpu_seconds(pid) - seconds, wake_ups(pid) - count) for pid, (seconds, count) in zip(pids, before))
-    minutes = WATCH_SECONDS / 60
-    report("memory (PSS), with two pods", "the kubelet", pss_mib(pids[0]), pss_mib(pids[1]), "MiB")
-    report("CPU time in an idle minute", "the kubelet", ours[0] / minutes, theirs[0] / minutes, "s")
-    report("wake-ups in an idle minute", "the kubelet", ours[1] / minutes, theirs[1] / minutes, "")
+    ours, theirs = at_rest([service.pid(), main_pid("kubelet")], minutes=2)
+    report("memory (PSS), with two pods", "the kubelet", ours.pss_mib, theirs.pss_mib, "MiB")
+    report("CPU time in an idle minute", "the kubelet", ours.cpu_seconds, theirs.cpu_seconds, "s")
+    report("wake-ups in an idle minute", "the kubelet", ours.wake_ups, theirs.wake_ups, "")
 
 
 def main() -> None:

@@ -10,7 +10,7 @@ from statistics import mean
 from typing import NamedTuple
 
 from node import containerd, coreward, kubelet, noise, pods, processes, service
-from node.commands import run, systemctl, wait_for, write_file
+from node.commands import main_pid, run, systemctl, wait_for, write_file
 from node.figures import figure, report
 from node.machine import parse_cpus
 from node.noise import ALL_ITEMS, DEFAULT_ITEMS
@@ -59,7 +59,7 @@ def one_run(name: str, cpu: int, confines: bool) -> tuple[int, int, int]:
     noise.start_load()
     time.sleep(8)
     # A side that failed to start its work would flatter the others.
-    for mover in (2, int(systemctl("show", "--value", "--property=MainPID", "forks0"))):
+    for mover in (2, main_pid("forks0")):
         assert os.sched_getaffinity(mover).isdisjoint(cpus) == confines, (name, mover)
 
     def counters() -> tuple[int, int]:
@@ -102,11 +102,9 @@ def seconds_until_quiet() -> float:
     """From a new container's first instruction, at which it reads kthreadd's CPUs."""
     pods.add("first", "2", look_at=2)
     own, kthreadd = map(parse_cpus, pods.logged_cpus("first", lines=2))
-    log = next(Path("/var/log/pods").glob("*_first-node_*/app/0.log"))
     wait_for("quiet", lambda: not noise.on(own))
-    seconds = time.time() - log.stat().st_mtime if own & kthreadd else 0
-    for file in log.parent.iterdir():
-        file.unlink()
+    seconds = time.time() - pods.logs("first")[0].stat().st_mtime if own & kthreadd else 0
+    pods.forget_logs()
     return seconds
 
 

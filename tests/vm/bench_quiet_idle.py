@@ -5,8 +5,8 @@ It needs `--kubelet --nics --watchdog`.
 import time
 
 from node import containerd, coreward, kubelet, noise, pods, service
-from node.commands import systemctl
-from node.figures import cpu_seconds, pss_mib, report
+from node.commands import main_pid, systemctl
+from node.figures import at_rest, report
 
 # The service reads everything again once in this time.
 MINUTES = 10
@@ -23,14 +23,11 @@ def main() -> None:
     kubelet.restart()
     pods.add("pinned", "2")
     pods.first_cpus("pinned")
-    pids = service.pid(), int(systemctl("show", "--value", "--property=MainPID", "kubelet"))
     # Beyond the half minute for which the service watches irqbalance after a change.
     time.sleep(70)
-    before = [cpu_seconds(pid) for pid in pids]
-    time.sleep(60 * MINUTES)
-    ours, theirs = ((cpu_seconds(pid) - seconds) / MINUTES for pid, seconds in zip(pids, before))
-    report("memory (PSS), with quiet CPUs", "the kubelet", pss_mib(pids[0]), pss_mib(pids[1]), "MiB")
-    report("CPU time in an idle minute, with quiet CPUs", "the kubelet", ours, theirs, "s")
+    ours, theirs = at_rest([service.pid(), main_pid("kubelet")], MINUTES)
+    report("memory (PSS), with quiet CPUs", "the kubelet", ours.pss_mib, theirs.pss_mib, "MiB")
+    report("CPU time in an idle minute, with quiet CPUs", "the kubelet", ours.cpu_seconds, theirs.cpu_seconds, "s")
 
 
 if __name__ == "__main__":

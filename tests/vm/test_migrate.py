@@ -6,7 +6,7 @@ import unittest
 from pathlib import Path
 
 from node import api_server, coreward, kubelet, pods, service
-from node.commands import run, systemctl, wait_for, write_file
+from node.commands import main_pid, run, systemctl, wait_for, write_file
 from node.placement_case import PlacementTest
 from node.processes import allowed_cpus
 
@@ -124,9 +124,9 @@ class WhenItGoesWrong(PlacementTest):
         self.assertEqual(result.returncode, -9, result.stdout + result.stderr)
 
     def kill_while_the_kubelet_restarts(self, to):
-        old = systemctl("show", "--property=MainPID", "kubelet")
+        old = main_pid("kubelet")
         self.kill_at(to, "clock_nanosleep", None)
-        wait_for("the kubelet to stop", lambda: systemctl("show", "--property=MainPID", "kubelet") != old)
+        wait_for("the kubelet to stop", lambda: main_pid("kubelet") != old)
 
     def test_a_kubelet_that_does_not_return_gets_everything_back(self):
         write_file(ONLY_STATIC, f'[Service]\nExecStartPre=/bin/grep -q "cpuManagerPolicy.: .static" {kubelet.CONFIG}\n')
@@ -153,9 +153,9 @@ class WhenItGoesWrong(PlacementTest):
         self.kill_at("placement", "fsync", kubelet.CONFIG.parent, 2)
         self.kill_while_the_kubelet_restarts("placement")
         self.kill_at("placement", "unlink", JOURNAL)
-        restarted = systemctl("show", "--property=MainPID", "kubelet")
+        restarted = main_pid("kubelet")
         self.assertEqual(coreward.report("migrate", "--to", "placement")["moves"], [])
-        self.assertEqual(systemctl("show", "--property=MainPID", "kubelet"), restarted)
+        self.assertEqual(main_pid("kubelet"), restarted)
         self.assert_is_on("none", "4-5")
 
         self.kill_while_the_kubelet_restarts("static")

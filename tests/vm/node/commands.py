@@ -22,6 +22,11 @@ def systemctl(*arguments: str) -> str:
     return run("systemctl", *arguments).stdout.strip()
 
 
+def main_pid(unit: str) -> int:
+    """0 while it does not run."""
+    return int(systemctl("show", "--value", "--property=MainPID", unit))
+
+
 def wait_for(what: str, probe: Callable[[], T | None], timeout: float = 60, interval: float = 0.05) -> T:
     """Returns the probe's first true result."""
     deadline = time.monotonic() + timeout

@@ -1,8 +1,16 @@
 """What the benchmarks share."""
 import json
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import NamedTuple
+
+
+class Rest(NamedTuple):
+    """What a process costs while nothing happens. The last two are for a minute."""
+    pss_mib: float
+    cpu_seconds: float
+    wake_ups: float
 
 
 def report(work: str, peer: str, ours: float, theirs: float, unit: str) -> None:
@@ -23,6 +31,13 @@ def cpu_seconds(pid: int) -> float:
 def figure(pid: int, file: str, key: str) -> int:
     """From a file of "key: number" lines under /proc."""
     return int(Path(f"/proc/{pid}/{file}").read_text().partition(f"\n{key}:")[2].split()[0])
+
+
+def at_rest(pids: Sequence[int], minutes: float) -> list[Rest]:
+    before = [(cpu_seconds(pid), wake_ups(pid)) for pid in pids]
+    time.sleep(60 * minutes)
+    return [Rest(pss_mib(pid), (cpu_seconds(pid) - seconds) / minutes, (wake_ups(pid) - count) / minutes)
+            for pid, (seconds, count) in zip(pids, before)]
 
 
 def pss_mib(pid: int) -> float:

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from .cgroups import DRIVER
-from .commands import run, systemctl, wait_for, write_file
+from .commands import main_pid, run, systemctl, wait_for, write_file
 
 CONFIG = Path("/var/lib/kubelet/config.yaml")
 FLAGS = Path("/etc/default/kubelet")
@@ -83,7 +83,7 @@ def restart() -> None:
 
 
 def wait_until_started() -> None:
-    process = Path("/proc", systemctl("show", "--value", "--property=MainPID", "kubelet"))
+    process = Path("/proc", str(main_pid("kubelet")))
     wait_for("the kubelet's health port", lambda: not process.exists() or is_healthy(), timeout=180, interval=0.3)
     wait_for("the kubelet to start", lambda: not process.exists() or _STARTED in log(), timeout=180, interval=0.5)
     if not process.exists():

@@ -46,11 +46,21 @@ def remove(name: str) -> None:
     (MANIFESTS / f"{name}.json").unlink()
 
 
+def logs(name: str, container: str = "app", run: int = 0) -> list[Path]:
+    """Empty until the container has started."""
+    return [log for pod in (name, f"{name}-node") for log in _LOGS.glob(f"*_{pod}_*/{container}/{run}.log")]
+
+
+def forget_logs() -> None:
+    """A later pod of the same name would seem to have written them."""
+    for log in _LOGS.glob("*/*/*.log"):
+        log.unlink()
+
+
 def logged_cpus(name: str, container: str = "app", lines: int = 1, run: int = 0) -> list[str]:
     """What the container itself read when it started."""
     def logged() -> list[str] | None:
-        logs = [log for pod in (name, f"{name}-node") for log in _LOGS.glob(f"*_{pod}_*/{container}/{run}.log")]
-        found = [line.split()[-1] for log in logs for line in log.read_text().splitlines()]
+        found = [line.split()[-1] for log in logs(name, container, run) for line in log.read_text().splitlines()]
         return found if len(found) >= lines else None
 
     return wait_for(f"pod {name} to start", logged, timeout=240, interval=0.3)

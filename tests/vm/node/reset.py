@@ -3,7 +3,7 @@ import shutil
 from contextlib import suppress
 from pathlib import Path
 
-from . import coreward, kubelet, processes
+from . import coreward, kubelet, pods, processes
 from .cgroups import HIERARCHIES, INIT_SCOPE, ROOT, SYSTEM_SLICE, USER_SLICE, V2, Cgroup, remove_tree
 from .commands import systemctl
 from .machine import IGNORE_ISOLCPUS
@@ -30,9 +30,7 @@ def reset_node() -> None:
     for file in (coreward.CONFIG, coreward.MIGRATION_CONFIG, kubelet.CONFIG, kubelet.FLAGS, kubelet.CPU_STATE,
                  IGNORE_ISOLCPUS, *kubelet.DROP_INS.glob("*")):
         file.unlink(missing_ok=True)
-    # The next test's pod of the same name would seem to have logged them.
-    for log in Path("/var/log/pods").glob("*/*/*.log"):
-        log.unlink()
+    pods.forget_logs()
     if not V2:
         _dissolve_v1_cpusets()
     added = _added_cgroups()

@@ -6,7 +6,7 @@ from pathlib import Path
 from node import containerd, coreward, example, kubelet, processes, service
 from node.case import NodeAssertions
 from node.cgroups import CPUS, KUBE_RESERVED, PODS, SYSTEM_RESERVED
-from node.commands import run, systemctl, wait_for, write_file
+from node.commands import main_pid, run, systemctl, wait_for, write_file
 from node.machine import ALL_CPUS
 
 PROGRAM = Path("/usr/bin/coreward")
@@ -76,7 +76,7 @@ class GoodConfiguration(BootTest):
         wait_for("the widened cpusets' repair", lambda: run("coreward", "status", expect=None).returncode == 0)
         self.assert_files(example.LIMITS)
         self.assert_files(CPUSETS)
-        self.assert_run_on("0-1", 1, int(systemctl("show", "--value", "--property=MainPID", "kubelet")))
+        self.assert_run_on("0-1", 1, main_pid("kubelet"))
         self.assertEqual(service.show("NRestarts"), "0")
 
     def test_the_unit_is_sandboxed(self):
