@@ -1,3 +1,4 @@
+add_compile_options(${optimize_for_speed})
 add_layer(policy PUBLIC topology)
 add_subdirectory(placement)
 add_subdirectory(advice)
