@@ -39,10 +39,10 @@ void take_escaped(std::string_view& text, std::string& value) {
 
 // Takes an escape such as \x20 after its backslash. `k0s install` and systemd-escape write a space that way.
 bool take_hexadecimal(std::string_view& text, std::string& value) {
-  const auto byte =
-      text.size() >= 3 && text.front() == 'x' ? parse_integer<unsigned char>(text.substr(1, 2), 16) : std::nullopt;
-  if (!byte || *byte == 0) return false;
-  value += static_cast<char>(*byte);
+  if (text.size() < 3 || text.front() != 'x') return false;
+  const unsigned char byte = parse_integer<unsigned char>(text.substr(1, 2), 16).value_or(0);
+  if (byte == 0) return false;
+  value += static_cast<char>(byte);
   text.remove_prefix(3);
   return true;
 }
