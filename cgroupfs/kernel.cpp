@@ -10,7 +10,6 @@
 
 #include "cgroupfs/files.h"
 #include "cgroupfs/irqbalance.h"
-#include "topology/base/text.h"
 
 namespace coreward {
 namespace {
@@ -43,30 +42,12 @@ class LiveKernel final : public Kernel {
   }
 
   Result<void> create_cgroup(const std::string& path, const Controllers& controllers) override {
-    const Group group = TRY(describe(path));
+    if (!has_libcgroup_) TRY(check_code(cgroup_init(), "initialise libcgroup"));
+    has_libcgroup_ = true;
+    const Group group(cgroup_new_cgroup(path.substr(1).c_str()));
+    if (!group) return system_failure("cannot describe the cgroup " + path, ENOMEM);
     for (const Controller controller : controllers) cgroup_add_controller(group.get(), name_of(controller));
     return check_code(cgroup_create_cgroup(group.get(), /*ignore_ownership=*/1), "create the cgroup " + path);
-  }
-
-  Result<void> set_values(const std::string& path, const std::vector<WantedValue>& values) override {
-    // libcgroup cuts a longer value short.
-    constexpr std::size_t kLongestValue = 4095;
-    const Group group = TRY(describe(path));
-    std::string action;
-    for (const WantedValue& value : values) {
-      const std::string text = value.text();
-      const std::string file = hierarchy_.path(*value.file, path);
-      if (text.size() > kLongestValue) {
-        TRY(write_attribute(file, text));
-        continue;
-      }
-      action = fmt::format("write {} to {}", in_quotes(text), file);
-      const char* const name = name_of(value.file->controller);
-      cgroup_controller* controller = cgroup_get_controller(group.get(), name);
-      if (controller == nullptr) controller = cgroup_add_controller(group.get(), name);
-      TRY(check_code(cgroup_add_value_string(controller, value.file->name, text.c_str()), action));
-    }
-    return action.empty() ? Result<void>() : check_code(cgroup_modify_cgroup(group.get()), action);
   }
 
   Result<void> set_affinity(int pid, const CpuSet& cpus) override {
@@ -85,15 +66,6 @@ class LiveKernel final : public Kernel {
   void sleep(std::chrono::milliseconds time) override { std::this_thread::sleep_for(time); }
 
  private:
-  // Each operation takes a fresh object, because libcgroup writes back all that a reused one holds.
-  Result<Group> describe(const std::string& path) {
-    if (!has_libcgroup_) TRY(check_code(cgroup_init(), "initialise libcgroup"));
-    has_libcgroup_ = true;
-    Group group(cgroup_new_cgroup(path.substr(1).c_str()));
-    if (!group) return system_failure("cannot describe the cgroup " + path, ENOMEM);
-    return group;
-  }
-
   const Root root_;
   const Hierarchy hierarchy_;
   const std::unique_ptr<Systemd> systemd_ = make_systemd_bus();

@@ -26,10 +26,8 @@ class Kernel {
   virtual Result<void> remove_path(const std::string& path) = 0;
   virtual Result<void> replace_file(const std::string& path, std::string_view content) = 0;
 
-  // These two go through libcgroup. Only for a cgroup whose parent exists, and which does not.
+  // This goes through libcgroup. Only for a cgroup whose parent exists, and which does not.
   virtual Result<void> create_cgroup(const std::string& cgroup, const Controllers& controllers) = 0;
-  // It stops at the first refusal, and does not say which value that was.
-  virtual Result<void> set_values(const std::string& cgroup, const std::vector<WantedValue>& values) = 0;
 
   virtual Result<void> set_affinity(int pid, const CpuSet& cpus) = 0;
   // As in irqbalance.h.

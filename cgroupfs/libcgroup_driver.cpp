@@ -5,7 +5,8 @@
 namespace coreward {
 namespace {
 
-// Every call makes libcgroup read the whole mount table, so each carries as much as it can.
+// libcgroup creates the cgroups. Values are written directly, because libcgroup reads the mount table again for each
+// one, cuts a long one short, and does not say which one the kernel refused.
 class LibcgroupDriver final : public Driver {
  public:
   explicit LibcgroupDriver(Kernel& kernel) : kernel_(kernel), hierarchy_(kernel.hierarchy()) {}
@@ -21,11 +22,10 @@ class LibcgroupDriver final : public Driver {
   }
 
   Result<void> set(const CgroupName& name, const std::vector<WantedValue>& values) override {
-    // After a refusal each value is written alone, so that the others still take effect.
-    if (values.size() > 1 && kernel_.set_values(name.path, values)) return {};
+    // The other values still take effect after a refusal.
     Result<void> outcome;
     for (const WantedValue& value : values) {
-      const Result<void> written = kernel_.set_values(name.path, {value});
+      const Result<void> written = kernel_.write_attribute(hierarchy_.path(*value.file, name.path), value.text());
       if (outcome) outcome = written;
     }
     return outcome;

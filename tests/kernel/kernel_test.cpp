@@ -194,9 +194,9 @@ TEST_P(AnyKernel, RoundsAndChecksNumbers) {
 TEST_P(AnyKernel, HasAControllersFilesOnlyWhereItIsEnabled) {
   must(kernel->create_cgroup("/suite", {Controller::kPids}));
   must(kernel->create_cgroup("/suite/pod", {Controller::kPids}));
-  must(kernel->set_values("/suite/pod", {want(Attribute::kPids, std::uint64_t{7})}));
+  EXPECT_EQ(write("/suite/pod", Attribute::kPids, "7"), 0);
   EXPECT_EQ(read("/suite/pod", Attribute::kPids), "7");
-  EXPECT_FALSE(kernel->set_values("/suite/pod", {want(Attribute::kMemory, std::uint64_t{1} << 30)}));
+  EXPECT_EQ(write("/suite/pod", Attribute::kMemory, "1073741824"), ENOENT);
   if (is_v1()) return;
   EXPECT_EQ(write("/suite/pod", Controller::kCpu, "cgroup.subtree_control", "+memory"), ENOENT);
   EXPECT_EQ(write("", Controller::kCpu, "cgroup.subtree_control", "-pids"), EBUSY);

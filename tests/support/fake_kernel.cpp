@@ -259,11 +259,6 @@ Result<void> FakeKernel::create_cgroup(const std::string& cgroup, const Controll
   return {};
 }
 
-Result<void> FakeKernel::set_values(const std::string& cgroup, const std::vector<WantedValue>& values) {
-  for (const WantedValue& value : values) TRY(write_attribute(hierarchy_.path(*value.file, cgroup), value.text()));
-  return {};
-}
-
 // Any slice can be loaded, since its name tells its place.
 FakeKernel::Unit* FakeKernel::load(const std::string& name) {
   if (!units_.contains(name) && name.ends_with(".slice")) units_[name].path = own_cgroup(name, {})->path;

@@ -23,7 +23,6 @@ class FakeKernel final : public Kernel, private FileTree, private Systemd {
   Result<void> remove_path(const std::string& path) override;
   Result<void> replace_file(const std::string& path, std::string_view content) override;
   Result<void> create_cgroup(const std::string& cgroup, const Controllers& controllers) override;
-  Result<void> set_values(const std::string& cgroup, const std::vector<WantedValue>& values) override;
   Result<void> set_affinity(int pid, const CpuSet& cpus) override;
   Result<void> tell_irqbalance(const std::string& socket, const std::string& message) override;
   Systemd& systemd() override { return *this; }
