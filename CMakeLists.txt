@@ -12,10 +12,8 @@ option(COREWARD_VM_TESTS "Register the tests that boot a guest" OFF)
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release)
 endif()
-# Most of the code runs once between system calls, so small code starts sooner and compiles faster.
-string(REPLACE -O3 -Os CMAKE_CXX_FLAGS_RELEASE "${CMAKE_CXX_FLAGS_RELEASE}")
-# This is for the layers that loop over CPUs, containers and interrupts.
-set(optimize_for_speed $<$<CONFIG:Release>:-O2>)
+# Its time goes to system calls, so the smaller program is the better one.
+string(REPLACE -O3 -O2 CMAKE_CXX_FLAGS_RELEASE "${CMAKE_CXX_FLAGS_RELEASE}")
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)

@@ -1,4 +1,3 @@
-add_compile_options(${optimize_for_speed})
 add_layer(policy PUBLIC topology)
 add_subdirectory(placement)
 add_subdirectory(advice)
