@@ -33,10 +33,9 @@ if(COREWARD_SANITIZE)
   add_compile_options(-fsanitize=address,undefined -fno-sanitize-recover=all -D_GLIBCXX_ASSERTIONS)
   add_link_options(-fsanitize=address,undefined)
 endif()
-# GCC compiles a whole folder a third faster if it collects its garbage only above 1 GiB, and calls ASan's checks
-# instead of inlining them. Neither changes what a program does.
+# GCC compiles a whole folder faster if it collects its garbage only above 1 GiB.
 if(CMAKE_UNITY_BUILD AND CMAKE_CXX_COMPILER_ID STREQUAL GNU)
-  add_compile_options(-pipe --param=ggc-min-heapsize=1048576 --param=asan-instrumentation-with-call-threshold=0)
+  add_compile_options(-pipe --param=ggc-min-heapsize=1048576)
 endif()
 
 if(COREWARD_FUZZ)

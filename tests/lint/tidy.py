@@ -14,9 +14,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 # Before version 21 every check also walks the libraries' headers, which takes most of the time.
-# The compile commands are g++'s, and may name warnings and parameters that clang lacks.
-TIDY = ["clang-tidy-22", "--quiet", "--warnings-as-errors=*", "--extra-arg=-Wno-unknown-warning-option",
-        "--extra-arg=-Qunused-arguments"]
+TIDY = ["clang-tidy-22", "--quiet", "--warnings-as-errors=*"]
 
 
 def included_files(entry: dict[str, str]) -> list[Path]:
@@ -24,6 +22,7 @@ def included_files(entry: dict[str, str]) -> list[Path]:
     command = shlex.split(entry["command"])
     output = command.index("-o")
     del command[output:output + 2]
+    command.remove("-c")
     rule = subprocess.run([*command, "-M"], cwd=entry["directory"], stdout=subprocess.PIPE, text=True, check=True)
     return [Path(entry["directory"], name) for name in shlex.split(rule.stdout.replace("\\\n", " "))[1:]]
 
