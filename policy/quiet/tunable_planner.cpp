@@ -23,6 +23,8 @@ constexpr std::array kItemNames{"interrupts",
 
 constexpr const char* kNoLongerPlanned = "no longer planned";
 
+bool is_interval(Tunable tunable) { return tunable == Tunable::kStatInterval || tunable == Tunable::kProbeInterval; }
+
 // A partition is ended before its CPUs are given up, from the container upwards, and made the other way round. So a
 // replacement can have the CPUs of its predecessor in the same pass.
 auto place_in_order(const WantedTunable& want) {
@@ -151,8 +153,8 @@ QuietPlan TunablePlanner::finish() && {
     const std::optional<std::string> actual = read(id);
     if (settled_.contains(id)) continue;
     const TunableFile& file = file_for(id.tunable);
-    // What is gone, or was never written, only leaves the record.
-    if (!actual || known.written.empty()) {
+    // What is gone or was never written only leaves the record, and so does an interval that somebody has set since.
+    if (!actual || known.written.empty() || (is_interval(id.tunable) && !is_among(known.written, *actual))) {
       forget(id);
     } else if (file.writer == TunableFile::Writer::kIrqbalanceSocket) {
       const std::string own = own_choice(id.tunable, known.earlier);

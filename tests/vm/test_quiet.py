@@ -54,9 +54,9 @@ class Steps(PlacementTest):
             wait_for("quiet", lambda: not noise.on(cpus), timeout=timeout, interval=0.3)
         self.assertEqual(noise.on(cpus), {})
 
-    def assert_soon_as_before(self):
+    def assert_soon_as_before(self, with_interrupts=True):
         def changed():
-            now = noise.masks()
+            now = {name: mask for name, mask in noise.masks().items() if with_interrupts or not name.startswith("IRQ")}
             return {name: (mask, now[name]) for name, mask in self.before.items() if now.get(name, mask) != mask}
 
         with suppress(AssertionError):
@@ -103,16 +103,19 @@ class Steps(PlacementTest):
 
     def move_every_item(self):
         def values():
-            return [Path("/proc/sys", name).read_text().strip() for name in SYSCTLS]
+            watched = parse_cpus(Path("/proc/sys/kernel/watchdog_cpumask").read_text())
+            return [watched, *(Path("/proc/sys", name).read_text().strip() for name in SYSCTLS)]
 
         before = values()
+        self.assertLess(self.cpus, before[0])
+        wanted = [before[0] - self.cpus, *SYSCTLS.values()]
         self.configure_quiet(move=noise.ALL_ITEMS)
-        wait_for("the further items", lambda: values() == list(SYSCTLS.values()))
+        wait_for("the further items", lambda: values() == wanted)
         service.stop()
         coreward.revert()
         self.assertEqual(values(), before)
         service.start()
-        wait_for("the further items again", lambda: values() == list(SYSCTLS.values()))
+        wait_for("the further items again", lambda: values() == wanted)
         self.configure_quiet()
         wait_for("them to return", lambda: values() == before)
 
@@ -191,6 +194,8 @@ class Steps(PlacementTest):
         service.stop()
         coreward.revert()
         wait_for("revert to give irqbalance the CPUs back", lambda: noise.irqbalance_bans() == {7}, interval=0.5)
+        # irqbalance has chosen new masks for the interrupts.
+        self.assert_soon_as_before(with_interrupts=False)
         service.start()
         wait_for("irqbalance to be told again", lambda: noise.irqbalance_bans() == cpus | {7}, interval=0.5)
         self.plug_a_device_in(cpus)

@@ -208,7 +208,17 @@ TEST_F(Masks, AnItemThatLeavesTheListIsRestoredAlone) {
                            value(Tunable::kStatInterval)}),
               ElementsAre("0-7", "0-3,6-7", "0-3,6-7", "60"));
   pin("");
-  EXPECT_EQ(value(Tunable::kStatInterval), "1");
+  EXPECT_THAT((std::vector{value(Tunable::kWatchdogCpus), value(Tunable::kStatInterval)}), ElementsAre("0-7", "1"));
+}
+
+TEST_F(Masks, AnIntervalThatSomebodySetsAfterTheLastPassStays) {
+  kernel.put_file("/proc/sys/vm/stat_interval", "1");
+  settings.move = {{QuietItem::kVmstat}, "toml"};
+  pin("4-5");
+  kernel.put_file("/proc/sys/vm/stat_interval", "120");
+  revert();
+  EXPECT_EQ(value(Tunable::kStatInterval), "120");
+  EXPECT_FALSE(has_record());
 }
 
 TEST_F(Masks, ALongerIntervalThatSomebodySetsMeanwhileStays) {

@@ -169,5 +169,24 @@ TEST_F(CrioFaults, AContainerThatExitsByItselfLosesItsTuningThoughNoEventTells) 
   EXPECT_THAT(power_of(4), ElementsAre("0", "powersave"));
 }
 
+// The static policy lists the same CPUs for an init container and for the container after it.
+TEST_F(CrioFaults, AnInitContainersPartitionPassesToTheNextContainer) {
+  const int task = start("a", "1", "4-5");
+  apply();
+  TunedContainer init = tuning.containers.front();
+  init.name = "init";
+  start("a", "2", "4-5");
+  owners->containers[{"a", "init"}] = cpus("4-5");
+  tuning.containers.insert(tuning.containers.begin(), init);
+  const auto partitions = [&] {
+    return std::vector{value(Tunable::kPartition, "/pods/a/1"), value(Tunable::kPartition, "/pods/a/2")};
+  };
+  EXPECT_TRUE(in_sync(apply()));
+  EXPECT_THAT(partitions(), ElementsAre("isolated", "member"));
+  kernel.end_task(task);
+  EXPECT_TRUE(in_sync(apply()));
+  EXPECT_THAT(partitions(), ElementsAre("member", "isolated"));
+}
+
 }  // namespace
 }  // namespace coreward
