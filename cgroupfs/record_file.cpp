@@ -54,6 +54,13 @@ Result<void> take_tunables(Json& json, Record& record) {
   return {};
 }
 
+// The idle service reads the same text three times a minute, and parsing it costs far more than a copy.
+Result<Record> parse_unless_known(std::string_view text) {
+  thread_local std::optional<std::pair<std::string, Record>> last;
+  if (!last || last->first != text) last = {std::string(text), TRY(parse_record(text))};
+  return last->second;
+}
+
 }  // namespace
 
 std::string format_record(const Record& record, CgroupVersion version) {
@@ -107,7 +114,7 @@ Result<Record> parse_record(std::string_view text) {
 }
 
 Result<Record> load_record(const Root& root) {
-  return TRY(load_state(root, kRecordFile, parse_record, kLargestStateFile)).value_or(Record());
+  return TRY(load_state(root, kRecordFile, parse_unless_known, kLargestStateFile)).value_or(Record());
 }
 
 }  // namespace coreward

@@ -14,7 +14,6 @@
 #include "agent/state/usable_record.h"
 #include "cgroupfs/files.h"
 #include "cgroupfs/lost_record.h"
-#include "cgroupfs/record_file.h"
 #include "cgroupfs/state_file.h"
 #include "topology/read_machine.h"
 
@@ -113,18 +112,14 @@ Result<Applied> apply_plan(const Node& node, const EnforceOptions& options) {
   TRY(check_can_write(node.hierarchy));
   const Descriptor lock = TRY(take_lock());
 
-  // Parsing the record is a large part of an idle pass, so the decision and the writes share one reading.
-  Result<Record> record = load_record(node.root);
-  NodeEvidence evidence = evidence_of(node);
-  evidence.record = [&] { return record; };
   // Unless another apply came in between, that decision stands.
-  Decision decision = first && !node.root.exists(kBaselineFile) ? *std::move(first) : TRY(decide(node, evidence));
+  Decision decision = first && !node.root.exists(kBaselineFile) ? *std::move(first) : TRY(decide(node));
   if (decision.driver.value == CgroupDriver::kSystemd && !systemd_is_init(node.root) &&
       !decision.in_force.cgroups.empty()) {
     return bad_input(decision.driver.origin + ": the systemd driver needs systemd, which is not running; use cgroupfs");
   }
   Warnings warnings = save_baseline(decision);
-  const UsableRecord usable = usable_record(std::move(record), node.root, node.hierarchy, decision.in_force, warnings);
+  const UsableRecord usable = usable_record(node.root, node.hierarchy, decision.in_force, warnings);
   Enforced enforced = enforce_with(node, decision.in_force, usable, options, warnings);
   return Applied{std::move(decision), std::move(enforced)};
 }

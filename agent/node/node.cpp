@@ -62,10 +62,7 @@ NodeEvidence evidence_of(const Node& node) {
 }
 
 Result<Decision> decide(const Node& node, std::optional<CgroupVersion> version) {
-  return decide(node, evidence_of(node), version);
-}
-
-Result<Decision> decide(const Node& node, NodeEvidence evidence, std::optional<CgroupVersion> version) {
+  NodeEvidence evidence = evidence_of(node);
   Warnings warnings = node.config.warnings;
   const Result<std::optional<KubeletBaseline>> last = load_baseline(node.root);
   if (!last) warnings.push_back({"state-unusable", last.error().message});

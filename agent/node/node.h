@@ -32,8 +32,6 @@ NodeEvidence evidence_of(const Node& node);
 
 // For the mounted cgroup version, unless another is given.
 Result<Decision> decide(const Node& node, std::optional<CgroupVersion> version = std::nullopt);
-// The same with evidence that the caller has adjusted.
-Result<Decision> decide(const Node& node, NodeEvidence evidence, std::optional<CgroupVersion> version = std::nullopt);
 // What the service would do to the containers that run now. `settings` are those of the plan.
 Result<Moves> moves_under(const Node& node, const NodePlan& plan, const Settings& settings);
 NodePlan plan_containers(const Node& node, const Placement& placement);

@@ -7,19 +7,14 @@
 namespace coreward {
 
 UsableRecord usable_record(const Root& root, const Hierarchy& hierarchy, const NodePlan& plan, Warnings& warnings) {
-  return usable_record(load_record(root), root, hierarchy, plan, warnings);
-}
-
-UsableRecord usable_record(Result<Record> loaded, const Root& root, const Hierarchy& hierarchy, const NodePlan& plan,
-                           Warnings& warnings) {
+  Result<Record> loaded = load_record(root);
   if (!loaded) {
     warnings.push_back({"state-unusable", loaded.error().message +
                                               "; earlier values are unknown, so a limit that holds its planned "
                                               "value counts as coreward's, and reverts to none; masks that were "
                                               "narrowed for quiet CPUs stay so until a reboot"});
   }
-  UsableRecord usable{.record = loaded ? std::move(*loaded) : rebuild_record(root, hierarchy, plan),
-                      .was_damaged = !loaded};
+  UsableRecord usable{.record = loaded ? *loaded : rebuild_record(root, hierarchy, plan), .was_damaged = !loaded};
   Record& record = usable.record;
   record.differs_from_file = !loaded && !plan.cgroups.empty();
   // A reply pins a container before an audit records it, so the end of placement goes by placement.json too.

@@ -14,8 +14,5 @@ struct UsableRecord {
 // Stale state must never stop enforcement. A damaged record is therefore rebuilt from the plan and placement.json, with
 // a warning, and one of version 1 takes over what that version kept in placement.json.
 UsableRecord usable_record(const Root& root, const Hierarchy& hierarchy, const NodePlan& plan, Warnings& warnings);
-// The same for a record that the caller has loaded already.
-UsableRecord usable_record(Result<Record> loaded, const Root& root, const Hierarchy& hierarchy, const NodePlan& plan,
-                           Warnings& warnings);
 
 }  // namespace coreward
