@@ -1,5 +1,6 @@
 """The files that ship beside the program keep up with it."""
 import functools
+import hashlib
 import json
 import os
 import re
@@ -12,7 +13,7 @@ from pathlib import Path
 PACKAGING = Path(__file__).resolve().parents[2] / "packaging"
 DEFAULT_CONFIG = (PACKAGING / "coreward.toml").read_text()
 # A setting is commented out with no space after the mark, and prose with one.
-EXAMPLE_CONFIG = re.sub(r"^#(?=\S)", "", DEFAULT_CONFIG, flags=re.MULTILINE)
+EXAMPLE_CONFIG = re.sub(r"^#(?=\S)", "", (PACKAGING / "example.toml").read_text(), flags=re.MULTILINE)
 PATHS = {"a-file", "a-folder"}
 
 # Each script takes a completion file and command lines, and prints a line of candidates for each command line.
@@ -239,6 +240,14 @@ class DefaultConfiguration(unittest.TestCase):
     def test_it_sets_nothing(self):
         self.assertEqual(tomllib.loads(DEFAULT_CONFIG), {})
 
+    def test_it_is_the_released_file(self):
+        self.assertEqual(hashlib.sha256(DEFAULT_CONFIG.encode()).hexdigest(),
+                         "b4e0773947ed1ee0a095c7438355f865ff85a6cd1a4f469cfb9f8b87998a91d3",
+                         "after any change, dpkg stops an unattended upgrade on every node that edited the file; "
+                         "show new keys in example.toml")
+
+
+class ExampleConfiguration(unittest.TestCase):
     def test_the_program_takes_its_examples(self):
         taken = {key for key, setting in settings(EXAMPLE_CONFIG).items() if "coreward.toml" in setting["origin"]}
         self.assertIn("cpus.reserved", example_keys())
