@@ -62,8 +62,8 @@ class AfterApply(NodeAssertions):
     def test_a_pod_runs_on_the_shared_cpus_only(self):
         coreward.apply()
         self.addCleanup(pods.remove_all)
-        pods.add("web")
-        self.assertEqual(pods.first_cpus("web"), "2-5")
+        pods.add("plain")
+        self.assertEqual(pods.first_cpus("plain"), "2-5")
         self.assert_run_on("2-5", *pods.pids())
 
     def test_it_is_healthy_and_stays_so_after_a_reload_and_a_restart(self):
