@@ -87,8 +87,8 @@ std::string draw_resources(const TopologyReport& report, Id node) {
   for (const PciDevice& device : report.devices.value_or(std::vector<PciDevice>())) {
     const std::vector<NumaNode>& nodes = report.machine.nodes;
     const bool has_node = device.node && std::ranges::count(nodes, *device.node, &NumaNode::id) > 0;
-    const bool is_here = has_node ? device.node == node : nodes.size() == 1 ? node == nodes[0].id : !node;
-    if (!is_here || device.kind == PciDevice::Kind::kOther) continue;
+    const Id home = has_node ? device.node : nodes.size() == 1 ? Id(nodes[0].id) : std::nullopt;
+    if (home != node || device.kind == PciDevice::Kind::kOther) continue;
     if (device.is_virtual_function) {
       ++virtual_functions[device.kind];
     } else {
