@@ -16,6 +16,9 @@
 namespace coreward {
 namespace {
 
+// A kubelet that starts writes a cgroup several times in a row, so one of its writes may land just after ours.
+constexpr int kWriteAttempts = 3;
+
 // One run of observe, record, write and read back.
 class Pass {
  public:
@@ -205,7 +208,15 @@ class Pass {
 
     std::vector<Write> writes = choose_writes(cgroup, before, observed);
     if (!writes.empty()) write(cgroup, writes, observed);
-    const Observed after = writes.empty() && !is_fresh ? observed : TRY(look_at(cgroup));
+    Observed after = writes.empty() && !is_fresh ? observed : TRY(look_at(cgroup));
+    const auto is_undone = [&](const Write& write) {
+      return write.outcome && !write.want.restoring &&
+             compare_value(cgroup, write.want, after, hierarchy_, options_.force).state == State::kDiffers;
+    };
+    for (int attempt = 1; attempt < kWriteAttempts && std::ranges::any_of(writes, is_undone); ++attempt) {
+      write(cgroup, writes, after);
+      after = TRY(look_at(cgroup));
+    }
     for (const Write& write : writes) read_back(cgroup, write, after);
     if (structure) {
       // This is judged last, because under systemd it is the limits that bring their controllers.
@@ -245,7 +256,8 @@ class Pass {
       };
       if (want.restoring && is_v1_cpuset(want) && std::ranges::any_of(result_.items, is_stuck_above)) continue;
       Difference difference = compare_value(cgroup, want, observed, hierarchy_, options_.force);
-      difference.actual = before.text(want.attribute);
+      // A value that was right when the pass began has been changed since, and is shown as it is now.
+      if (before.text(want.attribute) != difference.wanted) difference.actual = before.text(want.attribute);
       if (difference.state == State::kInPlace || difference.state == State::kStopped) {
         const Result<bool> due = is_due_anyway(cgroup, want, observed, difference);
         difference.state = due && *due ? State::kDiffers : State::kInPlace;

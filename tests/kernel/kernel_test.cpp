@@ -269,5 +269,36 @@ TEST_P(AnyKernel, TheEnforcerPinsAContainerAndLiftsItsQuotaWithTheSameUndo) {
   EXPECT_THAT(values(), ElementsAre("0-7", "200000", "200000"));
 }
 
+// Only the fake kernel can put another writer between a write and its reading back.
+class WithAnotherWriter : public AnyKernel {
+ protected:
+  // The enforcer writes the weight and then the limit, and the other writer comes between the two that many times.
+  std::vector<std::string> apply_overwritten(int times) {
+    create("/suite", "0-7");
+    fake->before_change = [this, times](const std::string& path) mutable {
+      if (path.ends_with("/pids.max") && times-- > 0) write("/suite", Attribute::kCpuWeight, "77");
+      return Result<void>();
+    };
+    return apply(
+        {{.name = {"/suite", ""},
+          .wants = {want(Attribute::kCpuWeight, std::uint64_t{20}), want(Attribute::kPids, std::uint64_t{50})}}});
+  }
+  std::string weight(const char* outcome) const {
+    return std::string("/suite ") + file(Attribute::kCpuWeight).name + " " + outcome;
+  }
+};
+
+INSTANTIATE_TEST_SUITE_P(, WithAnotherWriter, testing::Values("fake_v1", "fake_v2"),
+                         [](const auto& test) { return test.param; });
+
+TEST_P(WithAnotherWriter, TheEnforcerOutlastsAShortBurstOfWrites) {
+  EXPECT_THAT(apply_overwritten(2), ElementsAre(weight("changed"), "/suite pids.max changed"));
+  EXPECT_EQ(read("/suite", Attribute::kCpuWeight), "20");
+}
+
+TEST_P(WithAnotherWriter, TheEnforcerReportsAWriterThatGoesOn) {
+  EXPECT_THAT(apply_overwritten(1000), ElementsAre(weight("failed"), "/suite pids.max changed"));
+}
+
 }  // namespace
 }  // namespace coreward

@@ -39,4 +39,5 @@ class BesideAKubelet(ServiceTest):
         self.assert_soon_run_on("2-5", *pods.pids())
         self.assert_files({PODS: {WEIGHT: weight_of(7000)}})
         self.assertTrue(kubelet.is_healthy())
-        self.assertEqual([entry["MESSAGE"] for entry in service.journal() if "another writer" in entry["MESSAGE"]], [])
+        fights = [entry["MESSAGE"] for entry in service.journal() if "another writer keeps" in entry["MESSAGE"]]
+        self.assertEqual(fights, [], "a kubelet that starts is not a writer to back off from")
