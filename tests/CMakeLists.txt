@@ -33,6 +33,8 @@ endfunction()
 # These two cannot share a build with ASan: the simulation needs speed, and ThreadSanitizer a program of its own.
 if(COREWARD_VM_TESTS AND GTest_FOUND)
   add_subdirectory(kernel)
+  # It also runs in guests that have no libstdc++, which coreward does not need.
+  target_link_options(kernel_test PRIVATE -static-libstdc++)
   file(GLOB plugin_sources "${PROJECT_SOURCE_DIR}/agent/nri/*.cpp")
   add_executable(threads_test agent/nri/plugin_test.cpp ${plugin_sources})
   target_compile_options(threads_test PRIVATE -fsanitize=thread -O0 -U_FORTIFY_SOURCE)
