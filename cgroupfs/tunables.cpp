@@ -6,6 +6,7 @@
 
 #include "cgroupfs/observe.h"
 #include "topology/base/text.h"
+#include "topology/process.h"
 
 namespace coreward {
 namespace {

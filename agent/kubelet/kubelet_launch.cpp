@@ -6,6 +6,7 @@
 #include <fmt/core.h>
 
 #include "agent/formats/read_yaml.h"
+#include "agent/formats/slips.h"
 #include "agent/kubelet/distributions.h"
 #include "agent/kubelet/kubelet_rules.h"
 #include "agent/kubelet/rancher.h"

@@ -3,6 +3,7 @@
 
 #include <fmt/core.h>
 
+#include "agent/formats/slips.h"
 #include "agent/kubelet/kubelet_fields.h"
 #include "agent/kubelet/kubelet_rules.h"
 #include "agent/kubelet/setting_names.h"

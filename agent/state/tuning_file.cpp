@@ -1,6 +1,7 @@
 #include "agent/state/tuning_file.h"
 
 #include "cgroupfs/state_json.h"
+#include "policy/cgroup_name.h"
 
 namespace coreward {
 namespace {

@@ -14,7 +14,10 @@ INSIDE = {"coreward": IN_BOTH | {"libarchive", "libcgroup", "zlib", "gcc-12"},
 
 
 def output(*command):
-    return subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout
+    result = subprocess.run(command, stdout=subprocess.PIPE, text=True)
+    # A build prints the compiler's errors here.
+    assert result.returncode == 0, f"{command} exited with {result.returncode}:\n{result.stdout[-4000:]}"
+    return result.stdout
 
 
 def package(pattern):
