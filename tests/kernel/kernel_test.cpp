@@ -174,7 +174,13 @@ TEST_P(AnyKernel, LeavesNoProcessWithoutACpu) {
   EXPECT_EQ(put_process_in("/suite"), is_v1() ? ENOSPC : 0);
   create("/suite", "1");
   ASSERT_EQ(put_process_in("/suite"), 0);
-  EXPECT_EQ(write("/suite", Attribute::kCpus, ""), ENOSPC);
+  // On v2, Linux 6.12 still refuses this. Newer kernels take it, and the cgroup then has its parent's CPUs.
+  const int emptied = write("/suite", Attribute::kCpus, "");
+  if (emptied == 0 && !is_v1()) {
+    EXPECT_EQ(kernel->root().attribute("/sys/fs/cgroup/suite/cpuset.cpus.effective"), "0-7");
+  } else {
+    EXPECT_EQ(emptied, ENOSPC);
+  }
   EXPECT_EQ(write("/suite", Controller::kCpuset, "cgroup.procs", "4194303"), ESRCH);
 }
 
