@@ -123,7 +123,8 @@ class Configuration(ServiceTest):
         self.start()
         time.sleep(2)  # for the second look that follows a new watch
         run("mount", "-t", "tmpfs", "none", str(kubelet.CONFIG.parent))
-        self.addCleanup(run, "umount", str(kubelet.CONFIG.parent))
+        # The service may be reading a file there at that moment.
+        self.addCleanup(run, "umount", "--lazy", str(kubelet.CONFIG.parent))
         kubelet.configure({"kubeReserved": {"cpu": "1"}})
         stand_in = processes.start_service("stand-in.service", script="printf kubelet >/proc/self/comm; sleep 999; :")
         wait_for("its name", lambda: Path(f"/proc/{stand_in}/comm").read_text() == "kubelet\n")
