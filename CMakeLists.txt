@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.21)
-project(coreward VERSION 0.2.0 LANGUAGES CXX)
+project(coreward VERSION 0.3.0 LANGUAGES CXX)
 
 option(COREWARD_ISOLCPUS "Build coreward-isolcpus, which needs gRPC" ON)
 option(COREWARD_SHARED_LIBRARIES "Link this system's shared libraries, as a distribution would" OFF)

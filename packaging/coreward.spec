@@ -9,7 +9,7 @@
 %endif
 
 Name:           coreward
-Version:        0.2.0
+Version:        0.3.0
 Release:        1%{?dist}
 Summary:        Divide a Kubernetes node between the host and its pods
 License:        Apache-2.0
@@ -177,6 +177,9 @@ fi
 %config(noreplace) %{_sysconfdir}/coreward/coreward.toml
 
 %changelog
+* Wed Dec 30 2026 Coreward maintainers <maintainers@users.noreply.coreward.example> - 0.3.0-1
+- Safer defaults; CHANGELOG.md has each change and its upgrade step
+
 * Sat Dec 26 2026 Coreward maintainers <maintainers@users.noreply.coreward.example> - 0.2.0-1
 - The libraries are linked in, so that one package fits every current system.
 - Containers that crun starts are placed, widened and released in full.

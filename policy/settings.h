@@ -128,7 +128,7 @@ struct PodSettings {
   MaybeSetting<bool> keep_exclusive;
 
   bool places() const { return placement && placement->value; }
-  bool keeps_exclusive() const { return keep_exclusive && keep_exclusive->value; }
+  bool keeps_exclusive() const { return !keep_exclusive || keep_exclusive->value; }
   bool operator==(const PodSettings&) const = default;
 };
 
@@ -145,7 +145,7 @@ struct IsolatedSettings {
   bool operator==(const IsolatedSettings&) const = default;
 };
 
-// What can be kept off quiet CPUs, or tuned for them. The first four are moved by default.
+// What can be kept off quiet CPUs, or tuned for them. The last three are asked for by pods.
 enum class QuietItem {
   kInterrupts,
   kWorkqueues,
@@ -180,7 +180,7 @@ struct QuietSettings {
   MaybeSetting<std::vector<std::string>> tuning_namespaces;  // one may end in "*"
 
   bool is_enabled() const { return enable && enable->value; }
-  bool moves(QuietItem item) const { return move ? move->value.contains(item) : item <= QuietItem::kRps; }
+  bool moves(QuietItem item) const { return move ? move->value.contains(item) : item < QuietItem::kPartition; }
   bool allows_tuning() const { return is_enabled() && tuning_namespaces && !tuning_namespaces->value.empty(); }
   bool operator==(const QuietSettings&) const = default;
 };
@@ -198,6 +198,7 @@ struct OwnSettings {
   MaybeSetting<bool> reserved_spread;
   MaybeSetting<CgroupDriver> driver;  // absent for "auto"
   MaybeSetting<std::vector<std::string>> also_pin;
+  MaybeSetting<std::vector<std::string>> leave_alone;  // units, as patterns of a shell
   OwnReservation kube_reserved;
   OwnReservation system_reserved;
   PodSettings pods;
@@ -228,6 +229,12 @@ struct Settings {
   // By which containers are placed.
   CpuOptions cpu_options() const {
     return own.pods.options ? own.pods.options->value : kubelet ? kubelet->cpu_options.value : CpuOptions();
+  }
+  // The stricter topology policies reject a pod rather than put it away from its devices, so placement does the same.
+  Alignment alignment() const {
+    if (own.pods.align) return own.pods.align->value;
+    const bool is_strict = kubelet && kubelet->topology_policy.value >= TopologyPolicy::kRestricted;
+    return is_strict ? Alignment::kRequired : Alignment::kPreferred;
   }
 };
 

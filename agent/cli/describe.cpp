@@ -1,5 +1,7 @@
 #include "agent/cli/describe.h"
 
+#include <algorithm>
+
 #include "agent/kubelet/setting_names.h"
 #include "topology/base/text.h"
 
@@ -51,6 +53,9 @@ void describe_kubelet(const KubeletSettings& kubelet, std::vector<ConfigEntry>& 
 
 std::vector<ConfigEntry> describe(const Config& config) {
   std::vector<ConfigEntry> entries = describe_own_settings(config.settings.own);
+  // This default depends on the kubelet.
+  std::ranges::find(entries, "pods.align", &ConfigEntry::key)->value =
+      spelling_of(kAlignmentNames, config.settings.alignment());
   if (config.settings.kubelet) describe_kubelet(*config.settings.kubelet, entries);
   if (const MaybeSetting<CpuSet>& cpus = config.settings.openshift_cpus)
     entries.push_back({.key = "openshift.management_cpus", .value = cpus->value.str(), .origin = cpus->origin});

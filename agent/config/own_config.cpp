@@ -174,6 +174,18 @@ Result<Texts> read_labels(const TreeNode& value) {
   return labels;
 }
 
+// As with systemctl, a name without a type is a service's.
+Result<Texts> read_units(const TreeNode& value) {
+  Texts units = TRY(read_texts(value));
+  for (std::string& unit : units) {
+    if (unit.find_first_of(" \t,;/") != std::string::npos)
+      return bad_input(in_quotes(unit) + R"( is no unit's name; write them like ["ptp4l.service", "ovs-*.service"])");
+    if (!unit.ends_with(".service") && !unit.ends_with(".scope") && !unit.ends_with(".slice") && !unit.ends_with('*'))
+      unit += ".service";
+  }
+  return units;
+}
+
 Result<InitCpus> read_init_cpus(const TreeNode& value) { return value_spelled(kInitCpusNames, TRY(read_text(value))); }
 
 Result<Alignment> read_alignment(const TreeNode& value) {
@@ -219,6 +231,12 @@ std::string shown(const std::set<QuietItem>& items) {
   Texts names;
   for (const QuietItem item : items) names.emplace_back(spelling_of(kMoveNames, item));
   return comma_separated(names);
+}
+
+std::set<QuietItem> every_item() {
+  std::set<QuietItem> items;
+  for (const auto& [name, item] : kMoveNames) items.insert(item);
+  return items;
 }
 
 struct Key {
@@ -268,6 +286,7 @@ std::vector<Key> keys_of(OwnSettings& own) {
       stored("cpus.reserved_spread", own.reserved_spread, read_boolean, "false"),
       stored("cgroups.driver", own.driver, read_driver, "auto"),
       stored("cgroups.also_pin", own.also_pin, read_texts),
+      stored("cgroups.leave_alone", own.leave_alone, read_units),
       stored("doctor.ignore", own.ignored_findings, read_texts),
       stored("metrics.textfile", own.metrics_file, read_metrics_file, kDefaultMetricsFile),
       stored("pods.placement", own.pods.placement, read_boolean, "false"),
@@ -278,13 +297,13 @@ std::vector<Key> keys_of(OwnSettings& own) {
       stored("pods.init_cpus", own.pods.init_cpus, read_init_cpus, shown(InitCpus::kRepack)),
       stored("pods.options", own.pods.options, read_cpu_options),
       stored("pods.align", own.pods.align, read_alignment, shown(Alignment::kPreferred)),
-      stored("pods.keep_exclusive", own.pods.keep_exclusive, read_boolean, "false"),
+      stored("pods.keep_exclusive", own.pods.keep_exclusive, read_boolean, "true"),
       stored("pod_resources.socket", own.pod_resources_socket, read_socket_path),
       stored("isolated.exclusive", own.isolated.exclusive, read_boolean, "false"),
       stored("isolated.offer", own.isolated.offer, read_boolean, "false"),
       stored("isolated.resource", own.isolated.resource, read_resource, IsolatedSettings().resource_name()),
       stored("quiet.enable", own.quiet.enable, read_boolean, "false"),
-      stored("quiet.move", own.quiet.move, read_items, "interrupts, workqueues, kernel-threads, rps"),
+      stored("quiet.move", own.quiet.move, read_items, shown(every_item())),
       stored("quiet.housekeeping", own.quiet.housekeeping, read_housekeeping, shown(Housekeeping::kAuto)),
       stored("quiet.keep_interrupts", own.quiet.keep_interrupts, read_texts),
       stored("quiet.tuning_namespaces", own.quiet.tuning_namespaces, read_namespaces),

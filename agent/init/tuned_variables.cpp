@@ -82,8 +82,7 @@ Result<Intent> read_tuned_variables(const TextFile& file, const Machine& machine
   const auto& [list, origin] = isolated->second;
   Intent intent{.low_latency = true,
                 .housekeeping_is_reserved =
-                    "As under TuneD, the kernel's work goes only to the CPUs that are not in isolated_cores.",
-                .stills_watchdog_and_vmstat = true};
+                    "As under TuneD, the kernel's work goes only to the CPUs that are not in isolated_cores."};
   intent.tickless = TRY(blame(origin, cpus_in(variables, list, machine)));
   if (const CpuSet absent = intent.tickless - machine.present; !absent.empty())
     return bad_input(fmt::format("{}: this machine has no CPU {}; run this on the node, or with --root on its snapshot",

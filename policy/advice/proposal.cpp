@@ -110,9 +110,6 @@ class Proposer {
       set("pods.placement", "true",
           "A Guaranteed pod that asks for whole CPUs gets them for itself, before its first instruction.");
     }
-    if (intent_.low_latency)
-      set("pods.keep_exclusive", "true",
-          "Under placement, a change of these settings waits for the pinned containers that it would move.");
     if (intent_.topology_policy >= TopologyPolicy::kRestricted)
       set("pods.align", "\"required\"",
           "As under the profile's topology policy, a container is refused rather than put away from its devices.");
@@ -133,17 +130,11 @@ class Proposer {
     std::vector<std::string_view> ours;
     std::string reason;
     for (const auto& [name, item] : kMoveNames) {
-      if (!QuietSettings().moves(item)) continue;
       if (const auto other = intent_.left_to.find(item); other != intent_.left_to.end()) {
         reason = "The rest is left to " + other->second + ". Remove this key once that is turned off.";
       } else {
         ours.emplace_back(name);
       }
-    }
-    if (intent_.stills_watchdog_and_vmstat) {
-      ours.insert(ours.end(),
-                  {spelling_of(kMoveNames, QuietItem::kWatchdog), spelling_of(kMoveNames, QuietItem::kVmstat)});
-      reason = "The last two are added because TuneD's profile stills the watchdog and vmstat too.";
     }
     if (!reason.empty())
       set("quiet.move", ours.empty() ? "[]" : fmt::format(R"(["{}"])", fmt::join(ours, R"(", ")")), reason);

@@ -19,7 +19,6 @@ struct Intent {
   CpuSet tickless{};                                      // to boot without ticks, and with load balancing
   CpuSet unbalanced{};                                    // to boot with isolcpus=domain
   std::optional<std::string> housekeeping_is_reserved{};  // why
-  bool stills_watchdog_and_vmstat = false;
   std::map<QuietItem, std::string> left_to{};  // the other programs that move the kernel's work here, and stay
   std::optional<TopologyPolicy> topology_policy{};
   std::vector<std::string> not_carried_over{};  // each names a setting, and why

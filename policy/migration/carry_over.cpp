@@ -25,9 +25,6 @@ void to_placement(OwnSettings& own, KubeletSettings& kubelet, const CpuPools& po
   const CpuOptions ours = own.pods.options ? own.pods.options->value : CpuOptions();
   const CpuOptions both = either_of(ours, kubelet.cpu_options.value);
   if (both != ours) own.pods.options = {both, kMigrationOrigin};
-  // These policies reject a pod rather than take its CPUs from another node than its devices.
-  if (was_static && !own.pods.align && kubelet.topology_policy.value >= TopologyPolicy::kRestricted)
-    own.pods.align = {Alignment::kRequired, kMigrationOrigin};
   const bool hands_out_isolated = was_static && !pools.kubelet_reserved.includes(pools.isolated);
   if (hands_out_isolated && !own.isolated.exclusive && !own.isolated.offers())
     own.isolated.exclusive = {true, kMigrationOrigin};

@@ -167,11 +167,12 @@ Forecast forecast(const std::vector<RunningPod>& pods, const Machine& machine, c
     forecast_static(pods, machine, rules, later.pools.kubelet_reserved, result);
   }
   std::ranges::sort(result.moves, {}, &Move::label);
+  // Whoever runs a migration asks for its moves, so only a TOML that forbids them in so many words is a blocker.
+  const MaybeSetting<bool>& keep_exclusive = settings.own.pods.keep_exclusive;
   for (const Move& move : result.moves) {
-    if (move.loses_own_cpus && settings.own.pods.keeps_exclusive())
-      result.blockers.push_back(
-          {"container-moves", fmt::format("{} could lose its CPUs {}, against {}", move.label(), move.from.str(),
-                                          settings.own.pods.keep_exclusive->origin)});
+    if (move.loses_own_cpus && keep_exclusive && keep_exclusive->value)
+      result.blockers.push_back({"container-moves", fmt::format("{} could lose its CPUs {}, against {}", move.label(),
+                                                                move.from.str(), keep_exclusive->origin)});
   }
   return result;
 }

@@ -13,7 +13,7 @@ PlacementRules make_placement_rules(const Machine& machine, const Pools& pools, 
           .init_cpus = pods.init_cpus ? pods.init_cpus->value : InitCpus::kRepack,
           .offered = settings.own.isolated.offers() ? pools.isolated : CpuSet(),
           .exclusive_isolated = settings.own.isolated.is_exclusive() ? pools.isolated : CpuSet(),
-          .alignment = pods.align ? pods.align->value : Alignment::kPreferred};
+          .alignment = settings.alignment()};
 }
 
 }  // namespace coreward

@@ -67,6 +67,7 @@ std::pair<Machine, Settings> as_placed(Machine machine, Settings settings, const
   constexpr const char* kOrigin = "the earlier settings, by pods.keep_exclusive";
   const CpuSet isolated = machine.kernel_isolated & machine.online;
   machine.ignore_isolcpus = isolated.intersects(placement.shared_pool | placement.reserved);
+  settings.own.pods.placement = {true, kOrigin};
   settings.own.reserved_count.reset();
   settings.own.reserved_cpus = {placement.reserved, kOrigin};
   settings.own.isolated.exclusive = {!placement.isolated_pool.empty(), kOrigin};
@@ -84,22 +85,13 @@ void leave_cpusets_alone(NodePlan& plan, const Error& why) {
        why.message + "; under pods.keep_exclusive, no cpuset of the host changes until the service has saved it anew"});
 }
 
-// Keeps the earlier pools in force for as long as the new ones would take a CPU from a running container.
-void wait_for_containers(const Machine& machine, const NodeEvidence& node, const Baseline& baseline,
-                         Decision& decision) {
-  const NodePlan& wanted = decision.in_force;
-  if (!wanted.places_containers || !decision.settings.own.pods.keeps_exclusive()) return;
-  const Result<std::optional<Placement>> known = node.placement();
-  if (!known) return leave_cpusets_alone(decision.in_force, known.error());
-  const std::optional<Placement>& placement = *known;
-  if (!placement) return;
-  decision.waits_for = moves_under(wanted, machine, decision.settings, *placement);
-  std::erase_if(decision.waits_for, [](const Move& move) { return !move.loses_own_cpus; });
-
-  const PlacementRules rules = make_placement_rules(machine, wanted.pools, decision.settings);
+// The CPUs that the new pools take from the old ones, or nothing if they can go now.
+std::optional<CpuSet> cpus_to_withhold(const Machine& machine, const NodeEvidence& node, const Placement& placement,
+                                       const Decision& decision) {
+  const PlacementRules rules = make_placement_rules(machine, decision.in_force.pools, decision.settings);
   CpuSet in_use;
-  CpuSet leaving = (placement->shared_pool | placement->isolated_pool) - rules.assignable();
-  for (const auto& [uid, pod] : placement->pods) {
+  CpuSet leaving = (placement.shared_pool | placement.isolated_pool) - rules.assignable();
+  for (const auto& [uid, pod] : placement.pods) {
     for (const auto& [id, container] : pod.running) {
       in_use |= container.own();
       leaving |= container.isolated - rules.offered;
@@ -107,10 +99,29 @@ void wait_for_containers(const Machine& machine, const NodeEvidence& node, const
   }
   leaving &= machine.online;
   // The plugin is told first, since it could give one of these CPUs away between this look and the change.
-  const bool plugin_knows = !node.is_service || !placement->inactive.empty() || placement->withheld.includes(leaving);
-  if (!leaving.intersects(in_use) && plugin_knows) return;
+  const bool plugin_knows = !node.is_service || !placement.inactive.empty() || placement.withheld.includes(leaving);
+  return !leaving.intersects(in_use) && plugin_knows ? std::nullopt : std::optional(leaving);
+}
 
-  auto [earlier_machine, earlier_settings] = as_placed(machine, decision.settings, *placement);
+// Keeps the earlier pools in force for as long as the new settings would take a CPU from a running container. A TOML
+// that has lost pods.placement would too. One that sets it to false is obeyed at once, as the way to stop placing.
+void wait_for_containers(const Machine& machine, const NodeEvidence& node, const Baseline& baseline,
+                         Decision& decision) {
+  const NodePlan& wanted = decision.in_force;
+  if (!decision.settings.own.pods.keeps_exclusive() || wanted.has_static_policy) return;
+  if (!wanted.places_containers && (!wanted.complete || decision.settings.own.pods.placement)) return;
+  const Result<std::optional<Placement>> known = node.placement();
+  if (!known && wanted.places_containers) return leave_cpusets_alone(decision.in_force, known.error());
+  if (!known || !*known) return;
+  const Placement& placement = **known;
+  decision.waits_for = moves_under(wanted, machine, decision.settings, placement);
+  std::erase_if(decision.waits_for, [](const Move& move) { return !move.loses_own_cpus; });
+  if (!wanted.places_containers && decision.waits_for.empty()) return;
+  std::optional<CpuSet> leaving =
+      wanted.places_containers ? cpus_to_withhold(machine, node, placement, decision) : CpuSet();
+  if (!leaving) return;
+
+  auto [earlier_machine, earlier_settings] = as_placed(machine, decision.settings, placement);
   Result<Planned> earlier = plan_for(earlier_machine, earlier_settings, node, wanted.version, baseline);
   if (!earlier) {
     decision.waits_for.clear();
@@ -123,7 +134,7 @@ void wait_for_containers(const Machine& machine, const NodeEvidence& node, const
   plan.baseline = wanted.baseline;
   decision.in_force = std::move(plan);
   decision.settings = std::move(earlier_settings);
-  decision.withheld = std::move(leaving);
+  decision.withheld = *std::move(leaving);
 }
 
 }  // namespace

@@ -61,8 +61,7 @@ class Sizing(InitTest):
 
     def test_every_value_has_its_reason_and_low_latency_ends_with_commands(self):
         settings = self.init("--for", "low-latency")
-        self.assertEqual([settings[key] for key in ("pods.placement", "pods.keep_exclusive", "quiet.enable")],
-                         [True] * 3)
+        self.assertEqual([settings[key] for key in ("pods.placement", "quiet.enable")], [True] * 2)
         lines = self.result["content"].splitlines()
         self.assertTrue(all(above.startswith("# ") for above, line in zip(lines, lines[1:]) if line[:1].isalpha()))
         self.assertIn("render kernel-args --no-domain 2-7", lines[-2])
@@ -72,7 +71,7 @@ class Sizing(InitTest):
 
     def test_it_sets_nothing_against_the_kubelet(self):
         self.configure_kubelet(cpuManagerPolicy="static", kubeReserved={"cpu": "2", "memory": "1Gi"})
-        self.assertEqual(self.init("--for", "low-latency"), {"pods.keep_exclusive": True, "quiet.enable": True})
+        self.assertEqual(self.init("--for", "low-latency"), {"quiet.enable": True})
         self.assertLessEqual(self.plan_warnings(), {"quiet-unknown"})
 
     def test_it_reserves_no_fewer_cpus_than_the_kubelet_does_as_an_amount(self):
@@ -160,7 +159,7 @@ class Converting(InitTest):
     def test_a_performance_profile_whose_isolated_is_not_our_pool(self):
         settings = self.convert(PROFILE)
         self.assertEqual({key: value for key, value in settings.items() if "memory" not in key},
-                         {"cpus.reserved": "0-1", "pods.placement": True, "pods.keep_exclusive": True,
+                         {"cpus.reserved": "0-1", "pods.placement": True,
                           "pods.align": "required", "pods.options": ["full-pcpus-only"], "quiet.enable": True,
                           "quiet.housekeeping": "reserved"})
         self.assertEqual([line.split(": ")[1] for line in self.said().splitlines()],

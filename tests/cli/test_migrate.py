@@ -43,7 +43,7 @@ class ToPlacement(MigrationTest):
         for _ in ("the node", "its snapshot"):
             report = self.check("placement")
             self.assertEqual(report["steps"][0],
-                             f'write {DROP_IN}: isolated.exclusive = true, pods.align = "required", '
+                             f'write {DROP_IN}: isolated.exclusive = true, '
                              'pods.options = ["full-pcpus-only","align-by-socket"], pods.placement = true')
             self.assertIn(KUBELET, report["steps"][1])
             self.assertEqual(report["moves"], [])

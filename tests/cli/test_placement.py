@@ -19,18 +19,18 @@ class Moves(PlacedNode):
         for settings, expected in (("", []),
                                    ('cpus.reserved = "0-3"', [("a", "2-3", "6-7")]),
                                    ('pods.infra_labels = ["app=b"]', [("b", "4-5", "0-1")])):
-            self.write(TOML, f"pods.placement = true\n{settings}")
+            self.write(TOML, f"pods.placement = true\npods.keep_exclusive = false\n{settings}")
             for command in (("plan",), ("apply", "--dry-run")):
                 self.assertEqual(moves(self.report(*command)), expected, settings)
         self.assertRegex(self.coreward("apply", "--dry-run").stdout, "default/b/app +4-5 -> 0-1")
-        self.write(TOML, "")
+        self.write(TOML, "pods.keep_exclusive = false")
         self.assertEqual(moves(self.report("plan")), [("a", "2-3", "2-7"), ("b", "4-5", "2-7")])
         self.assertIn("default/a/app\n  cpuset.cpus", self.coreward("apply", "--dry-run").stdout)
         self.write("/run/coreward/placement.json", "{")
         self.assertIsNone(self.report("plan")["moves"])
 
-    def test_with_keep_exclusive_the_change_waits(self):
-        self.use_placement({"a": "2-3"}, 'pods.keep_exclusive = true\ncpus.reserved = "0-3"')
+    def test_by_default_the_change_waits(self):
+        self.use_placement({"a": "2-3"}, 'cpus.reserved = "0-3"')
         status = self.report("status", expect=None)
         self.assertEqual((status["pools"]["reserved"], moves(status, "waiting")), ("0-1", [("a", "2-3", "4-5")]))
         self.assertIn("waits for these containers to end\n  default/a/app", self.coreward("status", expect=None).stdout)
@@ -38,18 +38,34 @@ class Moves(PlacedNode):
         self.assertEqual((preview["moves"], "0-3" in [change["to"] for change in preview["changes"]]), ([], False))
         self.assertEqual(self.report("plan")["pools"]["reserved"], "0-3")
         self.assertEqual(self.findings("change-waits")[0]["severity"], "info")
-        self.write(TOML, 'pods.placement = true\npods.keep_exclusive = true\ncpus.reserved = "0-1,4-5"')
+        self.write(TOML, 'pods.placement = true\ncpus.reserved = "0-1,4-5"')
         status = self.report("status", expect=None)
         self.assertEqual((status["pools"]["reserved"], status["waiting"]), ("0-1,4-5", []))
 
-    def test_with_keep_exclusive_no_cpuset_changes_while_the_containers_are_unknown(self):
-        self.use_placement({"a": "2-3"}, 'pods.keep_exclusive = true\ncpus.reserved = "0-3"')
+    def test_a_toml_that_has_lost_placement_waits_too_and_one_that_turns_it_off_does_not(self):
+        self.use_placement({"a": "2-3"})
+        for toml, moved, waiting in (("", 0, 1), ("pods.placement = false", 1, 0)):
+            self.write(TOML, toml)
+            preview = self.report("apply", "--dry-run")
+            self.assertEqual((len(preview["moves"]), len(preview["waiting"])), (moved, waiting))
+            self.assertEqual("placement is off" in [change["note"] for change in preview["changes"]], bool(moved))
+
+    def test_alignment_is_required_under_a_strict_topology_policy_unless_the_toml_says_otherwise(self):
+        for policy, toml, expected in (("best-effort", "", "preferred"), ("restricted", "", "required"),
+                                       ("single-numa-node", "", "required"),
+                                       ("restricted", 'pods.align = "preferred"', "preferred")):
+            self.configure_kubelet(topologyManagerPolicy=policy)
+            self.write(TOML, toml)
+            self.assertRegex(self.coreward("config").stdout, rf"pods\.align +{expected}")
+
+    def test_no_cpuset_changes_while_the_containers_are_unknown(self):
+        self.use_placement({"a": "2-3"}, 'cpus.reserved = "0-3"')
         self.write("/run/coreward/placement.json", "{")
         self.assertNotIn("cpuset.cpus", [change["file"] for change in self.report("apply", "--dry-run")["changes"]])
 
     def test_isolated_cpus_stay_exclusive_for_as_long_as_they_are_held(self):
         self.make_machine(isolated="6-7")
-        self.use_placement({"a": "6-7"}, "pods.keep_exclusive = true", shared_pool="2-5", isolated_pool="6-7")
+        self.use_placement({"a": "6-7"}, "", shared_pool="2-5", isolated_pool="6-7")
         status = self.report("status", expect=None)
         self.assertEqual(moves(status, "waiting"), [("a", "6-7", "2-3")])
         self.assertEqual(status["cgroups"][0]["files"]["cpuset.cpus"]["wanted"], "0-7")

@@ -76,14 +76,14 @@ class Moves(PlacementTest):
         pods.add("fast", "2")
         fast = pods.pid_of("fast")
         self.assert_run_on("2-3", fast)
-        write_file(Path("/run/new.toml"), 'cpus.reserved = "2-3"\npods.placement = true\n')
+        write_file(Path("/run/new.toml"), 'cpus.reserved = "2-3"\npods = {placement = true, keep_exclusive = false}')
         self.assertEqual(moves(coreward.apply("--dry-run", "--config", "/run/new.toml")), [("fast-node", "2-3", "0-1")])
-        coreward.configure("2-3", pods={"placement": True})
+        coreward.configure("2-3", pods={"placement": True, "keep_exclusive": False})
         self.assert_soon_run_on("0-1", fast)
         wait_for("the move in the journal", lambda: any(
             entry["MESSAGE"] == "default/fast-node/app moves from CPUs 2-3 to 0-1" for entry in service.journal()))
 
-        coreward.configure("0-1,4-5", pods={"placement": True, "keep_exclusive": True})
+        coreward.configure("0-1,4-5", pods={"placement": True})
         wait_for("the change to wait", lambda: "waits for default/fast-node/app" in service.show("StatusText"))
         status = coreward.status()
         self.assertEqual(status["pools"]["reserved"], "2-3")

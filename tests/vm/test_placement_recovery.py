@@ -123,7 +123,7 @@ class Recovery(PlacementTest):
             for name, cpus in expected.items():
                 self.assert_soon_run_on(cpus, pids[name])
 
-        coreward.configure("0,2", pods={"placement": True})
+        coreward.configure("0,2", pods={"placement": True, "keep_exclusive": False})
         assert_soon_placed(first="1,3", dns="0,2", second="4-5", rest="6-7")
         self.addCleanup(machine.set_online, 5, True)
         machine.set_online(5, False)

@@ -23,23 +23,24 @@ TEST(OwnConfig, AnEmptyNodeHasOnlyDefaults) {
   EXPECT_FALSE(config.settings.kubelet);
   EXPECT_FALSE(config.runtime_driver);
   EXPECT_THAT(config.warnings, IsEmpty());
-  const Described defaults{{"mode", "enforce"},
-                           {"cpus.reserved_spread", "false"},
-                           {"cgroups.driver", "auto"},
-                           {"metrics.textfile", "/run/coreward/coreward.prom"},
-                           {"pods.placement", "false"},
-                           {"pods.infra_namespaces",
-                            "kube-system, armada, cert-manager, platform-deployment-manager, portieris, vault, "
-                            "notification, flux-helm, metrics-server"},
-                           {"pods.init_cpus", "repack"},
-                           {"pods.align", "preferred"},
-                           {"pods.keep_exclusive", "false"},
-                           {"isolated.exclusive", "false"},
-                           {"quiet.enable", "false"},
-                           {"quiet.housekeeping", "auto"},
-                           {"quiet.move", "interrupts, workqueues, kernel-threads, rps"},
-                           {"isolated.offer", "false"},
-                           {"isolated.resource", "windriver.com/isolcpus"}};
+  const Described defaults{
+      {"mode", "enforce"},
+      {"cpus.reserved_spread", "false"},
+      {"cgroups.driver", "auto"},
+      {"metrics.textfile", "/run/coreward/coreward.prom"},
+      {"pods.placement", "false"},
+      {"pods.infra_namespaces",
+       "kube-system, armada, cert-manager, platform-deployment-manager, portieris, vault, "
+       "notification, flux-helm, metrics-server"},
+      {"pods.init_cpus", "repack"},
+      {"pods.align", "preferred"},
+      {"pods.keep_exclusive", "true"},
+      {"isolated.exclusive", "false"},
+      {"quiet.enable", "false"},
+      {"quiet.housekeeping", "auto"},
+      {"quiet.move", "interrupts, workqueues, kernel-threads, rps, watchdog, vmstat, timers, neighbour-probes"},
+      {"isolated.offer", "false"},
+      {"isolated.resource", "windriver.com/isolcpus"}};
   Described with_a_value;
   for (const ConfigEntry& entry : describe(config)) {
     if (!entry.value.empty()) with_a_value[entry.key] = entry.value;

@@ -97,10 +97,9 @@ TEST_F(Devices, EveryMoveIsLoggedOnceAndKeepExclusiveSparesANewInfrastructurePod
   placer->reconfigure(settings);
   EXPECT_THAT(journal(), testing::ElementsAre("default/a/app moves from CPUs 2-3 to 4-5"));
   settings.pods.infra_namespaces = {{"default"}, "toml"};
-  settings.pods.keep_exclusive = {true, "toml"};
   placer->reconfigure(settings);
   EXPECT_THAT(journal(), testing::IsEmpty());
-  settings.pods.keep_exclusive.reset();
+  settings.pods.keep_exclusive = {false, "toml"};
   placer->reconfigure(settings);
   EXPECT_THAT(journal(), testing::ElementsAre("default/a/app moves from CPUs 4-5 to 0-3"));
 }
