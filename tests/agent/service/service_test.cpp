@@ -1,7 +1,9 @@
 // The parts of the service that write no cgroup. The guests prove the rest.
 #include <filesystem>
+#include <fstream>
 
 #include <gmock/gmock.h>
+#include <poll.h>
 
 #include "agent/loop/watcher.h"
 #include "agent/node/inputs.h"
@@ -106,6 +108,29 @@ TEST(Watcher, FollowsAFileWhoseFoldersDoNotExistYet) {
   EXPECT_FALSE(must(watcher.watch(paths)));
   std::filesystem::remove_all(tree.path() + "/a");
   EXPECT_TRUE(watcher.drain());
+}
+
+TEST(Watcher, PollsWhileInotifyRefusesAPath) {
+  for (const Watcher::Kind kind : {Watcher::Kind::kFiles, Watcher::Kind::kCgroups}) {
+    const TempTree tree{{"/file", "1"}};
+    std::filesystem::create_symlink("loop", tree.path() + "/loop");
+    const std::set<std::string> paths{tree.path() + "/loop/file", tree.path() + "/file", tree.path() + "/new"};
+    Watcher watcher = must(Watcher::create(kind));
+    EXPECT_THAT(watcher.watch(paths).error().message, HasSubstr("polling"));
+    pollfd ready{watcher.fd(), POLLIN, 0};
+    ASSERT_EQ(::poll(&ready, 1, 60'000), 1);
+    EXPECT_TRUE(watcher.drain());
+    EXPECT_FALSE(watcher.drain());
+    // inotify does not report a write through another link, so only polling can see this one.
+    tree.make_directory("/elsewhere");
+    std::filesystem::create_hard_link(tree.path() + "/file", tree.path() + "/elsewhere/link");
+    std::ofstream(tree.path() + "/elsewhere/link") << "22";
+    EXPECT_TRUE(watcher.drain());
+    EXPECT_FALSE(watcher.drain());
+    std::filesystem::remove(tree.path() + "/loop");
+    EXPECT_TRUE(must(watcher.watch(paths)));
+    EXPECT_FALSE(must(watcher.watch(paths)));
+  }
 }
 
 class LastGood : public testing::Test {
