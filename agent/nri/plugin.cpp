@@ -19,8 +19,6 @@ using Clock = std::chrono::steady_clock;
 // A new socket is an event, so retries are only for the moment before the runtime listens on it.
 constexpr std::chrono::milliseconds kFirstRetry = 50ms;
 constexpr std::chrono::milliseconds kLastRetry = 1h;
-// Some runtimes neither answer nor close after a failed handshake.
-constexpr auto kHandshakePatience = 60s;
 // A report copies the ledger, so a burst of events gets only one.
 constexpr auto kReportDelay = 50ms;
 constexpr auto kLongestWaitForQuiet = 500ms;
@@ -31,12 +29,18 @@ constexpr std::size_t kMostUnsent = 4 * kLargestMessage;
 
 }  // namespace
 
-Plugin::Plugin(EventLoop loop, Placer placer, std::string socket_path)
-    : loop_(std::move(loop)), placer_(std::move(placer)), socket_path_(std::move(socket_path)), retry_(kFirstRetry) {}
+Plugin::Plugin(EventLoop loop, Placer placer, std::string socket_path, std::chrono::milliseconds configure_patience)
+    : loop_(std::move(loop)),
+      placer_(std::move(placer)),
+      socket_path_(std::move(socket_path)),
+      configure_patience_(configure_patience),
+      retry_(kFirstRetry) {}
 
-Result<std::unique_ptr<Plugin>> Plugin::start(Placer placer, std::string socket_path) {
+Result<std::unique_ptr<Plugin>> Plugin::start(Placer placer, std::string socket_path,
+                                              std::chrono::milliseconds configure_patience) {
   EventLoop loop = TRY(EventLoop::create(EventLoop::Watchdog::kLeave));
-  std::unique_ptr<Plugin> plugin(new Plugin(std::move(loop), std::move(placer), std::move(socket_path)));
+  std::unique_ptr<Plugin> plugin(
+      new Plugin(std::move(loop), std::move(placer), std::move(socket_path), configure_patience));
   Plugin* const self = plugin.get();
   self->watcher_ = TRY(Watcher::create(Watcher::Kind::kCgroups));
   self->path_events_ = TRY(self->loop_.on_readable(self->watcher_->fd(), [self] {
@@ -83,7 +87,9 @@ void Plugin::on_orders() {
 }
 
 void Plugin::connect() {
-  if (session_ && session_->is_synchronized()) return;
+  // containerd sends its list only once every container that it is stopping has ended, however long that takes. New
+  // containers queue up behind that, and would start unplaced if we hung up.
+  if (session_ && session_->is_configured()) return;
   if (session_) return disconnect("the runtime did not finish the NRI handshake");
   (void)watcher_->watch({socket_path_});
   Result<Descriptor> socket = connect_to(socket_path_, "no runtime with NRI enabled");
@@ -96,7 +102,7 @@ void Plugin::connect() {
   session_.emplace(placer_);
   unsent_ = Session::greeting();
   socket_events_->set_wants_write(true);
-  connect_timer_.fire_at(Clock::now() + kHandshakePatience);
+  connect_timer_.fire_at(Clock::now() + configure_patience_);
 }
 
 // The event source stays until the next connection, because this may run inside its handler.
@@ -118,7 +124,7 @@ void Plugin::on_socket() {
   const Result<void> exchanged = exchange();
   if (!exchanged) return disconnect(exchanged.error().message);
   socket_events_->set_wants_write(!unsent_.empty());
-  if (!session_->is_synchronized()) return;
+  if (!session_->is_synchronized()) return report_soon();
   if (!was_synchronized) {
     placer_.log({Severity::kInfo, (placer_.only_listens() ? "reading annotations from " : "placing containers for ") +
                                       session_->runtime()});
@@ -172,8 +178,11 @@ void Plugin::report() {
   report_timer_.set_enabled(false);
   PlacerReport report = placer_.take_report();
   generation_ = report.generation;
-  if (!session_ || !session_->is_synchronized())
+  if (!session_ || !session_->is_configured()) {
     report.state->inactive = disconnected_.empty() ? "connecting to the runtime" : disconnected_;
+  } else if (!session_->is_synchronized()) {
+    report.state->inactive = "waiting for the runtime to list its containers";
+  }
   reports_.post([&](PlacerReport& waiting) {
     report.needs_audit = report.needs_audit || waiting.needs_audit;
     std::move(report.log.begin(), report.log.end(), std::back_inserter(waiting.log));

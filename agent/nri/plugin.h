@@ -20,7 +20,9 @@ namespace coreward {
 // that, for half a second at most.
 class Plugin {
  public:
-  static Result<std::unique_ptr<Plugin>> start(Placer placer, std::string socket_path);
+  // Some runtimes neither answer nor close after a failed registration, so after `configure_patience` we connect anew.
+  static Result<std::unique_ptr<Plugin>> start(Placer placer, std::string socket_path,
+                                               std::chrono::milliseconds configure_patience = std::chrono::minutes(1));
   ~Plugin() { stop(); }
 
   // These are for the thread that started it.
@@ -41,7 +43,7 @@ class Plugin {
     bool stop = false;
   };
 
-  Plugin(EventLoop loop, Placer placer, std::string socket_path);
+  Plugin(EventLoop loop, Placer placer, std::string socket_path, std::chrono::milliseconds configure_patience);
 
   void on_orders();
   void connect();
@@ -64,6 +66,7 @@ class Plugin {
   EventLoop loop_;
   Placer placer_;
   const std::string socket_path_;
+  const std::chrono::milliseconds configure_patience_;
   Descriptor socket_;
   std::optional<EventSource> socket_events_;
   std::optional<Session> session_;

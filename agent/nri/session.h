@@ -23,6 +23,7 @@ class Session {
   // What to send in return. After an error the connection has to be closed.
   Result<std::string> receive(std::string_view bytes);
 
+  bool is_configured() const { return !runtime_.empty() || synchronized_; }
   bool is_synchronized() const { return synchronized_; }
   // Its name and version.
   const std::string& runtime() const { return runtime_; }

@@ -1,9 +1,11 @@
 #pragma once
 
 #include <array>
+#include <chrono>
 #include <stdexcept>
 #include <string>
 
+#include <poll.h>
 #include <sys/socket.h>
 #include <sys/un.h>
 
@@ -27,10 +29,19 @@ class RuntimeSocket {
 
   // Drops any earlier connection, and tells the plugin that nothing runs.
   void accept() {
+    accept_silently();
+    call(runtime_call("Synchronize", ""));
+  }
+
+  void accept_silently() {
     connection_ = Descriptor();
     connection_ = Descriptor(::accept(listener_.get(), nullptr, nullptr));
     decoder_ = {};
-    call(runtime_call("Synchronize", ""));
+  }
+
+  bool sees_hang_up_within(std::chrono::milliseconds time) const {
+    pollfd closed{connection_.get(), POLLRDHUP, 0};
+    return ::poll(&closed, 1, static_cast<int>(time.count())) == 1;
   }
 
   // Returns the body of the reply.

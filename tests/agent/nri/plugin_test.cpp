@@ -88,6 +88,29 @@ TEST_F(PluginThread, AContainerWithQuietCpusStartsOnceThatIsConfirmedOrElseAllTh
   EXPECT_GT(plugin->reports().take().quiet_starts, seen);
 }
 
+TEST(Registration, HasADeadlineOnlyUntilConfigureHasCome) {
+  constexpr std::chrono::milliseconds kPatience{50};
+  RuntimeSocket runtime;
+  const std::unique_ptr<Plugin> plugin = must(
+      Plugin::start(Placer(placer_settings(regular_machine(1, 8, 1)), no_cgroups(), {}), runtime.path(), kPatience));
+  runtime.accept_silently();
+  ASSERT_TRUE(runtime.sees_hang_up_within(std::chrono::minutes(1)));
+  // On a busy machine the deadline can pass before Configure is sent.
+  for (bool is_configured = false; !is_configured;) {
+    runtime.accept_silently();
+    try {
+      runtime.call(runtime_call("Configure", ""));
+      is_configured = true;
+    } catch (const std::runtime_error&) {
+      continue;
+    }
+  }
+  plugin->check();
+  EXPECT_FALSE(runtime.sees_hang_up_within(5 * kPatience));
+  plugin->stop();
+  EXPECT_EQ(plugin->reports().take().state.value().inactive, "waiting for the runtime to list its containers");
+}
+
 TEST(ListeningPlacer, ChangesNoContainerAndReportsWhatItsNamespacesAskFor) {
   PlacerSettings settings = placer_settings(regular_machine(1, 8, 1));
   settings.quiet = {.enable = {{true, "toml"}},
