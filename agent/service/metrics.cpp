@@ -32,7 +32,6 @@ void add_pinned_containers(Exposition& out, const PlacementState& state, const s
 }
 
 void add_placement(Exposition& out, const PlacementState& state) {
-  out.single("placement_active", "Whether new containers are being placed.", state.inactive.empty() ? 1 : 0);
   out.begin("containers", "Running containers in each pool.");
   for (const Pool pool : {Pool::kReserved, Pool::kShared, Pool::kExclusive, Pool::kIsolated})
     out.sample({{"pool", name_of(pool)}}, state.containers_in(pool));
@@ -68,7 +67,7 @@ std::string format_metrics(const Metrics& metrics) {
   out.sample({{"pool", "exclusive"}}, exclusive.size());
   out.sample({{"pool", "isolated"}}, (metrics.pools.isolated - exclusive).size());
   out.single("in_sync", "Whether the node matched the plan after the last pass.",
-             metrics.in_sync && metrics.quiet.in_sync ? 1 : 0);
+             metrics.in_sync && metrics.quiet.in_sync && metrics.placement_in_sync() ? 1 : 0);
   out.single("config_valid", "Whether the configuration files as they are now could be used.",
              metrics.config_valid ? 1 : 0);
   out.single("last_success_timestamp_seconds", "When a pass last left the cgroups matching the plan.",
@@ -79,6 +78,8 @@ std::string format_metrics(const Metrics& metrics) {
   for (const auto& [key, count] : metrics.errors) out.sample({{"cgroup", key.first}, {"file", key.second}}, count);
   out.begin("contested", "Files that another writer keeps changing back.");
   for (const DifferenceKey& key : metrics.contested) out.sample({{"cgroup", key.first}, {"file", key.second}}, 1);
+  if (metrics.wants_placement || metrics.placement)
+    out.single("placement_active", "Whether new containers are being placed.", metrics.is_placing() ? 1 : 0);
   if (metrics.placement) {
     add_placement(out, *metrics.placement);
     if (!metrics.placement->has_other_placer) add_pinned_containers(out, *metrics.placement, metrics.nodes);

@@ -30,7 +30,12 @@ struct Metrics {
   std::vector<DifferenceKey> contested;
   std::int64_t last_success = 0;  // seconds since 1970
   std::optional<PlacementState> placement;
+  bool wants_placement = false;
+  bool containers_in_sync = true;  // by the last audit
   QuietMetrics quiet;
+
+  bool is_placing() const { return placement && placement->inactive.empty(); }
+  bool placement_in_sync() const { return !wants_placement || (is_placing() && containers_in_sync); }
 };
 
 // In Prometheus' text format. The names are an interface.

@@ -86,6 +86,11 @@ void PlacementWorker::audit() {
   const auto is_outdated = [this] { return plugin_->generation() != latest_.generation; };
   const Result<Enforced> enforced = apply_containers(node, reconciler_.plan(), plan, {.is_outdated = is_outdated});
   audit_was_overtaken_ = is_outdated();
+  // An audit that was overtaken has not seen every container.
+  if (!audit_was_overtaken_) {
+    const bool is_right = enforced && in_sync(enforced->items);
+    if (std::exchange(containers_in_sync_, is_right) != is_right) is_saved_ = false;
+  }
   if (enforced) {
     for (const Difference& difference : enforced->items) reporter_.item(difference);
     for (const Warning& warning : enforced->warnings) reporter_.warning(warning);
@@ -107,7 +112,7 @@ void PlacementWorker::save() {
   if (!written && !save_failed_) log(Severity::kWarning, written.error().message, {{"WARNING_ID", "state-not-saved"}});
   is_saved_ = written.has_value();
   save_failed_ = !written;
-  publish_(state);
+  publish_(state, containers_in_sync_);
 }
 
 }  // namespace coreward

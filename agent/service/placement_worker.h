@@ -13,9 +13,9 @@ namespace coreward {
 // quiet, enforces the containers' cgroups (an audit), and saves placement.json.
 class PlacementWorker {
  public:
-  using Publish = std::function<void(const PlacementState&)>;
+  using Publish = std::function<void(const PlacementState&, bool containers_in_sync)>;
 
-  // `publish` is called when the state has changed.
+  // `publish` is called when the state or the outcome of the audits has changed.
   static Result<std::unique_ptr<PlacementWorker>> start(EventLoop& loop, const Reconciler& reconciler,
                                                         QuietKeeper& quiet, PlacerSettings settings, Publish publish);
   // Saves all that the runtime has been told, for whoever undoes it.
@@ -42,6 +42,7 @@ class PlacementWorker {
   Reporter reporter_;
   PlacerReport latest_;
   bool audit_was_overtaken_ = false;
+  bool containers_in_sync_ = true;
   bool is_ending_ = false;
   bool is_saved_ = false;
   bool save_failed_ = false;

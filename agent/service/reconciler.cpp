@@ -15,6 +15,7 @@ namespace coreward {
 namespace {
 
 constexpr std::chrono::seconds kRetryAfterFailedPass{5};
+constexpr std::string_view kInSync = "In sync";
 
 bool observes(const Node& node) { return node.config.settings.own.mode.value == Mode::kObserve; }
 
@@ -48,7 +49,8 @@ std::string summary(const Node& node, const Applied& applied, const Metrics& met
     return "Nothing to enforce; waiting for a configuration";
   const std::vector<Difference>& items = applied.enforced.items;
   const auto drift = std::ranges::find_if(items, [](const Difference& item) { return item.is_drift(); });
-  std::string text = drift == items.end() ? "In sync" : fmt::format("Not in sync: {} {}", drift->cgroup, drift->file);
+  std::string text =
+      drift == items.end() ? std::string(kInSync) : fmt::format("Not in sync: {} {}", drift->cgroup, drift->file);
   if (!metrics.contested.empty())
     text += "; another writer keeps changing " + metrics.contested.front().second + " back";
   if (observes(node)) text += " (observing only)";
@@ -93,6 +95,8 @@ void Reconciler::pass(const CpuSet& returned, const std::function<void()>& befor
   Warnings warnings = std::exchange(complaints_, {});
   metrics_.config_valid = !inputs_.fault;
   metrics_.in_sync = false;
+  metrics_.wants_placement =
+      inputs_.node && inputs_.node->config.settings.own.pods.places() && !observes(*inputs_.node);
   pass_failed_ = false;
   status_ = "Nothing is enforced";
   if (inputs_.node) {
@@ -170,10 +174,11 @@ void Reconciler::adopt(const Decision& decision) {
 
 void Reconciler::publish(const QuietMetrics& quiet) {
   metrics_.quiet = quiet;
-  publish(metrics_.placement);
+  publish(metrics_.placement, metrics_.containers_in_sync);
 }
 
-void Reconciler::publish(std::optional<PlacementState> placement) {
+void Reconciler::publish(std::optional<PlacementState> placement, bool containers_in_sync) {
+  metrics_.containers_in_sync = containers_in_sync;
   metrics_.placement = std::move(placement);
   Warnings said_at_the_next_pass;
   write_metrics(said_at_the_next_pass);
@@ -182,9 +187,10 @@ void Reconciler::publish(std::optional<PlacementState> placement) {
 std::string Reconciler::status() const {
   const std::optional<PlacementState>& placement = metrics_.placement;
   std::string text = status_;
+  if (!metrics_.placement_in_sync() && text.starts_with(kInSync)) text.replace(0, kInSync.size(), "Not in sync");
   if (const QuietMetrics& quiet = metrics_.quiet; quiet.is_enabled)
     text += fmt::format("; quiet {}{}", quiet.cpus.shown(), quiet.in_sync ? "" : ", not in sync");
-  if (!placement) return text;
+  if (!placement) return metrics_.wants_placement ? text + "; placing nothing" : text;
   if (!placement->inactive.empty()) return fmt::format("{}; placing nothing: {}", text, placement->inactive);
   return fmt::format("{}; placing containers, exclusive {}", text, placement->exclusive().shown());
 }

@@ -50,7 +50,7 @@ class Reconciler {
   // These two are valid only once there is a plan.
   const NodePlan& plan() const { return plan_; }
   const Node& node() const { return *inputs_.node; }
-  void publish(std::optional<PlacementState> placement);
+  void publish(std::optional<PlacementState> placement, bool containers_in_sync);
   void publish(const QuietMetrics& quiet);
 
   const std::set<std::string>& watched_files() const { return inputs_.watched; }

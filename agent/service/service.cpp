@@ -156,7 +156,7 @@ class Service {
     if (worker_ && (!inputs || inputs->pods_cgroup != placement_->pods_cgroup ||
                     inputs->only_listens != placement_->only_listens)) {
       worker_.reset();
-      reconciler_.publish(std::nullopt);
+      reconciler_.publish(std::nullopt, /*containers_in_sync=*/true);
     }
     if (!inputs) return;
     if (worker_ && inputs == placement_) return worker_->plugin().check();
@@ -171,9 +171,9 @@ class Service {
     if (!settings.rules.offered.empty() || (inputs->settings.own.isolated.offers() && !node.machine.ignore_isolcpus))
       settings.isolated_resource = inputs->settings.own.isolated.resource_name();
     if (worker_) return worker_->plugin().reconfigure(std::move(settings));
-    Result<std::unique_ptr<PlacementWorker>> started =
-        PlacementWorker::start(loop_, reconciler_, *quiet_, std::move(settings), [this](const PlacementState& state) {
-          reconciler_.publish(state);
+    Result<std::unique_ptr<PlacementWorker>> started = PlacementWorker::start(
+        loop_, reconciler_, *quiet_, std::move(settings), [this](const PlacementState& state, bool containers_in_sync) {
+          reconciler_.publish(state, containers_in_sync);
           show_status();
           if (!reconciler_.waits_for_containers()) return;
           look_at_ = Clock::now();

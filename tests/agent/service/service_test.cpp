@@ -78,6 +78,22 @@ TEST(Metrics, KeepANameFromOutsideInsideItsLabel) {
   EXPECT_THAT(format_metrics(metrics), HasSubstr(R"(coreward_repairs_total{cgroup="/a\"} 1\nb\\",file="pids.max"} 3)"));
 }
 
+TEST(Metrics, AreInSyncOnlyWhilePlacementThatIsWantedRunsAndItsAuditSucceeds) {
+  Metrics metrics;
+  metrics.in_sync = metrics.wants_placement = true;
+  const auto expect = [&](const std::string& in_sync, const std::string& active) {
+    EXPECT_THAT(format_metrics(metrics), HasSubstr("\ncoreward_in_sync " + in_sync));
+    EXPECT_THAT(format_metrics(metrics), HasSubstr("\ncoreward_placement_active " + active));
+  };
+  expect("0", "0");
+  metrics.placement.emplace().inactive = "no runtime";
+  expect("0", "0");
+  metrics.placement.emplace();
+  expect("1", "1");
+  metrics.containers_in_sync = false;
+  expect("0", "1");
+}
+
 TEST(Metrics, GiveEachPinnedContainerOneSampleOfValidText) {
   Metrics metrics;
   metrics.nodes = regular_machine(2, 2, 2).nodes;
