@@ -91,6 +91,8 @@ class JsonTreeBuilder {
   bool count_against_limits() {
     if (open_.size() > limits_.depth) limit_error_ = limits_.too_deep();
     if (++values_ > limits_.values) limit_error_ = limits_.too_many_values();
+    if ((open_.empty() ? documents_ : open_.back()->children).size() > YamlLimits::kEntries)
+      limit_error_ = YamlLimits::too_many_entries();
     return limit_error_.empty();
   }
 
@@ -118,6 +120,7 @@ class JsonTreeBuilder {
     open_.pop_back();
     if (node.is_map()) keep_later_of_equal_keys(node.children);
     if (keeps_ != nullptr && !node.key.empty() && !keeps_(node)) node.children = std::vector<TreeNode>();
+    node.children.shrink_to_fit();
     return true;
   }
 
@@ -144,6 +147,7 @@ Result<JsonDocuments> read_json_documents(std::string_view text, const std::stri
 std::string decode_surrogate_pairs(std::string_view text) {
   constexpr std::size_t kPairLength = 12;
   std::string decoded;
+  decoded.reserve(text.size());
   while (!text.empty()) {
     std::size_t length = text.starts_with('\\') ? 2 : text.find('\\');
     nlohmann::json pair;

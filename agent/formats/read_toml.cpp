@@ -82,6 +82,14 @@ Result<void> check_dotted_keys(std::string_view syntax, const std::string& name)
   return {};
 }
 
+// toml++ builds its whole tree before we see a value, so they are counted by the marks that come with each.
+Result<void> check_count_of_values(std::string_view syntax, const std::string& name) {
+  constexpr std::ptrdiff_t kMostValues = 100'000;
+  const auto adds_a_value = [](char next) { return next == '=' || next == ',' || next == '.' || next == ']'; };
+  if (std::ranges::count_if(syntax, adds_a_value) <= kMostValues) return {};
+  return bad_input(fmt::format("{}: it passes the limit of {} values; shorten it", name, kMostValues));
+}
+
 std::string bare_text(const toml::node& value) {
   if (const auto* integer = value.as_integer()) return std::to_string(integer->get());
   if (const auto* boolean = value.as_boolean()) return boolean->get() ? "true" : "false";
@@ -120,6 +128,7 @@ Result<TreeNode> convert(const toml::node& value, const std::string& name, int d
 Result<TreeNode> read_toml(std::string_view text, const std::string& name) {
   const std::string syntax = strip(text, Strings::kEmpty);
   TRY(check_dotted_keys(syntax, name));
+  TRY(check_count_of_values(syntax, name));
   try {
     return convert(toml::parse(text), name, 0);
   } catch (const toml::parse_error& error) {

@@ -1,10 +1,12 @@
 #include "agent/formats/read_yaml.h"
 
 #include <algorithm>
+#include <istream>
 #include <map>
 #include <optional>
 #include <set>
-#include <sstream>
+#include <streambuf>
+#include <utility>
 
 #include <fmt/core.h>
 #include <yaml-cpp/eventhandler.h>
@@ -14,6 +16,7 @@
 #include "agent/formats/plain_text.h"
 #include "agent/formats/read_json.h"
 #include "agent/formats/slips.h"
+#include "agent/formats/tool_messages.h"
 #include "topology/base/text.h"
 
 namespace coreward {
@@ -27,21 +30,57 @@ class Refusal : public YAML::Exception {
   using YAML::Exception::Exception;
 };
 
-// yaml-cpp buffers all the tokens of a bracketed value, at hundreds of bytes each, before our limits see any of them.
-// This rough count protects memory. The slack allows for brackets in strings and comments.
-Result<void> check_brackets(std::string_view text, const std::string& name, const YamlLimits& limits) {
-  constexpr std::size_t kSlack = 4096;
-  std::size_t open = 0;
-  std::size_t items = 0;
-  for (const char next : text) {
-    if ((next == '[' || next == '{') && ++open > limits.depth + kSlack)
-      return bad_input(name + ": " + limits.too_deep());
-    if ((next == ']' || next == '}') && open > 0) --open;
-    if (open == 0) items = 0;
-    if (next == ',' && open > 0 && ++items > limits.values) return bad_input(name + ": " + limits.too_many_values());
+// Hands the text to yaml-cpp, and limits how far it reads ahead. A value in brackets might turn out to be a key, so
+// yaml-cpp keeps all its tokens, at hundreds of bytes each, before it reports the first and our other limits see it.
+class LookaheadLimiter : public std::streambuf {
+ public:
+  LookaheadLimiter(std::string& text, const YamlLimits& limits) : text_(text), limits_(limits) {}
+
+  void note_value_reported(const YAML::Mark& mark) {
+    last_value_ = mark;
+    marks_ = 0;
+    open_brackets_ = 0;
   }
-  return {};
-}
+
+ protected:
+  int_type underflow() override {
+    constexpr std::size_t kChunk = 4096;
+    // Enough for the largest ConfigMap, if it holds one JSON document.
+    constexpr std::size_t kMostMarks = 400'000;
+    const std::string_view chunk = std::string_view(text_).substr(given_, kChunk);
+    if (chunk.empty()) return traits_type::eof();
+    for (const char next : chunk) count(next);
+    if (marks_ > kMostMarks) {
+      throw Refusal(last_value_, open_brackets_ > limits_.depth
+                                     ? limits_.too_deep()
+                                     : fmt::format("one value passes the limit of {} punctuation marks and lines; "
+                                                   "write it as JSON, or as YAML without brackets",
+                                                   kMostMarks));
+    }
+    char* const start = text_.data() + std::exchange(given_, given_ + chunk.size());
+    setg(start, start, start + chunk.size());
+    return traits_type::to_int_type(*start);
+  }
+
+ private:
+  // Every token starts at or after one of these marks, or on a new line that is no comment.
+  void count(char next) {
+    constexpr std::string_view kMarks = ",:?[{\"'&*!";
+    if (kMarks.find(next) != std::string_view::npos || (starts_line_ && next != ' ' && next != '\n' && next != '#'))
+      ++marks_;
+    if (next != ' ') starts_line_ = next == '\n';
+    if (next == '[' || next == '{') ++open_brackets_;
+    if ((next == ']' || next == '}') && open_brackets_ > 0) --open_brackets_;
+  }
+
+  std::string& text_;
+  YamlLimits limits_;
+  std::size_t given_ = 0;
+  YAML::Mark last_value_;
+  std::size_t marks_ = 0;
+  std::size_t open_brackets_ = 0;
+  bool starts_line_ = true;
+};
 
 // Whether the document that starts `text` may end at `end`. JSON objects follow one another with no marker.
 bool is_document_boundary(std::string_view text, std::size_t end) {
@@ -60,6 +99,7 @@ YAML::Mark mark_of(const TreeNode& node) {
 // Turns keys and values, which alternate, into entries.
 std::vector<TreeNode> entries_of(std::vector<TreeNode> items, KeepsChildren keeps) {
   std::vector<TreeNode> entries;
+  entries.reserve(items.size() / 2);
   std::vector<TreeNode> merged;
   for (std::size_t i = 0; i + 1 < items.size(); i += 2) {
     const TreeNode& key = items[i];
@@ -94,8 +134,8 @@ std::vector<TreeNode> entries_of(std::vector<TreeNode> items, KeepsChildren keep
 
 class TreeBuilder : public YAML::EventHandler {
  public:
-  TreeBuilder(std::string_view text, const YamlLimits& limits, KeepsChildren keeps)
-      : text_(text), limits_(limits), keeps_(keeps) {}
+  TreeBuilder(std::string_view text, const YamlLimits& limits, KeepsChildren keeps, LookaheadLimiter& lookahead)
+      : text_(text), limits_(limits), keeps_(keeps), lookahead_(lookahead) {}
 
   std::vector<TreeNode> take_documents() { return std::move(documents_); }
 
@@ -120,7 +160,7 @@ class TreeBuilder : public YAML::EventHandler {
     add(start(tag == "?" ? Kind::kBare : Kind::kQuoted, mark, value), anchor);
   }
   void OnAlias(const YAML::Mark& mark, YAML::anchor_t anchor) override {
-    mark_ = mark;
+    move_to(mark);
     const auto found = anchors_.find(anchor);
     if (found == anchors_.end()) throw Refusal(mark, "an alias is inside the value that it names; remove it");
     count_against_limits(found->second, open_.size());
@@ -156,8 +196,13 @@ class TreeBuilder : public YAML::EventHandler {
     for (const TreeNode& child : node.children) count_against_limits(child, depth + 1);
   }
 
-  TreeNode start(Kind kind, const YAML::Mark& mark, const std::string& text = "") {
+  void move_to(const YAML::Mark& mark) {
     mark_ = mark;
+    lookahead_.note_value_reported(mark);
+  }
+
+  TreeNode start(Kind kind, const YAML::Mark& mark, const std::string& text = "") {
+    move_to(mark);
     TreeNode node{.kind = kind, .line = mark.line + 1, .key = "", .text = text, .children = {}};
     count_against_limits(node, open_.size());
     return node;
@@ -167,6 +212,7 @@ class TreeBuilder : public YAML::EventHandler {
     Open last = std::move(open_.back());
     open_.pop_back();
     if (last.node.is_map()) last.node.children = entries_of(std::move(last.node.children), keeps_);
+    last.node.children.shrink_to_fit();
     add(std::move(last.node), last.anchor);
   }
 
@@ -175,16 +221,17 @@ class TreeBuilder : public YAML::EventHandler {
       count_against_limits(node, open_.size());
       anchors_[anchor] = node;
     }
-    if (!open_.empty()) {
-      open_.back().node.children.push_back(std::move(node));
-    } else if (!node.is_null()) {
-      documents_.push_back(std::move(node));
-    }
+    if (open_.empty() && node.is_null()) return;
+    std::vector<TreeNode>& siblings = open_.empty() ? documents_ : open_.back().node.children;
+    const std::size_t nodes_an_entry = !open_.empty() && open_.back().node.is_map() ? 2 : 1;
+    if (siblings.size() == nodes_an_entry * YamlLimits::kEntries) throw Refusal(mark_, YamlLimits::too_many_entries());
+    siblings.push_back(std::move(node));
   }
 
   std::string_view text_;
   YamlLimits limits_;
   KeepsChildren keeps_;
+  LookaheadLimiter& lookahead_;
   std::size_t values_ = 0;
   std::size_t bytes_ = 0;
   YAML::Mark mark_;
@@ -197,15 +244,16 @@ class TreeBuilder : public YAML::EventHandler {
 // `json_stop` is the JSON parser's error, for text that was meant as JSON. It is then clearer than yaml-cpp's.
 Result<std::vector<TreeNode>> parse_yaml(std::string text, const std::string& name, const YamlLimits& limits,
                                          KeepsChildren keeps, const std::optional<Slip>& json_stop) {
-  TRY(check_brackets(text, name, limits));
   const auto last_line = static_cast<int>(std::count(text.begin(), text.end(), '\n'));
   const auto line_of = [&](const YAML::Exception& error) {
     return std::max(1, std::min(error.mark.line + 1, last_line));
   };
   // Without an end marker, the scanner lets a quote that is never closed swallow the rest of the text.
   text += "...\n";
-  std::istringstream stream(text);
-  TreeBuilder builder(text, limits, keeps);
+  text.shrink_to_fit();
+  LookaheadLimiter lookahead(text, limits);
+  std::istream stream(&lookahead);
+  TreeBuilder builder(text, limits, keeps, lookahead);
   try {
     YAML::Parser parser(stream);
     while (parser.HandleNextDocument(builder)) {
@@ -224,23 +272,18 @@ Result<std::vector<TreeNode>> parse_yaml(std::string text, const std::string& na
 
 bool opens_with_bracket(std::string_view text) { return trim(text).starts_with('{') || trim(text).starts_with('['); }
 
-}  // namespace
-
-std::string YamlLimits::too_deep() const {
-  return fmt::format("it nests deeper than the limit of {} levels; flatten it", depth);
-}
-
-std::string YamlLimits::too_many_values() const {
-  return fmt::format("it passes the limit of {} values; shorten it", values);
-}
-
-Result<std::vector<TreeNode>> read_yaml(std::string_view bytes, const std::string& name, const YamlLimits& limits,
-                                        KeepsChildren keeps) {
+Result<std::vector<TreeNode>> read_documents(std::string_view bytes, const std::string& name, const YamlLimits& limits,
+                                             KeepsChildren keeps, void (*clean)(std::string&)) {
   // kubectl's JSON can be large and is already plain text, so it is parsed in place.
   const bool is_plain_json = opens_with_bracket(bytes) && bytes.find('\r') == std::string_view::npos &&
                              bytes.find('\0') == std::string_view::npos;
   std::string copy;
-  if (!is_plain_json) copy = TRY(plain_text(bytes, name));
+  const auto make_copy = [&]() -> Result<void> {
+    copy = TRY(plain_text(bytes, name));
+    clean(copy);
+    return {};
+  };
+  if (!is_plain_json) TRY(make_copy());
   const std::string_view text = is_plain_json ? bytes : copy;
   // Allow for the final newline that plain_text may have added.
   if (text.size() > limits.bytes + 1) {
@@ -255,8 +298,33 @@ Result<std::vector<TreeNode>> read_yaml(std::string_view bytes, const std::strin
   const std::size_t first_word = text.find_first_not_of("{[ \t\n");
   if (first_word == std::string_view::npos || text[first_word] != '"' || text.find("\n---") != std::string_view::npos)
     json.stop.reset();
-  if (is_plain_json) copy = TRY(plain_text(bytes, name));
-  return parse_yaml(decode_surrogate_pairs(copy), name, limits, keeps, json.stop);
+  if (is_plain_json) TRY(make_copy());
+  copy = decode_surrogate_pairs(copy);
+  return parse_yaml(std::move(copy), name, limits, keeps, json.stop);
+}
+
+}  // namespace
+
+std::string YamlLimits::too_deep() const {
+  return fmt::format("it nests deeper than the limit of {} levels; flatten it", depth);
+}
+
+std::string YamlLimits::too_many_values() const {
+  return fmt::format("it passes the limit of {} values; shorten it", values);
+}
+
+std::string YamlLimits::too_many_entries() {
+  return fmt::format("one list or map passes the limit of {} values; shorten it", kEntries);
+}
+
+Result<std::vector<TreeNode>> read_yaml(std::string_view bytes, const std::string& name, const YamlLimits& limits,
+                                        KeepsChildren keeps) {
+  return read_documents(bytes, name, limits, keeps, [](std::string& /*text*/) {});
+}
+
+Result<std::vector<TreeNode>> read_printed_objects(std::string_view bytes, const std::string& name,
+                                                   const YamlLimits& limits, KeepsChildren keeps) {
+  return read_documents(bytes, name, limits, keeps, blank_tool_messages);
 }
 
 }  // namespace coreward

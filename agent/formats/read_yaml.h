@@ -15,9 +15,12 @@ struct YamlLimits {
   std::size_t bytes = std::size_t{1} << 20;
   std::size_t depth = 64;
   std::size_t values = 100'000;  // keys count too
+  // In one list or map, or as documents. A vector that grows needs three times its size for a moment.
+  static constexpr std::size_t kEntries = 100'000;
 
   std::string too_deep() const;
   std::string too_many_values() const;
+  static std::string too_many_entries();
 };
 
 // Called for each entry that is a list or a map, innermost first. False drops its children, to save memory.
@@ -27,5 +30,8 @@ using KeepsChildren = bool (*)(const TreeNode& entry);
 // the later stays, with an `earlier_line`. Errors start with `name` and the line.
 Result<std::vector<TreeNode>> read_yaml(std::string_view bytes, const std::string& name, const YamlLimits& limits = {},
                                         KeepsChildren keeps = nullptr);
+// The same for Kubernetes objects that a tool may have printed, with its own messages around them.
+Result<std::vector<TreeNode>> read_printed_objects(std::string_view bytes, const std::string& name,
+                                                   const YamlLimits& limits = {}, KeepsChildren keeps = nullptr);
 
 }  // namespace coreward

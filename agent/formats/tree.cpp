@@ -23,6 +23,12 @@ std::string TreeNode::text_at(std::initializer_list<std::string_view> path) cons
   return node != nullptr ? node->text : "";
 }
 
+std::size_t TreeNode::count_values() const {
+  std::size_t count = 1;
+  for (const TreeNode& child : children) count += child.count_values();
+  return count;
+}
+
 const TreeNode* child_in_any_case(const TreeNode* table, const char* key) {
   if (table == nullptr) return nullptr;
   const auto found = std::ranges::find_if(

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstddef>
 #include <initializer_list>
 #include <string>
 #include <string_view>
@@ -33,6 +34,8 @@ struct TreeNode {
   const TreeNode* find(std::initializer_list<std::string_view> path) const;
   // Empty unless there is a scalar.
   std::string text_at(std::initializer_list<std::string_view> path) const;
+  // This one, and all below it.
+  std::size_t count_values() const;
 };
 
 // Like `find` with one key, but ignoring case, as containerd and CRI-O do. `table` may be null.

@@ -88,7 +88,7 @@ Result<bool> is_partitioned(const TreeNode& infrastructure, const std::string& n
 
 Result<Rendering> render_openshift(std::string_view infrastructure, const std::string& name,
                                    const std::optional<CpuSet>& reserved) {
-  const std::vector<TreeNode> documents = TRY(read_yaml(infrastructure, name));
+  const std::vector<TreeNode> documents = TRY(read_printed_objects(infrastructure, name));
   const TreeNode* object = TRY(find_infrastructure(documents, name));
   Rendering rendering;
   for (const Slip& slip : slips_in(*object))

@@ -48,6 +48,7 @@ class Limits(CaptureTest):
                 (TOML, "a = " + "[" * 100 + "]" * 100, plan, "64 levels"),
                 (TOML, "a = " + "[" * 100_000, plan, "nested value depth"),
                 (TOML, "a." * 100_000 + "b = 1", plan, "64 levels"),
+                (TOML, "a = [" + "1," * 500_000 + "]", plan, "100000 values"),
                 (KUBELET, HEADER + "#" * MIB, plan, "1MiB"),
                 (KUBELET, HEADER + "a: " + "[" * 500_000, plan, "64 levels"),
                 (KUBELET, HEADER + ALIASES, plan, "100000 values"),
@@ -56,8 +57,14 @@ class Limits(CaptureTest):
                 ("/pods.yaml", "#" * 32 * MIB, simulate, "32MiB"),
                 ("/pods.yaml", "[" * MIB, simulate, "64 levels"),
                 ("/pods.yaml", ALIASES, simulate, "2000000 values"),
-                ("/pods.json", "[" + "1," * 15_000_000 + "1]", simulate, "2000000 values"),
-                ("/pods.yaml", "[" + "a," * 15_000_000 + "a]", simulate, "2000000 values"),
+                ("/pods.json", "[" + "1," * 15_000_000 + "1]", simulate, "100000 values"),
+                ("/pods.json", "[" + ("[" + "1," * 128 + "1],") * 100_000 + "1]", simulate, "2000000 values"),
+                ("/pods.yaml", "- a\n" * 2_000_000, simulate, "100000 values"),
+                ("/pods.yaml", "a\n---\n" * 2_000_000, simulate, "100000 values"),
+                ("/pods.yaml", "[" + "a," * 15_000_000 + "a]", simulate, "400000 punctuation"),
+                ("/pods.yaml", "{" + "a: {b: c}, " * 2_500_000 + "}", simulate, "400000 punctuation"),
+                ("/pods.yaml", "[" + ("[" + "a," * 999 + "a],") * 14_000 + "]", simulate, "400000 punctuation"),
+                ("/pods.yaml", "[" + "a #\n" * 7_000_000 + "]", simulate, "400000 punctuation"),
                 ("/pods.json", deployment(containers=100), simulate, "100000 containers"),
                 ("/pods.json", deployment(name="a" * MIB), simulate, "253 characters"),
                 ("/cluster.yaml", ALIASES, openshift, "100000 values")):
@@ -70,7 +77,9 @@ class Limits(CaptureTest):
     def test_near_a_limit(self):
         for path, text, command in ((TOML, "#" * (MIB - 1), ["plan"]),
                                     (KUBELET, HEADER + "a: " + "[" * 60 + "]" * 60, ["plan"]),
-                                    ("/pods.json", deployment(labels=1000), ["simulate", "{}"])):
+                                    ("/pods.json", deployment(labels=1000), ["simulate", "{}"]),
+                                    ("/pods.yaml", "# a\n" * MIB + "kind: ConfigMap\ndata:\n  a: |\n    "
+                                     + json.dumps([{"title": "A panel", "id": 12345}] * 30_000), ["simulate", "{}"])):
             with self.subTest(path):
                 self.assertEqual(self.answer(path, text, *command)[0], 0)
 
