@@ -137,7 +137,8 @@ Result<ExitStatus> show_simulation(const Invocation& invocation, const Root& roo
   const Result<DeviceCounts> devices =
       read_device_checkpoint(root).map([](const DeviceCheckpoint& checkpoint) { return checkpoint.registered; });
   Simulation simulation = TRY(simulate(manifests.pods, node.machine, node.config.settings, decision.next,
-                                       invocation.as_kubelet ? Policy::kKubelet : Policy::kCoreward, devices));
+                                       invocation.as_kubelet ? Policy::kKubelet : Policy::kCoreward, devices,
+                                       {.max_pods = node.config.max_pods, .pods_per_core = node.config.pods_per_core}));
   simulation.warnings.insert(simulation.warnings.begin(), manifests.warnings.begin(), manifests.warnings.end());
   const Warnings of_plan = decision.all_warnings(decision.next);
   simulation.warnings.insert(simulation.warnings.begin(), of_plan.begin(), of_plan.end());

@@ -179,6 +179,13 @@ std::optional<Slip> repeated_key(const TreeNode& entry) {
                                       in_quotes(entry.key), entry.earlier_line)};
 }
 
+std::optional<Slip> missing_separator(const TreeNode& entry) {
+  if (entry.earlier_line == 0 || (entry.key != "kind" && entry.key != "items" && entry.key != "spec"))
+    return std::nullopt;
+  return Slip{entry.line, fmt::format("{}: it repeats the key on line {}; put a line of --- between two manifests",
+                                      entry.key, entry.earlier_line)};
+}
+
 std::vector<Slip> slips_in(const TreeNode& document) {
   std::vector<Slip> slips;
   for (const auto find : {repeated_key, slip_in_key, slip_in_value}) {

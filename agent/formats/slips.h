@@ -34,5 +34,7 @@ std::optional<Slip> slip_in_value(const TreeNode& node);
 std::optional<Slip> repeated_key(const TreeNode& entry);
 // All three, at any depth.
 std::vector<Slip> slips_in(const TreeNode& document);
+// For an entry at the top of a Kubernetes object. If two are joined without "---", the second replaces the first.
+std::optional<Slip> missing_separator(const TreeNode& entry);
 
 }  // namespace coreward

@@ -142,14 +142,18 @@ Result<KubeletConfig> load_kubelet_config(ConfigFiles& files, const KubeletLaunc
   std::vector<KubeletFlag> flags = layers->named_flags.settings;
   flags.insert(flags.end(), layers->node_flags.settings.begin(), layers->node_flags.settings.end());
   // To the kubelet 0 means its default.
-  const std::optional<int> max_pods = parse_integer<std::uint16_t>(fields.get("maxPods").text);
+  const auto count_of = [&](std::string_view field) {
+    const std::optional<int> count = parse_integer<std::uint16_t>(fields.get(field).text);
+    return count > 0 ? count : std::nullopt;
+  };
   return KubeletConfig{.settings = std::move(settings),
                        .runtime_endpoint = fields.get("containerRuntimeEndpoint").text,
                        .files = files_read_at_start(launch, named, *layers),
                        .named_root_dir = layers->named_flags.root_dir,
                        .flags = std::move(flags),
                        .editable_file = editable_file_of(launch, *layers),
-                       .max_pods = max_pods > 0 ? max_pods : std::nullopt};
+                       .max_pods = count_of("maxPods"),
+                       .pods_per_core = count_of("podsPerCore")};
 }
 
 }  // namespace coreward

@@ -22,6 +22,7 @@ struct KubeletConfig {
   std::string
       editable_file;  // our drop-in where there is a --config-dir, or else its own file; empty if it is generated
   std::optional<int> max_pods;
+  std::optional<int> pods_per_core;
 };
 
 // Reads the files that `launch` names and lays its flags over them. `named` stands for its --config, and may be a

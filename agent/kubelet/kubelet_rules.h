@@ -41,6 +41,7 @@ inline constexpr std::array kFieldRules{
     FieldRule{"reservedMemory", "--reserved-memory", Shape::kNodeLimits},
     FieldRule{"failCgroupV1", "--fail-cgroupv1", Shape::kBoolean},
     FieldRule{"maxPods", "--max-pods", Shape::kNumber},
+    FieldRule{"podsPerCore", "--pods-per-core", Shape::kNumber},
 };
 
 inline const FieldRule* rule_with(std::string_view FieldRule::*column, std::string_view wanted) {

@@ -48,6 +48,7 @@ Result<Config> load_neighbours(ConfigFiles& files, const ConfigOverrides& overri
   config.kubelet_flags = std::move(kubelet.flags);
   config.editable_kubelet_file = std::move(kubelet.editable_file);
   config.max_pods = kubelet.max_pods;
+  config.pods_per_core = kubelet.pods_per_core;
   config.is_from_process = launch.is_from_process;
   const std::string& endpoint = kubelet.runtime_endpoint;
   config.runtime_driver =

@@ -34,6 +34,7 @@ struct Config {
   // not tell.
   std::optional<std::string> editable_kubelet_file;
   std::optional<int> max_pods;                      // only if the kubelet sets it; no plan depends on it
+  std::optional<int> pods_per_core;                 // likewise
   std::string kubelet_folder = "/var/lib/kubelet";  // its --root-dir
   std::vector<KubeletFlag> kubelet_flags;           // they override every file
   std::optional<KubeletRun> kubelet_run;            // the kubelet that ran when this was read

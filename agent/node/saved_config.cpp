@@ -68,6 +68,7 @@ Result<Config> config_from(const Json& json) {
   config.kubelet_folder = kubelet.value("folder", config.kubelet_folder);
   kubelet.at("files").get_to(config.kubelet_files);
   if (kubelet.contains("max_pods")) config.max_pods = kubelet.at("max_pods").get<std::uint16_t>();
+  if (kubelet.contains("pods_per_core")) config.pods_per_core = kubelet.at("pods_per_core").get<std::uint16_t>();
   if (kubelet.contains("editable_file")) config.editable_kubelet_file = text_in(kubelet.at("editable_file"));
   for (const Json& flag : kubelet.value("flags", Json::array())) {
     const std::string name = text_in(flag.at("name"));
@@ -118,6 +119,7 @@ std::string format_saved_config(const Result<Config>& config) {
     for (const KubeletFlag& flag : config->kubelet_flags)
       kubelet["flags"].push_back({{"name", flag.name}, {"value", flag.value}, {"origin", flag.origin}});
     if (config->max_pods) kubelet["max_pods"] = *config->max_pods;
+    if (config->pods_per_core) kubelet["pods_per_core"] = *config->pods_per_core;
     if (config->editable_kubelet_file) kubelet["editable_file"] = *config->editable_kubelet_file;
     if (config->saved_change) kubelet["changed_since_start"] = *config->saved_change;
   }

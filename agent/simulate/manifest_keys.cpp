@@ -5,6 +5,7 @@
 #include <cctype>
 #include <map>
 #include <numeric>
+#include <set>
 #include <span>
 #include <vector>
 
@@ -201,9 +202,8 @@ bool has_containers(const TreeNode& owner) {
   return containers != nullptr && containers->is_list();
 }
 
-bool has_pod_template(const TreeNode& node) {
-  return ((node.key == "template" || node.key.ends_with("Template")) && has_containers(node)) ||
-         std::ranges::any_of(node.children, has_pod_template);
+std::string group_and_kind(const TreeNode& object, std::string_view kind) {
+  return fmt::format("{}/{}", group_of(object), kind);
 }
 
 }  // namespace
@@ -244,11 +244,51 @@ ManifestLevel level_of_spec(std::string_view workload) {
   return workload.ends_with("Job") ? ManifestLevel::kJobSpec : ManifestLevel::kReplicaSetSpec;
 }
 
-bool describes_pods(const TreeNode& object) {
-  // A template under `data` or `status` starts no pod. OpenShift's Template keeps its workloads in `objects`.
-  return has_containers(object) || std::ranges::any_of(object.children, [](const TreeNode& entry) {
-           return (entry.key == "spec" || entry.key == "template" || entry.key == "objects") && has_pod_template(entry);
-         });
+bool has_pod_template(const TreeNode& node) {
+  return ((node.key == "template" || node.key.ends_with("Template")) && has_containers(node)) ||
+         std::ranges::any_of(node.children, has_pod_template);
+}
+
+bool describes_pods(const TreeNode& object, std::string_view kind) {
+  // These fetch their manifests from elsewhere, or describe their pods in a way of their own.
+  static const Names kWithoutSign{"argoproj.io/Application",
+                                  "argoproj.io/ApplicationSet",
+                                  "argoproj.io/Workflow",
+                                  "argoproj.io/CronWorkflow",
+                                  "helm.cattle.io/HelmChart",
+                                  "tekton.dev/PipelineRun",
+                                  "tekton.dev/TaskRun",
+                                  "helm.toolkit.fluxcd.io/HelmRelease",
+                                  "kustomize.toolkit.fluxcd.io/Kustomization",
+                                  "kustomize.config.k8s.io/Kustomization",
+                                  "serving.kserve.io/InferenceService"};
+  if (has_containers(object) || is_among(kWithoutSign, group_and_kind(object, kind))) return true;
+  // A template under `data` or `status` starts no pod.
+  const TreeNode* spec = object.find({"spec"});
+  const TreeNode* own_template = object.find({"template"});
+  if ((spec != nullptr && has_pod_template(*spec)) || (own_template != nullptr && has_pod_template(*own_template)))
+    return true;
+  if (spec == nullptr || !is_custom_resource(object) || kind == "CustomResourceDefinition") return false;
+  // An operator's resource has no template, but says how many pods to run, of which image, or with which requests.
+  return find_misindented(*spec) != nullptr || spec->find({"instances"}) != nullptr || spec->find({"image"}) != nullptr;
+}
+
+bool is_replicated_plainly(const TreeNode& object, std::string_view kind) {
+  static const Names kKinds{"argoproj.io/Rollout",     "apps.kruise.io/CloneSet", "batch.volcano.sh/Job",
+                            "jobset.x-k8s.io/JobSet",  "ray.io/RayCluster",       "kubeflow.org/MPIJob",
+                            "kubeflow.org/PyTorchJob", "kubeflow.org/TFJob"};
+  return is_among(kKinds, group_and_kind(object, kind));
+}
+
+bool is_virtual_machine(const TreeNode& object, std::string_view kind) {
+  static const Names kKinds{"kubevirt.io/VirtualMachineInstance", "kubevirt.io/VirtualMachine",
+                            "kubevirt.io/VirtualMachineInstanceReplicaSet", "pool.kubevirt.io/VirtualMachinePool"};
+  return is_among(kKinds, group_and_kind(object, kind));
+}
+
+bool is_final_condition(const TreeNode& condition) {
+  const std::string type = condition.text_at({"type"});
+  return (type == "Complete" || type == "Failed") && condition.text_at({"status"}) == "True";
 }
 
 bool is_workload(std::string_view kind) { return is_among(kWorkloadKinds, kind); }
@@ -274,10 +314,19 @@ std::optional<std::string_view> kind_meant(const TreeNode& object, std::string_v
 }
 
 bool bears_on_placement(const TreeNode& entry) {
-  static const Names kRead{"items",    "metadata", "labels",     "annotations",    "spec",
-                           "template", "status",   "containers", "initContainers", "resources",
-                           "limits",   "requests", "overhead",   "jobTemplate"};
-  return is_among(kRead, entry.key) || (!entry.key.ends_with("Statuses") && find_misindented(entry) != nullptr);
+  static const std::set<std::string_view> kRead{
+      // Pods and workloads.
+      "items", "metadata", "labels", "annotations", "ownerReferences", "spec", "template", "jobTemplate", "status",
+      "containers", "initContainers", "resources", "limits", "requests", "overhead", "ports", "os", "nodeSelector",
+      // Anti-affinity.
+      "affinity", "podAntiAffinity", "requiredDuringSchedulingIgnoredDuringExecution", "labelSelector", "matchLabels",
+      "matchExpressions", "values", "namespaces", "namespaceSelector",
+      // LimitRanges, RuntimeClasses, autoscalers and Templates.
+      "default", "defaultRequest", "min", "max", "podFixed", "scaleTargetRef", "objects", "parameters",
+      // Virtual machines.
+      "virtualMachineTemplate", "domain", "cpu", "ioThreads", "memory", "hugepages", "devices", "gpus", "hostDevices"};
+  if (entry.key == "conditions") return std::ranges::any_of(entry.children, is_final_condition);
+  return kRead.contains(entry.key) || (!entry.key.ends_with("Statuses") && find_misindented(entry) != nullptr);
 }
 
 }  // namespace coreward

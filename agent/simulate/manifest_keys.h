@@ -40,8 +40,15 @@ std::optional<Slip> unknown_key(const TreeNode& entry, ManifestLevel level);
 bool is_workload(std::string_view kind);
 // The level of the spec that holds the pod template. In a CronJob that is the Job's spec.
 ManifestLevel level_of_spec(std::string_view workload);
-// Whether an object of any kind has containers or a pod's template.
-bool describes_pods(const TreeNode& object);
+// Whether an object of any kind shows a sign that it starts pods.
+bool describes_pods(const TreeNode& object, std::string_view kind);
+bool has_pod_template(const TreeNode& node);
+// Whether it is a custom resource that is known to run each pod template as often as the counts above it say.
+bool is_replicated_plainly(const TreeNode& object, std::string_view kind);
+// Whether it is one of KubeVirt's machines, or a set of them.
+bool is_virtual_machine(const TreeNode& object, std::string_view kind);
+// Whether an item of status.conditions says that a Job is over.
+bool is_final_condition(const TreeNode& condition);
 // Whether its apiVersion is that of a custom resource, whose kind may be any word.
 bool is_custom_resource(const TreeNode& object);
 // The kind that was probably meant, if `kind` looks like a misspelling of one that has pods.

@@ -20,8 +20,8 @@ struct Manifests {
   Warnings warnings;
 };
 
-// Appends the pods in YAML or JSON text: Pods, lists of them, and one for each replica of a workload. Objects of
-// other kinds, and pods that have finished, are passed over.
+// Appends the pods in YAML or JSON text: Pods, lists of them, and one for each replica of a workload. A kind that
+// seems to have pods and cannot be counted draws a warning.
 Result<void> read_manifests(std::string_view text, const std::string& file, const OwnSettings& settings,
                             Manifests& manifests);
 

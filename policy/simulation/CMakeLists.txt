@@ -1,1 +1,1 @@
-add_layer(simulation PUBLIC plan)
+add_layer(simulation PUBLIC plan PRIVATE advice)

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "policy/placement/pod.h"
+#include "policy/simulation/pod_constraints.h"
 
 namespace coreward {
 
@@ -36,6 +37,7 @@ struct PodSpec {
   std::vector<ContainerSpec> containers;   // in the order of starting
   std::optional<ContainerSpec> pod_level;  // spec.resources
   ContainerSpec overhead;
+  SharedConstraints constraints{};
 
   // What the scheduler counts: the largest sum over containers that run at the same time, plus the overhead. See
   // https://github.com/kubernetes/kubernetes/blob/master/staging/src/k8s.io/component-helpers/resource/helpers.go.

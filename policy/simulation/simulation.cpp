@@ -147,7 +147,7 @@ void warn_of_totals(Simulation& simulation, const std::vector<const PodSpec*>& a
 
 template <class Manager>
 Simulation run(const std::vector<PodSpec>& specs, Manager manager, const Allocatable& allocatable,
-               const PlacementRules& rules, NodeResources resources) {
+               const PlacementRules& rules, NodeResources resources, PodAdmission admission) {
   using Entries = std::list<std::pair<const PodSpec*, PlacedPod>>;
   Entries entries;
   std::map<std::string, Entries::iterator> by_name;
@@ -155,7 +155,10 @@ Simulation run(const std::vector<PodSpec>& specs, Manager manager, const Allocat
     if (const auto earlier = by_name.find(key_of(spec)); earlier != by_name.end()) {
       const auto& [earlier_spec, earlier_placed] = *earlier->second;
       if (*earlier_spec == spec && !earlier_placed.refusal) continue;
-      if (!earlier_placed.refusal) resources.remove(*earlier_spec);
+      if (!earlier_placed.refusal) {
+        resources.remove(*earlier_spec);
+        admission.remove(*earlier_spec);
+      }
       manager.remove(*earlier_spec, earlier_placed);
       entries.erase(earlier->second);
       by_name.erase(earlier);
@@ -165,12 +168,14 @@ Simulation run(const std::vector<PodSpec>& specs, Manager manager, const Allocat
                              .name = spec.name,
                              .request_milli = spec.request(&ContainerSpec::cpu_milli)};
     PlacedPod placed = unplaced;
-    Granted<void> admitted = manager.admit(spec, placed);
+    Granted<void> admitted = admission.check(spec).and_then([&] { return manager.admit(spec, placed); });
     if (admitted) {
       admitted = check_node_is_large_enough(spec, placed, allocatable).and_then([&] { return resources.admit(spec); });
       if (!admitted) manager.remove(spec, placed);
     }
-    if (!admitted) {
+    if (admitted) {
+      admission.add(spec);
+    } else {
       placed = unplaced;
       placed.refusal = admitted.error();
     }
@@ -191,6 +196,7 @@ Simulation run(const std::vector<PodSpec>& specs, Manager manager, const Allocat
   }
   warn_of_totals(simulation, admitted, allocatable);
   std::ranges::move(resources.warnings(), std::back_inserter(simulation.warnings));
+  std::ranges::move(admission.warnings(), std::back_inserter(simulation.warnings));
   if (resources.has_granted_devices() && rules.topology.units(kNode).size() > 1) {
     simulation.warnings.push_back(
         {"not-checked",
@@ -212,11 +218,13 @@ CpuSet reserved_by_kubelet(const Machine& machine, const KubeletSettings& kubele
 }  // namespace
 
 Result<Simulation> simulate(const std::vector<PodSpec>& pods, const Machine& machine, const Settings& settings,
-                            const NodePlan& plan, Policy policy, const Result<DeviceCounts>& devices) {
+                            const NodePlan& plan, Policy policy, const Result<DeviceCounts>& devices,
+                            const PodLimits& limits) {
   constexpr const char* kNoReserved =
       "there is no reserved CPU, which placement and the static policy both need; set cpus.reserved or "
       "cpus.reserved_count";
   PlacementRules rules = make_placement_rules(machine, plan.pools, settings);
+  const PodAdmission admission(machine, settings.kubelet, limits, /*has_static_policy=*/policy == Policy::kKubelet);
   const auto with_caveat = [&](Simulation simulation) {
     if (settings.unknown_kubelet) {
       simulation.warnings.push_back(
@@ -226,7 +234,8 @@ Result<Simulation> simulate(const std::vector<PodSpec>& pods, const Machine& mac
   };
   if (policy == Policy::kCoreward) {
     if (plan.pools.reserved.empty()) return bad_input(kNoReserved);
-    return with_caveat(run(pods, LedgerManager(rules, settings.own), plan.allocatable, rules, {machine, devices}));
+    return with_caveat(
+        run(pods, LedgerManager(rules, settings.own), plan.allocatable, rules, {machine, devices}, admission));
   }
   const KubeletSettings kubelet = settings.kubelet.value_or(KubeletSettings());
   if (kubelet.static_policy.value) rules.allocation.options = kubelet.cpu_options.value;
@@ -236,7 +245,7 @@ Result<Simulation> simulate(const std::vector<PodSpec>& pods, const Machine& mac
   // With no kubelet configuration our plan leaves isolated CPUs out of allocatable, but a stock kubelet counts them.
   if (!settings.kubelet) allocatable.cpu_milli = std::int64_t{(machine.online - reserved).size()} * 1000;
   return with_caveat(
-      run(pods, StaticPolicy(machine, reserved, rules.allocation), allocatable, rules, {machine, devices}));
+      run(pods, StaticPolicy(machine, reserved, rules.allocation), allocatable, rules, {machine, devices}, admission));
 }
 
 }  // namespace coreward

@@ -117,7 +117,7 @@ class Slips(CaptureTest):
         self.assertEqual([warning["id"] for warning in self.report("simulate", str(file))["warnings"]], ["unknown-key"])
 
     def test_another_kind_that_holds_pods_draws_a_warning(self):
-        for version, kind in (("argoproj.io/v1alpha1", "Rollout"), ("v1", "Deploy"),
+        for version, kind in (("agones.dev/v1", "Fleet"), ("v1", "Deploy"),
                               ("apps.openshift.io/v1", "DeployConfig")):
             text = WEB.replace("apps/v1\nkind: Deployment", f"{version}\nkind: {kind}")
             self.assertRegex(self.said(text, 0), f"warning.*pods.yaml:2: .*{kind}. is not simulated")
