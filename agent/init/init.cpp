@@ -1,6 +1,5 @@
 #include "agent/init/init.h"
 
-#include <algorithm>
 #include <utility>
 
 #include <fmt/core.h>
@@ -46,18 +45,6 @@ std::string as_toml(const Proposal& proposal) {
   return text;
 }
 
-Result<Intent> intent_of(const TextFile& bytes, const Node& node) {
-  const std::string text = TRY(plain_text(bytes.text, bytes.name()));
-  const TextFile file{bytes.path, text};
-  const auto names_a_kind = [](std::string_view line) {
-    return !trim(line).starts_with('#') &&
-           (line.find("kind:") != std::string_view::npos || line.find("\"kind\"") != std::string_view::npos);
-  };
-  return std::ranges::any_of(split(text, '\n'), names_a_kind)
-             ? read_performance_profile(file, node.config.settings.kubelet.value_or(KubeletSettings()))
-             : read_tuned_variables(file, node.machine);
-}
-
 }  // namespace
 
 Result<InitialConfig> initial_config(const Node& node, bool for_low_latency, const std::optional<TextFile>& from) {
@@ -65,10 +52,11 @@ Result<InitialConfig> initial_config(const Node& node, bool for_low_latency, con
   if (settings.unknown_kubelet)
     return bad_input(*settings.unknown_kubelet +
                      "; the settings have to fit the kubelet's, so name its file with --kubelet-config");
-  Intent intent = from ? TRY(intent_of(*from, node)) : Intent{.low_latency = for_low_latency};
+  Intent intent = from ? TRY(read_other_tool(*from, node)) : Intent{.low_latency = for_low_latency};
   // A tool whose file is converted is about to be turned off.
   if (!from && for_low_latency) intent.left_to = TRY(find_neighbours(node.root));
-  const Proposal proposal = propose(node.machine, settings, node.config.max_pods.value_or(kDefaultMaxPods), intent);
+  const int max_pods = intent.max_pods.value_or(node.config.max_pods.value_or(kDefaultMaxPods));
+  const Proposal proposal = propose(node.machine, settings, max_pods, intent);
   InitialConfig config{as_toml(proposal), proposal.warnings};
   for (const std::string& setting : proposal.not_carried_over) config.warnings.push_back({"not-carried-over", setting});
 

@@ -1,109 +1,187 @@
 #include <algorithm>
 #include <map>
+#include <set>
+#include <vector>
 
 #include <fmt/core.h>
 
+#include "agent/formats/slips.h"
 #include "agent/formats/spelling.h"
 #include "agent/init/other_tools.h"
+#include "agent/init/tuned_values.h"
 #include "topology/base/text.h"
 
 namespace coreward {
 namespace {
 
-using TunedVariables = std::map<std::string, Setting<std::string>>;
+struct IniEntry {
+  std::string section;
+  std::string key;
+  std::string value;
+  std::string origin;
+};
 
-// TuneD's files are INI, so spaces may surround the sign, and a value may be quoted.
-Result<TunedVariables> variables_in(const TextFile& file) {
-  TunedVariables variables;
+// As Python's configparser reads it for TuneD: an indented line continues a value, and a key that is given again has
+// its later value in its earlier place.
+Result<std::vector<IniEntry>> read_ini(const TextFile& file) {
+  constexpr std::size_t kMostEntries = 10'000;
+  std::vector<IniEntry> entries;
+  std::map<std::pair<std::string, std::string>, std::size_t> places;
+  std::string section;
+  std::optional<std::size_t> last;
   int number = 0;
-  for (std::string_view line : split(file.text, '\n')) {
-    const std::string place = fmt::format("{}:{}", file.name(), ++number);
-    line = trim(line.substr(0, line.find('#')));
-    if (line.empty() || line.starts_with(';') || line.starts_with('[')) continue;
+  for (const std::string_view whole : split(file.text, '\n')) {
+    ++number;
+    const std::string_view line = trim(whole.substr(0, whole.find('#')));
     const std::size_t equals = line.find('=');
-    if (equals == std::string_view::npos)
+    const auto place = [&] { return fmt::format("{}:{}", file.name(), number); };
+    if (line.empty() || line.starts_with(';')) continue;
+    if (line.starts_with('[')) {
+      section = line.substr(1, std::min<std::size_t>(line.find(']') - 1, 100));
+      last.reset();
+    } else if (equals != std::string_view::npos) {
+      const std::string key(trim(line.substr(0, equals)));
+      if (const std::optional<std::string> pasted = pasted_character_in(key))
+        return bad_input(fmt::format("{}: {}: it has {}", place(), in_quotes(key), *pasted));
+      last = places.try_emplace({section, key}, entries.size()).first->second;
+      if (*last == kMostEntries)
+        return bad_input(fmt::format("{}: the limit is {} keys; remove some", place(), kMostEntries));
+      if (*last == entries.size()) entries.emplace_back();
+      entries[*last] = {.section = section,
+                        .key = key,
+                        .value = std::string(trim(line.substr(equals + 1))),
+                        .origin = fmt::format("{}: {}", place(), printable(key.substr(0, 100)))};
+    } else if (last && (whole.starts_with(' ') || whole.starts_with('\t'))) {
+      entries[*last].value.append(" ").append(line);
+    } else {
       return bad_input(
-          fmt::format("{}: {} sets no variable; write it like isolated_cores=2-7", place, in_quotes(line)));
-    const std::string name(trim(line.substr(0, equals)));
-    std::string value(line.substr(equals + 1));
-    std::erase_if(value, [](char letter) { return letter == '"' || letter == '\''; });
-    variables[name] = {std::string(trim(value)), fmt::format("{}: {}", place, printable(name.substr(0, 100)))};
+          fmt::format("{}: {} sets no variable; write it like isolated_cores=2-7", place(), in_quotes(line)));
+    }
   }
-  return variables;
+  return entries;
 }
 
-// All but the first cores of each socket.
-CpuSet all_but_cores_of_each_socket(const Machine& machine, int cores) {
-  std::map<std::optional<int>, CpuSet> kept;
-  CpuSet rest;
-  for (const Cpu& cpu : machine.cpus) {
-    CpuSet& of_socket = kept[cpu.socket];
-    if (of_socket.size() < cores) of_socket.insert(cpu.core.value_or(cpu.id));
-    if (!of_socket.contains(cpu.core.value_or(cpu.id))) rest.insert(cpu.id);
-  }
-  return rest;
-}
+class TunedReader {
+ public:
+  explicit TunedReader(const Node& node) : node_(node), machine_(node.machine), values_(node.machine) {}
 
-// A list may leave CPUs out with "^" or "!", or be a mask.
-Result<CpuSet> cpus_in(const TunedVariables& variables, std::string_view value, const Machine& machine) {
-  constexpr std::string_view kCalculated = "${f:calc_isolated_cores";
-  if (value.starts_with("${") && value.ends_with('}')) {
-    const auto other = variables.find(std::string(value.substr(2, value.size() - 3)));
-    if (other != variables.end()) value = other->second.value;
+  Result<Intent> read(const TextFile& file) && {
+    const std::vector<IniEntry> entries = TRY(read_ini(file));
+    // In a file of variables the sections mean nothing. In a tuned.conf only one holds variables.
+    const bool is_profile = std::ranges::any_of(entries, [](const IniEntry& entry) {
+      return entry.section == "main" || entry.section == "variables" || entry.section == "scheduler";
+    });
+    is_realtime_ = file_name_of(file.path).starts_with("realtime");
+    for (const IniEntry& entry : entries) {
+      if (!is_profile || entry.section.empty() || entry.section == "variables") {
+        TRY(entry.key == "include" ? include(entry) : set_variable(entry));
+      } else {
+        note_plugin_entry(entry);
+      }
+    }
+    TRY(choose_cpus(file));
+    TRY(choose_unbalanced());
+    for (const auto& [name, origin] : origins_) {
+      if (name != "isolated_cores" && name != "no_balance_cores" && !values_.is_used(name))
+        intent_.not_carried_over.push_back(origin + ": coreward has no such setting");
+    }
+    intent_.not_carried_over.emplace_back(
+        "the profile's governor, idle states and other sysctls: keep TuneD's network-latency profile for those. "
+        "coreward moves no interrupt while cpu-partitioning is active");
+    return std::move(intent_);
   }
-  if (value.starts_with(kCalculated) && value.ends_with('}')) {
-    const std::string_view argument = value.substr(kCalculated.size(), value.size() - kCalculated.size() - 1);
-    if (const std::optional<int> cores = argument.empty() ? 1 : parse_integer<int>(argument.substr(1)))
-      return all_but_cores_of_each_socket(machine, *cores);
+
+ private:
+  Result<void> set_variable(const IniEntry& entry) {
+    // TuneD's own profiles set a variable to itself, so that a profile that includes them can set it.
+    if (entry.value == "${" + entry.key + "}") return {};
+    values_.set(entry.key, entry.value);
+    origins_[entry.key] = entry.origin;
+    // Only the realtime profiles have this variable.
+    if (entry.key == "isolate_managed_irq") is_realtime_ = true;
+    return {};
   }
-  if (value.find('$') != std::string_view::npos)
-    return bad_input("only TuneD can work out " + in_quotes(value) + "; write the list of CPUs in its place");
-  if (value.starts_with("0x")) return CpuSet::parse_mask(value.substr(2));
-  CpuSet listed;
-  CpuSet left_out;
-  for (std::string_view part : split(value, ',')) {
-    part = trim(part);
-    const bool excludes = part.starts_with('^') || part.starts_with('!');
-    (excludes ? left_out : listed) |= TRY(CpuSet::parse(part.substr(excludes ? 1 : 0)));
+
+  // The file's variables might replace those that are here, so nothing is converted without it.
+  Result<void> include(const IniEntry& entry) {
+    const TextFile file = TRY(blame(entry.origin, ConfigFiles(node_.root).read(entry.value)));
+    const std::vector<IniEntry> entries = TRY(read_ini(file));
+    for (const IniEntry& included : entries) TRY(set_variable(included));
+    return {};
   }
-  return listed - left_out;
-}
+
+  void note_plugin_entry(const IniEntry& entry) {
+    if (entry.section == "main") {
+      if (entry.key == "include" && entry.value.find("realtime") != std::string::npos) is_realtime_ = true;
+    } else if (entry.section == "scheduler" && entry.key == "isolated_cores") {
+      of_scheduler_ = entry;
+    } else if (listed_sections_.insert(entry.section).second) {
+      intent_.not_carried_over.push_back(fmt::format("{}, and the rest of [{}]: keep a profile of TuneD for those",
+                                                     entry.origin, printable(entry.section)));
+    }
+  }
+
+  Result<CpuSet> cpus_in(std::string_view value, const std::string& origin) {
+    return blame(origin, values_.expand(value).and_then([](const std::string& list) -> Result<CpuSet> {
+      if (const std::optional<std::string> pasted = pasted_character_in(list)) return bad_input("it has " + *pasted);
+      return parse_tuned_cpus(list);
+    }));
+  }
+
+  // The scheduler's section says which CPUs TuneD clears, and the variable only feeds it.
+  Result<void> choose_cpus(const TextFile& file) {
+    const bool has_variable = values_.has("isolated_cores");
+    const bool is_the_variable = !of_scheduler_ || of_scheduler_->value == "${isolated_cores}";
+    if (is_the_variable && !has_variable) {
+      return bad_input(file.name() +
+                       ": it sets no isolated_cores, and is no PerformanceProfile; give TuneD's "
+                       "cpu-partitioning-variables.conf, with a line like isolated_cores=2-7");
+    }
+    const std::string origin = is_the_variable ? origins_.at("isolated_cores") : of_scheduler_->origin;
+    const CpuSet isolated = TRY(cpus_in(is_the_variable ? "${isolated_cores}" : of_scheduler_->value, origin));
+    if (const CpuSet absent = isolated - machine_.present; !absent.empty())
+      return bad_input(
+          fmt::format("{}: this machine has no CPU {}; run this on the node, or with --root on its snapshot", origin,
+                      absent.str()));
+    const CpuSet rest = machine_.online - isolated - machine_.isolated();
+    if (rest.empty() || isolated.empty())
+      return bad_input(fmt::format("{}: it leaves {} no CPU; list some of {}", origin,
+                                   rest.empty() ? "the host" : "pods", machine_.online.str()));
+    intent_.tickless = isolated;
+    intent_.reserved = {rest,
+                        fmt::format("These are the CPUs that TuneD's isolated_cores, {}, leaves.", isolated.str())};
+    // Whoever uses calc_isolated_cores asked for cores, and gets threads only by a fault of that function.
+    const CpuSet whole = machine_.whole_cores(rest) - machine_.isolated();
+    if (values_.has_counted_cpus() && whole != rest && whole != machine_.online) {
+      intent_.reserved->value = whole;
+      intent_.reserved->reason +=
+          fmt::format(" Their siblings, {}, are added to make whole cores.", (whole - rest).str());
+    }
+    return {};
+  }
+
+  // The realtime profiles boot with all of isolated_cores in isolcpus=, and cpu-partitioning only with these.
+  Result<void> choose_unbalanced() {
+    if (values_.has("no_balance_cores"))
+      intent_.unbalanced = TRY(cpus_in("${no_balance_cores}", origins_.at("no_balance_cores")));
+    if (is_realtime_) intent_.unbalanced |= intent_.tickless;
+    return {};
+  }
+
+  const Node& node_;
+  const Machine& machine_;
+  TunedValues values_;
+  std::map<std::string, std::string> origins_;  // of the variables
+  std::optional<IniEntry> of_scheduler_;
+  std::set<std::string> listed_sections_;
+  bool is_realtime_ = false;
+  Intent intent_{.low_latency = true,
+                 .housekeeping_is_reserved =
+                     "As under TuneD, the kernel's work goes only to the CPUs that are not in isolated_cores."};
+};
 
 }  // namespace
 
-Result<Intent> read_tuned_variables(const TextFile& file, const Machine& machine) {
-  const TunedVariables variables = TRY(variables_in(file));
-  const auto isolated = variables.find("isolated_cores");
-  if (isolated == variables.end() || isolated->second.value.empty()) {
-    return bad_input(file.name() +
-                     ": it sets no isolated_cores, and is no PerformanceProfile; give TuneD's "
-                     "cpu-partitioning-variables.conf, with a line like isolated_cores=2-7");
-  }
-  const auto& [list, origin] = isolated->second;
-  Intent intent{.low_latency = true,
-                .housekeeping_is_reserved =
-                    "As under TuneD, the kernel's work goes only to the CPUs that are not in isolated_cores."};
-  intent.tickless = TRY(blame(origin, cpus_in(variables, list, machine)));
-  if (const CpuSet absent = intent.tickless - machine.present; !absent.empty())
-    return bad_input(fmt::format("{}: this machine has no CPU {}; run this on the node, or with --root on its snapshot",
-                                 origin, absent.str()));
-  const CpuSet rest = machine.online - intent.tickless - machine.isolated();
-  if (rest.empty() || intent.tickless.empty())
-    return bad_input(fmt::format("{}: it leaves {} no CPU; list some of {}", origin, rest.empty() ? "the host" : "pods",
-                                 machine.online.str()));
-  intent.reserved = {rest,
-                     fmt::format("These are the CPUs that TuneD's isolated_cores, {}, leaves.", intent.tickless.str())};
-  for (const auto& [name, variable] : variables) {
-    if (name == "no_balance_cores") {
-      intent.unbalanced = TRY(blame(variable.origin, cpus_in(variables, variable.value, machine)));
-    } else if (name != "isolated_cores" && list != "${" + name + "}") {
-      intent.not_carried_over.push_back(variable.origin + ": coreward has no such setting");
-    }
-  }
-  intent.not_carried_over.emplace_back(
-      "the profile's governor, idle states and other sysctls: keep TuneD's network-latency profile for those. "
-      "coreward moves no interrupt while cpu-partitioning is active");
-  return intent;
-}
+Result<Intent> read_tuned_variables(const TextFile& file, const Node& node) { return TunedReader(node).read(file); }
 
 }  // namespace coreward

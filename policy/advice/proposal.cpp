@@ -10,6 +10,10 @@
 namespace coreward {
 namespace {
 
+std::string as_toml_list(const std::vector<std::string>& names) {
+  return names.empty() ? "[]" : fmt::format(R"(["{}"])", fmt::join(names, R"(", ")"));
+}
+
 class Proposer {
  public:
   Proposer(const Machine& machine, const Settings& settings, int max_pods, const Intent& intent)
@@ -83,17 +87,33 @@ class Proposer {
     const MaybeSetting<Quantity>& theirs = kubelet_.system_reserved.amounts.memory
                                                ? kubelet_.system_reserved.amounts.memory
                                                : kubelet_.kube_reserved.amounts.memory;
-    if (theirs || kubelet_.static_memory_policy.value)
+    if (theirs || kubelet_.static_memory_policy.value) {
+      list_if_different(intent_.system_memory, kubelet_.system_reserved);
+      list_if_different(intent_.kube_memory, kubelet_.kube_reserved);
       return set("system_reserved.memory", "",
                  fmt::format("The kubelet reserves memory already, by {}.",
                              theirs ? theirs->origin : kubelet_.reserved_memory.origin));
+    }
     const std::optional<MemorySizes> sizes = size_reserved_memory(machine_, max_pods_);
-    if (!sizes)
+    if (!sizes && !intent_.system_memory && !intent_.kube_memory)
       return set("system_reserved.memory", "",
                  "No memory is reserved, because how much there is outside huge pages is unknown, or under 1Gi.");
     needs_drop_in_ = true;
-    set("system_reserved.memory", fmt::format("\"{}Mi\"", sizes->system.value), sizes->system.reason);
-    set("kube_reserved.memory", fmt::format("\"{}Mi\"", sizes->kube.value), sizes->kube.reason);
+    set_memory("system_reserved.memory", intent_.system_memory, sizes ? &sizes->system : nullptr);
+    set_memory("kube_reserved.memory", intent_.kube_memory, sizes ? &sizes->kube : nullptr);
+  }
+
+  void list_if_different(const MaybeSetting<Quantity>& asked, const KubeletReservation& reservation) {
+    if (asked && asked != reservation.amounts.memory)
+      result_.not_carried_over.push_back(asked->origin + ": the kubelet reserves memory already; change it there");
+  }
+
+  void set_memory(const char* key, const MaybeSetting<Quantity>& asked, const Sized<std::uint64_t>* mebibytes) {
+    if (asked) {
+      set(key, fmt::format("\"{}\"", asked->value.str()), "From " + asked->origin + ".");
+    } else if (mebibytes != nullptr) {
+      set(key, fmt::format("\"{}Mi\"", mebibytes->value), mebibytes->reason);
+    }
   }
 
   void choose_placement() {
@@ -101,6 +121,7 @@ class Proposer {
     const CpuSet isolated = machine_.isolated();
     const bool has_only_isolated = !isolated.empty() && (machine_.online - isolated - reserved_).empty();
     if (!intent_.low_latency && !has_only_isolated) return;
+    if (intent_.pinned_by_another) return set("pods.placement", "", *intent_.pinned_by_another);
     if (kubelet_.static_policy.value) {
       set("pods.placement", "",
           "The kubelet's static policy pins containers, and stays. `coreward migrate --to placement` would change "
@@ -113,9 +134,8 @@ class Proposer {
     if (intent_.topology_policy >= TopologyPolicy::kRestricted)
       set("pods.align", "\"required\"",
           "As under the profile's topology policy, a container is refused rather than put away from its devices.");
-    if (intent_.topology_policy == TopologyPolicy::kSingleNumaNode && places_)
-      set("pods.options", "[\"full-pcpus-only\"]",
-          "OpenShift hands out only whole cores under the topology policy single-numa-node.");
+    if (intent_.cpu_options && places_)
+      set("pods.options", as_toml_list(intent_.cpu_options->value), intent_.cpu_options->reason);
     const bool kubelet_keeps_them =
         !isolated.empty() && kubelet_.reserved_cpus && kubelet_.reserved_cpus->value.includes(isolated);
     if (places_ && (!isolated.empty() || !intent_.unbalanced.empty()) && (!kubelet_keeps_them || has_only_isolated))
@@ -127,7 +147,7 @@ class Proposer {
     set("quiet.enable", "true",
         "Interrupts and the kernel's threads leave each CPU while a container has it for itself.");
     if (intent_.housekeeping_is_reserved) set("quiet.housekeeping", "\"reserved\"", *intent_.housekeeping_is_reserved);
-    std::vector<std::string_view> ours;
+    std::vector<std::string> ours;
     std::string reason;
     for (const auto& [name, item] : kMoveNames) {
       if (const auto other = intent_.left_to.find(item); other != intent_.left_to.end()) {
@@ -136,8 +156,7 @@ class Proposer {
         ours.emplace_back(name);
       }
     }
-    if (!reason.empty())
-      set("quiet.move", ours.empty() ? "[]" : fmt::format(R"(["{}"])", fmt::join(ours, R"(", ")")), reason);
+    if (!reason.empty()) set("quiet.move", as_toml_list(ours), reason);
   }
 
   // Those that `render kernel-args` accepts: whole cores that are online and not the host's.

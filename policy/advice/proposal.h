@@ -21,6 +21,11 @@ struct Intent {
   std::optional<std::string> housekeeping_is_reserved{};  // why
   std::map<QuietItem, std::string> left_to{};  // the other programs that move the kernel's work here, and stay
   std::optional<TopologyPolicy> topology_policy{};
+  std::optional<Sized<std::vector<std::string>>> cpu_options{};
+  std::optional<std::string> pinned_by_another{};  // why containers are not to be placed
+  MaybeSetting<Quantity> system_memory{};
+  MaybeSetting<Quantity> kube_memory{};
+  std::optional<int> max_pods{};
   std::vector<std::string> not_carried_over{};  // each names a setting, and why
 };
 
