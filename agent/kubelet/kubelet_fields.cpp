@@ -131,6 +131,8 @@ Result<void> KubeletFields::merge_section(const TextFile& file, std::string_view
   const std::vector<TreeNode> documents = TRY(read_yaml(file.text, file.name()));
   for (const TreeNode& document : documents) {
     const TreeNode* const section = document.find({key});
+    if (const std::optional<Slip> slip = section != nullptr ? repeated_key(*section) : std::nullopt)
+      warnings.push_back({kKubeletIgnoresKey, fmt::format("{}:{}: {}", file.name(), slip->line, slip->message)});
     if (section != nullptr && section->is_map()) TRY(merge(*section, file, /*null_deletes=*/true, warnings));
   }
   return {};
