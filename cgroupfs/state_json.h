@@ -3,6 +3,7 @@
 #include <nlohmann/json.hpp>
 
 #include "cgroupfs/state_file.h"
+#include "topology/base/json_limits.h"
 #include "topology/base/text.h"
 #include "topology/cpu_set.h"
 
@@ -14,8 +15,8 @@ using Json = nlohmann::json;
 template <class Convert>
 auto parse_state(std::string_view text, int latest, Convert convert)
     -> decltype(convert(std::declval<Json&>(), 1)) try {
-  // Printing JSON again recurses, so what is nested deeper than any of our files is dropped.
-  Json json = Json::parse(text, [](int depth, Json::parse_event_t /*event*/, Json& /*value*/) { return depth < 16; });
+  TRY(check_json_limits(text));
+  Json json = Json::parse(text);
   const int version = json.at("version").get<int>();
   if (version < 1 || version > latest) return system_failure("it was written by a later coreward");
   return convert(json, version);

@@ -2,16 +2,11 @@
 
 #include <nlohmann/json.hpp>
 
+#include "topology/base/json_limits.h"
 #include "topology/base/text.h"
 
 namespace coreward {
 namespace {
-
-// Printing JSON again recurses, so what is nested deeper than a checkpoint is dropped.
-nlohmann::json parse_shallow(std::string_view text) {
-  using Json = nlohmann::json;
-  return Json::parse(text, [](int depth, Json::parse_event_t /*event*/, Json& /*value*/) { return depth < 16; });
-}
 
 Result<DeviceCheckpoint> parse_named(const Root& root, std::string_view text) {
   Result<DeviceCheckpoint> checkpoint = parse_device_checkpoint(text);
@@ -33,7 +28,8 @@ std::vector<DeviceGrant> DeviceCheckpoint::grants_of(const std::string& uid,
 
 Result<DeviceCheckpoint> parse_device_checkpoint(std::string_view text) try {
   using Json = nlohmann::json;
-  const Json data = parse_shallow(text).at("Data");
+  TRY(check_json_limits(text));
+  const Json data = Json::parse(text).at("Data");
   DeviceCheckpoint checkpoint;
   for (const Json& entry : data.at("PodDeviceEntries")) {
     DeviceGrant grant;
@@ -64,7 +60,8 @@ Result<DeviceCheckpoint> read_device_checkpoint(const Root& root) {
 
 std::string bare_device_checkpoint(std::string_view text) try {
   using Json = nlohmann::json;
-  const Json data = parse_shallow(text).at("Data");
+  if (!check_json_limits(text)) return "";
+  const Json data = Json::parse(text).at("Data");
   Json bare{{"PodDeviceEntries", Json::array()}, {"RegisteredDevices", data.value("RegisteredDevices", Json())}};
   for (const Json& entry : data.at("PodDeviceEntries")) {
     Json& kept = bare["PodDeviceEntries"].emplace_back();

@@ -4,7 +4,7 @@ import os
 import resource
 import subprocess
 
-from capture import KUBELET, TOML, CaptureTest
+from capture import DEVICES, KUBELET, TOML, CaptureTest
 
 MIB = 1 << 20
 HEADER = "apiVersion: kubelet.config.k8s.io/v1beta1\nkind: KubeletConfiguration\n"
@@ -89,3 +89,10 @@ class Limits(CaptureTest):
             with self.subTest(path):
                 self.assertIn(self.answer(path, '{"version": 1, "entries": ' + "[" * 200_000 + "]" * 200_000 + "}",
                                           "doctor")[0], (0, 1))
+
+    def test_a_state_file_of_any_width_stops_no_command(self):
+        for path, objects in (("/run/coreward/record.json", 10_000_000), ("/run/coreward/placement.json", 900_000),
+                              (DEVICES, 1_000_000)):
+            with self.subTest(path):
+                self.assertIn(self.answer(path, '{"version": 1, "entries": [' + "{}," * objects + "{}]}", "doctor")[0],
+                              (0, 1))
