@@ -18,6 +18,8 @@ constexpr const char* kService = "org.freedesktop.systemd1";
 constexpr const char* kManagerPath = "/org/freedesktop/systemd1";
 constexpr const char* kManager = "org.freedesktop.systemd1.Manager";
 constexpr std::chrono::microseconds kPatience = std::chrono::seconds(8);
+// A node with many pods has thousands of units.
+constexpr std::chrono::microseconds kReloadPatience = std::chrono::seconds(90);
 
 // sd-bus returns a negative error number.
 Result<void> check(int result, std::string_view action = "build a message for systemd") {
@@ -144,6 +146,12 @@ class SystemdBus final : public Systemd {
     return {};
   }
 
+  Result<void> reload() {
+    const Message message = TRY(request(kManagerPath, kManager, "Reload"));
+    TRY(call(message, "read its unit files again", kReloadPatience));
+    return {};
+  }
+
  private:
   struct Unref {
     // Without a flush, which would wait for a systemd that has stopped reading.
@@ -181,10 +189,12 @@ class SystemdBus final : public Systemd {
     return message;
   }
 
-  Result<Message> call(const Message& request, const std::string& action) {
+  Result<Message> call(const Message& request, const std::string& action,
+                       std::chrono::microseconds patience = kPatience) {
     BusError answer;
     sd_bus_message* reply = nullptr;
-    const int result = sd_bus_call(bus_.get(), request.get(), kPatience.count(), &answer.error, &reply);
+    const int result =
+        sd_bus_call(bus_.get(), request.get(), static_cast<std::uint64_t>(patience.count()), &answer.error, &reply);
     if (result >= 0) return Message(reply);
 
     Error error{Fault::kSystem,
@@ -247,6 +257,8 @@ Result<void> restart_unit(const std::string& unit) {
   (void)bus.reset_failed(unit);
   return bus.queue_job("RestartUnit", "restart", unit);
 }
+
+Result<void> reload_units() { return SystemdBus().reload(); }
 
 Result<void> reload_or_start_unit(const std::string& unit) {
   return SystemdBus().queue_job("ReloadOrRestartUnit", "reload or start", unit);

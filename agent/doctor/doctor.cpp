@@ -169,6 +169,8 @@ Finding finding_for(const Facts& facts, const Warning& warning) {
     finding.fix += fixes::comment(advice->comment) + advice->command + "\n";
   } else if (warning.id == "kubelet-pending") {
     finding.fix = fixes::restart_kubelet(facts);
+  } else if (warning.id == "kubelet-file-edited" || warning.id == "kubelet-unit-changed") {
+    finding.fix = fixes::migrate_again(facts);
   }
   if (finding.fix.empty()) finding.fix = fixes::comment(kChangeSetting) + "coreward config\n";
   return finding;
@@ -204,7 +206,10 @@ Diagnosis diagnose(const Facts& facts, std::vector<std::string> ignored) {
   Findings& findings = diagnosis.findings;
   std::map<std::string, std::vector<std::string_view>> not_checked;  // the checks' ids, by cause
   Findings warned;
-  for (const Warning& warning : facts.warnings) warned.push_back(finding_for(facts, warning));
+  for (const Warning& warning : facts.warnings) {
+    // The check of that name says the same, with its evidence.
+    if (warning.id != "stale-cpu-manager-state") warned.push_back(finding_for(facts, warning));
+  }
   for (const Check& check : kChecks) {
     Verdict verdict = check.run(facts);
     const bool is_found = (verdict && !verdict->empty()) || std::ranges::count(warned, check.id, &Finding::id) > 0;

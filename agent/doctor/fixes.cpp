@@ -39,7 +39,27 @@ std::string show_config(std::string_view advice) {
   return comment(fmt::format("{}This shows which file has each setting:", advice)) + "coreward config\n";
 }
 
-std::string restart_kubelet(const Facts& facts) { return fmt::format("systemctl restart {}\n", kubelet_unit(facts)); }
+std::string restart_kubelet(const Facts& facts) {
+  if (facts.decision && facts.decision->checkpoint_overrules) return reconcile_cpu_policy(facts);
+  return fmt::format("systemctl restart {}\n", kubelet_unit(facts));
+}
+
+// Where our TOML goes with the checkpoint, it is the kubelet's files that were changed behind our back.
+std::string reconcile_cpu_policy(const Facts& facts) {
+  const Config& config = facts.node.config;
+  const bool places = config.settings.own.pods.places();
+  const bool was_migrated = std::ranges::count(config.own_files, kMigrationToml, &TextFile::path) > 0;
+  const bool files_say_static = config.settings.kubelet && config.settings.kubelet->static_policy.value;
+  const bool are_files_wrong = places ? files_say_static : was_migrated && !files_say_static;
+  return are_files_wrong && config.editable_kubelet_file != "" ? migrate_again(facts) : discard_cpu_state(facts);
+}
+
+std::string migrate_again(const Facts& facts) {
+  const bool places = facts.node.config.settings.own.pods.places();
+  return comment("This puts the CPU policy into drop-ins of coreward, and restarts the kubelet only if it is down:") +
+         fmt::format("coreward migrate --to {}\n",
+                     name_of(places ? MigrationTarget::kPlacement : MigrationTarget::kStatic));
+}
 
 std::string discard_cpu_state(const Facts& facts) {
   return comment("Running containers may get other CPUs, so drain the node first if that matters.") +

@@ -11,10 +11,15 @@ namespace coreward::fixes {
 std::string comment(std::string_view text);
 // A comment that ends by pointing at `coreward config`, and that command.
 std::string show_config(std::string_view advice = "");
+// Where the kubelet would refuse its checkpoint's policy, it mends that first.
 std::string restart_kubelet(const Facts& facts);
 // These move a checkpoint aside. The kubelet then writes a new one, and allocates again for each running container.
 std::string discard_cpu_state(const Facts& facts);
 std::string discard_memory_state(const Facts& facts);
+// For a kubelet whose files and checkpoint name different policies.
+std::string reconcile_cpu_policy(const Facts& facts);
+// Runs `migrate` towards the policy that our TOML goes with.
+std::string migrate_again(const Facts& facts);
 std::string recreate(const SeenPod& pod);
 std::string remove_cgroup(const Facts& facts, const std::string& path);
 std::string apply(const Facts& facts);

@@ -120,7 +120,7 @@ Verdict stale_cpu_manager_state(const Facts& facts) {
     if (!is_patched) errors = validate_cpu_state(*state, online, reserved, strict);
   }
   return startup_error("the kubelet's next start will refuse " + file_of(facts), errors,
-                       fixes::discard_cpu_state(facts));
+                       state->policy != policy ? fixes::reconcile_cpu_policy(facts) : fixes::discard_cpu_state(facts));
 }
 
 Verdict leaked_init_cpus(const Facts& facts) {

@@ -77,6 +77,7 @@ Result<std::vector<TextFile>> ConfigFiles::read_with_drop_ins(const std::string&
 }
 
 Result<std::optional<TextFile>> ConfigFiles::read_maskable(const std::string& path, TrailingBlanks blanks) {
+  if (drafts_.contains(path)) return read_if_present(path);
   consult(path);
   // Root refuses what is not a regular file, such as /dev/null, with no error number.
   const Result<std::string> probe = root_.read(path, 0);

@@ -218,7 +218,8 @@ Result<Facts> gather_facts(const Root& root, const ConfigOverrides& overrides, D
   TRY(read_configuration(root, overrides, facts));
   read_plan(facts);
   // A kubelet that only its process describes is remembered while it is away, as when it fails to start.
-  if (facts.decision && !facts.node.config.kubelet_run) facts.node.config.settings = facts.decision->settings;
+  if (facts.decision && !facts.node.config.kubelet_run && !facts.decision->checkpoint_overrules)
+    facts.node.config.settings = facts.decision->settings;
   if (const std::optional<std::string>& cause = facts.node.config.settings.unknown_kubelet)
     facts.kubelet_is_known = system_failure(*cause);
   static_cast<PodsLocation&>(facts) = locate_pods(evidence_of(facts.node), facts.node.config.settings);

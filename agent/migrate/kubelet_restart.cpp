@@ -1,5 +1,8 @@
 #include "agent/migrate/kubelet_restart.h"
 
+#include <array>
+#include <cstdio>
+#include <ctime>
 #include <thread>
 
 #include <fmt/core.h>
@@ -9,6 +12,7 @@
 #include "agent/kubelet/setting_names.h"
 #include "agent/node/apply.h"
 #include "cgroupfs/files.h"
+#include "cgroupfs/state_file.h"
 #include "cgroupfs/systemd.h"
 #include "topology/base/text.h"
 
@@ -65,22 +69,47 @@ Result<void> check_is_untouched(const FileChange& change) {
   return system_failure(printable(change.path) + " was changed by somebody else meanwhile");
 }
 
-// Whether a kubelet has started since the file got this content.
-bool runs_with(const FileChange& file, const std::optional<std::string>& content) {
+// Which content of each file is meant.
+using Side = std::optional<std::string> FileChange::*;
+
+// Whether a kubelet has started since its files got this content.
+bool runs_with(const Migration& migration, Side side) {
   const std::optional<KubeletRun> run = find_kubelet(Root(), std::nullopt);
-  const Result<std::optional<std::string>> actual = Root().read_if_present(file.path);
-  return run && actual && *actual == content && !changed_since_start(Root(), *run, {file.path});
+  const auto has_read = [&](const FileChange& file) {
+    if (!file.is_change()) return true;
+    const Result<std::optional<std::string>> actual = Root().read_if_present(file.path);
+    // A drop-in that is gone does not tell since when.
+    return file.*side && actual && *actual == file.*side && !changed_since_start(Root(), *run, {file.path});
+  };
+  return run && has_read(migration.kubelet_file) && has_read(migration.unit_file);
+}
+
+// Either of the two alone changes no setting, so a power cut between them does no harm.
+Result<void> put_kubelet_files(const Migration& migration, Side side) {
+  for (const FileChange* file : {&migration.kubelet_file, &migration.unit_file}) {
+    if (file->is_change()) TRY(put(*file, file->*side));
+  }
+  return migration.unit_file.is_change() ? reload_units() : Result<void>();
+}
+
+Result<void> check_kubelet_files_are_untouched(const Migration& migration) {
+  for (const FileChange* file : {&migration.kubelet_file, &migration.unit_file}) {
+    if (file->is_change()) TRY(check_is_untouched(*file));
+  }
+  return {};
 }
 
 // The kubelet is never left stopped by us: a restart is one job, which systemd finishes even if we are killed.
-Result<void> restart_with(const Migration& migration, const std::optional<std::string>& content,
-                          const std::string& policy, const std::optional<std::string>& checkpoint) {
+Result<void> restart_with(const Migration& migration, Side side, const std::string& policy,
+                          const std::optional<std::string>& checkpoint) {
   const std::string& state_file = migration.cpu_state.path;
-  // The checkpoint goes first. A kubelet starts without one under either file, so a power cut does no harm.
-  const bool keeps_checkpoint = policy == cpu_policy_name(/*is_static=*/true) && saved_policy(migration) == policy;
-  if (!keeps_checkpoint) TRY(replace_lasting_file(state_file, std::nullopt));
-  TRY(put(migration.kubelet_file, content));
-  if (!keeps_checkpoint) TRY(replace_lasting_file(state_file, checkpoint, 0600));
+  // Another policy's checkpoint goes first. A kubelet starts without one under either file, so a power cut does no
+  // harm.
+  const bool has_policy = saved_policy(migration) == policy;
+  if (!has_policy) TRY(replace_lasting_file(state_file, std::nullopt));
+  TRY(put_kubelet_files(migration, side));
+  if (!has_policy || policy != cpu_policy_name(/*is_static=*/true))
+    TRY(replace_lasting_file(state_file, checkpoint, 0600));
   const std::optional<KubeletRun> old = find_kubelet(Root(), std::nullopt);
   TRY(restart_unit(migration.kubelet_unit));
   return wait_for_kubelet(migration, old, policy);
@@ -88,36 +117,73 @@ Result<void> restart_with(const Migration& migration, const std::optional<std::s
 
 }  // namespace
 
+bool kubelet_is_up() {
+  const std::optional<KubeletRun> run = find_kubelet(Root(), std::nullopt);
+  if (!run) return false;
+  timespec uptime{};
+  ::clock_gettime(CLOCK_BOOTTIME, &uptime);
+  const auto started = std::chrono::duration<std::int64_t, std::centi>(run->start_ticks);
+  const auto wait =
+      std::chrono::ceil<std::chrono::seconds>(started + kKubeletHasSettled - std::chrono::seconds(uptime.tv_sec));
+  return wait <= 0s || !wait_until(wait, [&] { return find_kubelet(Root(), run) != run; });
+}
+
+std::optional<int> ask_minor_version(const KubeletRun& run) {
+  // NOLINTNEXTLINE(cert-env33-c,bugprone-command-processor): the command holds nothing but a number.
+  std::FILE* const output = ::popen(fmt::format("/proc/{}/exe --version 2>/dev/null", run.pid).c_str(), "re");
+  if (output == nullptr) return std::nullopt;
+  std::array<char, 128> line{};
+  const std::size_t length = std::fread(line.data(), 1, line.size(), output);
+  ::pclose(output);
+  // "Kubernetes v1.29.4"
+  const std::vector<std::string_view> parts = split({line.data(), length}, '.');
+  return parts.size() > 2 && parts[0] == "Kubernetes v1" ? parse_integer<int>(parts[1]) : std::nullopt;
+}
+
 Result<void> switch_kubelet(const Migration& migration) {
-  const FileChange& file = migration.kubelet_file;
+  constexpr Side kLater = &FileChange::later;
+  TRY(check_kubelet_files_are_untouched(migration));
+  if (!migration.restarts_kubelet) return put_kubelet_files(migration, kLater).map(wake_the_service);
   const std::string policy = cpu_policy_name(migration.to == MigrationTarget::kStatic);
-  TRY(check_is_untouched(file));
-  if (runs_with(file, file.later) && wait_for_kubelet(migration, std::nullopt, policy)) return {};
-  Result<void> restarted = restart_with(migration, file.later, policy, std::nullopt);
+  const auto has_other_policy = [&] { return !is_among(std::array{std::string(), policy}, saved_policy(migration)); };
+  const bool may_have_switched = runs_with(migration, kLater) && !has_other_policy() &&
+                                 find_kubelet(Root(), migration.kubelet) != migration.kubelet;
+  if (may_have_switched && wait_for_kubelet(migration, std::nullopt, policy)) return {};
+  Result<void> restarted = restart_with(migration, kLater, policy, std::nullopt);
   // The old kubelet may have saved its checkpoint once more, just before it stopped.
-  if (!restarted && !is_among(std::array{std::string(), policy}, saved_policy(migration)))
-    return restart_with(migration, file.later, policy, std::nullopt);
+  if (!restarted && has_other_policy()) return restart_with(migration, kLater, policy, std::nullopt);
   return restarted;
 }
 
 Result<void> switch_kubelet_back(const Migration& migration) {
-  const FileChange& file = migration.kubelet_file;
+  constexpr Side kEarlier = &FileChange::earlier;
+  if (!migration.restarts_kubelet) return put_kubelet_files(migration, kEarlier);
   const FileChange& state = migration.cpu_state;
+  // A kubelet that was down before cannot be expected to start with what it had then.
+  if (migration.kubelet.pid == 0) {
+    TRY(put_kubelet_files(migration, kEarlier));
+    TRY(replace_lasting_file(state.path, state.earlier, 0600));
+    return restart_unit(migration.kubelet_unit);
+  }
   if (find_kubelet(Root(), migration.kubelet) == migration.kubelet) {
-    Result<void> restored = put(file, file.earlier);
+    Result<void> restored = put_kubelet_files(migration, kEarlier);
     if (!Root().exists(state.path)) TRY(replace_lasting_file(state.path, state.earlier, 0600));
     // A restart that an earlier run has queued may have overtaken us.
     if (!restored || find_kubelet(Root(), migration.kubelet) == migration.kubelet) return restored;
   }
-  TRY(check_is_untouched(file));
+  TRY(check_kubelet_files_are_untouched(migration));
   const std::string policy = cpu_policy_name(migration.was_static);
-  // A drop-in that is gone does not tell since when.
-  if (file.earlier && runs_with(file, file.earlier) && saved_policy(migration) == policy) return {};
-  if (!migration.was_static) return restart_with(migration, file.earlier, policy, std::nullopt);
+  if (runs_with(migration, kEarlier) && saved_policy(migration) == policy) return {};
+  if (!migration.was_static) return restart_with(migration, kEarlier, policy, std::nullopt);
   // With its own earlier checkpoint, the static policy gives every container the CPUs that it had.
-  if (restart_with(migration, file.earlier, policy, state.earlier)) return {};
+  if (restart_with(migration, kEarlier, policy, state.earlier)) return {};
   TRY(replace_lasting_file(state.path, std::nullopt));
-  return restart_with(migration, file.earlier, policy, std::nullopt);
+  return restart_with(migration, kEarlier, policy, std::nullopt);
+}
+
+Result<Descriptor> lock_migrations() {
+  TRY(make_folder(kStateFolder));
+  return lock_file(kMigrationLockFile, 1s);
 }
 
 Result<void> put(const FileChange& change, const std::optional<std::string>& content) {

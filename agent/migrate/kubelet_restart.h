@@ -4,16 +4,24 @@
 #include <functional>
 
 #include "agent/state/migration_file.h"
+#include "topology/base/descriptor.h"
 
 namespace coreward {
 
 inline constexpr const char* kServiceUnit = "coreward.service";
 
-// Gives the kubelet its later file, and has it run with that. Unless it does already, that takes a restart.
+// Whether a kubelet runs and has outlived the moment at which one refuses its settings. It waits for one that is young.
+bool kubelet_is_up();
+// Of the running kubelet, such as 29 for 1.29.4. Nothing if it does not tell.
+std::optional<int> ask_minor_version(const KubeletRun& run);
+
+// Gives the kubelet its later files. Unless it runs with them already or needs no restart, it is restarted.
 Result<void> switch_kubelet(const Migration& migration);
-// The same for its earlier file, and its earlier checkpoint.
+// The same for its earlier files, and its earlier checkpoint.
 Result<void> switch_kubelet_back(const Migration& migration);
 
+// Held by whoever changes those files.
+Result<Descriptor> lock_migrations();
 // Writes a file's earlier or later content, unless it has that. It refuses a file that has neither.
 Result<void> put(const FileChange& change, const std::optional<std::string>& content);
 // Has the service look at the node now, if it runs.

@@ -5,13 +5,13 @@
 #include <fmt/core.h>
 #include <unistd.h>
 
+#include "agent/kubelet/kubelet_config.h"
 #include "agent/log.h"
 #include "agent/migrate/kubelet_restart.h"
 #include "agent/migrate/preflight.h"
 #include "agent/migrate/running_pods.h"
 #include "agent/migrate/steps.h"
 #include "cgroupfs/files.h"
-#include "cgroupfs/state_file.h"
 #include "topology/base/text.h"
 
 namespace coreward {
@@ -20,7 +20,7 @@ namespace {
 // The static policy sets the cpusets of running containers every 10 s.
 constexpr std::chrono::seconds kContainersFollowWithin{60};
 
-// It has the kubelet's whole file, which may hold credentials.
+// It has the kubelet's command line, which may hold credentials.
 Result<void> save(const Migration& migration) {
   const std::string text = format_migration(migration);
   if (parse_migration(text).value_or(Migration()).kubelet_file != migration.kubelet_file)
@@ -32,6 +32,7 @@ Result<void> forget_migration() {
   TRY(replace_lasting_file(kMigrationFile, std::nullopt));
   // A package leaves no such folder behind.
   (void)remove_path(folder_of(kMigrationFile));
+  wake_the_service();
   return {};
 }
 
@@ -103,12 +104,13 @@ Result<void> compare_with_before(const Migration& migration, MigrationReport& re
 }
 
 void carry_out(const Migration& migration, MigrationReport& report) {
-  const Result<void> done = take(steps_of(migration), "", report).and_then(forget_migration);
-  if (done) {
+  const Result<void> done = take(steps_of(migration), "", report).and_then([&] {
+    // The containers' earlier CPUs stay quiet for as long as the migration is on file, so it outlasts their moves.
     const Result<void> compared = compare_with_before(migration, report);
     if (!compared) report.warnings.push_back({"not-checked", compared.error().message});
-    return;
-  }
+    return forget_migration();
+  });
+  if (done) return;
   report.moves.clear();
   const Result<void> undone = undo(migration, report);
   report.failure = done.error().message + "; " + (undone ? "everything was put back" : undone.error().message);
@@ -122,8 +124,7 @@ Result<Descriptor> become_the_migration(const ConfigOverrides& overrides) {
   // A connection that drops must not end the migration.
   std::signal(SIGHUP, SIG_IGN);
   std::signal(SIGPIPE, SIG_IGN);
-  TRY(make_folder(kStateFolder));
-  return lock_file(kMigrationLockFile, std::chrono::seconds(1));
+  return lock_migrations();
 }
 
 }  // namespace
@@ -134,10 +135,12 @@ Result<MigrationReport> migrate(const Root& root, const ConfigOverrides& overrid
   bool kubelet_is_unchanged = false;
   if (const std::optional<Migration> earlier = TRY(load_migration(root))) {
     // Until the kubelet has left its earlier file, undoing costs nothing, and lets the checks see the pods of today.
-    const FileChange& file = earlier->kubelet_file;
+    const auto is_written = [&](const FileChange& file) {
+      return !file.is_change() || root.read_if_present(file.path).value_or(file.earlier) == file.later;
+    };
     kubelet_is_unchanged = find_kubelet(root, std::nullopt) == earlier->kubelet;
-    const bool has_switched = file.is_change() && !kubelet_is_unchanged &&
-                              root.read_if_present(file.path).value_or(file.earlier) == file.later;
+    const bool has_switched = earlier->restarts_kubelet && !kubelet_is_unchanged && is_written(earlier->kubelet_file) &&
+                              is_written(earlier->unit_file);
     const bool finishes = earlier->to == options.to && !earlier->is_undoing && has_switched;
     report.warnings.push_back(
         {"migration-unfinished", fmt::format("a migration to {} was cut off, and is {}", name_of(earlier->to),
@@ -149,21 +152,28 @@ Result<MigrationReport> migrate(const Root& root, const ConfigOverrides& overrid
     }
     if (finishes) {
       carry_out(*earlier, report);
-      return report;
+      // One that an earlier release began has edited the kubelet's own file, and goes on to get our drop-ins.
+      if (report.failure || file_name_of(earlier->kubelet_file.path) == kDropInName) return report;
+    } else {
+      TRY(undo(*earlier, report));
     }
-    TRY(undo(*earlier, report));
   }
+  const bool is_up = root.is_live() ? kubelet_is_up() : find_kubelet(root, std::nullopt).has_value();
   Facts facts = TRY(gather_facts(root, overrides, Depth::kOnPinnedCpus));
   // The file that was put back is newer than the kubelet, but is the one that it started with.
-  if (kubelet_is_unchanged && facts.decision) facts.decision->pending = false;
-  const std::optional<Migration> migration = TRY(preflight(facts, overrides, report));
-  if (!migration) return report;
+  if (kubelet_is_unchanged && facts.decision && !facts.decision->checkpoint_overrules) facts.decision->pending = false;
+  const std::optional<Preflight> checked = TRY(preflight(facts, overrides, is_up, report));
+  if (!checked) return report;
+  const Migration& migration = checked->migration;
+  const std::vector<Step> steps = checked->is_there ? kubelet_steps_of(migration) : steps_of(migration);
   if (options.dry_run || !report.blockers.empty()) {
-    list(steps_of(*migration), "", report);
-    return report;
+    list(steps, "", report);
+  } else if (checked->is_there) {
+    TRY(take(steps, "", report));
+  } else {
+    TRY(save(migration));
+    carry_out(migration, report);
   }
-  TRY(save(*migration));
-  carry_out(*migration, report);
   return report;
 }
 

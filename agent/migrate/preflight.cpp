@@ -4,11 +4,15 @@
 
 #include "agent/kubelet/kubelet_config.h"
 #include "agent/kubelet/runtime_driver.h"
+#include "agent/kubelet/unit_drop_ins.h"
 #include "agent/migrate/file_changes.h"
+#include "agent/migrate/kubelet_restart.h"
 #include "agent/migrate/running_pods.h"
 #include "agent/node/apply.h"
+#include "agent/node/migrated_kubelet.h"
 #include "cgroupfs/files.h"
 #include "policy/plan/make_plan.h"
+#include "policy/plan/plan_in_force.h"
 #include "topology/base/text.h"
 
 namespace coreward {
@@ -89,7 +93,8 @@ void check_what_is_known(const Facts& facts, MigrationReport& report) {
       report.warnings.push_back({"not-checked", message});
     }
   }
-  if (facts.decision->pending) {
+  // Where the checkpoint overrules the files, a restart is the very thing that would fail.
+  if (facts.decision->pending && !facts.decision->checkpoint_overrules) {
     block_unless_forced({"kubelet-pending",
                          "the kubelet's files have changed since it started, so there is no known good state to go "
                          "back to; restart it first"},
@@ -101,15 +106,45 @@ void check_what_is_known(const Facts& facts, MigrationReport& report) {
   }
 }
 
-void find_kubelet_unit(const Node& node, Migration& migration, MigrationReport& report) {
+// The one reason for a kubelet to be down that a migration mends.
+bool refuses_its_checkpoint(const Facts& facts) {
+  const std::optional<CpuManagerState> state = facts.cpu_state.value_or(std::nullopt);
+  return facts.decision->checkpoint_overrules || (state && state->damage);
+}
+
+void find_kubelet_unit(const Facts& facts, bool is_up, Migration& migration, MigrationReport& report) {
+  const Node& node = facts.node;
   const std::optional<KubeletRun>& run = node.config.kubelet_run;
-  migration.kubelet = run.value_or(KubeletRun());
+  if (run && is_up) migration.kubelet = *run;
   migration.kubelet_unit = run ? describe_kubelet_process(node.root, run->pid).unit : "";
-  if (!migration.kubelet_unit.empty() || !migration.kubelet_file.is_change()) return;
-  migration.kubelet_unit = "kubelet.service";
+  const bool is_in_unit = !migration.kubelet_unit.empty();
+  if (!is_in_unit) migration.kubelet_unit = kKubeletUnit;
+  if (is_up && (is_in_unit || !migration.restarts_kubelet)) return;
+  // Between two failed starts there is no process to tell the unit, so it has to be the one whose files we read.
+  const bool has_unit_file = std::ranges::any_of(
+      node.config.kubelet_files, [](const std::string& file) { return file_name_of(file) == kKubeletUnit; });
+  if (!is_up && refuses_its_checkpoint(facts) && (is_in_unit || has_unit_file)) return;
   const Warning warning{"kubelet-not-running",
-                        "no kubelet runs as a service of systemd, so there is none to restart; start it first"};
+                        is_up ? "the kubelet does not run as a service of systemd, so coreward cannot restart it"
+                              : "no kubelet runs, or it keeps failing; start it first, and see `coreward doctor`"};
   (node.root.is_live() ? report.blockers : report.warnings).push_back(warning);
+}
+
+// Before 1.32 a null in a drop-in clears nothing, and the policy `none` exits on any option.
+// See https://github.com/kubernetes/kubernetes/pull/127421.
+void check_options_can_be_cleared(const Node& node, const Migration& migration, MigrationReport& report) {
+  constexpr int kFirstThatClears = 32;
+  const Setting<CpuOptions>& options = node.config.settings.kubelet->cpu_options;
+  const bool is_inherited = options.value != CpuOptions() && !options.origin.starts_with(migration.kubelet_file.path);
+  if (migration.to != MigrationTarget::kPlacement || !is_inherited || !node.root.is_live() ||
+      migration.kubelet.pid == 0)
+    return;
+  if (ask_minor_version(migration.kubelet).value_or(kFirstThatClears) >= kFirstThatClears) return;
+  report.blockers.push_back(
+      {"cannot-change-setting",
+       options.origin + ": before 1.32 no drop-in can clear this, and without the static policy the kubelet exits on "
+                        "it; take it out of that file and of whatever writes the file, list the options in "
+                        "pods.options, and restart the kubelet"});
 }
 
 // Nothing if the settings do not fit the node.
@@ -143,13 +178,31 @@ void add_forecast(const Facts& facts, const Settings& settings, const NodePlan& 
   for (const RunningPod& pod : pods) {
     for (const RunningContainer& one : pod.containers)
       migration.containers.push_back(
-          {pod.facts.namespace_name, pod.facts.name, one.name, one.id, one.cpus, one.has_own_cpus});
+          {pod.facts.namespace_name, pod.facts.name, one.name, one.id, one.cpus, one.has_own_cpus, pod.facts.uid});
   }
+}
+
+// The right policy is in force. The kubelet has to be up as well, and its next start must have that policy too.
+std::optional<Preflight> check_where_it_is(const Facts& facts, const ConfigOverrides& overrides, bool is_up,
+                                           MigrationReport& report) {
+  const Config& config = facts.node.config;
+  Result<Migration> migration = Migration();
+  if (check_migrated_kubelet(facts.node.root, config) ||
+      config.settings.kubelet->static_policy.value != facts.decision->in_force.has_static_policy)
+    migration = lasting_policy(facts.node, overrides, *facts.decision);
+  if (!migration) {
+    report.blockers.push_back({"cannot-change-setting", migration.error().message});
+    return std::nullopt;
+  }
+  migration->to = report.options.to;
+  find_kubelet_unit(facts, is_up, *migration, report);
+  if (migration->kubelet_file.is_change()) check_options_can_be_cleared(facts.node, *migration, report);
+  return Preflight{.migration = *std::move(migration), .is_there = true};
 }
 
 }  // namespace
 
-Result<std::optional<Migration>> preflight(const Facts& facts, const ConfigOverrides& overrides,
+Result<std::optional<Preflight>> preflight(const Facts& facts, const ConfigOverrides& overrides, bool kubelet_is_up,
                                            MigrationReport& report) {
   if (!facts.faults.empty()) return Failure(facts.faults.front());
   const Node& node = facts.node;
@@ -166,46 +219,48 @@ Result<std::optional<Migration>> preflight(const Facts& facts, const ConfigOverr
     report.blockers.push_back(
         {"observe-mode",
          now.own.mode.origin + " is \"observe\", so the service writes nothing; set it to \"enforce\""});
-  const NodePlan& in_force = facts.decision->in_force;
+  const Decision& decision = *facts.decision;
+  const NodePlan& in_force = decision.in_force;
   if (to == MigrationTarget::kPlacement) {
     check_nri(node, report);
     check_starts_at_boot(node.root, report);
   }
   const bool service_runs = !node.root.is_live() || service_is_running();
-  const bool is_there = to == MigrationTarget::kPlacement ? in_force.places_containers && service_runs
-                                                          : in_force.has_static_policy && !now.own.pods.places();
-  if (is_there && !facts.decision->pending) return std::nullopt;
-  if (to == MigrationTarget::kPlacement) check_dependents(facts, report);
+  // A kubelet that has read files which its checkpoint overrules is about to exit.
+  const bool is_up = kubelet_is_up && (decision.pending || !decision.checkpoint_overrules);
+  const bool has_policy = to == MigrationTarget::kPlacement
+                              ? in_force.places_containers && now.own.pods.places() && service_runs
+                              : in_force.has_static_policy && !now.own.pods.places();
+  if (has_policy && (is_up || !refuses_its_checkpoint(facts)))
+    return check_where_it_is(facts, overrides, is_up, report);
+  if (to == MigrationTarget::kPlacement && !has_policy) check_dependents(facts, report);
   check_what_is_known(facts, report);
 
-  const Settings wanted = carried_over(now, facts.decision->next.pools, to);
+  const bool files_say_static = now.kubelet->static_policy.value;
+  if (decision.checkpoint_overrules) now.kubelet = with_cpu_policy_of(*decision.settings.kubelet, *now.kubelet);
+  const Settings wanted = carried_over(now, decision.checkpoint_overrules ? in_force.pools : decision.next.pools, to);
   check_no_reserved_cpu_is_released(now, wanted, node.machine, report);
   Migration migration{.to = to,
-                      .kubelet_keys = changed_kubelet_keys(*now.kubelet, *wanted.kubelet),
                       .cpu_state = {node.config.cpu_state_file()},
-                      .was_static = now.kubelet->static_policy.value,
+                      .restarts_kubelet = !is_up || now.kubelet != wanted.kubelet,
+                      .was_static = files_say_static,
                       .service_ran = service_runs,
                       .had_enforced = facts.has_enforced};
   if (const std::optional<NodePlan> later = plan_after(facts, wanted, report))
     add_forecast(facts, wanted, *later, migration, report);
   const Result<FileChange> toml = toml_change(node, overrides, wanted.own);
-  const Result<FileChange> kubelet = kubelet_file_change(node, overrides, *wanted.kubelet);
-  for (const Result<FileChange>* change : {&toml, &kubelet}) {
-    if (!*change) report.blockers.push_back({"cannot-change-setting", change->error().message});
-  }
-  if (!toml || !kubelet) return std::nullopt;
+  const Result<void> kubelet = add_kubelet_files(node, overrides, *wanted.kubelet, migration);
+  // Files that say the right thing already can do without our drop-ins.
+  const bool lacks_files = !kubelet && node.config.settings.kubelet != wanted.kubelet;
+  if (!toml) report.blockers.push_back({"cannot-change-setting", toml.error().message});
+  if (!kubelet)
+    (lacks_files ? report.blockers : report.warnings).push_back({"cannot-change-setting", kubelet.error().message});
+  if (!toml || lacks_files) return std::nullopt;
   migration.toml = *toml;
-  migration.kubelet_file = *kubelet;
   migration.cpu_state.earlier = TRY(node.root.read_if_present(migration.cpu_state.path));
-  find_kubelet_unit(node, migration, report);
-  if (kubelet->is_change() && file_name_of(kubelet->path) != kDropInName) {
-    report.warnings.push_back(
-        {"kubelet-file-edited",
-         fmt::format("the kubelet has no --config-dir, so its own file {} is edited; a tool that writes that file "
-                     "anew, such as `kubeadm upgrade`, must be given the same settings",
-                     printable(kubelet->path))});
-  }
-  return migration;
+  find_kubelet_unit(facts, is_up, migration, report);
+  check_options_can_be_cleared(node, migration, report);
+  return Preflight{.migration = std::move(migration)};
 }
 
 }  // namespace coreward

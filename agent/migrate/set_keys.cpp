@@ -27,7 +27,7 @@ std::size_t end_of_entry(const Lines& lines, std::size_t first) {
 
 // yaml-cpp would lose the comments, and the quotes that keep a "true" text.
 Result<std::string> set_in_yaml(const TextFile& file, std::string_view text, const TreeNode& document,
-                                const KeyValues& keys, bool is_drop_in) {
+                                const KeyValues& keys) {
   const std::vector<std::string_view> views = split(text, '\n');
   Lines lines(views.begin(), views.end());
   const char* end_of_line = lines.front().ends_with('\r') ? "\r" : "";
@@ -43,8 +43,7 @@ Result<std::string> set_in_yaml(const TextFile& file, std::string_view text, con
     const TreeNode* entry = document.find({key});
     auto& [end, replacement] = edits[line_of(entry != nullptr ? *entry : *kind)];
     if (entry != nullptr) end = end_of_entry(lines, line_of(*entry));
-    if (is_drop_in || !value.is_null())
-      replacement.push_back(fmt::format("{}{}: {}{}", indent, key, value.dump(), end_of_line));
+    replacement.push_back(fmt::format("{}{}: {}{}", indent, key, value.dump(), end_of_line));
   }
   for (const auto& [first, edit] : edits) {
     const auto at = [&](std::size_t line) {
@@ -57,7 +56,7 @@ Result<std::string> set_in_yaml(const TextFile& file, std::string_view text, con
 
 }  // namespace
 
-Result<std::string> set_keys(const TextFile& file, KeyValues keys, bool is_drop_in) {
+Result<std::string> set_keys(const TextFile& file, KeyValues keys) {
   constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
   std::string_view text = file.text;
   if (text.starts_with(kByteOrderMark)) text.remove_prefix(kByteOrderMark.size());
@@ -72,11 +71,8 @@ Result<std::string> set_keys(const TextFile& file, KeyValues keys, bool is_drop_
     }
   }
   KeyValues json = KeyValues::parse(text, nullptr, /*allow_exceptions=*/false);
-  if (!json.is_object()) return set_in_yaml(file, text, documents[0], keys, is_drop_in);
-  for (const auto& [key, value] : keys.items()) {
-    json[key] = value;
-    if (value.is_null() && !is_drop_in) json.erase(key);
-  }
+  if (!json.is_object()) return set_in_yaml(file, text, documents[0], keys);
+  json.update(keys);
   return json.dump(2) + '\n';
 }
 

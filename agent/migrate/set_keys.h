@@ -10,9 +10,8 @@ namespace coreward {
 
 using KeyValues = nlohmann::ordered_json;
 
-// The YAML or JSON of a KubeletConfiguration with these keys of its top level set. `featureGates` is merged, and any
-// other replaced. A null removes its key, but in a drop-in it is written, to clear what other files set. In YAML all
-// other lines stay as they are, comments too.
-Result<std::string> set_keys(const TextFile& file, KeyValues keys, bool is_drop_in);
+// Our drop-in for the kubelet with these keys of its top level set. `featureGates` is merged, and any other replaced. A
+// null is written, to clear what other files set. In YAML all other lines stay as they are, comments too.
+Result<std::string> set_keys(const TextFile& file, KeyValues keys);
 
 }  // namespace coreward

@@ -1,8 +1,9 @@
 #include "agent/migrate/steps.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "agent/formats/spelling.h"
+#include "agent/kubelet/cpu_manager_state.h"
 #include "agent/migrate/kubelet_restart.h"
 #include "agent/node/apply.h"
 #include "agent/state/baseline_file.h"
@@ -24,13 +25,24 @@ Step toml_step(const FileChange& change, const std::optional<std::string>& conte
           [&] { return put(change, content).map(wake_the_service); }};
 }
 
+bool concerns_kubelet(const Migration& migration) {
+  return migration.restarts_kubelet || migration.kubelet_file.is_change() || migration.unit_file.is_change();
+}
+
 Step kubelet_step(const Migration& migration, bool undoes) {
-  const std::string& file = migration.kubelet_file.path;
-  const std::string change =
-      undoes ? fmt::format("put back {} and {}", file, migration.cpu_state.path)
-             : fmt::format("set {} in {}; remove {}", migration.kubelet_keys, file, migration.cpu_state.path);
-  return {printable(fmt::format("{}; restart {}{}", change, migration.kubelet_unit,
-                                undoes ? " if it has read the change" : "")),
+  std::vector<std::string> parts;
+  if (const FileChange& file = migration.kubelet_file; file.is_change())
+    parts.push_back(undoes ? "put back " + file.path : fmt::format("set {} in {}", migration.kubelet_keys, file.path));
+  if (const FileChange& file = migration.unit_file; file.is_change())
+    parts.push_back((undoes ? "put back " : "give the kubelet --config-dir in ") + file.path);
+  if (migration.restarts_kubelet) {
+    const std::optional<std::string>& state = migration.cpu_state.earlier;
+    const bool keeps_state =
+        migration.to == MigrationTarget::kStatic && state && parse_cpu_manager_state(*state).is_static();
+    if (undoes || !keeps_state) parts.push_back((undoes ? "put back " : "remove ") + migration.cpu_state.path);
+    parts.push_back("restart " + migration.kubelet_unit + (undoes ? " if it has read the change" : ""));
+  }
+  return {printable(fmt::format("{}", fmt::join(parts, "; "))),
           [&migration, undoes] { return undoes ? switch_kubelet_back(migration) : switch_kubelet(migration); }};
 }
 
@@ -71,7 +83,7 @@ std::vector<Step> steps_of(const Migration& migration) {
   if (to_placement && migration.toml.is_change()) steps.push_back(toml_step(migration.toml, migration.toml.later));
   if (to_placement && !migration.service_ran)
     steps.push_back({fmt::format("start {}", kServiceUnit), start_the_service});
-  if (migration.kubelet_file.is_change()) steps.push_back(kubelet_step(migration, /*undoes=*/false));
+  if (concerns_kubelet(migration)) steps.push_back(kubelet_step(migration, /*undoes=*/false));
   steps.push_back(to_placement
                       ? Step{"wait until the service places containers", wait_until_placing}
                       : Step{"wait until the service has stopped placing containers", wait_until_placement_has_ended});
@@ -79,11 +91,16 @@ std::vector<Step> steps_of(const Migration& migration) {
   return steps;
 }
 
+std::vector<Step> kubelet_steps_of(const Migration& migration) {
+  if (!concerns_kubelet(migration)) return {};
+  return {kubelet_step(migration, /*undoes=*/false)};
+}
+
 std::vector<Step> steps_to_undo(const Migration& migration) {
   std::vector<Step> steps;
   const bool to_placement = migration.to == MigrationTarget::kPlacement;
   if (!to_placement && migration.toml.is_change()) steps.push_back(toml_step(migration.toml, migration.toml.earlier));
-  if (migration.kubelet_file.is_change()) steps.push_back(kubelet_step(migration, /*undoes=*/true));
+  if (concerns_kubelet(migration)) steps.push_back(kubelet_step(migration, /*undoes=*/true));
   if (to_placement && migration.toml.is_change()) steps.push_back(toml_step(migration.toml, migration.toml.earlier));
   if (to_placement && !migration.service_ran) {
     steps.push_back(

@@ -17,5 +17,7 @@ struct Step {
 // They hold a reference to `migration`.
 std::vector<Step> steps_of(const Migration& migration);
 std::vector<Step> steps_to_undo(const Migration& migration);
+// Those of `steps_of` that concern the kubelet.
+std::vector<Step> kubelet_steps_of(const Migration& migration);
 
 }  // namespace coreward

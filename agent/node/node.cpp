@@ -2,6 +2,7 @@
 
 #include "agent/kubelet/cpu_manager_state.h"
 #include "agent/kubelet/runtime_driver.h"
+#include "agent/node/migrated_kubelet.h"
 #include "agent/state/baseline_file.h"
 #include "agent/state/usable_record.h"
 #include "cgroupfs/container_files.h"
@@ -49,6 +50,11 @@ NodeEvidence evidence_of(const Node& node) {
     const Result<std::optional<CpuManagerState>> state = read_cpu_manager_state(node.root, config.cpu_state_file());
     return !state || (*state && ((*state)->is_static() || (*state)->policy.empty()));
   };
+  evidence.saved_policy_is_static = [&] {
+    const std::optional<CpuManagerState> state =
+        read_cpu_manager_state(node.root, config.cpu_state_file()).value_or(std::nullopt);
+    return state && !state->damage ? std::optional(state->is_static()) : std::nullopt;
+  };
   evidence.has_qos_children = [&](const CgroupName& pods) { return has_qos_children(node.root, node.hierarchy, pods); };
   evidence.read = [&](const std::string& cgroup, const AttributeFile& file) {
     return CgroupFiles{node.root, node.hierarchy, cgroup}.text(file.controller, file.name);
@@ -64,6 +70,9 @@ NodeEvidence evidence_of(const Node& node) {
 Result<Decision> decide(const Node& node, std::optional<CgroupVersion> version) {
   NodeEvidence evidence = evidence_of(node);
   Warnings warnings = node.config.warnings;
+  // It reads the kubelet's unit again, which is too dear for each pass of the service.
+  if (const auto fault = evidence.is_service ? std::nullopt : check_migrated_kubelet(node.root, node.config))
+    warnings.push_back(*fault);
   const Result<std::optional<KubeletBaseline>> last = load_baseline(node.root);
   if (!last) warnings.push_back({"state-unusable", last.error().message});
   evidence.last = last.value_or(std::nullopt);

@@ -4,6 +4,7 @@
 
 #include "agent/kubelet/cpu_manager_state.h"
 #include "agent/node/neighbours.h"
+#include "agent/state/migration_file.h"
 #include "agent/state/tuning_file.h"
 #include "cgroupfs/container_files.h"
 #include "cgroupfs/irqbalance.h"
@@ -16,6 +17,19 @@ namespace {
 Result<IrqbalanceBans> ask_for_bans(const Irqbalance& irqbalance) {
   const TunableId id = TunableId::of_process(Tunable::kIrqbalanceCpus, irqbalance.pid, irqbalance.start_ticks);
   return parse_irqbalance_setup(TRY(call_irqbalance(id.folder(), "setup")));
+}
+
+// While the kubelet and placement hand over, each starts from empty books. The containers run on meanwhile, on the CPUs
+// that they had before.
+Result<CpuOwners> with_migrating_containers(const Root& root, Result<CpuOwners> owners) {
+  if (!owners) return owners;
+  const Migration migration = TRY(load_migration(root)).value_or(Migration());
+  for (const Migration::Container& container : migration.containers) {
+    if (!container.has_own_cpus) continue;
+    owners->exclusive |= container.cpus;
+    owners->containers.try_emplace({container.uid, container.name}, container.cpus);
+  }
+  return owners;
 }
 
 }  // namespace
@@ -52,6 +66,8 @@ Result<CpuOwners> read_cpu_owners(const Node& node, const NodePlan& host) {
   if (state->damage && state->policy.empty())
     return system_failure(node.root.display(node.config.cpu_state_file()) +
                           " is damaged, so the exclusive CPUs are unknown");
+  if (host.has_static_policy && !state->is_static())
+    return system_failure("the kubelet's cpu_manager_state is of another policy, so the exclusive CPUs are unknown");
   CpuOwners owners{.exclusive = state->held()};
   for (const auto& [uid, holdings] : state->pods) {
     for (const auto& [name, cpus] : holdings) owners.containers[{uid, name}] = cpus;
@@ -87,7 +103,8 @@ std::optional<QuietPlan> plan_quiet(const Node& node, const NodePlan& host, cons
   const QuietSettings& settings = node.config.settings.own.quiet;
   if (node.essentials_only || (!settings.is_enabled() && record.tunables.empty())) return std::nullopt;
   QuietEvidence evidence = quiet_evidence_of(node, hints);
-  if (settings.is_enabled()) evidence.owners = hints.owners ? *hints.owners : read_cpu_owners(node, host);
+  if (settings.is_enabled())
+    evidence.owners = with_migrating_containers(node.root, hints.owners ? *hints.owners : read_cpu_owners(node, host));
   if (settings.allows_tuning()) evidence.tuning = hints.tuning ? *hints.tuning : load_tuning(node.root);
   // CRI-O passes such an annotation on only if it acts on it itself.
   if (evidence.neighbours && evidence.tuning && evidence.tuning->runtime_is_crio) {

@@ -5,7 +5,7 @@
 namespace coreward {
 namespace {
 
-constexpr int kMigrationVersion = 1;
+constexpr int kMigrationVersion = 2;
 
 Json to_json(const FileChange& change) {
   Json json{{"path", change.path}};
@@ -28,6 +28,7 @@ std::string format_migration(const Migration& migration) {
   for (const Migration::Container& container : migration.containers) {
     containers.push_back({{"namespace", container.namespace_name},
                           {"pod", container.pod},
+                          {"uid", container.uid},
                           {"name", container.name},
                           {"id", container.id},
                           {"cpus", container.cpus.str()},
@@ -37,6 +38,8 @@ std::string format_migration(const Migration& migration) {
                        {"undoing", migration.is_undoing},
                        {"toml", to_json(migration.toml)},
                        {"kubelet_file", to_json(migration.kubelet_file)},
+                       {"unit_file", to_json(migration.unit_file)},
+                       {"restarts_kubelet", migration.restarts_kubelet},
                        {"cpu_state", to_json(migration.cpu_state)},
                        {"kubelet_unit", migration.kubelet_unit},
                        {"kubelet_keys", migration.kubelet_keys},
@@ -50,7 +53,7 @@ std::string format_migration(const Migration& migration) {
 }
 
 Result<Migration> parse_migration(std::string_view text) {
-  return parse_state(text, kMigrationVersion, [](const Json& json, int /*version*/) -> Result<Migration> {
+  return parse_state(text, kMigrationVersion, [](const Json& json, int version) -> Result<Migration> {
     Migration migration;
     const std::string to = json.at("to").get<std::string>();
     if (to == name_of(MigrationTarget::kStatic)) migration.to = MigrationTarget::kStatic;
@@ -58,6 +61,9 @@ Result<Migration> parse_migration(std::string_view text) {
     json.at("undoing").get_to(migration.is_undoing);
     migration.toml = change_from(json.at("toml"));
     migration.kubelet_file = change_from(json.at("kubelet_file"));
+    if (version > 1) migration.unit_file = change_from(json.at("unit_file"));
+    migration.restarts_kubelet =
+        version > 1 ? json.at("restarts_kubelet").get<bool>() : migration.kubelet_file.is_change();
     migration.cpu_state = change_from(json.at("cpu_state"));
     json.at("kubelet_unit").get_to(migration.kubelet_unit);
     json.at("kubelet_keys").get_to(migration.kubelet_keys);
@@ -70,6 +76,7 @@ Result<Migration> parse_migration(std::string_view text) {
       Migration::Container& container = migration.containers.emplace_back();
       entry.at("namespace").get_to(container.namespace_name);
       entry.at("pod").get_to(container.pod);
+      if (version > 1) entry.at("uid").get_to(container.uid);
       entry.at("name").get_to(container.name);
       entry.at("id").get_to(container.id);
       entry.at("own").get_to(container.has_own_cpus);
@@ -86,7 +93,8 @@ Result<std::optional<Migration>> load_migration(const Root& root) {
 std::string bare_migration(std::string_view text) {
   Result<Migration> migration = parse_migration(text);
   if (!migration) return "";
-  for (FileChange* change : {&migration->toml, &migration->kubelet_file, &migration->cpu_state}) {
+  for (FileChange* change :
+       {&migration->toml, &migration->kubelet_file, &migration->unit_file, &migration->cpu_state}) {
     if (change->earlier) change->earlier = change->is_change() ? "earlier" : "later";
     if (change->later) change->later = "later";
   }

@@ -62,6 +62,38 @@ Result<Planned> plan_for(const Machine& machine, const Settings& settings, const
   return Planned{driver, std::move(plan)};
 }
 
+// The kubelet's settings with the policy of its checkpoint, if its files name the other one.
+std::optional<KubeletSettings> as_checkpointed(const Settings& settings, const NodeEvidence& node) {
+  if (!settings.kubelet || node.is_from_process) return std::nullopt;
+  const std::optional<bool> is_static = node.saved_policy_is_static();
+  if (!is_static || *is_static == settings.kubelet->static_policy.value) return std::nullopt;
+  if (node.last && node.last->started_with && node.last->started_with->static_policy.value == *is_static)
+    return with_cpu_policy_of(*node.last->started_with, *settings.kubelet);
+  KubeletSettings kubelet = *settings.kubelet;
+  kubelet.static_policy = {*is_static, "the kubelet's cpu_manager_state"};
+  kubelet.cpu_options = {};
+  return kubelet;
+}
+
+// A kubelet that refuses its checkpoint exits before it touches a container, so whoever pinned them before goes on.
+void keep_checkpointed_policy(const Machine& machine, const NodeEvidence& node, const Baseline& baseline,
+                              const KubeletSettings& checkpointed, Decision& decision) {
+  const bool is_static = checkpointed.static_policy.value;
+  decision.checkpoint_overrules = true;
+  decision.warnings.push_back(
+      {"stale-cpu-manager-state",
+       std::string("the kubelet's files and its cpu_manager_state name different CPU policies, so it cannot start; ") +
+           (is_static ? "static" : "none") + " stays in force, and `coreward doctor` says how to mend that"});
+  // The next decision needs it, and no kubelet that starts meanwhile will last.
+  if (!decision.pending) decision.kubelet_baseline.started_with = checkpointed;
+  if (decision.settings.kubelet->static_policy.value == is_static) return;
+  decision.settings.kubelet = checkpointed;
+  const Result<Planned> kept = plan_for(machine, decision.settings, node, decision.next.version, baseline);
+  decision.in_force = !kept              ? hold_kubelet_values(decision.next, /*runs_static_policy=*/true)
+                      : decision.pending ? hold_kubelet_values(kept->plan, is_static)
+                                         : until_kubelet_restarts(kept->plan, decision.next);
+}
+
 // The machine and the settings that give the pools under which these containers were placed.
 std::pair<Machine, Settings> as_placed(Machine machine, Settings settings, const Placement& placement) {
   constexpr const char* kOrigin = "the earlier settings, by pods.keep_exclusive";
@@ -159,7 +191,14 @@ Result<Decision> decide(const Machine& machine, const Settings& settings, const 
   decision.settings = is_restarting ? while_kubelet_restarts(settings, *last) : settings;
   if (!decision.settings.kubelet && !decision.settings.unknown_kubelet)
     decision.settings.unknown_kubelet = trace_of_a_kubelet(node, settings);
-  Planned next = TRY(plan_for(machine, decision.settings, node, version, baseline));
+  const std::optional<KubeletSettings> checkpointed = is_restarting ? std::nullopt : as_checkpointed(settings, node);
+  Result<Planned> planned = plan_for(machine, decision.settings, node, version, baseline);
+  // Our TOML may fit placement alone, and must not count as broken because of files with which no kubelet starts.
+  if (!planned && checkpointed && !checkpointed->static_policy.value && settings.own.pods.places()) {
+    decision.settings.kubelet = checkpointed;
+    planned = plan_for(machine, decision.settings, node, version, baseline);
+  }
+  Planned next = TRY(std::move(planned));
   decision.driver = next.driver;
   decision.in_force = decision.next = std::move(next.plan);
   if (kubelet)
@@ -191,6 +230,7 @@ Result<Decision> decide(const Machine& machine, const Settings& settings, const 
          (changed ? printable(*changed) : "the kubelet's configuration") +
              " changed after the kubelet started; the change is pending until the kubelet's next start"});
   }
+  if (checkpointed) keep_checkpointed_policy(machine, node, baseline, *checkpointed, decision);
   wait_for_containers(machine, node, baseline, decision);
   for (const Move& move : decision.waits_for) {
     decision.warnings.push_back({"change-waits", "a change of the settings waits for " + move.label() +

@@ -7,11 +7,14 @@ namespace coreward {
 
 struct Decision {
   Setting<CgroupDriver> driver;
-  // What the files say. It differs from `in_force` only while `pending`, or while CPUs are `withheld`.
+  // What the files say. It differs from `in_force` only while `pending` or `checkpoint_overrules`, or while CPUs are
+  // `withheld`.
   NodePlan next;
   NodePlan in_force;
   Settings settings;     // those of `in_force`
   bool pending = false;  // the kubelet's files have changed since it started
+  // Its files name another CPU policy than its cpu_manager_state. No kubelet starts so, and the saved one is in force.
+  bool checkpoint_overrules = false;
   // Under pods.keep_exclusive: the moves that are put off, and the CPUs that will leave their pool once those are over.
   Moves waits_for;
   CpuSet withheld;

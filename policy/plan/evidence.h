@@ -44,6 +44,8 @@ struct NodeEvidence {
   std::function<std::optional<std::string>()> changed_file{};
   // Also true if the kubelet's cpu_manager_state cannot be read, since that answer leaves the cpusets alone.
   std::function<bool()> may_run_static_policy{};
+  // Whether that file names the static policy. Nothing unless it can be read and is whole.
+  std::function<std::optional<bool>()> saved_policy_is_static = [] { return std::nullopt; };
   // Whether the kubelet has built its tree below this cgroup.
   std::function<bool(const CgroupName&)> has_qos_children{};
   std::function<std::optional<std::string>(const std::string& cgroup, const AttributeFile&)> read{};

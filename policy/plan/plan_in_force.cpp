@@ -25,6 +25,15 @@ NodePlan until_kubelet_restarts(NodePlan running, const NodePlan& next) {
   return running;
 }
 
+KubeletSettings with_cpu_policy_of(const KubeletSettings& other, KubeletSettings kubelet) {
+  kubelet.static_policy = other.static_policy;
+  kubelet.cpu_options = other.cpu_options;
+  // The kubelet refuses a list of CPUs beside a reserved cgroup.
+  if (other.reserved_cpus && !kubelet.kube_reserved.cgroup && !kubelet.system_reserved.cgroup)
+    kubelet.reserved_cpus = other.reserved_cpus;
+  return kubelet;
+}
+
 NodePlan essentials_of(NodePlan plan) {
   plan.complete = false;
   plan.places_containers = plan.offers_isolated = false;

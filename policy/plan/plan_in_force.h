@@ -1,6 +1,7 @@
 #pragma once
 
 #include "policy/plan/node_plan.h"
+#include "policy/settings.h"
 
 // What to enforce while the plan that the files give cannot be.
 namespace coreward {
@@ -11,6 +12,9 @@ NodePlan until_kubelet_restarts(NodePlan running, const NodePlan& next);
 
 // The same where we do not know: whatever comes from its files waits.
 NodePlan hold_kubelet_values(NodePlan next, bool runs_static_policy);
+
+// `kubelet` with the CPU policy of `other`, and the options and reserved CPUs that go with it.
+KubeletSettings with_cpu_policy_of(const KubeletSettings& other, KubeletSettings kubelet);
 
 // No limit at all, only the cgroups without which the kubelet would not start.
 NodePlan essentials_of(NodePlan plan);

@@ -8,6 +8,9 @@ from test_placement import moves
 
 DROP_IN = "/etc/coreward/conf.d/90-placement.toml"
 FLAGS = "/etc/default/kubelet"
+KUBELET_DROP_IN = "/etc/kubernetes/kubelet.conf.d/50-coreward.conf"
+UNIT = "/usr/lib/systemd/system/kubelet.service"
+UNIT_DROP_IN = "/etc/systemd/system/kubelet.service.d/zz-coreward.conf"
 NVIDIA = "/etc/nvidia-container-runtime/config.toml"
 PLUGINS = "/var/lib/kubelet/device-plugins"
 
@@ -45,7 +48,7 @@ class ToPlacement(MigrationTest):
             self.assertEqual(report["steps"][0],
                              f'write {DROP_IN}: isolated.exclusive = true, '
                              'pods.options = ["full-pcpus-only","align-by-socket"], pods.placement = true')
-            self.assertIn(KUBELET, report["steps"][1])
+            self.assertIn(f"in {KUBELET_DROP_IN}; give the kubelet --config-dir in {UNIT_DROP_IN};", report["steps"][1])
             self.assertEqual(report["moves"], [])
             self.switch_to_snapshot()
         self.assertIn("without --root", self.coreward("migrate", "--to", "placement", expect=2).stderr)
@@ -86,6 +89,22 @@ class ToPlacement(MigrationTest):
             self.assertIn(culprit, report["blockers"][0]["message"])
             file.unlink()
         self.assertIn("/etc/kubelet.d/50-coreward.conf", self.check("placement")["steps"][1])
+
+    def test_any_command_line_gets_the_flag_or_is_named(self):
+        self.write(FLAGS, f"ALL=--config={KUBELET} --v=2")
+        for start in (f"/usr/bin/kubelet --config {KUBELET} $MORE", "/usr/bin/kubelet $ALL", "/opt/start.sh $ALL",
+                      f"/usr/bin/nice -n 1 /usr/bin/kubelet \\\n  --config={KUBELET}",
+                      "/bin/sh -c 'exec kubelet $ALL'"):
+            with self.subTest(start):
+                self.write(UNIT, f"[Service]\nEnvironmentFile={FLAGS}\nExecStart={start}")
+                self.assertIn(UNIT_DROP_IN, self.check("placement")["steps"][1])
+        unread = self.write("/etc/kubernetes/kubelet.conf.d/10-old.conf", "maxPods: 1")
+        self.assertIn("10-old.conf",
+                      self.check("placement", blockers=["cannot-change-setting"])["blockers"][0]["message"])
+        unread.unlink()
+        self.write(UNIT_DROP_IN.replace("zz-coreward", "zzz"), "[Service]\nExecStart=\nExecStart=/usr/bin/kubelet $ALL")
+        self.assertIn("give it that flag",
+                      self.check("placement", blockers=["cannot-change-setting"])["blockers"][0]["message"])
 
     def test_what_placement_breaks_blocks_it_and_is_a_finding_of_doctor(self):
         for name, path, text, is_proof in (
@@ -161,6 +180,56 @@ class ToPlacement(MigrationTest):
                          f'write {DROP_IN}: pods.options = ["full-pcpus-only","align-by-socket"]')
         self.write(DROP_IN, "pods.keep_exclusive = true")
         self.check("placement", blockers=["cannot-change-setting"])
+
+
+class MigratedEarlier(MigrationTest):
+    def setUp(self):
+        super().setUp()
+        self.write("/run/nri/nri.sock", "")
+        self.write(UNIT, f"[Service]\nExecStart=/usr/bin/kubelet --config={KUBELET}")
+        self.use_placement({"a": "4-5"})
+        self.write(TOML, "")
+        self.write(DROP_IN, "pods.placement = true")
+
+    def fixes(self):
+        return {one["id"]: one["fix"].splitlines()[-1] for one in self.report("doctor", expect=None)["findings"]}
+
+    def test_doctor_names_it_and_migrate_mends_it_without_a_restart(self):
+        self.assertEqual(self.fixes()["kubelet-file-edited"], "coreward migrate --to placement")
+        self.assertEqual(self.check("placement")["steps"], [
+            f'set cpuManagerPolicy: "none", reservedSystemCPUs: "0-1" in {KUBELET_DROP_IN}; '
+            f"give the kubelet --config-dir in {UNIT_DROP_IN}"])
+
+    def test_without_its_toml_the_quotes_of_the_edit_tell(self):
+        (self.root / DROP_IN[1:]).rename(self.root / TOML[1:])
+        for policy, was_migrated in (("none", False), ('"none"', True)):
+            self.write(KUBELET, "apiVersion: kubelet.config.k8s.io/v1beta1\nkind: KubeletConfiguration\n"
+                                f"cpuManagerPolicy: {policy}\nreservedSystemCPUs: 0-1")
+            self.assertEqual("kubelet-file-edited" in self.fixes(), was_migrated)
+
+    def test_a_copy_of_the_command_line_is_kept_up_to_date(self):
+        self.write(UNIT_DROP_IN, f"[Service]\nExecStart=\nExecStart=/bin/kubelet --config={KUBELET} "
+                                 "--config-dir=/etc/kubernetes/kubelet.conf.d")
+        self.assertEqual(self.fixes()["kubelet-unit-changed"], "coreward migrate --to placement")
+        self.assertIn(UNIT_DROP_IN, self.check("placement")["steps"][0])
+
+    def test_once_the_kubelet_refuses_its_checkpoint_placement_goes_on_and_both_ways_mend_it(self):
+        self.kubelet(cpuManagerPolicy="static", reservedSystemCPUs="0-1")
+        for _ in ("while it is about to exit", "between two starts"):
+            status = self.report("status", expect=None)
+            self.assertEqual([one["cpus"] for one in status["containers"]], ["4-5"])
+            self.assertIn("stale-cpu-manager-state", ids(status["warnings"]))
+            self.assertEqual(self.fixes()["stale-cpu-manager-state"], "coreward migrate --to placement")
+            for to, policy in (("placement", "none"), ("static", "static")):
+                self.assertRegex(" ".join(self.check(to)["steps"]),
+                                 f'cpuManagerPolicy: "{policy}".*restart kubelet.service')
+            shutil.rmtree(self.root / "proc/600", ignore_errors=True)
+
+    def test_that_holds_too_if_our_toml_does_not_fit_the_static_policy(self):
+        self.write(TOML, 'cpus.reserved = "0-1"')
+        self.kubelet(cpuManagerPolicy="static", kubeReserved={"cpu": "1"})
+        self.assertEqual([one["cpus"] for one in self.report("status", expect=None)["containers"]], ["4-5"])
+        self.assertIn('"none", reservedSystemCPUs: "0-1"', " ".join(self.check("placement")["steps"]))
 
 
 class ToStatic(MigrationTest):

@@ -106,6 +106,9 @@ add_guest_test(locality v2 systemd KUBELET FULL OPTIONS --nics --isolated none M
 add_guest_test(moves v1 cgroupfs KUBELET FULL OPTIONS --isolated none MODULES test_locality.Moves)
 add_guest_test(migrate v2 systemd KUBELET FULL OPTIONS --isolated 2-7 MODULES test_migrate.ThereAndBack)
 add_guest_test(migrate v1 cgroupfs KUBELET FULL OPTIONS --isolated none MODULES test_migrate.ThereAndBack)
+add_guest_test(migrate-kubeadm v2 systemd KUBELET FULL OPTIONS --isolated none MODULES test_migrate.OnAKubeadmNode)
+add_guest_test(migrate-oldest v2 systemd OLDEST_KUBELET FULL OPTIONS --isolated none
+  MODULES test_migrate.WithTheOldestKubelet)
 add_guest_test(migrate-faults v2 systemd KUBELET FULL OPTIONS --isolated none MODULES test_migrate.WhenItGoesWrong)
 
 add_guest_test(doctor v2 systemd KUBELET FULL OPTIONS --isolated none MODULES test_doctor.StockKubelet)

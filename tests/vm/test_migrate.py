@@ -1,17 +1,19 @@
 """`coreward migrate`, on a node that is in use."""
 import json
+import os
 import shutil
 import subprocess
+import threading
 import unittest
 from pathlib import Path
 
-from node import api_server, coreward, kubelet, pods, service
+from node import api_server, coreward, kubelet, migration, noise, pods, service
 from node.commands import main_pid, run, systemctl, wait_for, write_file
+from node.migration import DROP_IN, JOURNAL, UNIT_DROP_IN, saved_policy
 from node.placement_case import PlacementTest
 from node.processes import allowed_cpus
 
 NAMESPACE = "/api/v1/namespaces/default"
-JOURNAL = Path("/var/lib/coreward/migration.json")
 STATIC = {"cpuManagerPolicy": "static", "reservedSystemCPUs": "0-1"}
 ONLY_STATIC = Path("/run/systemd/system/kubelet.service.d/only-static.conf")
 
@@ -23,12 +25,30 @@ def create(name, cpu):
     return pods.pid_of(name)
 
 
-def saved_policy():
-    return json.loads(kubelet.CPU_STATE.read_text())["policyName"]
+class MigrationTest(PlacementTest):
+    def setUp(self):
+        super().setUp()
+        self.addCleanup(migration.remove_all)
+
+    def start_static_node(self):
+        """With a pod on 4-5, for which a fresh pick would be 2-3."""
+        self.start()
+        self.start_kubernetes()
+        pods.add("gone", "2")
+        pods.pid_of("gone")
+        pods.add("fast", "2")
+        self.fast = pods.pid_of("fast")
+        pods.remove("gone")
+
+    def assert_is_on(self, policy, cpus):
+        self.assertEqual((saved_policy(), pods.pid_of("fast"), kubelet.is_healthy()), (policy, self.fast, True))
+        self.assert_soon_run_on(cpus, self.fast)
+        self.assertEqual(pods.quotas(self.fast), (False, False))
+        self.assertEqual((coreward.MIGRATION_CONFIG.exists(), JOURNAL.exists()), (policy == "none", False))
 
 
 @unittest.skipUnless(shutil.which("kube-apiserver"), "COREWARD_KUBELET brings no API server; use micromamba")
-class ThereAndBack(PlacementTest):
+class ThereAndBack(MigrationTest):
     """In a guest with isolcpus=2-7, or with none."""
 
     def assert_nothing_restarted(self, running):
@@ -78,8 +98,7 @@ class ThereAndBack(PlacementTest):
 
         before = {name: allowed_cpus(running[name]) for name in ("fast", "new")}
         done = coreward.report("migrate", "--to", "static")
-        self.assertEqual((saved_policy(), [one for one in done["warnings"] if one["id"] != "kubelet-file-edited"]),
-                         ("static", []))
+        self.assertEqual((saved_policy(), done["warnings"]), ("static", []))
         after = {name: allowed_cpus(running[name]) for name in before}
         self.assertEqual(sorted(after.values()), ["2-3", "4-5"])
         self.assertEqual([(move["pod"], move["from"], move["to"]) for move in done["moves"]],
@@ -94,32 +113,109 @@ class ThereAndBack(PlacementTest):
         self.assert_nothing_restarted(running)
 
 
-class WhenItGoesWrong(PlacementTest):
+class NoiseWatch(threading.Thread):
+    """Looks at some of the kernel's masks 50 times a second, and notes each that includes a CPU of this process."""
+
+    def __init__(self, pid):
+        super().__init__(daemon=True)
+        self.pid, self.looks, self.noisy, self.ended = pid, 0, set(), threading.Event()
+
+    def run(self):
+        while not self.ended.wait(0.02):
+            cpus = os.sched_getaffinity(self.pid)
+            masks = {file.name: int(file.read_text(), 16) for file in (noise.WORKQUEUES, noise.DEFAULT_AFFINITY)}
+            masks["kthreadd"] = sum(1 << cpu for cpu in os.sched_getaffinity(2))
+            if cpus == os.sched_getaffinity(self.pid):
+                self.noisy |= {(name, cpu) for name, mask in masks.items() for cpu in cpus if mask >> cpu & 1}
+                self.looks += 1
+
+
+class OnAKubeadmNode(MigrationTest):
+    """In a guest with no isolated CPUs. Its pod has to be quiet from start to end."""
+
+    def assert_is_on(self, policy, cpus):
+        super().assert_is_on(policy, cpus)
+        looks = self.watch.looks
+        wait_for("the watch to go on", lambda: self.watch.looks > looks)
+        self.assertEqual(self.watch.noisy, set())
+
+    def make_the_kubelet_loop(self):
+        """As kubeadm's upgrade did to a node that release 0.2.0 had migrated."""
+        migration.remove_drop_ins()
+        systemctl("restart", "kubelet")
+        wait_for("the kubelet to fail", lambda: "could not restore state from checkpoint" in run(
+            "journalctl", "--unit=kubelet", f"--since=@{int(UNIT_DROP_IN.parent.stat().st_mtime)}").stdout,
+            timeout=120, interval=1)
+
+    def test_its_file_is_never_edited_and_a_kubelet_that_loops_is_mended(self):
+        kubelet.configure(STATIC)
+        original = kubelet.CONFIG.read_text()
+        migration.start_kubelet_as_kubeadm_does()
+        coreward.configure(None, quiet={"enable": True})
+        self.addCleanup(run, "coreward", "revert", expect=None)
+        self.start_static_node()
+        wait_for("quiet", lambda: os.sched_getaffinity(2) == {0, 1, 2, 3, 6, 7} and coreward.status(None)["in_sync"])
+        self.watch = NoiseWatch(self.fast)
+        self.watch.start()
+        self.addCleanup(self.watch.ended.set)
+
+        coreward.report("migrate", "--to", "placement")
+        self.assertEqual(kubelet.CONFIG.read_text(), original)
+        kubelet.configure(STATIC | {"maxPods": 50})
+        migration.start_kubelet_as_kubeadm_does()
+        kubelet.restart()
+        self.assert_is_on("none", "4-5")
+
+        self.make_the_kubelet_loop()
+        status = coreward.status(expect=None)
+        self.assertEqual([(one["pod"], one["cpus"]) for one in status["containers"]], [("fast-node", "4-5")])
+        self.assertIn("stale-cpu-manager-state", [one["id"] for one in status["warnings"]])
+        self.assertIn("placing containers, exclusive 4-5", service.show("StatusText"))
+        coreward.apply()
+        (fix,) = [one["fix"] for one in coreward.report("doctor", expect=1)["findings"]
+                  if one["id"] == "stale-cpu-manager-state"]
+        run("sh", "-ec", fix, timeout=400)
+        self.assert_is_on("none", "4-5")
+
+        self.make_the_kubelet_loop()
+        coreward.report("migrate", "--to", "static")
+        self.assert_is_on("static", "2-3")
+        wait_for("its earlier CPUs to be given back", lambda: {4, 5} < os.sched_getaffinity(2))
+
+        kubelet.stop()
+        refused = coreward.report("migrate", "--to", "static", expect=1)
+        self.assertEqual([one["id"] for one in refused["blockers"]], ["kubelet-not-running"])
+        kubelet.restart()
+
+
+class WithTheOldestKubelet(MigrationTest):
+    def test_it_gets_the_drop_in_unless_that_would_have_to_clear_an_option(self):
+        kubelet.configure(STATIC | {"cpuManagerPolicyOptions": {"full-pcpus-only": "true"}})
+        self.start_static_node()
+        (blocker,) = coreward.report("migrate", "--to", "placement", expect=1)["blockers"]
+        self.assertIn("before 1.32", blocker["message"])
+        kubelet.configure(STATIC)
+        kubelet.restart()
+        coreward.report("migrate", "--to", "placement")
+        self.assert_is_on("none", "4-5")
+
+
+class WhenItGoesWrong(MigrationTest):
     def setUp(self):
         super().setUp()
         kubelet.configure(STATIC)
-        kubelet.CONFIG.chmod(0o600)
-        self.original = kubelet.CONFIG.read_text()
-        self.start()
-        self.start_kubernetes()
-        pods.add("gone", "2")
-        pods.pid_of("gone")
-        pods.add("fast", "2")
-        self.fast = pods.pid_of("fast")
-        pods.remove("gone")
+        self.start_static_node()
 
-    def assert_is_on(self, policy, cpus):
-        self.assertEqual((saved_policy(), pods.pid_of("fast"), kubelet.is_healthy()), (policy, self.fast, True))
-        self.assert_soon_run_on(cpus, self.fast)
-        self.assertEqual(pods.quotas(self.fast), (False, False))
-        self.assertEqual((coreward.MIGRATION_CONFIG.exists(), JOURNAL.exists(), kubelet.CONFIG.stat().st_mode & 0o777),
-                         (policy == "none", False, 0o600))
+    def assert_is_on(self, policy, cpus, has_drop_ins=True):
+        super().assert_is_on(policy, cpus)
+        self.assertEqual([DROP_IN.exists(), UNIT_DROP_IN.exists(),
+                          "--config-dir" in systemctl("show", "--property=ExecStart", "kubelet")], [has_drop_ins] * 3)
 
-    def kill_at(self, to, call, path, count=1):
+    def kill_at(self, to, call, path):
         """Runs it until it is about to make this system call, on this path if one is given."""
         result = subprocess.run(["strace", "--output=/dev/null", *([f"--trace-path={path}"] if path else []),
                                  f"--trace={call}",
-                                 f"--inject={call}:signal=KILL:when={count}", "coreward", "migrate", "--to", to],
+                                 f"--inject={call}:signal=KILL:when=1", "coreward", "migrate", "--to", to],
                                 capture_output=True, text=True, timeout=400, check=False)
         self.assertEqual(result.returncode, -9, result.stdout + result.stderr)
 
@@ -129,28 +225,26 @@ class WhenItGoesWrong(PlacementTest):
         wait_for("the kubelet to stop", lambda: main_pid("kubelet") != old)
 
     def test_a_kubelet_that_does_not_return_gets_everything_back(self):
-        write_file(ONLY_STATIC, f'[Service]\nExecStartPre=/bin/grep -q "cpuManagerPolicy.: .static" {kubelet.CONFIG}\n')
+        write_file(ONLY_STATIC, f"[Service]\nExecStartPre=/usr/bin/test ! -e {DROP_IN}\n")
         self.addCleanup(ONLY_STATIC.unlink)
         systemctl("daemon-reload")
         kubelet.restart()
         failed = json.loads(run("coreward", "migrate", "--to", "placement", "-o", "json", expect=3, timeout=400).stdout)
         self.assertRegex(failed["error"], "^the kubelet did not return.*everything was put back$")
-        self.assertEqual(kubelet.CONFIG.read_text(), self.original)
-        self.assert_is_on("static", "4-5")
+        self.assert_is_on("static", "4-5", has_drop_ins=False)
 
     def test_killed_at_any_step_the_next_run_undoes_or_finishes_it(self):
         # Each change of a file ends with a sync of its folder.
-        for folder, count in ((JOURNAL.parent, 1), (coreward.MIGRATION_CONFIG.parent, 1), (kubelet.CONFIG.parent, 1),
-                              (kubelet.CONFIG.parent, 2)):
-            with self.subTest(folder=folder, count=count):
-                self.kill_at("placement", "fsync", folder, count)
+        for folder in (JOURNAL.parent, coreward.MIGRATION_CONFIG.parent, kubelet.CPU_STATE.parent, DROP_IN.parent,
+                       UNIT_DROP_IN.parent):
+            with self.subTest(folder=folder):
+                self.kill_at("placement", "fsync", folder)
                 self.assertIn("migration-unfinished", run("coreward", "doctor", expect=1).stdout)
                 coreward.report("migrate", "--to", "static")
-                self.assertEqual(kubelet.CONFIG.read_text(), self.original)
-                self.assert_is_on("static", "4-5")
+                self.assert_is_on("static", "4-5", has_drop_ins=False)
 
-        # With its file changed, with the kubelet restarting, and with all done but forgetting it.
-        self.kill_at("placement", "fsync", kubelet.CONFIG.parent, 2)
+        # With its files changed, with the kubelet restarting, and with all done but forgetting it.
+        self.kill_at("placement", "fsync", UNIT_DROP_IN.parent)
         self.kill_while_the_kubelet_restarts("placement")
         self.kill_at("placement", "unlink", JOURNAL)
         restarted = main_pid("kubelet")
@@ -164,16 +258,47 @@ class WhenItGoesWrong(PlacementTest):
         self.assertEqual((move["from"], move["to"]), ("4-5", "2-3"))
         self.assert_is_on("static", "2-3")
 
+    def test_one_that_release_0_2_left_unfinished_is_undone_or_finished(self):
+        original, state, process = kubelet.CONFIG.read_text(), kubelet.CPU_STATE.read_text(), main_pid("kubelet")
+        edited = original.replace('"static"', '"none"')
+
+        def leave_unfinished():
+            write_file(JOURNAL, json.dumps({
+                "version": 1, "to": "placement", "undoing": False, "kubelet_keys": 'cpuManagerPolicy: "none"',
+                "toml": {"path": str(coreward.MIGRATION_CONFIG), "later": "pods.placement = true\n"},
+                "kubelet_file": {"path": str(kubelet.CONFIG), "earlier": original, "later": edited},
+                "cpu_state": {"path": str(kubelet.CPU_STATE), "earlier": state}, "kubelet_unit": "kubelet.service",
+                "kubelet_pid": process, "was_static": True, "service_ran": True, "had_enforced": True,
+                "kubelet_start_ticks": int(Path(f"/proc/{process}/stat").read_text().split()[21]), "containers": []}))
+            write_file(coreward.MIGRATION_CONFIG, "pods.placement = true\n")
+            kubelet.CPU_STATE.unlink()
+            write_file(kubelet.CONFIG, edited)
+
+        leave_unfinished()
+        coreward.report("migrate", "--to", "static")
+        self.assertEqual(kubelet.CONFIG.read_text(), original)
+        self.assert_is_on("static", "4-5", has_drop_ins=False)
+
+        leave_unfinished()
+        kubelet.stop()
+        kubelet.CPU_STATE.unlink(missing_ok=True)
+        kubelet.restart()
+        process = main_pid("kubelet")
+        coreward.report("migrate", "--to", "placement")
+        self.assertEqual(main_pid("kubelet"), process)
+        self.assert_is_on("none", "4-5")
+
     def test_after_a_kill_the_kubelet_starts_again_and_a_foreign_edit_is_kept(self):
         state = kubelet.CPU_STATE.read_text()
-        self.kill_at("placement", "fsync", kubelet.CONFIG.parent, 2)
-        edited = kubelet.CONFIG.read_text()
-        kubelet.CONFIG.write_text(edited + "\n")
+        self.kill_at("placement", "fsync", UNIT_DROP_IN.parent)
+        edited = DROP_IN.read_text()
+        DROP_IN.write_text(edited + "\n")
         self.assertIn("changed by somebody else", run("coreward", "migrate", "--to", "placement", expect=3).stderr)
-        self.assertEqual((kubelet.CONFIG.read_text(), saved_policy()), (edited + "\n", "static"))
+        self.assertEqual((DROP_IN.read_text(), saved_policy()), (edited + "\n", "static"))
 
         # The old kubelet has its checkpoint again, and the next one would refuse that.
-        kubelet.CONFIG.write_text(edited)
+        DROP_IN.write_text(edited)
+        systemctl("daemon-reload")
         kubelet.stop()
         write_file(kubelet.CPU_STATE, state)
         systemctl("reload", "coreward")

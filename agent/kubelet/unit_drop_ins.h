@@ -1,0 +1,24 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "policy/cgroup_name.h"
+#include "topology/base/root.h"
+
+// Our drop-ins for the kubelet's unit. No package owns them: the kubelet's start depends on them, so they outlast ours.
+namespace coreward {
+
+inline constexpr const char* kKubeletUnit = "kubelet.service";
+// It has to sort after the file whose line it repeats, which may be the override.conf of `systemctl edit`.
+inline constexpr const char* kConfigDirDropIn = "/etc/systemd/system/kubelet.service.d/zz-coreward.conf";
+inline constexpr const char* kConfigDir = "/etc/kubernetes/kubelet.conf.d";
+inline constexpr const char* kCgroupsDropInName = "50-reserved-cgroups.conf";
+
+// The text of kConfigDirDropIn, from the unit's other files. It fails if the kubelet would not get the flag.
+Result<std::string> config_dir_drop_in(const Root& root);
+
+// A drop-in that creates these cgroups, with every controller, before each start of the kubelet.
+std::string cgroups_drop_in(const std::vector<CgroupName>& cgroups);
+
+}  // namespace coreward
