@@ -97,10 +97,16 @@ if [ "$1" -eq 1 ]; then
   echo "coreward is enabled for the next boot, but not started."
   echo "  See what it would enforce:  coreward plan"
   echo "  Start it now:               systemctl start coreward"
+elif [ -d /run/systemd/system ]; then
+  %{_bindir}/coreward after-upgrade || echo "coreward: the upgrade goes on; see \`coreward doctor\`" >&2
 fi
 
 %preun
 if [ "$1" -eq 0 ]; then
+  # It fails while containers need coreward, and rpm then leaves the package as it is.
+  if [ -d /run/systemd/system ] && [ -x %{_bindir}/coreward ]; then
+    %{_bindir}/coreward before-removal || exit 1
+  fi
   systemctl --quiet --no-reload disable coreward.service || :
   if [ -d /run/systemd/system ]; then
     systemctl stop coreward.service || :

@@ -146,6 +146,9 @@ ExitStatus run_command_line(int argc, const char* const* argv) {
       ->add_option("FILE", invocation.operand, "A .tar.gz; - for standard output")
       ->required();
   add_render(app, chosen, invocation);
+  // These two are for the packages' scripts, and an empty group keeps them out of the help.
+  add_command(app, chosen, "after-upgrade", after_upgrade, "Bring an earlier migration's files up to date")->group("");
+  add_command(app, chosen, "before-removal", before_removal, "Check and prepare the node for a removal")->group("");
 
   try {
     app.parse(argc, argv);

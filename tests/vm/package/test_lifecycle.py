@@ -4,7 +4,7 @@ import shutil
 import tempfile
 from pathlib import Path
 
-from node import coreward, example, kubelet, service
+from node import coreward, example, kubelet, migration, service
 from node.cgroups import CPUS, PIDS, PODS
 from node.commands import run, systemctl, wait_for, write_file
 from node.machine import ALL_CPUS
@@ -29,6 +29,7 @@ class Lifecycle:
     def setUp(self):
         super().setUp()
         self.addCleanup(shutil.rmtree, coreward.CONFIG.parent, ignore_errors=True)
+        self.addCleanup(migration.remove_all)
         self.addCleanup(self.purge_if_installed)
         self.said_at_install = self.install("first")
 
@@ -109,16 +110,27 @@ class Lifecycle:
         self.assert_unit("enabled", "inactive")
         self.assert_enforced()
 
+    def test_an_upgrade_gives_a_node_that_was_migrated_earlier_the_drop_ins(self):
+        kubelet.configure({"cpuManagerPolicy": "none", "reservedSystemCPUs": "0-1"})
+        write_file(coreward.MIGRATION_CONFIG, "pods.placement = true\n")
+        self.install("next")
+        self.assertIn("--config-dir", systemctl("show", "--property=ExecStart", "kubelet"))
+        kubelet.configure({"cpuManagerPolicy": "static", "kubeReserved": {"cpu": "1"}})
+        settings = {entry["key"]: entry["value"] for entry in coreward.report("config")["settings"]}
+        self.assertEqual((settings["kubelet.cpuManagerPolicy"], settings["kubelet.reservedSystemCPUs"]),
+                         ("none", "0-1"))
+
     def test_an_upgrade_leaves_it_disabled(self):
         systemctl("disable", "coreward")
         self.install("next")
         self.assert_unit("disabled", "inactive")
 
-    def test_removal_stops_it_reverts_and_warns_about_the_kubelets_cgroups(self):
+    def test_removal_stops_it_reverts_and_leaves_the_kubelets_cgroups_to_systemd(self):
         self.start_enforcing()
         said = self.remove()
         self.assert_gone()
-        self.assertIn("kubelet-needs-cgroup", said)
+        self.assertIn(str(migration.CGROUPS_DROP_IN), said)
+        self.assertIn(str(migration.CGROUPS_DROP_IN), systemctl("show", "--property=DropInPaths", "kubelet"))
         self.assertNotIn("revert failed", said)
         self.assertEqual(PODS.effective_cpus(), ALL_CPUS)
         self.assert_run_on(ALL_CPUS, 1)

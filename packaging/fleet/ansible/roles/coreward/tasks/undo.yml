@@ -1,3 +1,10 @@
+# While containers have exclusive CPUs from coreward this fails, and the node keeps the service and its settings.
+- name: Check that the node can do without the service
+  ansible.builtin.command: coreward before-removal
+  when: coreward_was_active.rc != 0
+  register: coreward_removal
+  changed_when: coreward_removal.stdout | length > 0
+
 # The package enables the service, so a node that failed would otherwise enforce at its next boot.
 - name: Stop a service that did not run before, and revert what it did
   ansible.builtin.shell: systemctl disable --now coreward && coreward revert

@@ -1,0 +1,24 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "topology/base/error.h"
+#include "topology/base/warning.h"
+
+// What the packages' scripts ask of the program. Neither restarts anything.
+namespace coreward {
+
+struct HookReport {
+  std::vector<std::string> steps{};
+  Warnings warnings{};
+};
+
+// Moves what an earlier release wrote into the kubelet's own file to our drop-ins.
+Result<HookReport> finish_upgrade();
+
+// Fails, with nothing changed, while containers would lose their CPUs. Otherwise it sees to it that the kubelet can
+// start without us.
+Result<HookReport> prepare_removal();
+
+}  // namespace coreward
