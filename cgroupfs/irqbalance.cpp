@@ -13,7 +13,7 @@
 namespace coreward {
 namespace {
 
-// Before 1.9.5 it cuts a longer message short, and acts on the rest.
+// Before 1.9.5 its buffer has 500 bytes, which must hold our NUL too. It acts on as much of a message as fits.
 constexpr std::size_t kLongestMessage = 499;
 constexpr timeval kPatienceToSend{.tv_sec = 0, .tv_usec = 50'000};
 constexpr timeval kPatienceToHear{.tv_sec = 2, .tv_usec = 0};
@@ -21,7 +21,8 @@ constexpr timeval kPatienceToHear{.tv_sec = 2, .tv_usec = 0};
 bool send_with_credentials(const Descriptor& socket, std::string message) {
   const ucred credentials{.pid = ::getpid(), .uid = ::geteuid(), .gid = ::getegid()};
   alignas(cmsghdr) std::array<char, CMSG_SPACE(sizeof credentials)> control{};
-  iovec text{.iov_base = message.data(), .iov_len = message.size()};
+  // Up to 1.8.0 it does not end the text itself, and reads on past it. So the string's NUL is sent too.
+  iovec text{.iov_base = message.data(), .iov_len = message.size() + 1};
   msghdr header{};
   header.msg_iov = &text;
   header.msg_iovlen = 1;
