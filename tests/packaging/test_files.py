@@ -236,6 +236,13 @@ class ManPages(unittest.TestCase):
         self.assertEqual(own_keys() - entries(man_page("coreward.toml.5")), set())
 
 
+class NodeProblemDetector(unittest.TestCase):
+    def test_the_conditions_message_follows_the_fault(self):
+        """Every fault has the same reason, so the detector takes a new message only with this setting."""
+        monitor = json.loads((PACKAGING / "node-problem-detector.json").read_text())
+        self.assertIs(monitor["pluginConfig"]["enable_message_change_based_condition_update"], True)
+
+
 class DefaultConfiguration(unittest.TestCase):
     def test_it_sets_nothing(self):
         self.assertEqual(tomllib.loads(DEFAULT_CONFIG), {})
