@@ -11,10 +11,16 @@ from node.commands import run, systemctl, wait_for, write_file
 from node.placement_case import PlacementTest
 
 ALERTS = Path("monitoring/alerts.yml").resolve()
+# The second job has the labels that kube-prometheus gives node_exporter's target.
+TARGET_LABELS = {"instance": "worker-1", "namespace": "monitoring", "pod": "node-exporter-x7k2p",
+                 "container": "kube-rbac-proxy", "service": "node-exporter", "endpoint": "https"}
+INSTANCES = ("127.0.0.1:9100", "worker-1")
 PROMETHEUS = f"""\
 global: {{scrape_interval: 5s, evaluation_interval: 5s}}
 rule_files: [{ALERTS}]
-scrape_configs: [{{job_name: node, static_configs: [{{targets: ["127.0.0.1:9100"]}}]}}]
+scrape_configs:
+  - {{job_name: node, static_configs: [{{targets: ["127.0.0.1:9100"]}}]}}
+  - {{job_name: node-exporter, static_configs: [{{targets: ["127.0.0.1:9100"], labels: {json.dumps(TARGET_LABELS)}}}]}}
 """
 
 
@@ -27,8 +33,8 @@ def ask(call, **arguments):
         return None
 
 
-def query(expression):
-    return (ask("query", query=expression.replace("$instance", ".*")) or {}).get("result")
+def query(expression, instance=".*"):
+    return (ask("query", query=expression.replace("$instance", instance)) or {}).get("result")
 
 
 class Monitoring(PlacementTest):
@@ -62,18 +68,26 @@ class Monitoring(PlacementTest):
                          "--storage.tsdb.path=/run/prometheus")):
             run("systemd-run", "--quiet", "--slice=job.slice", f"--unit=test-{command[0]}", *command)
             self.addCleanup(systemctl, "stop", f"test-{command[0]}")
-        wait_for("two scrapes", lambda: query("changes(up[5m]) and count_over_time(coreward_in_sync[5m]) > 1"),
+        wait_for("two scrapes of each job", lambda: query("count(count_over_time(coreward_in_sync[5m]) > 1) == 2"),
                  timeout=240, interval=2)
 
         self.assertEqual(query("node_textfile_scrape_error")[0]["value"][1], "0")
+        for instance in INSTANCES:
+            with self.subTest(instance):
+                self.check_the_dashboard(instance)
+        # The service has this metric only during a fight.
+        selectors = set(re.findall(r"(?:coreward|node)_\w+(?:\{file.*?\})?", ALERTS.read_text()))
+        self.assertEqual([selector for selector in selectors - {"coreward_contested"}
+                          if {one["metric"]["instance"] for one in query(selector)} != set(INSTANCES)], [])
+        self.assertEqual({one["labels"]["instance"] for one in ask("alerts")["alerts"]
+                          if one["labels"]["alertname"] == "CorewardContainerRefused"}, set(INSTANCES))
+
+    def check_the_dashboard(self, instance):
         dashboard = json.loads(Path("monitoring/dashboard.json").read_text())
-        results = {panel["title"]: query(target["expr"])
+        results = {panel["title"]: query(target["expr"], instance)
                    for panel in dashboard["panels"] for target in panel["targets"]}
         self.assertEqual([title for title, result in results.items() if not result], [])
         (pinned,) = results["Pinned containers"]
-        self.assertEqual([pinned["metric"][key] for key in ("pod", "cpus", "nodes")], ["fast-node", "2-3", "0"])
+        self.assertEqual([pinned["metric"][key] for key in ("namespace", "pod", "container", "cpus", "nodes")],
+                         ["default", "fast-node", "app", "2-3", "0"])
         self.assertIn("container-refused", [one["metric"]["id"] for one in results["Findings of doctor"]])
-        # The service has this metric only during a fight.
-        selectors = set(re.findall(r"(?:coreward|node)_\w+(?:\{file.*?\})?", ALERTS.read_text()))
-        self.assertEqual([selector for selector in selectors - {"coreward_contested"} if not query(selector)], [])
-        self.assertIn("CorewardContainerRefused", [one["labels"]["alertname"] for one in ask("alerts")["alerts"]])
