@@ -8,6 +8,7 @@
 
 #include "topology/base/path.h"
 #include "topology/base/text.h"
+#include "topology/managed_interrupts.h"
 
 namespace coreward {
 namespace {
@@ -50,16 +51,6 @@ bool belongs_to_each_cpu(const InterruptSource& source) {
   if (fits_any(source.chip, {"GIC", "GICv[0-9]", "GIC-[0-9]"}) && source.line && *source.line < 32) return true;
   return fits_any(source.chip, {"xen-percpu*", "RISC-V", "*IPI*"}) ||
          fits_any(source.devices, {"arch_timer", "kvm guest ?timer", "vgic", "arm-pmu", "riscv-timer", "IPI", "IPI-*"});
-}
-
-// Guesses by name for a kernel that does not mark managed interrupts: the common storage drivers' queues, and x86's
-// timers. All names must match, because such a queue never shares its interrupt with another kind of device.
-bool is_named_as_managed(std::string_view devices) {
-  const std::vector<std::string_view> names = split(devices, ',');
-  return std::ranges::all_of(names, [](std::string_view name) {
-    return fits_any(trim(name), {"nvme*q[1-9]*", "virtio*-req*", "megasas*-msix*", "mpt3sas*-msix*", "mpi3mr*-msix*",
-                                 "hisi_sas* cq", "timer", "cascade", "hpet[0-9]*"});
-  });
 }
 
 // Recent kernels make an unmovable interrupt's affinity file read-only, and debug kernels show its flags in debugfs.
@@ -122,9 +113,9 @@ Result<std::vector<Interrupt>> read_interrupts(const Root& root) {
   }
   if (has_numbered && interrupts.empty()) return system_failure("/proc/irq gives no interrupt's affinity");
   const bool kernel_marks_them = !std::ranges::all_of(interrupts, &Interrupt::is_movable);
+  if (!kernel_marks_them) mark_managed_interrupts(interrupts, CpuSet::of(columns));
   for (Interrupt& interrupt : interrupts) {
-    if (interrupt.is_per_cpu || (!kernel_marks_them && is_named_as_managed(interrupt.device)))
-      interrupt.is_movable = false;
+    if (interrupt.is_per_cpu) interrupt.is_movable = false;
   }
   return interrupts;
 }

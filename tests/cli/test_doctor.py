@@ -530,7 +530,7 @@ class Jitter(DoctorTest):
         self.assert_passed("irq-on-pinned-cpu")
 
     def test_a_kernel_that_says_which_interrupts_it_places_is_believed(self):
-        self.write_interrupts(["PCI-MSI 1-edge smartpqi", "PCI-MSI 2-edge mpt3sas0-msix0"])
+        self.write_interrupts(["PCI-MSI 1-edge some-raid", "PCI-MSI 2-edge hpsa0-msix0"])
         self.assert_found("irq-on-pinned-cpu", "for irq in 40;")
         (self.root / "proc/irq/40/smp_affinity_list").chmod(0o444)
         self.assert_found("irq-on-pinned-cpu", "for irq in 41;")
