@@ -27,6 +27,13 @@ const TreeNode* crio_setting(const TreeNode& document, const char* key) {
   return child_in_any_case(child_in_any_case(child_in_any_case(&document, "crio"), "runtime"), key);
 }
 
+// As a quoted part of a key in TOML.
+std::string quoted_name(std::string name) {
+  std::replace_if(
+      name.begin(), name.end(), [](unsigned char c) { return c == '\'' || std::isprint(c) == 0; }, '_');
+  return "'" + name + "'";
+}
+
 // The cpusets by their keys under [crio.runtime]. An empty one is kept, since it overrides an earlier file's.
 std::map<std::string, CpuSet> crio_cpusets(const TreeNode& document) {
   const auto cpus_of = [](const TreeNode* value) {
@@ -38,38 +45,44 @@ std::map<std::string, CpuSet> crio_cpusets(const TreeNode& document) {
   const TreeNode* const workloads = crio_setting(document, "workloads");
   if (workloads == nullptr) return cpusets;
   for (const TreeNode& workload : workloads->children) {
-    std::string name = workload.key;
-    std::replace_if(
-        name.begin(), name.end(), [](unsigned char c) { return c == '\'' || std::isprint(c) == 0; }, '_');
-    cpusets[fmt::format("workloads.'{}'.resources.cpuset", name)] |=
+    cpusets[fmt::format("workloads.{}.resources.cpuset", quoted_name(workload.key))] |=
         cpus_of(child_in_any_case(child_in_any_case(&workload, "resources"), "cpuset"));
   }
   return cpusets;
 }
 
-// CRI-O deletes the annotation from a pod unless its runtime handler or workload allows it.
-bool allows_irq_annotation(const TreeNode& document) {
+// Whether each runtime handler and workload allows the annotation, by its key under [crio.runtime]. CRI-O deletes it
+// from the pods of the others.
+std::map<std::string, bool> irq_annotation_allowed(const TreeNode& document) {
+  std::map<std::string, bool> by_entry;
   for (const char* table : {"runtimes", "workloads"}) {
     const TreeNode* const entries = crio_setting(document, table);
     if (entries == nullptr) continue;
     for (const TreeNode& entry : entries->children) {
       const TreeNode* const allowed = child_in_any_case(&entry, "allowed_annotations");
-      if (allowed != nullptr && std::ranges::count(allowed->children, kIrqAnnotation, &TreeNode::text) > 0) return true;
+      by_entry[fmt::format("{}.{}", table, quoted_name(entry.key))] =
+          allowed != nullptr && std::ranges::count(allowed->children, kIrqAnnotation, &TreeNode::text) > 0;
     }
   }
-  return false;
+  return by_entry;
 }
 
 }  // namespace
 
 Result<std::optional<std::string>> crio_file_with_irq_hook(ConfigFiles& files) {
   const std::vector<std::string> paths = TRY(crio_paths(files));
+  std::map<std::string, std::string> files_by_entry;
   for (const std::string& path : paths) {
     const std::optional<TextFile> file = TRY(files.read_if_present(path));
-    // CRI-O does not start on a file that is no TOML.
-    if (file && allows_irq_annotation(read_toml(file->text, file->name()).value_or(TreeNode()))) return file->name();
+    if (!file) continue;
+    // CRI-O does not start on a file that is no TOML. A later file replaces a whole handler or workload.
+    for (const auto& [entry, is_allowed] :
+         irq_annotation_allowed(read_toml(file->text, file->name()).value_or(TreeNode()))) {
+      files_by_entry.erase(entry);
+      if (is_allowed) files_by_entry[entry] = file->name();
+    }
   }
-  return std::nullopt;
+  return files_by_entry.empty() ? std::nullopt : std::optional(files_by_entry.begin()->second);
 }
 
 Result<MaybeSetting<CgroupDriver>> crio_driver(ConfigFiles& files) {
@@ -120,8 +133,10 @@ std::string bare_crio_config(const std::string& bytes) {
     kept = fmt::format("crio.runtime.cgroup_manager = '{}'\n", manager->text);
   for (const auto& [key, cpus] : crio_cpusets(document))
     kept += fmt::format("crio.runtime.{} = '{}'\n", key, cpus.str());
-  if (allows_irq_annotation(document))
-    kept += fmt::format("crio.runtime.runtimes.any.allowed_annotations = ['{}']\n", kIrqAnnotation);
+  for (const auto& [entry, is_allowed] : irq_annotation_allowed(document)) {
+    kept += fmt::format("crio.runtime.{}.allowed_annotations = [{}]\n", entry,
+                        is_allowed ? quoted_name(std::string(kIrqAnnotation)) : "");
+  }
   return kept;
 }
 

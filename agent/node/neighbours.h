@@ -17,7 +17,7 @@ inline constexpr const char* kNriPolicyFolder = "/var/lib/nri-resource-policy";
 
 Result<Neighbours> find_neighbours(const Root& root);
 
-// A tuned.conf with only what `find_neighbours` goes by, for a snapshot.
-std::string bare_tuned_profile(std::string_view text);
+// Only what `find_neighbours` goes by in a file of TuneD's or StarlingX's, for a snapshot. Nothing for any other file.
+std::optional<std::string> bare_neighbour_file(const std::string& path, std::string_view text);
 
 }  // namespace coreward

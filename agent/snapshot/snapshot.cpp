@@ -67,9 +67,9 @@ std::string cpu_and_cgroup_arguments(std::string_view command_line) {
 }
 
 bool only_existence_matters(const std::string& path) {
-  return path.starts_with("/var/log/containers/") || path == kIgnoreIsolcpusFile || path == kStarlingxFile ||
-         path == kTunedPidFile || path == kTunedEnabledFile || path == kNriPolicyFolder ||
-         path == "/etc/containerd/config.toml" || path == kKubeVirtFolder || path == kNvidiaHookFile ||
+  return path.starts_with("/var/log/containers/") || path == kIgnoreIsolcpusFile || path == kTunedPidFile ||
+         path == kTunedEnabledFile || path == kNriPolicyFolder || path == "/etc/containerd/config.toml" ||
+         path == kKubeVirtFolder || path == kNvidiaHookFile ||
          (is_within(path, kDevicePluginFolder) && path.ends_with(".sock"));
 }
 
@@ -110,7 +110,7 @@ std::optional<std::string> shareable_content(const std::string& path, const std:
   if (path.find("/systemd/") != std::string::npos &&
       (path.find(".slice") != std::string::npos || path.find("/slice.d/") != std::string::npos))
     return limit_lines_of(text);
-  if (path.ends_with("/tuned.conf")) return bare_tuned_profile(text);
+  if (std::optional<std::string> bare = bare_neighbour_file(path, text)) return bare;
   if (path == kDeviceCheckpointFile) return bare_device_checkpoint(text);
   if (path == kNvidiaConfigFile) return bare_nvidia_config(text);
   if (path == kMigrationFile) return bare_migration(text);

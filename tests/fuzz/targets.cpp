@@ -8,6 +8,7 @@
 #include "agent/kubelet/cpu_manager_state.h"
 #include "agent/kubelet/kubelet_fields.h"
 #include "agent/kubelet/kubelet_json.h"
+#include "agent/node/tuned_profile.h"
 #include "agent/nri/session.h"
 #include "agent/simulate/manifests.h"
 #include "agent/state/baseline_file.h"
@@ -128,6 +129,17 @@ bool state_files(std::string_view input) {
   return !parse_cpu_manager_state(input).damage || record || memo || placement || process || is_grants;
 }
 
+bool tuned_profile(std::string_view input) {
+  const std::string path = "/etc/tuned/site/tuned.conf";
+  const auto items_of = [&](std::string text) {
+    static const TempTree kEmpty;
+    ConfigFiles files(kEmpty.root(), {{path, std::move(text)}});
+    return items_set_by_profiles(files, "site").value_or(std::set<QuietItem>());
+  };
+  items_of(bare_tuned_file(path, input).value());
+  return !items_of(std::string(input)).empty();
+}
+
 bool manifests(std::string_view input) {
   constexpr std::size_t kMostSimulated = 50;
   static const Settings kSettings{
@@ -221,6 +233,9 @@ const std::vector<FuzzTarget>& fuzz_targets() {
         "kind: Pod\nmetadata: {name: a, namespace: b, deletionTimestamp: x}",
         R"({"kind":"List","items":[{"kind":"Job","metadata":{"name":"j"},"spec":{"parallelism":3,"template":{"spec":{"overhead":{"cpu":"1"},)"
         R"("containers":[{"name":"c","resources":{"limits":{"cpu":"2","memory":"1"}}}]}}}}]})"}},
+      {"tuned_profile",
+       tuned_profile,
+       {"[main]\ninclude=site,-realtime\n[variables]\na=2 # b\n[mine]\ntype=irq\ndrop=mode\naffinity=${a}\n  3\n"}},
       {"nri_wire", nri_wire, {conversation()}},
   };
   return kTargets;
