@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "topology/base/text.h"
+#include "topology/kernel_version.h"
 
 namespace coreward {
 namespace {
@@ -34,11 +35,8 @@ bool boot_argument_lists(const std::vector<std::string>& arguments, std::string_
 // From Linux 6.12 these two can be built without their v1 files, and are then left out of /proc/cgroups.
 bool may_be_unlisted(const Root& root, Controller controller) {
   if (controller != Controller::kMemory && controller != Controller::kCpuset) return false;
-  const std::string release = root.attribute("/proc/sys/kernel/osrelease").value_or("");
-  const std::vector<std::string_view> parts = split(split(release, '-').front(), '.');
-  const std::optional<int> major = parse_integer<int>(parts[0]);
-  const std::optional<int> minor = parts.size() > 1 ? parse_integer<int>(parts[1]) : std::nullopt;
-  return !major || !minor || std::pair(*major, *minor) >= std::pair(6, 12);
+  const std::optional<KernelVersion> version = read_kernel_version(root);
+  return !version || *version >= KernelVersion(6, 12);
 }
 
 }  // namespace

@@ -79,6 +79,8 @@ QuietEvidence quiet_evidence_of(const Node& node, QuietHints& hints) {
   const Root& root = node.root;
   QuietEvidence evidence{.neighbours = find_neighbours(root), .version = node.hierarchy.version()};
   if (!node.hierarchy.is_v1()) evidence.schedulable = CgroupFiles{root, node.hierarchy, ""}.effective_cpus();
+  evidence.kernel_version = read_kernel_version(root);
+  evidence.watchdog_is_off = root.attribute("/proc/sys/kernel/watchdog") == "0";
   evidence.read = [&](const TunableId& id) { return read_tunable(root, id); };
   evidence.interrupts = [&] { return read_interrupts(root); };
   evidence.node_of = [&](const Interrupt& interrupt) { return read_node_of(root, interrupt); };

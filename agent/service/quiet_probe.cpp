@@ -5,12 +5,16 @@
 namespace coreward {
 namespace {
 
-// The interrupts, the queues with RPS and the exclusive CPUs, as text that changes when they do.
+// The interrupts, the queues with RPS, the protocols and the exclusive CPUs, as text that changes when they do.
 std::string inventory_of(const Node& node, const NodePlan& host, const QuietHints& hints) {
   std::string text = (hints.owners ? *hints.owners : read_cpu_owners(node, host)).value_or(CpuOwners()).exclusive.str();
   for (const std::string& interrupt : node.root.subdirectories("/proc/irq")) text += " " + interrupt;
   for (const std::string& queue : read_receive_queues(node.root).value_or(std::vector<std::string>())) {
     if (read_tunable(node.root, {Tunable::kRpsCpus, queue}).value_or("") != "") text += " " + queue;
+  }
+  // The ipv6 module may be loaded at any time.
+  for (const char* protocol : kNeighbourProtocols) {
+    if (node.root.exists(TunableId{Tunable::kProbeInterval, protocol}.path())) text += std::string(" ") + protocol;
   }
   return text;
 }

@@ -130,11 +130,24 @@ void plan_neighbour_probes(TunablePlanner& planner) {
   }
 }
 
-// An idle CPU hands its timers to a busy one, such as a pinned CPU, where a periodic timer then stays. With nohz_full
-// the same feature takes timers off those CPUs instead.
+// An idle CPU hands its timers to a busy one, such as a pinned CPU, where a periodic timer then stays. But the same
+// feature takes timers off nohz_full CPUs, whose tick would start again without it.
 void plan_timers(TunablePlanner& planner) {
-  if (!planner.machine.nohz_full.includes(planner.plan.cpus))
+  if (!planner.plan.cpus.empty() && !planner.machine.nohz_full.intersects(planner.plan.cpus))
     planner.set({.tunable = Tunable::kTimerMigration}, "0", "idle CPUs keep their timers");
+}
+
+// From Linux 6.9 a busy CPU runs the timers of idle ones whatever kernel.timer_migration says, which then governs only
+// high-resolution timers. See https://github.com/torvalds/linux/blob/master/kernel/time/timer_migration.c.
+bool busy_cpus_pull_timers(const QuietEvidence& node) {
+  return node.kernel_version && *node.kernel_version >= KernelVersion(6, 9);
+}
+
+// The default leaves out what would change a setting of the whole node for nothing.
+bool is_moved(QuietItem item, const QuietSettings& settings, const QuietEvidence& node) {
+  const bool has_no_effect = (item == QuietItem::kTimers && busy_cpus_pull_timers(node)) ||
+                             (item == QuietItem::kWatchdog && node.watchdog_is_off);
+  return settings.is_enabled() && settings.moves(item) && (settings.move || !has_no_effect);
 }
 
 }  // namespace
@@ -158,7 +171,7 @@ QuietPlan plan_quiet(const Machine& machine, const Pools& pools, const QuietSett
   plan_tuning(planner);
   plan_interrupts(planner);
   const auto add = [&](QuietItem item, Tunable tunable, void (*rule)(TunablePlanner&)) {
-    const bool moves = settings.is_enabled() && settings.moves(item);
+    const bool moves = is_moved(item, settings, node);
     const bool has_recorded = planner.has_recorded(tunable);
     if ((!moves && !has_recorded) || !planner.is_ours(item, {tunable})) return;
     // With no CPU to avoid, a rule gives back what the record holds. `finish` does that for an item that left the list.

@@ -10,6 +10,7 @@
 #include "policy/quiet/tuning.h"
 #include "topology/interrupts.h"
 #include "topology/kernel_threads.h"
+#include "topology/kernel_version.h"
 
 // The rules for quiet CPUs. All is computed from the containers that exist and from the record, and nothing from
 // events.
@@ -36,6 +37,8 @@ struct QuietEvidence {
   Result<Neighbours> neighbours{};
   CgroupVersion version = CgroupVersion::kV2;
   std::optional<CpuSet> schedulable{};  // the online CPUs outside every cpuset partition
+  std::optional<KernelVersion> kernel_version{};
+  bool watchdog_is_off = false;
 
   // Nothing if its file, interrupt or process is gone.
   std::function<Result<std::optional<std::string>>(const TunableId&)> read{};

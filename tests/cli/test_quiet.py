@@ -110,6 +110,55 @@ class Quiet(RunningNode):
             "irqbalance-cpus": {"700@100": {"earlier": "", "written": ["4-5"]}}}}))
         self.assertEqual([name for name in self.settings() if "irqbalance" in name], [])
 
+    def test_the_default_has_every_item_that_has_an_effect_on_the_kernel(self):
+        def further_items():
+            self.assertEqual([one for one in self.warnings() if one.startswith("quiet")], [])
+            return {key.split()[1] for key in self.settings() if key.startswith("/proc/sys/")}
+
+        self.assertEqual(further_items(), set())
+        for name, value in (("kernel/watchdog", 1), ("kernel/watchdog_cpumask", "0-7"), ("kernel/timer_migration", 1),
+                            ("vm/stat_interval", 1), ("net/ipv4/neigh/default/interval_probe_time_ms", 5000),
+                            ("kernel/osrelease", "6.8.0-45-generic")):
+            self.write("/proc/sys/" + name, value)
+        self.assertEqual(further_items(), {"watchdog", "vmstat", "timers", "neighbour-probes"})
+        self.write("/proc/sys/kernel/osrelease", "6.9.0")
+        self.write("/proc/sys/kernel/watchdog", 0)
+        for _ in ("the node", "its snapshot"):
+            self.assertEqual(further_items(), {"vmstat", "neighbour-probes"})
+            self.switch_to_snapshot()
+        self.configure('move = ["watchdog", "timers"]')
+        self.assertEqual(further_items(), {"watchdog", "timers"})
+
+    def movable_among(self, *interrupts):
+        """Each is a name and a mask. The kernel does not say which it manages."""
+        self.setUp()
+        for number, (name, cpus) in enumerate(interrupts, 100):
+            self.interrupt(number, name, str(cpus), fired_on=4)
+        masks = self.masks()
+        return [interrupt for number, interrupt in enumerate(interrupts, 100) if masks[number] is not None]
+
+    def test_the_queues_of_some_drivers_are_always_managed(self):
+        managed = ("nvme1q12", "virtio2-req.0", "virtio3-request", "hisi_sas_v3_hw cq", "hpsa0-msix4",
+                   "qla2xxx7_qpair2", "csio-03:00:4-scsi1", "beiscsi_0a_03", "efct", "ifcvf[0000:3b:00.2]-1")
+        movable = [(name, 4) for name in (
+            "nvme1q0", "virtio2-config", "virtio3-control", "virtio4-input.0", "virtio5-requests.0", "hpsa0-intx",
+            "hisi_sas_v3_hw phy", "qla2xxx7_rsp_q", "csio-03:00:4-fwevt", "beiscsi_mcc_0a")]
+        self.assertEqual(self.movable_among(*((name, 4) for name in managed), *movable), movable)
+
+    def test_the_queues_of_others_are_managed_if_each_cpu_has_one(self):
+        for name in ("smartpqi", "aacraid", "megasas0-msix{}", "mpt2sas1-msix{}", "mpt3sas0-msix{}", "mpi3mr0-msix{}",
+                     "lpfc:{}", "pm80xx0-{}", "fnic2-scsi-wq-{}", "virtio5-requests.{}"):
+            # The masks of the first vectors, which are movable, and of the rest.
+            for first, rest in ((["0-7", "4"], ["0-1", "2-3", "4-5", "6-7"]), ([], [*range(8), *range(8)]),
+                                (["0-7"] * 3, []), (["4", "5", "0"], [])):
+                with self.subTest(name=name, first=first):
+                    vectors = [(name.format(index), cpus) for index, cpus in enumerate([*first, *rest])]
+                    self.assertEqual(self.movable_among(*vectors), vectors[:len(first)])
+
+    def test_a_network_card_with_a_queue_for_each_cpu_is_movable(self):
+        queues = [(f"ice-eth2-TxRx-{cpu}", cpu) for cpu in range(8)]
+        self.assertEqual(self.movable_among(*queues), queues)
+
     def test_a_longer_vmstat_interval_stays(self):
         self.configure('move = ["vmstat"]')
         for earlier, wanted in ((1, "60"), (120, "120")):
@@ -133,8 +182,9 @@ class Quiet(RunningNode):
                 ("TuneD", {TUNED: "cpu-partitioning", **running}, {"rps"}),
                 ("TuneD", {TUNED: "\ufeffsite\r", "/etc/tuned/site/tuned.conf": "[main]\r\ninclude = base,other",
                            "/usr/lib/tuned/profiles/other/tuned.conf": "[scheduler]\nisolated_cores=2-7", **running},
-                 {"rps"}),
-                *(("TuneD", {TUNED: "site", "/etc/tuned/site/tuned.conf": f"include={name}", **running}, {"rps"})
+                 {"rps", "workqueues"}),
+                *(("TuneD", {TUNED: "site", "/etc/tuned/site/tuned.conf": f"[main]\ninclude={name}", **running},
+                   {"rps"})
                   for name in ("-cpu-partitioning", '"realtime"', "${f:virt_check:balanced:cpu-partitioning}")),
                 ("TuneD", {"/etc/tuned/post_loaded_profile": "realtime", **running}, {"rps"}),
                 ("TuneD", {"/proc/cmdline": "ro tuned.non_isolcpus=00000003"}, {"rps"}),

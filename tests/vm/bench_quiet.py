@@ -13,7 +13,6 @@ from node import containerd, coreward, kubelet, noise, pods, processes, service
 from node.commands import main_pid, run, systemctl, wait_for, write_file
 from node.figures import figure, report
 from node.machine import parse_cpus
-from node.noise import ALL_ITEMS, DEFAULT_ITEMS
 
 # The pod's CPUs are the socket that `--steady` keeps running. Periodic work sits on some CPU since the boot, so each of
 # them has its turn.
@@ -108,8 +107,8 @@ def seconds_until_quiet() -> float:
     return seconds
 
 
-def configure(places: bool, items: list[str]) -> None:
-    coreward.configure(None, pods={"placement": places}, quiet={"enable": True, "move": items})
+def configure(places: bool) -> None:
+    coreward.configure(None, pods={"placement": places}, quiet={"enable": True})
 
 
 def start_tuned() -> None:
@@ -140,14 +139,12 @@ def main() -> None:
     containerd.start()
     static = trial("stock", confines=False)
 
-    configure(False, DEFAULT_ITEMS)
+    configure(places=False)
     service.start()
-    default = trial("default")
+    ours = trial("ours")
     report("until a new container's CPUs are quiet, static policy", "the target", seconds_until_quiet(), 1, "s")
     pods.remove_all()
-    configure(False, ALL_ITEMS)
-    ours = trial("ours")
-    configure(True, ALL_ITEMS)
+    configure(places=True)
     restart_kubelet("none")
     report("until a new container's CPUs are quiet, placing", "the same", seconds_until_quiet(), 1, "s")
     pods.remove_all()
@@ -161,9 +158,7 @@ def main() -> None:
                         ("involuntary switches a minute of a spinning task", 2),
                         ("those switches on the worst of the four CPUs", 3),
                         ("CPUs kept from interrupts while no pod is pinned", 4)):
-        report(f"{work}, default items", "the static policy", default[field], static[field], "")
-        report("the same", "TuneD", default[field], tuned[field], "")
-        report("the same, with every item", "the static policy", ours[field], static[field], "")
+        report(work, "the static policy", ours[field], static[field], "")
         report("the same", "TuneD", ours[field], tuned[field], "")
 
 

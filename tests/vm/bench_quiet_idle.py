@@ -1,4 +1,4 @@
-"""In a guest: what the idle service costs with placement and every item of quiet CPUs, beside the kubelet.
+"""In a guest: what the idle service costs with placement and quiet CPUs, beside the kubelet.
 
 It needs `--kubelet --nics --watchdog`.
 """
@@ -18,7 +18,7 @@ def main() -> None:
     systemctl("start", "irqbalance")
     containerd.start()
     kubelet.configure({"reservedSystemCPUs": "0-1"})
-    coreward.configure(None, pods={"placement": True}, quiet={"enable": True, "move": noise.ALL_ITEMS})
+    coreward.configure(None, pods={"placement": True}, quiet={"enable": True})
     service.start()
     kubelet.restart()
     pods.add("pinned", "2")

@@ -13,10 +13,17 @@ from node.machine import parse_cpus
 from node.placement_case import PlacementTest
 
 TUNING = {"cpu-load-balancing.crio.io": "disable", "cpu-c-states.crio.io": "max_latency:10"}
-SYSCTLS = {"vm/stat_interval": "60", "kernel/timer_migration": "0",
+KERNEL = tuple(map(int, os.uname().release.split(".")[:2]))
+SYSCTLS = {"vm/stat_interval": "60", "kernel/timer_migration": "0" if KERNEL < (6, 9) else "1",
            "net/ipv4/neigh/default/interval_probe_time_ms": "60000",
            "net/ipv6/neigh/default/interval_probe_time_ms": "60000"}
-HAS_PARTITIONS = V2 and tuple(map(int, os.uname().release.split(".")[:2])) >= (6, 7)
+WATCHDOG = Path("/proc/sys/kernel/watchdog")
+HAS_PARTITIONS = V2 and KERNEL >= (6, 7)
+
+
+def sysctls():
+    watched = parse_cpus(Path("/proc/sys/kernel/watchdog_cpumask").read_text())
+    return [watched, *(Path("/proc/sys", name).read_text().strip() for name in SYSCTLS)]
 
 
 def latency(cpu):
@@ -43,7 +50,7 @@ class Steps(PlacementTest):
         self.addCleanup(run, "coreward", "revert", expect=None)
         kubelet.configure({"reservedSystemCPUs": "0-1", "cpuManagerPolicy": "none" if self.places else "static"})
         self.configure_quiet()
-        self.before = noise.masks()
+        self.before, self.sysctls_before = noise.masks(), sysctls()
         self.start()
         self.start_kubernetes()
         wait_for("the plugin to connect", lambda: any(
@@ -101,23 +108,23 @@ class Steps(PlacementTest):
         run("ip", "link", "set", "eth0", "mtu", "1480")
         self.assert_soon_quiet(self.cpus)
 
-    def move_every_item(self):
-        def values():
-            watched = parse_cpus(Path("/proc/sys/kernel/watchdog_cpumask").read_text())
-            return [watched, *(Path("/proc/sys", name).read_text().strip() for name in SYSCTLS)]
-
-        before = values()
-        self.assertLess(self.cpus, before[0])
-        wanted = [before[0] - self.cpus, *SYSCTLS.values()]
-        self.configure_quiet(move=noise.ALL_ITEMS)
-        wait_for("the further items", lambda: values() == wanted)
+    def check_the_sysctls(self):
+        watched = self.sysctls_before[0]
+        self.assertLess(self.cpus, watched)
+        self.assertEqual(sysctls(), [watched, *SYSCTLS.values()], "the guest boots with its watchdog off")
         service.stop()
         coreward.revert()
-        self.assertEqual(values(), before)
+        self.assertEqual(sysctls(), self.sysctls_before)
+        self.addCleanup(WATCHDOG.write_text, "0")
+        WATCHDOG.write_text("1")
         service.start()
-        wait_for("the further items again", lambda: values() == wanted)
+        wait_for("every item", lambda: sysctls() == [watched - self.cpus, *SYSCTLS.values()])
+        self.configure_quiet(move=["interrupts", "workqueues", "kernel-threads", "rps"])
+        wait_for("the sysctls to return", lambda: sysctls() == self.sysctls_before)
+        # It misfires under emulation.
+        WATCHDOG.write_text("0")
         self.configure_quiet()
-        wait_for("them to return", lambda: values() == before)
+        wait_for("the default again", lambda: sysctls() == [watched, *SYSCTLS.values()])
 
     def kill_and_unplug(self):
         pid = service.pid()
@@ -216,7 +223,7 @@ class Steps(PlacementTest):
 
     def tell_the_story(self):
         for step in (self.start_quiet_node, self.pin_a_pod, self.check_the_commands,
-                     self.add_a_thread_and_move_an_interrupt, self.move_every_item, self.kill_and_unplug,
+                     self.add_a_thread_and_move_an_interrupt, self.check_the_sysctls, self.kill_and_unplug,
                      self.tune_a_pod, self.revert_and_start_again, self.remove_the_pod, self.run_beside_irqbalance):
             step()
 

@@ -245,11 +245,11 @@ TEST_F(Masks, ALongerIntervalThatIsTakenBackIsForgotten) {
   EXPECT_EQ(value(Tunable::kStatInterval), "1");
 }
 
-TEST_F(Masks, TimersMayMigrateWhileAllQuietCpusAreTickless) {
+TEST_F(Masks, TimersMayMigrateWhileAnyQuietCpuIsTickless) {
   kernel.put_file("/proc/sys/kernel/timer_migration", "1");
   node.machine.nohz_full = cpus("4-5");
   settings.move = {{QuietItem::kTimers}, "toml"};
-  for (const auto& [pinned, migrates] : {std::pair("4-5", "1"), std::pair("4-6", "0"), std::pair("4", "1")}) {
+  for (const auto& [pinned, migrates] : {std::pair("4-5", "1"), std::pair("6-7", "0"), std::pair("4-6", "1")}) {
     pin(pinned);
     EXPECT_EQ(value(Tunable::kTimerMigration), migrates) << pinned;
   }

@@ -28,6 +28,7 @@ TEST_F(Probe, SeesEachDriftThatSendsNoEvent) {
   EXPECT_TRUE(sees([&] { set_irq(24, "4"); }));
   EXPECT_TRUE(sees([&] { must(kernel.write_attribute("/sys/devices/virtual/workqueue/cpumask", "ff")); }));
   EXPECT_TRUE(sees([&] { kernel.add_interrupt(25, "eth1"); }));
+  EXPECT_TRUE(sees([&] { kernel.put_file("/proc/sys/net/ipv6/neigh/default/interval_probe_time_ms", "5000"); }));
   EXPECT_TRUE(sees([&] { hints.owners = CpuOwners{.exclusive = cpus("4-7")}; }));
 }
 

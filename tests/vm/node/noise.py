@@ -10,8 +10,6 @@ from . import processes
 from .commands import run, wait_for
 from .machine import parse_cpus
 
-DEFAULT_ITEMS = ["interrupts", "workqueues", "kernel-threads", "rps"]
-ALL_ITEMS = [*DEFAULT_ITEMS, "watchdog", "vmstat", "timers", "neighbour-probes"]
 WORKQUEUES = Path("/sys/devices/virtual/workqueue/cpumask")
 DEFAULT_AFFINITY = Path("/proc/irq/default_smp_affinity")
 RPS = Path("/sys/class/net/eth0/queues/rx-0/rps_cpus")
