@@ -158,6 +158,7 @@ fi
 %{?stage:%license coreward-isolcpus/THIRD-PARTY.txt}
 %{_bindir}/coreward-isolcpus
 %{_unitdir}/coreward-isolcpus.service
+%{_unitdir}-preset/80-coreward-isolcpus.preset
 %{_mandir}/man8/coreward-isolcpus.8*
 
 %files
@@ -166,6 +167,7 @@ fi
 %doc docs/*.md
 %{_bindir}/coreward
 %{_unitdir}/coreward.service
+%{_unitdir}-preset/80-coreward.preset
 %{_mandir}/man5/coreward.toml.5*
 %{_mandir}/man8/coreward.8*
 %dir %{_datadir}/bash-completion

@@ -52,6 +52,34 @@ class Contents(Scratch):
         self.assertIn("GNU LESSER GENERAL PUBLIC LICENSE", notice)
         self.assertIn("COREWARD_ARCHIVE_cgroup", notice)
 
+    def test_a_first_boot_leaves_the_units_of_each_format_enabled(self):
+        deb, rpm, image, tarball = (self.folder / kind for kind in ("deb", "rpm", "image", "tarball"))
+        for name in INSIDE:
+            output("dpkg-deb", "--extract", package(f"{name}_*.deb"), deb)
+            rpm.mkdir(exist_ok=True)
+            output("sh", "-c", 'rpm2cpio "$0" | cpio --quiet -id -D "$1"', package(f"{name}-[0-9]*.x86_64.rpm"), rpm)
+        (deb / "usr/lib").symlink_to("../lib")
+        output("unsquashfs", "-quiet", "-no-xattrs", "-dest", image, package("coreward-*-x86_64.raw"))
+        tarball.mkdir()
+        output("tar", "-xf", package("coreward-*-linux-x86_64.tar.gz"), "-C", tarball, "--strip-components=2")
+        for packed, installed in (("units", "system"), ("presets", "system-preset")):
+            (tarball / "usr/lib/systemd").mkdir(parents=True, exist_ok=True)
+            (tarball / packed).rename(tarball / "usr/lib/systemd" / installed)
+        for root in (deb, rpm, image, tarball):
+            with self.subTest(root.name):
+                (root / "usr/lib/systemd/system-preset/99-default.preset").write_text("disable *\n")
+                output("systemctl", "--quiet", f"--root={root}", "preset-all")
+                self.assertEqual({link.stem for link in root.glob("etc/systemd/system/*.wants/*")}, set(INSIDE))
+
+    def test_every_file_of_the_sysext_image_has_the_selinux_label_of_its_place(self):
+        script = 'unsquashfs -quiet -no-progress -dest "$1" "$0" && cd "$1" && find . -exec stat -c "%n %C" {} +'
+        listing = output("fakeroot", "sh", "-c", script, package("coreward-*-x86_64.raw"), self.folder / "image")
+        labels = dict(line.split() for line in listing.splitlines())
+        self.assertEqual({label for label in labels.values() if not label.startswith("system_u:object_r:")}, set())
+        types = {"./usr": "usr_t", "./usr/bin": "bin_t", "./usr/bin/coreward": "bin_t", "./usr/lib": "lib_t",
+                 "./usr/lib/systemd/system": "systemd_unit_file_t", "./usr/share/man/man8": "man_t"}
+        self.assertEqual({path: labels[path].split(":")[2] for path in types}, types)
+
 
 class CheckOfNeeds(Scratch):
     def refused(self, kind, file):

@@ -70,8 +70,13 @@ class InstallSysext(NodeAssertions):
             systemctl enable systemd-sysext
             systemd-sysext refresh
             cp /usr/lib/systemd/system/coreward.service /etc/systemd/system
+            install -D -m 644 -t /etc/systemd/system-preset /usr/lib/systemd/system-preset/80-coreward.preset
             coreward init --output-dir /etc/coreward
             systemctl enable coreward""")
+        # An image's first boot applies the presets, before it merges extensions.
+        run("systemd-sysext", "unmerge")
+        write_file(Path("/run/systemd/system-preset/99-default.preset"), "disable *\n")
+        systemctl("preset", "coreward")
         # The guest has no udev to load them.
         write_file(Path("/etc/systemd/system/systemd-sysext.service.d/modules.conf"),
                    "[Service]\nExecStartPre=/sbin/modprobe --all loop squashfs overlay\n")
