@@ -97,6 +97,8 @@ add_guest_test(quiet v2 systemd SYSTEM testing RUNTIME crun ${quiet} test_quiet.
 add_guest_test(quiet v2 systemd FULL ${quiet} test_quiet.UnderPlacement)
 add_guest_test(quiet-static v2 systemd SYSTEM testing RUNTIME runc FULL ${quiet} test_quiet.UnderTheStaticPolicy)
 add_guest_test(quiet-static v1 cgroupfs FULL ${quiet} test_quiet.UnderTheStaticPolicy)
+add_guest_test(quiet-default v2 systemd FULL MODULES test_quiet_default)
+add_guest_test(quiet-default v2 systemd SYSTEM testing FULL MODULES test_quiet_default)
 
 add_guest_test(reboot v2 systemd KUBELET FULL MODULES test_placement_reboot)
 add_guest_test(isolated v2 systemd KUBELET FULL OPTIONS --isolated 4-7 MODULES test_isolated)

@@ -1,6 +1,7 @@
 """The ways to give a fleet coreward, each with the real tool."""
 import errno
 import json
+import os
 import re
 import shutil
 from pathlib import Path
@@ -87,6 +88,7 @@ class BootWithSysext(NodeAssertions):
         with self.assertRaises(OSError) as refused:
             Path("/usr/bin/new").touch()
         self.assertEqual(refused.exception.errno, errno.EROFS)
+        self.assertIn(b":bin_t:", os.getxattr("/usr/bin", "security.selinux"))
         wait_for("the service", lambda: service.show("ActiveState") == "active")
         self.assertEqual((service.show("NRestarts"), coreward.status()["in_sync"]), ("0", True))
         self.assert_run_on("0-1", service.pid())
