@@ -5,6 +5,8 @@
 namespace coreward {
 namespace {
 
+constexpr const char* kEffectiveCpus = "cpuset.cpus.effective";
+
 // An annotation can give the subgroup another name. It is then the only child of a scope that has no process itself.
 // Any other child was made by the container's own programs, and is theirs.
 std::optional<std::string> subgroup_of(const Root& root, const Hierarchy& hierarchy, const std::string& path) {
@@ -40,6 +42,12 @@ std::optional<CpuSet> ContainerFiles::cpuset(const char* name) const {
   return outer->intersects(*inner) ? *outer & *inner : *outer;
 }
 
+std::optional<CpuSet> ContainerFiles::effective_cpus() const {
+  if (outer_.hierarchy.is_v1()) return std::nullopt;
+  const std::optional<CpuSet> inner = subgroup_ ? subgroup_->cpuset(kEffectiveCpus) : std::nullopt;
+  return inner ? inner : outer_.cpuset(kEffectiveCpus);
+}
+
 const CgroupFiles& ContainerFiles::with_lowest_quota() const {
   const std::optional<std::int64_t> inner = subgroup_ ? subgroup_->quota() : std::nullopt;
   return inner && *inner <= outer_.quota().value_or(*inner) ? *subgroup_ : outer_;
@@ -60,6 +68,16 @@ std::optional<std::size_t> count_threads(const Root& root, const Hierarchy& hier
     count += *below;
   }
   return count;
+}
+
+std::optional<CpuSet> read_partitioned_cpus(const Root& root, const Hierarchy& hierarchy, const std::string& cgroup) {
+  if (hierarchy.is_v1()) return CpuSet();
+  Result<void> legibility;
+  const CgroupFiles files{root, hierarchy, cgroup, &legibility};
+  const std::optional<CpuSet> cpus = files.cpuset("cpuset.cpus");
+  const std::optional<CpuSet> effective = files.cpuset(kEffectiveCpus);
+  if (!legibility) return std::nullopt;
+  return cpus && effective ? *cpus - *effective : CpuSet();
 }
 
 std::string container_id_in(std::string_view path) {

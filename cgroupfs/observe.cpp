@@ -56,6 +56,13 @@ bool has_blank_cpuset(const Root& root, const Hierarchy& hierarchy, const Cgroup
   return is_blank(Attribute::kCpus) || is_blank(Attribute::kMems);
 }
 
+void find_partitioned_cpus(const Root& root, const std::string& folder, const CgroupPlan& cgroup, Observed& observed) {
+  const WantedValue* want = cgroup.find(Attribute::kCpus);
+  if (want == nullptr || want->restoring || !observed.effective_cpus) return;
+  const CpuSet missing = std::get<CpuSet>(want->value) - *observed.effective_cpus;
+  if (!missing.empty()) observed.partitioned_cpus = partitioned_below(root, folder, missing);
+}
+
 // A container's values are those that its processes are subject to, which crun sets in two cgroups.
 Result<Observed> observe_workload(const Root& root, const Hierarchy& hierarchy, const CgroupPlan& cgroup) {
   Result<void> legibility;
@@ -69,6 +76,10 @@ Result<Observed> observe_workload(const Root& root, const Hierarchy& hierarchy, 
       observed.files[want.attribute] = want.file->format(milli ? static_cast<std::uint64_t>(*milli) : kUnlimited);
     }
   }
+  // A blank cpuset is drift even where it happens to give the right CPUs, since it follows its parent's.
+  if (!observed.text(Attribute::kCpus).value_or("").empty()) observed.effective_cpus = files.effective_cpus();
+  if (observed.effective_cpus)
+    find_partitioned_cpus(root, hierarchy.folder(Controller::kCpuset, files.innermost().path), cgroup, observed);
   TRY(legibility);
   // This comes last, so that a cgroup that went while we read it does not look blank.
   observed.exists = files.exists();
@@ -136,11 +147,7 @@ Result<Observed> observe(const Root& root, const Hierarchy& hierarchy, const Cgr
     if (const auto list = TRY(read_cgroup_file(root, folder + "/cgroup.controllers")))
       observed.controllers = parse_controllers(*list);
     observed.effective_cpus = cpus_in_file(root, folder + "/cpuset.cpus.effective");
-    if (const WantedValue* want = cgroup.find(Attribute::kCpus);
-        want != nullptr && !want->restoring && observed.effective_cpus) {
-      const CpuSet missing = std::get<CpuSet>(want->value) - *observed.effective_cpus;
-      if (!missing.empty()) observed.partitioned_cpus = partitioned_below(root, folder, missing);
-    }
+    find_partitioned_cpus(root, folder, cgroup, observed);
   }
 
   for (const WantedValue& want : cgroup.wants) {

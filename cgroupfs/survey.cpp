@@ -100,6 +100,12 @@ Difference compare_value(const CgroupPlan& cgroup, const WantedValue& want, cons
     // v2 takes any cpuset, and quietly grants less, or something else, if a parent lacks those CPUs.
     const bool overruled = file.attribute == Attribute::kCpus && !want.restoring && observed.effective_cpus &&
                            observed.is_granted(std::get<CpuSet>(want.value)) == false;
+    if (overruled && is_workload(cgroup.role)) {
+      difference.actual = (*observed.effective_cpus | observed.partitioned_cpus).str();
+      return with(State::kFailed,
+                  "a cpuset partition or a parent cgroup overrules its cpuset; restart a container whose partition has "
+                  "not followed it");
+    }
     if (overruled) {
       return with(State::kFailed, fmt::format("only {} is granted; widen the cpuset of a parent cgroup, or keep the "
                                               "rest out of the cpuset partition that has it",

@@ -108,11 +108,6 @@ std::optional<QuietPlan> plan_quiet(const Node& node, const NodePlan& host, cons
   if (settings.is_enabled())
     evidence.owners = with_migrating_containers(node.root, hints.owners ? *hints.owners : read_cpu_owners(node, host));
   if (settings.allows_tuning()) evidence.tuning = hints.tuning ? *hints.tuning : load_tuning(node.root);
-  // CRI-O passes such an annotation on only if it acts on it itself.
-  if (evidence.neighbours && evidence.tuning && evidence.tuning->runtime_is_crio) {
-    for (const QuietItem item : {QuietItem::kPartition, QuietItem::kLatency, QuietItem::kGovernor})
-      (*evidence.neighbours)[item] = "CRI-O's hooks";
-  }
   return plan_quiet(node.machine, host.pools, settings, evidence, record);
 }
 

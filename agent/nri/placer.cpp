@@ -57,6 +57,7 @@ Placer::PodEntry& Placer::enter(const Sandbox& sandbox) {
   pod.sandbox_id = sandbox.id;
   pod.marks = sandbox.marks;
   pod.quota = sandbox.quota_milli;
+  pod.has_runtime_class = sandbox.has_runtime_class;
   pod.cgroup = cgroup_path(sandbox.cgroup_parent);
   pod.pause = cgroup_path(sandbox.cgroups_path);
   // NRI does not tell a pod's QoS class, but only Guaranteed pods are right below the pods cgroup.
@@ -112,11 +113,22 @@ void Placer::run_sandbox(const Sandbox& sandbox) {
   needs_audit_ = true;
 }
 
+void Placer::resize_sandbox(const std::string& sandbox_id, std::int64_t limit_milli, std::int64_t overhead_milli) {
+  for (auto& [uid, pod] : pods_) {
+    if (pod.sandbox_id != sandbox_id) continue;
+    pod.quota = limit_milli + overhead_milli;
+    if (!pod.facts.guaranteed) continue;
+    pod.facts.request_milli = limit_milli;
+    ledger_.resize_pod(uid, limit_milli);
+  }
+}
+
 // By id, since a late event for an old sandbox must not free what the pod's new one uses.
 void Placer::stop_sandbox(const std::string& sandbox_id) {
   const auto pod =
       std::ranges::find_if(pods_, [&](const auto& entry) { return entry.second.sandbox_id == sandbox_id; });
   if (pod == pods_.end()) return;
+  refresh_partitions();
   const auto other = std::ranges::find_if(containers_, [&](const auto& entry) {
     return entry.second.uid == pod->first && entry.second.started && entry.second.sandbox_id != sandbox_id &&
            entry.second.cgroup && cgroups_.thread_count(*entry.second.cgroup) != std::size_t{0};
@@ -151,6 +163,8 @@ Granted<Placer::Creation> Placer::create(const Sandbox& sandbox, const RuntimeCo
   const ContainerFacts facts = facts_of(pod, container);
   // An init container's exit may be reported only after the next container's creation.
   forget_exited(pod.uid, &container);
+  refresh_partitions();
+  needs_sweep_ = needs_sweep_ || runtime_is_crio_;
 
   Granted<void> started = ledger_.start(pod, facts);
   if (!started) {
@@ -191,6 +205,8 @@ void Placer::start(const Sandbox& sandbox, const RuntimeContainer& container) {
   }
   ContainerEntry& entry = containers_.at(container.id);
   entry.started = true;
+  // CRI-O drops an update for a container that it is still creating, so the next reply may have to repeat it.
+  if (!container.cpus.empty()) entry.last_sent_cpus = CpuSet::parse(container.cpus).value_or(CpuSet());
   const bool has_own = !ledger_.pods().at(entry.uid).running.at(container.id).own().empty();
   if ((quiet_.is_enabled() && has_own) || request_of(pods_.at(entry.uid), container.name) != TuningRequest())
     ++quiet_starts_;
@@ -205,9 +221,12 @@ Granted<Assignments> Placer::update(const std::string& container_id, const Runti
   const std::string uid = entry->second.uid;
   entry->second.only_shares = false;
   if (wanted.request_milli) {
+    refresh_partitions();
+    const std::optional<std::string>& cgroup = entry->second.cgroup;
+    const CpuSet runs_on = cgroup ? cgroups_.effective_cpus(*cgroup).value_or(CpuSet()) : CpuSet();
     const Ledger::Pod& pod = ledger_.pods().at(uid);
     const std::string name = pod.running.at(container_id).facts.name;
-    if (const Granted<void> resized = ledger_.resize(uid, container_id, *wanted.request_milli); !resized)
+    if (const Granted<void> resized = ledger_.resize(uid, container_id, *wanted.request_milli, runs_on); !resized)
       return refuse(pod.facts, name, /*is_resize=*/true, resized.error());
     refusals_.erase({uid, name});
   }
@@ -223,7 +242,10 @@ Granted<Assignments> Placer::update(const std::string& container_id, const Runti
 
 void Placer::forget(const std::string& container_id) {
   const auto entry = containers_.extract(container_id);
-  if (entry) ledger_.stop(entry.mapped().uid, container_id);
+  if (!entry) return;
+  ledger_.stop(entry.mapped().uid, container_id);
+  // containerd never reports the end of a pod that is older than its own last start.
+  needs_sweep_ = needs_sweep_ || !entry.mapped().logged_cpus.empty();
 }
 
 Assignments Placer::pending() {

@@ -4,6 +4,7 @@
 #include <map>
 #include <string>
 #include <unordered_map>
+#include <utility>
 #include <vector>
 
 #include "agent/kubelet/device_checkpoint.h"
@@ -31,6 +32,8 @@ struct CgroupProbe {
   std::function<bool(const std::string&)> exists;
   CountThreads thread_count;
   std::function<std::optional<std::int64_t>(const std::string&)> quota;  // in thousandths of a CPU
+  std::function<std::optional<CpuSet>(const std::string&)> effective_cpus;
+  std::function<std::optional<CpuSet>(const std::string&)> partitioned_cpus;  // see `read_partitioned_cpus`
 };
 CgroupProbe make_cgroup_probe(const Root& root, const Hierarchy& hierarchy);
 
@@ -55,6 +58,9 @@ struct PlacerReport {
 // handler can be called twice, or about something unknown.
 class Placer {
  public:
+  // A container that CRI-O has not made by then is taken to have failed. If it does start, it is adopted.
+  static constexpr std::chrono::seconds kCreationPatience{5};
+
   struct Creation {
     std::optional<Assignment> own;
     Assignments others;
@@ -68,6 +74,7 @@ class Placer {
   // Starts afresh from the runtime's list of all that it runs.
   Assignments synchronize(const std::vector<Sandbox>& sandboxes, const std::vector<RuntimeContainer>& containers);
   void run_sandbox(const Sandbox& sandbox);
+  void resize_sandbox(const std::string& sandbox_id, std::int64_t limit_milli, std::int64_t overhead_milli);
   void stop_sandbox(const std::string& sandbox_id);
   // Shared containers lose the new exclusive CPUs in the same reply that creates the container.
   Granted<Creation> create(const Sandbox& sandbox, const RuntimeContainer& container);
@@ -78,7 +85,9 @@ class Placer {
   // The containers whose CPUs differ from those last sent to the runtime. The caller sends these.
   Assignments pending();
   // Asks the kernel which containers and pods are gone. The others may have drifted, so an audit follows.
-  void sweep();
+  void sweep(std::chrono::steady_clock::time_point now = std::chrono::steady_clock::now());
+  // Whether the events since the last call may be followed by a change that the runtime does not report.
+  bool take_sweep_request() { return std::exchange(needs_sweep_, false) || !ledger_.stranded().empty(); }
 
   void log(LogEntry entry) { log_.push_back(std::move(entry)); }
   bool only_listens() const { return only_listens_; }
@@ -100,6 +109,7 @@ class Placer {
     std::optional<std::string> cgroup;
     std::optional<std::string> pause;
     std::optional<std::int64_t> quota;
+    bool has_runtime_class = false;
   };
   struct ContainerEntry {
     CpuSet last_sent_cpus;      // empty if the cgroup may have been written since
@@ -111,6 +121,7 @@ class Placer {
     std::string uid;
     std::string sandbox_id;
     std::optional<std::string> cgroup;
+    std::chrono::steady_clock::time_point known_since = std::chrono::steady_clock::now();
   };
 
   struct RefusalEntry {
@@ -139,6 +150,10 @@ class Placer {
   // These are in placer_recovery.cpp, with `synchronize` and `sweep`.
   void adopt(const PodEntry& pod, const RuntimeContainer& container, const Placement& remembered);
   void forget_exited(const std::string& uid, const RuntimeContainer* successor = nullptr);
+  bool seems_to_inherit(const PodEntry& pod, const RuntimeContainer& container) const;
+  void forget_failed_creations(std::chrono::steady_clock::time_point now);
+  void refresh_partitions();
+  bool is_alive(const Sandbox& sandbox) const;
   bool works_in_its_sandbox(const PodEntry& pod) const;
 
   PodSettings settings_;
@@ -158,6 +173,7 @@ class Placer {
   std::map<std::pair<std::string, std::string>, RefusalEntry> refusals_;  // by uid and container name
   std::vector<LogEntry> log_;
   bool needs_audit_ = false;
+  bool needs_sweep_ = false;
   bool runtime_is_crio_ = false;
   std::uint64_t quiet_starts_ = 0;
   std::uint64_t generation_ = 0;

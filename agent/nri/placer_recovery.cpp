@@ -29,7 +29,9 @@ CgroupProbe make_cgroup_probe(const Root& root, const Hierarchy& hierarchy) {
       .exists = [=](const std::string& path) { return ContainerFiles(root, hierarchy, path).exists(); },
       .thread_count = [=](const std::string& path) { return count_threads(root, hierarchy, path); },
       .quota =
-          [=](const std::string& path) { return ContainerFiles(root, hierarchy, path).with_lowest_quota().quota(); }};
+          [=](const std::string& path) { return ContainerFiles(root, hierarchy, path).with_lowest_quota().quota(); },
+      .effective_cpus = [=](const std::string& path) { return ContainerFiles(root, hierarchy, path).effective_cpus(); },
+      .partitioned_cpus = [=](const std::string& path) { return read_partitioned_cpus(root, hierarchy, path); }};
 }
 
 Assignments Placer::synchronize(const std::vector<Sandbox>& sandboxes,
@@ -49,10 +51,13 @@ Assignments Placer::synchronize(const std::vector<Sandbox>& sandboxes,
   }
   for (const Sandbox& sandbox : sandboxes) {
     by_id[sandbox.id] = &sandbox;
-    const std::optional<std::string> pause = cgroup_path(sandbox.cgroups_path);
-    // If two sandboxes of a pod both run, the one with the containers counts.
-    const bool is_preferred = !pods_.contains(sandbox.uid) || in_use.contains(sandbox.id);
-    if (pause && is_preferred && cgroups_.thread_count(*pause) != std::size_t{0}) enter(sandbox);
+    // Of two sandboxes of a pod, the one with the containers counts, or else the one that we knew.
+    const PodEntry* other = find_in(pods_, sandbox.uid);
+    const RuntimeCgroup* known = find_in(remembered.sandboxes, sandbox.uid);
+    const bool was_known = known != nullptr && known->path == cgroup_path(sandbox.cgroups_path);
+    const bool is_preferred =
+        other == nullptr || in_use.contains(sandbox.id) || (was_known && !in_use.contains(other->sandbox_id));
+    if (is_preferred && is_alive(sandbox)) enter(sandbox);
   }
   // Running containers claim their CPUs first. The kubelet may have given up one that never started, and created
   // another of the same name.
@@ -80,9 +85,19 @@ Assignments Placer::synchronize(const std::vector<Sandbox>& sandboxes,
     if (pods_.contains(refused.uid) && !names.contains({refused.uid, refused.container}))
       refusals_[{refused.uid, refused.container}] = {refused, std::nullopt};
   }
+  refresh_partitions();
   ledger_.fill_shortfalls();
   ++generation_;
+  // A runtime that restarts may never report the end of a pod that it was stopping.
+  needs_sweep_ = true;
   return pending();
+}
+
+// CRI-O's sandbox has no process unless the pod shares its process namespace, so there only the pod's cgroup tells.
+bool Placer::is_alive(const Sandbox& sandbox) const {
+  const std::optional<std::string> cgroup =
+      cgroup_path(runtime_is_crio_ ? sandbox.cgroup_parent : sandbox.cgroups_path);
+  return cgroup && (runtime_is_crio_ ? cgroups_.exists(*cgroup) : cgroups_.thread_count(*cgroup) != std::size_t{0});
 }
 
 void Placer::adopt(const PodEntry& pod, const RuntimeContainer& container, const Placement& remembered) {
@@ -102,8 +117,10 @@ void Placer::adopt(const PodEntry& pod, const RuntimeContainer& container, const
 
     if (entry.quota_is_set) entry.quota = milli_before;
   }
-  if ((before == nullptr || before->exclusive.empty()) && ledger_.repeats_pod_request(pod.facts, facts))
-    facts.request_milli = 0;
+  const Ledger::Run* last_run = known != nullptr ? find_in(known->last_runs, container.name) : nullptr;
+  const bool inherits =
+      last_run != nullptr ? known->inheritors.contains(container.name) : seems_to_inherit(pod, container);
+  if (inherits && last_run != nullptr && last_run->request_milli == 0) facts.request_milli = 0;
   // What we remember is newer than what the runtime lists, if we moved the container through its cgroup.
   const bool has_right_size = entry.last_sent_cpus.size() == exclusive_count(pod.facts.guaranteed, facts.request_milli);
   const CpuSet claim = before != nullptr && milli_before == facts.request_milli ? before->exclusive
@@ -115,10 +132,44 @@ void Placer::adopt(const PodEntry& pod, const RuntimeContainer& container, const
     log_container(Severity::kWarning, pod.facts, container.name,
                   "started while coreward was away, and is placed only now");
   }
-  ledger_.adopt(pod.facts, facts, claim);
+  ledger_.adopt(pod.facts, facts, claim, inherits);
 }
 
-void Placer::sweep() {
+// For a container whose creation we did not see. The runtime lists a pod with its first size, which a container with a
+// request of its own may have outgrown, so the quotas are asked too.
+bool Placer::seems_to_inherit(const PodEntry& pod, const RuntimeContainer& container) const {
+  const std::int64_t milli = container.request_milli.value_or(0);
+  if (!pod.facts.guaranteed || !is_whole_request(milli, pod.facts.request_milli)) return false;
+  if (!pod.quota || !pod.cgroup) return true;
+  // Only a container with CPUs of its own has lost its quota, and it is to keep them.
+  if (!container.quota_milli) return false;
+  const std::int64_t growth = cgroups_.quota(*pod.cgroup).value_or(*pod.quota) - *pod.quota;
+  return is_whole_request(milli, pod.facts.request_milli + growth);
+}
+
+void Placer::refresh_partitions() {
+  const std::optional<CpuSet> partitioned = is_disabled() ? std::nullopt : cgroups_.partitioned_cpus(pods_cgroup_.path);
+  if (!partitioned) return;
+  const CpuSet before = ledger_.free();
+  ledger_.set_partitioned(*partitioned);
+  needs_audit_ = needs_audit_ || ledger_.free() != before;
+}
+
+// CRI-O sends neither Stop nor Remove when a creation fails. It makes a container's cgroup at the creation, and
+// containerd only at the start, so there it takes the end of the pod to tell that none will come.
+void Placer::forget_failed_creations(std::chrono::steady_clock::time_point now) {
+  std::vector<std::string> failed;
+  for (const auto& [id, entry] : containers_) {
+    if (entry.started || now < entry.known_since + kCreationPatience) continue;
+    const std::optional<std::string>& cgroup = runtime_is_crio_ ? entry.cgroup : pods_.at(entry.uid).cgroup;
+    if (cgroup && !cgroups_.exists(*cgroup)) failed.push_back(id);
+  }
+  for (const std::string& id : failed) forget(id);
+}
+
+void Placer::sweep(std::chrono::steady_clock::time_point now) {
+  refresh_partitions();
+  forget_failed_creations(now);
   std::vector<std::string> gone;
   for (const auto& [uid, pod] : pods_) {
     forget_exited(uid);
@@ -128,7 +179,6 @@ void Placer::sweep() {
       gone.push_back(uid);
   }
   for (const std::string& uid : gone) remove_pod(uid);
-  const auto now = std::chrono::steady_clock::now();
   std::erase_if(refusals_, [now](const auto& entry) { return entry.second.forgotten_at.value_or(now) < now; });
   needs_audit_ = true;
 }
@@ -155,11 +205,13 @@ bool Placer::works_in_its_sandbox(const PodEntry& pod) const {
   constexpr std::size_t kUnknownCount = std::numeric_limits<std::size_t>::max();
   if (pod.pause && cgroups_.thread_count(*pod.pause).value_or(kUnknownCount) > 1) return true;
   if (!pod.cgroup) return false;
-  std::size_t explained = 1;
+  const auto threads_in = [this](const std::optional<std::string>& cgroup) {
+    return cgroup ? cgroups_.thread_count(*cgroup).value_or(0) : 0;
+  };
+  std::size_t explained = 1 + (pod.pause ? threads_in(conmon_beside(*pod.pause)) : 0);
   for (const auto& [id, container] : ledger_.pods().at(pod.facts.uid).running) {
     const std::optional<std::string>& own = containers_.at(id).cgroup;
-    for (const std::optional<std::string>& cgroup : {own, own ? conmon_beside(*own) : std::nullopt})
-      explained += cgroup ? cgroups_.thread_count(*cgroup).value_or(0) : 0;
+    if (own) explained += threads_in(own) + threads_in(conmon_beside(*own));
   }
   return cgroups_.thread_count(*pod.cgroup).value_or(kUnknownCount) > explained;
 }

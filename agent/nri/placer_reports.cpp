@@ -55,6 +55,7 @@ PlacementState Placer::state() const {
   state.shared_pool = ledger_.rules().pools.shared;
   state.isolated_pool = ledger_.rules().exclusive_isolated;
   state.withheld = ledger_.rules().withheld;
+  state.stranded = ledger_.stranded();
   state.pods = ledger_.pods();
   for (const auto& [key, entry] : refusals_) state.refusals.push_back(entry.container);
   state.unplaced = unplaced_;
@@ -83,19 +84,24 @@ TuningRequest Placer::request_of(const PodEntry& pod, const std::string& contain
 }
 
 Tuning Placer::tuning() const {
-  Tuning tuning{.runtime_is_crio = runtime_is_crio_};
+  Tuning tuning;
   for (const auto& [uid, pod] : pods_) {
     if (pod.marks.tuning.empty() || !ledger_.pods().contains(uid)) continue;
     for (const auto& [id, container] : ledger_.pods().at(uid).running) {
       const ContainerEntry& entry = containers_.at(id);
-      TuningRequest request = request_of(pod, container.facts.name);
+      const TuningRequest request = request_of(pod, container.facts.name);
       if (request == TuningRequest()) continue;
+      // Without a runtime class CRI-O passes the annotations on, and finds no hooks to run.
+      const bool hooks_run = runtime_is_crio_ && pod.has_runtime_class && pod.facts.guaranteed &&
+                             container.facts.request_milli % 1000 == 0;
+      const TuningRequest left_to_crio = hooks_run ? TuningRequest::of_crio_hooks(pod.marks.tuning) : TuningRequest();
       tuning.containers.push_back({.uid = uid,
                                    .namespace_name = pod.facts.namespace_name,
                                    .pod = pod.facts.name,
                                    .name = container.facts.name,
                                    .cgroup = entry.started ? entry.cgroup.value_or("") : "",
-                                   .request = std::move(request)});
+                                   .request = request.without(left_to_crio),
+                                   .left_to_crio = left_to_crio});
     }
   }
   return tuning;

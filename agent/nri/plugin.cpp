@@ -22,9 +22,9 @@ constexpr std::chrono::milliseconds kLastRetry = 1h;
 // A report copies the ledger, so a burst of events gets only one.
 constexpr auto kReportDelay = 50ms;
 constexpr auto kLongestWaitForQuiet = 500ms;
-// A runtime that restarts may never report the end of a pod that it was stopping.
-constexpr auto kSweepAfterSynchronizing = 5s;
-constexpr int kSweepsAfterSynchronizing = 4;
+// When the placer expects a change that no event will tell, it looks this often, and after that once a minute.
+constexpr auto kSweepInterval = Placer::kCreationPatience;
+constexpr int kSweepsOnRequest = 4;
 constexpr std::size_t kMostUnsent = 4 * kLargestMessage;
 
 }  // namespace
@@ -52,7 +52,7 @@ Result<std::unique_ptr<Plugin>> Plugin::start(Placer placer, std::string socket_
   self->connect_timer_ = TRY(self->loop_.timer([self] { self->connect(); }));
   self->report_timer_ = TRY(self->loop_.timer([self] { self->report(); }));
   self->sweep_timer_ = TRY(self->loop_.timer([self] {
-    if (--self->sweeps_left_ > 0) self->sweep_timer_.fire_within(kSweepAfterSynchronizing);
+    if (--self->sweeps_left_ > 0) self->sweep_timer_.fire_within(kSweepInterval);
     self->placer_.sweep();
     self->report();
   }));
@@ -131,10 +131,12 @@ void Plugin::on_socket() {
     disconnected_.clear();
     retry_ = kFirstRetry;
     connect_timer_.set_enabled(false);
-    sweeps_left_ = kSweepsAfterSynchronizing;
-    sweep_timer_.fire_within(kSweepAfterSynchronizing);
     // The runtime's list was the largest thing that we will ever hold.
     ::malloc_trim(0);
+  }
+  if (placer_.take_sweep_request()) {
+    sweeps_left_ = kSweepsOnRequest;
+    sweep_timer_.fire_within(kSweepInterval);
   }
   report_soon();
 }

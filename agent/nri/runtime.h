@@ -22,6 +22,7 @@ struct Sandbox {
   std::string cgroup_parent;
   std::string cgroups_path;                   // the pause container's
   std::optional<std::int64_t> quota_milli{};  // the pod's, as the kubelet set it
+  bool has_runtime_class = false;
 };
 
 struct Device {

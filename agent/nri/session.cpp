@@ -33,6 +33,9 @@ constexpr std::array kEventMethods{"RunPodSandbox",       "StopPodSandbox", "Rem
 constexpr int bit_of(Event event) { return 1 << (static_cast<int>(event) - 1); }
 // Every call holds a lock that all pod operations on the node wait for, so we ask for no more than we use.
 constexpr int kSubscribed = 0x7ff & ~bit_of(Event::kPostCreate) & ~bit_of(Event::kPostStart);
+// A runtime drops a plugin that asks for an event which it does not know. One that tells its NRI version knows this
+// one.
+constexpr int kUpdatePodBit = 1 << 11;
 
 constexpr int kStateCreated = 1;
 constexpr int kStateStopped = 4;
@@ -70,6 +73,7 @@ Sandbox from_wire(const nri::Pod& pod) {
                   .request_milli = request_of(host.requests()).value_or(0),
                   .cgroup_parent = host.cgroup_parent(),
                   .cgroups_path = host.cgroups_path()};
+  sandbox.has_runtime_class = !pod.runtime_handler().empty();
   sandbox.quota_milli = quota_of(host.requests().cpu());
   if (sandbox.quota_milli) *sandbox.quota_milli += quota_of(host.overhead().cpu()).value_or(0);
   for (const nri::Pod::Label& label : pod.labels()) sandbox.marks.labels[label.key()] = label.value();
@@ -206,8 +210,15 @@ Result<Session::Reply> Session::answer(const std::string& method, const std::str
     runtime_ = printable(request.runtime_name() + " " + request.runtime_version());
     placer_.set_runtime(request.runtime_name());
     nri::ConfigureReply reply;
-    reply.set_events(kSubscribed);
+    reply.set_events(kSubscribed | (request.nri_version().empty() ? 0 : kUpdatePodBit));
     return Reply{0, reply.SerializeAsString()};
+  }
+  if (method == "UpdatePodSandbox") {
+    const nri::UpdatePodRequest request = TRY(parse<nri::UpdatePodRequest>(payload));
+    // The shares here may have been read back from a cgroup's weight, which rounds them. The quota is exact.
+    if (const std::optional<std::int64_t> limit = quota_of(request.wanted().cpu()))
+      placer_.resize_sandbox(request.pod().id(), *limit, quota_of(request.overhead().cpu()).value_or(0));
+    return Reply{};
   }
 
   Event event = Event::kPostUpdate;

@@ -11,7 +11,8 @@ namespace coreward {
 namespace {
 
 // Version 2 names the cgroup of each sandbox and container, and leaves what is to be undone to the record.
-constexpr int kPlacementVersion = 2;
+// Version 3 adds each pod's inheritors, and the stranded CPUs.
+constexpr int kPlacementVersion = 3;
 
 constexpr std::array<std::pair<const char*, std::string RefusedContainer::*>, 6> kRefusalKeys{
     {{"uid", &RefusedContainer::uid},
@@ -48,6 +49,7 @@ Json to_json(const Ledger::Pod& pod) {
           {"milli", facts.request_milli},
           {"held", pod.held.str()},
           {"peak", pod.peak},
+          {"inheritors", pod.inheritors},
           {"running", std::move(running)},
           {"last_runs", std::move(last_runs)}};
 }
@@ -82,6 +84,15 @@ Result<Ledger::Pod> pod_from(const Json& json) {
     Ledger::Run& run = pod.last_runs[entry.at("name").get<std::string>()];
     run.request_milli = milli_in(entry);
     run.exclusive = TRY(set_in(entry, "cpus"));
+  }
+  if (json.contains("inheritors")) {
+    json.at("inheritors").get_to(pod.inheritors);
+    return pod;
+  }
+  // Before version 3 an inheritor was recorded with its pod's request, or with none if it had to share.
+  for (const auto& [name, run] : pod.last_runs) {
+    if (facts.guaranteed && (run.request_milli == 0 || is_whole_request(run.request_milli, facts.request_milli)))
+      pod.inheritors.insert(name);
   }
   return pod;
 }
@@ -151,6 +162,7 @@ Result<PlacementState> state_from(const Json& json, int version) {
     state.containers[entry.key()] = TRY(cgroup_from(entry.value()));
   state.isolated_pool = TRY(CpuSet::parse(json.value("isolated_pool", "")));
   state.withheld = TRY(CpuSet::parse(json.value("withheld", "")));
+  state.stranded = TRY(CpuSet::parse(json.value("stranded", "")));
   for (const Json& entry : json.value("marks", Json::array())) {
     PodMarks& marks = state.marks[entry.at("uid").get<std::string>()];
     entry.at("labels").get_to(marks.labels);
@@ -186,6 +198,7 @@ std::string format_placement(const PlacementState& state) {
                                  {"shared_pool", state.shared_pool.str()},
                                  {"isolated_pool", state.isolated_pool.str()},
                                  {"withheld", state.withheld.str()},
+                                 {"stranded", state.stranded.str()},
                                  {"marks", std::move(marks)},
                                  {"refusals", std::move(refusals)},
                                  {"unplaced", state.unplaced},

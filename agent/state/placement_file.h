@@ -41,7 +41,7 @@ struct PlacementState : Placement {
 };
 
 std::string format_placement(const PlacementState& state);
-// Versions 1 and 2.
+// Versions 1 to 3.
 Result<PlacementState> parse_placement(std::string_view text);
 // Nothing where placement has not run since the boot.
 Result<std::optional<PlacementState>> load_placement(const Root& root);

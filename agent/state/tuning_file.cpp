@@ -6,7 +6,18 @@
 namespace coreward {
 namespace {
 
-constexpr int kTuningVersion = 1;
+// Version 1 said only whether the runtime is CRI-O, and then left every request to it.
+constexpr int kTuningVersion = 2;
+
+Json to_json(const TuningRequest& request) {
+  return {{"load_balancing", request.load_balancing}, {"c_states", request.c_states}, {"governor", request.governor}};
+}
+
+TuningRequest request_from(const Json& json) {
+  return {.load_balancing = json.at("load_balancing").get<std::string>(),
+          .c_states = json.at("c_states").get<std::string>(),
+          .governor = json.at("governor").get<std::string>()};
+}
 
 }  // namespace
 
@@ -18,16 +29,15 @@ std::string format_tuning(const Tuning& tuning) {
                           {"pod", container.pod},
                           {"name", container.name},
                           {"cgroup", container.cgroup},
-                          {"load_balancing", container.request.load_balancing},
-                          {"c_states", container.request.c_states},
-                          {"governor", container.request.governor}});
+                          {"request", to_json(container.request)},
+                          {"left_to_crio", to_json(container.left_to_crio)}});
   }
-  return format_state({{"crio", tuning.runtime_is_crio}, {"containers", std::move(containers)}}, kTuningVersion);
+  return format_state({{"containers", std::move(containers)}}, kTuningVersion);
 }
 
 Result<Tuning> parse_tuning(std::string_view text) {
-  return parse_state(text, kTuningVersion, [](const Json& json, int /*version*/) -> Result<Tuning> {
-    Tuning tuning{.runtime_is_crio = json.at("crio").get<bool>()};
+  return parse_state(text, kTuningVersion, [](const Json& json, int version) -> Result<Tuning> {
+    Tuning tuning;
     for (const Json& entry : json.at("containers")) {
       TunedContainer& container = tuning.containers.emplace_back();
       entry.at("uid").get_to(container.uid);
@@ -35,9 +45,12 @@ Result<Tuning> parse_tuning(std::string_view text) {
       entry.at("pod").get_to(container.pod);
       entry.at("name").get_to(container.name);
       entry.at("cgroup").get_to(container.cgroup);
-      entry.at("load_balancing").get_to(container.request.load_balancing);
-      entry.at("c_states").get_to(container.request.c_states);
-      entry.at("governor").get_to(container.request.governor);
+      if (version == 1) {
+        (json.at("crio").get<bool>() ? container.left_to_crio : container.request) = request_from(entry);
+      } else {
+        container.request = request_from(entry.at("request"));
+        container.left_to_crio = request_from(entry.at("left_to_crio"));
+      }
       if (!container.cgroup.empty() && !is_cgroup_path(container.cgroup))
         return system_failure(in_quotes(container.cgroup) + " is no cgroup path");
     }

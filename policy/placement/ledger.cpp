@@ -41,10 +41,36 @@ void release_surplus(Ledger::Pod& pod) {
 void note_smaller_request(Ledger::Pod& pod, const std::map<std::string, Ledger::Run>& earlier,
                           const ContainerFacts& container) {
   const auto last = earlier.find(container.name);
-  if (last == earlier.end()) return;
+  if (last == earlier.end() || (container.request_milli == 0 && pod.inheritors.contains(container.name))) return;
   pod.facts.request_milli -= std::max<std::int64_t>(last->second.request_milli - container.request_milli, 0);
   if (container.granted.empty())
     pod.peak -= std::max(pod.due(last->second.request_milli) - pod.due(container.request_milli), 0);
+}
+
+// The scheduler counts a pod's request once. So an inheritor gets the CPUs only while no other container of the pod is
+// due any, and gives them up to one that has a request of its own, or that had them first. It then shares for good.
+void count_pod_request_once(Ledger::Pod& pod, ContainerFacts& container, bool had_cpus) {
+  const auto inherits = [&](const ContainerFacts& one) { return pod.inheritors.contains(one.name); };
+  const auto wants_cpus = [&](const ContainerFacts& one) {
+    return one.granted.empty() && exclusive_count(pod.facts.guaranteed, one.request_milli) > 0;
+  };
+  const auto is_rival = [&](const ContainerFacts& other) { return other.name != container.name && wants_cpus(other); };
+  const auto goes_first = [&](const auto& entry) {
+    return is_rival(entry.second.facts) && !(had_cpus && inherits(entry.second.facts));
+  };
+  if (inherits(container)) {
+    const auto last = pod.last_runs.find(container.name);
+    const bool has_yielded = last != pod.last_runs.end() && last->second.request_milli == 0;
+    if (has_yielded || std::ranges::any_of(pod.running, goes_first)) container.request_milli = 0;
+  }
+  if (!wants_cpus(container)) return;
+  for (auto& [id, other] : pod.running) {
+    if (!is_rival(other.facts) || !inherits(other.facts)) continue;
+    other.facts.request_milli = 0;
+    other.exclusive = {};
+    pod.last_runs[other.facts.name] = {};
+    pod.peak = 0;
+  }
 }
 
 void record(Ledger::Pod& pod, const ContainerFacts& container, const CpuSet& exclusive) {
@@ -73,42 +99,48 @@ CpuSet Ledger::Pod::exclusive_of(const std::string& name) const {
   return last == last_runs.end() ? CpuSet() : last->second.exclusive & idle();
 }
 
-bool Ledger::repeats_pod_request(const PodFacts& pod, const ContainerFacts& container) const {
-  const auto known = pods_.find(pod.uid);
-  if (known == pods_.end() || container.request_milli != pod.request_milli) return false;
-  const Pod& state = known->second;
-  // A container that had exclusive CPUs before has a request of its own, which may equal the pod's after a resize.
-  const auto last = state.last_runs.find(container.name);
-  if (state.due(container) == 0 || (last != state.last_runs.end() && !last->second.exclusive.empty())) return false;
-  return std::ranges::any_of(state.running, [&](const auto& entry) {
-    return entry.second.facts.name != container.name && entry.second.facts.request_milli == container.request_milli;
-  });
-}
-
 Granted<void> Ledger::start(const PodFacts& pod, ContainerFacts container) {
-  if (repeats_pod_request(pod, container)) container.request_milli = 0;
   const auto known = pods_.find(pod.uid);
   if (known != pods_.end() && known->second.running.contains(container.id)) return {};
   Pod state = known != pods_.end() ? known->second : Pod{.facts = pod};
   std::erase_if(state.running, [&](const auto& entry) { return entry.second.facts.name == container.name; });
   const auto last = state.last_runs.find(container.name);
+  const bool is_restart = last != state.last_runs.end();
+  // The runtime goes on telling a pod's first size, so after a resize the ledger's figure may be the lower one.
+  if (pod.guaranteed && !is_restart &&
+      is_whole_request(container.request_milli, std::min(pod.request_milli, state.facts.request_milli)))
+    state.inheritors.insert(container.name);
+  count_pod_request_once(state, container, /*had_cpus=*/is_restart && !last->second.exclusive.empty());
   // A restart is the moment for a container to leave the CPUs that a change of the pools waits for.
-  const bool can_reuse =
-      last != state.last_runs.end() && (state.idle() - rules_.withheld).includes(last->second.exclusive);
+  const bool can_reuse = is_restart && (state.idle() - rules_.withheld).includes(last->second.exclusive);
   Granted<void> placed = place(state, container, can_reuse ? CpuSet(last->second.exclusive) : CpuSet());
   if (placed) commit(std::move(state));
   return placed;
 }
 
-Granted<void> Ledger::resize(const std::string& uid, const std::string& id, std::int64_t request_milli) {
+Granted<void> Ledger::resize(const std::string& uid, const std::string& id, std::int64_t request_milli,
+                             const CpuSet& runs_on) {
   const auto known = pods_.find(uid);
   if (known == pods_.end() || !known->second.running.contains(id)) return {};
   Pod pod = known->second;
   Container container = std::move(pod.running.extract(id).mapped());
   if (std::exchange(container.facts.request_milli, request_milli) == request_milli) return {};
-  Granted<void> placed = place(pod, container.facts, container.exclusive);
+  count_pod_request_once(pod, container.facts, /*had_cpus=*/!container.exclusive.empty());
+  // Its processes cannot leave their partition, so those CPUs come first.
+  const CpuSet partition = runs_on & partitioned_ & (pod.idle() | stranded());
+  const bool fits_partition = !partition.empty() && pod.due(container.facts) <= partition.size();
+  Granted<void> placed = place(pod, container.facts, fits_partition ? partition : partition | container.exclusive);
   if (placed) commit(std::move(pod));
   return placed;
+}
+
+void Ledger::resize_pod(const std::string& uid, std::int64_t request_milli) {
+  const auto known = pods_.find(uid);
+  if (known == pods_.end()) return;
+  Pod pod = known->second;
+  pod.facts.request_milli = request_milli;
+  release_surplus(pod);
+  commit(std::move(pod));
 }
 
 void Ledger::stop(const std::string& uid, const std::string& id) {
@@ -127,10 +159,21 @@ void Ledger::set_rules(PlacementRules rules) {
   fit_to_rules();
 }
 
+void Ledger::set_partitioned(const CpuSet& cpus) {
+  if (std::exchange(partitioned_, cpus) != cpus) fit_to_rules();
+}
+
+CpuSet Ledger::stranded() const {
+  CpuSet stranded = partitioned_ & rules_.assignable();
+  if (stranded.empty()) return stranded;
+  for (const auto& [uid, pod] : pods_) stranded -= pod.held;
+  return stranded;
+}
+
 void Ledger::fit_to_rules() {
   const CpuSet assignable = rules_.assignable();
-  free_ = rules_.pools.shared;
-  free_isolated_ = rules_.exclusive_isolated;
+  free_ = rules_.pools.shared - partitioned_;
+  free_isolated_ = rules_.exclusive_isolated - partitioned_;
   for (auto& [uid, pod] : pods_) {
     pod.held &= assignable;
     for (auto& [id, container] : pod.running) container.exclusive &= assignable;
@@ -152,10 +195,13 @@ void Ledger::set_infrastructure(const std::string& uid, bool infrastructure) {
   fill_shortfalls();
 }
 
-void Ledger::adopt(const PodFacts& pod, const ContainerFacts& container, const CpuSet& claim) {
+void Ledger::adopt(const PodFacts& pod, const ContainerFacts& container, const CpuSet& claim, bool inherits) {
   Pod& state = pods_.try_emplace(pod.uid, Pod{.facts = pod}).first->second;
-  const CpuSet kept = claim.size() <= state.due(container) ? claim & unheld() : CpuSet();
-  record(state, container, kept);
+  if (inherits) state.inheritors.insert(container.name);
+  ContainerFacts counted = container;
+  count_pod_request_once(state, counted, /*had_cpus=*/!claim.empty());
+  const CpuSet kept = claim.size() <= state.due(counted) ? claim & (unheld() | state.idle()) : CpuSet();
+  record(state, counted, kept);
   assign_isolated_cpus(state);
   hold(kept);
 }
@@ -165,6 +211,7 @@ void Ledger::adopt_history(const Pod& saved) {
   Pod pod = known != pods_.end() ? known->second : Pod{.facts = saved.facts};
   pod.facts.request_milli = saved.facts.request_milli;
   pod.peak = saved.peak;
+  pod.inheritors.insert(saved.inheritors.begin(), saved.inheritors.end());
   for (const auto& [id, container] : pod.running) note_smaller_request(pod, saved.last_runs, container.facts);
   pod.last_runs.insert(saved.last_runs.begin(), saved.last_runs.end());
   if (!pod.facts.infrastructure) pod.held |= saved.held & unheld();
@@ -181,7 +228,7 @@ void Ledger::fill_shortfalls() {
     for (auto& [id, container] : pod.running) {
       const int missing = pod.due(container.facts) - container.exclusive.size();
       if (missing == 0) continue;
-      const CpuSet available = unheld() | pod.idle();
+      const CpuSet available = unheld() | (pod.idle() - partitioned_);
       const int count = std::min(missing, available.size());
       const CpuSet added = pick_replacements(
           rules_,
@@ -225,7 +272,7 @@ Granted<void> Ledger::place(Pod& pod, const ContainerFacts& container, const Cpu
 // `own` are the container's current or previous CPUs. It keeps as many of them as its new size allows.
 ExclusiveRequest Ledger::request_for(const Pod& pod, const ContainerFacts& container, const CpuSet& own) const {
   const int count = pod.due(container);
-  const CpuSet idle = pod.idle();
+  const CpuSet idle = (pod.idle() - partitioned_) | own;
   return {
       .count = count,
       .available = count < own.size() ? own : unheld() | idle,
@@ -242,8 +289,9 @@ void Ledger::hold(const CpuSet& cpus) {
 }
 
 void Ledger::release(const CpuSet& cpus) {
-  free_ |= cpus & rules_.pools.shared;
-  free_isolated_ |= cpus & rules_.exclusive_isolated;
+  const CpuSet usable = cpus - partitioned_;
+  free_ |= usable & rules_.pools.shared;
+  free_isolated_ |= usable & rules_.exclusive_isolated;
 }
 
 // The kubelet's device manager allocates the isolated CPUs, so the ledger only copies its result.

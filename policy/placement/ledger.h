@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <set>
 #include <string>
 
 #include "policy/placement/exclusive.h"
@@ -47,6 +48,9 @@ class Ledger {
     std::map<std::string, Run> last_runs{};      // by name
     CpuSet held{};
     int peak = 0;  // the most exclusive CPUs that its running containers have needed at once
+    // With pod-level resources, the kubelet passes the whole pod's request for each container that sets none. These are
+    // the names of the containers that came with that request. One that has to share is recorded with a request of 0.
+    std::set<std::string> inheritors{};
 
     // How many exclusive CPUs a container of this pod should have.
     int due(std::int64_t request_milli) const {
@@ -67,28 +71,31 @@ class Ledger {
 
   // A refused or repeated call changes nothing. A container replaces any of the same name, which it is a restart of.
   Granted<void> start(const PodFacts& pod, ContainerFacts container);
-  Granted<void> resize(const std::string& uid, const std::string& id, std::int64_t request_milli);
+  // `runs_on` are the CPUs that the container really has, which a partition may keep it on.
+  Granted<void> resize(const std::string& uid, const std::string& id, std::int64_t request_milli,
+                       const CpuSet& runs_on = {});
+  void resize_pod(const std::string& uid, std::int64_t request_milli);
   void stop(const std::string& uid, const std::string& id);
   void remove_pod(const std::string& uid);
   // For hotplug and new settings. Only a container that has lost a CPU moves, and it keeps the others.
   void set_rules(PlacementRules rules);
   void set_infrastructure(const std::string& uid, bool infrastructure);
+  // The CPUs that cpuset partitions have now. The kernel lets no other cgroup run there, so none is handed out.
+  void set_partitioned(const CpuSet& cpus);
 
   // To rebuild the ledger after a restart, call adopt for each running container with the CPUs that it has (it keeps
   // those that are free), then adopt_history for each saved pod, then fill_shortfalls.
-  void adopt(const PodFacts& pod, const ContainerFacts& container, const CpuSet& claim);
+  void adopt(const PodFacts& pod, const ContainerFacts& container, const CpuSet& claim, bool inherits = false);
   void adopt_history(const Pod& saved);
   void fill_shortfalls();
-
-  // With pod-level resources, the kubelet passes the whole pod's request for each container that has none of its own.
-  // The scheduler counts it once, so only the first such container gets the CPUs.
-  bool repeats_pod_request(const PodFacts& pod, const ContainerFacts& container) const;
 
   const PlacementRules& rules() const { return rules_; }
   const Pods& pods() const { return pods_; }
   // `free` are the shared CPUs that no pod holds. Shared containers run there, or on the reserved CPUs if none is left.
   const CpuSet& free() const { return free_; }
   const CpuSet& shared() const { return free_.empty() ? rules_.pools.reserved : free_; }
+  // The CPUs that a partition has although no pod holds them, as when CRI-O's did not follow a resize.
+  CpuSet stranded() const;
   static Pool pool_of(const Pod& pod, const Container& container);
   static const CpuSet& cpus_of(const Pod& pod, const Container& container, const CpuSet& reserved, const CpuSet& free);
   const CpuSet& cpus_of(const Pod& pod, const Container& container) const {
@@ -108,9 +115,15 @@ class Ledger {
   PlacementRules rules_;
   CpuSet free_;
   CpuSet free_isolated_;  // of `exclusive_isolated`
+  CpuSet partitioned_;
   Pods pods_;
   bool has_shortfall_ = false;
 };
+
+// Whether a container's request is all that the scheduler counts for its pod. That count is 0 if it is unknown.
+inline bool is_whole_request(std::int64_t container_milli, std::int64_t pod_milli) {
+  return pod_milli > 0 && container_milli >= pod_milli;
+}
 
 // Nothing if the container has all the CPUs that it is due or was granted.
 std::optional<Warning> shortfall_of(const Ledger::Pod& pod, const Ledger::Container& container);

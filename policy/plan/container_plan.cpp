@@ -30,8 +30,7 @@ class ContainerPlanner {
       if (cgroup == placement_.containers.end() || !cgroup->second.has_started) continue;
       const std::string& path = cgroup->second.path;
       const std::string label = label_of(pod, container.facts.name);
-      if (const std::optional<std::string> conmon = conmon_beside(path))
-        pin(*conmon, helper_cpus(), label + "'s conmon");
+      pin_conmon(path, label);
       if (!pin(path, cpus_of(pod, container), label)) continue;
       parent.name = workload_cgroup(parent_of(path));
       CgroupPlan& pinned = plan_.cgroups.back();
@@ -54,14 +53,16 @@ class ContainerPlanner {
   // cgroup instead, which then needs the CPUs of all the pod's containers.
   void add_sandbox(const std::string& uid, const std::string& path, std::size_t threads) {
     const auto pod = placement_.pods.find(uid);
+    const std::string label = pod == placement_.pods.end() ? "a new pod's sandbox" : label_of(pod->second, "(sandbox)");
+    pin_conmon(path, label);
     if (pod == placement_.pods.end()) {
-      pin(path, threads > 1 && !free_.empty() ? free_ : helper_cpus(), "a new pod's sandbox");
+      pin(path, threads > 1 && !free_.empty() ? free_ : helper_cpus(), label);
       return;
     }
     CpuSet cpus;
     for (const auto& [id, container] : pod->second.running) cpus |= cpus_of(pod->second, container);
     if (cpus.empty()) cpus = cpus_of(pod->second, {});
-    pin(path, threads > 1 ? cpus : helper_cpus(), label_of(pod->second, "(sandbox)"));
+    pin(path, threads > 1 ? cpus : helper_cpus(), label);
   }
 
   NodePlan plan() && { return std::move(plan_); }
@@ -85,6 +86,11 @@ class ContainerPlanner {
                              .wants = {wanted_in(file_for(plan_.version, Attribute::kCpus), cpus, reason)},
                              .workload = reason});
     return true;
+  }
+
+  void pin_conmon(const std::string& container, const std::string& label) {
+    if (const std::optional<std::string> conmon = conmon_beside(container))
+      pin(*conmon, helper_cpus(), label + "'s conmon");
   }
 
   const Placement& placement_;

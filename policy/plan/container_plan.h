@@ -29,9 +29,10 @@ struct Placement {
   CpuSet withheld{};                                  // see `PlacementRules::withheld`
   std::map<std::string, PodMarks> marks{};            // of the pods that could have exclusive CPUs, by uid
   std::string inactive{};                             // why nothing is being placed; empty while all is well
+  CpuSet stranded{};                                  // see `Ledger::stranded`
 
   CpuSet exclusive() const;
-  CpuSet free() const { return shared_pool - exclusive(); }
+  CpuSet free() const { return shared_pool - exclusive() - stranded; }
   CpuSet cpus_of(const Ledger::Pod& pod, const Ledger::Container& container) const;
   std::size_t containers_in(Pool pool) const;
   std::int64_t infrastructure_milli() const;

@@ -159,6 +159,14 @@ QuietPlan TunablePlanner::finish() && {
     } else if (file.writer == TunableFile::Writer::kIrqbalanceSocket) {
       const std::string own = own_choice(id.tunable, known.earlier);
       want({.id = id, .value = own, .actual = last_told(known, own), .reason = kNoLongerPlanned, .restoring = true});
+    } else if (id.tunable == Tunable::kExclusiveCpus) {
+      const std::string others = exclusive_cpus_of_others(&known, *actual).str();
+      want({.id = id,
+            .value = others,
+            .actual = *actual,
+            .earlier = others,
+            .reason = kNoLongerPlanned,
+            .restoring = true});
     } else {
       const bool is_offline = file.form != TunableFile::Form::kText && !known.earlier.empty() &&
                               is_same_value(id.tunable, known.earlier, "", machine.online);

@@ -65,6 +65,9 @@ std::string own_choice(Tunable tunable, const std::string& earlier);
 // irqbalance answers with what it has put into effect, which lags, so the record stands for its value.
 std::string last_told(const RecordedTunable& known, const std::string& own_choice);
 
+// CRI-O adds its partitions' CPUs to the same cpuset.cpus.exclusive as we do, so only what we added there is ours.
+CpuSet exclusive_cpus_of_others(const RecordedTunable* known, const std::string& actual);
+
 // These add one kind of rule each.
 void plan_interrupts(TunablePlanner& planner);
 void plan_irqbalance(TunablePlanner& planner, const std::set<int>& kept_interrupts);

@@ -18,6 +18,9 @@ constexpr std::string_view kGovernor = "cpu-freq-governor.crio.io";
 // No valid value is longer, and a pod's author must not fill our state.
 constexpr std::size_t kLongestValue = 64;
 
+// "true" is an old spelling.
+bool disables_load_balancing(std::string_view value) { return value == "disable" || value == "true"; }
+
 // To the kernel "n/a" means no latency at all, and 0 no bound.
 std::optional<std::string> resume_latency_for(std::string_view c_states) {
   constexpr std::string_view kBound = "max_latency:";
@@ -36,6 +39,8 @@ class TuningPlanner {
 
   void add(const TunedContainer& container, const CpuSet& cpus) {
     label_ = printable(fmt::format("{}/{}/{}", container.namespace_name, container.pod, container.name));
+    if (container.left_to_crio != TuningRequest())
+      planner_.warn("quiet-left-to-neighbour", "coreward leaves to CRI-O's hooks what they tune for " + label_);
     const TuningRequest& request = container.request;
     if (!request.load_balancing.empty()) add_partition(container.cgroup, cpus, request.load_balancing);
     if (!request.c_states.empty()) add_latency(cpus, request.c_states);
@@ -48,7 +53,9 @@ class TuningPlanner {
       const TunableId id{.tunable = Tunable::kExclusiveCpus, .subject = cgroup};
       if (!planner_.set(id, "", "for the partitions at and below it")) continue;
       WantedTunable& want = planner_.plan.tunables.back();
-      want.value = (CpuSet::parse(want.earlier).value_or(CpuSet()) | cpus).str();
+      const CpuSet others = exclusive_cpus_of_others(planner_.recorded(id), want.actual);
+      want.earlier = others.str();
+      want.value = (others | cpus).str();
     }
   }
 
@@ -58,8 +65,7 @@ class TuningPlanner {
   }
 
   void add_partition(const std::string& cgroup, const CpuSet& cpus, const std::string& value) {
-    // "true" is an old spelling.
-    if (value != "disable" && value != "true") {
+    if (!disables_load_balancing(value)) {
       if (value != "enable" && value != "false") refuse(kLoadBalancing, in_quotes(value) + R"( is not "disable")");
       return;
     }
@@ -126,6 +132,31 @@ TuningRequest TuningRequest::of(const Labels& annotations, std::string_view cont
     return found == annotations.end() ? "" : std::string(trim(found->second).substr(0, kLongestValue));
   };
   return {.load_balancing = value_of(kLoadBalancing), .c_states = value_of(kCStates), .governor = value_of(kGovernor)};
+}
+
+TuningRequest TuningRequest::of_crio_hooks(const Labels& annotations) {
+  const auto value_of = [&](std::string_view key) {
+    const auto found = annotations.find(key);
+    return found == annotations.end() ? "" : found->second.substr(0, kLongestValue);
+  };
+  const std::string load_balancing = value_of(kLoadBalancing);
+  return {.load_balancing = disables_load_balancing(load_balancing) ? load_balancing : "",
+          .c_states = value_of(kCStates),
+          .governor = value_of(kGovernor)};
+}
+
+TuningRequest TuningRequest::without(const TuningRequest& other) const {
+  return {.load_balancing = other.load_balancing.empty() ? load_balancing : "",
+          .c_states = other.c_states.empty() ? c_states : "",
+          .governor = other.governor.empty() ? governor : ""};
+}
+
+CpuSet exclusive_cpus_of_others(const RecordedTunable* known, const std::string& actual) {
+  const auto cpus_in = [](const std::string& list) { return CpuSet::parse(list).value_or(CpuSet()); };
+  CpuSet others = cpus_in(actual);
+  if (known == nullptr) return others;
+  for (const std::string& written : known->written) others -= cpus_in(written) - cpus_in(known->earlier);
+  return others;
 }
 
 void plan_tuning(TunablePlanner& planner) {

@@ -18,6 +18,10 @@ struct TuningRequest {
   static bool is_annotation(std::string_view key);
   // An annotation that ends in "/NAME" is for that container, and outranks the pod's.
   static TuningRequest of(const Labels& annotations, std::string_view container);
+  // What CRI-O's hooks do for each container of a pod for which they run. They know no annotation that ends in "/NAME".
+  static TuningRequest of_crio_hooks(const Labels& annotations);
+  // Without the settings that `other` asks for.
+  TuningRequest without(const TuningRequest& other) const;
   bool operator==(const TuningRequest&) const = default;
 };
 
@@ -28,6 +32,7 @@ struct TunedContainer {
   std::string name;
   std::string cgroup{};  // empty until it starts
   TuningRequest request{};
+  TuningRequest left_to_crio{};
 
   bool operator==(const TunedContainer&) const = default;
 };
@@ -35,7 +40,6 @@ struct TunedContainer {
 // The containers that ask for tuning, of the namespaces that may.
 struct Tuning {
   std::vector<TunedContainer> containers{};
-  bool runtime_is_crio = false;
 
   bool operator==(const Tuning&) const = default;
 };

@@ -72,12 +72,13 @@ class LedgerManager {
   Granted<void> admit(const PodSpec& spec, PlacedPod& placed) {
     const Granted<std::vector<CpuSet>> grants = devices_.admit(ledger_.rules().topology, spec);
     if (!grants) return tl::unexpected(grants.error());
+    // The runtime tells a pod's overhead apart from its request.
     const PodFacts facts{.uid = key_of(spec),
                          .namespace_name = spec.namespace_name,
                          .name = spec.name,
                          .guaranteed = spec.guaranteed,
                          .infrastructure = spec.infrastructure,
-                         .request_milli = placed.request_milli};
+                         .request_milli = placed.request_milli - spec.overhead.cpu_milli};
     for (std::size_t i = 0; i < spec.containers.size(); ++i) {
       const ContainerSpec& container = spec.containers[i];
       // For a container without a CPU request, the kubelet passes the pod-level request to the runtime.
@@ -97,6 +98,12 @@ class LedgerManager {
                                    .shortfall = shortfall_of(pod, running)});
       placed.holds = pod.held;
       if (container.kind == ContainerSpec::Kind::kInit) ledger_.stop(facts.uid, container.name);
+    }
+    // A container with a request of its own takes the CPUs from an earlier one that has only the pod's.
+    for (PlacedContainer& container : placed.containers) {
+      const Ledger::Pod& pod = ledger_.pods().at(facts.uid);
+      if (const auto running = pod.running.find(container.name); running != pod.running.end())
+        container.pool = Ledger::pool_of(pod, running->second);
     }
     return {};
   }

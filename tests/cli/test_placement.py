@@ -72,6 +72,26 @@ class Moves(PlacedNode):
         self.assertEqual(self.findings("isolated-in-shared-pool"), [])
 
 
+class Drift(PlacedNode):
+    def test_a_container_is_judged_by_the_cpus_that_it_really_has(self):
+        self.use_placement({"a": "2-3"})
+        scope = next(self.root.glob("sys/fs/cgroup/kubepods.slice/*/*.scope"))
+        path = f"/{scope.relative_to(self.root)}"
+
+        def drift():
+            return [(file["wanted"], file["actual"]) for one in self.report("status", expect=None)["cgroups"]
+                    if one["path"].endswith(".scope") and "kubepods" in one["path"] for file in one["files"].values()]
+
+        for effective, expected in (("2-3", []), ("2-4", [("2-3", "2-4")]), ("0-1,4-7", [("2-3", "0-1,4-7")])):
+            self.write(f"{path}/cpuset.cpus.effective", effective)
+            self.assertEqual(drift(), expected)
+        # crun's subgroup is where the processes are, and where CRI-O makes its partition.
+        (scope / "cgroup.procs").write_text("")
+        for effective, expected in (("2-3", []), ("2", [("2-3", "2")])):
+            self.write(f"{path}/container/cpuset.cpus.effective", effective)
+            self.assertEqual(drift(), expected)
+
+
 class Refusals(PlacedNode):
     def test_status_doctor_and_explain_show_one_and_its_names_stay_text(self):
         refused = {"namespace": "default", "pod": "big", "container": "\x1b[2J", "reason": "InsufficientCPUs",

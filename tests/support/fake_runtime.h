@@ -15,6 +15,7 @@ struct FakeCgroups {
   std::set<std::string> exited;
   std::map<std::string, std::optional<std::size_t>> threads;  // of those that do not have just one
   std::map<std::string, std::int64_t> quotas;
+  std::map<std::string, CpuSet> partitions;  // a cgroup's processes run there, whatever its cpuset is
 
   bool exists(const std::string& cgroup) const { return cpusets.contains(cgroup); }
   std::optional<std::size_t> thread_count(const std::string& cgroup) const {
@@ -24,9 +25,18 @@ struct FakeCgroups {
   std::optional<std::int64_t> quota(const std::string& cgroup) const {
     return quotas.contains(cgroup) ? std::optional(quotas.at(cgroup)) : std::nullopt;
   }
+  std::optional<CpuSet> effective_cpus(const std::string& cgroup) const {
+    return partitions.contains(cgroup) ? std::optional(partitions.at(cgroup)) : std::nullopt;
+  }
+  std::optional<CpuSet> partitioned_cpus(const std::string& /*pods*/) const {
+    CpuSet all;
+    for (const auto& [cgroup, held] : partitions) all |= held;
+    return all;
+  }
   CgroupProbe probe() const {
     return {std::bind_front(&FakeCgroups::exists, this), std::bind_front(&FakeCgroups::thread_count, this),
-            std::bind_front(&FakeCgroups::quota, this)};
+            std::bind_front(&FakeCgroups::quota, this), std::bind_front(&FakeCgroups::effective_cpus, this),
+            std::bind_front(&FakeCgroups::partitioned_cpus, this)};
   }
 };
 

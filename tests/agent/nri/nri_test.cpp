@@ -6,7 +6,7 @@
 #include "agent/nri/runtime.h"
 #include "agent/nri/session.h"
 #include "cgroupfs/observe.h"
-#include "support/fake_runtime.h"
+#include "placing.h"
 #include "support/nri_calls.h"
 #include "topology/base/text.h"
 
@@ -112,7 +112,29 @@ TEST_F(Conversation, TakesAListInPartsAndEventsByName) {
               HasSubstr("needs 4 exclusive CPUs, and 2 are free"));
   must(session.receive(runtime_call("StopPodSandbox", first.SerializeAsString())));
   EXPECT_EQ(response_in(must(session.receive(create))).status().code(), 0);
-  EXPECT_EQ(response_in(must(session.receive(runtime_call("UpdatePodSandbox", "")))).status().code(), 12);
+  EXPECT_EQ(response_in(must(session.receive(runtime_call("ValidateContainerAdjustment", "")))).status().code(), 12);
+}
+
+TEST_F(Conversation, AsksForAPodsResizesOnlyOfARuntimeThatKnowsThemAndTakesThem) {
+  for (const std::string version : {"", "v0.12.2"}) {
+    nri::ConfigureRequest configure;
+    configure.set_nri_version(version);
+    nri::ConfigureReply reply;
+    ASSERT_TRUE(reply.ParseFromString(
+        response_in(must(session.receive(runtime_call("Configure", configure.SerializeAsString())))).payload()));
+    EXPECT_EQ(reply.events() >> 11, version.empty() ? 0 : 1);
+  }
+  must(session.receive(runtime_call("Synchronize", "")));
+  const nri::Event event = exclusive_container("a");
+  for (const char* method : {"CreateContainer", "StopContainer"})
+    must(session.receive(runtime_call(method, event.SerializeAsString())));
+  ASSERT_EQ(placer.state().exclusive().size(), 4);
+  nri::UpdatePodRequest resize;
+  *resize.mutable_pod() = event.pod();
+  resize.mutable_wanted()->mutable_cpu()->mutable_quota()->set_value(300'000);
+  const std::string call = runtime_call("UpdatePodSandbox", resize.SerializeAsString());
+  EXPECT_EQ(response_in(must(session.receive(call))).status().code(), 0);
+  EXPECT_EQ(placer.state().exclusive().size(), 3);
 }
 
 TEST(Rivals, TheCpusetThatCrioGivesAManagementPodIsNone) {
@@ -126,47 +148,6 @@ TEST(Rivals, TheCpusetThatCrioGivesAManagementPodIsNone) {
   pod.marks.management = false;
   EXPECT_FALSE(placer.create(pod, container).value().own);
 }
-
-class Placing : public testing::Test {
- protected:
-  Placing() { placer.synchronize({}, {}); }
-
-  // Creates and starts it as a runtime would.
-  RuntimeContainer run(const Sandbox& pod, const std::string& name, std::int64_t milli) {
-    RuntimeContainer container = container_in(pod, name, milli);
-    const Placer::Creation creation = placer.create(pod, container).value();
-    others = creation.others;
-    container.cpus = creation.own.value().cpus;
-    if (creation.own->lifts_quota) container.quota_milli.reset();
-    container.started = true;
-    cgroups.cpusets[pod.cgroup_parent];
-    cgroups.cpusets[container.cgroups_path] = cpus(container.cpus);
-    placer.start(pod, container);
-    audit();
-    return container;
-  }
-
-  NodePlan plan_of(const Placement& placement) const {
-    return plan_containers(placement, CgroupVersion::kV2,
-                           [this](const std::string& cgroup) { return cgroups.thread_count(cgroup); });
-  }
-
-  // Puts the plan for the placer's report in place. tests/kernel shows that the enforcer does that.
-  void audit() {
-    for (const CgroupPlan& cgroup : plan_of(placer.take_report().state.value()).cgroups) {
-      if (const WantedValue* want = cgroup.find(Attribute::kCpus); want != nullptr && cgroups.exists(cgroup.name.path))
-        cgroups.cpusets[cgroup.name.path] = std::get<CpuSet>(want->value);
-      if (cgroup.find(Attribute::kCpuQuota) != nullptr) cgroups.quotas.erase(cgroup.name.path);
-    }
-  }
-
-  const Machine machine = regular_machine(1, 4, 2);
-  const Sandbox web = sandbox_named("web", 100, false);
-  const Sandbox fast = sandbox_named("fast", 2000);
-  FakeCgroups cgroups;
-  Placer placer{placer_settings(machine), cgroups.probe(), {}};
-  Assignments others;
-};
 
 TEST_F(Placing, NarrowsInTheReplyAndWidensThroughTheCgroup) {
   const RuntimeContainer shared = run(web, "c", 1000);
@@ -247,6 +228,23 @@ TEST_F(Placing, SweepsAPodWhoseEndWasNeverReportedBeforeItRefuses) {
   EXPECT_FALSE(placer.create(large, container_in(large, "c", 6000)));
   cgroups.cpusets.erase(fast.cgroup_parent);
   EXPECT_EQ(run(large, "c", 6000).cpus, "2-7");
+}
+
+TEST_F(Placing, LooksForTheEndOfAPodThatARestartedContainerdNeverReports) {
+  const RuntimeContainer container = run(fast, "c", 2000);
+  const Sandbox stuck = sandbox_named("stuck", 2000);
+  cgroups.cpusets[stuck.cgroup_parent];
+  placer.synchronize({fast, stuck}, {container, container_in(stuck, "never-started", 2000)});
+  EXPECT_TRUE(placer.take_sweep_request());
+  EXPECT_FALSE(placer.take_sweep_request());
+  placer.forget(container.id);
+  EXPECT_TRUE(placer.take_sweep_request());
+  const auto later = std::chrono::steady_clock::now() + Placer::kCreationPatience;
+  placer.sweep(later);
+  EXPECT_EQ(placer.state().exclusive(), cpus("2-5"));
+  cgroups.cpusets.clear();
+  placer.sweep(later);
+  EXPECT_EQ(placer.state().exclusive(), CpuSet());
 }
 
 TEST_F(Placing, LiftsTheQuotaAgainAtEveryResize) {

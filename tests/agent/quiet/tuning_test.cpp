@@ -70,6 +70,26 @@ TEST_F(Tuned, APodGetsAllThreeAndLosesThemWithItsCpus) {
   EXPECT_FALSE(has_record());
 }
 
+TEST_F(Tuned, TheCpusOfCriosPartitionsStayInTheCgroupsThatWeShareWithIt) {
+  const auto crio_writes = [&](const char* list) {
+    kernel.put_file("/sys/fs/cgroup/pods/cpuset.cpus.exclusive", list);
+  };
+  start("a", "1", "2");
+  apply();
+  crio_writes("2,6");
+  start("b", "1", "3");
+  apply();
+  EXPECT_EQ(value(Tunable::kExclusiveCpus, "/pods"), "2-3,6");
+  crio_writes("2-3,7");
+  remove("a");
+  apply();
+  EXPECT_EQ(value(Tunable::kExclusiveCpus, "/pods"), "3,7");
+  crio_writes("3,5,7");
+  remove("b");
+  apply();
+  EXPECT_EQ(value(Tunable::kExclusiveCpus, "/pods"), "5,7");
+}
+
 TEST_F(Tuned, APodElsewhereGetsNothingAndNoWarning) {
   start("a", "1", "4-5", kAll, "default");
   apply();
