@@ -1,7 +1,8 @@
-"""Just enough of NRI's wire format to be another plugin, or a runtime with more containers than a guest can run."""
+"""Just enough of NRI's wire format to be another plugin, or to stand in for a runtime."""
 import socket
 import struct
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
+from itertools import islice
 
 SOCKET = "/run/nri/nri.sock"
 RUNTIME_CALLS, PLUGIN_CALLS = 1, 2
@@ -23,6 +24,24 @@ def nested(path: tuple[int, ...], value: int | str | bytes) -> bytes:
     return field(path[0], nested(path[1:], value) if path[1:] else value)
 
 
+def _take_varint(data: Iterator[int]) -> int:
+    byte = next(data)
+    return byte if byte < 0x80 else byte & 0x7f | _take_varint(data) << 7
+
+
+def find(path: tuple[int, ...], message: bytes) -> list[bytes]:
+    """The texts or messages at a path of field numbers."""
+    found = []
+    data = iter(message)
+    for tag in data:
+        size = _take_varint(data)
+        if tag & 7 == 2:
+            content = bytes(islice(data, size))
+            if tag >> 3 == path[0]:
+                found += find(path[1:], content) if path[1:] else [content]
+    return found
+
+
 def frames(channel: int, stream: int, kind: int, body: bytes) -> bytes:
     message = struct.pack(">IIBB", len(body), stream, kind, 0) + body
     pieces = (message[start:start + 4096] for start in range(0, len(message), 4096))
@@ -42,7 +61,7 @@ class Peer:
         service = "nri.pkg.api.v1alpha1." + ("Plugin" if channel == RUNTIME_CALLS else "Runtime")
         self.send(channel, self.stream, REQUEST, field(1, service) + field(2, method) + field(3, payload))
 
-    def messages(self) -> Iterator[tuple[int, bytes]]:
+    def messages(self) -> Generator[tuple[int, bytes], None, None]:
         """The stream and body of each on the connection of the runtime's calls."""
         pending = b""
         with self.connection.makefile("rb") as reader:

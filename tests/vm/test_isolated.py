@@ -3,6 +3,7 @@ import os
 import shutil
 import signal
 import unittest
+from pathlib import Path
 
 from node import api_server, coreward, kubelet, machine, pods, service
 from node.commands import run, systemctl, wait_for, write_file
@@ -34,6 +35,20 @@ class IsolatedTest(PlacementTest):
 
 
 class Isolated(IsolatedTest):
+    def test_without_inotify_it_registers_with_each_new_kubelet(self):
+        self.start_offering()
+        limit = Path("/proc/sys/fs/inotify/max_user_instances")
+        usual = limit.read_text()
+        self.addCleanup(limit.write_text, usual)
+        limit.write_text("1")
+        systemctl("restart", UNIT)
+        self.wait_for_status("Offering CPUs 4-7")
+        # The kubelet itself does not start without inotify.
+        limit.write_text(usual)
+        before = self.registrations()
+        kubelet.restart()
+        wait_for("a new registration", lambda: self.registrations() > before, timeout=30, interval=0.5)
+
     def test_a_granted_container_and_no_other_runs_there(self):
         self.start_offering()
         pods.add("one", "1", isolated=1)
