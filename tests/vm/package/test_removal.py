@@ -66,9 +66,13 @@ class WhilePodsArePinned(BootTest):
 
         self.assert_refused("dpkg", "--remove", "coreward")
         self.assertEqual(run("dpkg-query", "--show", "-f${db:Status-Status}", "coreward").stdout, "installed")
+        # apt marks both packages for removal, as coreward is now, and begins with this one.
+        run("dpkg", "--install", "isolcpus.deb")
+        self.assert_refused("dpkg", "--remove", "coreward-isolcpus")
+        self.assertEqual(systemctl("is-active", "coreward-isolcpus"), "active")
         self.assertFalse(migration.CGROUPS_DROP_IN.exists())
         coreward.report("migrate", "--to", "static")
-        run("dpkg", "--purge", "coreward")
+        run("dpkg", "--purge", "coreward-isolcpus", "coreward")
         self.assertEqual((pods.pid_of("fast"), allowed_cpus(self.fast)), (self.fast, "2-3"))
         systemctl("add-wants", "multi-user.target", "containerd.service", "kubelet.service")
 
