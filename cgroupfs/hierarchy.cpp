@@ -82,18 +82,28 @@ Controllers parse_controllers(std::string_view list) {
 }
 
 Hierarchy Hierarchy::detect(const Root& root) {
+  Result<Hierarchy> hierarchy = read(root);
+  if (hierarchy) return *std::move(hierarchy);
+  Hierarchy unknown;
+  unknown.is_known_ = within("the cgroup version and the controllers are unknown", hierarchy.error());
+  return unknown;
+}
+
+Result<Hierarchy> Hierarchy::read(const Root& root) {
   Hierarchy hierarchy;
-  if (const auto list = root.attribute(fmt::format("{}/cgroup.controllers", kStandardMount))) {
+  if (const auto list = TRY(root.read_if_present(fmt::format("{}/cgroup.controllers", kStandardMount)))) {
     hierarchy.controllers_ = parse_controllers(*list);
     return hierarchy;
   }
   // A node with thousands of containers has a long mount table.
   constexpr std::size_t kLongestMountTable = std::size_t{64} << 20;
-  hierarchy.mounts_ =
-      v1_mounts(root.read("/proc/self/mountinfo", kLongestMountTable).value_or(""), hierarchy.extra_mounts_);
+  const std::optional<std::string> mount_table = TRY(root.read_if_present("/proc/self/mountinfo", kLongestMountTable));
+  hierarchy.mounts_ = v1_mounts(mount_table.value_or(""), hierarchy.extra_mounts_);
   if (hierarchy.mounts_.empty()) {
     hierarchy.knows_mounts_ = false;
-    for (const std::string& name : root.subdirectories(kStandardMount)) {
+    const auto entries = TRY(if_present(root.list(kStandardMount))).value_or(std::vector<DirectoryEntry>());
+    for (const auto& [name, is_directory] : entries) {
+      if (!is_directory) continue;
       Controllers mounted;
       for (const std::string_view part : split(name, ',')) add_named(mounted, part);
       for (const Controller controller : mounted)

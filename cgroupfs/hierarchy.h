@@ -22,9 +22,11 @@ Controllers parse_controllers(std::string_view list);
 // Where a node's cgroups are mounted.
 class Hierarchy {
  public:
-  // A root with no cgroup tree reads as v2 with no controller.
+  // A root with no cgroup tree reads as v2 with no controller. So does one whose tree could not be read, and then
+  // `is_known` fails.
   static Hierarchy detect(const Root& root);
 
+  const Result<void>& is_known() const { return is_known_; }
   CgroupVersion version() const { return version_; }
   bool is_v1() const { return version_ == CgroupVersion::kV1; }
   // "v1", "hybrid" or "v2".
@@ -45,6 +47,9 @@ class Hierarchy {
   bool knows_mounts() const { return knows_mounts_; }
 
  private:
+  static Result<Hierarchy> read(const Root& root);
+
+  Result<void> is_known_;
   CgroupVersion version_ = CgroupVersion::kV2;
   bool hybrid_ = false;
   bool knows_mounts_ = true;

@@ -8,6 +8,7 @@
 #include <sys/socket.h>
 #include <sys/un.h>
 
+#include "cgroupfs/observe.h"
 #include "topology/base/text.h"
 
 namespace coreward {
@@ -44,14 +45,15 @@ Result<std::optional<Irqbalance>> find_irqbalance(const Root& root, const Hierar
        TRY(if_present(root.list(kIrqbalanceFolder))).value_or(std::vector<DirectoryEntry>())) {
     if (!entry.name.starts_with(kPrefix) || !entry.name.ends_with(".sock")) continue;
     const std::optional<int> pid = parse_integer<int>(split(entry.name, '.').front().substr(kPrefix.size()));
+    if (!pid) continue;
     // One that was killed leaves its socket behind.
-    const std::optional<Process> process = pid ? read_process(root, *pid) : std::nullopt;
+    const std::optional<Process> process = TRY(find_process(root, *pid));
     if (process && process->name == kPrefix && !process->has_exited)
       return Irqbalance{.pid = *pid, .start_ticks = process->start_ticks};
   }
   const std::string members =
       hierarchy.folder(Controller::kSystemd, "/system.slice/irqbalance.service") + "/cgroup.procs";
-  if (root.attribute(members).value_or("").empty()) return std::nullopt;
+  if (TRY(read_cgroup_file(root, members)).value_or("").empty()) return std::nullopt;
   return system_failure(
       "irqbalance has no socket in /run/irqbalance, so it may move interrupts back to quiet CPUs; if that lasts, give "
       "its unit RuntimeDirectory=irqbalance, or stop it");

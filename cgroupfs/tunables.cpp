@@ -15,11 +15,12 @@ using Form = TunableFile::Form;
 using Writer = TunableFile::Writer;
 
 Result<std::optional<std::string>> read_of_process(const Root& root, const TunableId& id) {
-  const std::optional<Process> process = read_process(root, id.pid());
+  const std::optional<Process> process = TRY(find_process(root, id.pid()));
   if (!process || process->has_exited || TunableId::of_process(id.tunable, process->pid, process->start_ticks) != id)
     return std::nullopt;
   if (file_for(id.tunable).writer == Writer::kIrqbalanceSocket) return "";
-  const std::optional<CpuSet> allowed = parse_allowed_cpus(root.read(id.folder() + "/status"));
+  const std::optional<CpuSet> allowed =
+      parse_allowed_cpus(TRY(read_process_file(root, id.pid(), "status")).value_or(""));
   return allowed ? std::optional(allowed->str()) : std::nullopt;
 }
 

@@ -1,9 +1,5 @@
 #include "topology/kernel_threads.h"
 
-#include <cerrno>
-
-#include <fmt/core.h>
-
 #include "topology/base/text.h"
 
 namespace coreward {
@@ -28,8 +24,7 @@ Result<std::set<int>> candidate_ids(const Root& root) {
 
 // Empty if the thread has exited.
 Result<std::string> read_of(const Root& root, int pid, const char* file) {
-  Result<std::string> text = root.read(fmt::format("/proc/{}/{}", pid, file));
-  return !text && (is_absent(text.error()) || text.error().error_number == ESRCH) ? "" : text;
+  return TRY(read_process_file(root, pid, file)).value_or("");
 }
 
 }  // namespace

@@ -54,6 +54,8 @@ struct Machine {
   std::vector<HugePagePool> huge_pages;
   bool huge_pages_are_known = true;        // false if a pool's nr_hugepages could not be read
   std::optional<std::uint64_t> pid_limit;  // the lower of pid_max and threads-max
+  // Set if `memory_bytes` or `pid_limit` is missing because a file could not be read, and says which.
+  std::string unreadable_capacity;
 
   // Empty while the ignore_isolcpus file overrides the kernel.
   CpuSet isolated_online_or_not() const { return ignore_isolcpus ? CpuSet() : kernel_isolated; }

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <array>
 #include <bit>
+#include <cerrno>
+#include <set>
 
 #include <fmt/core.h>
 #include <sched.h>
@@ -28,12 +30,59 @@ constexpr std::array kFields{kState, kFlags, kUserTime, kSystemTime, kThreads, k
 constexpr std::uint64_t kKernelThreadFlag = 0x00200000;
 constexpr std::uint64_t kNoSetAffinityFlag = 0x04000000;
 
+// Kernel threads are most of the processes on a large machine. One file lists them, which saves a read for each.
+std::set<std::string> kernel_thread_ids(const Root& root) {
+  const std::optional<Process> parent = read_process(root, 2);
+  if (!parent || !parent->is_kernel_thread) return {};
+  const std::string children = root.attribute("/proc/2/task/2/children").value_or("");
+  std::set<std::string> ids;
+  for (const std::string_view id : words(children)) ids.emplace(id);
+  return ids;
+}
+
 }  // namespace
 
-std::optional<Process> read_process(const Root& root, int pid) {
-  std::optional<Process> process = parse_stat(root.attribute(fmt::format("/proc/{}/stat", pid)).value_or(""));
-  if (process) process->pid = pid;
+Result<std::optional<std::string>> read_process_file(const Root& root, int pid, std::string_view name) {
+  Result<std::string> text = root.read(fmt::format("/proc/{}/{}", pid, name));
+  // A process that ends while its file is open answers ESRCH.
+  if (!text && text.error().error_number == ESRCH) return std::nullopt;
+  return if_present(std::move(text));
+}
+
+Result<std::optional<Process>> find_process(const Root& root, int pid) {
+  const std::optional<std::string> stat = TRY(read_process_file(root, pid, "stat"));
+  if (!stat) return std::nullopt;
+  std::optional<Process> process = parse_stat(*stat);
+  if (!process) return system_failure(root.display(fmt::format("/proc/{}/stat", pid)) + " describes no process");
+  process->pid = pid;
   return process;
+}
+
+std::optional<Process> read_process(const Root& root, int pid) {
+  return find_process(root, pid).value_or(std::nullopt);
+}
+
+ProcessList list_processes(const Root& root) {
+  ProcessList list;
+  const Result<std::vector<DirectoryEntry>> entries = root.list("/proc");
+  if (!entries) {
+    // A capture need not have any processes.
+    if (root.is_live() || entries.error().error_number != ENOENT) list.is_complete = Failure(entries.error());
+    return list;
+  }
+  const std::set<std::string> kernel_threads = kernel_thread_ids(root);
+  // It is then not mounted, or mounted with hidepid.
+  if (root.is_live() && std::ranges::count(*entries, "1", &DirectoryEntry::name) == 0)
+    list.is_complete = system_failure("/proc does not show the node's processes");
+  for (const DirectoryEntry& entry : *entries) {
+    const std::optional<int> pid = parse_integer<int>(entry.name);
+    if (!pid || kernel_threads.contains(entry.name)) continue;
+    Result<std::optional<Process>> process = find_process(root, *pid);
+    if (!process && list.is_complete) list.is_complete = Failure(process.error());
+    if (process && *process && !(*process)->has_exited && !(*process)->is_kernel_thread)
+      list.found.push_back(**std::move(process));
+  }
+  return list;
 }
 
 std::optional<Process> parse_stat(std::string_view stat) {

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "topology/base/root.h"
 #include "topology/cpu_set.h"
@@ -23,8 +24,20 @@ struct Process {
   std::optional<int> last_cpu{};
 };
 
-// Returns nothing if the process has exited, which is no error.
+// The text of /proc/PID/`name`. Nothing if the process has ended; any other failure is an error.
+Result<std::optional<std::string>> read_process_file(const Root& root, int pid, std::string_view name);
+// Nothing if the process has ended; any other failure is an error.
+Result<std::optional<Process>> find_process(const Root& root, int pid);
+// Nothing if it cannot be read for any reason, so only for where nothing follows from a process's absence.
 std::optional<Process> read_process(const Root& root, int pid);
+
+struct ProcessList {
+  std::vector<Process> found{};
+  Result<void> is_complete{};  // or else why some may be missing
+};
+// The processes that have not exited, less the kernel's threads.
+ProcessList list_processes(const Root& root);
+
 std::optional<Process> parse_stat(std::string_view stat);
 // From /proc/PID/status. Nothing if that could not be read.
 std::optional<CpuSet> parse_allowed_cpus(const Result<std::string>& status_file);

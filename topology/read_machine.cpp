@@ -195,7 +195,10 @@ Result<void> read_cpus(const Root& root, Machine& machine) {
 std::vector<HugePagePool> read_huge_pages(const Root& root, const std::string& folder, bool& are_known) {
   constexpr std::string_view kPrefix = "hugepages-";
   std::vector<HugePagePool> pools;
-  for (const std::string& name : root.subdirectories(folder)) {
+  const Result<std::vector<DirectoryEntry>> entries = root.list(folder);
+  if (!entries && root.exists(folder)) are_known = false;
+  for (const DirectoryEntry& entry : entries.value_or(std::vector<DirectoryEntry>())) {
+    const std::string& name = entry.name;
     if (!name.starts_with(kPrefix) || !name.ends_with("kB")) continue;
     const auto size = parse_integer<std::uint64_t>(name.substr(kPrefix.size(), name.size() - kPrefix.size() - 2));
     const std::string path = fmt::format("{}/{}/nr_hugepages", folder, name);
@@ -209,6 +212,9 @@ std::vector<HugePagePool> read_huge_pages(const Root& root, const std::string& f
 
 void read_capacities(const Root& root, Machine& machine) {
   machine.memory_bytes = read_kibibytes(root, "/proc/meminfo", "MemTotal:");
+  // A capture may lack a file, and a running kernel never does.
+  const auto should_exist = [&](const char* path) { return root.is_live() || root.exists(path); };
+  if (!machine.memory_bytes && should_exist("/proc/meminfo")) machine.unreadable_capacity = "/proc/meminfo";
   machine.huge_pages = read_huge_pages(root, kHugePageFolder, machine.huge_pages_are_known);
   const std::optional<std::uint64_t> page_bytes = root.is_live()
                                                       ? static_cast<std::uint64_t>(::sysconf(_SC_PAGESIZE))
@@ -217,7 +223,10 @@ void read_capacities(const Root& root, Machine& machine) {
   for (const char* path : {"/proc/sys/kernel/pid_max", "/proc/sys/kernel/threads-max"}) {
     const auto limit = read_number<std::uint64_t>(root, path);
     // If either file is unreadable the limit is unknown, because that file may hold the lower value.
-    if (!limit && root.exists(path)) return machine.pid_limit.reset();
+    if (!limit && should_exist(path)) {
+      machine.unreadable_capacity = path;
+      return machine.pid_limit.reset();
+    }
     if (limit) machine.pid_limit = std::min(*limit, machine.pid_limit.value_or(*limit));
   }
 }

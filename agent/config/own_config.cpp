@@ -1,15 +1,16 @@
 #include "agent/config/own_config.h"
 
 #include <algorithm>
-#include <cctype>
 #include <functional>
 
 #include <fmt/core.h>
 
+#include "agent/config/list_items.h"
 #include "agent/formats/read_toml.h"
 #include "agent/formats/slips.h"
 #include "agent/kubelet/setting_names.h"
 #include "policy/placement/pod.h"
+#include "policy/plausible_amount.h"
 #include "topology/base/text.h"
 
 namespace coreward {
@@ -110,6 +111,10 @@ Result<Quantity> read_memory(const TreeNode& value) {
   if (is_fraction || trim(value.text).ends_with('m')) {
     return bad_input(in_quotes(value.text) + R"( counts fractions of a byte; write a size like "100Mi" or "0.5Gi")");
   }
+  if (lacks_its_unit(bytes)) {
+    return bad_input(fmt::format(R"({} is only {}; write it with its unit, like "512Mi" or "1Gi")",
+                                 in_quotes(value.text), counted(static_cast<std::size_t>(bytes.value()), "byte")));
+  }
   return bytes;
 }
 
@@ -139,39 +144,21 @@ Result<bool> read_boolean(const TreeNode& value) {
 // https://github.com/kubernetes/kubernetes/blob/master/pkg/apis/core/v1/helper/helpers.go
 Result<std::string> read_resource(const TreeNode& value) {
   std::string name(trim(TRY(read_text(value))));
-  constexpr std::string_view kLower = "abcdefghijklmnopqrstuvwxyz0123456789-";
-  const auto is_word = [](std::string_view word, std::string_view letters) {
-    return !word.empty() && word.size() <= 63 && word.find_first_not_of(letters) == std::string_view::npos &&
-           std::isalnum(word.front()) != 0 && std::isalnum(word.back()) != 0;
-  };
   const std::vector<std::string_view> parts = split(name, '/');
-  const std::vector<std::string_view> labels = split(parts[0], '.');
-  if (parts.size() != 2 || parts[0].size() > 244 ||
-      !is_word(parts[1], fmt::format("{}ABCDEFGHIJKLMNOPQRSTUVWXYZ_.", kLower)) ||
-      !std::ranges::all_of(labels, [&](std::string_view label) { return is_word(label, kLower); }) ||
-      parts[0].ends_with("kubernetes.io") || name.starts_with("requests.")) {
+  if (parts.size() != 2 || parts[0].size() > 244 || !is_qualified_name(name) || parts[0].ends_with("kubernetes.io") ||
+      name.starts_with("requests.")) {
     return bad_input(in_quotes(name) +
                      R"( is no resource name; write one like "example.com/isolcpus", outside kubernetes.io)");
   }
   return name;
 }
 
-Result<Texts> read_namespaces(const TreeNode& value) {
-  Texts names = TRY(read_texts(value));
-  for (const std::string& name : names) {
-    if (name.find('*') < name.size() - 1)
-      return bad_input(in_quotes(name) + R"( has * before its end; write it like "openshift-*")");
-  }
-  return names;
-}
-
-Result<Texts> read_labels(const TreeNode& value) {
-  Texts labels = TRY(read_texts(value));
-  for (const std::string& label : labels) {
-    if (split(label, '=').size() != 2 || label.starts_with('=') || words(label).size() != 1)
-      return bad_input(in_quotes(label) + R"( is not a label; write it like "key=value")");
-  }
-  return labels;
+// A list whose items must each pass `Check`.
+template <Result<void> (*Check)(std::string_view)>
+Result<Texts> read_checked(const TreeNode& value) {
+  Texts items = TRY(read_texts(value));
+  for (const std::string& item : items) TRY(Check(item));
+  return items;
 }
 
 // As with systemctl, a name without a type is a service's.
@@ -285,15 +272,15 @@ std::vector<Key> keys_of(OwnSettings& own) {
       stored("cpus.reserved_count", own.reserved_count, read_count),
       stored("cpus.reserved_spread", own.reserved_spread, read_boolean, "false"),
       stored("cgroups.driver", own.driver, read_driver, "auto"),
-      stored("cgroups.also_pin", own.also_pin, read_texts),
+      stored("cgroups.also_pin", own.also_pin, read_checked<check_cgroup_name>),
       stored("cgroups.leave_alone", own.leave_alone, read_units),
-      stored("doctor.ignore", own.ignored_findings, read_texts),
+      stored("doctor.ignore", own.ignored_findings, read_checked<check_finding_id>),
       stored("metrics.textfile", own.metrics_file, read_metrics_file, kDefaultMetricsFile),
       stored("pods.placement", own.pods.placement, read_boolean, "false"),
-      stored("pods.infra_namespaces", own.pods.infra_namespaces, read_namespaces,
+      stored("pods.infra_namespaces", own.pods.infra_namespaces, read_checked<check_namespace>,
              shown(Texts(kDefaultInfraNamespaces.begin(), kDefaultInfraNamespaces.end()))),
-      stored("pods.infra_labels", own.pods.infra_labels, read_labels),
-      stored("pods.management_namespaces", own.pods.management_namespaces, read_namespaces),
+      stored("pods.infra_labels", own.pods.infra_labels, read_checked<check_label>),
+      stored("pods.management_namespaces", own.pods.management_namespaces, read_checked<check_namespace>),
       stored("pods.init_cpus", own.pods.init_cpus, read_init_cpus, shown(InitCpus::kRepack)),
       stored("pods.options", own.pods.options, read_cpu_options),
       stored("pods.align", own.pods.align, read_alignment, shown(Alignment::kPreferred)),
@@ -305,8 +292,8 @@ std::vector<Key> keys_of(OwnSettings& own) {
       stored("quiet.enable", own.quiet.enable, read_boolean, "false"),
       stored("quiet.move", own.quiet.move, read_items, shown(every_item())),
       stored("quiet.housekeeping", own.quiet.housekeeping, read_housekeeping, shown(Housekeeping::kAuto)),
-      stored("quiet.keep_interrupts", own.quiet.keep_interrupts, read_texts),
-      stored("quiet.tuning_namespaces", own.quiet.tuning_namespaces, read_namespaces),
+      stored("quiet.keep_interrupts", own.quiet.keep_interrupts, read_checked<check_interrupt_pattern>),
+      stored("quiet.tuning_namespaces", own.quiet.tuning_namespaces, read_checked<check_namespace>),
   };
   const auto add_reservation = [&](const std::string& table, OwnReservation& reservation) {
     keys.push_back(stored(table + ".cgroup", reservation.cgroup, read_name));

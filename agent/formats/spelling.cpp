@@ -40,8 +40,7 @@ bool is_slip_for(std::string_view typed, std::string_view known) {
 }
 
 Result<bool> parse_boolean(std::string_view text) {
-  std::string lower(trim(text));
-  for (char& letter : lower) letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
+  const std::string lower = lower_case(trim(text));
   if (is_among(std::array{"true", "t", "1", "yes", "y", "on"}, lower)) return true;
   if (is_among(std::array{"false", "f", "0", "no", "n", "off"}, lower)) return false;
   return bad_input(in_quotes(text) + " is not a boolean; write true or false");

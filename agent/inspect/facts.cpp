@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "cgroupfs/record_file.h"
+#include "policy/plan/unknown.h"
 #include "topology/read_machine.h"
 
 namespace coreward {
@@ -33,9 +34,11 @@ Result<void> read_configuration(const Root& root, ConfigOverrides overrides, Fac
 void read_plan(Facts& facts) {
   const Node& node = facts.node;
   const Machine& machine = node.machine;
-  const bool is_whole = facts.faults.empty();
+  const Result<void>& has_cgroups = node.hierarchy.is_known();
+  const bool is_whole = facts.faults.empty() && has_cgroups;
   facts.decision = is_whole ? decide(node) : system_failure("there is no plan");
   facts.items = system_failure("the configuration gives no plan");
+  if (!has_cgroups) facts.items = Failure(has_cgroups.error());
   if (is_whole && !facts.decision) facts.faults.push_back(facts.decision.error());
 
   // Without a plan, the kubelet's own reservation still tells which CPUs are reserved.
@@ -45,6 +48,7 @@ void read_plan(Facts& facts) {
   facts.pools = divide_cpus(machine, {{}, node.config.settings.kubelet}, baseline, unheeded).value_or(none);
   facts.kubelet_reserves = facts.pools.kubelet_reserved;
   facts.warnings = node.config.warnings;
+  if (!has_cgroups) facts.warnings.push_back({kNodeUnreadable, has_cgroups.error().message});
   if (!facts.decision) return;
 
   const NodePlan& plan = facts.decision->in_force;

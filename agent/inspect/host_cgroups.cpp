@@ -114,6 +114,7 @@ std::vector<std::string> read_top_cgroups(const Root& root, const Hierarchy& hie
 
 Result<CgroupLayout> read_layout(const Root& root, const Hierarchy& hierarchy, const Machine& machine,
                                  const std::vector<NamedCgroup>& named) {
+  TRY(hierarchy.is_known());
   if (!hierarchy.is_v1() && !root.attribute("/sys/fs/cgroup/cgroup.controllers"))
     return system_failure("there is no cgroup tree in /sys/fs/cgroup");
   CgroupLayout layout{.top_cgroups = read_top_cgroups(root, hierarchy), .extra_mounts = hierarchy.extra_mounts()};

@@ -157,6 +157,7 @@ std::string SeenContainer::label() const {
 }
 
 Result<std::vector<SeenPod>> read_pods(const Root& root, const Hierarchy& hierarchy, const CgroupName& pods) {
+  TRY(hierarchy.is_known());
   if (!root.exists("/sys/fs/cgroup") && !hierarchy.is_v1())
     return system_failure("there is no cgroup tree in /sys/fs/cgroup");
   const TreeReader reader(root, hierarchy);

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <cerrno>
 
 #include <fmt/core.h>
 
@@ -11,14 +10,10 @@
 namespace coreward {
 namespace {
 
-bool is_unreadable(const Result<std::string>& file) {
-  return !file && !is_absent(file.error()) && file.error().error_number != ESRCH;
-}
-
-std::vector<int> ids_in(const Root& root, const std::string& folder) {
+Result<std::vector<int>> ids_in(const Root& root, const std::string& folder) {
   std::vector<int> ids;
-  for (const std::string& name : root.subdirectories(folder)) {
-    if (const std::optional<int> id = parse_integer<int>(name)) ids.push_back(*id);
+  for (const DirectoryEntry& entry : TRY(if_present(root.list(folder))).value_or(std::vector<DirectoryEntry>())) {
+    if (const std::optional<int> id = parse_integer<int>(entry.name)) ids.push_back(*id);
   }
   std::ranges::sort(ids);
   return ids;
@@ -26,25 +21,24 @@ std::vector<int> ids_in(const Root& root, const std::string& folder) {
 
 // Returns nothing if the process has exited, which is no error.
 Result<std::optional<Task>> read_task(const Root& root, int pid, const CpuSet& of_interest) {
-  const std::string folder = fmt::format("/proc/{}", pid);
-  const std::optional<Process> process = read_process(root, pid);
+  const std::optional<Process> process = TRY(find_process(root, pid));
   if (!process || (process->has_exited && process->threads <= 1)) return std::nullopt;
-  const Result<std::string> status = root.read(folder + "/status");
-  const Result<std::string> cgroups = root.read(folder + "/cgroup");
   // Guessing the root cgroup instead would make doctor's fix move a container's process off its own CPUs.
-  if (is_unreadable(cgroups)) return system_failure("cannot read " + folder + "/cgroup");
-  if (is_unreadable(status)) return system_failure("cannot read " + folder + "/status");
-  std::optional<CpuSet> allowed = parse_allowed_cpus(status);
+  const std::optional<std::string> cgroups = TRY(read_process_file(root, pid, "cgroup"));
+  std::optional<CpuSet> allowed = parse_allowed_cpus(TRY(read_process_file(root, pid, "status")).value_or(""));
   if (!allowed || !cgroups) return std::nullopt;
   Task task{.process = *process, .cgroups = parse_membership(*cgroups), .threads = {{*process, std::move(*allowed)}}};
   if (process->threads == 1) return task;
 
-  for (const int id : ids_in(root, folder + "/task")) {
-    const std::string own = fmt::format("{}/task/{}", folder, id);
-    std::optional<CpuSet> cpus = id == pid ? std::nullopt : parse_allowed_cpus(root.read(own + "/status"));
+  for (const int id : TRY(ids_in(root, fmt::format("/proc/{}/task", pid)))) {
+    if (id == pid) continue;
+    const auto read = [&](const char* name) {
+      return read_process_file(root, pid, fmt::format("task/{}/{}", id, name));
+    };
+    std::optional<CpuSet> cpus = parse_allowed_cpus(TRY(read("status")).value_or(""));
     if (!cpus) continue;
-    std::optional<Process> stat =
-        cpus->intersects(of_interest) ? parse_stat(root.read(own + "/stat").value_or("")) : Process();
+    std::optional<Process> stat = Process();
+    if (cpus->intersects(of_interest)) stat = parse_stat(TRY(read("stat")).value_or(""));
     if (!stat) continue;
     stat->pid = id;
     task.threads.push_back({std::move(*stat), std::move(*cpus)});
@@ -89,7 +83,7 @@ Membership parse_membership(std::string_view text) {
 
 Result<std::vector<Task>> read_tasks(const Root& root, const CpuSet& of_interest) {
   std::vector<Task> tasks;
-  for (const int pid : ids_in(root, "/proc")) {
+  for (const int pid : TRY(ids_in(root, "/proc"))) {
     if (root.is_live() && pid == ::getpid()) continue;
     if (std::optional<Task> task = TRY(read_task(root, pid, of_interest))) tasks.push_back(std::move(*task));
   }

@@ -5,6 +5,7 @@
 #include <fmt/core.h>
 
 #include "agent/formats/service_unit.h"
+#include "agent/kubelet/installed_units.h"
 #include "topology/base/text.h"
 
 namespace coreward {
@@ -82,7 +83,7 @@ Result<MaybeLaunch> find_microshift_launch(ConfigFiles& files, bool is_running) 
 }
 
 Result<MaybeLaunch> find_k0s_launch(ConfigFiles& files) {
-  for (const char* const name : {"k0sworker.service", "k0scontroller.service"}) {
+  for (const std::string& name : TRY(find_units_in_use(files, {"k0sworker.service", "k0scontroller.service"}))) {
     const ServiceUnit unit = TRY(read_service_unit(files, name));
     if (!starts_k0s_worker(unit)) continue;
     const std::string data_dir = last_value(unit, "--data-dir", "/var/lib/k0s");

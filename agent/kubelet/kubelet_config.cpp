@@ -6,11 +6,14 @@
 
 #include "agent/formats/slips.h"
 #include "agent/kubelet/kubelet_fields.h"
+#include "agent/kubelet/named_file.h"
 #include "agent/kubelet/rancher.h"
 #include "topology/base/text.h"
 
 namespace coreward {
 namespace {
+
+constexpr const char* kEmptyKubeletConfig = "apiVersion: kubelet.config.k8s.io/v1beta1\nkind: KubeletConfiguration\n";
 
 // The sources of a kubelet's settings, lowest priority first.
 struct Layers {
@@ -18,25 +21,8 @@ struct Layers {
   std::optional<std::vector<TextFile>> drop_ins{};  // absent without a --config-dir
   KubeletFlags named_flags{};
   KubeletFlags node_flags;
+  std::optional<NamedFile> named{};
 };
-
-std::string_view first_statement(std::string_view text) {
-  for (const std::string_view line : split(text, '\n')) {
-    if (!trim(line).empty() && !trim(line).starts_with('#')) return trim(line);
-  }
-  return "";
-}
-
-// The words of a file of variables or of bare flags. Nothing for any other file.
-Result<std::optional<std::vector<CommandWord>>> flag_words_in(const TextFile& file) {
-  const std::string_view first = first_statement(file.text);
-  if (first.starts_with("--") && !first.starts_with("---")) return std::optional(command_words(file.text, file.name()));
-  if (!is_assignment(first)) return std::optional<std::vector<CommandWord>>();
-  std::vector<Definition> assignments = TRY(parse_assignments(file));
-  Variables variables;
-  for (Definition& assignment : assignments) variables.set(std::move(assignment));
-  return std::optional(variables.flag_words());
-}
 
 Warning missing(const Setting<std::string>& path) {
   return {"configuration",
@@ -62,35 +48,40 @@ Result<std::vector<TextFile>> read_drop_ins(ConfigFiles& files, const Setting<st
 Result<std::optional<Layers>> read_layers(ConfigFiles& files, const KubeletLaunch& launch,
                                           const std::optional<TextFile>& named, Warnings& warnings) {
   Layers layers{.node_flags = launch.flags};
+  const bool has_own_config = launch.is_configured && !launch.unknown;
+  if (!named && !has_own_config) return std::optional<Layers>();
+  bool reads_own_config = !named;
   if (named) {
-    const std::optional<std::vector<CommandWord>> arguments = TRY(flag_words_in(*named));
-    if (arguments && arguments->empty()) {
+    const NamedFile& unwrapped = layers.named.emplace(TRY(unwrap_named_file(*named)));
+    if (unwrapped.form == NamedFile::Form::kFlags && unwrapped.flags.empty()) {
       warnings.push_back(
           {"configuration", named->name() + ": it holds no flags, so there is no kubelet configuration yet"});
       return std::optional<Layers>();
     }
-    if (arguments) {
-      layers.named_flags = TRY(parse_kubelet_flags(*arguments));
-      warn_of_slips(*arguments, warnings);
-    } else {
-      layers.config = named;
+    layers.named_flags = TRY(parse_kubelet_flags(unwrapped.flags));
+    warn_of_slips(unwrapped.flags, warnings);
+    if (unwrapped.form == NamedFile::Form::kConfig) layers.config = unwrapped.file;
+    reads_own_config = unwrapped.form == NamedFile::Form::kChanges && has_own_config;
+    if (unwrapped.form == NamedFile::Form::kChanges && !has_own_config) {
+      warnings.push_back(
+          {"configuration", fmt::format("{}: {} holds only changes, and the settings that they change were not found, "
+                                        "so the kubelet's defaults stand in; name the node's file, or its /configz",
+                                        named->name(), unwrapped.keys)});
+      layers.config = TextFile{"the kubelet's defaults", kEmptyKubeletConfig, /*is_under_root=*/false};
     }
-  } else if (!launch.is_configured || launch.unknown) {
-    return std::optional<Layers>();
-  } else {
-    layers.config = launch.generated_config;
   }
 
-  if (const MaybeSetting<std::string>& path = named ? layers.named_flags.config : launch.flags.config) {
+  if (reads_own_config) layers.config = launch.generated_config;
+  if (const MaybeSetting<std::string>& path = reads_own_config ? launch.flags.config : layers.named_flags.config) {
     layers.config = TRY(files.read_if_present(path->value));
     if (!layers.config) warnings.push_back(missing(*path));
   }
-  if (const auto& folder = launch.flags.config_dir ? launch.flags.config_dir : layers.named_flags.config_dir) {
-    layers.drop_ins = TRY(read_drop_ins(files, *folder, warnings));
-  }
+  const auto& folder = launch.flags.config_dir ? launch.flags.config_dir : layers.named_flags.config_dir;
+  if (folder) layers.drop_ins = TRY(read_drop_ins(files, *folder, warnings));
   if (launch.rancher_folder) {
-    layers.drop_ins = TRY(read_rancher_drop_ins(files, *launch.rancher_folder, layers.config,
-                                                layers.drop_ins.value_or(std::vector<TextFile>())));
+    layers.drop_ins =
+        TRY(read_rancher_drop_ins(files, *launch.rancher_folder, layers.config, folder ? folder->value : "",
+                                  layers.drop_ins.value_or(std::vector<TextFile>())));
     layers.config.reset();
   }
   return std::optional(std::move(layers));
@@ -98,12 +89,18 @@ Result<std::optional<Layers>> read_layers(ConfigFiles& files, const KubeletLaunc
 
 Result<KubeletFields> merge_layers(const Layers& layers, const std::vector<TextFile>& sections, Warnings& warnings) {
   KubeletFields fields;
+  const auto merge_named = [&](NamedFile::Form form) -> Result<void> {
+    if (!layers.named || layers.named->form != form) return {};
+    return fields.merge(layers.named->settings, layers.named->file, /*null_deletes=*/true, warnings);
+  };
   if (layers.config) TRY(fields.load_config(*layers.config, warnings));
+  TRY(merge_named(NamedFile::Form::kConfigz));
   for (const TextFile& file : sections) TRY(fields.merge_section(file, "kubelet", warnings));
   if (layers.drop_ins) {
     fields.begin_drop_ins();
     for (const TextFile& file : *layers.drop_ins) TRY(fields.merge_drop_in(file, warnings));
   }
+  TRY(merge_named(NamedFile::Form::kChanges));
   TRY(fields.apply_flags(layers.named_flags.settings));
   TRY(fields.apply_flags(layers.node_flags.settings));
   return fields;
@@ -126,6 +123,7 @@ std::vector<std::string> files_read_at_start(const KubeletLaunch& launch, const 
 
 std::string editable_file_of(const KubeletLaunch& launch, const Layers& layers) {
   if (launch.rancher_folder || launch.generated_config || launch.is_from_process) return "";
+  if (layers.named && layers.named->is_wrapped) return "";
   if (const auto& folder = launch.flags.config_dir ? launch.flags.config_dir : layers.named_flags.config_dir)
     return path_from(folder->value, kDropInName);
   return layers.config ? layers.config->path : "";

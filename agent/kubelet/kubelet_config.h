@@ -25,8 +25,8 @@ struct KubeletConfig {
   std::optional<int> pods_per_core;
 };
 
-// Reads the files that `launch` names and lays its flags over them. `named` stands for its --config, and may be a
-// KubeletConfiguration or a file of flags.
+// Reads the files that `launch` names and lays its flags over them. `named` stands for its --config, and may have any
+// of the forms in named_file.h.
 Result<KubeletConfig> load_kubelet_config(ConfigFiles& files, const KubeletLaunch& launch,
                                           const std::optional<TextFile>& named, Warnings& warnings);
 

@@ -27,6 +27,8 @@ struct KubeletField {
 class KubeletFields {
  public:
   Result<void> load_config(const TextFile& file, Warnings& warnings);
+  // From a map with the fields, at any place in the file.
+  Result<void> merge(const TreeNode& document, const TextFile& file, bool null_deletes, Warnings& warnings);
   // From a file of another program, which has the kubelet's fields below `key`.
   Result<void> merge_section(const TextFile& file, std::string_view key, Warnings& warnings);
   // Once, if there is a --config-dir, even an empty one.
@@ -39,8 +41,6 @@ class KubeletFields {
   KubeletField get(std::string_view name) const;
 
  private:
-  Result<void> merge(const TreeNode& document, const TextFile& file, bool null_deletes, Warnings& warnings);
-
   std::map<std::string_view, KubeletField> fields_;  // the keys are literals
 };
 

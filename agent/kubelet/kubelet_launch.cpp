@@ -8,8 +8,10 @@
 #include "agent/formats/read_yaml.h"
 #include "agent/formats/slips.h"
 #include "agent/kubelet/distributions.h"
+#include "agent/kubelet/installed_units.h"
 #include "agent/kubelet/kubelet_rules.h"
 #include "agent/kubelet/rancher.h"
+#include "agent/kubelet/unit_drop_ins.h"
 #include "topology/base/text.h"
 
 namespace coreward {
@@ -194,31 +196,37 @@ constexpr std::array kDistributions{
     Distribution{"microshift.service", [](ConfigFiles& files) { return find_microshift_launch(files, false); }},
 };
 
-Result<bool> has_a_unit(ConfigFiles& files, const Distribution& distribution) {
-  for (const char* const folder : kUnitFolders) {
-    if (!TRY(files.glob(path_from(folder, distribution.units))).empty()) return true;
-  }
-  return false;
+Result<std::vector<std::string>> find_kubernetes_units(ConfigFiles& files) {
+  std::vector<std::string> patterns{kKubeletUnit};
+  for (const Distribution& distribution : kDistributions) patterns.emplace_back(distribution.units);
+  return find_units_in_use(files, patterns);
 }
 
-Result<MaybeLaunch> launch_of_distribution(ConfigFiles& files, bool needs_unit) {
+// Of the first distribution that has one of these units. Without any, of the first that has left files.
+Result<MaybeLaunch> launch_of_distribution(ConfigFiles& files, const std::optional<std::vector<std::string>>& units) {
   for (const Distribution& distribution : kDistributions) {
-    if (needs_unit && !TRY(has_a_unit(files, distribution))) continue;
+    const auto is_its = [&](const std::string& unit) { return fits_glob(unit, distribution.units); };
+    if (units && std::ranges::none_of(*units, is_its)) continue;
     MaybeLaunch launch = TRY(distribution.find(files));
     if (launch) return launch;
   }
   return MaybeLaunch();
 }
 
-Result<KubeletLaunch> launch_by_files(ConfigFiles& files, const ServiceUnit& unit, MaybeLaunch launch) {
-  if (launch && (launch->is_configured || launch->unknown)) return *std::move(launch);
+// `is_running` says that a process named kubelet runs.
+Result<KubeletLaunch> launch_by_files(ConfigFiles& files, const ServiceUnit& unit, MaybeLaunch launch,
+                                      bool is_running) {
+  const bool unit_tells = launch && (launch->is_configured || launch->unknown);
   if (!launch) launch = TRY(launch_by_layout(files, unit));
   const bool has_config = launch->is_configured && launch->flags.config;
-  if (has_config && !unit.command.empty()) return *std::move(launch);
+  const bool can_start = unit_tells || (has_config && !unit.command.empty());
+  if (can_start && (is_running || TRY(starts_at_boot(files, kKubeletUnit)))) return *std::move(launch);
 
-  // An unused kubelet package or a leftover file must not hide a distribution, such as k3s, that is really installed.
-  MaybeLaunch other = TRY(launch_of_distribution(files, true));
-  if (!other && !has_config) other = TRY(launch_of_distribution(files, false));
+  // An unused kubelet package or a leftover file must not hide a distribution, such as k3s, that is really in use.
+  const std::vector<std::string> units = TRY(find_kubernetes_units(files));
+  if (can_start && is_among(units, kKubeletUnit)) return *std::move(launch);
+  MaybeLaunch other = TRY(launch_of_distribution(files, units));
+  if (!other && !has_config && !can_start) other = TRY(launch_of_distribution(files, std::nullopt));
   return other ? *std::move(other) : *std::move(launch);
 }
 
@@ -262,7 +270,7 @@ Result<bool> starts_this_process(ConfigFiles& files, const ServiceUnit& unit, co
   KubeletFlags running = TRY(parse_kubelet_flags(command_words_of(process), unit.working_directory));
   move_paths_to_host(unit, running);
   if (are_same_flags(running, launch.flags)) return true;
-  if (process.unit != "kubelet.service" && running.config != launch.flags.config) return false;
+  if (process.unit != kKubeletUnit && running.config != launch.flags.config) return false;
   std::vector<std::string> paths = unit.files;
   // A drop-in that was removed shows only in its folder.
   for (const char* const folder : kUnitFolders) paths.push_back(path_from(folder, "kubelet.service.d"));
@@ -298,7 +306,7 @@ void KubeletLaunch::check_expansion(const ServiceUnit& unit) {
 
 Result<KubeletLaunch> find_kubelet_launch(ConfigFiles& files, const std::optional<KubeletProcess>& process) {
   if (process && process->name != "kubelet") return launch_of_embedded_kubelet(files, *process);
-  const ServiceUnit unit = TRY(read_service_unit(files, "kubelet.service"));
+  const ServiceUnit unit = TRY(read_service_unit(files, kKubeletUnit));
   MaybeLaunch by_unit = TRY(launch_by_unit(files, unit));
   // A process named kubelet with no flags is probably a wrapper script, so the files take priority over it.
   const bool has_flags = process && process->command &&
@@ -307,7 +315,7 @@ Result<KubeletLaunch> find_kubelet_launch(ConfigFiles& files, const std::optiona
   if (has_flags && !(by_unit && TRY(starts_this_process(files, unit, *by_unit, *process))))
     return launch_of_process(files, *process);
 
-  KubeletLaunch launch = TRY(launch_by_files(files, unit, std::move(by_unit)));
+  KubeletLaunch launch = TRY(launch_by_files(files, unit, std::move(by_unit), process.has_value()));
   if (process && !launch.is_configured) return launch_of_process(files, *process);
   if (!process && awaits_node_sizing(files, launch.flags))
     launch.unknown = "OpenShift has not written the kubelet's reservations yet";

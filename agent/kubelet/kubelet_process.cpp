@@ -1,7 +1,6 @@
 #include "agent/kubelet/kubelet_process.h"
 
 #include <ctime>
-#include <set>
 
 #include <fmt/core.h>
 
@@ -14,15 +13,11 @@ namespace {
 using Clock = std::chrono::system_clock;
 using Ticks = std::chrono::duration<std::uint64_t, std::centi>;
 
-std::string cgroups_of(const Root& root, int pid) {
-  return root.attribute(fmt::format("/proc/{}/cgroup", pid)).value_or("");
-}
-
 // Any user can name a process kubelet, and a pod can run a nested cluster, even in the host's PID namespace. The node's
 // own kubelet runs as root, outside kubepods, in the host's PID namespace.
-bool is_host_process(const Root& root, int pid) {
-  if (cgroups_of(root, pid).find("kubepods") != std::string::npos) return false;
-  const std::string status = root.attribute(fmt::format("/proc/{}/status", pid)).value_or("");
+Result<bool> is_host_process(const Root& root, int pid) {
+  if (TRY(read_process_file(root, pid, "cgroup")).value_or("").find("kubepods") != std::string::npos) return false;
+  const std::string status = TRY(read_process_file(root, pid, "status")).value_or("");
   for (const std::string_view line : split(status, '\n')) {
     if (line.starts_with("NSpid:") && words(line).size() > 2) return false;
   }
@@ -35,16 +30,6 @@ bool runs_a_kubelet(const KubeletProcess& process) {
   const std::vector<std::string>& command = *process.command;
   if (process.name == "microshift") return is_among(command, "run");
   return !is_among(command, "--version") && !is_among(command, "--help");
-}
-
-// Kernel threads are most of the processes on a large machine. One file lists them, which saves a read for each.
-std::set<std::string> kernel_thread_ids(const Root& root) {
-  const std::optional<Process> parent = read_process(root, 2);
-  if (!parent || !parent->is_kernel_thread) return {};
-  const std::string children = root.attribute("/proc/2/task/2/children").value_or("");
-  std::set<std::string> ids;
-  for (const std::string_view id : words(children)) ids.emplace(id);
-  return ids;
 }
 
 // Rounded up, so that a file written just before the kubelet started never looks newer than the kubelet.
@@ -70,7 +55,7 @@ KubeletProcess describe_kubelet_process(const Root& root, int pid) {
     const std::vector<std::string_view> arguments = split(*line, '\0');
     process.command.emplace(arguments.begin(), arguments.end());
   }
-  const std::string cgroups = cgroups_of(root, pid);
+  const std::string cgroups = root.attribute(fmt::format("/proc/{}/cgroup", pid)).value_or("");
   for (const std::string_view line : split(cgroups, '\n')) {
     for (const std::string_view level : split(line, '/')) {
       if (level.ends_with(".service")) process.unit = level;
@@ -79,23 +64,26 @@ KubeletProcess describe_kubelet_process(const Root& root, int pid) {
   return process;
 }
 
-std::optional<KubeletRun> find_kubelet(const Root& root, const std::optional<KubeletRun>& known) {
+Result<std::optional<KubeletRun>> search_for_kubelet(const Root& root, const std::optional<KubeletRun>& known) {
   if (known) {
-    const std::optional<Process> process = read_process(root, known->pid);
+    const std::optional<Process> process = TRY(find_process(root, known->pid));
     if (process && !process->has_exited && process->start_ticks == known->start_ticks) return known;
   }
   std::optional<KubeletRun> oldest;
-  const std::set<std::string> kernel_threads = kernel_thread_ids(root);
-  for (const std::string& name : root.subdirectories("/proc")) {
-    if (kernel_threads.contains(name)) continue;
-    const std::optional<int> pid = parse_integer<int>(name);
-    const std::optional<Process> process = pid ? read_process(root, *pid) : std::nullopt;
-    if (!process || process->has_exited) continue;
-    if (!is_among(kKubeletNames, process->name)) continue;
-    if (!is_host_process(root, *pid) || !runs_a_kubelet(describe_kubelet_process(root, *pid))) continue;
-    if (!oldest || process->start_ticks < oldest->start_ticks) oldest = {*pid, process->start_ticks};
+  ProcessList processes = list_processes(root);
+  for (const Process& process : processes.found) {
+    if (!is_among(kKubeletNames, process.name)) continue;
+    const Result<bool> is_hosts = is_host_process(root, process.pid);
+    if (!is_hosts) processes.is_complete = Failure(is_hosts.error());
+    if (!is_hosts.value_or(false) || !runs_a_kubelet(describe_kubelet_process(root, process.pid))) continue;
+    if (!oldest || process.start_ticks < oldest->start_ticks) oldest = {process.pid, process.start_ticks};
   }
+  if (!oldest) TRY(processes.is_complete);
   return oldest;
+}
+
+std::optional<KubeletRun> find_kubelet(const Root& root, const std::optional<KubeletRun>& known) {
+  return search_for_kubelet(root, known).value_or(known);
 }
 
 std::optional<std::string> changed_since_start(const Root& root, const KubeletRun& run,

@@ -25,7 +25,10 @@ struct KubeletProcess {
 
 KubeletProcess describe_kubelet_process(const Root& root, int pid);
 
-// The node's own kubelet, if it runs. While `known` still does, /proc is not searched.
+// The node's own kubelet, if it runs. While `known` still does, /proc is not searched. It fails if none is found
+// and /proc could not be read in full.
+Result<std::optional<KubeletRun>> search_for_kubelet(const Root& root, const std::optional<KubeletRun>& known);
+// The same, but `known` counts as running for as long as /proc does not tell.
 std::optional<KubeletRun> find_kubelet(const Root& root, const std::optional<KubeletRun>& known);
 
 // The first of the files that was modified after the kubelet read it.

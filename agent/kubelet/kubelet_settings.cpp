@@ -7,6 +7,7 @@
 #include "agent/kubelet/kubelet_fields.h"
 #include "agent/kubelet/kubelet_rules.h"
 #include "agent/kubelet/setting_names.h"
+#include "policy/plausible_amount.h"
 #include "topology/base/text.h"
 
 namespace coreward {
@@ -46,6 +47,22 @@ auto one_of(const Spellings<T, N>& spellings) {
   return [&spellings](std::string_view name) { return value_spelled(spellings, name); };
 }
 
+// The kubelet accepts these amounts, so they still count.
+void warn_if_unit_is_missing(Quantity bytes, const Setting<std::string>& text, Warnings& warnings) {
+  if (!lacks_its_unit(bytes)) return;
+  warnings.push_back({kImplausibleAmount,
+                      fmt::format(R"({}: {} is only {}; write it with its unit, like "512Mi" or "1Gi")", text.origin,
+                                  in_quotes(text.value), counted(static_cast<std::size_t>(bytes.value()), "byte"))});
+}
+
+void warn_if_percent_is_missing(Quantity count, const Setting<std::string>& text, Warnings& warnings) {
+  if (count == Quantity() || count >= Quantity::whole(100)) return;
+  warnings.push_back(
+      {kImplausibleAmount,
+       fmt::format(R"({}: {} is a count, and leaves no time to evict; write a larger one, or a share like "5%")",
+                   text.origin, in_quotes(text.value))});
+}
+
 Result<KubeletField> read_enforced(const KubeletFields& fields, const Setting<bool>& cgroups_per_qos) {
   KubeletField enforced = fields.get("enforceNodeAllocatable");
   if (!fields.has("enforceNodeAllocatable")) enforced.items = {"pods"};
@@ -68,13 +85,14 @@ Result<KubeletField> read_enforced(const KubeletFields& fields, const Setting<bo
   return enforced;
 }
 
-Result<Amounts> read_amounts(const KubeletField& field) {
+Result<Amounts> read_amounts(const KubeletField& field, Warnings& warnings) {
   constexpr std::array<std::string_view, 4> kReservable{"cpu", "memory", "ephemeral-storage", "pid"};
   Amounts amounts;
   for (const auto& entry : field.entries) {
     const Setting<std::string>& text = entry.second;
     TRY(check_known(kReservable, entry.first, text.origin));
     const Quantity amount = TRY(blame(text.origin, parse_amount(text.value)));
+    if (entry.first == "memory" || entry.first == "ephemeral-storage") warn_if_unit_is_missing(amount, text, warnings);
     if (const auto member = value_spelled(kKubeletAmountNames, entry.first)) {
       amounts.*(*member) = Setting<Quantity>{amount, text.origin};
     }
@@ -83,10 +101,10 @@ Result<Amounts> read_amounts(const KubeletField& field) {
 }
 
 Result<KubeletReservation> read_reservation(const KubeletFields& fields, const ReservationNames& names,
-                                            const KubeletField& enforced) {
+                                            const KubeletField& enforced, Warnings& warnings) {
   KubeletReservation reservation;
   const KubeletField amounts = fields.get(names.amounts);
-  reservation.amounts = TRY(read_amounts(amounts));
+  reservation.amounts = TRY(read_amounts(amounts, warnings));
   TRY(parse_into(reservation.cgroup, fields.get(names.cgroup), as_is));
   reservation.enforcement.origin = enforced.origin;
 
@@ -106,13 +124,15 @@ Result<KubeletReservation> read_reservation(const KubeletFields& fields, const R
   return reservation;
 }
 
-Result<Setting<EvictionThreshold>> read_memory_eviction(const KubeletFields& fields) {
+Result<Setting<EvictionThreshold>> read_memory_eviction(const KubeletFields& fields, Warnings& warnings) {
   const KubeletField hard = fields.get("evictionHard");
   Setting<EvictionThreshold> memory{{}, hard.origin};
   for (const auto& entry : hard.entries) {
     const Setting<std::string>& text = entry.second;
     TRY(check_known(kSignals, entry.first, text.origin));
     const EvictionThreshold threshold = TRY(blame(text.origin, parse_threshold(text.value)));
+    const bool is_count = entry.first == "pid.available" || entry.first.ends_with(".inodesFree");
+    (is_count ? warn_if_percent_is_missing : warn_if_unit_is_missing)(threshold.bytes, text, warnings);
     if (entry.first == "memory.available") memory = {threshold, text.origin};
   }
   Setting<bool> ignored;
@@ -144,7 +164,7 @@ Result<Setting<CpuOptions>> read_policy_options(const KubeletField& field, const
   return Setting<CpuOptions>{options, field.origin};
 }
 
-Result<Setting<ReservedMemory>> read_reserved_memory(const KubeletField& field) {
+Result<Setting<ReservedMemory>> read_reserved_memory(const KubeletField& field, Warnings& warnings) {
   Setting<ReservedMemory> reserved{{}, field.origin};
   for (const auto& [key, amount] : field.entries) {
     const std::size_t colon = key.find(':');
@@ -157,6 +177,7 @@ Result<Setting<ReservedMemory>> read_reserved_memory(const KubeletField& field) 
       return bad_input(fmt::format("{}: {} is unknown; write memory, or a size such as hugepages-1Gi", field.origin,
                                    in_quotes(resource)));
     reserved.value[*node][resource] = TRY(blame(field.origin, parse_amount(amount.value)));
+    warn_if_unit_is_missing(reserved.value[*node][resource], amount, warnings);
   }
   return reserved;
 }
@@ -174,15 +195,15 @@ Result<KubeletSettings> interpret_kubelet_fields(const KubeletFields& fields, Wa
   TRY(parse_into(settings.topology_scope, fields.get("topologyManagerScope"), one_of(kTopologyScopeNames)));
   TRY(parse_into(settings.static_memory_policy, fields.get("memoryManagerPolicy"), one_of(kMemoryPolicyNames)));
   TRY(parse_into(settings.fail_cgroup_v1, fields.get("failCgroupV1"), parse_boolean));
-  settings.reserved_memory = TRY(read_reserved_memory(fields.get("reservedMemory")));
+  settings.reserved_memory = TRY(read_reserved_memory(fields.get("reservedMemory"), warnings));
   settings.cpu_options = TRY(read_policy_options(fields.get("cpuManagerPolicyOptions"), settings, warnings));
-  settings.memory_eviction = TRY(read_memory_eviction(fields));
+  settings.memory_eviction = TRY(read_memory_eviction(fields, warnings));
 
   const KubeletField enforced = TRY(read_enforced(fields, settings.cgroups_per_qos));
   settings.enforce_pods = {is_among(enforced.items, "pods"), enforced.origin};
   for (const ReservationNames& names : kReservationNames) {
     KubeletReservation& reservation = settings.*names.member;
-    reservation = TRY(read_reservation(fields, names, enforced));
+    reservation = TRY(read_reservation(fields, names, enforced, warnings));
     if (reservation.cgroup && settings.reserved_cpus) {
       return bad_input(fmt::format(
           "{}: a kubelet refuses reservedSystemCPUs together with {} ({}); name the cgroup in coreward.toml instead",

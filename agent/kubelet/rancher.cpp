@@ -1,6 +1,7 @@
 #include "agent/kubelet/rancher.h"
 
 #include <algorithm>
+#include <filesystem>
 #include <map>
 
 #include <fmt/core.h>
@@ -8,6 +9,7 @@
 #include "agent/formats/read_yaml.h"
 #include "agent/formats/service_unit.h"
 #include "agent/formats/slips.h"
+#include "agent/kubelet/installed_units.h"
 #include "agent/kubelet/setting_names.h"
 #include "topology/base/text.h"
 
@@ -19,28 +21,39 @@ constexpr const char* kCopyOfFolder = "20-cli-config-dir";
 
 struct RancherOptions {
   std::string data_dir;
-  std::vector<CommandWord> kubelet_arguments{};
+  std::vector<CommandWord> kubelet_arguments{};  // as they were written
   std::vector<std::string> files{};
   Warnings warnings;
 };
 
 std::string drop_in_folder(const std::string& rancher_folder) { return rancher_folder + "/kubelet.conf.d"; }
 
-// The file or folder directly in the drop-in folder that holds `path`. Empty if it lies elsewhere.
-std::string top_entry(const std::string& rancher_folder, const std::string& path) {
-  const std::string prefix = drop_in_folder(rancher_folder) + "/";
-  if (!path.starts_with(prefix)) return "";
-  return path.substr(prefix.size(), path.find('/', prefix.size()) - prefix.size());
-}
-
-// "name=value", with or without dashes. A "+" or "-" after the name keeps the program's own value too.
-CommandWord as_flag(std::string_view argument, const std::string& file) {
-  argument = trim(argument);
-  if (argument.starts_with("--")) argument.remove_prefix(2);
-  std::string_view name = argument.substr(0, argument.find('='));
-  const std::string_view rest = argument.substr(name.size());
-  if (name.ends_with('+') || name.ends_with('-')) name.remove_suffix(1);
-  return {fmt::format("--{}{}", name, rest), file};
+// Each is "name=value", with or without dashes. A "+" or "-" after the name puts it after or before the other values.
+// https://github.com/k3s-io/k3s/blob/main/pkg/util/args.go
+std::vector<CommandWord> as_flags(const std::vector<CommandWord>& arguments, Warnings& warnings) {
+  std::vector<CommandWord> flags;
+  for (auto argument = arguments.begin(); argument != arguments.end(); ++argument) {
+    std::string_view text = trim(argument->text);
+    if (text.starts_with("--")) text.remove_prefix(2);
+    std::string_view name = text.substr(0, text.find('='));
+    std::string rest(text.substr(name.size()));
+    const std::string& file = argument->file;
+    // The next item is taken for the missing value, but only these two flags get it.
+    if (rest.empty() && argument + 1 != arguments.end()) {
+      ++argument;
+      if (name == "config" || name == "config-dir") {
+        rest = "=" + argument->text;
+      } else {
+        warnings.push_back(
+            {kKubeletIgnoresKey, argument->file + ": kubelet-arg: this item is dropped, because the one before it has "
+                                                  "no \"=\"; write each as \"name=value\""});
+      }
+    }
+    const bool goes_first = name.ends_with('-');
+    if (goes_first || name.ends_with('+')) name.remove_suffix(1);
+    flags.insert(goes_first ? flags.begin() : flags.end(), {fmt::format("--{}{}", name, rest), file});
+  }
+  return flags;
 }
 
 // k3s and RKE2 skip a key that they do not know.
@@ -72,7 +85,7 @@ Result<void> read_config_file(const TextFile& file, RancherOptions& options) {
     for (const TreeNode& item : value.is_list() ? value.children : std::vector{value}) {
       const std::string place = fmt::format("{}:{}", file.name(), item.line);
       if (item.is_list() || item.is_map()) return bad_input(place + ": kubelet-arg: write each as \"name=value\"");
-      if (item.is_scalar()) options.kubelet_arguments.push_back(as_flag(item.text, place));
+      if (item.is_scalar()) options.kubelet_arguments.push_back({item.text, place});
     }
   }
   return {};
@@ -88,20 +101,16 @@ bool shows_options_of(const ServiceUnit& unit, const std::string& program) {
                      [](const CommandWord& word) { return word.text == "server" || word.text == "agent"; });
 }
 
-// The unit that the process runs in, or else the usual server or agent unit, or else one with a custom name.
+// The unit that the process runs in, or else of those in use the server, the agent, or one with a custom name.
 Result<ServiceUnit> read_own_unit(ConfigFiles& files, const std::string& program,
                                   const std::optional<std::string>& running_unit) {
   if (running_unit && running_unit->empty()) return ServiceUnit();
   if (running_unit) return read_service_unit(files, *running_unit);
   const std::string server = program == "k3s" ? "k3s.service" : "rke2-server.service";
-  for (const std::string& name : {server, program + "-agent.service"}) {
+  const std::string agent = program + "-agent.service";
+  for (const std::string& name : TRY(find_units_in_use(files, {server, agent, program + "-*.service"}))) {
     ServiceUnit unit = TRY(read_service_unit(files, name));
-    if (!unit.command.empty()) return unit;
-  }
-  const std::vector<std::string> paths = TRY(files.glob(path_from(kUnitFolders[0], program + "-*.service")));
-  for (const std::string& path : paths) {
-    ServiceUnit unit = TRY(read_service_unit(files, file_name_of(path)));
-    if (shows_options_of(unit, program)) return unit;
+    if (name == server || name == agent ? !unit.command.empty() : shows_options_of(unit, program)) return unit;
   }
   return ServiceUnit();
 }
@@ -112,20 +121,21 @@ Result<RancherOptions> read_options(ConfigFiles& files, const std::string& progr
   if (!unit.command.empty()) options.files = unit.files;
 
   std::string config = fmt::format("/etc/rancher/{}/config.yaml", program);
+  if (const std::vector<CommandWord> named = option_values(unit.command, {"--config", "-c"}); !named.empty())
+    config = path_from("/", named.front().text);
+  // Here alone the variable goes before the option.
   if (const std::string path = unit.variables.value_of(prefix + "CONFIG_FILE"); !path.empty())
     config = path_from("/", path);
-  for (const CommandWord& path : option_values(unit.command, {"--config", "-c"})) config = path_from("/", path.text);
   if (const std::string path = unit.variables.value_of(prefix + "DATA_DIR"); !path.empty())
     options.data_dir = path_from("/", path);
-  const std::vector<std::string> drop_ins = TRY(files.glob(config + ".d/*.y*ml"));
+  const std::vector<std::string> drop_ins = TRY(files.glob(config + ".d/*.[yY]*[mM][lL]"));
   const std::vector<TextFile> configs = TRY(files.read_with_drop_ins(config, drop_ins));
   for (const TextFile& file : configs) TRY(read_config_file(file, options));
 
   for (const CommandWord& path : option_values(unit.command, {"--data-dir", "-d"}))
     options.data_dir = path_from("/", path.text);
-  for (const CommandWord& argument : option_values(unit.command, {"--kubelet-arg"})) {
-    options.kubelet_arguments.push_back(as_flag(argument.text, argument.file));
-  }
+  for (CommandWord& argument : option_values(unit.command, {"--kubelet-arg"}))
+    options.kubelet_arguments.push_back(std::move(argument));
   return options;
 }
 
@@ -142,7 +152,7 @@ Result<std::optional<KubeletLaunch>> find_rancher_launch(ConfigFiles& files, con
                        .containerd_config = folder + "/containerd/config.toml",
                        .files = options.files,
                        .warnings = options.warnings};
-  TRY(launch.take_arguments(options.kubelet_arguments));
+  TRY(launch.take_arguments(as_flags(options.kubelet_arguments, launch.warnings)));
   launch.check_expansion(unit);
   const bool is_started = running_unit || !unit.command.empty() || files.exists("/etc/init.d/" + program);
   if (is_started && !shows_options_of(unit, program))
@@ -152,28 +162,30 @@ Result<std::optional<KubeletLaunch>> find_rancher_launch(ConfigFiles& files, con
 
 Result<std::vector<TextFile>> read_rancher_drop_ins(ConfigFiles& files, const std::string& rancher_folder,
                                                     const std::optional<TextFile>& config,
+                                                    const std::string& config_dir,
                                                     const std::vector<TextFile>& drop_ins) {
-  // k3s and RKE2 do not copy a file that is already in their drop-in folder.
-  std::map<std::string, std::vector<TextFile>> originals;
-  if (config && top_entry(rancher_folder, config->path).empty()) originals[kCopyOfConfig] = {*config};
-  if (!drop_ins.empty() && top_entry(rancher_folder, drop_ins.front().path).empty())
-    originals[kCopyOfFolder] = drop_ins;
-
-  std::map<std::string, std::vector<TextFile>> by_entry = originals;
-  const std::vector<std::string> paths = TRY(files.walk(drop_in_folder(rancher_folder), ".conf"));
-  for (const std::string& path : paths) {
-    const std::string entry = top_entry(rancher_folder, path);
-    if (!originals.contains(entry)) by_entry[entry].push_back(TRY(files.read(path)));
+  const std::string folder = drop_in_folder(rancher_folder);
+  // By the path at which the kubelet finds each. Paths compare level by level, which is the order of its reading.
+  std::map<std::filesystem::path, TextFile> read_at;
+  // What is already in the drop-in folder is not copied.
+  if (config && !config->path.starts_with(folder)) read_at[path_from(folder, kCopyOfConfig)] = *config;
+  for (const TextFile& file : drop_ins) {
+    if (!config_dir.starts_with(folder))
+      read_at[fmt::format("{}/{}/{}", folder, kCopyOfFolder, file.path.substr(config_dir.size()))] = file;
+  }
+  for (const std::string& path : TRY(files.walk(folder, ".conf"))) {
+    if (!read_at.contains(path)) read_at[path] = TRY(files.read(path));
   }
   std::vector<TextFile> ordered;
-  for (const auto& entry : by_entry) ordered.insert(ordered.end(), entry.second.begin(), entry.second.end());
+  ordered.reserve(read_at.size());
+  for (auto& [path, file] : read_at) ordered.push_back(std::move(file));
   return ordered;
 }
 
 bool is_rancher_generated(const std::string& rancher_folder, const std::string& path) {
-  const std::string entry = top_entry(rancher_folder, path);
-  return entry == "00-k3s-defaults.conf" || entry == "00-rke2-defaults.conf" || entry == kCopyOfConfig ||
-         entry == kCopyOfFolder;
+  const std::string name = file_name_of(path);
+  return folder_of(path) == drop_in_folder(rancher_folder) &&
+         (name == "00-k3s-defaults.conf" || name == "00-rke2-defaults.conf");
 }
 
 }  // namespace coreward

@@ -16,13 +16,15 @@ Result<std::optional<KubeletLaunch>> find_rancher_launch(ConfigFiles& files, con
                                                          const std::optional<std::string>& running_unit = {});
 
 // k3s and RKE2 pass their kubelet no --config. At each start they copy the operator's file and folder into their own
-// drop-in folder. The copies may be stale, so the originals are read in their place.
+// drop-in folder. The originals are read in place of their copies, which may be stale. Nothing is ever deleted there,
+// so a copy still counts when its original is gone.
 // https://github.com/k3s-io/k3s/blob/master/pkg/daemons/agent/agent.go
 Result<std::vector<TextFile>> read_rancher_drop_ins(ConfigFiles& files, const std::string& rancher_folder,
                                                     const std::optional<TextFile>& config,
+                                                    const std::string& config_dir,
                                                     const std::vector<TextFile>& drop_ins);
 
-// Whether k3s or RKE2 writes this drop-in itself.
+// Whether k3s or RKE2 writes this drop-in anew at each start, from no file.
 bool is_rancher_generated(const std::string& rancher_folder, const std::string& path);
 
 }  // namespace coreward

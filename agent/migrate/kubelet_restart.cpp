@@ -110,7 +110,7 @@ Result<void> restart_with(const Migration& migration, Side side, const std::stri
   TRY(put_kubelet_files(migration, side));
   if (!has_policy || policy != cpu_policy_name(/*is_static=*/true))
     TRY(replace_lasting_file(state_file, checkpoint, 0600));
-  const std::optional<KubeletRun> old = find_kubelet(Root(), std::nullopt);
+  const std::optional<KubeletRun> old = TRY(search_for_kubelet(Root(), std::nullopt));
   TRY(restart_unit(migration.kubelet_unit));
   return wait_for_kubelet(migration, old, policy);
 }

@@ -138,7 +138,7 @@ Result<MigrationReport> migrate(const Root& root, const ConfigOverrides& overrid
     const auto is_written = [&](const FileChange& file) {
       return !file.is_change() || root.read_if_present(file.path).value_or(file.earlier) == file.later;
     };
-    kubelet_is_unchanged = find_kubelet(root, std::nullopt) == earlier->kubelet;
+    kubelet_is_unchanged = TRY(search_for_kubelet(root, std::nullopt)) == earlier->kubelet;
     const bool has_switched = earlier->restarts_kubelet && !kubelet_is_unchanged && is_written(earlier->kubelet_file) &&
                               is_written(earlier->unit_file);
     const bool finishes = earlier->to == options.to && !earlier->is_undoing && has_switched;
@@ -158,7 +158,7 @@ Result<MigrationReport> migrate(const Root& root, const ConfigOverrides& overrid
       TRY(undo(*earlier, report));
     }
   }
-  const bool is_up = root.is_live() ? kubelet_is_up() : find_kubelet(root, std::nullopt).has_value();
+  const bool is_up = TRY(search_for_kubelet(root, std::nullopt)) && (!root.is_live() || kubelet_is_up());
   Facts facts = TRY(gather_facts(root, overrides, Depth::kOnPinnedCpus));
   // The file that was put back is newer than the kubelet, but is the one that it started with.
   if (kubelet_is_unchanged && facts.decision && !facts.decision->checkpoint_overrules) facts.decision->pending = false;

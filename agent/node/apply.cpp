@@ -27,6 +27,7 @@ constexpr std::chrono::seconds kLockPatience{10};
 Result<void> check_can_write(const Hierarchy& hierarchy) {
   if (::geteuid() != 0)
     return system_failure("changing cgroups needs root; `coreward apply --dry-run` shows what would change");
+  TRY(hierarchy.is_known());
   if (hierarchy.controllers().empty()) return system_failure("no cgroup controller is mounted at /sys/fs/cgroup");
   return {};
 }

@@ -10,6 +10,7 @@
 #include "agent/kubelet/kubelet_launch.h"
 #include "agent/kubelet/runtime_driver.h"
 #include "agent/node/saved_config.h"
+#include "policy/plan/unknown.h"
 #include "topology/base/text.h"
 
 namespace coreward {
@@ -65,7 +66,8 @@ Result<Config> load(const Root& root, ConfigFiles& files, const ConfigOverrides&
   OwnSettings own = overrides.own ? *overrides.own : TRY(parse_own_settings(own_files));
   MaybeSetting<CpuSet> openshift_cpus = TRY(read_openshift_pinning(files));
 
-  const std::optional<KubeletRun> run = find_kubelet(root, std::nullopt);
+  const Result<std::optional<KubeletRun>> search = search_for_kubelet(root, std::nullopt);
+  const std::optional<KubeletRun> run = search.value_or(std::nullopt);
   std::optional<Result<Config>> saved = TRY(load_saved_config(root));
   Config config =
       TRY(saved && !overrides.kubelet_config ? std::move(*saved) : load_neighbours(files, overrides, own, run));
@@ -75,6 +77,11 @@ Result<Config> load(const Root& root, ConfigFiles& files, const ConfigOverrides&
   if (run && !config.settings.kubelet && !config.settings.unknown_kubelet)
     config.settings.unknown_kubelet =
         fmt::format("a kubelet runs as process {}, and its configuration was not found", run->pid);
+  if (!search) {
+    const std::string cause = "whether a kubelet runs is unknown: " + search.error().message;
+    config.warnings.push_back({kNodeUnreadable, cause + "; the values that come from its settings are left alone"});
+    if (!config.settings.kubelet && !config.settings.unknown_kubelet) config.settings.unknown_kubelet = cause;
+  }
   config.settings.own = std::move(own);
   config.own_files = std::move(own_files);
   config.settings.openshift_cpus = std::move(openshift_cpus);

@@ -26,8 +26,8 @@ OwnSettings harmless_part(const OwnSettings& own) {
 
 class Reader {
  public:
-  Reader(const Root& root, ConfigOverrides overrides, Machine machine)
-      : overrides_(std::move(overrides)), node_{root, std::move(machine), Hierarchy::detect(root), {}} {}
+  Reader(const Root& root, ConfigOverrides overrides, Machine machine, Hierarchy hierarchy)
+      : overrides_(std::move(overrides)), node_{root, std::move(machine), std::move(hierarchy), {}} {}
 
   // The node with the kubelet's files as they are, and either our TOML as it is or `own`.
   Result<Node> usable(const std::optional<OwnSettings>& own) {
@@ -125,7 +125,9 @@ class Reader {
 Inputs read_inputs(const Root& root, const ConfigOverrides& overrides, const Inputs& last) {
   Result<Machine> machine = read_machine(root);
   if (!machine) return {last.node, machine.error(), last.watched};
-  Reader reader(root, overrides, std::move(*machine));
+  Hierarchy hierarchy = Hierarchy::detect(root);
+  if (!hierarchy.is_known()) return {last.node, hierarchy.is_known().error(), last.watched};
+  Reader reader(root, overrides, std::move(*machine), std::move(hierarchy));
   Result<Node> node = reader.usable(std::nullopt);
   if (node) return {std::move(*node), std::nullopt, reader.watched()};
   std::optional<Node> fallback = reader.fall_back(last.node);

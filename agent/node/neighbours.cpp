@@ -11,11 +11,11 @@
 namespace coreward {
 namespace {
 
-bool has_process(const Root& root, std::string_view name) {
-  return std::ranges::any_of(root.subdirectories("/proc"), [&](const std::string& folder) {
-    const std::optional<int> pid = parse_integer<int>(folder);
-    return pid && read_process(root, *pid).value_or(Process()).name == name;
-  });
+Result<bool> has_process(const Root& root, std::string_view name) {
+  const ProcessList processes = list_processes(root);
+  if (std::ranges::count(processes.found, name, &Process::name) > 0) return true;
+  TRY(processes.is_complete);
+  return false;
 }
 
 Result<void> add_tuned(ConfigFiles& files, Neighbours& neighbours) {
@@ -23,7 +23,8 @@ Result<void> add_tuned(ConfigFiles& files, Neighbours& neighbours) {
   const std::optional<TextFile> active = TRY(files.read_if_present(kTunedProfileFile));
   // On OpenShift TuneD runs in a pod, and leaves only its boot arguments on the host. Where the host has TuneD's files
   // they are the better sign, since a boot argument outlasts its profile until the next boot.
-  if (!active && root.attribute("/proc/cmdline").value_or("").find("tuned.non_isolcpus=") != std::string::npos) {
+  if (!active &&
+      TRY(root.read_if_present("/proc/cmdline")).value_or("").find("tuned.non_isolcpus=") != std::string::npos) {
     for (const QuietItem item : items_set_by_isolating_profiles())
       neighbours[item] = "TuneD, which has set tuned.non_isolcpus= at boot";
   }
@@ -31,7 +32,8 @@ Result<void> add_tuned(ConfigFiles& files, Neighbours& neighbours) {
   const std::string names(trim((active ? active->text : "") + (last ? " " + last->text : "")));
   const std::set<QuietItem> items = TRY(items_set_by_profiles(files, names));
   // At boot we may start before it, and it would then take our masks for the originals.
-  if (items.empty() || !(root.exists(kTunedPidFile) || root.exists(kTunedEnabledFile) || has_process(root, "tuned")))
+  if (items.empty() ||
+      !(files.exists(kTunedPidFile) || files.exists(kTunedEnabledFile) || TRY(has_process(root, "tuned"))))
     return {};
   for (const QuietItem item : items)
     neighbours[item] = "TuneD and its profile " + in_quotes(comma_separated(words(names)));
@@ -63,7 +65,7 @@ Result<Neighbours> find_neighbours(const Root& root) {
   Neighbours neighbours;
   TRY(add_starlingx(files, neighbours));
   // The folder outlasts the plugin, and its settings are in the API server.
-  if (root.exists(kNriPolicyFolder) && has_process(root, "nri-resource-po")) {
+  if (files.exists(kNriPolicyFolder) && TRY(has_process(root, "nri-resource-po"))) {
     for (const QuietItem item : {QuietItem::kInterrupts, QuietItem::kLatency, QuietItem::kGovernor})
       neighbours[item] = "the NRI resource policy plugin";
   }

@@ -8,6 +8,7 @@
 #include "agent/state/last_good.h"
 #include "cgroupfs/files.h"
 #include "cgroupfs/state_file.h"
+#include "policy/plan/unknown.h"
 #include "topology/base/text.h"
 #include "topology/read_machine.h"
 
@@ -18,6 +19,13 @@ constexpr std::chrono::seconds kRetryAfterFailedPass{5};
 constexpr std::string_view kInSync = "In sync";
 
 bool observes(const Node& node) { return node.config.settings.own.mode.value == Mode::kObserve; }
+
+// Whether a read of /proc or /sys failed. No event tells when it works again.
+bool could_not_read(const Inputs& inputs) {
+  if (inputs.fault && inputs.fault->fault == Fault::kSystem) return true;
+  return inputs.node &&
+         (tells_of_unknown(inputs.node->config.warnings) || !inputs.node->machine.unreadable_capacity.empty());
+}
 
 // Every path whose change could put the node out of step with the plan.
 std::set<std::string> cgroup_paths(const Node& node, const NodePlan& plan) {
@@ -51,6 +59,8 @@ std::string summary(const Node& node, const Applied& applied, const Metrics& met
   const auto drift = std::ranges::find_if(items, [](const Difference& item) { return item.is_drift(); });
   std::string text =
       drift == items.end() ? std::string(kInSync) : fmt::format("Not in sync: {} {}", drift->cgroup, drift->file);
+  if (drift == items.end() && tells_of_unknown(applied.enforced.warnings))
+    text = "Not in sync: a part of the node cannot be read";
   if (!metrics.contested.empty())
     text += "; another writer keeps changing " + metrics.contested.front().second + " back";
   if (observes(node)) text += " (observing only)";
@@ -89,15 +99,17 @@ void Reconciler::pass(const CpuSet& returned, const std::function<void()>& befor
   const Time now = std::chrono::steady_clock::now();
   // The kubelet's settings, and what is safe to fall back on, depend on the kubelet that runs.
   const std::optional<KubeletRun> known = inputs_.node ? inputs_.node->config.kubelet_run : std::nullopt;
-  if (inputs_.fault || find_kubelet(Root(), known) != known) reread(/*inputs_changed=*/false);
+  const Result<std::optional<KubeletRun>> found = search_for_kubelet(Root(), known);
+  if (inputs_.fault || could_not_read(inputs_) || !found || *found != known) reread(/*inputs_changed=*/false);
   if (inputs_changed_) backoff_.forget();
 
   Warnings warnings = std::exchange(complaints_, {});
-  metrics_.config_valid = !inputs_.fault;
+  const bool config_is_broken = inputs_.fault && inputs_.fault->fault == Fault::kInput;
+  metrics_.config_valid = !config_is_broken;
   metrics_.in_sync = false;
   metrics_.wants_placement =
       inputs_.node && inputs_.node->config.settings.own.pods.places() && !observes(*inputs_.node);
-  pass_failed_ = false;
+  pass_failed_ = could_not_read(inputs_);
   status_ = "Nothing is enforced";
   if (inputs_.node) {
     const bool may_place = placement_inputs_ || inputs_.node->config.settings.own.pods.places();
@@ -115,7 +127,11 @@ void Reconciler::pass(const CpuSet& returned, const std::function<void()>& befor
       status_ = "Cannot enforce: " + applied.error().message;
     }
   }
-  if (inputs_.fault) {
+  if (inputs_.fault && !config_is_broken) {
+    warnings.push_back({kNodeUnreadable, inputs_.fault->message});
+    status_ = "Not in sync: " + inputs_.fault->message;
+  }
+  if (config_is_broken) {
     const char* kept =
         inputs_.node && !inputs_.node->essentials_only ? "keeping the last good settings" : "no limit is enforced";
     reporter_.condition(Severity::kError, fmt::format("{}; {}", inputs_.fault->message, kept),
@@ -150,7 +166,8 @@ void Reconciler::take_in(const Node& node, const Applied& applied, Time now) {
   metrics_.pools = applied.decision.in_force.pools;
   metrics_.nodes = node.machine.nodes;
   metrics_.contested = backoff_.contested();
-  metrics_.in_sync = in_sync(items) && !node.essentials_only && !applied.decision.in_force.kubelet_is_unknown;
+  metrics_.in_sync = in_sync(items) && !node.essentials_only && !could_not_read(inputs_) &&
+                     !tells_of_unknown(applied.enforced.warnings);
   if (metrics_.in_sync) metrics_.last_success = std::time(nullptr);
   watched_cgroups_ = cgroup_paths(node, applied.decision.in_force);
   status_ = summary(node, applied, metrics_);

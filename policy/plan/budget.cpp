@@ -4,6 +4,8 @@
 
 #include <fmt/format.h>
 
+#include "policy/plausible_amount.h"
+
 namespace coreward {
 namespace {
 
@@ -47,7 +49,7 @@ Quantity eviction_bytes(const EvictionThreshold& threshold, Quantity capacity) {
   return threshold.bytes + Quantity::whole(static_cast<std::int64_t>(share));
 }
 
-Result<void> check_fit(const Budget& budget, const Setting<EvictionThreshold>& eviction) {
+Result<void> check_fit(const Budget& budget, const Setting<EvictionThreshold>& eviction, Warnings& warnings) {
   for (const Attribute limit : kAmountAttributes) {
     const std::optional<Quantity> total = capacity_for(budget.capacity, limit);
     if (!total) continue;
@@ -63,9 +65,13 @@ Result<void> check_fit(const Budget& budget, const Setting<EvictionThreshold>& e
     }
     if (origins.empty()) origins.push_back(eviction.origin);
     const char* resource = limit == Attribute::kCpuWeight ? "CPU" : limit == Attribute::kMemory ? "memory" : "pids";
-    return bad_input(fmt::format("{}: the reservations {} the capacity and leave pods no {} ({}); reserve less",
-                                 fmt::join(origins, " and "), remainder.left < Quantity() ? "exceed" : "take all",
-                                 resource, remainder.text));
+    const std::string message = fmt::format(
+        "{}: the reservations {} the capacity and leave pods no {} ({}); reserve less{}", fmt::join(origins, " and "),
+        remainder.left < Quantity() ? "exceed" : "take all", resource, remainder.text,
+        limit == Attribute::kCpuWeight ? R"(, and write thousandths of a CPU like "500m")" : "");
+    // The kubelet does not check the pids, and starts with them.
+    if (limit != Attribute::kPids || !budget.from_kubelet) return bad_input(message);
+    warnings.push_back({kImplausibleAmount, message});
   }
   return {};
 }
@@ -117,7 +123,7 @@ Result<Budget> make_budget(const Machine& machine, const Settings& settings, con
                 .huge_pages_are_known = machine.huge_pages_are_known};
   Setting<EvictionThreshold> eviction{kDefaultEviction, "the default eviction threshold"};
   if (settings.kubelet) eviction = settings.kubelet->memory_eviction;
-  TRY(check_fit(budget, eviction));
+  TRY(check_fit(budget, eviction, warnings));
 
   if (settings.kubelet) {
     const KubeletSettings& kubelet = *settings.kubelet;
@@ -135,7 +141,7 @@ Result<Budget> make_budget(const Machine& machine, const Settings& settings, con
         pools.reserved_with_offline | (own.isolated.is_exclusive() ? CpuSet() : machine.isolated_online_or_not());
     reserve_cpu_count(budget, (withheld & capacity.cpus).size(), pools.reserved_source);
   }
-  TRY(check_fit(budget, eviction));
+  TRY(check_fit(budget, eviction, warnings));
 
   if (!capacity.memory_bytes)
     warnings.push_back({"unknown-capacity", "/proc/meminfo gives no MemTotal, so pods get no memory limit"});

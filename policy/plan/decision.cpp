@@ -231,6 +231,11 @@ Result<Decision> decide(const Machine& machine, const Settings& settings, const 
              " changed after the kubelet started; the change is pending until the kubelet's next start"});
   }
   if (checkpointed) keep_checkpointed_policy(machine, node, baseline, *checkpointed, decision);
+  if (node.kubelet_may_be_hidden) {
+    // It may run with other settings than its files have now, and what we knew of it counts again once it is found.
+    decision.in_force = hold_kubelet_values(decision.in_force, node.may_run_static_policy());
+    decision.kubelet_baseline = last.value_or(KubeletBaseline());
+  }
   wait_for_containers(machine, node, baseline, decision);
   for (const Move& move : decision.waits_for) {
     decision.warnings.push_back({"change-waits", "a change of the settings waits for " + move.label() +
@@ -239,7 +244,7 @@ Result<Decision> decide(const Machine& machine, const Settings& settings, const 
   }
   if (node.essentials_only) decision.in_force = essentials_of(decision.next);
   decision.kubelet_baseline.capacity = decision.in_force.baseline;
-  decision.kubelet_baseline_changed = decision.kubelet_baseline != last;
+  decision.kubelet_baseline_changed = decision.kubelet_baseline != last && !node.kubelet_may_be_hidden;
   return decision;
 }
 

@@ -33,6 +33,7 @@ struct NodeEvidence {
   bool runtime_tells_kubelet = false;           // through the CRI call RuntimeConfig
 
   std::optional<KubeletRun> kubelet{};
+  bool kubelet_may_be_hidden = false;  // none was found, but /proc could not be read in full
   std::vector<std::string> kubelet_files{};
   bool is_from_process = false;  // the flags came only from that process's command line
   std::optional<KubeletBaseline> last{};

@@ -6,6 +6,8 @@
 
 #include "policy/plan/budget.h"
 #include "policy/plan/host_cgroups.h"
+#include "policy/plan/plausible_limits.h"
+#include "policy/plan/unknown.h"
 
 namespace coreward {
 namespace {
@@ -199,7 +201,8 @@ Result<NodePlan> make_plan(const Machine& machine, const Settings& settings, con
   const KubeletSettings kubelet = settings.kubelet.value_or(KubeletSettings());
   const Result<CgroupName> pods = pods_cgroup(kubelet.cgroup_root.value, platform.naming.driver);
   if (!pods) return within(kubelet.cgroup_root.origin, pods.error());
-  plan.cgroups = TRY(plan_host_cgroups({settings, pools, budget, platform.naming, *pods}, plan.warnings));
+  const HostInput host{settings, pools, budget, platform.naming, *pods};
+  plan.cgroups = TRY(plan_host_cgroups(host, plan.warnings));
   plan.has_static_policy = kubelet.static_policy.value;
   if (settings.unknown_kubelet)
     return in_kernel_units(beside_unknown_kubelet(std::move(plan), *settings.unknown_kubelet), machine);
@@ -215,6 +218,12 @@ Result<NodePlan> make_plan(const Machine& machine, const Settings& settings, con
     plan.pods_cgroup = *pods;
     plan.cgroups.insert(plan.cgroups.begin(),
                         plan_pods(*pods, with_management_cpus(cpuset, machine, settings), budget));
+  }
+  keep_limits_plausible(plan, host);
+  if (!machine.unreadable_capacity.empty() && (!plan.baseline.memory_bytes || !plan.baseline.pids)) {
+    plan.complete = false;
+    plan.warnings.push_back(
+        {kNodeUnreadable, "cannot read " + machine.unreadable_capacity + ", so the pods' limit stays as it is"});
   }
   if (plan.places_containers) weigh_host_like_pods(plan);
   if (platform.version == CgroupVersion::kV1 && !kubelet.static_policy.value) unpin_above_kubelets_cgroups(plan);

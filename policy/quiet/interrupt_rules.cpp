@@ -117,15 +117,35 @@ class InterruptPlanner {
   CpuSet default_before_;
 };
 
+bool has_name_like(const Interrupt& interrupt, const std::string& pattern) {
+  return std::ranges::any_of(split(interrupt.device, ','), [&](std::string_view name) {
+    return fits_glob(std::string(trim(name)), pattern.c_str());
+  });
+}
+
+// A pattern may wait for a device that comes later, so only one that nearly fits is worth a word.
+void warn_of_near_miss(TunablePlanner& planner, const std::vector<Interrupt>& interrupts, const std::string& pattern) {
+  if (std::ranges::any_of(interrupts, [&](const Interrupt& one) { return has_name_like(one, pattern); })) return;
+  const std::string in_any_case = lower_case(pattern);
+  for (const Interrupt& interrupt : interrupts) {
+    Interrupt named = interrupt;
+    named.device = lower_case(interrupt.device);
+    const auto is_near = [&](std::string_view word) { return has_name_like(named, std::string(word) + "*"); };
+    if (!is_near(in_any_case) && std::ranges::none_of(words(in_any_case), is_near)) continue;
+    return planner.warn(
+        "configuration",
+        fmt::format("{}: {} fits no interrupt's whole name, though it nearly fits {}; mind the case, end "
+                    "it in *, and give each pattern its own quotes",
+                    planner.settings.keep_interrupts->origin, in_quotes(pattern), interrupt.label()));
+  }
+}
+
 }  // namespace
 
 bool is_kept(const QuietSettings& settings, const Interrupt& interrupt) {
   if (!settings.is_enabled() || !settings.keep_interrupts) return false;
-  return std::ranges::any_of(split(interrupt.device, ','), [&](std::string_view name) {
-    return std::ranges::any_of(settings.keep_interrupts->value, [&](const std::string& pattern) {
-      return fits_glob(std::string(trim(name)), pattern.c_str());
-    });
-  });
+  return std::ranges::any_of(settings.keep_interrupts->value,
+                             [&](const std::string& pattern) { return has_name_like(interrupt, pattern); });
 }
 
 void plan_interrupts(TunablePlanner& planner) {
@@ -138,6 +158,10 @@ void plan_interrupts(TunablePlanner& planner) {
   const Result<std::vector<Interrupt>> interrupts = planner.node.interrupts();
   if (!interrupts) return planner.leave_alone(all, interrupts.error());
 
+  if (moves && planner.settings.keep_interrupts) {
+    for (const std::string& pattern : planner.settings.keep_interrupts->value)
+      warn_of_near_miss(planner, *interrupts, pattern);
+  }
   const CpuSet avoided = moves ? planner.avoided : CpuSet();
   InterruptPlanner rules(planner, avoided, interrupts->size());
   if (is_ours) rules.add_default();

@@ -65,6 +65,9 @@ std::string last_told(const RecordedTunable& known, const std::string& own_choic
 
 void plan_irqbalance(TunablePlanner& planner, const std::set<int>& kept_interrupts) {
   const Result<std::optional<Irqbalance>> running = planner.node.irqbalance();
+  // Only a read that failed has an error number.
+  if (!running && running.error().error_number != 0)
+    return planner.leave_alone({Tunable::kIrqbalanceCpus, Tunable::kIrqbalanceInterrupts}, running.error());
   if (!running && !planner.avoided.empty()) planner.warn("irqbalance-unreachable", running.error().message);
   if (!running || !*running) return;
   ban_cpus(planner, **running);

@@ -39,6 +39,13 @@ class Quiet(RunningNode):
     def warnings(self):
         return {warning["id"]: warning["message"] for warning in self.report("plan")["warnings"]}
 
+    def test_a_pattern_that_only_nearly_fits_an_interrupt_is_named(self):
+        for pattern in ("ICE-*", "eth0 eth2", "ice-eth1"):
+            self.configure(f'keep_interrupts = ["{pattern}"]')
+            self.assertIn(f'quiet.keep_interrupts: "{pattern}" fits no interrupt', self.warnings()["configuration"])
+        self.configure('keep_interrupts = ["ice-*", "mlx5*"]')
+        self.assertNotIn("configuration", self.warnings())
+
     def test_it_is_off_by_default(self):
         self.write(TOML, "")
         self.assertIsNone(self.report("plan")["quiet"])

@@ -68,7 +68,8 @@ class Snapshot(RunningNode):
 
     def test_every_form_of_string_survives_and_no_comment_does(self):
         strings = (r'"a=\"#1"', r'"b=#2\\"', r"'c=#3\'", '"""\nd="#4\\\n  #5""""', "'''\ne='#6#7'''''", '"f=\'#8"')
-        self.write(TOML, "pods.infra_labels = [\n" + "".join(f"{text}, # it's {SECRET}\n" for text in strings) + "]")
+        self.write(TOML, "quiet.keep_interrupts = [\n"
+                   + "".join(f"{text}, # it's {SECRET}\n" for text in strings) + "]")
         expected = self.coreward("config").stdout
         self.assertRegex(expected, "#1.*#2.*#3.*#4#5.*#6.*#7.*#8")
         self.assertNotIn(SECRET, self.switch_to_snapshot())

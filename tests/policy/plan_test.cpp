@@ -218,14 +218,16 @@ TEST_F(Plan, RefusesReservedCpusThatCannotBe) {
 }
 
 TEST_F(Plan, RefusesReservationsThatDoNotFit) {
-  for (const Amounts& amounts : {Amounts{amount("8"), {}, {}}, Amounts{{}, amount("15901Mi"), {}},
-                                 Amounts{{}, {}, amount("127000")}, Amounts{amount("8Ei"), {}, {}}}) {
+  for (const Amounts& amounts :
+       {Amounts{amount("8"), {}, {}}, Amounts{{}, amount("15901Mi"), {}}, Amounts{amount("8Ei"), {}, {}}}) {
     kubelet().memory_eviction.value = kDefaultEviction;
     kubelet().system_reserved.amounts = amounts;
     EXPECT_THAT(refusal(attempt()), AllOf(HasSubstr("key of"), HasSubstr("capacity")));
   }
   kubelet().system_reserved.amounts = {{}, amount("15900Mi"), {}};
   EXPECT_EQ(plan().allocatable.memory_bytes, 0);
+  settings.own.system_reserved.amounts.pids = amount("127000");
+  EXPECT_THAT(refusal(attempt()), AllOf(HasSubstr("key of"), HasSubstr("capacity")));
 }
 
 TEST_F(Plan, RefusesACgroupThatNestsWithThePods) {

@@ -122,6 +122,14 @@ std::string shell_word(std::string_view text) {
   return word + "'";
 }
 
+std::string lower_case(std::string_view text) {
+  std::string lower(text);
+  for (char& letter : lower) {
+    if (letter >= 'A' && letter <= 'Z') letter = static_cast<char>(letter - 'A' + 'a');
+  }
+  return lower;
+}
+
 bool fits_glob(const std::string& text, const char* pattern) { return ::fnmatch(pattern, text.c_str(), 0) == 0; }
 
 std::uint32_t fnv1a(std::string_view text) {

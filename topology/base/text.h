@@ -19,6 +19,9 @@ std::vector<std::string_view> split(std::string_view text, char separator);
 // The runs of text between white space.
 std::vector<std::string_view> words(std::string_view text);
 
+// Of ASCII letters only.
+std::string lower_case(std::string_view text);
+
 template <class Items, class Wanted>
 bool is_among(const Items& items, const Wanted& wanted) {
   return std::find(std::begin(items), std::end(items), wanted) != std::end(items);

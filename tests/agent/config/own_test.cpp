@@ -65,7 +65,7 @@ enforce = ["cpu", "cpuset"]
 [kube_reserved]
 cgroup = "/kube.slice"
 cpu = 2
-memory = 4096
+memory = 4096000
 pids = "1k"
 enforce = ["pids", "memory"]
 [pods]
@@ -91,7 +91,7 @@ resource = "example.com/isolcpus"
   EXPECT_THAT(own.system_reserved.enforce.value().value, ElementsAre(Attribute::kCpus, Attribute::kCpuWeight));
   const Described kube{{"kube_reserved.cgroup", "/kube.slice"},
                        {"kube_reserved.cpu", "2"},
-                       {"kube_reserved.memory", "4096"},
+                       {"kube_reserved.memory", "4096000"},
                        {"kube_reserved.pids", "1000"},
                        {"kube_reserved.enforce", "memory, pids"}};
   EXPECT_EQ(described(config, kube), kube);

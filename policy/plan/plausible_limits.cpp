@@ -1,0 +1,164 @@
+#include "policy/plan/plausible_limits.h"
+
+#include <algorithm>
+#include <array>
+
+#include <fmt/core.h>
+
+#include "policy/plausible_amount.h"
+#include "topology/base/path.h"
+#include "topology/base/text.h"
+
+namespace coreward {
+namespace {
+
+// An idle kubelet or containerd alone needs about this much memory, and a host has more threads than this.
+constexpr std::int64_t kLeastMemory = std::int64_t{32} << 20;
+constexpr std::int64_t kLeastPids = 100;
+// Below this, any amount gives the lowest weight.
+constexpr std::int64_t kLeastMilli = 10;
+// A bare number from here on was more likely meant as thousandths, unless the machine has twice as many CPUs.
+constexpr std::int64_t kSuspectCpus = 50;
+
+bool is_too_little(Attribute limit, Quantity amount) {
+  if (amount <= Quantity()) return false;
+  if (limit == Attribute::kCpuWeight) return amount.milli_value() < kLeastMilli;
+  return amount.value() < (limit == Attribute::kMemory ? kLeastMemory : kLeastPids);
+}
+
+std::string in_words(Attribute limit, Quantity amount) {
+  const auto whole = static_cast<std::size_t>(amount.value());
+  if (limit == Attribute::kCpuWeight) return fmt::format("{}m of CPU", amount.milli_value());
+  if (limit == Attribute::kPids) return counted(whole, "task");
+  return lacks_its_unit(amount) ? counted(whole, "byte") : human_bytes(whole) + " of memory";
+}
+
+// One of the two reservations, with the amounts that count for its cgroup.
+struct Claim {
+  const Amounts& own;
+  const Amounts& budgeted;
+  std::string path{};            // empty if it has no cgroup
+  CgroupPlan* cgroup = nullptr;  // null if nothing is planned there
+
+  const MaybeSetting<Quantity>& amount(Attribute limit) const {
+    return amount_for(amount_for(own, limit) && !is_written_by_kubelet(limit) ? own : budgeted, limit);
+  }
+  bool is_written_by_kubelet(Attribute limit) const {
+    return cgroup != nullptr && cgroup->kubelet_writes.contains(limit);
+  }
+  // Whether this amount, and not the other reservation's, becomes the cgroup's limit.
+  bool is_enforced(Attribute limit) const {
+    if (cgroup == nullptr || !amount(limit)) return false;
+    const WantedValue* const planned = cgroup->find(limit);
+    const std::optional<WantedValue> ours = limit_of(limit, amount(limit)->value, "");
+    return ours && (planned != nullptr ? planned->value == ours->value : is_written_by_kubelet(limit));
+  }
+};
+
+std::array<Claim, 2> claims_of(NodePlan& plan, const HostInput& input) {
+  const KubeletSettings kubelet = input.settings.kubelet.value_or(KubeletSettings());
+  const auto claim = [&](Role role, const OwnReservation& own, const KubeletReservation& theirs,
+                         const Amounts& budgeted) {
+    Claim found{own.amounts, budgeted};
+    const MaybeSetting<CgroupName> name = reserved_cgroup(own, theirs, input.naming).value_or(std::nullopt);
+    if (name) found.path = name->value.path;
+    if (!name && role == Role::kSystemReserved && input.naming.systemd_is_init) found.path = "/system.slice";
+    for (CgroupPlan& cgroup : plan.cgroups) {
+      if (cgroup.name.path == found.path) found.cgroup = &cgroup;
+    }
+    return found;
+  };
+  const OwnSettings& own = input.settings.own;
+  return {claim(Role::kKubeReserved, own.kube_reserved, kubelet.kube_reserved, input.budget.kube),
+          claim(Role::kSystemReserved, own.system_reserved, kubelet.system_reserved, input.budget.system)};
+}
+
+void drop_want(CgroupPlan& cgroup, Attribute limit) {
+  std::erase_if(cgroup.wants, [&](const WantedValue& want) { return want.attribute == limit; });
+}
+
+void drop_if_too_little(const Claim& claim, Attribute limit, Warnings& warnings) {
+  const MaybeSetting<Quantity>& amount = claim.amount(limit);
+  if (!amount || !is_too_little(limit, amount->value)) return;
+  if (!claim.is_enforced(limit)) {
+    // Where it was read, such an amount of memory has drawn a warning already.
+    if (limit != Attribute::kCpuWeight) return;
+    return warnings.push_back({kImplausibleAmount, fmt::format("{}: {} is next to nothing; check its unit",
+                                                               amount->origin, in_words(limit, amount->value))});
+  }
+  warnings.push_back(
+      {kImplausibleAmount,
+       fmt::format("{}: no daemon can live on {}, so coreward does not give {} that limit{}; check its unit, or "
+                   "reserve more",
+                   amount->origin, in_words(limit, amount->value), claim.path,
+                   claim.is_written_by_kubelet(limit) ? ", though the kubelet does" : "")});
+  drop_want(*claim.cgroup, limit);
+}
+
+void warn_if_too_many_cpus(const MaybeSetting<Quantity>& amount, const Budget& budget, Warnings& warnings) {
+  if (!amount || amount->value < Quantity::whole(kSuspectCpus) ||
+      2 * amount->value.value() <= budget.capacity.cpus.size())
+    return;
+  warnings.push_back(
+      {kImplausibleAmount, fmt::format(R"({0}: {1} whole CPUs are most of this machine; for thousandths write "{1}m")",
+                                       amount->origin, amount->value.value())});
+}
+
+// A limit binds all that is below it, so `inner` could never use its reservation.
+void make_room(const Claim& inner, const Claim& outer, Attribute limit, Warnings& warnings) {
+  if (inner.path.empty() || !outer.is_enforced(limit) || !is_within(inner.path, outer.path)) return;
+  const MaybeSetting<Quantity>& needed = inner.amount(limit);
+  const Setting<Quantity>& room = *outer.amount(limit);
+  if (!needed || is_too_little(limit, room.value) || needed->value < room.value) return;
+  if (inner.path == outer.path && needed->value == room.value) return;
+  const Quantity both = room.value + needed->value;
+  const bool is_ours = !outer.is_written_by_kubelet(limit);
+  warnings.push_back(
+      {"reservation-does-not-fit",
+       fmt::format(
+           "{} reserves {} in {}, but {} allows all of {} only {}{}; give each a cgroup beside the other",
+           needed->origin, in_words(limit, needed->value), inner.path, room.origin, outer.path,
+           in_words(limit, room.value),
+           is_ours ? ", so that limit is raised to " + in_words(limit, both) : ", and the kubelet enforces that")});
+  if (!is_ours) return;
+  const bool from_kubelet = outer.cgroup->find(limit)->from_kubelet;
+  drop_want(*outer.cgroup, limit);
+  outer.cgroup->wants.emplace_back(*limit_of(limit, both, "both reservations")).from_kubelet = from_kubelet;
+}
+
+void drop_if_pods_cannot_live(CgroupPlan& pods, Attribute limit, Warnings& warnings) {
+  const WantedValue* const want = pods.find(limit);
+  if (want == nullptr) return;
+  const Quantity left = Quantity::whole(static_cast<std::int64_t>(std::get<std::uint64_t>(want->value)));
+  if (!is_too_little(limit, left)) return;
+  warnings.push_back(
+      {kImplausibleAmount,
+       fmt::format("the reservations leave pods only {} ({}), so coreward does not give {} that limit{}; reserve less",
+                   in_words(limit, left), want->reason, pods.name.path,
+                   pods.kubelet_writes.contains(limit) ? ", though the kubelet does" : "")});
+  drop_want(pods, limit);
+}
+
+}  // namespace
+
+void keep_limits_plausible(NodePlan& plan, const HostInput& input) {
+  const std::array<Claim, 2> claims = claims_of(plan, input);
+  for (const Attribute limit : {Attribute::kMemory, Attribute::kPids}) {
+    make_room(claims[0], claims[1], limit, plan.warnings);
+    make_room(claims[1], claims[0], limit, plan.warnings);
+    for (CgroupPlan& cgroup : plan.cgroups) {
+      if (cgroup.role == Role::kPods) drop_if_pods_cannot_live(cgroup, limit, plan.warnings);
+    }
+  }
+  for (const Claim& claim : claims) {
+    for (const Attribute limit : kAmountAttributes) drop_if_too_little(claim, limit, plan.warnings);
+  }
+  const Settings& settings = input.settings;
+  // A list of reserved CPUs takes the place of the amounts.
+  if (settings.kubelet ? !settings.kubelet->reserved_cpus : input.pools.reserved_with_offline.empty()) {
+    for (const Claim& claim : claims) warn_if_too_many_cpus(claim.budgeted.cpu, input.budget, plan.warnings);
+  }
+  std::erase_if(plan.cgroups, [](const CgroupPlan& cgroup) { return cgroup.wants.empty() && !cgroup.kubelet_needs; });
+}
+
+}  // namespace coreward
