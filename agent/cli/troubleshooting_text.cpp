@@ -23,10 +23,12 @@ std::string headline_of(const Diagnosis& diagnosis) {
     if (finding.severity != Severity::kInfo && !is_among(list, finding.id)) list.push_back(finding.id);
   }
   const auto not_checked = checks("not-checked");
+  const auto not_applicable = checks("not-applicable");
   const auto informing = checks("found") - std::ssize(ids) - std::ssize(ignored);
-  return fmt::format("{}. {} of {} checks passed{}{}.{}",
+  return fmt::format("{}. {} of {} checks passed{}{}{}.{}",
                      ids.empty() ? "No fault found" : "Found " + comma_separated(ids), checks("passed"),
                      diagnosis.checks.size(), informing == 0 ? "" : fmt::format(", {} gave information", informing),
+                     not_applicable == 0 ? "" : fmt::format(", {} had nothing to check", not_applicable),
                      not_checked == 0 ? "" : fmt::format(", and {} could not look", not_checked),
                      ignored.empty() ? "" : " Ignored: " + comma_separated(ignored) + ".");
 }
@@ -76,7 +78,7 @@ std::string as_prometheus(const Diagnosis& diagnosis) {
   out.begin("finding", "The findings of coreward doctor.");
   for (const auto& [key, count] : findings) out.sample({{"id", key.first}, {"severity", key.second}}, count);
   out.begin("doctor_checks", "The checks of coreward doctor, by their result.");
-  for (const std::string_view result : {"passed", "found", "not-checked"})
+  for (const std::string_view result : {"passed", "found", "not-checked", "not-applicable"})
     out.sample({{"result", result}}, std::ranges::count(diagnosis.checks, result, &Diagnosis::Outcome::result));
   return out.text();
 }

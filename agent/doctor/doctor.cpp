@@ -7,6 +7,7 @@
 #include <fmt/core.h>
 
 #include "agent/doctor/checks.h"
+#include "agent/doctor/subjects.h"
 #include "agent/formats/spelling.h"
 #include "topology/base/text.h"
 
@@ -41,55 +42,59 @@ Result<void> is_known(const Facts& facts, Needs needs) {
 
 struct Check {
   std::string_view id;
+  bool (*has_subject)(const Facts&);
   Verdict (*run)(const Facts&);
   Needs needs = Needs::kNothing;
 };
 
 constexpr std::array kChecks{
-    Check{"configuration-broken", configuration_broken},
-    Check{"cpu-manager-checksum", checks::cpu_manager_checksum},
-    Check{"stale-cpu-manager-state", checks::stale_cpu_manager_state, Needs::kKubelet},
-    Check{"leaked-init-cpus", checks::leaked_init_cpus, Needs::kKubelet},
-    Check{"double-booked-cpus", checks::double_booked_cpus, Needs::kKubelet},
-    Check{"reserved-memory-mismatch", checks::reserved_memory_mismatch, Needs::kKubelet},
-    Check{"stale-memory-manager-state", checks::stale_memory_manager_state, Needs::kKubelet},
-    Check{"cgroup-v1-refused", checks::cgroup_v1_refused},
-    Check{"missing-controller", checks::missing_controller},
-    Check{"missing-reserved-cgroup", checks::missing_reserved_cgroup},
-    Check{"cgroup-name", checks::cgroup_name},
-    Check{"driver-mismatch", checks::driver_mismatch},
-    Check{"duplicate-pods-cgroup", checks::duplicate_pods_cgroup},
-    Check{"duplicate-cgroup-mounts", checks::duplicate_cgroup_mounts},
-    Check{"drift", checks::drift, Needs::kKubelet},
-    Check{"systemd-disagrees", checks::systemd_disagrees},
-    Check{"isolated-in-shared-pool", checks::isolated_in_shared_pool, Needs::kPools},
-    Check{"ignore-isolcpus", checks::ignore_isolcpus},
-    Check{"split-core", checks::split_core, Needs::kOwners},
-    Check{"uneven-cores", checks::uneven_cores},
-    Check{"numa-misaligned", checks::numa_misaligned},
-    Check{"pods-on-reserved-cpus", checks::pods_on_reserved_cpus, Needs::kPools},
-    Check{"lost-cpus", checks::lost_cpus, Needs::kPools},
-    Check{"unplaced-containers", checks::unplaced_containers, Needs::kPools},
-    Check{"container-refused", checks::container_refused, Needs::kPools},
-    Check{"away-from-device", checks::away_from_device},
-    Check{"kubevirt-dedicated-cpus",
+    Check{"configuration-broken", subjects::configuration, configuration_broken},
+    Check{"cpu-manager-checksum", subjects::cpu_state, checks::cpu_manager_checksum},
+    Check{"stale-cpu-manager-state", subjects::cpu_state, checks::stale_cpu_manager_state, Needs::kKubelet},
+    Check{"leaked-init-cpus", subjects::pods_in_cpu_state, checks::leaked_init_cpus, Needs::kKubelet},
+    Check{"double-booked-cpus", subjects::pods_in_cpu_state, checks::double_booked_cpus, Needs::kKubelet},
+    Check{"reserved-memory-mismatch", subjects::reserved_memory, checks::reserved_memory_mismatch, Needs::kKubelet},
+    Check{"stale-memory-manager-state", subjects::memory_state, checks::stale_memory_manager_state, Needs::kKubelet},
+    Check{"cgroup-v1-refused", subjects::kubelet, checks::cgroup_v1_refused},
+    Check{"missing-controller", subjects::any_node, checks::missing_controller},
+    Check{"missing-reserved-cgroup", subjects::cgroup_that_kubelet_needs, checks::missing_reserved_cgroup},
+    Check{"cgroup-name", subjects::configured_cgroup, checks::cgroup_name},
+    Check{"driver-mismatch", subjects::kubelet, checks::driver_mismatch},
+    Check{"duplicate-pods-cgroup", subjects::pods_cgroup, checks::duplicate_pods_cgroup},
+    Check{"duplicate-cgroup-mounts", subjects::cgroup_v1, checks::duplicate_cgroup_mounts},
+    Check{"drift", subjects::planned_value, checks::drift, Needs::kKubelet},
+    Check{"systemd-disagrees", subjects::slice, checks::systemd_disagrees},
+    Check{"isolated-in-shared-pool", subjects::isolated_cpus_beside_pods, checks::isolated_in_shared_pool,
+          Needs::kPools},
+    Check{"ignore-isolcpus", subjects::kernel_isolated_cpus, checks::ignore_isolcpus},
+    Check{"split-core", subjects::reserved_or_pinned_cpus, checks::split_core, Needs::kOwners},
+    Check{"uneven-cores", subjects::static_policy, checks::uneven_cores},
+    Check{"numa-misaligned", subjects::pinned_container_under_numa, checks::numa_misaligned},
+    Check{"pods-on-reserved-cpus", subjects::reserved_cpus_open_to_pods, checks::pods_on_reserved_cpus, Needs::kPools},
+    Check{"lost-cpus", subjects::unenforced_v1_pods_cgroup, checks::lost_cpus, Needs::kPools},
+    Check{"unplaced-containers", subjects::placement, checks::unplaced_containers, Needs::kPools},
+    Check{"container-refused", subjects::placement, checks::container_refused, Needs::kPools},
+    Check{"away-from-device", subjects::pinned_container_under_numa, checks::away_from_device},
+    Check{"kubevirt-dedicated-cpus", subjects::placement_setting,
           [](const Facts& facts) { return checks::broken_by_placement(facts, "kubevirt-dedicated-cpus"); }},
-    Check{"nvidia-legacy-hook",
+    Check{"nvidia-legacy-hook", subjects::placement_setting,
           [](const Facts& facts) { return checks::broken_by_placement(facts, "nvidia-legacy-hook"); }},
-    Check{"ovn-pinning", [](const Facts& facts) { return checks::broken_by_placement(facts, "ovn-pinning"); }},
-    Check{"exporter-on-kubelet-socket",
+    Check{"ovn-pinning", subjects::placement_setting,
+          [](const Facts& facts) { return checks::broken_by_placement(facts, "ovn-pinning"); }},
+    Check{"exporter-on-kubelet-socket", subjects::placement_setting,
           [](const Facts& facts) { return checks::broken_by_placement(facts, "exporter-on-kubelet-socket"); }},
-    Check{"migration-unfinished", checks::migration_unfinished},
-    Check{"invalid-partition", checks::invalid_partition},
-    Check{"intruder", checks::intruder, Needs::kOwners},
-    Check{"irq-on-pinned-cpu", checks::irq_on_pinned_cpu, Needs::kOwners},
-    Check{"inherited-affinity", checks::inherited_affinity},
-    Check{"throttled-exclusive", checks::throttled_exclusive},
-    Check{"reserved-overloaded", checks::reserved_overloaded, Needs::kPools},
-    Check{"near-limit", checks::near_limit},
-    Check{"host-outweighed", checks::host_outweighed, Needs::kPools},
+    Check{"migration-unfinished", subjects::kubelet, checks::migration_unfinished},
+    Check{"invalid-partition", subjects::partition, checks::invalid_partition},
+    Check{"intruder", subjects::pinned_cpus, checks::intruder, Needs::kOwners},
+    Check{"irq-on-pinned-cpu", subjects::pinned_cpus, checks::irq_on_pinned_cpu, Needs::kOwners},
+    Check{"inherited-affinity", subjects::containers, checks::inherited_affinity},
+    Check{"throttled-exclusive", subjects::pinned_container, checks::throttled_exclusive},
+    Check{"reserved-overloaded", subjects::reservation, checks::reserved_overloaded, Needs::kPools},
+    Check{"near-limit", subjects::limited_cgroup, checks::near_limit},
+    Check{"host-outweighed", subjects::weights_of_host_and_pods, checks::host_outweighed, Needs::kPools},
     // The planner raises this as a warning. The row makes it count as passed when there is no such warning.
-    Check{"allocatable-exceeds-pools", [](const Facts&) { return Verdict(); }, Needs::kPools},
+    Check{"allocatable-exceeds-pools", subjects::planned_pods_cgroup, [](const Facts&) { return Verdict(); },
+          Needs::kPools},
 };
 
 // The fix for a warning that doctor reports as a finding.
@@ -114,7 +119,9 @@ const Advice* advice_for(std::string_view id) {
        "coreward status",
        Severity::kInfo},
       {{"state-unusable"}, "This writes the state anew:", "coreward apply\nsystemctl try-restart coreward"},
-      {{"driver-mismatch", "nothing-to-enforce"}, kChangeSetting, "coreward config"},
+      {{"driver-mismatch", "nothing-to-enforce", "implausible-amount", "reservation-does-not-fit"},
+       kChangeSetting,
+       "coreward config"},
       {{"kubelet-will-not-start"},
        "Correct what the message names before the kubelet restarts. This reads its files again:",
        "coreward config",
@@ -131,6 +138,9 @@ const Advice* advice_for(std::string_view id) {
        Severity::kInfo},
       {{"quiet-unknown", "quiet-no-housekeeping", "irqbalance-unreachable", "tuning-refused"},
        "Remove the cause that the message names. This shows what is done for quiet CPUs:",
+       "coreward status"},
+      {{"node-unreadable"},
+       "Run as root, and see that nothing is mounted over that path. This shows what is left alone meanwhile:",
        "coreward status"},
       {{"runtime-ignores-setting"},
        "Correct that table or key, and restart containerd. This shows what it makes of its files:",
@@ -214,7 +224,8 @@ Diagnosis diagnose(const Facts& facts, std::vector<std::string> ignored) {
     Verdict verdict = check.run(facts);
     const bool is_found = (verdict && !verdict->empty()) || std::ranges::count(warned, check.id, &Finding::id) > 0;
     const Result<void> looked = verdict ? is_known(facts, check.needs) : Failure(verdict.error());
-    diagnosis.checks.push_back({std::string(check.id), is_found ? "found" : looked ? "passed" : "not-checked"});
+    const char* const if_looked = check.has_subject(facts) ? "passed" : "not-applicable";
+    diagnosis.checks.push_back({std::string(check.id), is_found ? "found" : looked ? if_looked : "not-checked"});
     if (!is_found && !looked) not_checked[looked.error().message].push_back(check.id);
     if (!verdict) continue;
     for (Finding& finding : *verdict) {

@@ -22,7 +22,7 @@ using Findings = std::vector<Finding>;
 struct Diagnosis {
   struct Outcome {
     std::string id;
-    std::string_view result;  // "passed", "found" or "not-checked"
+    std::string_view result;  // "passed", "found", "not-checked", or "not-applicable" with nothing to check
   };
 
   Findings findings;  // the most severe first, and the ignored ones last

@@ -51,6 +51,10 @@ class DoctorTest(RunningNode):
         report = self.diagnosis()
         self.assertEqual(report["checks"][name], "passed", report["findings"])
 
+    def assert_not_applicable(self, name):
+        report = self.diagnosis()
+        self.assertEqual(report["checks"][name], "not-applicable", report["findings"])
+
     def assert_not_checked(self, name):
         report = self.diagnosis()
         self.assertEqual(report["checks"][name], "not-checked", report["findings"])
@@ -67,12 +71,33 @@ class DoctorTest(RunningNode):
 
 
 class Healthy(DoctorTest):
-    def test_a_stock_node_passes_every_check_and_each_is_documented(self):
+    def test_a_stock_node_has_no_finding_and_each_is_documented(self):
         self.pod("web", 100, {"app": "0-7"}, guaranteed=False)
         report = self.report("doctor")
-        self.assertEqual((report["findings"], set(report["checks"].values())), ([], {"passed"}))
+        self.assertEqual((report["findings"], set(report["checks"].values())), ([], {"passed", "not-applicable"}))
         manual = (Path(__file__).parents[2] / "docs/troubleshooting.md").read_text()
         self.assertEqual([name for name in report["checks"] if f"`{name}`" not in manual], [])
+
+    def test_a_machine_without_kubernetes_passes_only_what_it_has(self):
+        for folder in ("var", "etc", "proc/500", "proc/600", CGROUPS[1:] + PODS):
+            shutil.rmtree(self.root / folder, ignore_errors=True)
+        report = self.diagnosis()
+        self.assertEqual({name: outcome for name, outcome in report["checks"].items() if outcome != "not-applicable"},
+                         {"missing-controller": "passed", "systemd-disagrees": "passed"})
+        idle = len(report["checks"]) - 2
+        self.assertIn(f"checks passed, {idle} had nothing to check.", self.coreward("doctor").stdout)
+        self.assertIn(f'{{result="not-applicable"}} {idle}', self.coreward("doctor", "-o", "prometheus").stdout)
+
+    def test_a_check_counts_once_the_node_has_its_subject(self):
+        names = ("double-booked-cpus", "leaked-init-cpus", "uneven-cores", "split-core", "intruder",
+                 "irq-on-pinned-cpu", "throttled-exclusive", "numa-misaligned", "inherited-affinity")
+        before = self.diagnosis()["checks"]
+        self.use_static_policy("0-1,4-7", {"uid-a": {"app": "2-3"}})
+        self.pod("a", 2000, {"app": "2-3"})
+        after = self.diagnosis()["checks"]
+        self.assertEqual([name for name in names if before[name] != "not-applicable"], [])
+        self.assertEqual([name for name in names if after[name] == "not-applicable"], [])
+        self.assertEqual(after["container-refused"], "not-applicable")
 
     def test_so_does_a_static_policy_whose_pods_have_whole_cores(self):
         self.use_static_policy("0-1,4-7", {"uid-a": {"init": "2-3", "app": "2-3"}})
@@ -135,7 +160,7 @@ class Healthy(DoctorTest):
                            ("/var/lib/kubelet/memory_manager_state", "stale-memory-manager-state"),
                            ("/proc/1001/cgroup", "inherited-affinity")):
             with self.subTest(path):
-                self.assert_passed(name)
+                self.assertIn(self.diagnosis()["checks"][name], ("passed", "not-applicable"))
                 self.make_unreadable(path)
                 self.assert_not_checked(name)
 
@@ -212,7 +237,7 @@ class KubeletState(DoctorTest):
         self.assert_found("stale-cpu-manager-state", "against workload partitioning")
         self.use_static_policy("2-7", {})
         self.assert_passed("stale-cpu-manager-state")
-        self.assert_passed("pods-on-reserved-cpus")
+        self.assert_not_applicable("pods-on-reserved-cpus")
 
     def test_a_leak_is_what_the_scheduler_does_not_count(self):
         self.use_static_policy("0-1,5-7", {"uid-a": {"init": "4", "app": "2-3"}})
@@ -427,7 +452,7 @@ class Pools(DoctorTest):
 
     def test_cores_of_different_sizes_under_the_static_policy(self):
         self.write(f"{CPU}/online", "0-6")
-        self.assert_passed("uneven-cores")
+        self.assert_not_applicable("uneven-cores")
         self.use_static_policy("0-6", {})
         self.assert_found("uneven-cores")
 

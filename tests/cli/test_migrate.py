@@ -116,7 +116,7 @@ class ToPlacement(MigrationTest):
             with self.subTest(path):
                 self.setUp()
                 self.write(path, text)
-                self.assertEqual(self.report("doctor", expect=None)["checks"][name], "passed")
+                self.assertEqual(self.report("doctor", expect=None)["checks"][name], "not-applicable")
                 self.write(TOML, "pods.placement = true")
                 self.assertNotIn("secret", self.switch_to_snapshot())
                 self.check("placement", blockers=[name] if is_proof else [])
