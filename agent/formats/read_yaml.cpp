@@ -219,6 +219,8 @@ class TreeBuilder : public YAML::EventHandler {
   void add(TreeNode node, YAML::anchor_t anchor) {
     if (anchor != YAML::NullAnchor) {
       count_against_limits(node, open_.size());
+      if (anchors_.size() == YamlLimits::kEntries)
+        throw Refusal(mark_, fmt::format("it passes the limit of {} anchors; remove some", YamlLimits::kEntries));
       anchors_[anchor] = node;
     }
     if (open_.empty() && node.is_null()) return;

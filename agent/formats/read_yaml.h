@@ -15,7 +15,7 @@ struct YamlLimits {
   std::size_t bytes = std::size_t{1} << 20;
   std::size_t depth = 64;
   std::size_t values = 100'000;  // keys count too
-  // In one list or map, or as documents. A vector that grows needs three times its size for a moment.
+  // In one list or map; also of documents, and of anchors. A vector that grows needs three times its size for a moment.
   static constexpr std::size_t kEntries = 100'000;
 
   std::string too_deep() const;

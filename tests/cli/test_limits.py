@@ -59,6 +59,7 @@ class Limits(CaptureTest):
                 ("/pods.yaml", ALIASES, simulate, "2000000 values"),
                 ("/pods.json", "[" + "1," * 15_000_000 + "1]", simulate, "100000 values"),
                 ("/pods.json", "[" + ("[" + "1," * 128 + "1],") * 100_000 + "1]", simulate, "2000000 values"),
+                ("/pods.yaml", ("- [" + "&a b, " * 9 + "]\n") * 90_000, simulate, "100000 anchors"),
                 ("/pods.yaml", "- a\n" * 2_000_000, simulate, "100000 values"),
                 ("/pods.yaml", "a\n---\n" * 2_000_000, simulate, "100000 values"),
                 ("/pods.yaml", "[" + "a," * 15_000_000 + "a]", simulate, "400000 punctuation"),
@@ -82,6 +83,18 @@ class Limits(CaptureTest):
                                      + json.dumps([{"title": "A panel", "id": 12345}] * 30_000), ["simulate", "{}"])):
             with self.subTest(path):
                 self.assertEqual(self.answer(path, text, *command)[0], 0)
+
+    def test_the_pods_of_a_large_cluster_are_read(self):
+        """Each has as many values as one from `kubectl get`."""
+        env = [{"name": "VARIABLE", "value": "text"}] * 95
+        pods = [{"kind": "Pod", "metadata": {"name": f"p{n}"}, "spec": {"containers": [{"name": "c", "env": env}]}}
+                for n in range(4000)]
+        head = "- kind: Pod\n  metadata:\n    name: p{}\n  spec:\n    containers:\n    - name: c\n      env:\n"
+        items = "".join(head.format(n) + "      - name: VARIABLE\n        value: text\n" * 95 for n in range(4000))
+        for text in (json.dumps({"kind": "List", "items": pods}), "kind: List\nitems:\n" + items):
+            status, said = self.answer("/pods", text, "simulate", "{}")
+            self.assertEqual(status, 0, said)
+            self.assertIn("of these 4000 pods", said)
 
     def test_a_state_file_of_any_depth_stops_no_command(self):
         for path in ("/run/coreward/record.json", "/run/coreward/baseline.json", "/run/coreward/placement.json",
