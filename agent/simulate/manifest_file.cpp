@@ -66,7 +66,10 @@ Result<std::string> ManifestFile::name_at(const TreeNode& parent, Path path) con
 Result<std::optional<std::size_t>> ManifestFile::count_at(const TreeNode& parent, Path path) const {
   const TreeNode* node = parent.find(path);
   if (node == nullptr || node->is_null()) return std::nullopt;
-  const std::optional<std::size_t> count = parse_integer<std::size_t>(node->text);
+  // Some generators write every number as a float, and kubectl takes that.
+  const std::string_view text = node->text;
+  const std::optional<std::size_t> count =
+      parse_integer<std::size_t>(text.substr(0, text.size() - (text.ends_with(".0") ? 2 : 0)));
   if (!count) return wrong(*node, node->key, "it must be a whole number");
   return count;
 }

@@ -52,6 +52,10 @@ Result<PodSpec> PodReader::read_launcher(const TreeNode& object, const TreeNode&
   if (draft.pod.deleted) return std::move(draft).finish();
   const TreeNode& domain = *TRY(file_.child(source, {"spec", "domain"}));
   const TreeNode& resources = *TRY(file_.child(domain, {"resources"}));
+  for (const std::string_view key : {"limits", "requests"})
+    TRY(file_.check_keys(*TRY(file_.child(resources, {key})), ManifestLevel::kAmounts));
+  for (const std::string_view key : {"sockets", "cores", "threads", "dedicatedCpuPlacement", "isolateEmulatorThread"})
+    warn_of_lookalike(*TRY(file_.child(domain, {"cpu"})), key);
   const Amount cpu = TRY(amount(resources, "cpu"));
   const Amount memory = TRY(amount(resources, "memory"));
   const std::int64_t vcpus = TRY(count_vcpus(domain, file_));

@@ -199,7 +199,8 @@ class VirtualMachines(WorkloadTest):
         self.assertEqual(self.machine({"cpu": pinned | {"isolateEmulatorThread": True}}), 5000)
         self.assertEqual(self.machine({"cpu": pinned | {"isolateEmulatorThread": True}}, even), 6000)
         self.assertEqual(self.machine({"cpu": pinned | {"cores": 2}}), "UnexpectedAdmissionError")
-        self.assertEqual(self.machine({"cpu": {"cores": 4}}), 400)
+        self.assertEqual(self.machine({"cpu": {"cores": 4.0, "dedicatedCPUPlacement": True}}), 400)
+        self.assertIn("the nearest key that has is dedicatedCpuPlacement", self.said)
         self.assertEqual(self.machine({"memory": {"guest": "64Gi"}}), "OutOfmemory")
         self.assertEqual(self.machine({"memory": {"guest": "1Gi", "hugepages": {"pageSize": "1Gi"}}}),
                          "OutOfhugepages-1Gi")
