@@ -232,7 +232,12 @@ const std::vector<FuzzTarget>& fuzz_targets() {
         "2}}}\n---\n"
         "kind: Pod\nmetadata: {name: a, namespace: b, deletionTimestamp: x}",
         R"({"kind":"List","items":[{"kind":"Job","metadata":{"name":"j"},"spec":{"parallelism":3,"template":{"spec":{"overhead":{"cpu":"1"},)"
-        R"("containers":[{"name":"c","resources":{"limits":{"cpu":"2","memory":"1"}}}]}}}}]})"}},
+        R"("containers":[{"name":"c","resources":{"limits":{"cpu":"2","memory":"1"}}}]}}}}]})",
+        "Pulled: a\n---\nkind: Template\nparameters: [{name: A, value: '2'}]\nobjects:\n- kind: LimitRange\n  spec: "
+        "{limits: [{type: Container, max: {cpu: '${A}'}}]}\n"
+        "- kind: Pod\n  metadata: {name: '${{A}}'}\n  spec: {containers: [{name: c, ports: [{hostPort: 1}]}]}\n"
+        "- apiVersion: kubevirt.io/v1\n  kind: VirtualMachineInstance\n  metadata: {name: a}\n  spec: {domain: {cpu: "
+        "{cores: 2, dedicatedCpuPlacement: true}}}\n"}},
       {"tuned_profile",
        tuned_profile,
        {"[main]\ninclude=site,-realtime\n[variables]\na=2 # b\n[mine]\ntype=irq\ndrop=mode\naffinity=${a}\n  3\n"}},
