@@ -97,15 +97,20 @@ class TunedReader {
     if (entry.value == "${" + entry.key + "}") return {};
     values_.set(entry.key, entry.value);
     origins_[entry.key] = entry.origin;
+    if (entry.key == "isolated_cores") unread_include_.reset();
     // Only the realtime profiles have this variable.
     if (entry.key == "isolate_managed_irq") is_realtime_ = true;
     return {};
   }
 
-  // The file's variables might replace those that are here, so nothing is converted without it.
   Result<void> include(const IniEntry& entry) {
-    const TextFile file = TRY(blame(entry.origin, ConfigFiles(node_.root).read(entry.value)));
-    const std::vector<IniEntry> entries = TRY(read_ini(file));
+    const Result<TextFile> file = blame(entry.origin, ConfigFiles(node_.root).read(entry.value));
+    if (!file) {
+      unread_include_ = file.error();
+      intent_.not_carried_over.push_back(file.error().message);
+      return {};
+    }
+    const std::vector<IniEntry> entries = TRY(read_ini(*file));
     for (const IniEntry& included : entries) TRY(set_variable(included));
     return {};
   }
@@ -132,6 +137,7 @@ class TunedReader {
   Result<void> choose_cpus(const TextFile& file) {
     const bool has_variable = values_.has("isolated_cores");
     const bool is_the_variable = !of_scheduler_ || of_scheduler_->value == "${isolated_cores}";
+    if (is_the_variable && unread_include_) return Failure(*unread_include_);
     if (is_the_variable && !has_variable) {
       return bad_input(file.name() +
                        ": it sets no isolated_cores, and is no PerformanceProfile; give TuneD's "
@@ -173,6 +179,7 @@ class TunedReader {
   TunedValues values_;
   std::map<std::string, std::string> origins_;  // of the variables
   std::optional<IniEntry> of_scheduler_;
+  std::optional<Error> unread_include_;  // that file may set isolated_cores, unless a later line does
   std::set<std::string> listed_sections_;
   bool is_realtime_ = false;
   Intent intent_{.low_latency = true,

@@ -129,6 +129,7 @@ class Tuned(ConvertingTest):
                 ("[variables]\nisolated_cores=2-7\n[scheduler]\nisolated_cores=${isolated_cores}", "0-1"),
                 ("[variables]\nisolated_cores=2-7\n[irqbalance]\nisolated_cores=7", "0-1"),
                 ("[scheduler]\nisolated_cores=4-7", "0-3"),
+                ("[variables]\ninclude=/etc/tuned/absent.conf\nisolated_cores=4-7", "0-3"),
                 ("[variables]\nisolated_cores=2-7\ninclude=/etc/tuned/site.conf", "0-5")):
             with self.subTest(text):
                 self.assertEqual(self.convert(text)["cpus.reserved"], reserved)
@@ -139,7 +140,7 @@ class Tuned(ConvertingTest):
         for text, cause in (("isolated_cores=${later}\nlater=2-7", 'from:1: .*variable "later"'),
                             ("isolated_cores=${f:cpulist_invert:0", "closing brace"),
                             ("isolated_cores=2\u20137", "en dash"), (doubling + "isolated_cores=${a59}", "1MiB"),
-                            ("[variables]\ninclude=/etc/tuned/absent.conf", "from:2: include: .*absent.conf")):
+                            ("[variables]\nisolated_cores=7\ninclude=/absent", "from:3: include: .*/absent")):
             with self.subTest(text):
                 self.assertRegex(self.refusal(text), cause)
 

@@ -1,7 +1,7 @@
 """`simulate` counts the pods that a cluster would run, and refuses those that a node would."""
 import json
 
-from capture import TOML, CaptureTest
+from capture import DEVICES, TOML, CaptureTest, device_checkpoint
 
 POD = """\
 apiVersion: v1
@@ -205,6 +205,8 @@ class VirtualMachines(WorkloadTest):
         self.assertEqual(self.machine({"memory": {"guest": "1Gi", "hugepages": {"pageSize": "1Gi"}}}),
                          "OutOfhugepages-1Gi")
         self.assertEqual(self.machine({"cpu": pinned}, options=()), "NodeAffinity")
+        self.write(DEVICES, device_checkpoint(registered={"a.b/gpu": ["0"]}))
+        self.assertEqual(self.machine({"devices": {"gpus": [{"deviceName": "a.b/gpu"}] * 2}}), "OutOfa.b/gpu")
 
     def test_only_machines_that_run_count(self):
         template = {"template": {"spec": {"domain": {"cpu": {"cores": 2}}}}}
