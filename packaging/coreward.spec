@@ -119,6 +119,7 @@ if [ "$1" -eq 0 ]; then
       echo "coreward: revert failed; its limits may stay until the next reboot" >&2
     fi
   fi
+  rm -rf /var/lib/coreward || :
 fi
 
 %postun

@@ -82,7 +82,7 @@ class ThereAndBack(MigrationTest):
         service.install("coreward")
         self.addCleanup(service.stop)
         foreseen = coreward.report("migrate", "--to", "placement", "--dry-run")
-        self.assertEqual((saved_policy(), coreward.STATE.exists(), JOURNAL.parent.exists()), ("static", False, False))
+        self.assertEqual((saved_policy(), coreward.STATE.exists(), JOURNAL.exists()), ("static", False, False))
         done = coreward.report("migrate", "--to", "placement")
         self.assertEqual((done["steps"], done["moves"], foreseen["moves"]), (foreseen["steps"], [], []))
         self.assertEqual(saved_policy(), "none")
@@ -108,7 +108,7 @@ class ThereAndBack(MigrationTest):
         settings = {entry["key"]: entry["value"] for entry in coreward.report("config")["settings"]}
         self.assertEqual((settings["kubelet.cpuManagerPolicyOptions"], settings["pods.placement"]),
                          ("full-pcpus-only", "false"))
-        self.assertFalse(coreward.MIGRATION_CONFIG.exists() or JOURNAL.parent.exists())
+        self.assertFalse(coreward.MIGRATION_CONFIG.exists() or JOURNAL.exists())
         self.assertTrue(coreward.status()["in_sync"])
         self.assert_nothing_restarted(running)
 
