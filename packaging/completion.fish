@@ -63,6 +63,7 @@ complete -c coreward -n '__coreward_in render' -a kubelet -d 'The drop-in for th
 complete -c coreward -n '__coreward_in render' -a openshift -d 'The MachineConfigs for workload partitioning'
 complete -c coreward -n '__coreward_in render' -a systemd -d 'The kube-reserved slice and its drop-ins'
 complete -c coreward -n '__coreward_in render' -a kernel-args -d 'The boot arguments that isolate CPUs'
+complete -c coreward -n '__coreward_in "render kubelet"' -l force -d 'Render it even if a running pod would be rejected'
 complete -c coreward -n '__coreward_in "render openshift"' -l reserved -x -d 'Pin the management workload to these CPUs'
 complete -c coreward -n '__coreward_in "render kernel-args"' -l isolated -x -d 'The CPUs to isolate'
 complete -c coreward -n '__coreward_in "render kernel-args"' -l no-domain -d 'Leave load balancing on'

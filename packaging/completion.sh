@@ -34,7 +34,8 @@ _coreward() {
     simulate) options+=' --as' ;;
     doctor) options+=' --ignore' forms+=' prometheus' ;;
     render) options+=' --output-dir' subcommands='kubelet openshift systemd kernel-args' ;;
-    'render kubelet' | 'render systemd') options+=' --output-dir' ;;
+    'render kubelet') options+=' --output-dir --force' ;;
+    'render systemd') options+=' --output-dir' ;;
     'render openshift') options+=' --output-dir --reserved' ;;
     'render kernel-args') options+=' --output-dir --isolated --no-domain' ;;
   esac

@@ -74,6 +74,9 @@ case $command in
       'kernel-args:the boot arguments that isolate CPUs'
     )
     ;;
+  'render kubelet')
+    specs=('--force[render it even if a running pod would be rejected]')
+    ;;
   'render openshift')
     specs=('--reserved=[also pin the management workload to these CPUs]:CPU list: ' '3:Infrastructure:_files')
     ;;

@@ -34,7 +34,8 @@ void add_render(CLI::App& app, Command& chosen, Invocation& invocation) {
   CLI::App& render = *app.add_subcommand("render", "Print the configuration that makes a neighbour agree with ours");
   render.require_subcommand(1);
   add_text(render, "--output-dir", "DIR", invocation.output_folder, "Write the files into this folder");
-  add_command(render, chosen, "kubelet", show_kubelet_drop_in, "The kubelet's drop-in");
+  add_command(render, chosen, "kubelet", show_kubelet_drop_in, "The kubelet's drop-in")
+      ->add_flag("--force", invocation.force, "Render it even if the kubelet would then reject a running pod");
   CLI::App& openshift =
       *add_command(render, chosen, "openshift", show_machine_configs, "The MachineConfigs for workload partitioning");
   openshift.add_option("FILE", invocation.operand, "The cluster's Infrastructure; - for standard input")->required();

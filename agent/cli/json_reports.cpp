@@ -294,7 +294,7 @@ std::string as_json(const SnapshotReport& report) {
 std::string as_json(const Rendering& rendering) {
   Json files = Json::array();
   for (const RenderedFile& file : rendering.files) files.push_back({{"path", file.path}, {"content", file.content}});
-  return dump({{"content", rendering.text}, {"files", std::move(files)}, {"warnings", to_json(rendering.warnings)}});
+  return dump({{"content", rendering.text}, {"files", std::move(files)}, {"blockers", to_json(rendering.blockers)}, {"warnings", to_json(rendering.warnings)}});
 }
 
 std::string as_json(const Simulation& simulation) {

@@ -1,5 +1,9 @@
+#include <algorithm>
 #include <filesystem>
 #include <set>
+#include <utility>
+
+#include <fmt/core.h>
 
 #include "agent/cli/commands.h"
 #include "agent/cli/print.h"
@@ -61,6 +65,14 @@ Result<Decision> decide_for_drop_in(Node node) {
 
 Result<ExitStatus> deliver(const Invocation& invocation, Rendering rendering) {
   if (invocation.output_folder == "") return bad_input("--output-dir: it is empty; name a folder");
+  if (invocation.force) std::ranges::move(std::exchange(rendering.blockers, {}), std::back_inserter(rendering.warnings));
+  if (!rendering.blockers.empty()) {
+    TRY(print(invocation, Rendering{.files = {}, .text = "", .warnings = {}, .blockers = rendering.blockers}));
+    for (const Warning& blocker : rendering.blockers)
+      log(Severity::kError, fmt::format("{} [{}]", blocker.message, blocker.id));
+    log(Severity::kError, "nothing was rendered; --force renders it all the same");
+    return kExitDrift;
+  }
   if (invocation.output_folder) {
     rendering.text.clear();
     for (const RenderedFile& file : rendering.files) {

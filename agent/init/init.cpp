@@ -6,6 +6,7 @@
 
 #include "agent/config/own_config.h"
 #include "agent/init/other_tools.h"
+#include "agent/inspect/pod_requests.h"
 #include "agent/node/neighbours.h"
 #include "topology/base/text.h"
 
@@ -45,6 +46,14 @@ std::string as_toml(const Proposal& proposal) {
   return text;
 }
 
+// Nothing on a node without pods.
+Result<std::optional<Headroom>> read_headroom(const Node& node) {
+  const std::vector<PodRequest> pods =
+      TRY(blame("the settings have to leave room for the running pods", read_pod_requests(node)));
+  if (pods.empty()) return std::optional<Headroom>();
+  return std::optional(headroom_of(pods, TRY(decide(node)).next.allocatable));
+}
+
 }  // namespace
 
 Result<InitialConfig> initial_config(const Node& node, bool for_low_latency, const std::optional<TextFile>& from) {
@@ -55,6 +64,7 @@ Result<InitialConfig> initial_config(const Node& node, bool for_low_latency, con
   Intent intent = from ? TRY(read_other_tool(*from, node)) : Intent{.low_latency = for_low_latency};
   // A tool whose file is converted is about to be turned off.
   if (!from && for_low_latency) intent.left_to = TRY(find_neighbours(node.root));
+  intent.headroom = TRY(read_headroom(node));
   const int max_pods = intent.max_pods.value_or(node.config.max_pods.value_or(kDefaultMaxPods));
   const Proposal proposal = propose(node.machine, settings, max_pods, intent);
   InitialConfig config{as_toml(proposal), proposal.warnings};

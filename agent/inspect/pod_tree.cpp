@@ -47,29 +47,6 @@ Quota read_quota(const CgroupFiles& files) {
   return {.milli = milli, .periods = number_after(stat, "nr_periods"), .throttled = number_after(stat, "nr_throttled")};
 }
 
-std::optional<RequestRange> request_of(const CgroupFiles& pod) {
-  // cpu.shares is capped at 256 CPUs, so a larger request cannot be told from the weight.
-  constexpr std::int64_t kMostMilliInShares = 256'000;
-  const std::optional<std::uint64_t> weight = pod.limit(Attribute::kCpuWeight);
-  if (!weight) return std::nullopt;
-  const AttributeFile& file = file_for(pod.hierarchy.version(), Attribute::kCpuWeight);
-  const auto first_with = [&](std::uint64_t wanted) {
-    std::int64_t low = 0;
-    for (std::int64_t high = kMostMilliInShares + 1; low < high;) {
-      const std::int64_t middle = (low + high) / 2;
-      if (file.to_kernel(shares_of_milli(middle), 0) < wanted) {
-        low = middle + 1;
-      } else {
-        high = middle;
-      }
-    }
-    return low;
-  };
-  const std::int64_t most = first_with(*weight + 1) - 1;
-  if (most < 0 || most >= kMostMilliInShares) return std::nullopt;
-  return RequestRange{std::min(first_with(*weight), most), most};
-}
-
 class TreeReader {
  public:
   TreeReader(const Root& root, const Hierarchy& hierarchy)
@@ -147,6 +124,29 @@ class TreeReader {
 };
 
 }  // namespace
+
+std::optional<RequestRange> request_of(const CgroupFiles& pod) {
+  // cpu.shares is capped at 256 CPUs, so a larger request cannot be told from the weight.
+  constexpr std::int64_t kMostMilliInShares = 256'000;
+  const std::optional<std::uint64_t> weight = pod.limit(Attribute::kCpuWeight);
+  if (!weight) return std::nullopt;
+  const AttributeFile& file = file_for(pod.hierarchy.version(), Attribute::kCpuWeight);
+  const auto first_with = [&](std::uint64_t wanted) {
+    std::int64_t low = 0;
+    for (std::int64_t high = kMostMilliInShares + 1; low < high;) {
+      const std::int64_t middle = (low + high) / 2;
+      if (file.to_kernel(shares_of_milli(middle), 0) < wanted) {
+        low = middle + 1;
+      } else {
+        high = middle;
+      }
+    }
+    return low;
+  };
+  const std::int64_t most = first_with(*weight + 1) - 1;
+  if (most < 0 || most >= kMostMilliInShares) return std::nullopt;
+  return RequestRange{std::min(first_with(*weight), most), most};
+}
 
 std::string SeenPod::label() const { return printable(name.empty() ? "pod " + uid : namespace_name + "/" + name); }
 

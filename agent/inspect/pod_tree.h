@@ -6,8 +6,9 @@
 #include <string>
 #include <vector>
 
-#include "cgroupfs/hierarchy.h"
+#include "cgroupfs/cgroup_files.h"
 #include "policy/cgroup_name.h"
+#include "policy/plan/admission.h"
 
 namespace coreward {
 
@@ -15,12 +16,6 @@ struct Quota {
   std::optional<std::int64_t> milli;
   std::optional<std::uint64_t> periods;
   std::optional<std::uint64_t> throttled;
-};
-
-// The CPU requests, in thousandths, that give the weight of a pod's cgroup. On v2 one weight stands for about 26.
-struct RequestRange {
-  std::int64_t least = 0;
-  std::int64_t most = 0;
 };
 
 struct SeenContainer {
@@ -58,6 +53,9 @@ struct SeenPod {
   std::string label(const SeenContainer& container) const;
   std::string label(const SeenContainer* container) const { return container != nullptr ? label(*container) : label(); }
 };
+
+// The CPU requests, in thousandths, that give this cgroup's weight. On v2 one weight stands for about 26.
+std::optional<RequestRange> request_of(const CgroupFiles& pod);
 
 // The pods that have a cgroup. Their names come from the kubelet's log folders, so no runtime or API server is asked.
 Result<std::vector<SeenPod>> read_pods(const Root& root, const Hierarchy& hierarchy, const CgroupName& pods);

@@ -1,1 +1,1 @@
-add_layer(render PUBLIC node PRIVATE lib::yaml)
+add_layer(render PUBLIC node PRIVATE inspect lib::yaml)

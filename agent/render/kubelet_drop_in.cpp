@@ -1,6 +1,7 @@
 
 #include <fmt/core.h>
 
+#include "agent/inspect/pod_requests.h"
 #include "agent/kubelet/kubelet_config.h"
 #include "agent/kubelet/kubelet_json.h"
 #include "agent/kubelet/setting_names.h"
@@ -136,8 +137,8 @@ Result<KubeletSettings> settings_with(const Config& config, const std::string& y
   return with_drop_in(config.settings.kubelet.value_or(defaults), {kDropInName, yaml}, flags);
 }
 
-// Runs the same checks on the drop-in as on the kubelet's own files.
-Result<void> check_that_it_starts(const Node& node, const Decision& decision, const std::string& yaml) {
+// Runs the same checks on the drop-in as on the kubelet's own files, and returns the plan that the node would then have.
+Result<NodePlan> plan_with_drop_in(const Node& node, const Decision& decision, const std::string& yaml) {
   const Machine& machine = node.machine;
   Settings settings = node.config.settings;
   const KubeletSettings& kubelet =
@@ -152,9 +153,10 @@ Result<void> check_that_it_starts(const Node& node, const Decision& decision, co
       return bad_input(flag.origin + ": only the static policy takes options; remove that flag");
   }
   const Platform platform{node.hierarchy.version(), {decision.driver.value, systemd_is_init(node.root)}};
-  if (TRY(make_plan(machine, settings, platform, Baseline::of(machine))).allocatable.memory_bytes == 0)
+  NodePlan plan = TRY(make_plan(machine, settings, platform, Baseline::of(machine)));
+  if (plan.allocatable.memory_bytes == 0)
     return bad_input("the reservations, the eviction threshold and the huge pages leave pods no memory; reserve less");
-  return {};
+  return plan;
 }
 
 void warn_of_overriding_flags(const Config& config, const std::string& yaml, Warnings& warnings) {
@@ -234,8 +236,12 @@ Result<Rendering> render_kubelet(const Node& node, const Decision& decision) {
                                     kubelet.cpu_options.origin)});
   }
   warn_of_overriding_flags(node.config, yaml, warnings);
-  TRY(blame("the kubelet would not work with this drop-in", check_that_it_starts(node, decision, yaml)));
-  return Rendering{.files = {{kDropInName, yaml}}, .text = yaml, .warnings = warnings};
+  const NodePlan later =
+      TRY(blame("the kubelet would not work with this drop-in", plan_with_drop_in(node, decision, yaml)));
+  return Rendering{.files = {{kDropInName, yaml}},
+                   .text = yaml,
+                   .warnings = warnings,
+                   .blockers = pods_rejected_under(node, decision, later.allocatable)};
 }
 
 }  // namespace coreward

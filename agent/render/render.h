@@ -18,6 +18,7 @@ struct Rendering {
   std::vector<RenderedFile> files;
   std::string text;  // all of them, as one stream
   Warnings warnings;
+  Warnings blockers{};  // the harm that these files would do to running pods
 };
 
 // The drop-in that makes a stock kubelet agree with our plan. It refuses if the kubelet would not start with

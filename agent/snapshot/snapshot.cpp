@@ -8,6 +8,7 @@
 #include "agent/explain/explain.h"
 #include "agent/formats/read_toml.h"
 #include "agent/inspect/facts.h"
+#include "agent/inspect/pod_requests.h"
 #include "agent/inspect/unit_limits.h"
 #include "agent/kubelet/distributions.h"
 #include "agent/kubelet/runtime_driver.h"
@@ -104,7 +105,7 @@ std::optional<std::string> shareable_content(const std::string& path, const std:
   if (path.starts_with("/sys/") || path.ends_with("/cpu_manager_state") || path.ends_with("/memory_manager_state") ||
       path.starts_with("/proc/irq/") || path.starts_with("/proc/sys/kernel/") ||
       path.ends_with("/neigh/default/interval_probe_time_ms") ||
-      (path.starts_with("/proc/") && path.ends_with("/cgroup")) || is_among(kSharedWhole, path)) {
+      (path.starts_with("/proc/") && (path.ends_with("/cgroup") || path.ends_with("/oom_score_adj"))) || is_among(kSharedWhole, path)) {
     return text;
   }
   if (path.find("/systemd/") != std::string::npos &&
@@ -191,6 +192,7 @@ Result<Recording> take_snapshot(const Root& root, const ConfigOverrides& overrid
   const Facts facts = TRY(gather_facts(root.recorded_in(seen), overrides, Depth::kAll));
   read_all_levels(facts);
   read_for_quiet_cpus(facts);
+  (void)read_pod_requests(facts.node);
   (void)read_pci_devices(facts.node.root);
   for (const NumaNode& node : facts.node.machine.nodes)
     (void)read_huge_pages_of(facts.node.root, facts.node.machine, node);

@@ -38,11 +38,20 @@ class Proposer {
     result_.entries.push_back({key, std::move(value), std::move(reason)});
   }
 
-  int withheld_cpus() const {
+  std::int64_t withheld_milli() const {
     std::int64_t milli = 0;
     for (const auto& cpu : {kubelet_.system_reserved.amounts.cpu, kubelet_.kube_reserved.amounts.cpu})
       milli += cpu ? std::min(cpu->value.milli_value(), std::int64_t{kMaxCpus} * 1000) : 0;
-    return static_cast<int>((milli + 999) / 1000);
+    return milli;
+  }
+  int withheld_cpus() const { return static_cast<int>((withheld_milli() + 999) / 1000); }
+
+  // A list of reserved CPUs takes the place of the kubelet's amounts. It has the isolated CPUs too, unless pods get them.
+  int most_reserved_cpus() const {
+    if (!intent_.headroom) return kMaxCpus;
+    const bool pods_get_isolated = intent_.low_latency && !kubelet_.static_policy.value;
+    const std::int64_t spare = (intent_.headroom->cpu_milli + withheld_milli()) / 1000;
+    return std::max(static_cast<int>(spare) - (pods_get_isolated ? 0 : machine_.isolated().size()), 0);
   }
 
   void choose_cpus() {
@@ -62,7 +71,7 @@ class Proposer {
                                                        intent_.reserved->value.str(), pools.reserved_source));
       return;
     }
-    const std::optional<Sized<CpuSet>> chosen =
+    std::optional<Sized<CpuSet>> chosen =
         intent_.reserved ? intent_.reserved
                          : size_reserved_cpus(machine_, max_pods_, intent_.low_latency, withheld_cpus());
     if (!chosen) {
@@ -71,6 +80,13 @@ class Proposer {
           counted(static_cast<std::size_t>(machine_.online.size()), "CPU"));
       result_.warnings.push_back({"too-small", why});
       return set("cpus.reserved", "", "No CPU is reserved, because " + why + ".");
+    }
+    if (const int most = most_reserved_cpus(); chosen->value.size() > most) {
+      const std::string why = fmt::format("the running pods leave room to reserve only {} of the {} CPUs {}", most,
+                                          chosen->value.size(), chosen->value.str());
+      result_.warnings.push_back({"pods-leave-no-room", why + "; move pods away, and run `coreward init` again"});
+      chosen = {first_cores(machine_, chosen->value, most), "They are fewer than they should be: " + why + "."};
+      if (chosen->value.empty()) return set("cpus.reserved", "", "No CPU is reserved, because " + why + ".");
     }
     reserved_ = chosen->value;
     if (const CpuSet siblings = machine_.whole_cores(reserved_ & machine_.online) - reserved_; !siblings.empty())
@@ -94,13 +110,39 @@ class Proposer {
                  fmt::format("The kubelet reserves memory already, by {}.",
                              theirs ? theirs->origin : kubelet_.reserved_memory.origin));
     }
-    const std::optional<MemorySizes> sizes = size_reserved_memory(machine_, max_pods_);
+    std::optional<MemorySizes> sizes = size_reserved_memory(machine_, max_pods_);
+    drop_memory_that_does_not_fit(sizes);
     if (!sizes && !intent_.system_memory && !intent_.kube_memory)
       return set("system_reserved.memory", "",
                  "No memory is reserved, because how much there is outside huge pages is unknown, or under 1Gi.");
+    const bool is_sized = !intent_.system_memory && !intent_.kube_memory;
+    if (is_sized && intent_.headroom && sizes->scale_down_to(static_cast<std::uint64_t>(intent_.headroom->memory_bytes) >> 20,
+                                                 "the running pods still fit")) {
+      result_.warnings.push_back({"pods-leave-no-room",
+                                  "the running pods leave room to reserve less memory than the daemons need; move "
+                                  "pods away, and run `coreward init` again"});
+      // Less than this protects no daemon.
+      constexpr std::uint64_t kLeastMebibytes = 32;
+      if (std::min(sizes->system.value, sizes->kube.value) < kLeastMebibytes)
+        return set("system_reserved.memory", "", "No memory is reserved, because the running pods request nearly all.");
+    }
     needs_drop_in_ = true;
     set_memory("system_reserved.memory", intent_.system_memory, sizes ? &sizes->system : nullptr);
     set_memory("kube_reserved.memory", intent_.kube_memory, sizes ? &sizes->kube : nullptr);
+  }
+
+  // Another tool's amounts give way to our own, which can be scaled down.
+  void drop_memory_that_does_not_fit(const std::optional<MemorySizes>& sizes) {
+    const MemorySizes ours = sizes.value_or(MemorySizes());
+    const auto bytes = [](const MaybeSetting<Quantity>& asked, std::uint64_t mebibytes) {
+      return asked ? static_cast<std::uint64_t>(asked->value.value()) : mebibytes << 20;
+    };
+    const std::uint64_t sum = bytes(intent_.system_memory, ours.system.value) + bytes(intent_.kube_memory, ours.kube.value);
+    if (!intent_.headroom || sum <= static_cast<std::uint64_t>(intent_.headroom->memory_bytes)) return;
+    for (MaybeSetting<Quantity>* asked : {&intent_.system_memory, &intent_.kube_memory}) {
+      if (*asked) result_.not_carried_over.push_back((*asked)->origin + ": the running pods leave no room for it");
+      asked->reset();
+    }
   }
 
   void list_if_different(const MaybeSetting<Quantity>& asked, const KubeletReservation& reservation) {
@@ -211,7 +253,7 @@ class Proposer {
   const Settings& settings_;
   const KubeletSettings kubelet_;
   const int max_pods_;
-  const Intent& intent_;
+  Intent intent_;
   CpuSet reserved_;
   bool needs_drop_in_ = false;
   bool places_ = false;

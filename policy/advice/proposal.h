@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "policy/advice/sizing.h"
+#include "policy/plan/admission.h"
 #include "policy/settings.h"
 #include "topology/base/warning.h"
 
@@ -26,6 +27,7 @@ struct Intent {
   MaybeSetting<Quantity> system_memory{};
   MaybeSetting<Quantity> kube_memory{};
   std::optional<int> max_pods{};
+  std::optional<Headroom> headroom{};           // what the running pods leave of allocatable, if there are any
   std::vector<std::string> not_carried_over{};  // each names a setting, and why
 };
 

@@ -92,6 +92,27 @@ std::optional<Sized<CpuSet>> size_reserved_cpus(const Machine& machine, int max_
   return Sized<CpuSet>{reserved, reason};
 }
 
+CpuSet first_cores(const Machine& machine, const CpuSet& cpus, int count) {
+  CpuSet cores;
+  CpuSet threads;
+  for (const int cpu : cpus) {
+    const CpuSet more = cores | (machine.whole_cores(CpuSet{cpu}) & cpus);
+    if (more.size() <= count) cores = more;
+    if (threads.size() < count) threads.insert(cpu);
+  }
+  return cores.empty() ? threads : cores;
+}
+
+bool MemorySizes::scale_down_to(std::uint64_t most, std::string_view aim) {
+  const std::uint64_t sum = system.value + kube.value;
+  if (sum <= most) return false;
+  for (Sized<std::uint64_t>* size : {&system, &kube}) {
+    size->value = size->value * most / sum;
+    size->reason += fmt::format(" It is scaled down, so that {}.", aim);
+  }
+  return true;
+}
+
 std::optional<MemorySizes> size_reserved_memory(const Machine& machine, int max_pods) {
   constexpr std::uint64_t kLeastMebibytes = 1024;
   if (!machine.memory_bytes || !machine.huge_pages_are_known) return std::nullopt;
@@ -103,12 +124,7 @@ std::optional<MemorySizes> size_reserved_memory(const Machine& machine, int max_
                      "For the kernel and the host's daemons: 512Mi, and a hundredth of the memory outside huge pages."},
                     {500 + 15 * static_cast<std::uint64_t>(max_pods),
                      fmt::format("For the kubelet and the runtime: 500Mi, and 15Mi for each of {} pods.", max_pods)}};
-  const std::uint64_t sum = sizes.system.value + sizes.kube.value;
-  for (Sized<std::uint64_t>* size : {&sizes.system, &sizes.kube}) {
-    if (sum <= total / 4) continue;
-    size->value = size->value * (total / 4) / sum;
-    size->reason += " It is scaled down, so that both reservations take a quarter of the memory.";
-  }
+  sizes.scale_down_to(total / 4, "both reservations take a quarter of the memory");
   return sizes;
 }
 

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <string_view>
 
 #include "topology/machine.h"
 
@@ -23,10 +24,16 @@ struct Sized {
 std::optional<Sized<CpuSet>> size_reserved_cpus(const Machine& machine, int max_pods, bool for_low_latency,
                                                 int withheld);
 
+// At most `count` of these CPUs: whole cores, or if not one of those fits, a part of the first.
+CpuSet first_cores(const Machine& machine, const CpuSet& cpus, int count);
+
 // In mebibytes.
 struct MemorySizes {
   Sized<std::uint64_t> system;
   Sized<std::uint64_t> kube;
+
+  // Returns false if they are within `most` already. `aim` ends the sentence "It is scaled down, so that".
+  bool scale_down_to(std::uint64_t most, std::string_view aim);
 };
 
 // Nothing if the memory is unknown, or too little.

@@ -1,7 +1,8 @@
 # The read-only commands, run as a user runs them, on captures. Those that write are tested in guests.
 find_package(Python3 REQUIRED COMPONENTS Interpreter)
-foreach(module cases converting doctor explain finding_the_kubelet init limits manifest_slips migrate placement plan quiet render
-    render_property simulate snapshot status topology units_and_wrappers workloads)
+file(GLOB modules CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}" test_*.py)
+list(TRANSFORM modules REPLACE "^test_(.*)\\.py$" "\\1")
+foreach(module IN LISTS modules)
   add_test(NAME cli.${module} COMMAND Python3::Interpreter -B -m unittest --verbose test_${module}
     WORKING_DIRECTORY "${CMAKE_CURRENT_SOURCE_DIR}")
   # A sanitizer's own exit status is 1, which here means drift.
