@@ -5,6 +5,7 @@
 
 #include "cgroupfs/kernel.h"
 #include "cgroupfs/observe.h"
+#include "policy/plan/undo.h"
 #include "topology/machine.h"
 
 namespace coreward {
@@ -28,6 +29,15 @@ class Driver {
   // A drop-in here is the runtime one in which systemd stores that copy.
   virtual bool has_drop_in(const CgroupName& /*name*/, const AttributeFile& /*file*/) { return false; }
   virtual Result<void> remove_drop_in(const CgroupName& /*name*/, const AttributeFile& /*file*/) { return {}; }
+  // The property that `set` would have to clear for this file's value to count, if the unit has one.
+  virtual Result<std::optional<ClearedProperty>> property_in_the_way(const CgroupName& /*name*/,
+                                                                     const AttributeFile& /*file*/) {
+    return std::nullopt;
+  }
+  virtual Result<void> put_back(const CgroupName& /*name*/, const AttributeFile& /*file*/,
+                                const ClearedProperty& /*cleared*/) {
+    return {};
+  }
 };
 
 // Pods and containers have the first, the host's systemd units the second, and every other cgroup the third.

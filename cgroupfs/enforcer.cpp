@@ -1,13 +1,16 @@
 #include "cgroupfs/enforcer.h"
 
 #include <algorithm>
+#include <cerrno>
 #include <utility>
 
 #include <fmt/core.h>
 
+#include "cgroupfs/cgroup_files.h"
 #include "cgroupfs/cpuset_move.h"
 #include "cgroupfs/driver.h"
 #include "cgroupfs/host_tasks.h"
+#include "cgroupfs/pinned_threads.h"
 #include "cgroupfs/record_file.h"
 #include "cgroupfs/tunables.h"
 #include "cgroupfs/v1_cpusets.h"
@@ -40,20 +43,24 @@ class Pass {
     std::vector<Result<Observed>> before;
     for (CgroupPlan& cgroup : cgroups) {
       before.push_back(look_at(cgroup));
-      if (before.back()) record_earlier_values(cgroup, *before.back());
+      const Result<void> recorded = before.back() ? record_earlier_values(cgroup, *before.back()) : Result<void>();
+      if (!recorded) before.back() = Failure(recorded.error());
     }
     for (const WantedTunable& want : plan.tunables) record_earlier_value(want);
-    save();
+    is_recorded_ = save();
     for (const WantedTunable& want : plan.tunables) settle(want);
     for (std::size_t i = 0; i < cgroups.size() && !options_.is_outdated(); ++i) {
       const Result<void> settled = before[i] ? settle(cgroups[i], *before[i]) : Failure(before[i].error());
       if (!settled)
         report(concluded({.cgroup = cgroups[i].name.path, .file = kCgroupItem, .wanted = "present"}, settled));
+      keep_pins();
     }
     for (Difference& difference : return_cpus(kernel_, plan, machine_.online, options_.returned))
       report(std::move(difference));
-    for (Difference& difference : pin_tasks(kernel_, cgroups)) report(std::move(difference));
-    save();
+    std::erase_if(cgroups, [&](const CgroupPlan& one) { return !saved_.find(one.name.path, Attribute::kCpus); });
+    for (Difference& difference : pin_tasks(kernel_, cgroups, [this] { pins_.note(); })) report(std::move(difference));
+    keep_pins();
+    (void)save();
     result_.record_has_tunables = !record_.tunables.empty();
     return std::move(result_);
   }
@@ -86,29 +93,56 @@ class Pass {
     return true;
   }
 
-  // If /run is full we go on with a warning, because the node is still better off with its limits.
-  void save() {
-    if (record_ == saved_ && !record_.differs_from_file) return;
-    const Result<void> saved = record_.empty()
-                                   ? kernel_.remove_path(kRecordFile)
-                                   : kernel_.replace_file(kRecordFile, format_record(record_, hierarchy_.version()));
+  Result<void> save() {
+    if (record_ == saved_ && !record_.differs_from_file) return {};
+    const Result<void> saved = record_.may_be_saved.and_then([&] {
+      return record_.empty() ? kernel_.remove_path(kRecordFile)
+                             : kernel_.replace_file(kRecordFile, format_record(record_, hierarchy_.version()));
+    });
     if (saved) {
       record_.differs_from_file = false;
       saved_ = record_;
     } else if (result_.warnings.empty()) {
       result_.warnings.push_back(
-          {"state-not-saved", saved.error().message + "; `coreward revert` will not know of these changes"});
+          {"state-not-saved", saved.error().message + "; nothing is changed that `coreward revert` could not undo"});
+    }
+    return saved;
+  }
+
+  // Reports the difference as failed if the record could not be saved, unless the file has what it needs already.
+  bool is_unrecorded(const Difference& difference, bool is_in_file) {
+    if (is_recorded_ || is_in_file) return false;
+    report(failed(difference, "it is not changed, since that cannot be recorded: " + is_recorded_.error().message));
+    return true;
+  }
+
+  void keep_pins() {
+    for (Difference& difference : pins_.restore()) report(std::move(difference));
+  }
+
+  // v1 gives a cgroup only what its parent has, so the move will widen these.
+  void record_narrow_ancestors(const std::string& path, const WantedValue& want) {
+    for (const std::string& level : levels_of(parent_of(path))) {
+      const std::optional<CpuSet> set = CgroupFiles{kernel_.root(), hierarchy_, level}.cpuset(want.file->name);
+      if (set && !set->includes(std::get<CpuSet>(want.value)))
+        record_.cgroups[level].values.try_emplace(want.attribute,
+                                                  RecordedValue{.earlier = set->str(), .was_widened = true});
     }
   }
 
-  void record_earlier_values(CgroupPlan& cgroup, const Observed& observed) {
-    if (!cgroup.is_planned() || (is_workload(cgroup.role) && !observed.exists)) return;
+  Result<void> record_earlier_values(CgroupPlan& cgroup, const Observed& observed) {
+    if (!cgroup.is_planned() || (is_workload(cgroup.role) && !observed.exists)) return {};
     RecordedCgroup& recorded = record_.enter(cgroup);
     cgroup.is_ours = recorded.created = recorded.created || (!observed.exists && !cgroup.comes_and_goes());
     for (const WantedValue& want : cgroup.wants) {
       if (want.pending || want.restoring) continue;
+      const bool may_be_written = !recorded.values.contains(want.attribute) || !observed.meets(want);
+      std::optional<ClearedProperty> cleared;
+      if (may_be_written) cleared = TRY(driver(cgroup).property_in_the_way(cgroup.name, *want.file));
+      if (may_be_written && moves_v1_tree(cgroup, want)) record_narrow_ancestors(cgroup.name.path, want);
       const auto [entry, is_new] = recorded.values.try_emplace(want.attribute);
       RecordedValue& value = entry->second;
+      if (cleared) value.cleared = cleared;
       value.kubelet_writes = cgroup.kubelet_writes.contains(want.attribute);
       const std::optional<std::string> actual = observed.text(want.attribute);
       value.earlier = earlier_to_record(cgroup, want, actual, is_new ? nullptr : &value, machine_);
@@ -120,6 +154,7 @@ class Pass {
       // This is what the move will leave, and noting it now spares saving the record again.
       if (moves_v1_tree(cgroup, want) && !actual) value.followed = {std::get<CpuSet>(want.value)};
     }
+    return {};
   }
 
   void record_earlier_value(const WantedTunable& want) {
@@ -146,7 +181,10 @@ class Pass {
       want.actual = read_tunable(kernel_.root(), want.id).value_or(std::nullopt).value_or(want.actual);
     Difference difference = compare_tunable(want, machine_.online);
     if (difference.state == State::kDiffers) {
-      if (postpone(difference)) return;
+      const auto in_file = saved_.tunables.find(want.id);
+      const bool is_in_file =
+          want.restoring || (in_file != saved_.tunables.end() && in_file->second == record_.tunables[want.id]);
+      if (postpone(difference) || is_unrecorded(difference, is_in_file)) return;
       partition_has_changed_ = partition_has_changed_ || tunable == Tunable::kPartition;
       difference = write(want, std::move(difference));
     }
@@ -193,7 +231,10 @@ class Pass {
       return {};
     }
     std::optional<Difference> structure = compare_structure(cgroup, before, hierarchy_);
-    if (structure && postpone(*structure)) {
+    // The kubelet exits without its reserved cgroups, and an empty one needs no undoing.
+    const bool needs_no_record =
+        saved_.cgroups.contains(cgroup.name.path) || (cgroup.kubelet_needs && cgroup.role != Role::kPods);
+    if (structure && (postpone(*structure) || is_unrecorded(*structure, needs_no_record))) {
       if (!before.exists) return {};
       structure.reset();
     }
@@ -226,7 +267,18 @@ class Pass {
       result_.items.insert(result_.items.begin() + position, concluded(*structure, outcome));
     }
     const auto is_left = [&](const WantedValue& want) { return record_.find(cgroup.name.path, want.attribute); };
-    if (!cgroup.is_planned() && std::ranges::none_of(cgroup.wants, is_left)) record_.cgroups.erase(cgroup.name.path);
+    return cgroup.is_planned() || std::ranges::any_of(cgroup.wants, is_left) ? Result<void>() : forget(cgroup);
+  }
+
+  // What is still in its entry is the kubelet's to write, or is widened for a cgroup below it.
+  Result<void> forget(const CgroupPlan& cgroup) {
+    std::map<Attribute, RecordedValue>& values = record_.cgroups[cgroup.name.path].values;
+    for (const auto& [attribute, value] : values) {
+      if (value.cleared)
+        TRY(driver(cgroup).put_back(cgroup.name, file_for(hierarchy_.version(), attribute), *value.cleared));
+    }
+    std::erase_if(values, [](const auto& entry) { return !entry.second.was_widened; });
+    if (values.empty()) record_.cgroups.erase(cgroup.name.path);
     return {};
   }
 
@@ -242,6 +294,7 @@ class Pass {
     Controllers missing = needed_controllers(cgroup, observed, hierarchy_);
     if (observed.exists)
       std::erase_if(missing, [&](Controller controller) { return observed.controllers.contains(controller); });
+    if (missing.contains(Controller::kCpuset)) pins_.note();
     TRY(driver(cgroup).prepare(cgroup, observed, missing));
     if (hierarchy_.is_v1() && missing.contains(Controller::kCpuset)) return fill_v1_cpusets(kernel_, cgroup.name.path);
     return {};
@@ -264,7 +317,11 @@ class Pass {
         if (!due) difference = failed(difference, due.error().message);
       }
       if (difference.state == State::kDiffers) {
-        if (!postpone(difference)) writes.push_back({want, std::move(difference)});
+        const RecordedValue* in_file = saved_.find(cgroup.name.path, want.attribute);
+        const RecordedValue* recorded = record_.find(cgroup.name.path, want.attribute);
+        const bool is_in_file = want.restoring || (in_file != nullptr && recorded != nullptr && *in_file == *recorded);
+        if (!postpone(difference) && !is_unrecorded(difference, is_in_file))
+          writes.push_back({want, std::move(difference)});
       } else if (difference.state != State::kInPlace) {
         report(std::move(difference));
       } else if (want.restoring) {
@@ -277,7 +334,7 @@ class Pass {
   // Reasons to write although the file has nothing wrong with it.
   Result<bool> is_due_anyway(const CgroupPlan& cgroup, const WantedValue& want, const Observed& observed,
                              Difference& difference) {
-    if (want.pending || is_workload(cgroup.role)) return false;
+    if (want.pending || !want.held_because.empty() || is_workload(cgroup.role)) return false;
     const RecordedValue* recorded = record_.find(cgroup.name.path, want.attribute);
     if (recorded != nullptr && recorded->followed.size() > 1 && observed.text(want.attribute)) {
       difference.note = "the cgroups below it had not all followed";
@@ -294,6 +351,7 @@ class Pass {
   void write(const CgroupPlan& cgroup, std::vector<Write>& writes, const Observed& observed) {
     std::vector<WantedValue> batch;
     for (const Write& write : writes) {
+      if (write.want.file->is_set() && !is_workload(cgroup.role)) pins_.note();
       if (!moves_v1_tree(cgroup, write.want)) batch.push_back(write.want);
     }
     // Any change makes systemd write all of a unit's limits again. Where we hold one back, it gets the present value.
@@ -314,7 +372,7 @@ class Pass {
     const auto& wanted = std::get<CpuSet>(want.value);
     std::vector<CpuSet>& followed = record_.cgroups[path].values[want.attribute].followed;
     followed = followed_during_move(followed, current, wanted);
-    if (!kernel_.root().subdirectories(parent_of(file)).empty()) save();
+    if (!kernel_.root().subdirectories(parent_of(file)).empty()) (void)save();
     TRY(move_v1_cpuset(kernel_, path, want, followed));
     followed = {wanted};
     return {};
@@ -327,6 +385,9 @@ class Pass {
     // A stopped service has no file, and one v1 cpuset does not show the tree around it. There the outcome decides.
     const bool unverifiable =
         now.state == State::kStopped || (is_v1_cpuset(want) && (want.restoring || !write.outcome));
+    // A transient unit is gone for good when it stops, and takes our value with it.
+    const bool is_gone = !after.exists && !write.outcome && write.outcome.error().error_number == ENOENT;
+    if (is_gone && cgroup.is_beside_daemon) return;
     if (unverifiable ? !write.outcome : now.is_drift()) {
       if (!write.outcome) return report(failed(write.difference, write.outcome.error().message));
       if (now.state == State::kFailed) return report(failed(write.difference, now.note));
@@ -349,10 +410,14 @@ class Pass {
     // The property is what keeps the controller on, and the kubelet exits without that.
     const bool holds_controller = recorded.kubelet_needs && (is_cpus || want.attribute == Attribute::kCpuWeight);
     Result<void> outcome;
-    if (!value.had_drop_in && !holds_controller) outcome = driver(cgroup).remove_drop_in(cgroup.name, *want.file);
+    if (value.cleared) outcome = driver(cgroup).put_back(cgroup.name, *want.file, *value.cleared);
+    if (outcome && !value.had_drop_in && !holds_controller)
+      outcome = driver(cgroup).remove_drop_in(cgroup.name, *want.file);
     if (is_cpus && moves_v1_tree(cgroup, want) && cgroup.role != Role::kPods && !cgroup.name.unit.empty() &&
-        (!value.earlier || value.had_no_tasks))
+        (!value.earlier || value.had_no_tasks)) {
+      pins_.note();
       outcome = release_tasks(kernel_, cgroup.name.path);
+    }
     if (!outcome)
       return report(concluded({.cgroup = cgroup.name.path, .file = want.file->name, .wanted = want.text()}, outcome));
     recorded.values.erase(want.attribute);
@@ -364,6 +429,8 @@ class Pass {
   const EnforceOptions& options_;
   Record saved_;
   Record record_;
+  Result<void> is_recorded_;  // whether the file took the earlier values of this pass
+  PinKeeper pins_{kernel_, record_};
   const std::unique_ptr<Driver> containers_ = make_container_driver(kernel_);
   const std::unique_ptr<Driver> systemd_ = make_systemd_driver(kernel_, machine_);
   const std::unique_ptr<Driver> libcgroup_ = make_libcgroup_driver(kernel_);

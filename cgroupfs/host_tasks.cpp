@@ -32,9 +32,20 @@ std::vector<int> members_of(const Root& root, const Hierarchy& hierarchy, const 
   return members;
 }
 
-std::set<int> tasks_in_root_cpuset(const Root& root, const Hierarchy& hierarchy) {
-  const std::vector<int> tasks = tasks_in(root, hierarchy.folder(Controller::kCpuset, ""));
-  return {tasks.begin(), tasks.end()};
+std::set<int> unconfined_tasks(const Root& root, const Hierarchy& hierarchy, const std::vector<CgroupPlan>& cgroups) {
+  std::vector<int> tasks = tasks_in(root, hierarchy.folder(Controller::kCpuset, ""));
+  std::set<std::string> spared;
+  for (const CgroupPlan& cgroup : cgroups) {
+    spared.insert(cgroup.spared.begin(), cgroup.spared.end());
+    if (cgroup.is_beside_daemon)
+      std::ranges::copy(tasks_in(root, hierarchy.folder(Controller::kCpuset, cgroup.name.path)),
+                        std::back_inserter(tasks));
+  }
+  std::set<int> unconfined(tasks.begin(), tasks.end());
+  for (const std::string& daemon : hierarchy.has(Controller::kSystemd) ? spared : std::set<std::string>()) {
+    for (const int task : tasks_below(root, hierarchy.folder(Controller::kSystemd, daemon))) unconfined.erase(task);
+  }
+  return unconfined;
 }
 
 }  // namespace
@@ -60,9 +71,13 @@ StrayTasks find_stray_tasks(const Root& root, const Hierarchy& hierarchy, const 
   StrayTasks strays;
   for (const CgroupName& name : pinned) {
     std::vector<int> claimed;
-    for (const int task : members_of(root, hierarchy, name)) {
-      if (!unpinned) unpinned = tasks_in_root_cpuset(root, hierarchy);
-      if (unpinned->erase(task) == 0) continue;
+    const std::vector<int> members = members_of(root, hierarchy, name);
+    const std::vector<int> pinned_already = name.unit == "init.scope"
+                                                ? tasks_in(root, hierarchy.folder(Controller::kCpuset, name.path))
+                                                : std::vector<int>();
+    for (const int task : members) {
+      if (!unpinned) unpinned = unconfined_tasks(root, hierarchy, cgroups);
+      if (unpinned->erase(task) == 0 || is_among(pinned_already, task)) continue;
       const std::optional<Process> process = read_process(root, task);
       if (process && !process->is_kernel_thread && !process->has_exited) claimed.push_back(task);
     }
@@ -92,12 +107,14 @@ Result<void> release_tasks(Kernel& kernel, const std::string& cgroup) {
 }
 
 // Sweeps until a pass finds none, because a thread may fork before we reach it.
-std::vector<Difference> pin_tasks(Kernel& kernel, const std::vector<CgroupPlan>& cgroups) {
+std::vector<Difference> pin_tasks(Kernel& kernel, const std::vector<CgroupPlan>& cgroups,
+                                  const std::function<void()>& before_moving) {
   constexpr int kSweeps = 10;
   std::map<std::string, std::pair<std::size_t, Result<void>>> moves;
   for (int sweep = 0; sweep < kSweeps; ++sweep) {
     const StrayTasks strays = find_stray_tasks(kernel.root(), kernel.hierarchy(), cgroups);
     if (strays.empty()) break;
+    before_moving();
     for (const auto& [cgroup, tasks] : strays) {
       auto& [count, outcome] = moves[cgroup];
       if (outcome) count += tasks.size();

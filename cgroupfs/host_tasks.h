@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <string>
 #include <utility>
 #include <vector>
@@ -13,12 +14,13 @@ namespace coreward {
 // Threads by the cgroup that they belong in. PID 1's comes first: what it starts afterwards is born pinned.
 using StrayTasks = std::vector<std::pair<std::string, std::vector<int>>>;
 
-// The threads of pinned cgroups that are still in the root cpuset. One that somebody put elsewhere is left there.
-// None on v2.
+// The threads of pinned cgroups that are still in the root cpuset, or in PID 1's while that has a pinned daemon's CPUs
+// too. One that somebody put elsewhere is left there. None on v2.
 StrayTasks find_stray_tasks(const Root& root, const Hierarchy& hierarchy, const std::vector<CgroupPlan>& cgroups);
 
 // Moves them into their cgroups' cpusets, and returns what it changed, or failed to.
-std::vector<Difference> pin_tasks(Kernel& kernel, const std::vector<CgroupPlan>& cgroups);
+std::vector<Difference> pin_tasks(Kernel& kernel, const std::vector<CgroupPlan>& cgroups,
+                                  const std::function<void()>& before_moving);
 
 Result<void> move_tasks(Kernel& kernel, const std::vector<int>& tasks, const std::string& cgroup);
 

@@ -11,7 +11,10 @@ constexpr int kRecordVersion = 2;
 Result<RecordedValue> value_from(const Json& json, const AttributeFile& file) {
   RecordedValue value{.had_drop_in = json.value("had_drop_in", false),
                       .kubelet_writes = json.value("kubelet_writes", false),
-                      .had_no_tasks = json.value("had_no_tasks", false)};
+                      .had_no_tasks = json.value("had_no_tasks", false),
+                      .was_widened = json.value("was_widened", false)};
+  if (json.contains("cleared"))
+    value.cleared = ClearedProperty{json["cleared"].at("value"), json["cleared"].at("had_drop_in")};
   if (!json.at("earlier").is_null()) value.earlier = json.at("earlier").get<std::string>();
   if (value.earlier && !file.parse(*value.earlier))
     return system_failure(in_quotes(*value.earlier) + " is no value of " + file.name);
@@ -79,6 +82,9 @@ std::string format_record(const Record& record, CgroupVersion version) {
       if (value.had_drop_in) file["had_drop_in"] = true;
       if (value.kubelet_writes) file["kubelet_writes"] = true;
       if (value.had_no_tasks) file["had_no_tasks"] = true;
+      if (value.was_widened) file["was_widened"] = true;
+      if (value.cleared)
+        file["cleared"] = {{"value", value.cleared->value}, {"had_drop_in", value.cleared->had_drop_in}};
       for (const CpuSet& set : value.followed) file["followed"].push_back(set.str());
     }
   }

@@ -11,6 +11,7 @@ namespace coreward {
 
 inline constexpr const char* kStateFolder = "/run/coreward";
 inline constexpr const char* kLastGoodFile = "/run/coreward/last-good.json";
+inline constexpr const char* kLastingGoodFile = "/var/lib/coreward/last-good.json";
 // For the files that list containers.
 inline constexpr std::size_t kLargestStateFile = std::size_t{32} << 20;
 
@@ -21,8 +22,20 @@ Result<std::optional<State>> load_state(const Root& root, const char* file, Resu
   const std::optional<std::string> text = TRY(root.read_if_present(file, limit));
   if (!text) return std::optional<State>();
   Result<State> state = parse(*text);
-  if (!state) return system_failure("cannot use " + root.display(file) + ": " + state.error().message);
+  if (!state)
+    return within("cannot use " + root.display(file),
+                  {Fault::kSystem, state.error().message, state.error().error_number});
   return std::optional(std::move(*state));
 }
+
+// Whether `load_state` failed for the file's content. If not, the file is a later release's or could not be read, and
+// may well be sound.
+inline bool is_damage(const Error& error) { return error.error_number == 0; }
+
+// Gives a damaged file a second name, such as record.json.damaged, under which it outlasts its replacement.
+Result<void> keep_damaged(const std::string& file);
+
+// Replaces one of our files on this machine. A damaged one is kept, and a later release's is never written over.
+Result<void> save_state(const std::string& file, std::string_view text);
 
 }  // namespace coreward

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <cerrno>
+
 #include <nlohmann/json.hpp>
 
 #include "cgroupfs/state_file.h"
@@ -18,7 +20,8 @@ auto parse_state(std::string_view text, int latest, Convert convert)
   TRY(check_json_limits(text));
   Json json = Json::parse(text);
   const int version = json.at("version").get<int>();
-  if (version < 1 || version > latest) return system_failure("it was written by a later coreward");
+  if (version > latest) return Failure(Error{Fault::kSystem, "it was written by a later coreward", ENOTSUP});
+  if (version < 1) return system_failure("it has no valid version");
   return convert(json, version);
 } catch (const Json::exception& error) {
   return system_failure(printable(error.what()));

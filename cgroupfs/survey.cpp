@@ -64,7 +64,8 @@ Controllers needed_controllers(const CgroupPlan& cgroup, const Observed& observe
     return hierarchy.controllers();
   Controllers needed;
   for (const WantedValue& want : cgroup.wants) {
-    if (!want.restoring && !want.pending && hierarchy.has(want.file->controller)) needed.insert(want.file->controller);
+    if (!want.restoring && !want.pending && want.held_because.empty() && hierarchy.has(want.file->controller))
+      needed.insert(want.file->controller);
   }
   return needed;
 }
@@ -116,6 +117,7 @@ Difference compare_value(const CgroupPlan& cgroup, const WantedValue& want, cons
     return with(State::kPending, kWaitsForKubelet);
   }
   if (want.pending) return with(State::kPending, kWaitsForKubelet);
+  if (!want.held_because.empty()) return with(State::kHeld, want.held_because);
   if (is_stopped(cgroup, observed) && !want.restoring)
     return with(State::kStopped, cgroup.name.unit + " is not running");
   if (!hierarchy.has(file.controller)) {

@@ -12,9 +12,9 @@ namespace {
 constexpr std::uint64_t kUnset = kUnlimited;
 
 // Where a runtime property lands, for an ordinary unit and for a transient one.
-std::array<std::string, 2> drop_ins(const CgroupName& name, const AttributeFile& file) {
+std::array<std::string, 2> drop_ins(const CgroupName& name, const char* property) {
   const auto under = [&](const char* folder) {
-    return fmt::format("/run/systemd/{}/{}.d/50-{}.conf", folder, name.unit, file.property);
+    return fmt::format("/run/systemd/{}/{}.d/50-{}.conf", folder, name.unit, property);
   };
   return {under("system.control"), under("transient")};
 }
@@ -80,15 +80,36 @@ class SystemdDriver final : public Driver {
   }
 
   bool has_drop_in(const CgroupName& name, const AttributeFile& file) override {
-    if (file.property == nullptr) return false;
-    const auto [ordinary, transient] = drop_ins(name, file);
+    return file.property != nullptr && has_drop_in_for(name, file.property);
+  }
+
+  Result<void> remove_drop_in(const CgroupName& name, const AttributeFile& file) override {
+    return file.property == nullptr ? Result<void>() : remove_drop_in_for(name, file.property);
+  }
+
+  Result<std::optional<ClearedProperty>> property_in_the_way(const CgroupName& name,
+                                                             const AttributeFile& file) override {
+    const std::uint64_t value =
+        file.overridden_by == nullptr ? kUnset : TRY(bus_.number(name.unit, file.overridden_by));
+    if (value == kUnset) return std::nullopt;
+    return ClearedProperty{value, has_drop_in_for(name, file.overridden_by)};
+  }
+
+  Result<void> put_back(const CgroupName& name, const AttributeFile& file, const ClearedProperty& cleared) override {
+    const Result<void> set = bus_.set_properties(name.unit, {{file.overridden_by, cleared.value}});
+    if (!set && set.error().error_number != ENOENT) return set;
+    return cleared.had_drop_in ? Result<void>() : remove_drop_in_for(name, file.overridden_by);
+  }
+
+ private:
+  bool has_drop_in_for(const CgroupName& name, const char* property) const {
+    const auto [ordinary, transient] = drop_ins(name, property);
     return kernel_.root().exists(ordinary) || kernel_.root().exists(transient);
   }
 
   // No daemon-reload follows: systemd already holds the earlier value, and a reload disturbs running containers.
-  Result<void> remove_drop_in(const CgroupName& name, const AttributeFile& file) override {
-    if (file.property == nullptr) return {};
-    for (const std::string& path : drop_ins(name, file)) {
+  Result<void> remove_drop_in_for(const CgroupName& name, const char* property) {
+    for (const std::string& path : drop_ins(name, property)) {
       TRY(kernel_.remove_path(path));
       // This fails, as it should, while the folder holds somebody else's.
       (void)kernel_.remove_path(parent_of(path));
@@ -96,7 +117,6 @@ class SystemdDriver final : public Driver {
     return {};
   }
 
- private:
   bool is_managed(Controller controller) const {
     return controller != Controller::kHugetlb && !(controller == Controller::kCpuset && hierarchy_.is_v1());
   }

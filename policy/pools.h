@@ -9,6 +9,7 @@ struct Pools {
   CpuSet reserved;
   CpuSet shared;
   CpuSet isolated;
+  CpuSet of_daemons{};  // those of the last two that the host's pinned daemons have; placement hands them to nobody
 
   // With nothing reserved.
   static Pools undivided(const Machine& machine) {

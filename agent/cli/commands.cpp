@@ -56,6 +56,7 @@ Result<ExitStatus> preview(const Invocation& invocation, const Node& node) {
                 [](const Difference& item) { return item.state == State::kInPlace || item.state == State::kStopped; });
   report.moves = moves_ahead(node, decision, decision.in_force, decision.settings, report.warnings);
   report.waits_for = decision.waits_for;
+  report.daemons = decision.in_force.daemons;
   if (!invocation.dry_run)
     report.warnings.push_back(
         {"observe-mode", node.config.settings.own.mode.origin + " is \"observe\", so nothing was written"});

@@ -49,6 +49,17 @@ Json to_json(const Moves& moves) {
   return list;
 }
 
+Json to_json(const std::vector<HostDaemon>& daemons) {
+  Json list = Json::array();
+  for (const HostDaemon& daemon : daemons) {
+    list.push_back({{"unit", file_name_of(daemon.cgroup)},
+                    {"cgroup", daemon.cgroup},
+                    {"cpus", daemon.cpus.str()},
+                    {"reason", daemon.reason}});
+  }
+  return list;
+}
+
 Json to_json(const std::vector<RefusedContainer>& refusals) {
   Json list = Json::array();
   for (const RefusedContainer& refused : refusals) {
@@ -191,6 +202,7 @@ std::string as_json(const PlanReport& report) {
                 {{"cpu_milli", plan.kubelet_is_unknown ? Json() : Json(plan.allocatable.cpu_milli)},
                  {"memory_bytes", or_null(plan.allocatable.memory_bytes)}}},
                {"cgroups", cgroups},
+               {"daemons", to_json(plan.daemons)},
                {"moves", report.moves ? to_json(*report.moves) : Json()},
                {"waiting", to_json(report.decision.waits_for)},
                {"quiet", report.quiet ? to_json(*report.quiet, compare(*report.quiet, report.node.machine)) : Json()},
@@ -247,6 +259,7 @@ std::string as_json(const ChangeReport& report) {
   }
   return dump({{"dry_run", report.dry_run},
                {"changes", changes},
+               {"daemons", to_json(report.daemons)},
                {"moves", report.moves ? to_json(*report.moves) : Json()},
                {"waiting", to_json(report.waits_for)},
                {"warnings", to_json(report.warnings)}});
@@ -294,7 +307,10 @@ std::string as_json(const SnapshotReport& report) {
 std::string as_json(const Rendering& rendering) {
   Json files = Json::array();
   for (const RenderedFile& file : rendering.files) files.push_back({{"path", file.path}, {"content", file.content}});
-  return dump({{"content", rendering.text}, {"files", std::move(files)}, {"blockers", to_json(rendering.blockers)}, {"warnings", to_json(rendering.warnings)}});
+  return dump({{"content", rendering.text},
+               {"files", std::move(files)},
+               {"blockers", to_json(rendering.blockers)},
+               {"warnings", to_json(rendering.warnings)}});
 }
 
 std::string as_json(const Simulation& simulation) {

@@ -65,7 +65,8 @@ Result<Decision> decide_for_drop_in(Node node) {
 
 Result<ExitStatus> deliver(const Invocation& invocation, Rendering rendering) {
   if (invocation.output_folder == "") return bad_input("--output-dir: it is empty; name a folder");
-  if (invocation.force) std::ranges::move(std::exchange(rendering.blockers, {}), std::back_inserter(rendering.warnings));
+  if (invocation.force)
+    std::ranges::move(std::exchange(rendering.blockers, {}), std::back_inserter(rendering.warnings));
   if (!rendering.blockers.empty()) {
     TRY(print(invocation, Rendering{.files = {}, .text = "", .warnings = {}, .blockers = rendering.blockers}));
     for (const Warning& blocker : rendering.blockers)

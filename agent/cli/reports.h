@@ -55,6 +55,7 @@ struct ChangeReport {
   std::string if_none;                   // what to tell a person when nothing differs
   std::optional<Moves> moves = Moves();  // of a dry run; nothing if they are unknown
   Moves waits_for{};
+  std::vector<HostDaemon> daemons{};  // of a dry run
 };
 
 struct SnapshotReport {

@@ -50,6 +50,14 @@ void add_cgroup(Table& table, const CgroupPlan& cgroup, const PlanReport& report
     table.row({fmt::format("  {}", want.file->name), want.text(), {want.reason, Colour::kDim}});
 }
 
+std::string daemons_text(const std::vector<HostDaemon>& daemons) {
+  Table table;
+  if (!daemons.empty()) table.line("Host daemons that keep their CPUs", Colour::kBold);
+  for (const HostDaemon& daemon : daemons)
+    table.row({"  " + daemon.name(), daemon.cpus.empty() ? "any" : daemon.cpus.str(), {daemon.reason, Colour::kDim}});
+  return table.str();
+}
+
 std::string after_a_gap(const std::string& text) { return text.empty() ? "" : "\n" + text; }
 
 std::size_t count_in(const std::vector<Difference>& items, State state) {
@@ -74,7 +82,14 @@ std::string as_text(const PlanReport& report) {
   table.line(platform_line(report.version == hierarchy.version() ? hierarchy.layout() : forced, report.decision));
   table.line("");
   add_pools(table, plan);
-  for (const CgroupPlan& cgroup : plan.cgroups) add_cgroup(table, cgroup, report);
+  std::size_t beside_daemons = 0;
+  for (const CgroupPlan& cgroup : plan.cgroups) {
+    if (cgroup.is_beside_daemon && plan.version == CgroupVersion::kV2) {
+      ++beside_daemons;
+    } else {
+      add_cgroup(table, cgroup, report);
+    }
+  }
 
   const Allocatable& allocatable = plan.allocatable;
   table.line("");
@@ -85,8 +100,10 @@ std::string as_text(const PlanReport& report) {
   table.row({"  memory",
              allocatable.memory_bytes ? std::to_string(*allocatable.memory_bytes) : "unknown",
              {allocatable.memory_why, Colour::kDim}});
-  const std::string text =
-      table.str() + after_a_gap(as_text(report.moves.value_or(Moves()), report.decision.waits_for));
+  std::string text = table.str() + after_a_gap(daemons_text(plan.daemons));
+  if (beside_daemons > 0)
+    text += fmt::format("The reserved pool is set on {} beside them.\n", counted(beside_daemons, "unit"));
+  text += after_a_gap(as_text(report.moves.value_or(Moves()), report.decision.waits_for));
   if (report.quiet) return text + "\n" + as_text(*report.quiet, compare(*report.quiet, report.node.machine), false);
   return text + (plan.cgroups.empty() ? fmt::format("\n{}\n", kNothingConfigured) : "");
 }
@@ -162,7 +179,7 @@ std::string as_text(const ChangeReport& report) {
     if (const std::size_t count = count_in(report.items, state))
       total += fmt::format(", {} {}", count, outcome_word(state));
   }
-  return fmt::format("{}\n{}{}.\n", table.str() + after_a_gap(moves), total,
+  return fmt::format("{}\n{}{}.\n", table.str() + after_a_gap(daemons_text(report.daemons)) + after_a_gap(moves), total,
                      report.dry_run ? "; nothing was written" : "");
 }
 

@@ -5,6 +5,7 @@
 #include <fmt/core.h>
 
 #include "agent/config/own_config.h"
+#include "agent/formats/spelling.h"
 #include "agent/init/other_tools.h"
 #include "agent/inspect/pod_requests.h"
 #include "agent/node/neighbours.h"

@@ -6,7 +6,7 @@
 #include <fmt/core.h>
 
 #include "agent/formats/unit_file.h"
-#include "agent/inspect/unit_values.h"
+#include "agent/node/unit_values.h"
 #include "topology/base/text.h"
 
 namespace coreward {

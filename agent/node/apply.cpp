@@ -6,14 +6,18 @@
 #include <unistd.h>
 
 #include "agent/config/own_config.h"
+#include "agent/formats/spelling.h"
 #include "agent/kubelet/cpu_manager_state.h"
+#include "agent/node/host_units.h"
 #include "agent/state/baseline_file.h"
+#include "agent/state/daemons_file.h"
 #include "agent/state/last_good.h"
 #include "agent/state/migration_file.h"
 #include "agent/state/tuning_file.h"
 #include "agent/state/usable_record.h"
 #include "cgroupfs/files.h"
 #include "cgroupfs/lost_record.h"
+#include "cgroupfs/record_file.h"
 #include "cgroupfs/state_file.h"
 #include "topology/read_machine.h"
 
@@ -41,7 +45,9 @@ Result<Descriptor> take_lock(const char* file = kLockFile, std::chrono::millisec
 
 Enforced enforce_with(const Node& node, const NodePlan& plan, const UsableRecord& usable, const EnforceOptions& options,
                       const Warnings& warnings) {
-  Enforced enforced = enforce(*make_live_kernel(node.hierarchy), plan, usable.record, node.machine, options);
+  Record record = usable.record;
+  if (usable.was_damaged && record.may_be_saved) record.may_be_saved = keep_damaged(kRecordFile);
+  Enforced enforced = enforce(*make_live_kernel(node.hierarchy), plan, std::move(record), node.machine, options);
   name_workloads(enforced.items, plan, usable.record);
   const bool record_is_saved = enforced.warnings.empty();
   enforced.warnings.insert(enforced.warnings.begin(), warnings.begin(), warnings.end());
@@ -70,7 +76,7 @@ Warnings save_baseline(const Decision& decision) {
   Warnings warnings = decision.all_warnings(decision.in_force);
   const bool has_nothing_to_keep = decision.in_force.cgroups.empty() && !decision.kubelet_baseline.is_from_process;
   if (!decision.kubelet_baseline_changed || has_nothing_to_keep) return warnings;
-  const Result<void> saved = replace_file(kBaselineFile, format_baseline(decision.kubelet_baseline));
+  const Result<void> saved = save_state(kBaselineFile, format_baseline(decision.kubelet_baseline));
   if (!saved) warnings.push_back({"state-not-saved", saved.error().message});
   return warnings;
 }
@@ -120,6 +126,8 @@ Result<Applied> apply_plan(const Node& node, const EnforceOptions& options) {
     return bad_input(decision.driver.origin + ": the systemd driver needs systemd, which is not running; use cgroupfs");
   }
   Warnings warnings = save_baseline(decision);
+  if (const Result<void> saved = remember_daemons(node, decision.in_force); !saved)
+    warnings.push_back({"state-not-saved", saved.error().message});
   const UsableRecord usable = usable_record(node.root, node.hierarchy, decision.in_force, warnings);
   Enforced enforced = enforce_with(node, decision.in_force, usable, options, warnings);
   return Applied{std::move(decision), std::move(enforced)};
@@ -175,6 +183,7 @@ Result<Enforced> revert_all(const ConfigOverrides& overrides) {
   Warnings warnings;
   const UsableRecord usable = usable_record(node.root, node.hierarchy, current, warnings);
   const Record& record = usable.record;
+  TRY(blame("nothing was reverted", record.may_be_saved));
   const std::vector<Difference> doubtful =
       usable.was_damaged ? limits_of_unknown_origin(node.root, node.hierarchy, current, record, node.machine.online)
                          : std::vector<Difference>();
@@ -188,7 +197,9 @@ Result<Enforced> revert_all(const ConfigOverrides& overrides) {
   Enforced enforced = enforce_with(node, plan, usable, {}, warnings);
   enforced.items.insert(enforced.items.end(), doubtful.begin(), doubtful.end());
   TRY(remove_metrics(node));
-  for (const char* file : {kBaselineFile, kLastGoodFile, kTuningFile}) TRY(remove_path(file));
+  for (const char* file : {kBaselineFile, kLastGoodFile, kLastingGoodFile, kDaemonsFile, kTuningFile}) {
+    if (node.root.exists(file)) TRY(remove_path(file));
+  }
   for (const CgroupPlan& cgroup : current.cgroups) {
     const auto recorded = record.cgroups.find(cgroup.name.path);
     if (cgroup.role == Role::kPods || !cgroup.kubelet_needs || recorded == record.cgroups.end() ||

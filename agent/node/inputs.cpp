@@ -34,6 +34,7 @@ class Reader {
     overrides_.own = own;
     Node node = with(TRY(load_config(node_.root, overrides_, &consulted_)));
     const Decision decision = TRY(decide(node));
+    if (node.unit_affinities && *node.unit_affinities) unit_folders_ = (*node.unit_affinities)->folders;
     kubelet_runs_with_files_ = decision.kubelet_baseline.kubelet && !decision.pending;
     return node;
   }
@@ -62,6 +63,7 @@ class Reader {
   std::set<std::string> watched() const {
     std::set<std::string> paths(consulted_.begin(), consulted_.end());
     paths.insert(kIgnoreIsolcpusFile);
+    paths.insert(unit_folders_.begin(), unit_folders_.end());
     // A container's files send no event through /proc.
     std::erase_if(paths, [](const std::string& path) { return path.starts_with("/proc/"); });
     // A file that is a link changes where it leads.
@@ -116,6 +118,7 @@ class Reader {
   ConfigOverrides overrides_;
   Node node_;
   std::vector<std::string> consulted_;
+  std::set<std::string> unit_folders_;
   bool kubelet_runs_with_files_ = false;
   bool kubelet_files_are_usable_ = false;
 };

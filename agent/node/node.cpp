@@ -2,6 +2,7 @@
 
 #include "agent/kubelet/cpu_manager_state.h"
 #include "agent/kubelet/runtime_driver.h"
+#include "agent/node/host_units.h"
 #include "agent/node/migrated_kubelet.h"
 #include "agent/state/baseline_file.h"
 #include "agent/state/usable_record.h"
@@ -79,6 +80,13 @@ Result<Decision> decide(const Node& node, std::optional<CgroupVersion> version) 
   Decision decision =
       TRY(decide(node.machine, node.config.settings, evidence, version.value_or(evidence.mounted_version)));
   decision.warnings.insert(decision.warnings.begin(), warnings.begin(), warnings.end());
+  if (!confines_or_places(decision.next) && !confines_or_places(decision.in_force)) return decision;
+  const Result<HostUnits> units = read_host_units(node, decision.in_force);
+  const OwnSettings& own = node.config.settings.own;
+  const bool may_conflict = units && !units->affinities.empty() && own.pods.keeps_exclusive();
+  const std::optional<Placement> placed = may_conflict ? evidence.placement().value_or(std::nullopt) : std::nullopt;
+  for (NodePlan* plan : {&decision.next, &decision.in_force})
+    spare_daemons(*plan, node.machine, own, units, placed ? placed->exclusive() : CpuSet());
   return decision;
 }
 

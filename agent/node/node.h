@@ -1,6 +1,7 @@
 #pragma once
 
 #include "agent/node/config.h"
+#include "agent/node/unit_affinities.h"
 #include "agent/state/placement_file.h"
 #include "cgroupfs/survey.h"
 #include "policy/plan/decision.h"
@@ -19,6 +20,8 @@ struct Node {
   bool essentials_only = false;
   // In the service: what it last saved, which no damage to that file can take from it.
   const std::optional<PlacementState>* own_placement = nullptr;
+  // It takes hundreds of files, so it is read at its first use.
+  mutable std::optional<Result<UnitAffinities>> unit_affinities{};
 };
 
 // With neither its machine nor its configuration yet.

@@ -137,7 +137,8 @@ Result<KubeletSettings> settings_with(const Config& config, const std::string& y
   return with_drop_in(config.settings.kubelet.value_or(defaults), {kDropInName, yaml}, flags);
 }
 
-// Runs the same checks on the drop-in as on the kubelet's own files, and returns the plan that the node would then have.
+// Runs the same checks on the drop-in as on the kubelet's own files, and returns the plan that the node would then
+// have.
 Result<NodePlan> plan_with_drop_in(const Node& node, const Decision& decision, const std::string& yaml) {
   const Machine& machine = node.machine;
   Settings settings = node.config.settings;

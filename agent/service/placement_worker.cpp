@@ -1,7 +1,7 @@
 #include "agent/service/placement_worker.h"
 
 #include "agent/kubelet/runtime_driver.h"
-#include "cgroupfs/files.h"
+#include "cgroupfs/state_file.h"
 #include "topology/process.h"
 
 namespace coreward {
@@ -71,7 +71,7 @@ void PlacementWorker::receive(bool audit_is_due) {
   audit_is_due = audit_is_due || report.needs_audit || audit_was_overtaken_;
   const bool has_changed = report.state && (report.state != latest_.state || report.generation != latest_.generation);
   if (report.state) latest_ = std::move(report);
-  is_saved_ = is_saved_ && !has_changed;
+  if (has_changed) is_saved_ = is_published_ = false;
   // The audit comes first, so that `status` does not show as drift what is only about to be written.
   if (audit_is_due && latest_.is_synchronized && !is_ending_) audit();
   // An update from a reply may still be on its way, and undo what an audit writes now.
@@ -89,7 +89,7 @@ void PlacementWorker::audit() {
   // An audit that was overtaken has not seen every container.
   if (!audit_was_overtaken_) {
     const bool is_right = enforced && in_sync(enforced->items);
-    if (std::exchange(containers_in_sync_, is_right) != is_right) is_saved_ = false;
+    if (std::exchange(containers_in_sync_, is_right) != is_right) is_saved_ = is_published_ = false;
   }
   if (enforced) {
     for (const Difference& difference : enforced->items) reporter_.item(difference);
@@ -108,10 +108,12 @@ void PlacementWorker::save() {
   state.pid = ::getpid();
   state.start_ticks = kSelf.start_ticks;
   // Without the file a restart loses only the idle CPUs, so a failure stops nothing.
-  const Result<void> written = replace_file(kPlacementFile, format_placement(state));
+  const Result<void> written = save_state(kPlacementFile, format_placement(state));
   if (!written && !save_failed_) log(Severity::kWarning, written.error().message, {{"WARNING_ID", "state-not-saved"}});
   is_saved_ = written.has_value();
   save_failed_ = !written;
+  // A new try with the same state is no news, and would start a pass that asks for the next try.
+  if (std::exchange(is_published_, true) && !written) return;
   publish_(state, containers_in_sync_);
 }
 

@@ -45,6 +45,7 @@ class PlacementWorker {
   bool containers_in_sync_ = true;
   bool is_ending_ = false;
   bool is_saved_ = false;
+  bool is_published_ = false;
   bool save_failed_ = false;
 };
 

@@ -44,6 +44,14 @@ std::set<std::string> cgroup_paths(const Node& node, const NodePlan& plan) {
     for (const std::string& level : levels_of(cgroup.name.path))
       paths.insert(hierarchy.folder(Controller::kCpu, parent_of(level)) + "/cgroup.subtree_control");
   }
+  for (const std::string& slice : plan.open_slices) {
+    if (hierarchy.is_v1() && !hierarchy.has(Controller::kSystemd)) break;
+    // The empty name stands for any. On v1 a unit has to be looked at again once its first process is in it.
+    const std::string folder = hierarchy.folder(Controller::kSystemd, slice);
+    paths.insert(folder + "/");
+    for (const std::string& unit : hierarchy.is_v1() ? node.root.subdirectories(folder) : std::vector<std::string>())
+      paths.insert(fmt::format("{}/{}/cgroup.procs", folder, unit));
+  }
   // A kubelet may turn out to use the other driver.
   for (const CgroupName& pods : possible_pods_cgroups(node.config.settings.cgroup_root()))
     add_folders(burstable_path(pods));
@@ -80,13 +88,13 @@ void Reconciler::reread(bool inputs_changed) {
   if (inputs_.node) inputs_.node->own_placement = &metrics_.placement;
   was_reread_ = true;
   inputs_changed_ = inputs_changed_ || inputs_changed;
-  if (!inputs_.fault) save_last_good();
+  if (!inputs_.fault) keep_good_settings();
 }
 
-void Reconciler::save_last_good() {
+void Reconciler::keep_good_settings() {
   std::string text = format_last_good(inputs_.node->config.own_files);
   if (text == last_good_ && Root().exists(kLastGoodFile)) return;
-  const Result<void> saved = replace_file(kLastGoodFile, text);
+  const Result<void> saved = save_last_good(text);
   if (!saved) return complaints_.push_back({"state-not-saved", saved.error().message});
   last_good_ = std::move(text);
 }

@@ -66,7 +66,7 @@ class Reconciler {
   Result<Applied> apply(const Node& node, const CpuSet& returned, Time now);
   void take_in(const Node& node, const Applied& applied, Time now);
   void adopt(const Decision& decision);
-  void save_last_good();
+  void keep_good_settings();
   void write_metrics(Warnings& warnings);
 
   ConfigOverrides overrides_;

@@ -12,8 +12,10 @@
 #include "agent/inspect/unit_limits.h"
 #include "agent/kubelet/distributions.h"
 #include "agent/kubelet/runtime_driver.h"
+#include "agent/node/host_units.h"
 #include "agent/node/saved_config.h"
 #include "agent/state/baseline_file.h"
+#include "agent/state/daemons_file.h"
 #include "agent/state/migration_file.h"
 #include "agent/state/tuning_file.h"
 #include "cgroupfs/record_file.h"
@@ -105,7 +107,8 @@ std::optional<std::string> shareable_content(const std::string& path, const std:
   if (path.starts_with("/sys/") || path.ends_with("/cpu_manager_state") || path.ends_with("/memory_manager_state") ||
       path.starts_with("/proc/irq/") || path.starts_with("/proc/sys/kernel/") ||
       path.ends_with("/neigh/default/interval_probe_time_ms") ||
-      (path.starts_with("/proc/") && (path.ends_with("/cgroup") || path.ends_with("/oom_score_adj"))) || is_among(kSharedWhole, path)) {
+      (path.starts_with("/proc/") && (path.ends_with("/cgroup") || path.ends_with("/oom_score_adj"))) ||
+      is_among(kSharedWhole, path)) {
     return text;
   }
   if (path.find("/systemd/") != std::string::npos &&
@@ -205,6 +208,9 @@ Result<Recording> take_snapshot(const Root& root, const ConfigOverrides& overrid
   if (!facts.cpu_state) snapshot[path_from("/", facts.node.config.cpu_state_file())] = std::nullopt;
   if (!facts.memory_state) snapshot[path_from("/", facts.memory_state_file())] = std::nullopt;
   add_unmovable_interrupts(facts, snapshot);
+  // The units' files may hold secrets, so the snapshot has only the affinities, in the file that remembers such.
+  if (const Result<HostUnits> units = read_host_units(facts.node, {}); !units || !units->affinities.empty())
+    snapshot[kDaemonsFile] = units ? std::optional(format_daemons(units->affinities)) : std::nullopt;
 
   const std::string self = root.is_live() ? fmt::format("/proc/{}", ::getpid()) : "/proc/self/smaps";
   for (const auto& [path, content] : seen) {

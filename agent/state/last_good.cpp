@@ -27,8 +27,16 @@ std::string format_last_good(const std::vector<TextFile>& files) {
   return format_state({{"files", listed}}, kLastGoodVersion);
 }
 
+Result<void> save_last_good(const std::string& text) {
+  const Result<void> until_reboot = save_state(kLastGoodFile, text);
+  // A copy that is unchanged is not written, so that a boot does not wait for the disk.
+  if (Root().read(kLastingGoodFile) != text) TRY(save_state(kLastingGoodFile, text));
+  return until_reboot;
+}
+
 Result<std::optional<std::vector<TextFile>>> load_last_good(const Root& root) {
-  return load_state(root, kLastGoodFile, parse_last_good);
+  Result<std::optional<std::vector<TextFile>>> files = load_state(root, kLastGoodFile, parse_last_good);
+  return files && *files ? files : load_state(root, kLastingGoodFile, parse_last_good);
 }
 
 }  // namespace coreward

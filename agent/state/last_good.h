@@ -6,12 +6,13 @@
 
 #include "agent/formats/config_files.h"
 
-// Our TOML as it last could be used, so that a service that restarts on a broken file goes on as it was. It is in
-// /run, so a reboot ends that.
+// Our TOML as it last could be used, so that a service that restarts on a broken file goes on as it was. One
+// copy is in /var/lib, to outlast a reboot. The other is in /run, for a node whose disk is full or read-only.
 namespace coreward {
 
 std::string format_last_good(const std::vector<TextFile>& files);
-// Nothing if the service has had no usable settings since the boot.
+Result<void> save_last_good(const std::string& text);
+// Nothing if the service has never had usable settings.
 Result<std::optional<std::vector<TextFile>>> load_last_good(const Root& root);
 
 }  // namespace coreward

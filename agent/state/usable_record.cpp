@@ -3,12 +3,18 @@
 #include "agent/state/placement_file.h"
 #include "cgroupfs/lost_record.h"
 #include "cgroupfs/record_file.h"
+#include "cgroupfs/state_file.h"
 
 namespace coreward {
 
 UsableRecord usable_record(const Root& root, const Hierarchy& hierarchy, const NodePlan& plan, Warnings& warnings) {
   Result<Record> loaded = load_record(root);
-  if (!loaded) {
+  const bool may_be_sound = !loaded && !is_damage(loaded.error());
+  if (may_be_sound) {
+    warnings.push_back({"state-unusable", loaded.error().message +
+                                              "; it is left as it is, and nothing is changed that would have to be "
+                                              "recorded; use the coreward that wrote it, or reboot"});
+  } else if (!loaded) {
     warnings.push_back({"state-unusable", loaded.error().message +
                                               "; earlier values are unknown, so a limit that holds its planned "
                                               "value counts as coreward's, and reverts to none; masks that were "
@@ -17,6 +23,7 @@ UsableRecord usable_record(const Root& root, const Hierarchy& hierarchy, const N
   UsableRecord usable{.record = loaded ? *loaded : rebuild_record(root, hierarchy, plan), .was_damaged = !loaded};
   Record& record = usable.record;
   record.differs_from_file = !loaded && !plan.cgroups.empty();
+  if (may_be_sound) record.may_be_saved = Failure(loaded.error());
   // A reply pins a container before an audit records it, so the end of placement goes by placement.json too.
   if (record.covers_containers && !plan.ends_placement()) return usable;
 

@@ -11,8 +11,8 @@ struct UsableRecord {
   bool containers_are_unknown = false;  // placement ends, and no file tells what it has changed
 };
 
-// Stale state must never stop enforcement. A damaged record is therefore rebuilt from the plan and placement.json, with
-// a warning, and one of version 1 takes over what that version kept in placement.json.
+// A damaged record is rebuilt from the plan and placement.json, with a warning. So is one that is a later release's or
+// cannot be read, but that one may not be saved. One of version 1 takes over what that version kept in placement.json.
 UsableRecord usable_record(const Root& root, const Hierarchy& hierarchy, const NodePlan& plan, Warnings& warnings);
 
 }  // namespace coreward

@@ -46,7 +46,8 @@ class Proposer {
   }
   int withheld_cpus() const { return static_cast<int>((withheld_milli() + 999) / 1000); }
 
-  // A list of reserved CPUs takes the place of the kubelet's amounts. It has the isolated CPUs too, unless pods get them.
+  // A list of reserved CPUs takes the place of the kubelet's amounts. It has the isolated CPUs too, unless pods get
+  // them.
   int most_reserved_cpus() const {
     if (!intent_.headroom) return kMaxCpus;
     const bool pods_get_isolated = intent_.low_latency && !kubelet_.static_policy.value;
@@ -116,8 +117,9 @@ class Proposer {
       return set("system_reserved.memory", "",
                  "No memory is reserved, because how much there is outside huge pages is unknown, or under 1Gi.");
     const bool is_sized = !intent_.system_memory && !intent_.kube_memory;
-    if (is_sized && intent_.headroom && sizes->scale_down_to(static_cast<std::uint64_t>(intent_.headroom->memory_bytes) >> 20,
-                                                 "the running pods still fit")) {
+    if (is_sized && intent_.headroom &&
+        sizes->scale_down_to(static_cast<std::uint64_t>(intent_.headroom->memory_bytes) >> 20,
+                             "the running pods still fit")) {
       result_.warnings.push_back({"pods-leave-no-room",
                                   "the running pods leave room to reserve less memory than the daemons need; move "
                                   "pods away, and run `coreward init` again"});
@@ -137,7 +139,8 @@ class Proposer {
     const auto bytes = [](const MaybeSetting<Quantity>& asked, std::uint64_t mebibytes) {
       return asked ? static_cast<std::uint64_t>(asked->value.value()) : mebibytes << 20;
     };
-    const std::uint64_t sum = bytes(intent_.system_memory, ours.system.value) + bytes(intent_.kube_memory, ours.kube.value);
+    const std::uint64_t sum =
+        bytes(intent_.system_memory, ours.system.value) + bytes(intent_.kube_memory, ours.kube.value);
     if (!intent_.headroom || sum <= static_cast<std::uint64_t>(intent_.headroom->memory_bytes)) return;
     for (MaybeSetting<Quantity>* asked : {&intent_.system_memory, &intent_.kube_memory}) {
       if (*asked) result_.not_carried_over.push_back((*asked)->origin + ": the running pods leave no room for it");

@@ -2,7 +2,9 @@
 
 namespace coreward {
 
-PlacementRules make_placement_rules(const Machine& machine, const Pools& pools, const Settings& settings) {
+PlacementRules make_placement_rules(const Machine& machine, Pools pools, const Settings& settings) {
+  pools.shared -= pools.of_daemons;
+  pools.isolated -= pools.of_daemons;
   const KubeletSettings kubelet = settings.kubelet.value_or(KubeletSettings());
   const PodSettings& pods = settings.own.pods;
   return {.topology = PickTopology(machine, View::kActual),

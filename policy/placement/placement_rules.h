@@ -20,6 +20,6 @@ struct PlacementRules {
 };
 
 // Takes `pods.options` from our TOML, or else from the kubelet's configuration, and the topology policy from there.
-PlacementRules make_placement_rules(const Machine& machine, const Pools& pools, const Settings& settings);
+PlacementRules make_placement_rules(const Machine& machine, Pools pools, const Settings& settings);
 
 }  // namespace coreward

@@ -32,7 +32,8 @@ bool CgroupPlan::is_planned() const {
 
 bool CgroupPlan::pins_host() const {
   const WantedValue* cpus = find(Attribute::kCpus);
-  return role != Role::kPods && !is_workload(role) && cpus != nullptr && !cpus->restoring && !cpus->pending;
+  return role != Role::kPods && !is_workload(role) && cpus != nullptr && !cpus->restoring && !cpus->pending &&
+         cpus->held_because.empty();
 }
 
 const CgroupPlan* NodePlan::find(std::string_view path) const {

@@ -12,6 +12,7 @@
 #include "policy/plan/baseline.h"
 #include "policy/plan/cpu_pools.h"
 #include "policy/tunable.h"
+#include "topology/base/text.h"
 #include "topology/base/warning.h"
 
 namespace coreward {
@@ -34,6 +35,7 @@ struct WantedValue {
   std::optional<AttributeValue> next{};  // what that start will change it to
   bool yields = false;                   // it gives way to a value that the administrator has set
   bool restoring = false;                // the plan no longer sets this attribute, so the value is the earlier one
+  std::string held_because{};            // why writing it now could do harm, if it could
   const AttributeFile* file = nullptr;   // set in a finished plan, whose values are in that file's units
 
   std::string text() const { return file->format(value); }
@@ -52,7 +54,10 @@ struct CgroupPlan {
   std::set<Attribute> kubelet_writes{};
   // Of a pod or container, in thousandths of a CPU. The file cannot tell it once the runtime has lifted it for us.
   std::optional<std::int64_t> kubelet_quota{};
-  std::string workload{};  // of a pod or container: "default/web" or "default/web/app", printable
+  std::string workload{};         // of a pod or container: "default/web" or "default/web/app", printable
+  bool is_beside_daemon = false;  // it is confined by itself, since its parent has a pinned daemon's CPUs too
+  // On v1: the pinned daemons' cgroups. Their threads are not moved into this one's cpuset.
+  std::vector<std::string> spared{};
   // These three come from the record; see `with_undo`.
   bool is_ours = false;        // we created it
   bool is_superseded = false;  // it is a pods cgroup of ours, and the kubelet uses the other driver's
@@ -77,6 +82,18 @@ struct WantedTunable {
   bool restoring = false;                // it leaves the record once `value` is in place
 };
 
+// A daemon of the host that keeps CPUs outside the reserved pool.
+struct HostDaemon {
+  std::string cgroup;
+  CpuSet cpus{};         // none if it is left alone and has not pinned itself
+  std::string reason{};  // for people
+  bool is_left_alone = false;
+  bool pins_itself = false;  // no file of its unit tells, so we have to remember it while it is stopped
+
+  std::string name() const { return printable(file_name_of(cgroup)); }
+  bool operator==(const HostDaemon&) const = default;
+};
+
 // What the scheduler will see.
 struct Allocatable {
   std::int64_t cpu_milli = 0;
@@ -92,7 +109,9 @@ struct NodePlan {
   std::vector<CgroupPlan> cgroups;        // in the order of Role, each path once
   std::optional<CgroupName> pods_cgroup;  // if it is among them
   std::vector<WantedTunable> tunables;    // in the order of writing; only in a plan for quiet CPUs
-  Baseline baseline;                      // to give to the next plan
+  std::vector<HostDaemon> daemons;
+  std::vector<std::string> open_slices;  // a unit that starts in one of these has to be confined by itself
+  Baseline baseline;                     // to give to the next plan
   // Whether a limit that we set earlier and no longer want may be put back.
   bool complete = true;
   bool kubelet_is_unknown = false;  // the node has one whose settings cannot be had, so `allocatable` is a guess

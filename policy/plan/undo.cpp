@@ -1,5 +1,7 @@
 #include "policy/plan/undo.h"
 
+#include <algorithm>
+
 namespace coreward {
 namespace {
 
@@ -23,6 +25,12 @@ AttributeValue earlier_value(const NodePlan& plan, const CgroupPlan& cgroup, con
   if (!earlier || cgroup.role == Role::kPods) return all;
   const CpuSet usable = std::get<CpuSet>(*file.parse(*earlier)) & all;
   return usable.empty() ? all : usable;
+}
+
+bool is_wanted_below(const NodePlan& plan, const std::string& path, Attribute attribute) {
+  return std::ranges::any_of(plan.cgroups, [&](const CgroupPlan& cgroup) {
+    return is_within(cgroup.name.path, path) && cgroup.find(attribute) != nullptr;
+  });
 }
 
 }  // namespace
@@ -78,6 +86,7 @@ std::vector<CgroupPlan> with_undo(const NodePlan& plan, const Record& record, co
     if (!restores || (of_workload && plan.has_static_policy)) continue;
     for (const auto& [attribute, value] : recorded.values) {
       if (cgroup.find(attribute) != nullptr || cgroup.kubelet_writes.contains(attribute)) continue;
+      if (value.was_widened && is_wanted_below(plan, path, attribute)) continue;
       const AttributeFile& file = file_for(plan.version, attribute);
       cgroup.wants.push_back(wanted_in(file, earlier_value(plan, cgroup, file, value.earlier, machine),
                                        of_workload && !is_listed ? "placement is off" : "no longer planned"));

@@ -10,6 +10,14 @@
 // The one undo: what the record holds and a plan no longer wants gets its earlier value back.
 namespace coreward {
 
+// On v1, a property such as MemoryMax that we had to clear, since systemd ignores ours while it is set.
+struct ClearedProperty {
+  std::uint64_t value = 0;
+  bool had_drop_in = false;
+
+  bool operator==(const ClearedProperty&) const = default;
+};
+
 struct RecordedValue {
   // The file's text before we first wrote it; nothing if there was no such file, or if a cpuset confined nothing.
   std::optional<std::string> earlier{};
@@ -18,6 +26,8 @@ struct RecordedValue {
   bool had_no_tasks = false;  // a v1 cpuset that confined nobody, whatever its value, until we moved tasks into it
   // For a v1 cpuset: the values at which a child counts as following it. More than one while a move is unfinished.
   std::vector<CpuSet> followed{};
+  bool was_widened = false;  // a v1 cpuset that we changed only because a cgroup below it needs more
+  std::optional<ClearedProperty> cleared{};
 
   bool operator==(const RecordedValue&) const = default;
 };
@@ -50,12 +60,13 @@ struct Record {
   std::string unknown_entries;     // a later version's, as JSON, to be saved again unchanged
   bool covers_containers = false;  // version 1 left them to placement.json
   bool differs_from_file = false;  // it was rebuilt or migrated
+  Result<void> may_be_saved;       // or else why the file must stay as it is
 
   const RecordedValue* find(const std::string& path, Attribute attribute) const;
   // Notes the cgroup, and returns its entry.
   RecordedCgroup& enter(const CgroupPlan& cgroup);
   bool empty() const { return cgroups.empty() && tunables.empty() && unknown_entries.empty(); }
-  bool operator==(const Record&) const = default;
+  bool operator==(const Record& other) const { return cgroups == other.cgroups && tunables == other.tunables; }
 };
 
 // What to record as the earlier value before `want` is written to a file that reads `actual`. `recorded` is null the

@@ -30,25 +30,25 @@ class Admission(RunningNode):
         return tomllib.loads(report["content"]), [warning["id"] for warning in report["warnings"]]
 
     def test_render_names_the_newest_pod_that_no_longer_fits_and_writes_nothing(self):
-        self.guaranteed("a-new", 2500, started=900)
-        self.guaranteed("z-old", 4000, started=200)
+        self.guaranteed("anew", 2500, started=900)
+        self.guaranteed("zold", 4000, started=200)
         self.write(TOML, 'cpus.reserved = "0-1"')
         folder = self.root / "out"
         refused = self.coreward("render", "kubelet", "--output-dir", str(folder), expect=1)
-        self.assertRegex(refused.stderr, "would reject default/a-new.*2500m.*4000m.*6000m(.|\n)*--force")
+        self.assertRegex(refused.stderr, "would reject default/anew.*2500m.*4000m.*6000m(.|\n)*--force")
         self.assertEqual((refused.stdout, folder.exists()), ("", False))
         forced = self.coreward("render", "kubelet", "--force")
         self.assertIn('reservedSystemCPUs: "0-1"', forced.stdout)
-        self.assertRegex(forced.stderr, "warning: .*default/a-new")
+        self.assertRegex(forced.stderr, "warning: .*default/anew")
 
     def test_pods_that_fit_exactly_pass(self):
         self.write(TOML, 'cpus.reserved = "0-1"')
         self.guaranteed("limited", 1500)
         self.pod("pinned", 2000, {"app": "2-3"})
-        for number in range(24):
-            self.burstable(f"small{number}", 100)
+        for number in range(25):
+            self.burstable(f"small{number}", 90)
         self.assertEqual(self.rejected()[0][:10], "may reject")
-        self.cgroup(f"{PODS}/kubepods-burstable.slice", {"cpu.weight": weight(2400)})
+        self.cgroup(f"{PODS}/kubepods-burstable.slice", {"cpu.weight": weight(2250)})
         self.assertEqual(self.rejected(), [])
 
     def test_memory_and_isolated_cpus_count_too_also_in_a_snapshot(self):

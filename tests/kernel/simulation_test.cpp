@@ -63,7 +63,7 @@ class History {
     for (const int cpu : {5, 6, 7}) set_online(cpu, true);
     settle([this] { return apply(); });
     settle([this] { return revert(); });
-    if (!record_was_lost_) check_is_as_at_the_start();
+    check_is_as_at_the_start();
   }
 
   int changes() const { return changes_; }
@@ -229,11 +229,7 @@ class History {
   }
 
   std::vector<Difference> enforce_plan(const NodePlan& plan) {
-    const Enforced enforced =
-        enforce(kernel_, plan, must(load_record(kernel_.root())), machine_, {.returned = returned_});
-    // The enforcer goes on without its record, and warns that `revert` will not know of the changes.
-    record_was_lost_ = record_was_lost_ || !enforced.warnings.empty();
-    return enforced.items;
+    return enforce(kernel_, plan, must(load_record(kernel_.root())), machine_, {.returned = returned_}).items;
   }
   std::vector<Difference> apply() {
     std::vector<Difference> differences = enforce_plan(plan_);
@@ -250,7 +246,6 @@ class History {
     const int first = changes_;
     kernel_.before_change = [&](const std::string& path) -> Result<void> {
       if (changes_++ != fault.change) return {};
-      // After a crash nobody is left to see the warning.
       if (fault.crashes) throw Crash();
       return system_failure("cannot change " + path, EPERM);
     };
@@ -281,7 +276,6 @@ class History {
         EXPECT_EQ(kernel_.cpus_of(pod.task), ledger_->cpus_of(*placed, placed->running.at(uid))) << uid;
       }
       for (const std::string& cgroup : {pod.cgroup, pod.container}) {
-        if (record_was_lost_) continue;
         EXPECT_EQ(files(cgroup).quota(), has_own ? std::nullopt : std::optional(pod.milli)) << cgroup;
       }
     }
@@ -320,7 +314,6 @@ class History {
   CpuSet returned_;
   int last_pod_ = 0;
   int changes_ = 0;
-  bool record_was_lost_ = false;
 };
 
 TEST(Simulation, TheRulesHoldAfterEveryStepAndRevertRestoresTheStart) {

@@ -66,6 +66,10 @@ add_guest_test(enforce v2 systemd SYSTEM testing FULL MODULES ${enforcement})
 add_guest_test(enforce v2 systemd SYSTEM arm64 FULL OPTIONS --program ${PROJECT_BINARY_DIR}/arm64/coreward
   MODULES test_revert)
 
+add_guest_test(daemons v2 systemd FULL MODULES test_daemons)
+add_guest_test(daemons v1 cgroupfs FULL MODULES test_daemons)
+add_guest_test(daemons v2 systemd SYSTEM testing FULL MODULES test_daemons)
+
 add_guest_test(service v1 cgroupfs FULL MODULES test_service)
 add_guest_test(kills v2 systemd FULL MODULES test_kills)
 add_guest_test(kills v1 cgroupfs FULL MODULES test_kills)

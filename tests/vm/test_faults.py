@@ -5,8 +5,8 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-from node import coreward, machine, processes, service
-from node.cgroups import CPUS, PIDS, PODS, SYSTEM_SLICE, WEIGHT, weight_of
+from node import coreward, example, kubelet, machine, processes, service
+from node.cgroups import CPUS, KUBE_RESERVED, PIDS, PODS, SYSTEM_SLICE, WEIGHT, weight_of
 from node.commands import run, systemctl, wait_for
 from node.service_case import ServiceTest
 
@@ -27,25 +27,58 @@ class Faults(FaultTest):
         run("mount", *arguments)
         self.addCleanup(run, "umount", "--lazy", arguments[-1])
 
-    def assert_divided_without_state(self, cause):
-        applied = coreward.apply()
+    def assert_nothing_changes(self, cause):
+        applied = coreward.apply(expect=3)
         self.assertIn(cause, next(one["message"] for one in applied["warnings"] if one["id"] == "state-not-saved"))
-        self.assert_files(DIVIDED)
-        self.start()
+        self.assertEqual(set(coreward.outcomes(applied).values()), {"failed"})
+        self.assertFalse(PODS.exists())
+        self.assertGreater(machine.parse_cpus(processes.allowed_cpus(1)), {0, 1})
+
+    def fill_run(self):
+        ballast = Path("/run/ballast")
+        self.addCleanup(ballast.unlink, missing_ok=True)
+        self.assertIn("No space left", run("dd", "if=/dev/zero", f"of={ballast}", "bs=64k", expect=1).stderr)
+        return ballast
+
+    def test_with_a_full_run_only_what_is_recorded_is_written_and_the_service_backs_off(self):
+        process = self.start()
+        self.assert_soon(DIVIDED)
+        ballast = self.fill_run()
+        coreward.configure(system_reserved={"pids": 5000, "enforce": ["cpuset", "pids"]})
+        wait_for("the refusal", lambda: "Not in sync" in service.show("StatusText"))
+        self.assertEqual(SYSTEM_SLICE.limit(PIDS), "max")
         PODS.write(CPUS, "2-6")
         self.assert_soon(DIVIDED)
-        self.assert_logged(cause)
+
+        # A service that tried again and again would make thousands of reads in this time.
+        def reads():
+            return int(Path(f"/proc/{process}/io").read_text().partition("syscr:")[2].split()[0])
+
+        time.sleep(5)
+        before = reads()
+        time.sleep(5)
+        self.assertLess(reads() - before, 1000)
+
+        ballast.unlink()
+        systemctl("reload", "coreward")
+        self.assert_soon({SYSTEM_SLICE: {PIDS: "5000"}})
+        service.stop()
+        coreward.revert()
+        self.assertEqual((SYSTEM_SLICE.limit(PIDS), processes.allowed_cpus(1)), ("max", machine.ALL_CPUS))
 
     def test_a_full_state_disk(self):
         coreward.STATE.mkdir()
         self.mount("-t", "tmpfs", "-o", "size=4k", "tmpfs", str(coreward.STATE))
         (coreward.STATE / "ballast").write_bytes(b"x" * 4096)
-        self.assert_divided_without_state("No space left on device")
+        self.assert_nothing_changes("No space left on device")
 
-    def test_a_read_only_state_disk(self):
+    def test_with_a_read_only_state_disk_the_kubelet_still_gets_its_cgroups(self):
         coreward.STATE.mkdir()
         self.mount("-t", "tmpfs", "-o", "ro", "tmpfs", str(coreward.STATE))
-        self.assert_divided_without_state("Read-only file system")
+        self.assert_nothing_changes("Read-only file system")
+        kubelet.configure(example.KUBELET_SETTINGS)
+        coreward.apply(expect=3)
+        self.assert_fit_for_the_kubelet(KUBE_RESERVED)
 
     def test_a_systemd_that_does_not_answer(self):
         # Only the service sees this socket, which takes connections and says nothing.

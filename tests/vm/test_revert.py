@@ -1,14 +1,16 @@
 """`revert` leaves the node as the kubelet alone would have it."""
+import json
 import shutil
 
 from node import coreward, example, kubelet, processes
 from node.case import NodeTest
-from node.cgroups import (INIT_SCOPE, KUBE_RESERVED, MEMORY, PIDS, PODS, SYSTEM_SLICE, UNSET, USER_SLICE, WEIGHT,
-                          WEIGHT_PROPERTY, weight_of)
-from node.commands import systemctl, write_file
+from node.cgroups import (CPUS, INIT_SCOPE, KUBE_RESERVED, MEMORY, PIDS, PODS, SYSTEM_SLICE, UNSET, USER_SLICE, V2,
+                          WEIGHT, WEIGHT_PROPERTY, Cgroup, weight_of)
+from node.commands import run, systemctl, write_file
 from node.machine import ALL_CPUS, MIB
 
 LIMITED_HOST = {"cpu": "500m", "memory": "512Mi", "pids": 1000, "enforce": ["cpuset", "cpu", "memory", "pids"]}
+RECORD = coreward.STATE / "record.json"
 HOST_LIMITS = {WEIGHT: weight_of(500), MEMORY: str(512 * MIB), PIDS: "1000"}
 
 
@@ -47,9 +49,11 @@ class Revert(NodeTest):
         coreward.configure(system_reserved=LIMITED_HOST)
         coreward.apply()
         self.assert_run_on("0-1", 1, daemon)
-        (coreward.STATE / "record.json").write_text('{"version": 1, "cgroups": {"/sys')
+        truncated = RECORD.read_text()[:200]
+        RECORD.write_text(truncated)
 
         self.assertIn("state-unusable", [warning["id"] for warning in coreward.revert()["warnings"]])
+        self.assertEqual((coreward.STATE / "record.json.damaged").read_text(), truncated)
         self.assert_run_on(ALL_CPUS, 1, daemon)
         self.assertEqual([limits_of(SYSTEM_SLICE), limits_of(PODS)], [UNSET, UNSET])
 
@@ -57,13 +61,50 @@ class Revert(NodeTest):
         coreward.configure(system_reserved=LIMITED_HOST)
         coreward.apply()
         coreward.configure()
-        (coreward.STATE / "record.json").write_text("\0\0\0")
+        RECORD.write_text("\0\0\0")
 
         outcomes = coreward.outcomes(coreward.report("revert", expect=3))
         self.assert_run_on(ALL_CPUS, 1)
         self.assertLessEqual({(SYSTEM_SLICE, name) for name in HOST_LIMITS},
                              {file for file, outcome in outcomes.items() if outcome == "failed"})
         self.assert_files({SYSTEM_SLICE: HOST_LIMITS})
+
+    def test_a_later_releases_files_are_never_written_over(self):
+        coreward.configure()
+        coreward.apply()
+        later = {file: json.dumps(json.loads(file.read_text()) | {"version": 99})
+                 for file in (RECORD, coreward.STATE / "baseline.json")}
+        for file, text in later.items():
+            file.write_text(text)
+        coreward.configure("2-3")
+        self.assertIn("later coreward", json.dumps(coreward.apply(expect=3)["changes"]))
+        self.assertIn("later coreward", run("coreward", "revert", expect=3).stderr)
+        self.assert_run_on("0-1", 1)
+        self.assertEqual({file: file.read_text() for file in later}, later)
+
+    def test_a_units_own_limits_and_a_narrow_parent_are_as_before(self):
+        parent, child = Cgroup("/host.slice"), Cgroup("/host.slice/host-daemons.slice")
+        unit = processes.UNIT_FOLDER / child.name
+        self.addCleanup(unit.unlink)
+        write_file(unit, "[Slice]\nMemoryMax=2G\nCPUWeight=300\n")
+        processes.start_service("daemon.service", child)
+        if not V2:
+            parent.create()
+            parent.write(CPUS, "4-5")
+
+        def state():
+            return (limits_of(child), parent.effective_cpus(),
+                    systemctl("show", "--property=MemoryMax,CPUWeight", child.name))
+
+        before = state()
+        coreward.configure(kube_reserved=LIMITED_HOST | {"cgroup": child.path})
+        for _ in range(2):
+            coreward.apply()
+            self.assert_files({child: HOST_LIMITS | {CPUS: "0-1"}})
+        coreward.revert()
+        self.assertEqual(state(), before)
+        systemctl("daemon-reload")
+        self.assertEqual((state(), list(coreward.DROP_INS.glob("*/*")), RECORD.exists()), (before, [], False))
 
     def test_values_that_the_kubelet_also_writes_stay(self):
         kubelet.configure(example.KUBELET_SETTINGS)

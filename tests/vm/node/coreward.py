@@ -10,6 +10,7 @@ from .commands import run, write_file
 CONFIG = Path("/etc/coreward/coreward.toml")
 MIGRATION_CONFIG = Path("/etc/coreward/conf.d/90-placement.toml")
 STATE = Path("/run/coreward")
+LASTING_STATE = Path("/var/lib/coreward")
 DROP_INS = Path("/run/systemd/system.control")
 
 Json = dict[str, Any]

@@ -37,7 +37,8 @@ def reset_node() -> None:
     systemctl("stop", *{cgroup.name for cgroup in added | {USER_SLICE} if cgroup.is_slice})
     for cgroup in added:
         cgroup.remove()
-    for folder in (coreward.STATE, coreward.DROP_INS, Path("/run/systemd/transient/init.scope.d")):
+    for folder in (coreward.STATE, coreward.LASTING_STATE, coreward.DROP_INS,
+                   Path("/run/systemd/transient/init.scope.d")):
         with suppress(FileNotFoundError):
             shutil.rmtree(folder)
     systemctl("daemon-reload")

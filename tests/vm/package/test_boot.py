@@ -109,6 +109,11 @@ class BrokenConfiguration(BootTest):
         self.assertEqual(service.metrics()["coreward_config_valid"], 0)
         self.assertIn(str(coreward.CONFIG), service.show("StatusText"))
 
+    def test_the_last_good_settings_have_outlasted_the_reboot(self):
+        self.assertIn("keeping the last good settings", service.show("StatusText"))
+        self.assert_files({PODS: CPUSETS[PODS]})
+        self.assert_run_on("0-1", 1)
+
     @classmethod
     def tearDownClass(cls):
         # No coreward will make the reserved cgroups, so this kubelet enforces none.

@@ -4,9 +4,9 @@ import subprocess
 import time
 from pathlib import Path
 
-from node import containerd, kubelet
+from node import containerd, kubelet, pods, processes
 from node.case import NodeAssertions
-from node.commands import run
+from node.commands import run, write_file
 
 # These show what takes a moment to come true, so a reader would run them again.
 REPEATABLE = ("coreward status", "coreward explain", "coreward doctor", "systemctl show", "grep")
@@ -29,13 +29,19 @@ def fits(output, shown):
 
 
 class Tutorial(NodeAssertions):
-    def test_each_command_prints_what_the_page_shows(self):
+    def test_each_command_prints_what_the_page_shows_and_spares_pods_and_a_pinned_daemon(self):
         # A reader's shell is in user.slice, which coreward confines. This test runs in a slice of its own.
         run("systemctl", "set-property", "--runtime", "job.slice", "AllowedCPUs=0-1")
         kubelet.configure({})
         containerd.start()
         run("ctr", "--namespace", "k8s.io", "images", "tag", containerd.IMAGE, "docker.io/library/busybox:1.36")
         kubelet.restart()
+        write_file(processes.UNIT_FOLDER / "ptp4l.service.d/cpus.conf", "[Service]\nCPUAffinity=7\n")
+        daemon = processes.start_service("ptp4l.service")
+        for name, cpu in (("large", "2500m"), ("small", "200m")):
+            pods.add(name, cpu)
+        running = {name: pods.pid_of(name) for name in ("large", "small")}
+
         steps = list(steps_in(Path("tutorial.md").read_text()))
         self.assertGreater(len(steps), 10)
         for command, shown in steps:
@@ -49,3 +55,9 @@ class Tutorial(NodeAssertions):
                 time.sleep(3)
             with self.subTest(command):
                 self.assertTrue(is_right, f"status {result.returncode}, and it printed:\n{result.stdout}")
+                self.assert_run_on("7", daemon)
+                self.assertEqual({name: pods.variable(pid, "WHO") for name, pid in running.items()},
+                                 {name: f"{name}/app" for name in running})
+        kubelet.wait_until_started()
+        self.assertEqual([kubelet.pod_reasons()[f"{name}-node"] for name in running], [None, None])
+        self.assertEqual({name: pods.pid_of(name) for name in running}, running)

@@ -1,4 +1,4 @@
-#include "agent/inspect/unit_values.h"
+#include "agent/node/unit_values.h"
 
 #include <algorithm>
 #include <array>

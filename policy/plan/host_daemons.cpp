@@ -1,0 +1,155 @@
+#include "policy/plan/host_daemons.h"
+
+#include <algorithm>
+#include <map>
+
+#include <fmt/core.h>
+
+namespace coreward {
+namespace {
+
+constexpr const char* kSystemSlice = "/system.slice";
+constexpr const char* kInitScope = "/init.scope";
+
+bool confines(const CgroupPlan& cgroup) { return cgroup.role != Role::kPods && cgroup.find(Attribute::kCpus); }
+
+WantedValue& cpuset_of(CgroupPlan& cgroup) {
+  return *std::ranges::find(cgroup.wants, Attribute::kCpus, &WantedValue::attribute);
+}
+
+// An affinity that has reserved CPUs and most of the machine only keeps a daemon off a few, as the reserved pool does.
+bool is_pin(const HostDaemon& affinity, const CpuPools& pools, const Machine& machine) {
+  const CpuSet cpus = affinity.cpus & machine.online;
+  if (pools.reserved.includes(cpus)) return false;
+  if (!cpus.intersects(pools.reserved)) return true;
+  return 2 * cpus.size() <= machine.online.size() && !cpus.includes(pools.reserved | pools.shared);
+}
+
+std::vector<HostDaemon> daemons_in(const HostUnits& units, const CpuPools& pools, const Machine& machine,
+                                   const OwnSettings& own) {
+  std::map<std::string, HostDaemon> by_cgroup;
+  for (const HostDaemon& affinity : units.affinities) {
+    if (!is_pin(affinity, pools, machine)) continue;
+    HostDaemon& daemon = by_cgroup.try_emplace(affinity.cgroup, affinity).first->second;
+    daemon.pins_itself = daemon.pins_itself || (affinity.pins_itself && !daemon.cpus.includes(affinity.cpus));
+    daemon.cpus |= affinity.cpus;
+  }
+  std::vector<std::string> known = units.cgroups;
+  for (const auto& [cgroup, daemon] : by_cgroup) known.push_back(cgroup);
+  for (const std::string& pattern : own.leave_alone ? own.leave_alone->value : std::vector<std::string>()) {
+    for (const std::string& cgroup : known) {
+      if (!fits_glob(file_name_of(cgroup), pattern.c_str())) continue;
+      HostDaemon& daemon = by_cgroup.try_emplace(cgroup, HostDaemon{cgroup}).first->second;
+      daemon.is_left_alone = true;
+      daemon.reason = own.leave_alone->origin;
+    }
+  }
+  std::vector<HostDaemon> daemons;
+  daemons.reserve(by_cgroup.size());
+  for (auto& [cgroup, daemon] : by_cgroup) daemons.push_back(std::move(daemon));
+  return daemons;
+}
+
+// Gives the cgroup the CPUs that the daemons below `above` need. Returns whether there are such daemons.
+bool widen(CgroupPlan& cgroup, std::string_view above, const std::vector<HostDaemon>& daemons, const Machine& machine) {
+  WantedValue& want = cpuset_of(cgroup);
+  bool is_widened = false;
+  for (const HostDaemon& daemon : daemons) {
+    if (!is_within(daemon.cgroup, above)) continue;
+    const CpuSet cpus = daemon.is_left_alone ? machine.online : daemon.cpus & machine.online;
+    if (!std::get<CpuSet>(want.value).includes(cpus))
+      want.reason += fmt::format(", and {} for {}", daemon.is_left_alone ? "any" : cpus.str(), daemon.name());
+    std::get<CpuSet>(want.value) |= cpus;
+    is_widened = true;
+  }
+  return is_widened;
+}
+
+// On v2 a cpuset binds all below it. So the slices above a daemon get its CPUs too, and each other unit in them gets
+// the reserved pool for itself.
+void spare_on_v2(NodePlan& plan, const std::vector<HostDaemon>& daemons, const HostUnits& units,
+                 const Machine& machine) {
+  const auto holds_daemon = [&](const std::string& path) {
+    return std::ranges::any_of(daemons, [&](const HostDaemon& daemon) { return is_within(daemon.cgroup, path); });
+  };
+  const auto is_in_daemon = [&](const std::string& path) {
+    return std::ranges::any_of(daemons, [&](const HostDaemon& daemon) { return is_within(path, daemon.cgroup); });
+  };
+  std::map<std::string, WantedValue> beside;
+  for (CgroupPlan& cgroup : plan.cgroups) {
+    if (!confines(cgroup)) continue;
+    const WantedValue reserved = cpuset_of(cgroup);
+    if (!widen(cgroup, cgroup.name.path, daemons, machine)) continue;
+    plan.open_slices.push_back(cgroup.name.path);
+    for (const std::string& path : units.cgroups) {
+      const std::string parent = parent_of(path);
+      if (!is_within(parent, cgroup.name.path) || !holds_daemon(parent) || is_in_daemon(path)) continue;
+      holds_daemon(path) ? plan.open_slices.push_back(path) : (void)beside.emplace(path, reserved);
+    }
+  }
+  for (const auto& [path, want] : beside) {
+    const auto planned = std::ranges::find(plan.cgroups, path, [](const CgroupPlan& one) { return one.name.path; });
+    if (planned == plan.cgroups.end()) {
+      const bool is_unit = path.ends_with(".service") || path.ends_with(".scope") || path.ends_with(".slice");
+      plan.cgroups.push_back(
+          {.name = {path, is_unit ? file_name_of(path) : ""}, .wants = {want}, .is_beside_daemon = true});
+    } else if (!confines(*planned)) {
+      planned->wants.insert(planned->wants.begin(), want);
+    }
+  }
+}
+
+// On v1 a process is in a cpuset only if we move it there or it is born there. So the daemons are not moved, and
+// the cpuset of PID 1, in which they are born at their next start, gets their CPUs too.
+void spare_on_v1(NodePlan& plan, const std::vector<HostDaemon>& daemons, const Machine& machine) {
+  for (CgroupPlan& cgroup : plan.cgroups) {
+    if (!confines(cgroup)) continue;
+    for (const HostDaemon& daemon : plan.daemons) cgroup.spared.push_back(daemon.cgroup);
+    if (cgroup.name.path != kInitScope) {
+      plan.open_slices.push_back(cgroup.name.path);
+    } else if (widen(cgroup, "", daemons, machine)) {
+      cgroup.is_beside_daemon = true;
+    }
+  }
+}
+
+void hold_host_cpusets(NodePlan& plan, const std::string& why) {
+  plan.complete = false;
+  for (CgroupPlan& cgroup : plan.cgroups) {
+    if (confines(cgroup)) cpuset_of(cgroup).held_because = why;
+  }
+  plan.warnings.push_back({"host-cpusets-held", why});
+}
+
+}  // namespace
+
+bool confines_or_places(const NodePlan& plan) {
+  return plan.places_containers || std::ranges::any_of(plan.cgroups, confines);
+}
+
+void spare_daemons(NodePlan& plan, const Machine& machine, const OwnSettings& own, const Result<HostUnits>& units,
+                   const CpuSet& in_use) {
+  if (!confines_or_places(plan)) return;
+  if (!units)
+    return hold_host_cpusets(plan, units.error().message + ", so a pinned daemon could lose its CPUs to a new cpuset");
+  if (const CpuSet& cpus = units->of_every_service; !cpus.empty() && !cpus.intersects(plan.pools.reserved)) {
+    return hold_host_cpusets(plan, fmt::format("a drop-in in service.d gives every service CPUAffinity={}, with which "
+                                               "none could start on the reserved CPUs; remove it",
+                                               cpus.str()));
+  }
+  plan.daemons = daemons_in(*units, plan.pools, machine, own);
+  for (const HostDaemon& daemon : plan.daemons) {
+    // One that runs on every CPU of the pods has none of its own.
+    if (plan.pools.shared.empty() || !daemon.cpus.includes(plan.pools.shared))
+      plan.pools.of_daemons |= (daemon.cpus & machine.online) - plan.pools.reserved - in_use;
+  }
+  // A unit that is to be left alone may start at any moment, and pin itself at once.
+  std::vector<HostDaemon> expected = plan.daemons;
+  for (const std::string& pattern : own.leave_alone ? own.leave_alone->value : std::vector<std::string>())
+    expected.push_back({.cgroup = fmt::format("{}/{}", kSystemSlice, pattern), .is_left_alone = true});
+  if (expected.empty()) return;
+  plan.version == CgroupVersion::kV1 ? spare_on_v1(plan, expected, machine)
+                                     : spare_on_v2(plan, expected, *units, machine);
+}
+
+}  // namespace coreward
