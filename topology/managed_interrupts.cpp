@@ -35,13 +35,14 @@ bool has_names_among(const Interrupt& interrupt, std::span<const char* const> pa
 
 // The kernel deals every CPU to exactly one of a device's managed interrupts, and their numbers are in a row. The
 // search runs backwards, since a device's movable interrupts come first and irqbalance may have given each one CPU.
-void mark_spread(const std::vector<Interrupt*>& of_device, const CpuSet& online) {
+void mark_spread(std::vector<Interrupt*> of_device, const CpuSet& online) {
+  std::ranges::reverse(of_device);
   std::deque<Interrupt*> row;
   CpuSet dealt;
-  for (auto next = of_device.rbegin(); next != of_device.rend(); ++next) {
-    for (; dealt.intersects((*next)->allowed); row.pop_front()) dealt -= row.front()->allowed;
-    row.push_back(*next);
-    dealt |= (*next)->allowed;
+  for (Interrupt* const next : of_device) {
+    for (; dealt.intersects(next->allowed); row.pop_front()) dealt -= row.front()->allowed;
+    row.push_back(next);
+    dealt |= next->allowed;
     // A single interrupt that may run anywhere is no sign.
     if (row.size() == 1 || !dealt.includes(online)) continue;
     for (Interrupt* const managed : row) managed->is_movable = false;

@@ -4,6 +4,7 @@
 #include <array>
 #include <cctype>
 #include <map>
+#include <vector>
 
 #include <fmt/core.h>
 
