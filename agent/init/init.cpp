@@ -64,7 +64,7 @@ Result<InitialConfig> initial_config(const Node& node, bool for_low_latency, con
                      "; the settings have to fit the kubelet's, so name its file with --kubelet-config");
   Intent intent = from ? TRY(read_other_tool(*from, node)) : Intent{.low_latency = for_low_latency};
   // A tool whose file is converted is about to be turned off.
-  if (!from && for_low_latency) intent.left_to = TRY(find_neighbours(node.root));
+  if (!from && for_low_latency) intent.left_to = TRY(find_neighbours(node.root, node.config));
   intent.headroom = TRY(read_headroom(node));
   const int max_pods = intent.max_pods.value_or(node.config.max_pods.value_or(kDefaultMaxPods));
   const Proposal proposal = propose(node.machine, settings, max_pods, intent);

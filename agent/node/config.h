@@ -28,6 +28,7 @@ struct Config {
   std::vector<TextFile> own_files;  // what `settings.own` was read from, unless it was given
   // The driver that containerd or CRI-O is configured with, if that is known.
   MaybeSetting<CgroupDriver> runtime_driver;
+  bool may_use_crio = true;  // false if the kubelet is known to use another runtime
   // The files that a kubelet reads at its start. Files that its own process generates, as k3s does, are left out.
   std::vector<std::string> kubelet_files;
   // Where a setting for the kubelet can be written; empty if its distribution generates them. An old snapshot does

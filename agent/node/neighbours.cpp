@@ -60,7 +60,7 @@ Result<void> add_starlingx(ConfigFiles& files, Neighbours& neighbours) {
 
 }  // namespace
 
-Result<Neighbours> find_neighbours(const Root& root) {
+Result<Neighbours> find_neighbours(const Root& root, const Config& config) {
   ConfigFiles files(root);
   Neighbours neighbours;
   TRY(add_starlingx(files, neighbours));
@@ -69,8 +69,11 @@ Result<Neighbours> find_neighbours(const Root& root) {
     for (const QuietItem item : {QuietItem::kInterrupts, QuietItem::kLatency, QuietItem::kGovernor})
       neighbours[item] = "the NRI resource policy plugin";
   }
-  if (const std::optional<std::string> file = TRY(crio_file_with_irq_hook(files)))
-    neighbours[QuietItem::kInterrupts] = "CRI-O, whose irq-load-balancing annotation " + *file + " allows";
+  // CRI-O's files outlast a change to another runtime.
+  if (config.may_use_crio) {
+    if (const std::optional<std::string> file = TRY(crio_file_with_irq_hook(files)))
+      neighbours[QuietItem::kInterrupts] = "CRI-O, whose irq-load-balancing annotation " + *file + " allows";
+  }
   TRY(add_tuned(files, neighbours));
   return neighbours;
 }

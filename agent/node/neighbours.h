@@ -2,6 +2,7 @@
 
 #include <string>
 
+#include "agent/node/config.h"
 #include "policy/quiet/quiet_plan.h"
 
 // Finds the other programs that move the kernel's work or tune CPUs. None of them takes a lock, so only their files
@@ -15,7 +16,7 @@ inline constexpr const char* kTunedPidFile = "/run/tuned/tuned.pid";
 inline constexpr const char* kTunedEnabledFile = "/etc/systemd/system/multi-user.target.wants/tuned.service";
 inline constexpr const char* kNriPolicyFolder = "/var/lib/nri-resource-policy";
 
-Result<Neighbours> find_neighbours(const Root& root);
+Result<Neighbours> find_neighbours(const Root& root, const Config& config);
 
 // Only what `find_neighbours` goes by in a file of TuneD's or StarlingX's, for a snapshot. Nothing for any other file.
 std::optional<std::string> bare_neighbour_file(const std::string& path, std::string_view text);

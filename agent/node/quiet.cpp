@@ -77,7 +77,7 @@ Result<CpuOwners> read_cpu_owners(const Node& node, const NodePlan& host) {
 
 QuietEvidence quiet_evidence_of(const Node& node, QuietHints& hints) {
   const Root& root = node.root;
-  QuietEvidence evidence{.neighbours = find_neighbours(root), .version = node.hierarchy.version()};
+  QuietEvidence evidence{.neighbours = find_neighbours(root, node.config), .version = node.hierarchy.version()};
   if (!node.hierarchy.is_v1()) evidence.schedulable = CgroupFiles{root, node.hierarchy, ""}.effective_cpus();
   evidence.kernel_version = read_kernel_version(root);
   evidence.watchdog_is_off = root.attribute("/proc/sys/kernel/watchdog") == "0";

@@ -141,3 +141,13 @@ class Neighbours(RunningNode):
         self.assert_left(({later: "[crio.runtime.runtimes.other]\nallowed_annotations = []"}, {IRQS}),
                          ({later: "[crio.runtime.runtimes.fast]\nruntime_path = '/usr/bin/crun'"}, set()),
                          beside=CRIO_HOOK)
+
+    def test_the_files_of_crio_count_only_while_the_kubelet_may_use_it(self):
+        for socket, items in (("crio/crio", {IRQS}), ("containerd/containerd", set())):
+            self.setUp()
+            self.kubelet(containerRuntimeEndpoint=f"unix:///run/{socket}.sock")
+            for path, text in CRIO_HOOK.items():
+                self.write(path, text)
+            for _ in ("the node", "its snapshot"):
+                self.assertEqual(self.left(), items)
+                self.switch_to_snapshot()
