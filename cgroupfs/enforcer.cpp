@@ -295,7 +295,11 @@ class Pass {
     if (observed.exists)
       std::erase_if(missing, [&](Controller controller) { return observed.controllers.contains(controller); });
     if (missing.contains(Controller::kCpuset)) pins_.note();
-    TRY(driver(cgroup).prepare(cgroup, observed, missing));
+    // A driver counts on the values to bring their controllers, and without the record those are not written.
+    CgroupPlan to_prepare = cgroup;
+    if (!is_recorded_)
+      std::erase_if(to_prepare.wants, [&](const auto& want) { return !saved_.find(cgroup.name.path, want.attribute); });
+    TRY(driver(cgroup).prepare(to_prepare, observed, missing));
     if (hierarchy_.is_v1() && missing.contains(Controller::kCpuset)) return fill_v1_cpusets(kernel_, cgroup.name.path);
     return {};
   }

@@ -84,7 +84,8 @@ std::string apply(const Facts& facts) {
 
 std::string change_kubelet(const Facts& facts, std::string_view change) {
   const std::optional<KubeletSettings>& kubelet = facts.node.config.settings.kubelet;
-  std::string fix = comment(change);
+  std::string fix = comment(change) +
+                    comment("It ends pods that then no longer fit; `coreward render kubelet` checks that beforehand.");
   if (kubelet && (kubelet->kube_reserved.cgroup || kubelet->system_reserved.cgroup))
     fix += comment("It refuses a list of CPUs beside reserved cgroups: name those in coreward.toml instead.");
   if (kubelet && kubelet->static_policy.value)

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "agent/inspect/pod_requests.h"
 #include "agent/kubelet/kubelet_config.h"
 #include "agent/kubelet/runtime_driver.h"
 #include "agent/kubelet/unit_drop_ins.h"
@@ -173,6 +174,8 @@ void add_forecast(const Facts& facts, const Settings& settings, const NodePlan& 
   const std::vector<RunningPod> pods = running_pods(facts);
   Forecast result = forecast(pods, facts.node.machine, settings, facts.decision->in_force, later);
   report.moves = std::move(result.moves);
+  std::ranges::move(pods_rejected_under(facts.node, *facts.decision, later.allocatable),
+                    std::back_inserter(result.blockers));
   for (Warning& blocker : result.blockers) block_unless_forced(std::move(blocker), report);
   std::ranges::move(result.warnings, std::back_inserter(report.warnings));
   for (const RunningPod& pod : pods) {

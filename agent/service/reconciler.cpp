@@ -1,6 +1,7 @@
 #include "agent/service/reconciler.h"
 
 #include <algorithm>
+#include <cerrno>
 #include <ctime>
 
 #include <fmt/core.h>
@@ -232,10 +233,14 @@ void Reconciler::write_metrics(Warnings& warnings) {
   }
   std::string text = format_metrics(metrics_);
   if (file.empty() || text == metrics_text_) return;
-  const Result<void> written = make_folder(parent_of(file)).and_then([&] { return replace_file(file, text); });
+  const auto write = [&] { return replace_file(file, text); };
+  Result<void> written = make_folder(parent_of(file)).and_then(write);
+  // On a full disk the old figures would go on looking healthy. Removing them may also make room for the new ones.
+  if (!written && written.error().error_number == ENOSPC) written = remove_path(file).and_then(write);
   if (written) {
     metrics_text_ = std::move(text);
   } else {
+    metrics_text_.clear();
     warnings.push_back({"metrics-not-written", written.error().message + "; see metrics.textfile"});
   }
 }

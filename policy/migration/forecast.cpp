@@ -4,13 +4,12 @@
 
 #include <fmt/core.h>
 
+#include "policy/plan/admission.h"
 #include "policy/simulation/static_policy.h"
 #include "topology/base/text.h"
 
 namespace coreward {
 namespace {
-
-constexpr const char* kNotAdmitted = "pod-not-admitted";
 
 Move move_of(const RunningPod& pod, const RunningContainer& container, std::optional<CpuSet> to) {
   return {.namespace_name = pod.facts.namespace_name,
@@ -19,25 +18,6 @@ Move move_of(const RunningPod& pod, const RunningContainer& container, std::opti
           .from = container.cpus,
           .to = std::move(to),
           .loses_own_cpus = container.has_own_cpus};
-}
-
-void check_requests(const std::vector<RunningPod>& pods, const NodePlan& now, const NodePlan& later, Forecast& result) {
-  const std::int64_t allocatable = later.allocatable.cpu_milli;
-  if (allocatable >= now.allocatable.cpu_milli) return;
-  std::int64_t least = 0;
-  std::int64_t most = 0;
-  for (const RunningPod& pod : pods) {
-    least += pod.facts.request_milli;
-    most += pod.most_request_milli;
-  }
-  if (most <= allocatable) return;
-  const bool is_certain = least > allocatable;
-  (is_certain ? result.blockers : result.warnings)
-      .push_back(
-          {kNotAdmitted,
-           fmt::format("allocatable CPU falls from {}m to {}m, and the running pods request {}m to {}m, so the kubelet "
-                       "{} reject one; move pods away first",
-                       now.allocatable.cpu_milli, allocatable, least, most, is_certain ? "would" : "may")});
 }
 
 // As the service does when it first hears from the runtime.
@@ -159,7 +139,6 @@ bool is_a_move(const CpuSet& from, const CpuSet& to, bool has_own_cpus) {
 Forecast forecast(const std::vector<RunningPod>& pods, const Machine& machine, const Settings& settings,
                   const NodePlan& now, const NodePlan& later) {
   Forecast result;
-  check_requests(pods, now, later, result);
   PlacementRules rules = make_placement_rules(machine, later.pools, settings);
   if (later.places_containers) forecast_placement(pods, rules, settings.own.pods, result);
   if (later.has_static_policy && !now.has_static_policy) {

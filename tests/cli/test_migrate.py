@@ -63,7 +63,7 @@ class ToPlacement(MigrationTest):
         self.make_machine(isolated="5-7")
         self.write(TOML, "isolated.exclusive = false")
         report = self.check("placement", blockers=["pod-not-admitted"])
-        self.assertIn("falls from 6000m to 3000m", report["blockers"][0]["message"])
+        self.assertRegex(report["blockers"][0]["message"], "reject default/fast.* would be 3000m")
         self.assertEqual(moves(report), [("fast", "6-7", "2-3")])
         self.make_machine(isolated="2-7")
         self.check("placement", "--force", blockers=["no-plan"])

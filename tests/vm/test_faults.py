@@ -47,6 +47,7 @@ class Faults(FaultTest):
         coreward.configure(system_reserved={"pids": 5000, "enforce": ["cpuset", "pids"]})
         wait_for("the refusal", lambda: "Not in sync" in service.show("StatusText"))
         self.assertEqual(SYSTEM_SLICE.limit(PIDS), "max")
+        self.assertFalse(service.METRICS.exists() and service.metrics()["coreward_in_sync"])
         PODS.write(CPUS, "2-6")
         self.assert_soon(DIVIDED)
 
