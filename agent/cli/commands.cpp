@@ -128,7 +128,7 @@ Result<ExitStatus> show_status(const Invocation& invocation, const Root& root) {
   }
   report.quiet = compare_quiet(node, decision.in_force, report.items, report.warnings);
   TRY(print(invocation, report));
-  return in_sync(report.items) ? kExitOk : kExitDrift;
+  return report.is_in_sync() ? kExitOk : kExitDrift;
 }
 
 Result<ExitStatus> show_simulation(const Invocation& invocation, const Root& root) {

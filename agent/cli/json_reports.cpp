@@ -231,7 +231,7 @@ std::string as_json(const StatusReport& report) {
             {"state", status_word(item.state)},
             {"note", item.note}};
   }
-  return dump({{"in_sync", in_sync(report.items)},
+  return dump({{"in_sync", report.is_in_sync()},
                {"cgroup_version", number_of(report.node.hierarchy.version())},
                {"driver", name_of(decision.driver.value)},
                {"kubelet", {{"running", decision.kubelet_baseline.kubelet.has_value()}, {"pending", decision.pending}}},

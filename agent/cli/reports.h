@@ -11,6 +11,7 @@
 #include "agent/node/quiet.h"
 #include "agent/render/render.h"
 #include "agent/state/placement_file.h"
+#include "policy/plan/unknown.h"
 #include "policy/simulation/simulation.h"
 #include "topology/devices.h"
 
@@ -45,6 +46,8 @@ struct StatusReport {
   Warnings warnings;
   std::optional<PlacementState> placement;
   std::optional<QuietPlan> quiet{};  // where it is enabled
+
+  bool is_in_sync() const { return in_sync(items) && !tells_of_unknown(warnings); }
 };
 
 // Of apply and revert.

@@ -135,7 +135,7 @@ std::string as_text(const QuietPlan& plan, const std::vector<Difference>& items,
 }
 
 std::string as_text(const StatusReport& report) {
-  if (report.items.empty() && !report.quiet) return fmt::format("{}\n", kNothingConfigured);
+  if (report.items.empty() && !report.quiet && report.is_in_sync()) return fmt::format("{}\n", kNothingConfigured);
   Table table;
   table.line(platform_line(report.node.hierarchy.layout(), report.decision));
   table.line("");
@@ -153,7 +153,9 @@ std::string as_text(const StatusReport& report) {
   }
   std::string text = table.str() + "\n";
   if (report.quiet) text += as_text(*report.quiet, report.items, true) + "\n";
-  text += in_sync(report.items) ? "In sync.\n" : "Not in sync; `coreward apply` enforces the plan.\n";
+  text += report.is_in_sync()     ? "In sync.\n"
+          : in_sync(report.items) ? "Not in sync: something is unknown, as the warnings say.\n"
+                                  : "Not in sync; `coreward apply` enforces the plan.\n";
   if (report.decision.pending) text += "A change to the kubelet's files is pending until its next start.\n";
   text += after_a_gap(as_text(Moves(), report.decision.waits_for));
   return report.placement ? text + "\n" + as_text(*report.placement) : text;

@@ -19,6 +19,7 @@
 #include "cgroupfs/lost_record.h"
 #include "cgroupfs/record_file.h"
 #include "cgroupfs/state_file.h"
+#include "policy/plan/unknown.h"
 #include "topology/read_machine.h"
 
 namespace coreward {
@@ -94,7 +95,9 @@ bool service_is_running() { return Root().exists(kServiceLockFile) && !take_lock
 
 Result<bool> discard_cpu_state_left_by_migration(const Node& node) {
   const std::optional<KubeletSettings>& kubelet = node.config.settings.kubelet;
-  if (node.config.kubelet_run || !kubelet || !node.root.exists(kMigrationFile)) return false;
+  if (node.config.kubelet_run || tells_of_unknown(node.config.warnings) || !kubelet ||
+      !node.root.exists(kMigrationFile))
+    return false;
   const Result<Descriptor> no_migration = take_lock(kMigrationLockFile, {});
   if (!no_migration) return false;
   const std::optional<CpuManagerState> state = TRY(read_cpu_manager_state(node.root, node.config.cpu_state_file()));

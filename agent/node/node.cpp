@@ -8,6 +8,7 @@
 #include "agent/state/usable_record.h"
 #include "cgroupfs/container_files.h"
 #include "cgroupfs/record_file.h"
+#include "policy/plan/unknown.h"
 #include "topology/read_machine.h"
 
 namespace coreward {
@@ -39,6 +40,7 @@ NodeEvidence evidence_of(const Node& node) {
                         .runtime_driver = runtime_names_driver ? config.runtime_driver : std::nullopt,
                         .runtime_tells_kubelet = runtime_names_driver && !is_kept_from_kubelet(*config.runtime_driver),
                         .kubelet = config.kubelet_run,
+                        .kubelet_may_be_hidden = !config.kubelet_run && tells_of_unknown(config.warnings),
                         .kubelet_files = config.kubelet_files,
                         .is_from_process = config.is_from_process,
                         .essentials_only = node.essentials_only,
@@ -69,6 +71,7 @@ NodeEvidence evidence_of(const Node& node) {
 }
 
 Result<Decision> decide(const Node& node, std::optional<CgroupVersion> version) {
+  TRY(node.hierarchy.is_known());
   NodeEvidence evidence = evidence_of(node);
   Warnings warnings = node.config.warnings;
   // It reads the kubelet's unit again, which is too dear for each pass of the service.

@@ -38,8 +38,9 @@ Result<std::vector<std::string>> read_receive_queues(const Root& root) {
   std::vector<std::string> queues;
   const auto devices = TRY(if_present(root.list("/sys/class/net"))).value_or(std::vector<DirectoryEntry>());
   for (const DirectoryEntry& device : devices) {
-    for (const std::string& queue : root.subdirectories(fmt::format("/sys/class/net/{}/queues", device.name))) {
-      if (queue.starts_with("rx-")) queues.push_back(fmt::format("{}/queues/{}", device.name, queue));
+    const std::string folder = fmt::format("/sys/class/net/{}/queues", device.name);
+    for (const DirectoryEntry& queue : TRY(if_present(root.list(folder))).value_or(std::vector<DirectoryEntry>())) {
+      if (queue.name.starts_with("rx-")) queues.push_back(fmt::format("{}/queues/{}", device.name, queue.name));
     }
   }
   return queues;

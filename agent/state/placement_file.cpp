@@ -5,6 +5,7 @@
 
 #include "cgroupfs/container_files.h"
 #include "cgroupfs/state_json.h"
+#include "policy/plan/unknown.h"
 #include "topology/process.h"
 
 namespace coreward {
@@ -235,10 +236,12 @@ PlacementState placement_status(const Root& root, Warnings& warnings) {
   const Result<std::optional<PlacementState>> loaded = load_placement(root);
   if (!loaded) warnings.push_back({"state-unusable", loaded.error().message});
   PlacementState state = loaded.value_or(std::nullopt).value_or(PlacementState());
-  const std::optional<Process> service = read_process(root, state.pid);
+  const Result<std::optional<Process>> found = find_process(root, state.pid);
+  if (!found) warnings.push_back({kNodeUnreadable, "whether the service runs is unknown: " + found.error().message});
+  const std::optional<Process> service = found.value_or(std::nullopt);
   const bool runs =
       service && !service->has_exited && (state.start_ticks == 0 || state.start_ticks == service->start_ticks);
-  if (loaded && !runs) state.inactive = "the service is not running";
+  if (loaded && found && !runs) state.inactive = "the service is not running";
   if (!state.inactive.empty()) warnings.push_back({"placement-inactive", "no container is placed: " + state.inactive});
   if (state.free().empty() && !state.shared_pool.empty() && state.containers_in(Pool::kShared) > 0) {
     warnings.push_back(

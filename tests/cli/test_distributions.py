@@ -142,7 +142,8 @@ class Wrappers(ReservationTest):
 
     def test_an_error_in_a_config_map_has_its_line_in_the_file(self):
         self.write("/named", "kind: ConfigMap\ndata:\n  kubelet: |\n" + textwrap.indent(reserving("x"), "    "))
-        self.assertIn("/named:6: kubeReserved.memory", self.coreward("plan", "--kubelet-config=/named", expect=2).stderr)
+        refusal = self.coreward("plan", "--kubelet-config=/named", expect=2).stderr
+        self.assertIn("/named:6: kubeReserved.memory", refusal)
 
     def test_the_settings_of_two_kubelets_are_refused(self):
         self.write("/named", json.dumps({"kind": "List", "items": [self.CONFIG_MAP] * 2}))

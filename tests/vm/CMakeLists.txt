@@ -124,6 +124,8 @@ add_guest_test(jitter v2 systemd KUBELET FULL MODULES test_doctor.IsolatedCpus)
 
 add_guest_test(faults v2 systemd FULL MODULES test_faults.Faults)
 add_guest_test(faults v1 cgroupfs FULL MODULES test_faults.Faults)
+add_guest_test(unreadable v2 systemd FULL MODULES test_unreadable)
+add_guest_test(unreadable v1 cgroupfs FULL MODULES test_unreadable)
 add_guest_test(disabled v2 systemd FULL OPTIONS --append cgroup_disable=pids MODULES test_faults.DisabledController)
 
 # Debian 13's kernel and systemd. With the cgroupfs driver, the program loads its libcgroup 3, as a packager's would.
