@@ -234,7 +234,7 @@ class WorkloadReader {
       copies = times(copies, TRY(file_.count_at(node, {key})).value_or(1));
     if (node.find({"template", "spec", "containers"}) != nullptr) {
       PodSpec pod = TRY(reader_.read_pod(*object.tree, *node.find({"template"}), pods_.size()));
-      if (!role.empty()) pod.name += "-" + role.substr(0, kLongestName);
+      if (!role.empty()) pod.name.append("-").append(role, 0, kLongestName);
       TRY(add_replicas(object, std::move(pod), times(copies, TRY(pods_of_job(TreeNode(), node)))));
       return 1;
     }

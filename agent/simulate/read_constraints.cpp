@@ -41,6 +41,7 @@ std::set<std::string> texts_of(const TreeNode& list) {
 Result<std::vector<LabelRequirement>> read_selector(const TreeNode& selector, const ManifestFile& file) {
   std::vector<LabelRequirement> requirements;
   const TreeNode& labels = *TRY(file.child(selector, {"matchLabels"}));
+  requirements.reserve(labels.children.size());
   for (const TreeNode& label : labels.children)
     requirements.push_back({.key = label.key, .values = std::set{label.text}, .is_negated = false});
   const TreeNode& expressions = *TRY(file.list(selector, {"matchExpressions"}));
