@@ -114,4 +114,10 @@ std::string cgroups_drop_in(const std::vector<CgroupName>& cgroups) {
   return fmt::format("{}[Unit]\n{}\n[Service]\n{}", kCgroupsHeader, slices, commands);
 }
 
+bool has_cgroups_drop_in(const Root& root) {
+  return std::ranges::any_of(root.subdirectories(kUnitFolders[0]), [&](const std::string& folder) {
+    return root.exists(fmt::format("{}/{}/{}", kUnitFolders[0], folder, kCgroupsDropInName));
+  });
+}
+
 }  // namespace coreward

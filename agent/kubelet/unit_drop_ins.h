@@ -20,5 +20,7 @@ Result<std::string> config_dir_drop_in(const Root& root);
 
 // A drop-in that creates these cgroups, with every controller, before each start of the kubelet.
 std::string cgroups_drop_in(const std::vector<CgroupName>& cgroups);
+// Whether some unit has it.
+bool has_cgroups_drop_in(const Root& root);
 
 }  // namespace coreward

@@ -8,6 +8,7 @@
 #include "agent/config/own_config.h"
 #include "agent/formats/spelling.h"
 #include "agent/kubelet/cpu_manager_state.h"
+#include "agent/kubelet/unit_drop_ins.h"
 #include "agent/node/host_units.h"
 #include "agent/state/baseline_file.h"
 #include "agent/state/daemons_file.h"
@@ -203,6 +204,7 @@ Result<Enforced> revert_all(const ConfigOverrides& overrides) {
   for (const char* file : {kBaselineFile, kLastGoodFile, kLastingGoodFile, kDaemonsFile, kTuningFile}) {
     if (node.root.exists(file)) TRY(remove_path(file));
   }
+  if (has_cgroups_drop_in(node.root)) return enforced;
   for (const CgroupPlan& cgroup : current.cgroups) {
     const auto recorded = record.cgroups.find(cgroup.name.path);
     if (cgroup.role == Role::kPods || !cgroup.kubelet_needs || recorded == record.cgroups.end() ||
@@ -211,7 +213,7 @@ Result<Enforced> revert_all(const ConfigOverrides& overrides) {
     enforced.warnings.push_back(
         {"kubelet-needs-cgroup", "the kubelet enforces " + cgroup.name.path +
                                      ", which only coreward creates; without coreward it will not "
-                                     "start after a reboot, until that reservation leaves enforceNodeAllocatable"});
+                                     "start after a reboot, unless `coreward before-removal` leaves that to systemd"});
   }
   return enforced;
 }

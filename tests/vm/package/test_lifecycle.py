@@ -130,6 +130,7 @@ class Lifecycle:
         said = self.remove()
         self.assert_gone()
         self.assertIn(str(migration.CGROUPS_DROP_IN), said)
+        self.assertNotIn("kubelet-needs-cgroup", said)
         self.assertIn(str(migration.CGROUPS_DROP_IN), systemctl("show", "--property=DropInPaths", "kubelet"))
         self.assertNotIn("revert failed", said)
         self.assertEqual(PODS.effective_cpus(), ALL_CPUS)
