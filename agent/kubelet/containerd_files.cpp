@@ -234,9 +234,9 @@ Result<std::vector<ContainerdFile>> read_with_imports(ConfigFiles& files, const 
         bad_input(fmt::format("{}:{}: imports: there are more than the limit of {} files; merge some", file->name(),
                               imports->line, ConfigFiles::kMostDropIns));
     if (imports->children.size() > ConfigFiles::kMostDropIns) return too_many;
-    for (const TreeNode& import : imports->children) {
-      std::vector paths{path_from(folder_of(file->path), import.text)};
-      if (import.text.find('*') != std::string::npos) paths = TRY(paths_matching(files, paths.front()));
+    for (const TreeNode& entry : imports->children) {
+      std::vector paths{path_from(folder_of(file->path), entry.text)};
+      if (entry.text.find('*') != std::string::npos) paths = TRY(paths_matching(files, paths.front()));
       for (const std::string& path : paths) {
         if (!is_among(queue, path)) queue.push_back(path);
       }

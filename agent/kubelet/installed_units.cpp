@@ -65,7 +65,7 @@ Result<bool> starts_at_boot(ConfigFiles& files, const std::string& unit) {
 }
 
 Result<std::vector<std::string>> find_units_in_use(ConfigFiles& files, const std::vector<std::string>& patterns) {
-  const std::vector<std::string> installed = TRY(find_installed(files, patterns));
+  std::vector<std::string> installed = TRY(find_installed(files, patterns));
   if (installed.size() < 2) return installed;
   const std::set<std::string> running = units_that_run_kubernetes(files.root());
   std::vector<std::string> in_use;
