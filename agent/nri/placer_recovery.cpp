@@ -1,4 +1,5 @@
 // How the placer catches up with what it has missed: while it was away, and when the runtime does not tell.
+#include <algorithm>
 #include <cstdlib>
 #include <limits>
 #include <set>
@@ -20,6 +21,12 @@ const typename Map::mapped_type* find_in(const Map& map, const std::string& key)
 bool is_listed_with_old_size(std::int64_t listed, std::int64_t remembered, std::optional<std::int64_t> quota,
                              bool was_lifted) {
   return quota ? std::abs(*quota - remembered) < std::abs(*quota - listed) : was_lifted;
+}
+
+bool has_pinned_inheritor(const Ledger::Pod* pod) {
+  return pod != nullptr && std::ranges::any_of(pod->running, [&](const auto& entry) {
+           return !entry.second.exclusive.empty() && pod->inheritors.contains(entry.second.facts.name);
+         });
 }
 
 }  // namespace
@@ -68,6 +75,8 @@ Assignments Placer::synchronize(const std::vector<Sandbox>& sandboxes,
       if (container.started != started || sandbox == by_id.end()) continue;
       const std::string& uid = sandbox->second->uid;
       if (!names.emplace(uid, container.name).second && !started) continue;
+      // One that may never start must not take the CPUs from one that runs. If it does start, it is adopted then.
+      if (!started && has_pinned_inheritor(find_in(ledger_.pods(), uid))) continue;
       PodEntry& pod = pods_.contains(uid) ? pods_.at(uid) : enter(*sandbox->second);
       if (stays_exclusive(find_in(remembered.pods, uid))) pod.facts.infrastructure = false;
       adopt(pod, container, remembered);

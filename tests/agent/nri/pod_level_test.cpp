@@ -93,6 +93,12 @@ TEST_F(PodLevel, ItHoldsAfterOurRestartWithOrWithoutTheState) {
   }
 }
 
+TEST_F(PodLevel, AnInitContainerThatWasGivenUpBeforeItsStartTakesNothingFromTheApp) {
+  const RuntimeContainer app = run(router, "app", 4000);
+  EXPECT_THAT(placer.synchronize({router}, {container_in(router, "init", 1000), app}), testing::IsEmpty());
+  EXPECT_EQ(counts_in(placer), (Counts{{"app", 4}}));
+}
+
 TEST_F(PodLevel, AContainerThatHasGrownToItsPodsFirstSizeIsNoInheritor) {
   std::vector listed{run(router, "a", 2000), run(router, "b", 2000)};
   resize("a", 4000);
