@@ -19,7 +19,8 @@ namespace coreward {
 namespace {
 
 constexpr std::uint32_t kCreateOrDelete = IN_CREATE | IN_DELETE | IN_MOVED_TO | IN_MOVED_FROM;
-constexpr timespec kPollInterval{.tv_sec = 0, .tv_nsec = 250'000'000};
+constexpr const char* kAbsent = "absent";
+constexpr timespec kPollInterval{.tv_sec = 1, .tv_nsec = 0};
 
 struct FolderWatch {
   std::uint32_t events = kCreateOrDelete;
@@ -43,8 +44,8 @@ std::map<std::string, FolderWatch> by_folder(const std::set<std::string>& paths,
 // A text that changes when the path appears, goes, is replaced or is written. It is never empty.
 std::string fingerprint(const std::string& path, Watcher::Kind kind) {
   struct stat status {};
-  if (::stat(path.c_str(), &status) != 0) return "absent";
-  const std::string inode = std::to_string(status.st_ino);
+  if (::stat(path.c_str(), &status) != 0) return kAbsent;
+  std::string inode = std::to_string(status.st_ino);
   // The times of a cgroup's folder and files do not follow what is written there.
   if (kind == Watcher::Kind::kCgroups && S_ISDIR(status.st_mode)) return inode;
   if (kind == Watcher::Kind::kCgroups && S_ISREG(status.st_mode)) return inode + " " + Root().read(path).value_or("");
@@ -53,7 +54,7 @@ std::string fingerprint(const std::string& path, Watcher::Kind kind) {
 
 std::string fingerprint_with_entries(const std::string& path, Watcher::Kind kind) {
   std::string text = fingerprint(path, kind);
-  if (kind == Watcher::Kind::kCgroups) return text;
+  if (kind == Watcher::Kind::kCgroups || text == kAbsent) return text;
   for (const DirectoryEntry& entry : Root().list(path).value_or(std::vector<DirectoryEntry>()))
     text += " " + fingerprint(path + "/" + entry.name, kind);
   return text;
