@@ -47,7 +47,11 @@ struct StatusReport {
   std::optional<PlacementState> placement;
   std::optional<QuietPlan> quiet{};  // where it is enabled
 
-  bool is_in_sync() const { return in_sync(items) && !tells_of_unknown(warnings); }
+  bool lacks_placement() const {
+    const OwnSettings& own = node.config.settings.own;
+    return own.pods.places() && own.mode.value == Mode::kEnforce && !(placement && placement->inactive.empty());
+  }
+  bool is_in_sync() const { return in_sync(items) && !tells_of_unknown(warnings) && !lacks_placement(); }
 };
 
 // Of apply and revert.

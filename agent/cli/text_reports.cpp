@@ -153,9 +153,10 @@ std::string as_text(const StatusReport& report) {
   }
   std::string text = table.str() + "\n";
   if (report.quiet) text += as_text(*report.quiet, report.items, true) + "\n";
-  text += report.is_in_sync()     ? "In sync.\n"
-          : in_sync(report.items) ? "Not in sync: something is unknown, as the warnings say.\n"
-                                  : "Not in sync; `coreward apply` enforces the plan.\n";
+  text += report.is_in_sync()        ? "In sync.\n"
+          : !in_sync(report.items)   ? "Not in sync; `coreward apply` enforces the plan.\n"
+          : report.lacks_placement() ? "Not in sync: placement is on, but no container is placed.\n"
+                                     : "Not in sync: something is unknown, as the warnings say.\n";
   if (report.decision.pending) text += "A change to the kubelet's files is pending until its next start.\n";
   text += after_a_gap(as_text(Moves(), report.decision.waits_for));
   return report.placement ? text + "\n" + as_text(*report.placement) : text;

@@ -138,4 +138,10 @@ class Status(CaptureTest):
         self.write("/proc/50/stat", "50 (a) S 1 1 1 0 -1 0 0 0 0 0 0 0 0 0 20 0 1 0 1000 0 0")
         for ticks, active in ((1000, True), (999, False)):
             self.write_placement(start_ticks=ticks)
-            self.assertEqual(self.report("status")["placement"]["active"], active)
+            self.assertEqual(self.report("status", expect=0 if active else 1)["placement"]["active"], active)
+
+    def test_placement_that_is_on_and_does_not_run_is_not_in_sync(self):
+        self.write(TOML, 'cpus.reserved = "0"\npods.placement = true')
+        self.assertIn("Not in sync: placement is on", self.coreward("status", expect=1).stdout)
+        self.write(TOML, 'mode = "observe"\ncpus.reserved = "0"\npods.placement = true')
+        self.assertTrue(self.report("status")["in_sync"])

@@ -147,7 +147,7 @@ class OtherPlacers(PlacementTest):
         self.assertEqual(pods.first_cpus("stock"), "2-3")
         pods.add("refused", "5")
         wait_for("the refusal", lambda: kubelet.pod_reasons().get("refused-node") == "UnexpectedAdmissionError")
-        self.assertEqual(coreward.status()["containers"], [])
+        self.assertEqual(coreward.status(expect=1)["containers"], [])
 
     def test_beside_another_plugin_nothing_is_placed(self):
         self.start_node()
@@ -160,6 +160,6 @@ class OtherPlacers(PlacementTest):
         pods.add("theirs", "2")
         self.assertEqual(pods.first_cpus("theirs"), "5")
         service.wait_for_metric("coreward_placement_active", 0)
-        self.assertIn("another NRI plugin", coreward.status()["placement"]["reason"])
+        self.assertIn("another NRI plugin", coreward.status(expect=1)["placement"]["reason"])
         time.sleep(3)
         self.assert_run_on("5", pods.pid_of("theirs"))
