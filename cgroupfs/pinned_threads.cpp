@@ -57,7 +57,8 @@ Result<std::vector<std::string>> list_host_units(const Root& root, const Hierarc
     slices.pop_back();
     const std::vector<std::string> names = TRY(folders_in(root, hierarchy.folder(Controller::kSystemd, slice)));
     for (const std::string& name : names) {
-      const bool is_unit = name.ends_with(".slice") || name.ends_with(".service") || name.ends_with(".scope");
+      const bool is_unit = name.ends_with(".slice") || name.ends_with(".service") || name.ends_with(".scope") ||
+                           name.ends_with(".mount");
       if (!is_unit || name == "user.slice" || name == "init.scope" || name.find("kubepods") != std::string::npos)
         continue;
       units.push_back(fmt::format("{}/{}", slice, name));

@@ -83,6 +83,7 @@ Result<bool> process_until(sd_bus* bus, std::string_view action, Condition is_do
 
 const char* interface_of(const std::string& unit) {
   if (unit.ends_with(".slice")) return "org.freedesktop.systemd1.Slice";
+  if (unit.ends_with(".mount")) return "org.freedesktop.systemd1.Mount";
   return unit.ends_with(".scope") ? "org.freedesktop.systemd1.Scope" : "org.freedesktop.systemd1.Service";
 }
 

@@ -26,6 +26,15 @@ bool only_sleeps(const Task& task, const Facts::Resident& resident) {
   return resident.container != nullptr && resident.container->is_sandbox && task.threads.size() == 1;
 }
 
+// A pinned daemon belongs on its isolated CPUs, unless a container has been given them too.
+CpuSet kept_by_daemon(const Facts& facts, const Task& task) {
+  if (!facts.decision) return {};
+  for (const HostDaemon& daemon : facts.decision->in_force.daemons) {
+    if (is_within(task.cgroups.path, daemon.cgroup)) return daemon.cpus - facts.exclusive;
+  }
+  return {};
+}
+
 Intrusion intrusion_of(const Task& task, const CpuSet& forbidden) {
   Intrusion intrusion;
   for (const Thread& thread : task.threads) {
@@ -172,7 +181,7 @@ Verdict intruder(const Facts& facts) {
     // Older kernels, such as 6.1, leave the workers of ordered workqueues where they were, and nothing moves those.
     if (task.is_unbound_worker() && facts.workqueue_cpus && !facts.workqueue_cpus->intersects(pinned)) continue;
     const Facts::Resident resident = facts.resident_of(task.cgroups.path);
-    const Intrusion intrusion = intrusion_of(task, pinned - resident.own_cpus(task));
+    const Intrusion intrusion = intrusion_of(task, pinned - resident.own_cpus(task) - kept_by_daemon(facts, task));
     if (intrusion.allowed.empty()) continue;
     const std::string where = resident.pod != nullptr         ? "in " + resident.pod->label(resident.container)
                               : task.process.is_kernel_thread ? "of the kernel"

@@ -8,6 +8,7 @@
 #include "agent/formats/spelling.h"
 #include "agent/init/other_tools.h"
 #include "agent/inspect/pod_requests.h"
+#include "agent/node/host_units.h"
 #include "agent/node/neighbours.h"
 #include "topology/base/text.h"
 
@@ -47,6 +48,16 @@ std::string as_toml(const Proposal& proposal) {
   return text;
 }
 
+// An affinity that has the first CPU keeps a daemon with the rest of the host, and is no reason to reserve others.
+Result<CpuSet> cpus_of_daemons(const Node& node) {
+  const HostUnits units = TRY(read_host_units(node, {}));
+  CpuSet cpus;
+  for (const HostDaemon& affinity : units.affinities) {
+    if (!affinity.cpus.contains(node.machine.online.lowest())) cpus |= affinity.cpus;
+  }
+  return cpus;
+}
+
 // Nothing on a node without pods.
 Result<std::optional<Headroom>> read_headroom(const Node& node) {
   const std::vector<PodRequest> pods =
@@ -65,6 +76,7 @@ Result<InitialConfig> initial_config(const Node& node, bool for_low_latency, con
   Intent intent = from ? TRY(read_other_tool(*from, node)) : Intent{.low_latency = for_low_latency};
   // A tool whose file is converted is about to be turned off.
   if (!from && for_low_latency) intent.left_to = TRY(find_neighbours(node.root, node.config));
+  intent.of_daemons = TRY(cpus_of_daemons(node));
   intent.headroom = TRY(read_headroom(node));
   const int max_pods = intent.max_pods.value_or(node.config.max_pods.value_or(kDefaultMaxPods));
   const Proposal proposal = propose(node.machine, settings, max_pods, intent);

@@ -48,14 +48,27 @@ std::optional<RequestRange> memory_request_by_scores(const Node& node, const See
   return sum.most > 0 ? std::optional(sum) : std::nullopt;
 }
 
+// A container that has been restarted has a log other than 0.log. If it is down now, its request has no score.
+bool waits_to_restart_a_container(const Node& node, const SeenPod& pod) {
+  const std::string logs = fmt::format("/var/log/pods/{}_{}_{}", pod.namespace_name, pod.name, pod.uid);
+  return std::ranges::any_of(node.root.subdirectories(logs), [&](const std::string& name) {
+    const auto files = node.root.list(path_from(logs, name)).value_or(std::vector<DirectoryEntry>());
+    return std::ranges::count(pod.containers, name, &SeenContainer::name) == 0 &&
+           std::ranges::any_of(files, [](const DirectoryEntry& file) { return !file.name.starts_with("0."); });
+  });
+}
+
 Result<RequestRange> memory_request_of(const Node& node, const SeenPod& pod) {
   Result<void> legibility;
   const CgroupFiles files{node.root, node.hierarchy, pod.cgroup, &legibility};
   const auto limit = static_cast<std::int64_t>(files.limit(Attribute::kMemory).value_or(0));
   TRY(legibility);
   if (pod.guaranteed && limit > 0) return RequestRange{limit, limit};
-  if (const std::optional<RequestRange> range = memory_request_by_scores(node, pod))
-    return limit > 0 ? RequestRange{std::min(range->least, limit), std::min(range->most, limit)} : *range;
+  if (const std::optional<RequestRange> range = memory_request_by_scores(node, pod)) {
+    if (limit == 0) return *range;
+    return RequestRange{std::min(range->least, limit),
+                        waits_to_restart_a_container(node, pod) ? limit : std::min(range->most, limit)};
+  }
   if (limit > 0 || !node.hierarchy.has(Controller::kMemory)) return RequestRange{0, limit};
   // Nothing on the node shows the request of a critical pod that has no limit, so what it uses stands in.
   const std::string folder = node.hierarchy.folder(Controller::kMemory, pod.cgroup);

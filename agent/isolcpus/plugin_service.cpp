@@ -29,8 +29,13 @@ constexpr auto kFilesSettle = 200ms;
 // Retry soon: after a reboot, a pod that the kubelet admits before we have registered fails for good.
 constexpr std::chrono::milliseconds kFirstRetry = 20ms;
 
-// The resource's name, or why nothing is offered.
-Result<std::string> wanted_offer(const Inputs& inputs) {
+struct Offer {
+  std::string resource;
+  Machine machine;  // whose isolated CPUs lack those of the host's pinned daemons
+};
+
+// Fails with the reason why nothing is offered.
+Result<Offer> wanted_offer(const Inputs& inputs) {
   if (!inputs.node || inputs.node->essentials_only) return system_failure("the configuration is broken");
   const Node& node = *inputs.node;
   const OwnSettings& own = node.config.settings.own;
@@ -41,7 +46,9 @@ Result<std::string> wanted_offer(const Inputs& inputs) {
   const Result<Decision> decision = decide(node);
   if (!decision) return Failure(decision.error());
   if (!decision->in_force.offers_isolated) return system_failure("no container is placed; see `coreward status`");
-  return own.isolated.resource_name();
+  Offer offer{own.isolated.resource_name(), node.machine};
+  offer.machine.kernel_isolated -= decision->in_force.pools.of_daemons;
+  return offer;
 }
 
 // Every event, whatever its source, schedules the same full reconcile().
@@ -89,7 +96,7 @@ class PluginService {
     (void)kubelet_.watch({kKubeletSocket});
 
     const Result<std::string> offered =
-        wanted_offer(inputs_).and_then([this](const std::string& resource) { return offer(resource); });
+        wanted_offer(inputs_).and_then([this](const Offer& wanted) { return offer(wanted.resource, wanted.machine); });
     if (!offered) server_.reset();
     std::string status = offered ? "Offering " + *offered : "Offering nothing: " + offered.error().message;
     const Result<std::string> served = serve_pod_resources();
@@ -118,8 +125,7 @@ class PluginService {
   }
 
   // Registers with the kubelet if needed, and returns the text for the status line.
-  Result<std::string> offer(const std::string& resource) {
-    const Machine& machine = inputs_.node->machine;
+  Result<std::string> offer(const std::string& resource, const Machine& machine) {
     // A kubelet that starts deletes every socket in the folder, and makes its own anew.
     const bool has_pending_event = kubelet_.drain();
     const bool is_stale = std::exchange(kubelet_is_new_, false) || has_pending_event || !Root().exists(kPluginSocket);

@@ -17,17 +17,46 @@ namespace {
 
 constexpr const char* kPinsItself = "it has pinned itself";
 
+constexpr std::uint64_t kMinuteInTicks = 6000;
+
+std::uint64_t start_of_process(const Node& node, int pid) {
+  return read_process(node.root, pid).value_or(Process()).start_ticks;
+}
+
+// Of its oldest process. Nothing while it does not run.
+std::optional<std::uint64_t> start_of_unit(const Node& node, const std::string& cgroup) {
+  const std::string list =
+      CgroupFiles{node.root, node.hierarchy, cgroup}.text(Controller::kSystemd, "cgroup.procs").value_or("");
+  std::optional<std::uint64_t> first;
+  for (const std::string_view word : words(list)) {
+    const std::uint64_t start = start_of_process(node, parse_integer<int>(word).value_or(0));
+    if (start != 0) first = std::min(start, first.value_or(start));
+  }
+  return first;
+}
+
 // A process that came long after the unit's first is a job, such as one of cron's, and tells nothing of the next start.
 bool started_with_its_unit(const Node& node, const PinnedThread& thread) {
-  constexpr std::uint64_t kMinuteInTicks = 6000;
-  const auto start_of = [&](int pid) { return read_process(node.root, pid).value_or(Process()).start_ticks; };
-  const std::string list =
-      CgroupFiles{node.root, node.hierarchy, thread.cgroup}.text(Controller::kSystemd, "cgroup.procs").value_or("");
-  const std::uint64_t own = start_of(thread.process);
-  return std::ranges::none_of(words(list), [&](std::string_view word) {
-    const std::uint64_t other = start_of(parse_integer<int>(word).value_or(0));
-    return other != 0 && other + kMinuteInTicks < own;
-  });
+  const std::optional<std::uint64_t> first = start_of_unit(node, thread.cgroup);
+  return !first || start_of_process(node, thread.process) <= *first + kMinuteInTicks;
+}
+
+// By then it has had time to pin itself, so its threads tell better than our memory.
+bool has_run_for_half_an_hour(const Node& node, const std::string& cgroup) {
+  const std::string uptime = node.root.attribute("/proc/uptime").value_or("");
+  const std::uint64_t seconds = parse_integer<std::uint64_t>(split(uptime, '.').front()).value_or(0);
+  const std::optional<std::uint64_t> first = start_of_unit(node, cgroup);
+  return first && *first + 30 * kMinuteInTicks < seconds * 100;
+}
+
+// A template's affinity is that of each of its instances.
+void add_instances(HostUnits& units) {
+  for (const HostDaemon& affinity : std::vector(units.affinities)) {
+    for (const std::string& cgroup : units.cgroups) {
+      if (cgroup == affinity.cgroup || template_of(cgroup) != affinity.cgroup) continue;
+      units.affinities.emplace_back(affinity).cgroup = cgroup;
+    }
+  }
 }
 
 bool is_confined(const Node& node, const std::string& cgroup, const CpuSet& reserved) {
@@ -52,7 +81,8 @@ Result<void> add_threads(const Node& node, const NodePlan& plan, const UnitAffin
   }
   std::vector<std::string> free = units.cgroups;
   std::erase_if(free, [&](const std::string& unit) {
-    return std::ranges::any_of(confined, [&](const std::string& above) { return is_within(unit, above); });
+    return unit.ends_with(".mount") ||
+           std::ranges::any_of(confined, [&](const std::string& above) { return is_within(unit, above); });
   });
   if (free.empty()) return {};
   const std::vector<CpuSet> plain = TRY(plain_affinities(
@@ -81,15 +111,22 @@ Result<HostUnits> read_host_units(const Node& node, const NodePlan& plan) {
   Result<std::vector<HostDaemon>> remembered = load_daemons(node.root);
   if (!remembered && !is_damage(remembered.error())) return Failure(remembered.error());
   for (const HostDaemon& daemon : remembered.value_or(std::vector<HostDaemon>())) {
-    if (still_exists(node, daemon.cgroup, files)) units.affinities.push_back(daemon);
+    // A thread that has all the reserved CPUs too may look as if it only had its cpuset's.
+    const bool is_outdated =
+        has_run_for_half_an_hour(node, daemon.cgroup) && !daemon.cpus.includes(plan.pools.reserved);
+    if (still_exists(node, daemon.cgroup, files) && !is_outdated) units.affinities.push_back(daemon);
   }
   units.cgroups = TRY(list_host_units(node.root, node.hierarchy));
+  add_instances(units);
   const std::vector<std::string> ours = host_cpusets_in(load_record(node.root).value_or(Record()));
   TRY(add_threads(node, plan, files, ours, units));
   if (units.affinities.empty() && !node.config.settings.own.leave_alone) return units;
 
   std::erase_if(units.cgroups, [&](const std::string& cgroup) {
-    const std::optional<CpuSet> own = CgroupFiles{node.root, node.hierarchy, cgroup}.cpuset("cpuset.cpus");
+    const CgroupFiles own_files{node.root, node.hierarchy, cgroup};
+    // Only a file system in user space leaves a process in its mount's cgroup.
+    if (cgroup.ends_with(".mount") && own_files.text(Controller::kSystemd, "cgroup.procs") == "") return true;
+    const std::optional<CpuSet> own = own_files.cpuset("cpuset.cpus");
     return own && plan.pools.reserved.includes(*own) && !is_among(ours, cgroup);
   });
   return units;

@@ -5,6 +5,7 @@
 #include "agent/node/host_units.h"
 #include "agent/node/migrated_kubelet.h"
 #include "agent/state/baseline_file.h"
+#include "agent/state/migration_file.h"
 #include "agent/state/usable_record.h"
 #include "cgroupfs/container_files.h"
 #include "cgroupfs/record_file.h"
@@ -12,6 +13,23 @@
 #include "topology/read_machine.h"
 
 namespace coreward {
+namespace {
+
+// Those that running containers have for themselves. During a migration only its file knows them.
+CpuSet cpus_of_containers(const Node& node, const NodeEvidence& evidence) {
+  CpuSet cpus;
+  const Placement placement = evidence.placement().value_or(std::nullopt).value_or(Placement());
+  for (const auto& [uid, pod] : placement.pods) {
+    for (const auto& [id, container] : pod.running) cpus |= pod.held | container.own();
+  }
+  const Migration migration = load_migration(node.root).value_or(std::nullopt).value_or(Migration());
+  for (const Migration::Container& container : migration.containers) {
+    if (container.has_own_cpus) cpus |= container.cpus;
+  }
+  return cpus;
+}
+
+}  // namespace
 
 Node bare_node(const Root& root) {
   Node node;
@@ -87,9 +105,8 @@ Result<Decision> decide(const Node& node, std::optional<CgroupVersion> version) 
   const Result<HostUnits> units = read_host_units(node, decision.in_force);
   const OwnSettings& own = node.config.settings.own;
   const bool may_conflict = units && !units->affinities.empty() && own.pods.keeps_exclusive();
-  const std::optional<Placement> placed = may_conflict ? evidence.placement().value_or(std::nullopt) : std::nullopt;
-  for (NodePlan* plan : {&decision.next, &decision.in_force})
-    spare_daemons(*plan, node.machine, own, units, placed ? placed->exclusive() : CpuSet());
+  const CpuSet in_use = may_conflict ? cpus_of_containers(node, evidence) : CpuSet();
+  for (NodePlan* plan : {&decision.next, &decision.in_force}) spare_daemons(*plan, node.machine, own, units, in_use);
   return decision;
 }
 

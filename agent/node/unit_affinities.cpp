@@ -1,6 +1,7 @@
 #include "agent/node/unit_affinities.h"
 
 #include <array>
+#include <cerrno>
 #include <map>
 
 #include <fmt/core.h>
@@ -21,7 +22,7 @@ constexpr std::array kManagerFolders{"/usr/lib/systemd", "/usr/local/lib/systemd
 struct CpuKeys {
   std::map<std::string, CpuSet, std::less<>> lists;  // CPUAffinity, AllowedCPUs and NUMAMask
   bool follows_numa_mask = false;
-  std::string slice = "system.slice";
+  std::string slice;
   std::string origin;
 
   // A list adds to the earlier ones, and an empty one clears them.
@@ -47,10 +48,12 @@ struct CpuKeys {
   }
 };
 
-// Empty for a unit that is masked, and for a link that leads nowhere.
+// Empty for a unit that is masked, and for a link that leads nowhere or in a circle. systemd skips those too.
 Result<std::string> text_of(const Root& root, const std::string& file) {
   Result<std::string> text = root.read(file);
-  return text || (!is_absent(text.error()) && text.error().error_number != 0) ? text : "";
+  if (text) return text;
+  const int error_number = text.error().error_number;
+  return is_absent(text.error()) || error_number == 0 || error_number == ELOOP ? "" : text;
 }
 
 Result<std::vector<DirectoryEntry>> entries_in(const Root& root, const std::string& folder) {
@@ -85,13 +88,11 @@ Result<std::set<std::string>> find_candidates(const Root& root, UnitAffinities& 
   return candidates;
 }
 
-// An instance runs in a slice of its template's by default. All instances count as one daemon, since each has a name
-// that no file tells.
+// By default a template's instances run in a slice of their own, which then counts as the daemon.
 Result<std::string> cgroup_of(const std::string& unit, const CpuKeys& keys) {
-  const std::string slice = TRY(own_cgroup(keys.slice, {})).path;
+  const std::string slice = TRY(own_cgroup(keys.slice.empty() ? "system.slice" : keys.slice, {})).path;
   const std::size_t at = unit.find('@');
-  if (at == std::string::npos) return fmt::format("{}/{}", slice, unit);
-  if (keys.slice != "system.slice") return slice;
+  if (at == std::string::npos || !keys.slice.empty()) return fmt::format("{}/{}", slice, unit);
   std::string escaped;
   for (const char letter : unit.substr(0, at)) escaped += letter == '-' ? std::string("\\x2d") : std::string(1, letter);
   return fmt::format("{}/system-{}.slice", slice, escaped);
@@ -170,7 +171,8 @@ Result<UnitAffinities> read_unit_affinities(const Root& root, const Machine& mac
     const CpuSet cpus = keys.cpus(machine, version);
     const Result<std::string> cgroup = cgroup_of(unit, keys);
     if (cgroup && !cpus.empty() && cpus != result.of_every_service)
-      result.services.push_back({.cgroup = *cgroup, .cpus = cpus, .reason = keys.origin});
+      result.services.push_back(
+          {.cgroup = *cgroup, .cpus = cpus, .reason = keys.origin, .has_cpuset = cpus == keys.lists["AllowedCPUs"]});
   }
   return result;
 }

@@ -166,12 +166,18 @@ void Reconciler::take_in(const Node& node, const Applied& applied, Time now) {
   // A kubelet widens cpusets at every start. That is no fight, however often it starts.
   if (std::exchange(kubelet_, applied.decision.kubelet_baseline.kubelet) != applied.decision.kubelet_baseline.kubelet)
     backoff_.forget();
-  if (!observes(node)) backoff_.learn(items, now);
+  // Units beside a pinned daemon come and go under ever new names. Confining one is no fight, and counts for its slice.
+  std::vector<Difference> may_be_fought_over;
   for (const Difference& item : items) {
     reporter_.item(item);
-    if (item.state == State::kChanged) ++metrics_.repairs[{item.cgroup, item.file}];
-    if (item.state == State::kFailed) ++metrics_.errors[{item.cgroup, item.file}];
+    const CgroupPlan* cgroup = applied.decision.in_force.find(item.cgroup);
+    const bool is_passing = cgroup != nullptr && cgroup->is_beside_daemon && !node.hierarchy.is_v1();
+    const DifferenceKey key{is_passing ? parent_of(item.cgroup) : item.cgroup, item.file};
+    if (item.state == State::kChanged) ++metrics_.repairs[key];
+    if (item.state == State::kFailed) ++metrics_.errors[key];
+    if (!is_passing || item.state != State::kChanged) may_be_fought_over.push_back(item);
   }
+  if (!observes(node)) backoff_.learn(may_be_fought_over, now);
   metrics_.pools = applied.decision.in_force.pools;
   metrics_.nodes = node.machine.nodes;
   metrics_.contested = backoff_.contested();

@@ -73,8 +73,9 @@ class Proposer {
       return;
     }
     std::optional<Sized<CpuSet>> chosen =
-        intent_.reserved ? intent_.reserved
-                         : size_reserved_cpus(machine_, max_pods_, intent_.low_latency, withheld_cpus());
+        intent_.reserved
+            ? intent_.reserved
+            : size_reserved_cpus(machine_, max_pods_, intent_.low_latency, withheld_cpus(), intent_.of_daemons);
     if (!chosen) {
       const std::string why = fmt::format(
           "this machine is too small to divide: it has {}, and the host and the pods each need two, in whole cores",

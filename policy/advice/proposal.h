@@ -27,6 +27,7 @@ struct Intent {
   MaybeSetting<Quantity> system_memory{};
   MaybeSetting<Quantity> kube_memory{};
   std::optional<int> max_pods{};
+  CpuSet of_daemons{};                          // those that daemons of the host are pinned to
   std::optional<Headroom> headroom{};           // what the running pods leave of allocatable, if there are any
   std::vector<std::string> not_carried_over{};  // each names a setting, and why
 };

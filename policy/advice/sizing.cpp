@@ -24,7 +24,7 @@ struct Core {
 };
 
 // Those without an isolated thread. A core that the kernel keeps free of ticks is meant for pods, and comes last.
-std::vector<Core> cores_to_choose_from(const Machine& machine) {
+std::vector<Core> cores_to_choose_from(const Machine& machine, const CpuSet& avoided) {
   std::map<int, Core> by_id;
   for (const Cpu& cpu : machine.cpus) {
     Core& core = by_id[cpu.core.value_or(cpu.id)];
@@ -36,8 +36,9 @@ std::vector<Core> cores_to_choose_from(const Machine& machine) {
   for (const auto& [id, core] : by_id) {
     if (!core.cpus.intersects(machine.isolated())) cores.push_back(core);
   }
-  std::ranges::stable_sort(
-      cores, {}, [&](const Core& core) { return std::pair(core.cpus.intersects(machine.nohz_full), core.node); });
+  std::ranges::stable_sort(cores, {}, [&](const Core& core) {
+    return std::pair(core.cpus.intersects(machine.nohz_full | avoided), core.node);
+  });
   return cores;
 }
 
@@ -58,7 +59,7 @@ std::pair<std::vector<Core>, int> dealt_by(std::vector<Core> cores, int Core::*g
 }  // namespace
 
 std::optional<Sized<CpuSet>> size_reserved_cpus(const Machine& machine, int max_pods, bool for_low_latency,
-                                                int withheld) {
+                                                int withheld, const CpuSet& avoided) {
   const int total = machine.online.size();
   const CpuSet usable = machine.online - machine.isolated();
   int wanted =
@@ -72,7 +73,7 @@ std::optional<Sized<CpuSet>> size_reserved_cpus(const Machine& machine, int max_
     reason = fmt::format("The kubelet's reservations come to {} CPUs, so it gets those in whole cores.", withheld);
   }
 
-  std::vector<Core> cores = cores_to_choose_from(machine);
+  std::vector<Core> cores = cores_to_choose_from(machine, avoided);
   // Some machines have dozens of sockets of a core or two, and a core of each would be much of the machine.
   for (const auto& [group, name] : {std::pair(&Core::socket, "socket"), std::pair(&Core::node, "NUMA node")}) {
     auto [dealt, first_round] = dealt_by(cores, group);

@@ -20,9 +20,9 @@ struct Sized {
 };
 
 // Whole cores, and never an isolated CPU. Nothing if the machine is too small to divide. `withheld` is how many CPUs
-// the kubelet keeps from the scheduler already.
+// the kubelet keeps from the scheduler already. A core with one of `avoided` is taken last.
 std::optional<Sized<CpuSet>> size_reserved_cpus(const Machine& machine, int max_pods, bool for_low_latency,
-                                                int withheld);
+                                                int withheld, const CpuSet& avoided);
 
 // At most `count` of these CPUs: whole cores, or if not one of those fits, a part of the first.
 CpuSet first_cores(const Machine& machine, const CpuSet& cpus, int count);

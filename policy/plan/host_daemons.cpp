@@ -5,6 +5,8 @@
 
 #include <fmt/core.h>
 
+#include "policy/plan/unknown.h"
+
 namespace coreward {
 namespace {
 
@@ -17,12 +19,37 @@ WantedValue& cpuset_of(CgroupPlan& cgroup) {
   return *std::ranges::find(cgroup.wants, Attribute::kCpus, &WantedValue::attribute);
 }
 
-// An affinity that has reserved CPUs and most of the machine only keeps a daemon off a few, as the reserved pool does.
+// An affinity that has reserved CPUs and much of the machine only keeps a daemon off the rest, as the reserved pool
+// does.
 bool is_pin(const HostDaemon& affinity, const CpuPools& pools, const Machine& machine) {
   const CpuSet cpus = affinity.cpus & machine.online;
   if (pools.reserved.includes(cpus)) return false;
   if (!cpus.intersects(pools.reserved)) return true;
-  return 2 * cpus.size() <= machine.online.size() && !cpus.includes(pools.reserved | pools.shared);
+  const int most = cpus.includes(pools.reserved) ? machine.online.size() - 1 : machine.online.size();
+  return 2 * cpus.size() <= most && !cpus.includes(pools.reserved | pools.shared);
+}
+
+// The scheduler goes on counting these CPUs. So a daemon that only keeps to a NUMA node, or one that would leave the
+// pods less than a quarter of theirs, shares its CPUs with them as it did before.
+void withhold_from_pods(NodePlan& plan, const Machine& machine, const CpuSet& in_use) {
+  std::vector<HostDaemon> smallest_first = plan.daemons;
+  std::ranges::stable_sort(smallest_first, {}, [](const HostDaemon& daemon) { return daemon.cpus.size(); });
+  CpuPools& pools = plan.pools;
+  const CpuSet& for_pods = pools.shared.empty() ? pools.isolated : pools.shared;
+  for (const HostDaemon& daemon : smallest_first) {
+    const auto is_whole = [&](const NumaNode& node) { return node.cpus.size() > 1 && node.cpus == daemon.cpus; };
+    if (daemon.pins_itself && std::ranges::any_of(machine.nodes, is_whole)) continue;
+    const CpuSet cpus = (daemon.cpus & machine.online) - pools.reserved;
+    if (4 * (for_pods - pools.of_daemons - cpus).size() >= for_pods.size()) {
+      pools.of_daemons |= cpus;
+    } else if (plan.places_containers) {
+      plan.warnings.push_back(
+          {"daemon-shares-cpus", fmt::format("containers may get the CPUs {} of {}, since they would otherwise be left "
+                                             "too few; pin it to fewer",
+                                             cpus.str(), daemon.name())});
+    }
+  }
+  pools.of_daemons -= in_use;
 }
 
 std::vector<HostDaemon> daemons_in(const HostUnits& units, const CpuPools& pools, const Machine& machine,
@@ -90,9 +117,7 @@ void spare_on_v2(NodePlan& plan, const std::vector<HostDaemon>& daemons, const H
   for (const auto& [path, want] : beside) {
     const auto planned = std::ranges::find(plan.cgroups, path, [](const CgroupPlan& one) { return one.name.path; });
     if (planned == plan.cgroups.end()) {
-      const bool is_unit = path.ends_with(".service") || path.ends_with(".scope") || path.ends_with(".slice");
-      plan.cgroups.push_back(
-          {.name = {path, is_unit ? file_name_of(path) : ""}, .wants = {want}, .is_beside_daemon = true});
+      plan.cgroups.push_back({.name = {path, file_name_of(path)}, .wants = {want}, .is_beside_daemon = true});
     } else if (!confines(*planned)) {
       planned->wants.insert(planned->wants.begin(), want);
     }
@@ -113,12 +138,12 @@ void spare_on_v1(NodePlan& plan, const std::vector<HostDaemon>& daemons, const M
   }
 }
 
-void hold_host_cpusets(NodePlan& plan, const std::string& why) {
+void hold_host_cpusets(NodePlan& plan, const char* id, const std::string& why) {
   plan.complete = false;
   for (CgroupPlan& cgroup : plan.cgroups) {
     if (confines(cgroup)) cpuset_of(cgroup).held_because = why;
   }
-  plan.warnings.push_back({"host-cpusets-held", why});
+  plan.warnings.push_back({id, why});
 }
 
 }  // namespace
@@ -131,18 +156,16 @@ void spare_daemons(NodePlan& plan, const Machine& machine, const OwnSettings& ow
                    const CpuSet& in_use) {
   if (!confines_or_places(plan)) return;
   if (!units)
-    return hold_host_cpusets(plan, units.error().message + ", so a pinned daemon could lose its CPUs to a new cpuset");
+    return hold_host_cpusets(plan, kNodeUnreadable,
+                             units.error().message + ", so a pinned daemon could lose its CPUs to a new cpuset");
   if (const CpuSet& cpus = units->of_every_service; !cpus.empty() && !cpus.intersects(plan.pools.reserved)) {
-    return hold_host_cpusets(plan, fmt::format("a drop-in in service.d gives every service CPUAffinity={}, with which "
-                                               "none could start on the reserved CPUs; remove it",
-                                               cpus.str()));
+    return hold_host_cpusets(plan, "host-cpusets-held",
+                             fmt::format("a drop-in in service.d gives every service CPUAffinity={}, with which "
+                                         "none could start on the reserved CPUs; remove it",
+                                         cpus.str()));
   }
   plan.daemons = daemons_in(*units, plan.pools, machine, own);
-  for (const HostDaemon& daemon : plan.daemons) {
-    // One that runs on every CPU of the pods has none of its own.
-    if (plan.pools.shared.empty() || !daemon.cpus.includes(plan.pools.shared))
-      plan.pools.of_daemons |= (daemon.cpus & machine.online) - plan.pools.reserved - in_use;
-  }
+  withhold_from_pods(plan, machine, in_use);
   // A unit that is to be left alone may start at any moment, and pin itself at once.
   std::vector<HostDaemon> expected = plan.daemons;
   for (const std::string& pattern : own.leave_alone ? own.leave_alone->value : std::vector<std::string>())

@@ -147,14 +147,15 @@ void warn_of_overpromise(NodePlan& plan, const KubeletSettings& kubelet, const I
   if (plan.allocatable.cpu_milli <= std::int64_t{usable.size()} * 1000) return;
   const CpuSet withheld = (pools.reserved | pools.isolated) - handed_out;
   const bool cpus_gone = !(withheld | pools.shared | handed_out).includes(plan.baseline.cpus);
-  plan.warnings.push_back(
-      {"allocatable-exceeds-pools",
-       fmt::format("the scheduler is promised {}m, but the shared pool has {} CPUs; {}", plan.allocatable.cpu_milli,
-                   (pools.shared | handed_out).size(),
-                   cpus_gone ? "bring the offline CPUs back, or restart the kubelet"
-                   : (pools.shared | handed_out).empty()
-                       ? "isolate fewer CPUs"
-                       : fmt::format("set reservedSystemCPUs: \"{}\" for the kubelet", withheld.str()))});
+  plan.warnings.push_back({"allocatable-exceeds-pools",
+                           fmt::format("the scheduler is promised {}m, but the shared pool has {} CPUs; {}",
+                                       plan.allocatable.cpu_milli, (pools.shared | handed_out).size(),
+                                       cpus_gone ? "bring the offline CPUs back, or restart the kubelet"
+                                       : (pools.shared | handed_out).empty()
+                                           ? "isolate fewer CPUs"
+                                           : fmt::format("set reservedSystemCPUs: \"{}\" through `coreward render "
+                                                         "kubelet`, which checks that the running pods fit",
+                                                         withheld.str()))});
 }
 
 void warn_of_loose_host(NodePlan& plan) {

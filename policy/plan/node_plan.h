@@ -89,6 +89,7 @@ struct HostDaemon {
   std::string reason{};  // for people
   bool is_left_alone = false;
   bool pins_itself = false;  // no file of its unit tells, so we have to remember it while it is stopped
+  bool has_cpuset = false;   // its unit's files give it these CPUs by AllowedCPUs=
 
   std::string name() const { return printable(file_name_of(cgroup)); }
   bool operator==(const HostDaemon&) const = default;

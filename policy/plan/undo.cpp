@@ -91,6 +91,10 @@ std::vector<CgroupPlan> with_undo(const NodePlan& plan, const Record& record, co
       cgroup.wants.push_back(wanted_in(file, earlier_value(plan, cgroup, file, value.earlier, machine),
                                        of_workload && !is_listed ? "placement is off" : "no longer planned"));
       cgroup.wants.back().restoring = true;
+      // Its files have been given AllowedCPUs= since we confined it, and that is what it would have without us.
+      const auto daemon = std::ranges::find(plan.daemons, path, &HostDaemon::cgroup);
+      if (attribute == Attribute::kCpus && daemon != plan.daemons.end() && daemon->has_cpuset)
+        cgroup.wants.back().value = daemon->cpus;
     }
   }
   return cgroups;

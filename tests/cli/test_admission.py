@@ -64,6 +64,15 @@ class Admission(RunningNode):
         self.write(TOML, 'cpus.reserved = "0"')
         self.assertRegex(self.coreward("render", "kubelet", expect=1).stderr, "of CPU.*5000m")
 
+    def test_a_container_that_waits_to_restart_counts_with_its_pods_limit(self):
+        cgroups = self.pod("db", 500, {"sidecar": "0-7"}, guaranteed=False)
+        self.write(f"/proc/{self.next_pid}/oom_score_adj", 999)
+        self.cgroup(cgroups[""], {"memory.max": 15 << 30})
+        self.write(TOML, 'system_reserved.memory = "4Gi"')
+        self.assertEqual(self.rejected(), [])
+        self.write("/var/log/pods/default_db_uid-db/app/3.log", "it crashed")
+        self.assertEqual(self.rejected(), ["may reject default/db"])
+
     def test_pods_that_cannot_be_read_are_not_taken_to_fit(self):
         file = self.root / f"{CGROUPS[1:]}{self.guaranteed('db', 1000)}/cpu.weight"
         file.unlink()

@@ -1,4 +1,6 @@
 """A host daemon that is pinned outside the reserved CPUs keeps them."""
+import json
+
 from capture import TOML
 from running_node import CGROUPS, RunningNode
 
@@ -90,6 +92,49 @@ class Daemons(RunningNode):
         placed = self.report("simulate", str(self.write("/pod.json", POD % 4)))
         self.assertEqual((placed["pods"][0]["containers"][0]["cpus"], placed["shared"]), ("4-7", "3"))
         self.coreward("simulate", str(self.write("/pod.json", POD % 6)), expect=1)
+
+    def test_pods_are_never_left_without_cpus(self):
+        self.write(TOML, "pods.placement = true")
+        for name, cpus in (("one", "2-3"), ("other", "4-7")):
+            self.write(f"{UNITS}/{name}.service", f"[Service]\nCPUAffinity={cpus}")
+        placed = self.report("simulate", str(self.write("/pod.json", POD % 2)))
+        self.assertEqual((placed["pods"][0]["containers"][0]["cpus"], placed["shared"]), ("4-5", "6-7"))
+        self.assertIn("daemon-shares-cpus", [warning["id"] for warning in placed["warnings"]])
+
+    def test_a_remembered_pin_ends_once_the_unit_has_run_long_without_it(self):
+        self.write("/var/lib/coreward/daemons.json", json.dumps({"version": 1, "daemons": [
+            {"cgroup": "/system.slice/ovs.service", "cpus": "7", "reason": "", "pins_itself": True}]}))
+        self.service(700, "ovs")
+        for seconds, expected in ((60, {"ovs.service": "7"}), (3600, {})):
+            self.write("/proc/uptime", f"{seconds}.50 1.00")
+            self.assertEqual(self.daemons(), expected)
+
+    def test_instances_mounts_and_a_link_in_a_circle(self):
+        self.write(f"{UNITS}/ptp@.service", "[Service]\nSlice=system.slice\nCPUAffinity=7")
+        (self.root / f"{UNITS[1:]}/loop.service").symlink_to("loop.service")
+        self.service(700, "ptp@eth0")
+        self.cgroup("/system.slice/data.mount", {"cgroup.procs": 701})
+        self.cgroup("/system.slice/boot.mount", {"cgroup.procs": ""})
+        self.assertEqual({path for path in self.cpusets() if path.startswith("/system.slice/")},
+                         {"/system.slice/kubelet.service", "/system.slice/data.mount"})
+
+    def test_a_unit_that_we_had_confined_gets_the_cpuset_that_its_files_give_it_now(self):
+        self.write("/etc/systemd/system.control/kubelet.service.d/50-AllowedCPUs.conf", "[Service]\nAllowedCPUs=6")
+        self.write(f"{UNITS}/kubelet.service", "[Service]\nExecStart=kubelet --config /var/lib/kubelet/config.yaml")
+        self.cgroup("/system.slice/kubelet.service", {"cpuset.cpus": "0-1"})
+        self.write("/run/coreward/record.json", json.dumps({"version": 2, "cgroups": {"/system.slice/kubelet.service": {
+            "role": "pinned", "unit": "kubelet.service", "files": {"cpuset.cpus": {"earlier": None}}}}}))
+        self.assertEqual([change["to"] for change in self.report("apply", "--dry-run")["changes"]
+                          if change["cgroup"].endswith("kubelet.service")], ["6"])
+
+    def test_init_reserves_other_cpus_and_doctor_takes_it_for_no_intruder(self):
+        self.kubelet()
+        self.service(700, "ovs", "1")
+        self.assertIn('reserved = "2-3"', self.coreward("init").stdout)
+        self.make_machine(isolated="6-7")
+        self.kubelet(reservedSystemCPUs="0-1")
+        self.service(700, "ovs", "7")
+        self.assertNotIn("ovs (700)", self.coreward("doctor", expect=None).stdout)
 
     def test_the_host_is_not_confined_where_that_could_do_harm(self):
         def held():
