@@ -96,14 +96,14 @@ class LimitsBelowUse(NodeTest):
         wait_for("the workload to fill its buffer",
                  lambda: int(KUBE_RESERVED.read(MEMORY_USE)) > 32 * MIB and KUBE_RESERVED.read("pids.current") == "3")
 
-    def assert_held_back(self, file, still):
+    def assert_held_back(self, file, still, tasks="3"):
         outcomes = coreward.outcomes(coreward.apply(expect=1))
         self.assertEqual({key for key, outcome in outcomes.items() if outcome != "changed"}, {(KUBE_RESERVED, file)})
         self.assertEqual(outcomes[KUBE_RESERVED, file], "held")
-        self.assert_files({KUBE_RESERVED: {file: still, "pids.current": "3"}})
+        self.assert_files({KUBE_RESERVED: {file: still, "pids.current": tasks}})
 
     def test_a_memory_cap_is_held_back_and_the_rest_applied(self):
-        reserve_for_kube(memory="16Mi", pids=500)
+        reserve_for_kube(memory="32Mi", pids=500)
         self.assert_held_back(MEMORY, still=str(100 * MIB))
         self.assert_files({KUBE_RESERVED: {PIDS: "500"}})
         self.assertEqual(set(coreward.files_in_state(coreward.status(expect=1), "drift")), {(KUBE_RESERVED, MEMORY)})
@@ -116,8 +116,11 @@ class LimitsBelowUse(NodeTest):
         self.assert_files({KUBE_RESERVED: {MEMORY: str(cap * MIB)}})
 
     def test_a_pids_limit_is_held_back_unless_forced(self):
-        reserve_for_kube(memory="90Mi", pids=2)
-        self.assert_held_back(PIDS, still="738")
+        # A limit below 100 is never planned.
+        processes.start_in(KUBE_RESERVED, "for i in `seq 100`; do sleep infinity & done; exec sleep infinity")
+        wait_for("the tasks to start", lambda: KUBE_RESERVED.read("pids.current") == "104", timeout=60)
+        reserve_for_kube(memory="90Mi", pids=100)
+        self.assert_held_back(PIDS, still="738", tasks="104")
         self.assert_files({KUBE_RESERVED: {MEMORY: str(90 * MIB)}})
         coreward.apply("--force")
-        self.assert_files({KUBE_RESERVED: {PIDS: "2", "pids.current": "3"}})
+        self.assert_files({KUBE_RESERVED: {PIDS: "100", "pids.current": "104"}})
