@@ -165,7 +165,7 @@ fi
 %files
 %license LICENSE
 %{?stage:%license coreward/THIRD-PARTY.txt}
-%doc docs/*.md
+%doc CHANGELOG.md docs/*.md
 %{_bindir}/coreward
 %{_unitdir}/coreward.service
 %{_unitdir}-preset/80-coreward.preset
