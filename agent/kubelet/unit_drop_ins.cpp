@@ -90,9 +90,12 @@ bool adds_only(const Root& root, const std::string& text, const ServiceUnit& bef
 
 }  // namespace
 
-Result<std::string> config_dir_drop_in(const Root& root) {
+Result<std::optional<std::string>> config_dir_drop_in(const Root& root) {
   const std::string flag = fmt::format("--config-dir={}", kConfigDir);
   ConfigFiles without_ours(root, {{kConfigDirDropIn, std::nullopt}});
+  // The kubelet takes one folder, so ours would hide the administrator's.
+  if (const auto launch = find_kubelet_launch(without_ours, std::nullopt); launch && launch->flags.config_dir)
+    return std::nullopt;
   const ServiceUnit unit = TRY(read_service_unit(without_ours, kKubeletUnit));
   const std::vector<std::string> lines = TRY(lines_with_flag(without_ours, unit, flag));
   for (const std::string& line : lines) {

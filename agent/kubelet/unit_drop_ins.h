@@ -16,7 +16,8 @@ inline constexpr const char* kConfigDir = "/etc/kubernetes/kubelet.conf.d";
 inline constexpr const char* kCgroupsDropInName = "50-reserved-cgroups.conf";
 
 // The text of kConfigDirDropIn, from the unit's other files. It fails if the kubelet would not get the flag.
-Result<std::string> config_dir_drop_in(const Root& root);
+// Nothing if the unit has that flag without our drop-in.
+Result<std::optional<std::string>> config_dir_drop_in(const Root& root);
 
 // A drop-in that creates these cgroups, with every controller, before each start of the kubelet.
 std::string cgroups_drop_in(const std::vector<CgroupName>& cgroups);

@@ -54,6 +54,9 @@ std::string fingerprint(const std::string& path, Watcher::Kind kind) {
 
 std::string fingerprint_with_entries(const std::string& path, Watcher::Kind kind) {
   std::string text = fingerprint(path, kind);
+  // A path that ends in a slash stands for the cgroups in it.
+  for (const std::string& child : path.ends_with('/') ? Root().subdirectories(path) : std::vector<std::string>())
+    text += " " + fingerprint(path + child, kind);
   if (kind == Watcher::Kind::kCgroups || text == kAbsent) return text;
   for (const DirectoryEntry& entry : Root().list(path).value_or(std::vector<DirectoryEntry>()))
     text += " " + fingerprint(path + "/" + entry.name, kind);

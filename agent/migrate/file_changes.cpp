@@ -101,7 +101,7 @@ Result<FileChange> unit_change(const Node& node) {
   FileChange change{.path = kConfigDirDropIn, .earlier = TRY(node.root.read_if_present(kConfigDirDropIn))};
   if (!lacks_config_dir(node.config)) {
     // Ours is brought up to date with the unit, if there is one and it still counts.
-    if (change.earlier) change.later = config_dir_drop_in(node.root).value_or(*change.earlier);
+    if (change.earlier) change.later = config_dir_drop_in(node.root).value_or(change.earlier);
     return change;
   }
   const std::vector<std::string> others = TRY(ConfigFiles(node.root).walk(kConfigDir, ".conf"));

@@ -5,6 +5,7 @@
 
 #include <fmt/core.h>
 
+#include "agent/formats/read_toml.h"
 #include "agent/formats/spelling.h"
 #include "agent/formats/unit_file.h"
 #include "agent/kubelet/cpu_manager_state.h"
@@ -75,6 +76,25 @@ Result<void> check_no_container_needs_us(const Node& node) {
                                named.size() < pinned->size() ? ", and more" : "", kWaysToEndPlacement));
 }
 
+// A runtime that requires our plugin creates no container without it.
+Result<void> check_no_runtime_requires_us(const Root& root) {
+  ConfigFiles files(root);
+  for (const char* pattern : {"/etc/containerd/config.toml", "/etc/containerd/conf.d/*.toml", "/etc/crio/crio.conf",
+                              "/etc/crio/crio.conf.d/*"}) {
+    for (const std::string& path : files.glob(pattern).value_or(std::vector<std::string>())) {
+      const std::string text = toml_without_comments(files.read(path).value_or(TextFile()).text);
+      constexpr std::string_view kKey = "required_plugins";
+      for (std::size_t key = text.find(kKey); key != std::string::npos; key = text.find(kKey, key + 1)) {
+        if (text.find("coreward", key) >= text.find(']', key)) continue;
+        return bad_input(printable(path) +
+                         ": required_plugins has coreward, so without it no container would start. Nothing was "
+                         "changed. First take it off that list, and restart the runtime");
+      }
+    }
+  }
+  return {};
+}
+
 // Who creates one of them at boot cannot be told once we have run, so each counts as ours.
 std::vector<CgroupName> cgroups_for_the_kubelet(const Node& node) {
   std::vector<CgroupName> cgroups;
@@ -142,6 +162,18 @@ Result<HookReport> finish_upgrade() {
   if (!node || !check_migrated_kubelet(node->root, node->config)) return report;
   const Descriptor lock = TRY(lock_migrations());
   if (node->root.exists(kMigrationFile)) return report;
+  // No restart follows that would show whether the kubelet takes what we write.
+  constexpr int kFirstWithConfigDir = 29;
+  constexpr int kFirstThatClearsOptions = 32;
+  const std::optional<KubeletRun>& kubelet = node->config.kubelet_run;
+  const std::optional<int> version = kubelet ? ask_minor_version(*kubelet) : std::nullopt;
+  if (version && *version < kFirstWithConfigDir)
+    return bad_input("this kubelet is older than 1.29 and has no --config-dir, so its files are left as they are");
+  if (version && *version < kFirstThatClearsOptions && node->config.settings.own.pods.options) {
+    report.warnings.push_back({"cannot-change-setting",
+                               "before 1.32 no drop-in can clear cpuManagerPolicyOptions; take them out of whatever "
+                               "writes the kubelet's file, such as the ConfigMap kubelet-config"});
+  }
   const Migration migration = TRY(lasting_policy(*node, {}, TRY(decide(*node))));
   for (const Step& step : kubelet_steps_of(migration)) {
     report.steps.push_back(step.description);
@@ -156,6 +188,7 @@ Result<HookReport> prepare_removal() {
     return bad_input(fmt::format("a migration is unfinished. Nothing was changed. First run `coreward migrate --to {}`",
                                  name_of(migration->to)));
   }
+  TRY(check_no_runtime_requires_us(node.root));
   // Only a running service removes its ledger when the static policy takes over.
   const std::optional<CpuManagerState> state =
       read_cpu_manager_state(node.root, node.config.cpu_state_file()).value_or(std::nullopt);

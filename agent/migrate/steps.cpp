@@ -34,7 +34,7 @@ Step kubelet_step(const Migration& migration, bool undoes) {
   if (const FileChange& file = migration.kubelet_file; file.is_change())
     parts.push_back(undoes ? "put back " + file.path : fmt::format("set {} in {}", migration.kubelet_keys, file.path));
   if (const FileChange& file = migration.unit_file; file.is_change())
-    parts.push_back((undoes ? "put back " : "give the kubelet --config-dir in ") + file.path);
+    parts.push_back((undoes ? "put back " : file.later ? "give the kubelet --config-dir in " : "remove ") + file.path);
   if (migration.restarts_kubelet) {
     const std::optional<std::string>& state = migration.cpu_state.earlier;
     const bool keeps_state =

@@ -34,7 +34,7 @@ std::optional<Warning> check_migrated_kubelet(const Root& root, const Config& co
                                printable(*config.editable_kubelet_file))};
   }
   const std::optional<std::string> actual = root.read_if_present(kConfigDirDropIn).value_or(std::nullopt);
-  if (!actual || config.is_saved || config_dir_drop_in(root).value_or(*actual) == *actual) return std::nullopt;
+  if (!actual || config.is_saved || config_dir_drop_in(root).value_or(actual) == actual) return std::nullopt;
   return Warning{"kubelet-unit-changed",
                  fmt::format("{} repeats a line of {} that has changed since, and hides that change", kConfigDirDropIn,
                              kKubeletUnit)};

@@ -89,7 +89,10 @@ void Reconciler::reread(bool inputs_changed) {
   if (inputs_.node) inputs_.node->own_placement = &metrics_.placement;
   was_reread_ = true;
   inputs_changed_ = inputs_changed_ || inputs_changed;
-  if (!inputs_.fault) keep_good_settings();
+  if (!inputs_.fault) return keep_good_settings();
+  // Release 0.2.0 kept them only until a reboot.
+  const Result<std::string> kept = Root().read(kLastGoodFile);
+  if (kept && !Root().exists(kLastingGoodFile) && load_last_good(Root())) (void)save_last_good(*kept);
 }
 
 void Reconciler::keep_good_settings() {

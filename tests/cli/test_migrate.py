@@ -213,6 +213,15 @@ class MigratedEarlier(MigrationTest):
         self.assertEqual(self.fixes()["kubelet-unit-changed"], "coreward migrate --to placement")
         self.assertIn(UNIT_DROP_IN, self.check("placement")["steps"][0])
 
+    def test_our_flag_gives_way_to_one_that_the_administrator_adds(self):
+        self.write(UNIT, f"[Service]\nExecStart=/usr/bin/kubelet --config={KUBELET} $KUBELET_EXTRA_ARGS\n"
+                         "Environment=KUBELET_EXTRA_ARGS=--config-dir=/etc/kubelet.d")
+        self.write(UNIT_DROP_IN, "[Service]\nExecStart=\nExecStart=/usr/bin/kubelet "
+                                 f"--config-dir=/etc/kubernetes/kubelet.conf.d --config={KUBELET} $KUBELET_EXTRA_ARGS")
+        (self.root / "etc/kubelet.d").mkdir()
+        self.assertRegex(self.check("placement")["steps"][0],
+                         f"in /etc/kubelet.d/50-coreward.conf; remove {UNIT_DROP_IN}")
+
     def test_once_the_kubelet_refuses_its_checkpoint_placement_goes_on_and_both_ways_mend_it(self):
         self.kubelet(cpuManagerPolicy="static", reservedSystemCPUs="0-1")
         for _ in ("while it is about to exit", "between two starts"):

@@ -99,6 +99,29 @@ class Snapshot(RunningNode):
         self.assertEqual(undone, {(one["path"], "cpuset.cpus"): "0-7" for one in stored["cgroups"]}
                          | {(one["path"], "cpu.max"): f"{one['milli']}m" for one in stored["lifted"]})
 
+    @needs_shared
+    def test_the_state_of_release_0_2_opens_whole(self):
+        self.start_afresh()
+        with tarfile.open(SHARED / "released/8935dbb/node.tar.gz") as archive:
+            archive.extractall(self.root)
+        for file in (SHARED / "released/8935dbb/state").iterdir():
+            self.write(f"/run/coreward/{file.name}", file.read_text())
+        status = self.report("status", expect=1)
+        self.assertEqual([warning["id"] for warning in status["warnings"]], ["allocatable-exceeds-pools"])
+        self.assertEqual({one["pod"]: one["cpus"] for one in status["containers"]},
+                         {"pinned-node": "2-3", "shared-node": "4-5", "dns-node": "0-1"})
+        # Only the items that have since joined the default are still to be set.
+        states = {(one["setting"], one["state"]) for one in status["quiet"]["settings"]}
+        self.assertIn(("resume-latency", "ok"), states)
+        self.assertEqual({setting for setting, state in states if state != "ok"},
+                         {"watchdog", "vmstat", "timers", "neighbour-probes"})
+
+        self.write("/etc/coreward/conf.d/zz.toml", "quiet.enable = false")
+        recorded = json.loads((self.root / "run/coreward/record.json").read_text())["tunables"]
+        restored = {one["setting"] for one in self.report("apply", "--dry-run")["changes"] if "setting" in one}
+        self.assertEqual(restored, {name for name, subjects in recorded.items()
+                                    if any(one.get("written") for one in subjects.values())})
+
     def test_it_holds_no_secret(self):
         for path in ("/proc/600/environ", "/proc/600/cmdline", "/proc/cmdline", "/var/lib/kubelet/pki/kubelet.key"):
             self.write(path, SECRET)

@@ -212,7 +212,7 @@ const std::vector<FuzzTarget>& fuzz_targets() {
       {"configuration",
        configuration,
        {"[cpus]\nreserved_count = 3\nreserved_spread = true\n[kube_reserved]\ncgroup = '/a'\nmemory = \"1Gi\"\nenforce "
-        "= ['memory']\n[pods]\nplacement = true # on\ninfra_labels = [\"a=\\\"#\", '''b='#''']",
+        "= ['memory']\n[pods]\nplacement = true # on\n[quiet]\nkeep_interrupts = [\"a=\\\"#\", '''b='#''']",
         "kind: KubeletConfiguration\nkubeReserved: &a {cpu: 1, memory: 1Gi}\nsystemReserved:\n  <<: *a\n  pid: "
         "'9'\nevictionHard: {memory.available: 5%}"}},
       {"state_files",

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from node import coreward, example, kubelet, machine, processes, service
 from node.cgroups import CPUS, KUBE_RESERVED, PIDS, PODS, SYSTEM_SLICE, WEIGHT, weight_of
-from node.commands import run, systemctl, wait_for
+from node.commands import run, systemctl, wait_for, write_file
 from node.service_case import ServiceTest
 
 DIVIDED = {PODS: {CPUS: "2-5", WEIGHT: weight_of(4000)}, SYSTEM_SLICE: {CPUS: "0-1"}}
@@ -80,6 +80,14 @@ class Faults(FaultTest):
         kubelet.configure(example.KUBELET_SETTINGS)
         coreward.apply(expect=3)
         self.assert_fit_for_the_kubelet(KUBE_RESERVED)
+
+    def test_removal_is_refused_while_the_runtime_requires_the_plugin(self):
+        file = Path("/etc/containerd/conf.d/validator.toml")
+        self.addCleanup(file.unlink)
+        write_file(file, 'required_plugins = [\n  "coreward",\n]\n')
+        self.assertIn(str(file), run("coreward", "before-removal", expect=2).stderr)
+        write_file(file, 'required_plugins = ["other"]  # and once coreward\n')
+        run("coreward", "before-removal")
 
     def test_a_systemd_that_does_not_answer(self):
         # Only the service sees this socket, which takes connections and says nothing.
