@@ -95,7 +95,7 @@ class Pass {
 
   Result<void> save() {
     if (record_ == saved_ && !record_.differs_from_file) return {};
-    const Result<void> saved = record_.may_be_saved.and_then([&] {
+    Result<void> saved = record_.may_be_saved.and_then([&] {
       return record_.empty() ? kernel_.remove_path(kRecordFile)
                              : kernel_.replace_file(kRecordFile, format_record(record_, hierarchy_.version()));
     });

@@ -78,7 +78,8 @@ StrayTasks find_stray_tasks(const Root& root, const Hierarchy& hierarchy, const 
     for (const int task : members) {
       if (!unpinned) unpinned = unconfined_tasks(root, hierarchy, cgroups);
       if (unpinned->erase(task) == 0 || is_among(pinned_already, task)) continue;
-      const std::optional<Process> process = read_process(root, task);
+      // One that cannot be read may well be there.
+      const std::optional<Process> process = find_process(root, task).value_or(Process());
       if (process && !process->is_kernel_thread && !process->has_exited) claimed.push_back(task);
     }
     if (!claimed.empty()) strays.emplace_back(name.path, std::move(claimed));

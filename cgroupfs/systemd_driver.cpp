@@ -96,7 +96,7 @@ class SystemdDriver final : public Driver {
   }
 
   Result<void> put_back(const CgroupName& name, const AttributeFile& file, const ClearedProperty& cleared) override {
-    const Result<void> set = bus_.set_properties(name.unit, {{file.overridden_by, cleared.value}});
+    Result<void> set = bus_.set_properties(name.unit, {{file.overridden_by, cleared.value}});
     if (!set && set.error().error_number != ENOENT) return set;
     return cleared.had_drop_in ? Result<void>() : remove_drop_in_for(name, file.overridden_by);
   }

@@ -307,6 +307,20 @@ std::vector<Key> keys_of(OwnSettings& own) {
   return keys;
 }
 
+// Of a list only the bad items are skipped.
+void skip_bad_values(Key& key) {
+  key.read = [read = key.read](const TreeNode& value, const std::string& origin) -> Result<void> {
+    TreeNode good = value;
+    std::erase_if(good.children, [&](const TreeNode& item) {
+      TreeNode alone = value;
+      alone.children = {item};
+      return !read(alone, origin);
+    });
+    (void)read(good, origin);
+    return {};
+  };
+}
+
 std::string_view last_part(std::string_view name) { return name.substr(name.rfind('.') + 1); }
 
 // The known key to suggest for an unknown one. The right name in the wrong table counts as close too.
@@ -354,9 +368,10 @@ Result<void> read_table(const TreeNode& table, const std::string& prefix, const 
 
 }  // namespace
 
-Result<OwnSettings> parse_own_settings(const std::vector<TextFile>& files) {
+Result<OwnSettings> parse_own_settings(const std::vector<TextFile>& files, BadValues bad_values) {
   OwnSettings own;
-  const std::vector<Key> keys = keys_of(own);
+  std::vector<Key> keys = keys_of(own);
+  if (bad_values == BadValues::kSkip) std::ranges::for_each(keys, skip_bad_values);
   for (const TextFile& file : files) {
     const TreeNode document = TRY(read_toml(file.text, file.name()));
     if (document.find({"cpus", "reserved"}) != nullptr) own.reserved_count.reset();

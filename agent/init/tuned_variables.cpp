@@ -28,7 +28,7 @@ Result<std::vector<IniEntry>> read_ini(const TextFile& file) {
   std::vector<IniEntry> entries;
   std::map<std::pair<std::string, std::string>, std::size_t> places;
   std::string section;
-  std::optional<std::size_t> last;
+  IniEntry* last = nullptr;  // which an indented line continues
   int number = 0;
   for (const std::string_view whole : split(file.text, '\n')) {
     ++number;
@@ -38,21 +38,22 @@ Result<std::vector<IniEntry>> read_ini(const TextFile& file) {
     if (line.empty() || line.starts_with(';')) continue;
     if (line.starts_with('[')) {
       section = line.substr(1, std::min<std::size_t>(line.find(']') - 1, 100));
-      last.reset();
+      last = nullptr;
     } else if (equals != std::string_view::npos) {
       const std::string key(trim(line.substr(0, equals)));
       if (const std::optional<std::string> pasted = pasted_character_in(key))
         return bad_input(fmt::format("{}: {}: it has {}", place(), in_quotes(key), *pasted));
-      last = places.try_emplace({section, key}, entries.size()).first->second;
-      if (*last == kMostEntries)
+      const std::size_t index = places.try_emplace({section, key}, entries.size()).first->second;
+      if (index == kMostEntries)
         return bad_input(fmt::format("{}: the limit is {} keys; remove some", place(), kMostEntries));
-      if (*last == entries.size()) entries.emplace_back();
-      entries[*last] = {.section = section,
-                        .key = key,
-                        .value = std::string(trim(line.substr(equals + 1))),
-                        .origin = fmt::format("{}: {}", place(), printable(key.substr(0, 100)))};
-    } else if (last && (whole.starts_with(' ') || whole.starts_with('\t'))) {
-      entries[*last].value.append(" ").append(line);
+      if (index == entries.size()) entries.emplace_back();
+      last = &entries[index];
+      *last = {.section = section,
+               .key = key,
+               .value = std::string(trim(line.substr(equals + 1))),
+               .origin = fmt::format("{}: {}", place(), printable(key.substr(0, 100)))};
+    } else if (last != nullptr && (whole.starts_with(' ') || whole.starts_with('\t'))) {
+      last->value.append(" ").append(line);
     } else {
       return bad_input(
           fmt::format("{}: {} sets no variable; write it like isolated_cores=2-7", place(), in_quotes(line)));

@@ -79,7 +79,8 @@ class Reader {
   std::optional<Node> as_before_the_restart() {
     const Result<std::optional<std::vector<TextFile>>> files = load_last_good(node_.root);
     if (!files || !*files) return std::nullopt;
-    Result<Node> node = parse_own_settings(**files).and_then([this](const OwnSettings& own) { return usable(own); });
+    Result<Node> node =
+        parse_own_settings(**files, BadValues::kSkip).and_then([this](const OwnSettings& own) { return usable(own); });
     return node ? std::optional(*std::move(node)) : std::nullopt;
   }
 

@@ -28,7 +28,7 @@ std::string format_last_good(const std::vector<TextFile>& files) {
 }
 
 Result<void> save_last_good(const std::string& text) {
-  const Result<void> until_reboot = save_state(kLastGoodFile, text);
+  Result<void> until_reboot = save_state(kLastGoodFile, text);
   // A copy that is unchanged is not written, so that a boot does not wait for the disk.
   if (Root().read(kLastingGoodFile) != text) TRY(save_state(kLastingGoodFile, text));
   return until_reboot;

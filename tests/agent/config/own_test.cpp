@@ -2,6 +2,7 @@
 
 #include <gmock/gmock.h>
 
+#include "agent/config/own_config.h"
 #include "node.h"
 
 namespace coreward {
@@ -47,6 +48,16 @@ TEST(OwnConfig, AnEmptyNodeHasOnlyDefaults) {
     EXPECT_EQ(entry.origin, "default") << entry.key;
   }
   EXPECT_EQ(with_a_value, defaults);
+}
+
+TEST(OwnConfig, TheLastGoodSettingsLoseOnlyWhatThisReleaseRefuses) {
+  const std::vector<TextFile> files{
+      {kToml, "cpus.reserved = '0-1'\nsystem_reserved.memory = 512\npods.infra_namespaces = ['a,b', 'kube-system']"}};
+  EXPECT_FALSE(parse_own_settings(files));
+  const OwnSettings kept = must(parse_own_settings(files, BadValues::kSkip));
+  EXPECT_EQ(kept.reserved_cpus->value.str(), "0-1");
+  EXPECT_FALSE(kept.system_reserved.amounts.memory);
+  EXPECT_THAT(kept.pods.infra_namespaces->value, testing::ElementsAre("kube-system"));
 }
 
 TEST(OwnConfig, ReadsEveryKey) {
