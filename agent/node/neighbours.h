@@ -15,6 +15,8 @@ inline constexpr const char* kTunedLastProfileFile = "/etc/tuned/post_loaded_pro
 inline constexpr const char* kTunedPidFile = "/run/tuned/tuned.pid";
 inline constexpr const char* kTunedEnabledFile = "/etc/systemd/system/multi-user.target.wants/tuned.service";
 inline constexpr const char* kNriPolicyFolder = "/var/lib/nri-resource-policy";
+// How `find_neighbours` begins its description of CRI-O.
+inline constexpr const char* kCrioHook = "CRI-O, whose irq-load-balancing annotation ";
 
 Result<Neighbours> find_neighbours(const Root& root, const Config& config);
 

@@ -32,6 +32,17 @@ Result<CpuOwners> with_migrating_containers(const Root& root, Result<CpuOwners> 
   return owners;
 }
 
+// CRI-O's hook takes some of the quiet CPUs out of the same masks, so it never undoes our work. Once we have moved
+// interrupts they stay ours, so that they get their masks back.
+void take_interrupts_that_crio_misses(const Node& node, const Record& record, const QuietHints& hints,
+                                      Neighbours& neighbours) {
+  const auto other = neighbours.find(QuietItem::kInterrupts);
+  if (other == neighbours.end() || !other->second.starts_with(kCrioHook)) return;
+  const Tuning tuning = hints.tuning ? *hints.tuning : load_tuning(node.root).value_or(Tuning());
+  if (tuning.crio_misses_interrupts || record.tunables.contains({.tunable = Tunable::kDefaultAffinity}))
+    neighbours.erase(other);
+}
+
 }  // namespace
 
 Result<std::vector<std::string>> read_receive_queues(const Root& root) {
@@ -109,6 +120,7 @@ std::optional<QuietPlan> plan_quiet(const Node& node, const NodePlan& host, cons
   if (settings.is_enabled())
     evidence.owners = with_migrating_containers(node.root, hints.owners ? *hints.owners : read_cpu_owners(node, host));
   if (settings.allows_tuning()) evidence.tuning = hints.tuning ? *hints.tuning : load_tuning(node.root);
+  if (evidence.neighbours) take_interrupts_that_crio_misses(node, record, hints, *evidence.neighbours);
   return plan_quiet(node.machine, host.pools, settings, evidence, record);
 }
 

@@ -27,6 +27,7 @@ struct CpuKeys {
 
   // A list adds to the earlier ones, and an empty one clears them.
   void read(std::string_view text, std::string_view section, const std::string& file) {
+    if (text.starts_with("\ufeff")) text.remove_prefix(std::string_view("\ufeff").size());
     for (const UnitLine& line : parse_unit_file(text, section)) {
       const std::string key(line.key());
       if (key == "Slice" && line.value().ends_with(".slice")) slice = line.value();

@@ -89,11 +89,13 @@ Tuning Placer::tuning() const {
     if (pod.marks.tuning.empty() || !ledger_.pods().contains(uid)) continue;
     for (const auto& [id, container] : ledger_.pods().at(uid).running) {
       const ContainerEntry& entry = containers_.at(id);
-      const TuningRequest request = request_of(pod, container.facts.name);
-      if (request == TuningRequest()) continue;
       // Without a runtime class CRI-O passes the annotations on, and finds no hooks to run.
       const bool hooks_run = runtime_is_crio_ && pod.has_runtime_class && pod.facts.guaranteed &&
                              container.facts.request_milli % 1000 == 0;
+      if (runtime_is_crio_ && crio_misses_interrupts(pod.marks.tuning, container.facts.name, hooks_run))
+        tuning.crio_misses_interrupts = true;
+      const TuningRequest request = request_of(pod, container.facts.name);
+      if (request == TuningRequest()) continue;
       const TuningRequest left_to_crio = hooks_run ? TuningRequest::of_crio_hooks(pod.marks.tuning) : TuningRequest();
       tuning.containers.push_back({.uid = uid,
                                    .namespace_name = pod.facts.namespace_name,

@@ -74,8 +74,8 @@ void QuietKeeper::take(const PlacerReport& report, bool has_ledger) {
   if (is_known || !report.is_synchronized) return;
   if (has_ledger) hints_.owners = owners;
   if (std::exchange(hints_.tuning, report.tuning) != report.tuning) {
-    const Result<void> saved = report.tuning.containers.empty() ? remove_path(kTuningFile)
-                                                                : save_state(kTuningFile, format_tuning(report.tuning));
+    const Result<void> saved =
+        report.tuning == Tuning() ? remove_path(kTuningFile) : save_state(kTuningFile, format_tuning(report.tuning));
     if (!saved) reporter_.warning({"state-not-saved", saved.error().message});
   }
   backoff_.forget();

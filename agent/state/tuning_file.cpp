@@ -32,12 +32,14 @@ std::string format_tuning(const Tuning& tuning) {
                           {"request", to_json(container.request)},
                           {"left_to_crio", to_json(container.left_to_crio)}});
   }
-  return format_state({{"containers", std::move(containers)}}, kTuningVersion);
+  return format_state(
+      {{"containers", std::move(containers)}, {"crio_misses_interrupts", tuning.crio_misses_interrupts}},
+      kTuningVersion);
 }
 
 Result<Tuning> parse_tuning(std::string_view text) {
   return parse_state(text, kTuningVersion, [](const Json& json, int version) -> Result<Tuning> {
-    Tuning tuning;
+    Tuning tuning{.crio_misses_interrupts = version > 1 && json.value("crio_misses_interrupts", false)};
     for (const Json& entry : json.at("containers")) {
       TunedContainer& container = tuning.containers.emplace_back();
       entry.at("uid").get_to(container.uid);

@@ -14,6 +14,7 @@ namespace {
 
 constexpr std::string_view kLoadBalancing = "cpu-load-balancing.crio.io";
 constexpr std::string_view kCStates = "cpu-c-states.crio.io";
+constexpr std::string_view kInterrupts = "irq-load-balancing.crio.io";
 constexpr std::string_view kGovernor = "cpu-freq-governor.crio.io";
 // No valid value is longer, and a pod's author must not fill our state.
 constexpr std::size_t kLongestValue = 64;
@@ -122,7 +123,7 @@ class TuningPlanner {
 }  // namespace
 
 bool TuningRequest::is_annotation(std::string_view key) {
-  return is_among(std::array{kLoadBalancing, kCStates, kGovernor}, key.substr(0, key.find('/')));
+  return is_among(std::array{kLoadBalancing, kCStates, kGovernor, kInterrupts}, key.substr(0, key.find('/')));
 }
 
 TuningRequest TuningRequest::of(const Labels& annotations, std::string_view container) {
@@ -143,6 +144,11 @@ TuningRequest TuningRequest::of_crio_hooks(const Labels& annotations) {
   return {.load_balancing = disables_load_balancing(load_balancing) ? load_balancing : "",
           .c_states = value_of(kCStates),
           .governor = value_of(kGovernor)};
+}
+
+bool crio_misses_interrupts(const Labels& annotations, std::string_view container, bool hooks_run) {
+  return annotations.contains(kInterrupts) ? !hooks_run
+                                           : annotations.contains(fmt::format("{}/{}", kInterrupts, container));
 }
 
 TuningRequest TuningRequest::without(const TuningRequest& other) const {

@@ -25,6 +25,9 @@ struct TuningRequest {
   bool operator==(const TuningRequest&) const = default;
 };
 
+// Whether the annotations ask CRI-O to keep interrupts off the container, in a way that its hook passes over.
+bool crio_misses_interrupts(const Labels& annotations, std::string_view container, bool hooks_run);
+
 struct TunedContainer {
   std::string uid;
   std::string namespace_name;
@@ -40,6 +43,8 @@ struct TunedContainer {
 // The containers that ask for tuning, of the namespaces that may.
 struct Tuning {
   std::vector<TunedContainer> containers{};
+  // A pinned container of any namespace asks CRI-O to keep interrupts away, and CRI-O's hook does not run for it.
+  bool crio_misses_interrupts = false;
 
   bool operator==(const Tuning&) const = default;
 };

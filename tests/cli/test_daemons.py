@@ -28,7 +28,7 @@ class Daemons(RunningNode):
                 if cgroup["role"] != "pods"}
 
     def test_the_slice_gets_its_cpus_and_every_other_unit_only_the_reserved_ones(self):
-        self.write(f"{UNITS}/ptp4l.service", "[Service]\nEnvironment=KEY=hunter2\nCPUAffinity=7")
+        self.write(f"{UNITS}/ptp4l.service", "\ufeff[Service]\r\nEnvironment=KEY=hunter2\r\nCPUAffinity = 7\r")
         self.service(700, "ptp4l", "7")
         self.service(701, "getty@tty1", above="/system.slice/system-getty.slice")
         self.service(702, "narrow", "1")

@@ -142,6 +142,11 @@ class Neighbours(RunningNode):
                          ({later: "[crio.runtime.runtimes.fast]\nruntime_path = '/usr/bin/crun'"}, set()),
                          beside=CRIO_HOOK)
 
+    def test_interrupts_are_ours_once_the_hook_of_crio_has_passed_over_a_pod(self):
+        self.assert_left(*(({"/run/coreward/tuning.json":
+                             f'{{"version": 2, "containers": [], "crio_misses_interrupts": {misses}}}'}, items)
+                           for misses, items in (("false", {IRQS}), ("true", set()))), beside=CRIO_HOOK)
+
     def test_the_files_of_crio_count_only_while_the_kubelet_may_use_it(self):
         for socket, items in (("crio/crio", {IRQS}), ("containerd/containerd", set())):
             self.setUp()

@@ -40,6 +40,20 @@ TEST_F(Crio, OnlyWhatItsHooksReallyTuneIsLeftToThem) {
   }
 }
 
+TEST_F(Crio, ItIsToldWhenTheHookForInterruptsPassesOverAPod) {
+  Sandbox pod = fast;
+  for (const std::string key : {"irq-load-balancing.crio.io", "irq-load-balancing.crio.io/c"}) {
+    for (const bool has_runtime_class : {false, true}) {
+      pod.marks.tuning = {{key, "disable"}};
+      pod.has_runtime_class = has_runtime_class;
+      run(pod, "c", 2000);
+      const Tuning tuning = must(parse_tuning(format_tuning(placer.take_report().tuning)));
+      EXPECT_EQ(tuning.crio_misses_interrupts, !has_runtime_class || key.ends_with("/c")) << key;
+      placer.stop_sandbox(pod.id);
+    }
+  }
+}
+
 TEST_F(Crio, ACpuThatAPartitionKeepsAfterAResizeIsNotHandedOutUntilThePartitionEnds) {
   const RuntimeContainer tuned = run(fast, "c", 2000);
   cgroups.partitions[tuned.cgroups_path] = cpus("2-3");
