@@ -97,14 +97,15 @@ def trial(name: str, confines: bool = True) -> Noise:
     return Noise(mean(interrupts), mean(thread_runs), mean(switches), max(switches), idle_cpus_without_interrupts())
 
 
-def seconds_until_quiet() -> float:
-    """From a new container's first instruction, at which it reads kthreadd's CPUs."""
-    pods.add("first", "2", look_at=2)
-    own, kthreadd = map(parse_cpus, pods.logged_cpus("first", lines=2))
+def seconds_until_quiet(name: str) -> float:
+    """From a new container's first instruction, at which it reads kthreadd's CPUs.
+
+    Each call needs a new name, since the kubelet may take a second pod of one name for a restart of the first.
+    """
+    pods.add(name, "2", look_at=2)
+    own, kthreadd = map(parse_cpus, pods.logged_cpus(name, lines=2))
     wait_for("quiet", lambda: not noise.on(own))
-    seconds = time.time() - pods.logs("first")[0].stat().st_mtime if own & kthreadd else 0
-    pods.forget_logs()
-    return seconds
+    return time.time() - pods.logs(name)[0].stat().st_mtime if own & kthreadd else 0
 
 
 def configure(places: bool) -> None:
@@ -142,11 +143,11 @@ def main() -> None:
     configure(places=False)
     service.start()
     ours = trial("ours")
-    report("until a new container's CPUs are quiet, static policy", "the target", seconds_until_quiet(), 1, "s")
+    report("until a new container's CPUs are quiet, static policy", "the target", seconds_until_quiet("one"), 1, "s")
     pods.remove_all()
     configure(places=True)
     restart_kubelet("none")
-    report("until a new container's CPUs are quiet, placing", "the same", seconds_until_quiet(), 1, "s")
+    report("until a new container's CPUs are quiet, placing", "the same", seconds_until_quiet("two"), 1, "s")
     pods.remove_all()
     service.stop()
     coreward.revert()
