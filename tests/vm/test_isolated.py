@@ -80,6 +80,9 @@ class Isolated(IsolatedTest):
 
         write_file(machine.IGNORE_ISOLCPUS, "")
         self.wait_for_status("Offering nothing: ignore_isolcpus exists")
+        wait_for("the change to wait", lambda: len(coreward.report("status", expect=None)["waiting"]) == 2, interval=1)
+        self.assert_run_on("4", one)
+        coreward.configure(pods={"placement": True, "keep_exclusive": False}, isolated={"offer": True})
         self.assert_soon_run_on("2-7", pods.pid_of("liar"), one)
 
 
