@@ -22,12 +22,19 @@ Result<std::vector<std::string>> folders_in(const Root& root, const std::string&
   return names;
 }
 
-// Empty if the thread has ended.
-Result<CpuSet> affinity_of(const Root& root, int process, int thread) {
-  if (root.is_live()) return live_affinity_of(thread);
+// With its offline CPUs, so a hotplug does not make a thread look pinned. Empty if the thread has ended.
+Result<CpuSet> whole_affinity_of(const Root& root, int process, int thread) {
   const std::string file = thread == process ? fmt::format("/proc/{}/status", process)
                                              : fmt::format("/proc/{}/task/{}/status", process, thread);
-  return parse_allowed_cpus(TRY(root.read_if_present(file)).value_or("")).value_or(CpuSet());
+  const Result<std::optional<std::string>> status = root.read_if_present(file);
+  if (!status && status.error().error_number != ESRCH) return Failure(status.error());
+  return parse_allowed_cpus(status.value_or(std::nullopt).value_or("")).value_or(CpuSet());
+}
+
+// The system call is quicker than the file, and leaves out the CPUs that are offline at that moment.
+Result<CpuSet> affinity_of(const Root& root, int process, int thread) {
+  if (root.is_live()) return live_affinity_of(thread);
+  return whole_affinity_of(root, process, thread);
 }
 
 // Those of the cgroup and of all below it.
@@ -47,6 +54,24 @@ Result<std::vector<int>> processes_below(const Root& root, const std::string& fo
 }
 
 bool has_unit_tree(const Hierarchy& hierarchy) { return !hierarchy.is_v1() || hierarchy.has(Controller::kSystemd); }
+
+// The affinities that a thread has without anybody's pinning it.
+Result<std::vector<CpuSet>> plain_affinities(const Root& root, const Hierarchy& hierarchy,
+                                             const std::vector<std::string>& cpusets, std::vector<CpuSet> inherited) {
+  inherited.push_back(TRY(affinity_of(root, 1, 1)));
+  std::vector<CpuSet> plain = inherited;
+  Result<void> legibility;
+  const auto add = [&](const std::string& cgroup) {
+    const std::optional<CpuSet> cpus = CgroupFiles{root, hierarchy, cgroup, &legibility}.effective_cpus();
+    if (!cpus || is_among(plain, *cpus)) return;
+    plain.push_back(*cpus);
+    for (const CpuSet& mask : inherited) plain.push_back(mask & *cpus);
+  };
+  add("");
+  for (const std::string& cgroup : cpusets) add(cgroup);
+  TRY(legibility);
+  return plain;
+}
 
 }  // namespace
 
@@ -68,23 +93,6 @@ Result<std::vector<std::string>> list_host_units(const Root& root, const Hierarc
   return units;
 }
 
-Result<std::vector<CpuSet>> plain_affinities(const Root& root, const Hierarchy& hierarchy,
-                                             const std::vector<std::string>& cpusets, std::vector<CpuSet> inherited) {
-  inherited.push_back(TRY(affinity_of(root, 1, 1)));
-  std::vector<CpuSet> plain = inherited;
-  Result<void> legibility;
-  const auto add = [&](const std::string& cgroup) {
-    const std::optional<CpuSet> cpus = CgroupFiles{root, hierarchy, cgroup, &legibility}.effective_cpus();
-    if (!cpus || is_among(plain, *cpus)) return;
-    plain.push_back(*cpus);
-    for (const CpuSet& mask : inherited) plain.push_back(mask & *cpus);
-  };
-  add("");
-  for (const std::string& cgroup : cpusets) add(cgroup);
-  TRY(legibility);
-  return plain;
-}
-
 std::vector<std::string> host_cpusets_in(const Record& record) {
   std::vector<std::string> paths;
   for (const auto& [path, cgroup] : record.cgroups) {
@@ -96,7 +104,9 @@ std::vector<std::string> host_cpusets_in(const Record& record) {
 
 Result<std::vector<PinnedThread>> find_pinned_threads(const Root& root, const Hierarchy& hierarchy,
                                                       const std::vector<std::string>& units,
-                                                      const std::vector<CpuSet>& plain) {
+                                                      const std::vector<std::string>& cpusets,
+                                                      const std::vector<CpuSet>& inherited) {
+  const std::vector<CpuSet> plain = TRY(plain_affinities(root, hierarchy, cpusets, inherited));
   std::vector<PinnedThread> found;
   for (const std::string& unit : units) {
     if (unit.ends_with(".slice")) continue;
@@ -106,12 +116,21 @@ Result<std::vector<PinnedThread>> find_pinned_threads(const Root& root, const Hi
       if (!is_among(threads, std::to_string(process))) threads.push_back(std::to_string(process));
       for (const std::string& name : threads) {
         const int id = parse_integer<int>(name).value_or(process);
-        CpuSet cpus = TRY(affinity_of(root, process, id));
+        const CpuSet online_cpus = TRY(affinity_of(root, process, id));
+        if (online_cpus.empty() || is_among(plain, online_cpus)) continue;
+        const CpuSet cpus = TRY(whole_affinity_of(root, process, id));
         if (!cpus.empty() && !is_among(plain, cpus))
-          found.push_back({.cgroup = unit, .process = process, .id = id, .cpus = std::move(cpus)});
+          found.push_back({.cgroup = unit, .process = process, .id = id, .cpus = cpus, .online_cpus = online_cpus});
       }
     }
   }
+  if (found.empty()) return found;
+  // A hotplug changes the cpusets and their threads. One that came during the search would look like a pin.
+  const std::vector<CpuSet> plain_now = TRY(plain_affinities(root, hierarchy, cpusets, inherited));
+  std::erase_if(found, [&](const PinnedThread& thread) {
+    return is_among(plain_now, thread.cpus) ||
+           whole_affinity_of(root, thread.process, thread.id).value_or(thread.cpus) != thread.cpus;
+  });
   return found;
 }
 
@@ -122,8 +141,7 @@ void PinKeeper::note() {
   const auto find = [root = kernel_.root(), hierarchy = kernel_.hierarchy(),
                      this]() -> Result<std::vector<PinnedThread>> {
     const std::vector<std::string> units = TRY(list_host_units(root, hierarchy));
-    return find_pinned_threads(root, hierarchy, units,
-                               TRY(plain_affinities(root, hierarchy, host_cpusets_in(record_), {})));
+    return find_pinned_threads(root, hierarchy, units, host_cpusets_in(record_), {});
   };
   threads_ = find().value_or(std::vector<PinnedThread>());
 }
@@ -132,8 +150,8 @@ std::vector<Difference> PinKeeper::restore() {
   std::vector<Difference> failures;
   if (!std::exchange(may_be_reset_, false)) return failures;
   for (const PinnedThread& thread : *threads_) {
-    const CpuSet now = affinity_of(kernel_.root(), thread.process, thread.id).value_or(CpuSet());
-    if (now == thread.cpus || !now.includes(thread.cpus)) continue;
+    const CpuSet now = whole_affinity_of(kernel_.root(), thread.process, thread.id).value_or(CpuSet());
+    if (now == thread.cpus || !now.includes(thread.online_cpus)) continue;
     const Result<void> set = kernel_.set_affinity(thread.id, thread.cpus);
     if (!set && set.error().error_number != ESRCH)
       failures.push_back(concluded(

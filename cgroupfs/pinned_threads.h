@@ -14,22 +14,22 @@ struct PinnedThread {
   std::string cgroup;  // of its unit
   int process = 0;
   int id = 0;
-  CpuSet cpus;
+  CpuSet cpus;  // with those that are offline
+  CpuSet online_cpus;
 };
 
 // The cgroups of the host's units in the tree that systemd keeps, parents first. Pods and logins are left out.
 Result<std::vector<std::string>> list_host_units(const Root& root, const Hierarchy& hierarchy);
 
-// The affinities that a thread has without anybody's pinning it: what one of these cpusets or the root's gives, alone
-// or together with PID 1's affinity or one of `inherited`.
-Result<std::vector<CpuSet>> plain_affinities(const Root& root, const Hierarchy& hierarchy,
-                                             const std::vector<std::string>& cpusets, std::vector<CpuSet> inherited);
 // The host's cgroups whose cpusets the record has.
 std::vector<std::string> host_cpusets_in(const Record& record);
 
+// A thread is not pinned if it has what one of these cpusets or the root's gives, alone or together with PID 1's
+// affinity or one of `inherited`.
 Result<std::vector<PinnedThread>> find_pinned_threads(const Root& root, const Hierarchy& hierarchy,
                                                       const std::vector<std::string>& units,
-                                                      const std::vector<CpuSet>& plain);
+                                                      const std::vector<std::string>& cpusets,
+                                                      const std::vector<CpuSet>& inherited);
 
 // Before Linux 6.2, any change to a thread's cpuset gives that thread all CPUs of the cpuset. This puts its own back.
 class PinKeeper {

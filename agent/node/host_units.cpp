@@ -85,13 +85,13 @@ Result<void> add_threads(const Node& node, const NodePlan& plan, const UnitAffin
            std::ranges::any_of(confined, [&](const std::string& above) { return is_within(unit, above); });
   });
   if (free.empty()) return {};
-  const std::vector<CpuSet> plain = TRY(plain_affinities(
-      node.root, node.hierarchy, cpusets, {node.machine.online, files.of_manager, files.of_every_service}));
-  const std::vector<PinnedThread> threads = TRY(find_pinned_threads(node.root, node.hierarchy, free, plain));
+  const std::vector<CpuSet> inherited{node.machine.online, files.of_manager, files.of_every_service};
+  const std::vector<PinnedThread> threads =
+      TRY(find_pinned_threads(node.root, node.hierarchy, free, cpusets, inherited));
   for (const PinnedThread& thread : threads) {
     const bool lasts = thread.cgroup.ends_with(".service") && started_with_its_unit(node, thread);
     units.affinities.push_back({.cgroup = thread.cgroup,
-                                .cpus = thread.cpus,
+                                .cpus = thread.cpus & node.machine.online,
                                 .reason = lasts ? kPinsItself : fmt::format("its process {} is pinned", thread.process),
                                 .pins_itself = lasts});
   }

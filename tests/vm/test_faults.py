@@ -1,4 +1,5 @@
 """When something beneath coreward fails, the node keeps working and the log says why."""
+import os
 import socket
 import threading
 import time
@@ -115,14 +116,17 @@ class Faults(FaultTest):
         done = threading.Event()
 
         def keep_removing():
-            while not done.wait(0.02):
+            while not done.wait(0.001):
                 with suppress(OSError):
                     PODS.remove()
 
         remover = threading.Thread(target=keep_removing)
         remover.start()
         try:
-            results = [run("coreward", "apply", expect=None) for _ in range(12)]
+            results = []
+            # Only some runs lose the race.
+            while len(results) < 12 or (len(results) < 150 and not any(result.returncode for result in results)):
+                results.append(run("coreward", "apply", expect=None))
         finally:
             done.set()
             remover.join()
@@ -134,18 +138,22 @@ class Faults(FaultTest):
 
     def test_a_hotplug_storm(self):
         process = self.start()
+        own_cpus = os.sched_getaffinity(0)
         daemon, pod = processes.start_service("daemon.service"), processes.start_in(PODS.child("burstable"))
-        for _ in range(5):
-            for online in "01":
-                for cpu in (1, 3, 4, 7):
-                    Path(f"/sys/devices/system/cpu/cpu{cpu}/online").write_text(online)
+        for turn, online in enumerate("01" * 6):
+            for cpu in (1, 3, 4, 7):
+                Path(f"/sys/devices/system/cpu/cpu{cpu}/online").write_text(online)
+            if turn == 0:
+                wait_for("the warning", lambda: "reserved-offline" in self.warning_ids())
         self.assert_soon(DIVIDED)
         self.assert_soon_run_on("2-5", pod)
         self.assert_soon_run_on("0-1", daemon)
         time.sleep(2)
         coreward.status()
         self.assertEqual(service.pid(), process)
-        self.assertIn("reserved-offline", self.warning_ids())
+        # This process is outside the confined slices. Offline CPUs must not make it pass for a pinned daemon.
+        self.assertEqual(own_cpus - os.sched_getaffinity(0), set())
+        self.assertEqual([entry["MESSAGE"] for entry in service.journal() if "0-2,5" in entry["MESSAGE"]], [])
 
 
 class DisabledController(FaultTest):
