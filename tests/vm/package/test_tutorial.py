@@ -6,7 +6,7 @@ from pathlib import Path
 
 from node import containerd, kubelet, pods, processes
 from node.case import NodeAssertions
-from node.commands import run, write_file
+from node.commands import run, wait_for, write_file
 
 # These show what takes a moment to come true, so a reader would run them again.
 REPEATABLE = ("coreward status", "coreward explain", "coreward doctor", "systemctl show", "grep")
@@ -59,5 +59,7 @@ class Tutorial(NodeAssertions):
                 self.assertEqual({name: pods.variable(pid, "WHO") for name, pid in running.items()},
                                  {name: f"{name}/app" for name in running})
         kubelet.wait_until_started()
+        # A kubelet that has just started is healthy before it has read its pods.
+        wait_for("the kubelet's pods", lambda: {f"{name}-node" for name in running} <= kubelet.pod_reasons().keys())
         self.assertEqual([kubelet.pod_reasons()[f"{name}-node"] for name in running], [None, None])
         self.assertEqual({name: pods.pid_of(name) for name in running}, running)
