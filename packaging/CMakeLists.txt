@@ -7,7 +7,7 @@ install(FILES man/coreward.toml.5 DESTINATION "${CMAKE_INSTALL_MANDIR}/man5")
 install(FILES completion.sh DESTINATION "${CMAKE_INSTALL_DATADIR}/bash-completion/completions" RENAME coreward)
 install(FILES completion.zsh DESTINATION "${CMAKE_INSTALL_DATADIR}/zsh/site-functions" RENAME _coreward)
 install(FILES completion.fish DESTINATION "${CMAKE_INSTALL_DATADIR}/fish/vendor_completions.d" RENAME coreward.fish)
-install(FILES monitoring/alerts.yml monitoring/dashboard.json monitoring/coreward-doctor.timer
+install(FILES coreward.schema.json monitoring/alerts.yml monitoring/dashboard.json monitoring/coreward-doctor.timer
   DESTINATION "${CMAKE_INSTALL_DATADIR}/coreward")
 
 set(programs coreward)

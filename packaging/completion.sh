@@ -2,60 +2,72 @@
 # Bash completion for coreward(8).
 
 _coreward() {
-  local current=${COMP_WORDS[COMP_CWORD]} word command='' pending='' subcommands='' forms='text json'
-  local options='-h --help --version --config --kubelet-config --root -o --output'
-  local candidates=()
+  local current=${COMP_WORDS[COMP_CWORD]} word command=coreward pending='' candidates=()
+  local -A offers has_commands takes_files values
+  # BEGIN generated tables
+  local with_values='--as --cgroup-version --config --for --from --ignore --isolated --kubelet-config --output --output-dir --reserved --root --to -o'
+  offers[coreward]='-h --help --version --config --kubelet-config --root -o --output init topology config plan status apply run revert migrate simulate doctor explain snapshot render'
+  has_commands[coreward]=yes
+  offers['coreward init']='-h --help --version --config --kubelet-config --root -o --output --for --from --output-dir'
+  offers['coreward topology']='-h --help --version --config --kubelet-config --root -o --output'
+  offers['coreward config']='-h --help --version --config --kubelet-config --root -o --output'
+  offers['coreward plan']='-h --help --version --config --kubelet-config --root -o --output --cgroup-version'
+  offers['coreward status']='-h --help --version --config --kubelet-config --root -o --output'
+  offers['coreward apply']='-h --help --version --config --kubelet-config --root -o --output --dry-run --force'
+  offers['coreward run']='-h --help --version --config --kubelet-config --root -o --output'
+  offers['coreward revert']='-h --help --version --config --kubelet-config --root -o --output'
+  offers['coreward migrate']='-h --help --version --config --kubelet-config --root -o --output --to --dry-run --force'
+  offers['coreward simulate']='-h --help --version --config --kubelet-config --root -o --output --as'
+  takes_files['coreward simulate']=yes
+  offers['coreward doctor']='-h --help --version --config --kubelet-config --root -o --output --ignore'
+  offers['coreward explain']='-h --help --version --config --kubelet-config --root -o --output'
+  offers['coreward snapshot']='-h --help --version --config --kubelet-config --root -o --output'
+  takes_files['coreward snapshot']=yes
+  offers['coreward render']='-h --help --version --config --kubelet-config --root -o --output --output-dir kubelet openshift systemd kernel-args'
+  has_commands['coreward render']=yes
+  offers['coreward render kubelet']='-h --help --version --config --kubelet-config --root -o --output --output-dir --force'
+  offers['coreward render openshift']='-h --help --version --config --kubelet-config --root -o --output --output-dir --reserved'
+  takes_files['coreward render openshift']=yes
+  offers['coreward render systemd']='-h --help --version --config --kubelet-config --root -o --output --output-dir'
+  offers['coreward render kernel-args']='-h --help --version --config --kubelet-config --root -o --output --output-dir --isolated --no-domain'
+  values[--config]=-f
+  values[--kubelet-config]=-f
+  values[--root]=-d
+  values[-o]='text json'
+  values[--output]='text json'
+  values[--for]='general low-latency'
+  values[--from]=-f
+  values[--output-dir]=-d
+  values[--cgroup-version]='1 2'
+  values[--to]='placement static'
+  values[--as]='coreward kubelet'
+  values['coreward doctor -o']='text json prometheus'
+  values['coreward doctor --output']='text json prometheus'
+  values['coreward -o']='text json prometheus'
+  values['coreward --output']='text json prometheus'
+  # END generated tables
 
   # An option's value may be spelled like a command. `pending` is the option that still waits for its value.
   for word in "${COMP_WORDS[@]:1:COMP_CWORD-1}"; do
     if [[ $pending ]]; then
       # Bash splits --option=value into three words.
       [[ $word == = ]] || pending=''
-      continue
+    elif [[ " $with_values " == *" $word "* ]]; then
+      pending=$word
+    elif [[ $word != -* && ${has_commands[$command]-} ]]; then
+      command+=" $word"
     fi
-    case $word in
-      --config | --kubelet-config | --root | -o | --output | --for | --from | --output-dir | --cgroup-version | \
-        --to | --as | --ignore | --reserved | --isolated) pending=$word ;;
-      -*) ;;
-      *) [[ $command && $command != render ]] || command+=${command:+ }$word ;;
-    esac
   done
   [[ $current != = ]] || current=''
 
-  case $command in
-    '')
-      subcommands='init topology config plan status apply run revert migrate simulate doctor explain snapshot render'
-      forms+=' prometheus'
-      ;;
-    init) options+=' --for --from --output-dir' ;;
-    plan) options+=' --cgroup-version' ;;
-    apply) options+=' --dry-run --force' ;;
-    migrate) options+=' --to --dry-run --force' ;;
-    simulate) options+=' --as' ;;
-    doctor) options+=' --ignore' forms+=' prometheus' ;;
-    render) options+=' --output-dir' subcommands='kubelet openshift systemd kernel-args' ;;
-    'render kubelet') options+=' --output-dir --force' ;;
-    'render systemd') options+=' --output-dir' ;;
-    'render openshift') options+=' --output-dir --reserved' ;;
-    'render kernel-args') options+=' --output-dir --isolated --no-domain' ;;
-  esac
-
-  case $pending in
-    --config | --kubelet-config | --from) candidates=(-f) ;;
-    --root | --output-dir) candidates=(-d) ;;
-    -o | --output) candidates=(-W "$forms") ;;
-    --for) candidates=(-W 'general low-latency') ;;
-    --cgroup-version) candidates=(-W '1 2') ;;
-    --to) candidates=(-W 'placement static') ;;
-    --as) candidates=(-W 'coreward kubelet') ;;
-    '')
-      candidates=(-W "$options $subcommands")
-      case $command in
-        simulate | snapshot | 'render openshift') [[ $current == -* ]] || candidates=(-f) ;;
-      esac
-      ;;
-    *) candidates=(-W '') ;;
-  esac
+  if [[ $pending ]]; then
+    word=${values["$command $pending"]-${values[$pending]-}}
+    [[ $word == -[fd] ]] && candidates=("$word") || candidates=(-W "$word")
+  elif [[ ${takes_files[$command]-} && $current != -* ]]; then
+    candidates=(-f)
+  else
+    candidates=(-W "${offers[$command]-}")
+  fi
   # Readline's own completion of files takes over for a name with quotes or variables, which compgen does not expand.
   [[ ${candidates[0]} == -W ]] || compopt -o filenames -o default 2>/dev/null
   mapfile -t COMPREPLY < <(compgen "${candidates[@]}" -- "$current")

@@ -1,90 +1,197 @@
 #compdef coreward
 # Zsh completion for coreward(8).
 
-local word command pending forms='text json'
+local word command pending
 local -a specs subcommands
+# BEGIN generated tables
+local -a with_values=(--as --cgroup-version --config --for --from --ignore --isolated --kubelet-config --output --output-dir --reserved --root --to -o)
+local -a with_commands=('' render)
+local -a common_specs=(
+  '(-h --help)-h[Print this help message and exit]'
+  '(-h --help)--help[Print this help message and exit]'
+  '--version[Display program version information and exit]'
+  '--config=[Our TOML, or a folder of them, in place of /etc/coreward]:file:_files'
+  '--kubelet-config=[The kubelet'"'"'s configuration or flags]:file:_files'
+  '--root=[Read a capture of a node in place of this machine]:dir:_path_files -/'
+)
+# END generated tables
 
 # An option's value may be spelled like a command. `pending` is the option that still waits for its value.
 for word in "${(@)words[2,CURRENT-1]}"; do
   if [[ -n $pending ]]; then
     pending=''
-    continue
+  elif ((${with_values[(Ie)$word]})); then
+    pending=$word
+  elif [[ $word != -* ]] && { [[ -z $command ]] || ((${with_commands[(Ie)$command]})) }; then
+    command+=${command:+ }$word
   fi
-  case $word in
-    --config | --kubelet-config | --root | -o | --output | --for | --from | --output-dir | --cgroup-version | \
-      --to | --as | --ignore | --reserved | --isolated) pending=$word ;;
-    -*) ;;
-    *) [[ -n $command && $command != render ]] || command+=${command:+ }$word ;;
-  esac
 done
 
 case $command in
+  # BEGIN generated commands
   '')
-    forms+=' prometheus'
+    specs=(
+      '(-o --output)-o+[How to print the result; prometheus is for doctor]:text:(text json prometheus)'
+      '(-o --output)--output=[How to print the result; prometheus is for doctor]:text:(text json prometheus)'
+    )
     subcommands=(
-      'init:print a TOML for this node'
-      'topology:map the sockets, NUMA nodes, caches and cores'
-      'config:show each setting and where it came from'
-      'plan:show the pools and the values of each cgroup'
-      'status:compare the cgroups with the plan'
-      'apply:enforce the plan once'
-      'run:apply the plan, and keep it so'
-      'revert:leave the node as the kubelet alone would have it'
-      'migrate:move from the static policy to placement, or back'
-      'simulate:show which CPUs the pods in manifests would get'
-      'doctor:find faults, each with its evidence and a fix'
-      'explain:show why a process or a pod runs where it does'
-      'snapshot:save what the read-only commands read'
-      'render:print the configuration of a neighbour'
+      'init:Print a TOML for this node, with the reason for each value'
+      'topology:Map the sockets, NUMA nodes, caches and cores, marked by pool'
+      'config:Show each setting and where it came from'
+      'plan:Show the pools, and each cgroup'"'"'s values with their arithmetic'
+      'status:Compare the cgroups with the plan'
+      'apply:Enforce the plan once, and print what changed'
+      'run:The service: apply the plan, and keep it so'
+      'revert:Leave the node as the kubelet alone would have it'
+      'migrate:Move a node in use from the static policy to placement, or back'
+      'simulate:Show which CPUs the pods in these manifests would get'
+      'doctor:Find faults, each with its evidence and a fix'
+      'explain:Show why a process or a pod runs where it does, or who may use a CPU'
+      'snapshot:Save what the read-only commands read, without secrets, for use with --root'
+      'render:Print the configuration that makes a neighbour agree with ours'
     )
     ;;
   init)
     specs=(
-      '--for=[what the node is for]:purpose:(general low-latency)'
-      '--from=[convert TuneD variables or a PerformanceProfile]:file:_files'
-      '--output-dir=[write coreward.toml into this folder]:folder:_path_files -/'
+      '--for=[What the node is for; low-latency adds placement and quiet CPUs]:text:(general low-latency)'
+      '--from=[Convert TuneD'"'"'s variables or a PerformanceProfile; - for standard input]:file:_files'
+      '--output-dir=[Write coreward.toml into this folder]:dir:_path_files -/'
+      '(-o --output)-o+[How to print the result; prometheus is for doctor]:text:(text json)'
+      '(-o --output)--output=[How to print the result; prometheus is for doctor]:text:(text json)'
     )
     ;;
-  plan) specs=('--cgroup-version=[plan for this version of cgroups]:version:(1 2)') ;;
+  topology)
+    specs=(
+      '(-o --output)-o+[How to print the result; prometheus is for doctor]:text:(text json)'
+      '(-o --output)--output=[How to print the result; prometheus is for doctor]:text:(text json)'
+    )
+    ;;
+  config)
+    specs=(
+      '(-o --output)-o+[How to print the result; prometheus is for doctor]:text:(text json)'
+      '(-o --output)--output=[How to print the result; prometheus is for doctor]:text:(text json)'
+    )
+    ;;
+  plan)
+    specs=(
+      '--cgroup-version=[Plan for this version in place of the node'"'"'s]:text:(1 2)'
+      '(-o --output)-o+[How to print the result; prometheus is for doctor]:text:(text json)'
+      '(-o --output)--output=[How to print the result; prometheus is for doctor]:text:(text json)'
+    )
+    ;;
+  status)
+    specs=(
+      '(-o --output)-o+[How to print the result; prometheus is for doctor]:text:(text json)'
+      '(-o --output)--output=[How to print the result; prometheus is for doctor]:text:(text json)'
+    )
+    ;;
   apply)
     specs=(
-      '--dry-run[print what would change, and write nothing]'
-      '--force[lower a limit even below what is in use]'
+      '--dry-run[Print what would change, and write nothing]'
+      '--force[Lower a memory or pids limit even below what is in use]'
+      '(-o --output)-o+[How to print the result; prometheus is for doctor]:text:(text json)'
+      '(-o --output)--output=[How to print the result; prometheus is for doctor]:text:(text json)'
+    )
+    ;;
+  run)
+    specs=(
+      '(-o --output)-o+[How to print the result; prometheus is for doctor]:text:(text json)'
+      '(-o --output)--output=[How to print the result; prometheus is for doctor]:text:(text json)'
+    )
+    ;;
+  revert)
+    specs=(
+      '(-o --output)-o+[How to print the result; prometheus is for doctor]:text:(text json)'
+      '(-o --output)--output=[How to print the result; prometheus is for doctor]:text:(text json)'
     )
     ;;
   migrate)
     specs=(
-      '--to=[who is to pin containers afterwards]:policy:(placement static)'
-      '--dry-run[check, list the steps, and change nothing]'
-      '--force[go ahead in spite of the blockers that concern workloads]'
+      '--to=[Who is to pin containers afterwards]:text:(placement static)'
+      '--dry-run[Check, list the steps and the moves, and change nothing]'
+      '--force[Go ahead in spite of the blockers that concern workloads]'
+      '(-o --output)-o+[How to print the result; prometheus is for doctor]:text:(text json)'
+      '(-o --output)--output=[How to print the result; prometheus is for doctor]:text:(text json)'
     )
     ;;
-  simulate) specs=('--as=[who places the pods]:placer:(coreward kubelet)' '*:manifest:_files') ;;
-  doctor)
-    forms+=' prometheus'
-    specs=('*--ignore=[leave these findings out of the exit status]:ids, separated by commas: ')
+  simulate)
+    specs=(
+      '--as=[Who places them: kubelet is the stock static policy]:text:(coreward kubelet)'
+      '*:file:_files'
+      '(-o --output)-o+[How to print the result; prometheus is for doctor]:text:(text json)'
+      '(-o --output)--output=[How to print the result; prometheus is for doctor]:text:(text json)'
+    )
     ;;
-  explain) specs=('2:process id, NAMESPACE/POD or cpuN: ') ;;
-  snapshot) specs=('2:archive:_files') ;;
+  doctor)
+    specs=(
+      '*--ignore=[List the findings with these ids as ignored, outside the exit status]:id,...: '
+      '(-o --output)-o+[How to print the result; prometheus is for doctor]:text:(text json prometheus)'
+      '(-o --output)--output=[How to print the result; prometheus is for doctor]:text:(text json prometheus)'
+    )
+    ;;
+  explain)
+    specs=(
+      '2:what: '
+      '(-o --output)-o+[How to print the result; prometheus is for doctor]:text:(text json)'
+      '(-o --output)--output=[How to print the result; prometheus is for doctor]:text:(text json)'
+    )
+    ;;
+  snapshot)
+    specs=(
+      2:file:_files
+      '(-o --output)-o+[How to print the result; prometheus is for doctor]:text:(text json)'
+      '(-o --output)--output=[How to print the result; prometheus is for doctor]:text:(text json)'
+    )
+    ;;
   render)
+    specs=(
+      '--output-dir=[Write the files into this folder]:dir:_path_files -/'
+      '(-o --output)-o+[How to print the result; prometheus is for doctor]:text:(text json)'
+      '(-o --output)--output=[How to print the result; prometheus is for doctor]:text:(text json)'
+    )
     subcommands=(
-      'kubelet:the drop-in for the kubelet'
-      'openshift:the MachineConfigs for workload partitioning'
-      'systemd:the kube-reserved slice and its drop-ins'
-      'kernel-args:the boot arguments that isolate CPUs'
+      'kubelet:The kubelet'"'"'s drop-in'
+      'openshift:The MachineConfigs for workload partitioning'
+      'systemd:The kube-reserved slice, and the drop-ins that put the kubelet and the runtime there'
+      'kernel-args:The boot arguments that isolate CPUs'
     )
     ;;
   'render kubelet')
-    specs=('--force[render it even if a running pod would be rejected]')
+    specs=(
+      '--force[Render it even if the kubelet would then reject a running pod]'
+      '(-o --output)-o+[How to print the result; prometheus is for doctor]:text:(text json)'
+      '(-o --output)--output=[How to print the result; prometheus is for doctor]:text:(text json)'
+      '--output-dir=[Write the files into this folder]:dir:_path_files -/'
+    )
     ;;
   'render openshift')
-    specs=('--reserved=[also pin the management workload to these CPUs]:CPU list: ' '3:Infrastructure:_files')
+    specs=(
+      '--reserved=[Also pin the management workload to these CPUs]:list: '
+      3:file:_files
+      '(-o --output)-o+[How to print the result; prometheus is for doctor]:text:(text json)'
+      '(-o --output)--output=[How to print the result; prometheus is for doctor]:text:(text json)'
+      '--output-dir=[Write the files into this folder]:dir:_path_files -/'
+    )
+    ;;
+  'render systemd')
+    specs=(
+      '(-o --output)-o+[How to print the result; prometheus is for doctor]:text:(text json)'
+      '(-o --output)--output=[How to print the result; prometheus is for doctor]:text:(text json)'
+      '--output-dir=[Write the files into this folder]:dir:_path_files -/'
+    )
     ;;
   'render kernel-args')
-    specs=('--isolated=[the CPUs to isolate]:CPU list: ' '--no-domain[leave load balancing on]' '3::CPU list: ')
+    specs=(
+      '--isolated=[The CPUs; by default those that are isolated now]:list: '
+      '--no-domain[Leave load balancing on, so that the CPUs stay out of the isolated pool]'
+      '3::list: '
+      '(-o --output)-o+[How to print the result; prometheus is for doctor]:text:(text json)'
+      '(-o --output)--output=[How to print the result; prometheus is for doctor]:text:(text json)'
+      '--output-dir=[Write the files into this folder]:dir:_path_files -/'
+    )
     ;;
+  # END generated commands
 esac
-[[ $command != render* ]] || specs+=('--output-dir=[write the files into this folder]:folder:_path_files -/')
 
 # _arguments counts the words of the command as operands.
 local -a typed=(${=command})
@@ -94,10 +201,4 @@ for ((position = 1; position <= $#typed; position++)); do
 done
 ((!$#subcommands)) || specs+=("${position}:command:{_describe command subcommands}")
 
-_arguments $specs \
-  '(-h --help)'{-h,--help}'[print the usage]' \
-  '--version[print the version]' \
-  '--config=[a TOML file or a folder, in place of /etc/coreward]:file or folder:_files' \
-  '--kubelet-config=[the configuration or the flags of the kubelet]:file:_files' \
-  '--root=[read a capture of a node in place of this machine]:folder:_path_files -/' \
-  '(-o --output)'{-o+,--output=}"[how to print the result]:form:($forms)"
+_arguments $specs $common_specs

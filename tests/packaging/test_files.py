@@ -5,6 +5,7 @@ import json
 import os
 import re
 import subprocess
+import sys
 import tempfile
 import tomllib
 import unittest
@@ -101,16 +102,6 @@ def options(command):
 
 def choices(kind):
     return set(re.findall(r"[^{},]+", kind.partition(":")[2]))
-
-
-def man_page(name):
-    return (PACKAGING / "man" / name).read_text().replace("\\-", "-")
-
-
-def entries(text):
-    """The words that head the paragraphs of a man page."""
-    headings = " ".join(re.findall(r"^\.TP\n\.\w+ (.*)", text, re.MULTILINE))
-    return set(re.findall(r"[\w.-]+", re.sub(r"\\f.", " ", headings)))
 
 
 @functools.cache
@@ -216,24 +207,30 @@ class Usage(unittest.TestCase):
         self.assertEqual(choices(options("plan")["--cgroup-version"]), {"1", "2"})
 
 
-class ManPages(unittest.TestCase):
-    def test_every_command_has_an_entry_with_its_options_and_their_values(self):
-        page = man_page("coreward.8")
-        sections = dict(re.findall(r"^\.SH ([^\n]*)\n(.*?)(?=^\.SH|\Z)", page, re.MULTILINE | re.DOTALL))
-        # A command's entry is its heading, its text, and the options that are indented below it.
-        entry = r"^\.TP\n\.B ([a-z][a-z -]*).*\n(?:(?!\.TP|\.RS).*\n)*(\.RS\n(?s:.*?)\.RE\n)?"
-        below = {name.strip(): text for name, text in re.findall(entry, sections["COMMANDS"], re.MULTILINE)}
-        below[""] = sections["OPTIONS"]
-        self.assertEqual(set(below), set(commands()))
-        for command, text in below.items():
-            with self.subTest(command):
-                listed = own_options(command)
-                names = set(listed) - ({"-h", "--help"} if command else set())
-                self.assertEqual({word for word in entries(text) if word.startswith("-")}, names)
-                self.assertEqual(set().union(*map(choices, listed.values())) - entries(text), set())
+class GeneratedFiles(unittest.TestCase):
+    def test_they_are_up_to_date(self):
+        result = subprocess.run([sys.executable, "-B", PACKAGING / "generate.py", os.environ["COREWARD"], "--check"],
+                                capture_output=True, text=True, check=False)
+        self.assertEqual((result.returncode, result.stdout + result.stderr), (0, ""))
 
-    def test_every_key_has_an_entry(self):
-        self.assertEqual(own_keys() - entries(man_page("coreward.toml.5")), set())
+    def test_the_manual_has_every_key(self):
+        manual = (PACKAGING / "../docs/configuration.md").read_text()
+        listed = set(re.findall(r"^\| `([\w.]+)` \|", manual, re.MULTILINE))
+        self.assertEqual({key.replace("kube_reserved.", "system_reserved.") for key in own_keys()} - listed, set())
+
+    def test_the_schema_and_the_program_take_the_same_files(self):
+        for text, is_valid in ((EXAMPLE_CONFIG, True), ("cpus.reserved = [0, 1]\nsystem_reserved.cpu = 0.5", True),
+                               ("cpus.reserve = '0'", False), ("cpus.reserved = 2", False), ("mode = 'watch'", False),
+                               ("pods.placement = 'true'", False), ("quiet.move = ['irqs']", False),
+                               ("cpus.reserved_count = 0", False)):
+            with self.subTest(text), tempfile.NamedTemporaryFile("w") as instance:
+                json.dump(tomllib.loads(text), instance)
+                instance.flush()
+                checked = subprocess.run(["jsonschema", "-i", instance.name, PACKAGING / "coreward.schema.json"],
+                                         capture_output=True, text=True, check=False)
+                self.assertEqual(checked.returncode, 0 if is_valid else 1, checked.stderr)
+                if not is_valid:
+                    self.assertRaises(subprocess.CalledProcessError, settings, text)
 
 
 class NodeProblemDetector(unittest.TestCase):
