@@ -292,12 +292,16 @@ void add_reservation(std::vector<Key>& keys, const std::string& table, OwnReserv
   keys.push_back(stored(table + ".cgroup", reservation.cgroup, read_name, cgroup));
   keys.push_back(stored(table + ".cpu", reservation.amounts.cpu, read_amount,
                         {R"("500m")", "The CPU time that is kept from pods. It sets a weight, and pins nothing."}));
-  keys.push_back(stored(table + ".memory", reservation.amounts.memory, read_memory,
-                        {R"("1Gi")", "The memory that is kept from pods. A bare number counts bytes, and less than 1Mi is refused."}));
-  keys.push_back(stored(table + ".pids", reservation.amounts.pids, read_pids, {"1000", "The process IDs that are kept from pods."}));
-  keys.push_back(stored(table + ".enforce", reservation.enforce, read_limits,
-                        {R"(["cpuset", "cpu"])", "The limits that are written to that cgroup.\n"
-                         "The default is what the kubelet enforces, and cpuset if somebody chose two or more reserved CPUs."}));
+  keys.push_back(stored(
+      table + ".memory", reservation.amounts.memory, read_memory,
+      {R"("1Gi")", "The memory that is kept from pods. A bare number counts bytes, and less than 1Mi is refused."}));
+  keys.push_back(stored(table + ".pids", reservation.amounts.pids, read_pids,
+                        {"1000", "The process IDs that are kept from pods."}));
+  keys.push_back(
+      stored(table + ".enforce", reservation.enforce, read_limits,
+             {R"(["cpuset", "cpu"])",
+              "The limits that are written to that cgroup.\n"
+              "The default is what the kubelet enforces, and cpuset if somebody chose two or more reserved CPUs."}));
 }
 
 }  // namespace
@@ -307,118 +311,123 @@ std::vector<Key> keys_of(OwnSettings& own) {
   std::vector<Key> keys{
       mode_key(own.mode),
       stored("kubelet.config", own.kubelet_config, read_path,
- {R"("/var/lib/kubelet/config.yaml")",
-"An absolute path that stands for the kubelet's --config.\n"
-"By default coreward finds it from the kubelet's unit or process, or where distributions put it.\n"
-"Set it if coreward warns of kubelet-settings-unknown."}),
+             {R"("/var/lib/kubelet/config.yaml")",
+              "An absolute path that stands for the kubelet's --config.\n"
+              "By default coreward finds it from the kubelet's unit or process, or where distributions put it.\n"
+              "Set it if coreward warns of kubelet-settings-unknown."}),
       stored("cpus.reserved", own.reserved_cpus, read_cpus,
- {R"("0-1")",
-"The CPUs of the host and the Kubernetes daemons. An empty text reserves none.\n"
-"The default is the cpuset in /etc/kubernetes/openshift-workload-pinning, or else the kubelet's reservedSystemCPUs less the isolated CPUs."}),
-      stored("cpus.reserved_count", own.reserved_count, read_count,
- {"2",
-"Let coreward pick this many, by NUMA node and then by core: whole cores first, and never isolated ones.\n"
-"One file cannot have both this and cpus.reserved. Across files, the later replaces the earlier."}),
+             {R"("0-1")",
+              "The CPUs of the host and the Kubernetes daemons. An empty text reserves none.\n"
+              "The default is the cpuset in /etc/kubernetes/openshift-workload-pinning, or else the kubelet's "
+              "reservedSystemCPUs less the isolated CPUs."}),
+      stored(
+          "cpus.reserved_count", own.reserved_count, read_count,
+          {"2",
+           "Let coreward pick this many, by NUMA node and then by core: whole cores first, and never isolated ones.\n"
+           "One file cannot have both this and cpus.reserved. Across files, the later replaces the earlier."}),
       stored("cpus.reserved_spread", own.reserved_spread, read_boolean,
- {"true",
-"Whether a count takes a core from each NUMA node in turn, rather than fill the first node."},
-"false"),
+             {"true", "Whether a count takes a core from each NUMA node in turn, rather than fill the first node."},
+             "false"),
       stored("cgroups.driver", own.driver, read_driver,
- {R"("systemd")",
-"How the pods cgroup is named and written.\n"
-"auto takes the first evidence: a pods cgroup with QoS children, the runtime's configuration, the kubelet's cgroupDriver, the init system.\n"
-"With containerd 1, which cannot tell the kubelet its driver, cgroupDriver goes before the runtime's."},
-"auto"),
+             {R"("systemd")",
+              "How the pods cgroup is named and written.\n"
+              "auto takes the first evidence: a pods cgroup with QoS children, the runtime's configuration, the "
+              "kubelet's cgroupDriver, the init system.\n"
+              "With containerd 1, which cannot tell the kubelet its driver, cgroupDriver goes before the runtime's."},
+             "auto"),
       stored("cgroups.also_pin", own.also_pin, read_checked<check_cgroup_name>,
- {R"(["user.slice", "init.scope"])",
-"More cgroups to confine to the reserved CPUs.\n"
-"Under systemd the default is user.slice and init.scope."}),
+             {R"(["user.slice", "init.scope"])",
+              "More cgroups to confine to the reserved CPUs.\n"
+              "Under systemd the default is user.slice and init.scope."}),
       stored("cgroups.leave_alone", own.leave_alone, read_units,
- {R"(["ovs-*.service"])",
-"Units that are never confined, as patterns of a shell.\n"
-"A daemon that is pinned already, or whose unit pins it, keeps its CPUs without an entry."}),
+             {R"(["ovs-*.service"])",
+              "Units that are never confined, as patterns of a shell.\n"
+              "A daemon that is pinned already, or whose unit pins it, keeps its CPUs without an entry."}),
       stored("doctor.ignore", own.ignored_findings, read_checked<check_finding_id>,
- {R"(["shared-pool-empty"])",
-"The ids of findings that doctor lists as ignored, and leaves out of its exit status. Its --ignore adds to them.\n"
-"An unknown id is accepted, since it may be a later release's, but a near miss of a check's id is a finding."}),
-      stored("metrics.textfile", own.metrics_file, read_metrics_file,
- {R"("/run/coreward/coreward.prom")",
-"Where the service writes its metrics: an absolute path that ends in .prom, or an empty text for nowhere.\n"
-"The unit lets it write below /run and /var, but not below /etc, /home or /usr."},
-kDefaultMetricsFile),
+             {R"(["shared-pool-empty"])",
+              "The ids of findings that doctor lists as ignored, and leaves out of its exit status. Its --ignore adds "
+              "to them.\n"
+              "An unknown id is accepted, since it may be a later release's, but a near miss of a check's id is a "
+              "finding."}),
+      stored(
+          "metrics.textfile", own.metrics_file, read_metrics_file,
+          {R"("/run/coreward/coreward.prom")",
+           "Where the service writes its metrics: an absolute path that ends in .prom, or an empty text for nowhere.\n"
+           "The unit lets it write below /run and /var, but not below /etc, /home or /usr."},
+          kDefaultMetricsFile),
       stored("pods.placement", own.pods.placement, read_boolean,
- {"true",
-"Whether the service chooses containers' CPUs, through NRI.\n"
-"It needs reserved CPUs, and the kubelet's cpuManagerPolicy none."},
-"false"),
+             {"true",
+              "Whether the service chooses containers' CPUs, through NRI.\n"
+              "It needs reserved CPUs, and the kubelet's cpuManagerPolicy none."},
+             "false"),
       stored("pods.infra_namespaces", own.pods.infra_namespaces, read_checked<check_namespace>,
- {R"(["kube-system"])",
-"The namespaces whose pods run on the reserved CPUs. A name may end in *."},
-shown(Texts(kDefaultInfraNamespaces.begin(), kDefaultInfraNamespaces.end()))),
+             {R"(["kube-system"])", "The namespaces whose pods run on the reserved CPUs. A name may end in *."},
+             shown(Texts(kDefaultInfraNamespaces.begin(), kDefaultInfraNamespaces.end()))),
       stored("pods.infra_labels", own.pods.infra_labels, read_checked<check_label>,
- {R"(["app.starlingx.io/component=platform"])",
-"Labels, each as key=value, that put a pod of any namespace on the reserved CPUs.\n"
-"Anyone who can create a pod can set such a label."}),
+             {R"(["app.starlingx.io/component=platform"])",
+              "Labels, each as key=value, that put a pod of any namespace on the reserved CPUs.\n"
+              "Anyone who can create a pod can set such a label."}),
       stored("pods.management_namespaces", own.pods.management_namespaces, read_checked<check_namespace>,
- {R"(["openshift-*"])",
-"The namespaces in which OpenShift's management annotation puts a pod on the reserved CPUs. A name may end in *."}),
+             {R"(["openshift-*"])",
+              "The namespaces in which OpenShift's management annotation puts a pod on the reserved CPUs. A name may "
+              "end in *."}),
       stored("pods.init_cpus", own.pods.init_cpus, read_init_cpus,
- {R"("reuse-first")",
-"Whether a container picks its CPUs afresh, or first takes those of a finished init container."},
-shown(InitCpus::kRepack)),
+             {R"("reuse-first")",
+              "Whether a container picks its CPUs afresh, or first takes those of a finished init container."},
+             shown(InitCpus::kRepack)),
       stored("pods.options", own.pods.options, read_cpu_options,
- {R"(["full-pcpus-only"])",
-"How exclusive CPUs are picked.\n"
-"The default is the kubelet's cpuManagerPolicyOptions."}),
+             {R"(["full-pcpus-only"])",
+              "How exclusive CPUs are picked.\n"
+              "The default is the kubelet's cpuManagerPolicyOptions."}),
       stored("pods.align", own.pods.align, read_alignment,
- {R"("required")",
-"required refuses a container whose exclusive CPUs cannot be on the NUMA nodes of its devices and its memory.\n"
-"Under the kubelet's topology policies restricted and single-numa-node, required takes the place of the default."},
-shown(Alignment::kPreferred)),
+             {R"("required")",
+              "required refuses a container whose exclusive CPUs cannot be on the NUMA nodes of its devices and its "
+              "memory.\n"
+              "Under the kubelet's topology policies restricted and single-numa-node, required takes the place of the "
+              "default."},
+             shown(Alignment::kPreferred)),
       stored("pods.keep_exclusive", own.pods.keep_exclusive, read_boolean,
- {"true",
-"Whether a change of the settings waits for the running containers that it would move."},
-"true"),
+             {"true", "Whether a change of the settings waits for the running containers that it would move."}, "true"),
       stored("pod_resources.socket", own.pod_resources_socket, read_socket_path,
- {R"("/run/coreward/pod-resources/kubelet.sock")",
-"Where coreward-isolcpus serves the kubelet's PodResources API with placement's CPUs."}),
+             {R"("/run/coreward/pod-resources/kubelet.sock")",
+              "Where coreward-isolcpus serves the kubelet's PodResources API with placement's CPUs."}),
       stored("isolated.exclusive", own.isolated.exclusive, read_boolean,
- {"false",
-"Whether exclusive CPUs come from the isolated pool first.\n"
-"It needs placement, and excludes isolated.offer."},
-"false"),
+             {"false",
+              "Whether exclusive CPUs come from the isolated pool first.\n"
+              "It needs placement, and excludes isolated.offer."},
+             "false"),
       stored("isolated.offer", own.isolated.offer, read_boolean,
- {"true",
-"Whether coreward-isolcpus offers the isolated CPUs to pods as a resource. It needs placement."},
-"false"),
+             {"true", "Whether coreward-isolcpus offers the isolated CPUs to pods as a resource. It needs placement."},
+             "false"),
       stored("isolated.resource", own.isolated.resource, read_resource,
- {R"("example.com/isolcpus")",
-"The name of the resource that isolated.offer offers."},
-IsolatedSettings().resource_name()),
+             {R"("example.com/isolcpus")", "The name of the resource that isolated.offer offers."},
+             IsolatedSettings().resource_name()),
       stored("quiet.enable", own.quiet.enable, read_boolean,
- {"true",
-"Whether the kernel's work is kept off exclusive and isolated CPUs, under any CPU policy."},
-"false"),
+             {"true", "Whether the kernel's work is kept off exclusive and isolated CPUs, under any CPU policy."},
+             "false"),
       stored("quiet.move", own.quiet.move, read_items,
- {R"(["interrupts", "workqueues"])",
-"Which work is kept off them.\n"
-"The default leaves out the items that have no effect on the running kernel."},
-shown(every_item())),
+             {R"(["interrupts", "workqueues"])",
+              "Which work is kept off them.\n"
+              "The default leaves out the items that have no effect on the running kernel."},
+             shown(every_item())),
       stored("quiet.housekeeping", own.quiet.housekeeping, read_housekeeping,
- {R"("reserved")",
-"Whether that work goes to all the other CPUs, or only to the reserved ones."},
-shown(Housekeeping::kAuto)),
+             {R"("reserved")", "Whether that work goes to all the other CPUs, or only to the reserved ones."},
+             shown(Housekeeping::kAuto)),
       stored("quiet.keep_interrupts", own.quiet.keep_interrupts, read_checked<check_interrupt_pattern>,
- {R"(["ice-*"])",
-"The interrupts that stay where they are, as patterns for their names in /proc/interrupts."}),
+             {R"(["ice-*"])",
+              "The interrupts that stay where they are, as patterns for their names in /proc/interrupts."}),
       stored("quiet.tuning_namespaces", own.quiet.tuning_namespaces, read_checked<check_namespace>,
- {R"(["ran-*"])",
-"The namespaces whose pods may ask for a cpuset partition, a wake-up latency and a governor by CRI-O's annotations."}),
+             {R"(["ran-*"])",
+              "The namespaces whose pods may ask for a cpuset partition, a wake-up latency and a governor by CRI-O's "
+              "annotations."}),
   };
   add_reservation(keys, "system_reserved", own.system_reserved,
-                  {R"("/system.slice")", "The cgroup of the host's daemons.\nThe default is the kubelet's setting, or else /system.slice under systemd."});
+                  {R"("/system.slice")",
+                   "The cgroup of the host's daemons.\nThe default is the kubelet's setting, or else /system.slice "
+                   "under systemd."});
   add_reservation(keys, "kube_reserved", own.kube_reserved,
-                  {R"("/runtime.slice")", "The cgroup of the kubelet and the runtime.\nThe default is the kubelet's setting, or else none."});
+                  {R"("/runtime.slice")",
+                   "The cgroup of the kubelet and the runtime.\nThe default is the kubelet's setting, or else none."});
   return keys;
 }
 

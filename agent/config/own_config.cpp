@@ -6,8 +6,8 @@
 
 #include "agent/config/keys.h"
 #include "agent/formats/read_toml.h"
-#include "agent/formats/spelling.h"
 #include "agent/formats/slips.h"
+#include "agent/formats/spelling.h"
 #include "topology/base/text.h"
 
 namespace coreward {

@@ -8,7 +8,7 @@
 namespace coreward {
 namespace {
 
-std::string to_utf8(std::string_view bytes) {
+Result<std::string> to_utf8(std::string_view bytes, const std::string& name) {
   if (!bytes.starts_with("\xff\xfe") && !bytes.starts_with("\xfe\xff"))
     return std::string(bytes.substr(bytes.starts_with("\xef\xbb\xbf") ? 3 : 0));
   std::u16string units(bytes.size() / 2, u'\0');
@@ -16,19 +16,17 @@ std::string to_utf8(std::string_view bytes) {
   if (units.front() != u'\ufeff') {
     for (char16_t& unit : units) unit = bswap_16(unit);
   }
-  // utfcpp refuses half of a surrogate pair, which in a comment does no harm.
-  for (std::size_t i = 1; i < units.size(); ++i) {
-    const bool is_pair = (units[i] & 0xfc00) == 0xd800 && (units[i + 1] & 0xfc00) == 0xdc00;
-    if (!is_pair && (units[i] & 0xf800) == 0xd800) units[i] = u'\ufffd';
-    if (is_pair) ++i;
+  try {
+    return utf8::utf16to8(std::u16string_view(units).substr(1));
+  } catch (const utf8::exception&) {
+    return bad_input(name + ": it begins as UTF-16, but is not valid as that; save it as UTF-8 text");
   }
-  return utf8::utf16to8(std::u16string_view(units).substr(1));
 }
 
 }  // namespace
 
 Result<std::string> plain_text(std::string_view bytes, const std::string& name, TrailingBlanks blanks) {
-  const std::string decoded = to_utf8(bytes);
+  const std::string decoded = TRY(to_utf8(bytes, name));
   if (decoded.find('\0') != std::string::npos) return bad_input(name + ": it holds NUL bytes; save it as UTF-8 text");
   std::string text;
   text.reserve(decoded.size() + 1);

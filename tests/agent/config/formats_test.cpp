@@ -53,7 +53,7 @@ TEST(PlainText, UndoesWhatEditorsAdd) {
   };
   for (const auto& row : cases) EXPECT_EQ(must(plain_text(row.first, "f")), row.second);
   EXPECT_THAT(refusal(plain_text("a\0b"s, "f")), AllOf(StartsWith("f: "), HasSubstr("UTF-8")));
-  EXPECT_EQ(must(plain_text("\xff\xfe\x3d\xd8\n\0a\0"s, "f")), "\ufffd\na\n");
+  EXPECT_THAT(refusal(plain_text("\xff\xfe\x3d\xd8\n\0a\0"s, "f")), AllOf(StartsWith("f: "), HasSubstr("UTF-16")));
 }
 
 TEST(ReadYaml, ReadsYamlAndJson) {
