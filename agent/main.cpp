@@ -2,7 +2,7 @@
 
 #include <sys/stat.h>
 
-#include "agent/cli/command_line.h"
+#include "agent/commands/command_line.h"
 #include "agent/log.h"
 
 int main(int argc, char** argv) try {

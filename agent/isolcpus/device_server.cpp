@@ -6,7 +6,7 @@
 #include <device_plugin.grpc.pb.h>
 #include <grpcpp/grpcpp.h>
 
-#include "agent/formats/config_files.h"
+#include "agent/inputs/formats/config_files.h"
 #include "agent/isolcpus/unix_channel.h"
 #include "policy/placement/isolated.h"
 #include "topology/base/text.h"

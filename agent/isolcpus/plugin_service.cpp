@@ -7,13 +7,13 @@
 #include <fmt/core.h>
 #include <systemd/sd-daemon.h>
 
+#include "agent/inputs/node/inputs.h"
 #include "agent/isolcpus/device_server.h"
 #include "agent/isolcpus/pod_resources_server.h"
 #include "agent/log.h"
-#include "agent/loop/event_loop.h"
-#include "agent/loop/hotplug.h"
-#include "agent/loop/watcher.h"
-#include "agent/node/inputs.h"
+#include "agent/service/loop/event_loop.h"
+#include "agent/service/loop/hotplug.h"
+#include "agent/service/loop/watcher.h"
 #include "cgroupfs/files.h"
 #include "cgroupfs/state_file.h"
 #include "policy/placement/isolated.h"

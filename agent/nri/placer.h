@@ -7,7 +7,7 @@
 #include <utility>
 #include <vector>
 
-#include "agent/kubelet/device_checkpoint.h"
+#include "agent/inputs/kubelet/device_checkpoint.h"
 #include "agent/log.h"
 #include "agent/nri/runtime.h"
 #include "agent/state/placement_file.h"

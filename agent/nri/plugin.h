@@ -7,10 +7,10 @@
 #include <optional>
 #include <thread>
 
-#include "agent/loop/event_loop.h"
-#include "agent/loop/mailbox.h"
-#include "agent/loop/watcher.h"
 #include "agent/nri/session.h"
+#include "agent/service/loop/event_loop.h"
+#include "agent/service/loop/mailbox.h"
+#include "agent/service/loop/watcher.h"
 
 namespace coreward {
 

@@ -2,7 +2,7 @@
 
 #include <array>
 
-#include "agent/formats/exposition.h"
+#include "agent/inputs/formats/exposition.h"
 
 namespace coreward {
 namespace {

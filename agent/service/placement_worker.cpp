@@ -1,6 +1,6 @@
 #include "agent/service/placement_worker.h"
 
-#include "agent/kubelet/runtime_driver.h"
+#include "agent/inputs/kubelet/runtime_driver.h"
 #include "cgroupfs/state_file.h"
 #include "topology/process.h"
 

@@ -2,7 +2,7 @@
 
 #include <fmt/format.h>
 
-#include "agent/node/neighbours.h"
+#include "agent/inputs/node/neighbours.h"
 #include "agent/state/tuning_file.h"
 #include "cgroupfs/files.h"
 #include "cgroupfs/irqbalance.h"

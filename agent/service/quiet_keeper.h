@@ -3,10 +3,10 @@
 #include <functional>
 #include <memory>
 
-#include "agent/loop/event_loop.h"
-#include "agent/loop/kernel_events.h"
-#include "agent/loop/watcher.h"
 #include "agent/nri/placer.h"
+#include "agent/service/loop/event_loop.h"
+#include "agent/service/loop/kernel_events.h"
+#include "agent/service/loop/watcher.h"
 #include "agent/service/quiet_probe.h"
 #include "agent/service/reconciler.h"
 

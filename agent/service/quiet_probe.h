@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "agent/node/quiet.h"
+#include "agent/inputs/node/quiet.h"
 
 namespace coreward {
 

@@ -3,8 +3,8 @@
 #include <set>
 #include <string>
 
-#include "agent/node/apply.h"
-#include "agent/node/inputs.h"
+#include "agent/inputs/node/inputs.h"
+#include "agent/service/apply/apply.h"
 #include "agent/service/backoff.h"
 #include "agent/service/metrics.h"
 #include "agent/service/reporter.h"

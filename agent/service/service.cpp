@@ -5,9 +5,9 @@
 
 #include <systemd/sd-daemon.h>
 
-#include "agent/loop/event_loop.h"
-#include "agent/loop/hotplug.h"
-#include "agent/loop/watcher.h"
+#include "agent/service/loop/event_loop.h"
+#include "agent/service/loop/hotplug.h"
+#include "agent/service/loop/watcher.h"
 #include "agent/service/placement_worker.h"
 #include "agent/service/reconciler.h"
 #include "topology/base/text.h"

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "agent/node/config.h"
+#include "agent/inputs/node/config.h"
 
 namespace coreward {
 

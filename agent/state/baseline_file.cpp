@@ -1,6 +1,6 @@
 #include "agent/state/baseline_file.h"
 
-#include "agent/kubelet/kubelet_json.h"
+#include "agent/inputs/kubelet/kubelet_json.h"
 #include "cgroupfs/state_json.h"
 
 namespace coreward {

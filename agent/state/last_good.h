@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "agent/formats/config_files.h"
+#include "agent/inputs/formats/config_files.h"
 
 // Our TOML as it last could be used, so that a service that restarts on a broken file goes on as it was. One
 // copy is in /var/lib, to outlast a reboot. The other is in /run, for a node whose disk is full or read-only.

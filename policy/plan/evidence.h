@@ -25,7 +25,7 @@ struct KubeletBaseline {
 };
 
 // What the rules may know of a running node, beside its machine and settings. What is costly to read and seldom needed
-// is a function, which agent/node supplies.
+// is a function, which agent/inputs/node supplies.
 struct NodeEvidence {
   CgroupVersion mounted_version = CgroupVersion::kV2;
   bool systemd_is_init = true;

@@ -30,7 +30,8 @@ struct IrqbalanceBans {
 // Who else manages an item on this node, as a message names them.
 using Neighbours = std::map<QuietItem, std::string>;
 
-// What the rules may know of the node. agent/node supplies the functions, and each is called only where it is needed.
+// What the rules may know of the node. agent/inputs/node supplies the functions, and each is called only where it is
+// needed.
 struct QuietEvidence {
   Result<CpuOwners> owners{};
   Result<Tuning> tuning{};

@@ -1,5 +1,5 @@
 add_library(fuzz_targets STATIC targets.cpp)
-target_link_libraries(fuzz_targets PUBLIC cli test_support PRIVATE nri_messages)
+target_link_libraries(fuzz_targets PUBLIC commands test_support PRIVATE nri_messages)
 
 if(COREWARD_FUZZ)
   add_executable(fuzzer fuzzer.cpp)

@@ -2,15 +2,15 @@
 
 #include <cstdlib>
 
-#include "agent/config/own_config.h"
-#include "agent/formats/read_toml.h"
-#include "agent/inspect/tasks.h"
-#include "agent/kubelet/cpu_manager_state.h"
-#include "agent/kubelet/kubelet_fields.h"
-#include "agent/kubelet/kubelet_json.h"
-#include "agent/node/tuned_profile.h"
+#include "agent/diagnose/facts/tasks.h"
+#include "agent/inputs/config/own_config.h"
+#include "agent/inputs/formats/read_toml.h"
+#include "agent/inputs/kubelet/cpu_manager_state.h"
+#include "agent/inputs/kubelet/kubelet_fields.h"
+#include "agent/inputs/kubelet/kubelet_json.h"
+#include "agent/inputs/manifests/manifests.h"
+#include "agent/inputs/node/tuned_profile.h"
 #include "agent/nri/session.h"
-#include "agent/simulate/manifests.h"
 #include "agent/state/baseline_file.h"
 #include "agent/state/migration_file.h"
 #include "agent/state/tuning_file.h"

@@ -134,7 +134,7 @@ add_guest_test(disabled v2 systemd FULL OPTIONS --append cgroup_disable=pids MOD
 set(libcgroup3 "${CMAKE_CURRENT_BINARY_DIR}/libcgroup3")
 add_executable(coreward_libcgroup3 EXCLUDE_FROM_ALL ../../agent/main.cpp)
 target_link_directories(coreward_libcgroup3 PRIVATE "${libcgroup3}/usr/lib/x86_64-linux-gnu")
-target_link_libraries(coreward_libcgroup3 PRIVATE :libcgroup.so.3 cli)
+target_link_libraries(coreward_libcgroup3 PRIVATE :libcgroup.so.3 commands)
 # That library needs a newer glibc, which only the guest has.
 target_link_options(coreward_libcgroup3 PRIVATE LINKER:--as-needed,--allow-shlib-undefined)
 add_test(NAME vm.build.libcgroup3 COMMAND sh -ec [[ln -sfn "$("$0" debian13)/libcgroup3" "$1" && shift && exec "$@"]]

@@ -1,12 +1,12 @@
 #include <fmt/core.h>
 #include <gmock/gmock.h>
 
-#include "agent/formats/environment.h"
-#include "agent/formats/plain_text.h"
-#include "agent/formats/read_toml.h"
-#include "agent/formats/read_yaml.h"
-#include "agent/formats/slips.h"
-#include "agent/formats/unit_file.h"
+#include "agent/inputs/formats/environment.h"
+#include "agent/inputs/formats/plain_text.h"
+#include "agent/inputs/formats/read_toml.h"
+#include "agent/inputs/formats/read_yaml.h"
+#include "agent/inputs/formats/slips.h"
+#include "agent/inputs/formats/unit_file.h"
 #include "node.h"
 
 namespace coreward {

@@ -1,7 +1,7 @@
 #include <gmock/gmock.h>
 
-#include "agent/kubelet/kubelet_json.h"
-#include "agent/kubelet/setting_names.h"
+#include "agent/inputs/kubelet/kubelet_json.h"
+#include "agent/inputs/kubelet/setting_names.h"
 #include "node.h"
 
 namespace coreward {

@@ -4,8 +4,8 @@
 #include <string>
 #include <vector>
 
-#include "agent/cli/describe.h"
-#include "agent/node/config.h"
+#include "agent/commands/describe.h"
+#include "agent/inputs/node/config.h"
 #include "support/support.h"
 
 namespace coreward {

@@ -2,7 +2,7 @@
 
 #include <gmock/gmock.h>
 
-#include "agent/config/own_config.h"
+#include "agent/inputs/config/own_config.h"
 #include "node.h"
 
 namespace coreward {

@@ -1,4 +1,4 @@
-#include "agent/migrate/set_keys.h"
+#include "agent/commands/migrate/set_keys.h"
 
 #include <gmock/gmock.h>
 

@@ -3,7 +3,7 @@
 #include <fmt/core.h>
 #include <gmock/gmock.h>
 
-#include "agent/node/quiet.h"
+#include "agent/inputs/node/quiet.h"
 #include "cgroupfs/enforcer.h"
 #include "cgroupfs/record_file.h"
 #include "cgroupfs/tunables.h"

@@ -5,9 +5,9 @@
 #include <gmock/gmock.h>
 #include <poll.h>
 
-#include "agent/loop/watcher.h"
-#include "agent/node/inputs.h"
+#include "agent/inputs/node/inputs.h"
 #include "agent/service/backoff.h"
+#include "agent/service/loop/watcher.h"
 #include "agent/service/metrics.h"
 #include "support/support.h"
 #include "topology/read_machine.h"

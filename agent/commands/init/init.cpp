@@ -1,0 +1,94 @@
+#include "agent/commands/init/init.h"
+
+#include <utility>
+
+#include <fmt/core.h>
+
+#include "agent/commands/init/other_tools.h"
+#include "agent/diagnose/facts/pod_requests.h"
+#include "agent/inputs/config/own_config.h"
+#include "agent/inputs/formats/spelling.h"
+#include "agent/inputs/node/host_units.h"
+#include "agent/inputs/node/neighbours.h"
+#include "topology/base/text.h"
+
+namespace coreward {
+namespace {
+
+// A reason may cite a file's name, so it is made printable: a line break would end the comment.
+std::string as_comment(std::string_view text, std::string_view first_prefix = "# ") {
+  constexpr std::size_t kWidth = 100;
+  const std::string safe = printable(text);
+  std::string lines;
+  std::string line(first_prefix);
+  for (const std::string_view word : words(safe)) {
+    if (line.size() > first_prefix.size() && line.size() + word.size() > kWidth) {
+      lines.append(trim(line)).append("\n");
+      line = "#" + std::string(first_prefix.size() - 1, ' ');
+    }
+    line.append(word).append(" ");
+  }
+  return lines.append(trim(line)).append("\n");
+}
+
+std::string as_toml(const Proposal& proposal) {
+  std::string text = "# From `coreward init`. Save it as /etc/coreward/coreward.toml.\n";
+  std::string table;
+  for (const Proposal::Entry& entry : proposal.entries) {
+    const std::size_t dot = entry.key.find('.');
+    if (std::exchange(table, entry.key.substr(0, dot)) != entry.key.substr(0, dot))
+      text += fmt::format("\n[{}]\n", table);
+    text += as_comment(entry.reason);
+    if (!entry.value.empty()) text += fmt::format("{} = {}\n", entry.key.substr(dot + 1), entry.value);
+  }
+  if (!proposal.not_carried_over.empty()) text += "\n# Not carried over:\n";
+  for (const std::string& setting : proposal.not_carried_over) text += as_comment(setting, "# - ");
+  text += "\n# Next:\n";
+  for (const std::string& command : proposal.next_commands) text += fmt::format("#   {}\n", command);
+  return text;
+}
+
+// An affinity that has the first CPU keeps a daemon with the rest of the host, and is no reason to reserve others.
+Result<CpuSet> cpus_of_daemons(const Node& node) {
+  const HostUnits units = TRY(read_host_units(node, {}));
+  CpuSet cpus;
+  for (const HostDaemon& affinity : units.affinities) {
+    if (!affinity.cpus.contains(node.machine.online.lowest())) cpus |= affinity.cpus;
+  }
+  return cpus;
+}
+
+// Nothing on a node without pods.
+Result<std::optional<Headroom>> read_headroom(const Node& node) {
+  const std::vector<PodRequest> pods =
+      TRY(blame("the settings have to leave room for the running pods", read_pod_requests(node)));
+  if (pods.empty()) return std::optional<Headroom>();
+  return std::optional(headroom_of(pods, TRY(decide(node)).next.allocatable));
+}
+
+}  // namespace
+
+Result<InitialConfig> initial_config(const Node& node, bool for_low_latency, const std::optional<TextFile>& from) {
+  const Settings& settings = node.config.settings;
+  if (settings.unknown_kubelet)
+    return bad_input(*settings.unknown_kubelet +
+                     "; the settings have to fit the kubelet's, so name its file with --kubelet-config");
+  Intent intent = from ? TRY(read_other_tool(*from, node)) : Intent{.low_latency = for_low_latency};
+  // A tool whose file is converted is about to be turned off.
+  if (!from && for_low_latency) intent.left_to = TRY(find_neighbours(node.root, node.config));
+  intent.of_daemons = TRY(cpus_of_daemons(node));
+  intent.headroom = TRY(read_headroom(node));
+  const int max_pods = intent.max_pods.value_or(node.config.max_pods.value_or(kDefaultMaxPods));
+  const Proposal proposal = propose(node.machine, settings, max_pods, intent);
+  InitialConfig config{as_toml(proposal), proposal.warnings};
+  for (const std::string& setting : proposal.not_carried_over) config.warnings.push_back({"not-carried-over", setting});
+
+  // A profile may be meant for another machine than this one.
+  Node configured = node;
+  configured.config.settings.own = TRY(parse_own_settings({{"coreward.toml", config.toml}}));
+  if (const Result<Decision> decision = decide(configured); !decision)
+    config.warnings.push_back({"configuration", "these settings do not fit this node: " + decision.error().message});
+  return config;
+}
+
+}  // namespace coreward

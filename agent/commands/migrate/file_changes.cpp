@@ -1,0 +1,231 @@
+#include "agent/commands/migrate/file_changes.h"
+
+#include <fmt/format.h>
+
+#include "agent/commands/migrate/set_keys.h"
+#include "agent/inputs/config/own_config.h"
+#include "agent/inputs/kubelet/kubelet_config.h"
+#include "agent/inputs/kubelet/setting_names.h"
+#include "agent/inputs/kubelet/unit_drop_ins.h"
+#include "agent/inputs/node/migrated_kubelet.h"
+#include "policy/plan/plan_in_force.h"
+#include "topology/base/text.h"
+
+namespace coreward {
+namespace {
+
+// By key, as TOML has them.
+std::map<std::string, std::string> migrated_values(const OwnSettings& own) {
+  std::map<std::string, std::string> values{{"pods.placement", fmt::format("{}", own.pods.places())},
+                                            {"isolated.exclusive", fmt::format("{}", own.isolated.is_exclusive())},
+                                            {"isolated.offer", fmt::format("{}", own.isolated.offers())}};
+  if (own.reserved_cpus) values["cpus.reserved"] = fmt::format("\"{}\"", own.reserved_cpus->value.str());
+  if (!own.pods.places()) return values;
+  if (own.pods.align) values["pods.align"] = fmt::format("\"{}\"", spelling_of(kAlignmentNames, own.pods.align->value));
+  if (own.pods.options) values["pods.options"] = KeyValues(cpu_option_names(own.pods.options->value)).dump();
+  return values;
+}
+
+std::vector<TextFile> other_own_files(const Config& config) {
+  std::vector<TextFile> others = config.own_files;
+  std::erase_if(others, [](const TextFile& file) { return file.path == kMigrationToml; });
+  return others;
+}
+
+Result<void> check_has_only_our_keys(const OwnSettings& own) {
+  constexpr std::array kOurKeys{"cpus.reserved", "isolated.exclusive", "isolated.offer",
+                                "pods.align",    "pods.options",       "pods.placement"};
+  for (const ConfigEntry& entry : describe_own_settings(own)) {
+    if (entry.origin.starts_with(std::string(kMigrationToml) + ":") && !is_among(kOurKeys, entry.key))
+      return bad_input(entry.origin + ": a migration writes this file anew; move that key to another one");
+  }
+  return {};
+}
+
+Result<Config> load_with(const Node& node, ConfigOverrides overrides, const FileChange& change) {
+  overrides.drafts[change.path] = change.later;
+  return load_config(node.root, overrides);
+}
+
+Failure overridden(const std::string& origin, const std::string& path) {
+  return bad_input(fmt::format("{} overrides {}; remove that setting", origin, printable(path)));
+}
+
+// Those that do not change are set too, so that they outlast a new main file. `inherited` are the options that the
+// kubelet's other files turn on.
+KeyValues kubelet_keys(const KubeletSettings& wanted, const CpuOptions& inherited) {
+  KeyValues keys = KeyValues::object();
+  keys["cpuManagerPolicy"] = spelling_of(kCpuPolicyNames, wanted.static_policy.value);
+  KeyValues& options = keys["cpuManagerPolicyOptions"];
+  for (const std::string_view name : cpu_option_names(inherited)) options[std::string(name)] = "false";
+  for (const std::string_view name : cpu_option_names(wanted.cpu_options.value)) options[std::string(name)] = "true";
+  // Each of the other options is an alpha one in some kubelet that we support.
+  CpuOptions gated = wanted.cpu_options.value;
+  gated.full_pcpus_only = false;
+  if (gated != CpuOptions()) keys["featureGates"]["CPUManagerPolicyAlphaOptions"] = true;
+  if (wanted.reserved_cpus) keys["reservedSystemCPUs"] = wanted.reserved_cpus->value.str();
+  // Once there is a drop-in, an empty list in the main file falls back to [pods].
+  const auto is_enforced = [](const KubeletReservation& one) { return one.enforcement.value != Enforcement::kNone; };
+  if (!wanted.enforce_pods.value && !is_enforced(wanted.kube_reserved) && !is_enforced(wanted.system_reserved))
+    keys["enforceNodeAllocatable"] = wanted.cgroups_per_qos.value ? KeyValues::array({"none"}) : KeyValues::array();
+  return keys;
+}
+
+// Such as `cpuManagerPolicy: "none", reservedSystemCPUs: "0-1"`.
+std::string describe_keys(const KubeletSettings& now, const KubeletSettings& wanted) {
+  const KeyValues keys = kubelet_keys(wanted, {});
+  std::vector<std::string> parts;
+  for (const auto& [key, value] : keys.items()) {
+    if (!value.is_null() || now.cpu_options != wanted.cpu_options) parts.push_back(key + ": " + value.dump());
+  }
+  return comma_separated(parts);
+}
+
+Result<void> check_flags(const Config& config, const KubeletSettings& wanted) {
+  const KubeletSettings& now = *config.settings.kubelet;
+  const bool changes_policy = now.static_policy != wanted.static_policy;
+  for (const KubeletFlag& flag : config.kubelet_flags) {
+    const char* key = nullptr;
+    if (flag.name == "--cpu-manager-policy" && changes_policy) key = "cpuManagerPolicy";
+    if (flag.name == "--cpu-manager-policy-options" && (changes_policy || now.cpu_options != wanted.cpu_options))
+      key = "cpuManagerPolicyOptions";
+    if (flag.name == "--reserved-cpus" && now.reserved_cpus != wanted.reserved_cpus) key = "reservedSystemCPUs";
+    if (key == nullptr) continue;
+    return bad_input(fmt::format("{} overrides the kubelet's files; move it into them as {}, and restart the kubelet",
+                                 flag.origin, key));
+  }
+  return {};
+}
+
+Result<FileChange> unit_change(const Node& node) {
+  FileChange change{.path = kConfigDirDropIn, .earlier = TRY(node.root.read_if_present(kConfigDirDropIn))};
+  if (!lacks_config_dir(node.config)) {
+    // Ours is brought up to date with the unit, if there is one and it still counts.
+    if (change.earlier) change.later = config_dir_drop_in(node.root).value_or(change.earlier);
+    return change;
+  }
+  const std::vector<std::string> others = TRY(ConfigFiles(node.root).walk(kConfigDir, ".conf"));
+  for (const std::string& other : others) {
+    if (other == path_from(kConfigDir, kDropInName)) continue;
+    return bad_input(
+        fmt::format("the kubelet does not read {} now, and would with --config-dir={}; move that file "
+                    "away, or give the kubelet that flag and restart it",
+                    printable(other), kConfigDir));
+  }
+  change.later = TRY(config_dir_drop_in(node.root));
+  return change;
+}
+
+// A snapshot has neither the kubelet's files nor its unit, and another capture may lack the unit.
+bool can_read_back(const Node& node) {
+  if (node.config.is_saved) return false;
+  ConfigFiles files(node.root);
+  return node.root.is_live() || !lacks_config_dir(node.config) ||
+         !read_service_unit(files, kKubeletUnit).value_or(ServiceUnit()).command.empty();
+}
+
+// The running kubelet lacks a flag that the draft of its unit adds, so then only the files tell its next start.
+Result<KubeletSettings> settings_at_next_start(const Node& node, ConfigOverrides overrides, const FileChange& change) {
+  if (!overrides.drafts.contains(kConfigDirDropIn))
+    return TRY(load_with(node, overrides, change)).settings.kubelet.value_or(KubeletSettings());
+  overrides.drafts[change.path] = change.later;
+  ConfigFiles files(node.root, overrides.drafts);
+  const KubeletLaunch launch = TRY(find_kubelet_launch(files, std::nullopt));
+  Warnings ignored;
+  return TRY(load_kubelet_config(files, launch, std::nullopt, ignored)).settings.value_or(KubeletSettings());
+}
+
+Result<FileChange> drop_in_change(const Node& node, const ConfigOverrides& overrides, const std::string& path,
+                                  const KubeletSettings& wanted) {
+  FileChange change{.path = path, .earlier = TRY(node.root.read_if_present(path))};
+  const auto settings_with = [&](const CpuOptions& inherited) -> Result<KubeletSettings> {
+    constexpr const char* kEmptyDropIn =
+        "# From `coreward migrate`.\napiVersion: kubelet.config.k8s.io/v1beta1\nkind: KubeletConfiguration\n";
+    change.later = TRY(set_keys({path, change.earlier.value_or(kEmptyDropIn)}, kubelet_keys(wanted, inherited)));
+    return settings_at_next_start(node, overrides, change);
+  };
+  KubeletSettings result = TRY(settings_with({}));
+  if (wanted.static_policy.value && result.cpu_options != wanted.cpu_options)
+    result = TRY(settings_with(CpuOptions(result.cpu_options.value)));
+  if (result.static_policy != wanted.static_policy) return overridden(result.static_policy.origin, path);
+  if (result.cpu_options != wanted.cpu_options) return overridden(result.cpu_options.origin, path);
+  if (result.reserved_cpus && result.reserved_cpus != wanted.reserved_cpus)
+    return overridden(result.reserved_cpus->origin, path);
+  if (result != wanted)
+    return bad_input(printable(path) +
+                     " would change the kubelet's other settings too; check it with `coreward render kubelet`");
+  return change;
+}
+
+}  // namespace
+
+IsolatedSettings isolated_settings_under_placement(const Config& config) {
+  if (config.settings.own.pods.places()) return config.settings.own.isolated;
+  std::vector<TextFile> files = other_own_files(config);
+  files.push_back({kMigrationToml, "pods.placement = true\n"});
+  return parse_own_settings(files).value_or(config.settings.own).isolated;
+}
+
+Result<FileChange> toml_change(const Node& node, const ConfigOverrides& overrides, const OwnSettings& wanted) {
+  FileChange change{.path = kMigrationToml};
+  change.earlier = TRY(node.root.read_if_present(change.path));
+  TRY(check_has_only_our_keys(node.config.settings.own));
+  // The other files may be valid only together with ours, as when they turn on isolated.offer.
+  const Result<OwnSettings> base = parse_own_settings(other_own_files(node.config));
+  std::map<std::string, std::string> without = migrated_values(base.value_or(OwnSettings()));
+  const std::map<std::string, std::string> values = migrated_values(wanted);
+  std::string lines;
+  for (const auto& [key, value] : values) {
+    if (!base || without[key] != value) lines += fmt::format("{} = {}\n", key, value);
+  }
+  if (!lines.empty()) change.later = "# From `coreward migrate`, which writes this file anew each time.\n" + lines;
+  if (overrides.config) return change;
+
+  const OwnSettings result = TRY(load_with(node, overrides, change)).settings.own;
+  std::map<std::string, std::string> actual = migrated_values(result);
+  for (const ConfigEntry& entry : describe_own_settings(result)) {
+    if (values.contains(entry.key) && values.at(entry.key) != actual[entry.key])
+      return overridden(entry.origin, change.path);
+  }
+  return change;
+}
+
+Result<void> add_kubelet_files(const Node& node, const ConfigOverrides& overrides, const KubeletSettings& wanted,
+                               Migration& migration) {
+  const Config& config = node.config;
+  const KubeletSettings& now = *config.settings.kubelet;
+  const bool lacks_folder = lacks_config_dir(config);
+  if (now == wanted && !lacks_folder && !check_migrated_kubelet(node.root, config)) return {};
+  TRY(check_flags(config, wanted));
+  const std::string keys = describe_keys(now, wanted);
+  const std::string path =
+      lacks_folder ? path_from(kConfigDir, kDropInName) : config.editable_kubelet_file.value_or("its drop-in");
+  if (path.empty())
+    return bad_input(
+        fmt::format("this kubelet's settings are in no file that coreward can change; give it {} yourself", keys));
+  FileChange unit{.path = kConfigDirDropIn, .later = lacks_folder ? std::optional<std::string>("") : std::nullopt};
+  FileChange drop_in{.path = path, .later = keys};
+  if (can_read_back(node)) {
+    unit = TRY(unit_change(node));
+    ConfigOverrides with_unit = overrides;
+    if (unit.is_change()) with_unit.drafts[unit.path] = unit.later;
+    drop_in = TRY(drop_in_change(node, with_unit, path, wanted));
+  }
+  migration.kubelet_keys = keys;
+  migration.kubelet_file = std::move(drop_in);
+  migration.unit_file = std::move(unit);
+  return {};
+}
+
+Result<Migration> lasting_policy(const Node& node, const ConfigOverrides& overrides, const Decision& decision) {
+  Migration migration;
+  const std::optional<KubeletSettings>& files = node.config.settings.kubelet;
+  if (!files || !decision.settings.kubelet) return migration;
+  // Any other change that waits in the files for the kubelet's next start is the administrator's, and stays.
+  const KubeletSettings& in_force = *decision.settings.kubelet;
+  const bool has_policy = files->static_policy == in_force.static_policy;
+  TRY(add_kubelet_files(node, overrides, has_policy ? *files : with_cpu_policy_of(in_force, *files), migration));
+  return migration;
+}
+
+}  // namespace coreward

@@ -1,0 +1,180 @@
+#include "agent/commands/migrate/migrate.h"
+
+#include <csignal>
+
+#include <fmt/core.h>
+#include <unistd.h>
+
+#include "agent/commands/migrate/kubelet_restart.h"
+#include "agent/commands/migrate/preflight.h"
+#include "agent/commands/migrate/running_pods.h"
+#include "agent/commands/migrate/steps.h"
+#include "agent/inputs/kubelet/kubelet_config.h"
+#include "agent/log.h"
+#include "cgroupfs/files.h"
+#include "topology/base/text.h"
+
+namespace coreward {
+namespace {
+
+// The static policy sets the cpusets of running containers every 10 s.
+constexpr std::chrono::seconds kContainersFollowWithin{60};
+
+// It has the kubelet's command line, which may hold credentials.
+Result<void> save(const Migration& migration) {
+  const std::string text = format_migration(migration);
+  if (parse_migration(text).value_or(Migration()).kubelet_file != migration.kubelet_file)
+    return bad_input(printable(migration.kubelet_file.path) + ": it is not UTF-8; save it as that");
+  return replace_lasting_file(kMigrationFile, text, 0600);
+}
+
+Result<void> forget_migration() {
+  TRY(replace_lasting_file(kMigrationFile, std::nullopt));
+  // A package leaves no such folder behind.
+  (void)remove_path(folder_of(kMigrationFile));
+  wake_the_service();
+  return {};
+}
+
+void list(const std::vector<Step>& steps, const char* prefix, MigrationReport& report) {
+  for (const Step& step : steps) report.steps.push_back(prefix + step.description);
+}
+
+Result<void> take(const std::vector<Step>& steps, const char* prefix, MigrationReport& report) {
+  for (const Step& step : steps) {
+    log(Severity::kInfo, report.steps.emplace_back(prefix + step.description));
+    TRY(step.take());
+  }
+  return {};
+}
+
+Result<void> undo(Migration migration, MigrationReport& report) {
+  migration.is_undoing = true;
+  // A full disk may be the very reason for undoing.
+  (void)save(migration);
+  const Result<void> undone = take(steps_to_undo(migration), "undo: ", report).and_then(forget_migration);
+  if (undone) return {};
+  return system_failure(
+      fmt::format("not everything could be put back: {}. Run `coreward migrate` again, or mend the node and remove {}",
+                  undone.error().message, kMigrationFile));
+}
+
+// Whether each container that should have CPUs of its own runs on just those.
+bool containers_are_pinned(const Facts& facts) {
+  if (!facts.pods || !facts.owners) return false;
+  for (const SeenPod& pod : *facts.pods) {
+    for (const SeenContainer& container : pod.containers) {
+      const auto own = facts.owners->containers.find({pod.uid, container.name});
+      const bool is_right = own != facts.owners->containers.end()
+                                ? container.effective == own->second
+                                : container.name.empty() || !container.effective.intersects(facts.owners->exclusive);
+      if (!is_right) return false;
+    }
+  }
+  return true;
+}
+
+// Lists what has really moved.
+Result<void> compare_with_before(const Migration& migration, MigrationReport& report) {
+  Result<Facts> facts;
+  const bool are_pinned = wait_until(kContainersFollowWithin, [&] {
+    facts = gather_facts(Root(), {}, Depth::kOnPinnedCpus);
+    return facts && containers_are_pinned(*facts);
+  });
+  if (!facts) return Failure(facts.error());
+  if (!are_pinned)
+    report.warnings.push_back({"drift", "not every container is on its CPUs yet; see `coreward doctor`"});
+  std::map<std::string, RunningContainer> by_id;
+  for (const RunningPod& pod : running_pods(*facts)) {
+    for (const RunningContainer& container : pod.containers) by_id.emplace(container.id, container);
+  }
+  report.moves.clear();
+  for (const Migration::Container& before : migration.containers) {
+    const auto now = by_id.find(before.id);
+    Move move{before.namespace_name, before.pod, before.name, before.cpus, std::nullopt, before.has_own_cpus};
+    if (now == by_id.end()) {
+      report.warnings.push_back({"container-ended", move.label() + " has ended or restarted during the migration"});
+    } else if (is_a_move(before.cpus, now->second.cpus, before.has_own_cpus || now->second.has_own_cpus)) {
+      move.to = now->second.cpus;
+      report.moves.push_back(std::move(move));
+    }
+  }
+  std::ranges::sort(report.moves, {}, &Move::label);
+  return {};
+}
+
+void carry_out(const Migration& migration, MigrationReport& report) {
+  const Result<void> done = take(steps_of(migration), "", report).and_then([&] {
+    // The containers' earlier CPUs stay quiet for as long as the migration is on file, so it outlasts their moves.
+    const Result<void> compared = compare_with_before(migration, report);
+    if (!compared) report.warnings.push_back({"not-checked", compared.error().message});
+    return forget_migration();
+  });
+  if (done) return;
+  report.moves.clear();
+  const Result<void> undone = undo(migration, report);
+  report.failure = done.error().message + "; " + (undone ? "everything was put back" : undone.error().message);
+}
+
+Result<Descriptor> become_the_migration(const ConfigOverrides& overrides) {
+  if (overrides.config || overrides.kubelet_config)
+    return bad_input(
+        "the service and the kubelet read their own files; use --config and --kubelet-config only with --dry-run");
+  if (::geteuid() != 0) return system_failure("a migration needs root; `coreward migrate --dry-run` only checks");
+  // A connection that drops must not end the migration.
+  std::signal(SIGHUP, SIG_IGN);
+  std::signal(SIGPIPE, SIG_IGN);
+  return lock_migrations();
+}
+
+}  // namespace
+
+Result<MigrationReport> migrate(const Root& root, const ConfigOverrides& overrides, const MigrationOptions& options) {
+  MigrationReport report{.options = options};
+  const Descriptor lock = options.dry_run ? Descriptor() : TRY(become_the_migration(overrides));
+  bool kubelet_is_unchanged = false;
+  if (const std::optional<Migration> earlier = TRY(load_migration(root))) {
+    // Until the kubelet has left its earlier file, undoing costs nothing, and lets the checks see the pods of today.
+    const auto is_written = [&](const FileChange& file) {
+      return !file.is_change() || root.read_if_present(file.path).value_or(file.earlier) == file.later;
+    };
+    kubelet_is_unchanged = TRY(search_for_kubelet(root, std::nullopt)) == earlier->kubelet;
+    const bool has_switched = earlier->restarts_kubelet && !kubelet_is_unchanged && is_written(earlier->kubelet_file) &&
+                              is_written(earlier->unit_file);
+    const bool finishes = earlier->to == options.to && !earlier->is_undoing && has_switched;
+    report.warnings.push_back(
+        {"migration-unfinished", fmt::format("a migration to {} was cut off, and is {}", name_of(earlier->to),
+                                             finishes ? "finished now" : "undone first")});
+    if (options.dry_run) {
+      list(finishes ? steps_of(*earlier) : steps_to_undo(*earlier), finishes ? "" : "undo: ", report);
+      if (!finishes) report.warnings.push_back({"not-checked", "the checks can run only once that is undone"});
+      return report;
+    }
+    if (finishes) {
+      carry_out(*earlier, report);
+      // One that an earlier release began has edited the kubelet's own file, and goes on to get our drop-ins.
+      if (report.failure || file_name_of(earlier->kubelet_file.path) == kDropInName) return report;
+    } else {
+      TRY(undo(*earlier, report));
+    }
+  }
+  const bool is_up = TRY(search_for_kubelet(root, std::nullopt)) && (!root.is_live() || kubelet_is_up());
+  Facts facts = TRY(gather_facts(root, overrides, Depth::kOnPinnedCpus));
+  // The file that was put back is newer than the kubelet, but is the one that it started with.
+  if (kubelet_is_unchanged && facts.decision && !facts.decision->checkpoint_overrules) facts.decision->pending = false;
+  const std::optional<Preflight> checked = TRY(preflight(facts, overrides, is_up, report));
+  if (!checked) return report;
+  const Migration& migration = checked->migration;
+  const std::vector<Step> steps = checked->is_there ? kubelet_steps_of(migration) : steps_of(migration);
+  if (options.dry_run || !report.blockers.empty()) {
+    list(steps, "", report);
+  } else if (checked->is_there) {
+    TRY(take(steps, "", report));
+  } else {
+    TRY(save(migration));
+    carry_out(migration, report);
+  }
+  return report;
+}
+
+}  // namespace coreward

@@ -1,0 +1,118 @@
+#include <algorithm>
+#include <tuple>
+#include <utility>
+
+#include <fmt/core.h>
+
+#include "agent/commands/reports.h"
+#include "agent/commands/terminal.h"
+
+namespace coreward {
+namespace {
+
+Table with_heading(const char* last = "") {
+  Table table;
+  table.row({{"pod", Colour::kDim},
+             {"container", Colour::kDim},
+             {"pool", Colour::kDim},
+             {"CPUs", Colour::kDim},
+             {last, Colour::kDim},
+             ""});
+  return table;
+}
+
+Table::Cell cell_of(Pool pool) {
+  return {std::string(name_of(pool)), pool == Pool::kExclusive  ? Colour::kGreen
+                                      : pool == Pool::kIsolated ? Colour::kMagenta
+                                      : pool == Pool::kReserved ? Colour::kYellow
+                                                                : Colour::kPlain};
+}
+
+}  // namespace
+
+std::string as_text(const PlacementState& state) {
+  std::vector<std::tuple<std::string, std::string, Pool, std::string>> rows;
+  for (const auto& [uid, pod] : state.pods) {
+    for (const auto& [id, container] : pod.running) {
+      rows.emplace_back(pod.facts.namespace_name + "/" + pod.facts.name, container.facts.name,
+                        Ledger::pool_of(pod, container), state.cpus_of(pod, container).str());
+    }
+  }
+  std::sort(rows.begin(), rows.end());
+  Table table = rows.empty() ? Table() : with_heading();
+  for (const auto& [pod, name, pool, cpus] : rows) table.row({pod, name, cell_of(pool), cpus});
+  if (!rows.empty()) table.line("");
+  for (const RefusedContainer& refused : state.refusals)
+    table.line(fmt::format("{} is refused: {}: {}.", refused.label(), refused.reason, refused.message), Colour::kRed);
+  table.line(state.inactive.empty() ? "Placing containers." : "Placing nothing: " + state.inactive + ".");
+  if (!state.reserved.empty())
+    table.line(fmt::format("Infrastructure pods request {}m of the reserved {}m.", state.infrastructure_milli(),
+                           state.reserved.size() * 1000));
+  if (state.unplaced > 0) table.line(counted(state.unplaced, "container") + " started while coreward was away.");
+  return table.str();
+}
+
+std::string as_text(const Moves& moves, const Moves& waits_for) {
+  Table table;
+  if (!moves.empty()) table.line("Running containers that move", Colour::kBold);
+  for (const Move& move : moves)
+    table.row({"  " + move.label(),
+               {fmt::format("{} -> {}", move.from.shown(), move.to ? move.to->shown() : "what the kubelet picks"),
+                Colour::kYellow}});
+  if (!waits_for.empty()) table.line("A change of the settings waits for these containers to end", Colour::kBold);
+  for (const Move& move : waits_for) table.row({"  " + move.label(), "on " + move.from.str()});
+  return table.str();
+}
+
+std::string as_text(const MigrationReport& report) {
+  Table steps;
+  if (!report.steps.empty()) steps.line("Steps", Colour::kBold);
+  for (std::size_t i = 0; i < report.steps.size(); ++i) steps.line(fmt::format("  {}. {}", i + 1, report.steps[i]));
+  Table blockers;
+  if (!report.blockers.empty()) blockers.line("Blockers", Colour::kBold);
+  for (const Warning& blocker : report.blockers)
+    blockers.line(fmt::format("  {}: {}", blocker.id, blocker.message), Colour::kRed);
+  std::string text;
+  for (const std::string& part : {steps.str(), as_text(report.moves, {}), blockers.str()})
+    text += part.empty() ? "" : part + "\n";
+  const char* owner = report.options.to == MigrationTarget::kStatic ? "The kubelet's static policy" : "coreward";
+  if (report.failure) return text + "The migration failed.\n";
+  if (!report.blockers.empty()) return text + "Nothing was changed.\n";
+  if (report.steps.empty()) return fmt::format("{}{} pins containers already.\n", text, owner);
+  if (report.options.dry_run) return text + "Nothing blocks the migration; nothing was changed.\n";
+  return fmt::format("{}{} pins containers now.\n", text, owner);
+}
+
+std::string as_text(const Simulation& simulation) {
+  if (simulation.pods.empty()) return "The manifests leave no pod on the node.\n";
+  Table table = with_heading("nodes");
+  std::vector<const PlacedPod*> refused;
+  for (const PlacedPod& pod : simulation.pods) {
+    std::string name = pod.namespace_name + "/" + pod.name;
+    if (pod.refusal) refused.push_back(&pod);
+    const bool leaks = std::int64_t{pod.holds.size()} * 1000 > pod.request_milli;
+    for (const PlacedContainer& container : pod.containers) {
+      const std::string note = leaks && !name.empty() ? fmt::format("holds {}, and the scheduler counts {}m",
+                                                                    pod.holds.str(), pod.request_milli)
+                                                      : "";
+      table.row({std::exchange(name, ""),
+                 container.name,
+                 cell_of(container.pool),
+                 container.cpus.str(),
+                 container.nodes.str(),
+                 {note, Colour::kRed}});
+    }
+  }
+  table.line("");
+  for (const PlacedPod* pod : refused) {
+    const Refusal& refusal = *pod->refusal;
+    table.line(fmt::format("{}/{} does not fit: {}", pod->namespace_name, pod->name, refusal.str()), Colour::kRed);
+    if (!refusal.free.empty()) table.line("  Free CPUs on " + refusal.free_text() + ".");
+    if (!refusal.remedy.empty()) table.line("  To make it fit, " + refusal.remedy + ".");
+  }
+  table.line(fmt::format("Pods that fit: {} of {}. Other containers share {}.", simulation.pods.size() - refused.size(),
+                         simulation.pods.size(), simulation.shared.empty() ? "no CPU" : simulation.shared.str()));
+  return table.str();
+}
+
+}  // namespace coreward

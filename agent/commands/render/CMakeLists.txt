@@ -1,0 +1,1 @@
+add_layer(render PUBLIC node PRIVATE facts lib::yaml)

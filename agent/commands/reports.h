@@ -1,0 +1,108 @@
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "agent/commands/describe.h"
+#include "agent/commands/migrate/migrate.h"
+#include "agent/commands/render/render.h"
+#include "agent/diagnose/checks/doctor.h"
+#include "agent/diagnose/explain/explain.h"
+#include "agent/inputs/node/quiet.h"
+#include "agent/state/placement_file.h"
+#include "policy/plan/unknown.h"
+#include "policy/simulation/simulation.h"
+#include "topology/devices.h"
+
+// What each command has to say, and its two renderings.
+namespace coreward {
+
+struct TopologyReport {
+  const Machine& machine;
+  Pools pools;
+  Result<std::vector<PciDevice>> devices;
+  std::map<int, Result<std::vector<HugePagePool>>> huge_pages{};  // by NUMA node
+};
+
+struct ConfigReport {
+  std::vector<ConfigEntry> entries;
+  Warnings warnings;
+};
+
+struct PlanReport {
+  const Node& node;
+  const Decision& decision;
+  CgroupVersion version;
+  Warnings warnings;
+  std::optional<QuietPlan> quiet;  // where it is enabled
+  std::optional<Moves> moves{};    // nothing if they are unknown
+};
+
+struct StatusReport {
+  const Node& node;
+  const Decision& decision;
+  std::vector<Difference> items;
+  Warnings warnings;
+  std::optional<PlacementState> placement;
+  std::optional<QuietPlan> quiet{};  // where it is enabled
+
+  bool lacks_placement() const {
+    const OwnSettings& own = node.config.settings.own;
+    return own.pods.places() && own.mode.value == Mode::kEnforce && !(placement && placement->inactive.empty());
+  }
+  bool is_in_sync() const { return in_sync(items) && !tells_of_unknown(warnings) && !lacks_placement(); }
+};
+
+// Of apply and revert.
+struct ChangeReport {
+  bool dry_run = false;
+  std::vector<Difference> items;
+  Warnings warnings;
+  std::string if_none;                   // what to tell a person when nothing differs
+  std::optional<Moves> moves = Moves();  // of a dry run; nothing if they are unknown
+  Moves waits_for{};
+  std::vector<HostDaemon> daemons{};  // of a dry run
+};
+
+struct SnapshotReport {
+  std::string file;
+  std::size_t entries = 0;
+  std::size_t bytes = 0;
+};
+
+inline constexpr const char* kNothingConfigured =
+    "Nothing to enforce: no kubelet configuration was found, and /etc/coreward/coreward.toml reserves nothing.";
+
+std::string as_text(const TopologyReport& report);
+std::string as_text(const ConfigReport& report);
+std::string as_text(const PlanReport& report);
+std::string as_text(const StatusReport& report);
+std::string as_text(const ChangeReport& report);
+std::string as_text(const PlacementState& state);
+// Empty if there is nothing to tell.
+std::string as_text(const Moves& moves, const Moves& waits_for);
+std::string as_text(const MigrationReport& report);
+// `items` may have those of cgroups too. With `shows_drift`, each that differs gets a line.
+std::string as_text(const QuietPlan& plan, const std::vector<Difference>& items, bool shows_drift);
+std::string as_text(const Simulation& simulation);
+std::string as_text(const Diagnosis& diagnosis);
+std::string as_text(const Explanation& explanation);
+std::string as_text(const SnapshotReport& report);
+inline std::string as_text(const Rendering& rendering) { return rendering.text; }
+
+std::string as_json(const TopologyReport& report);
+std::string as_json(const ConfigReport& report);
+std::string as_json(const PlanReport& report);
+std::string as_json(const StatusReport& report);
+std::string as_json(const ChangeReport& report);
+std::string as_json(const Simulation& simulation);
+std::string as_json(const MigrationReport& report);
+std::string as_json(const Diagnosis& diagnosis);
+std::string as_json(const Explanation& explanation);
+std::string as_json(const SnapshotReport& report);
+std::string as_json(const Rendering& rendering);
+
+std::string as_prometheus(const Diagnosis& diagnosis);
+
+}  // namespace coreward

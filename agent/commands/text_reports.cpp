@@ -1,0 +1,189 @@
+#include <algorithm>
+#include <utility>
+
+#include <fmt/core.h>
+
+#include "agent/commands/reports.h"
+#include "agent/commands/terminal.h"
+#include "topology/base/text.h"
+
+namespace coreward {
+namespace {
+
+Colour colour_of(const Difference& item) {
+  if (item.state == State::kInPlace || item.state == State::kChanged) return Colour::kGreen;
+  return item.state == State::kFailed || item.state == State::kDiffers ? Colour::kRed : Colour::kYellow;
+}
+
+// A container's cgroup has a path too long for a table.
+std::string label_of(const Difference& tunable) {
+  if (*tunable.tunable <= Tunable::kPartition) return tunable.file;
+  const bool is_file = file_for(*tunable.tunable).writer == TunableFile::Writer::kFile;
+  return printable(tunable.cgroup + (is_file ? "/" : " ") + tunable.file);
+}
+
+std::string title_of(const NodePlan& plan, const std::string& path) {
+  const CgroupPlan* cgroup = plan.find(path);
+  return cgroup == nullptr ? path : fmt::format("{} ({})", path, name_of(cgroup->role));
+}
+
+std::string platform_line(const char* layout, const Decision& decision) {
+  return fmt::format("cgroup {}, {} driver ({})", layout, name_of(decision.driver.value), decision.driver.origin);
+}
+
+void add_pools(Table& table, const NodePlan& plan) {
+  const auto add = [&table](const char* name, const CpuSet& cpus, const std::string& source) {
+    const std::string size = counted(static_cast<std::size_t>(cpus.size()), "CPU");
+    table.row({name, cpus.shown(), {cpus.empty() ? "" : size + source, Colour::kDim}});
+  };
+  table.line("Pools", Colour::kBold);
+  add("  reserved", plan.pools.reserved, ", from " + plan.pools.reserved_source);
+  add("  shared", plan.pools.shared, "");
+  add("  isolated", plan.pools.isolated, ", from isolcpus");
+}
+
+void add_cgroup(Table& table, const CgroupPlan& cgroup, const PlanReport& report) {
+  table.line("");
+  table.line(title_of(report.decision.next, cgroup.name.path), Colour::kBold);
+  if (cgroup.wants.empty()) table.line("  created for the kubelet, with no limit of ours");
+  for (const WantedValue& want : cgroup.wants)
+    table.row({fmt::format("  {}", want.file->name), want.text(), {want.reason, Colour::kDim}});
+}
+
+std::string daemons_text(const std::vector<HostDaemon>& daemons) {
+  Table table;
+  if (!daemons.empty()) table.line("Host daemons that keep their CPUs", Colour::kBold);
+  for (const HostDaemon& daemon : daemons)
+    table.row({"  " + daemon.name(), daemon.cpus.empty() ? "any" : daemon.cpus.str(), {daemon.reason, Colour::kDim}});
+  return table.str();
+}
+
+std::string after_a_gap(const std::string& text) { return text.empty() ? "" : "\n" + text; }
+
+std::size_t count_in(const std::vector<Difference>& items, State state) {
+  return static_cast<std::size_t>(
+      std::ranges::count_if(items, [state](const Difference& item) { return item.state == state; }));
+}
+
+}  // namespace
+
+std::string as_text(const ConfigReport& report) {
+  Table table;
+  for (const ConfigEntry& entry : report.entries)
+    table.row({entry.key, entry.value.empty() ? "-" : entry.value, {entry.origin, Colour::kDim}});
+  return table.str();
+}
+
+std::string as_text(const PlanReport& report) {
+  const NodePlan& plan = report.decision.next;
+  const Hierarchy& hierarchy = report.node.hierarchy;
+  const char* forced = report.version == CgroupVersion::kV1 ? "v1" : "v2";
+  Table table;
+  table.line(platform_line(report.version == hierarchy.version() ? hierarchy.layout() : forced, report.decision));
+  table.line("");
+  add_pools(table, plan);
+  std::size_t beside_daemons = 0;
+  for (const CgroupPlan& cgroup : plan.cgroups) {
+    if (cgroup.is_beside_daemon && plan.version == CgroupVersion::kV2) {
+      ++beside_daemons;
+    } else {
+      add_cgroup(table, cgroup, report);
+    }
+  }
+
+  const Allocatable& allocatable = plan.allocatable;
+  table.line("");
+  table.line("Allocatable, as the scheduler will see it", Colour::kBold);
+  table.row({"  cpu",
+             plan.kubelet_is_unknown ? "unknown" : fmt::format("{}m", allocatable.cpu_milli),
+             {allocatable.cpu_why, Colour::kDim}});
+  table.row({"  memory",
+             allocatable.memory_bytes ? std::to_string(*allocatable.memory_bytes) : "unknown",
+             {allocatable.memory_why, Colour::kDim}});
+  std::string text = table.str() + after_a_gap(daemons_text(plan.daemons));
+  if (beside_daemons > 0)
+    text += fmt::format("The reserved pool is set on {} beside them.\n", counted(beside_daemons, "unit"));
+  text += after_a_gap(as_text(report.moves.value_or(Moves()), report.decision.waits_for));
+  if (report.quiet) return text + "\n" + as_text(*report.quiet, compare(*report.quiet, report.node.machine), false);
+  return text + (plan.cgroups.empty() ? fmt::format("\n{}\n", kNothingConfigured) : "");
+}
+
+std::string as_text(const QuietPlan& plan, const std::vector<Difference>& items, bool shows_drift) {
+  Table table;
+  table.line(plan.headline(), Colour::kBold);
+  // A node has thousands of interrupts, so those with the same mask share a line.
+  std::map<std::pair<Tunable, std::string>, std::vector<const Difference*>> groups;
+  for (const Difference& item : items) {
+    if (item.tunable && !(shows_drift && item.is_drift())) groups[{*item.tunable, item.wanted}].push_back(&item);
+  }
+  for (const auto& [key, group] : groups) {
+    const std::string more = group.size() > 1 ? fmt::format(" and {} more", group.size() - 1) : "";
+    table.row({fmt::format("  {}", file_for(key.first).name),
+               key.second.empty() ? "none" : printable(key.second),
+               {group.front()->note + more, Colour::kDim}});
+  }
+  for (const Difference& item : items) {
+    if (!item.tunable || !shows_drift || !item.is_drift()) continue;
+    table.row({fmt::format("  {}", file_for(*item.tunable).name),
+               printable(item.wanted),
+               {printable(fmt::format("drift: {} is {} ({})", label_of(item), item.shown_actual(), item.note)),
+                colour_of(item)}});
+  }
+  if (!plan.unmoved.empty()) table.line("What stays there, and is no drift", Colour::kBold);
+  for (const Unmoved& unmoved : plan.unmoved) table.line("  " + unmoved.str());
+  return table.str();
+}
+
+std::string as_text(const StatusReport& report) {
+  if (report.items.empty() && !report.quiet && report.is_in_sync()) return fmt::format("{}\n", kNothingConfigured);
+  Table table;
+  table.line(platform_line(report.node.hierarchy.layout(), report.decision));
+  table.line("");
+  table.row({"", {"wanted", Colour::kDim}, {"actual", Colour::kDim}, ""});
+  std::string cgroup;
+  for (const Difference& item : report.items) {
+    if (item.tunable && report.quiet) continue;
+    if (std::exchange(cgroup, item.cgroup) != item.cgroup)
+      table.line(item.workload.empty() ? title_of(report.decision.in_force, cgroup) : item.workload, Colour::kBold);
+    table.row({"  " + item.file,
+               item.wanted,
+               item.shown_actual(),
+               {std::string(status_word(item.state)), colour_of(item)},
+               item.note});
+  }
+  std::string text = table.str() + "\n";
+  if (report.quiet) text += as_text(*report.quiet, report.items, true) + "\n";
+  text += report.is_in_sync()        ? "In sync.\n"
+          : !in_sync(report.items)   ? "Not in sync; `coreward apply` enforces the plan.\n"
+          : report.lacks_placement() ? "Not in sync: placement is on, but no container is placed.\n"
+                                     : "Not in sync: something is unknown, as the warnings say.\n";
+  if (report.decision.pending) text += "A change to the kubelet's files is pending until its next start.\n";
+  text += after_a_gap(as_text(Moves(), report.decision.waits_for));
+  return report.placement ? text + "\n" + as_text(*report.placement) : text;
+}
+
+std::string as_text(const ChangeReport& report) {
+  const std::string moves = as_text(report.moves.value_or(Moves()), report.waits_for);
+  if (report.items.empty()) return moves.empty() ? report.if_none + '\n' : moves;
+  Table table;
+  std::string cgroup;
+  for (const Difference& item : report.items) {
+    const std::string heading = item.tunable ? "Quiet CPUs" : item.workload.empty() ? item.cgroup : item.workload;
+    if (heading != cgroup) table.line(cgroup = heading, Colour::kBold);
+    const bool plain = item.state == State::kChanged || item.state == State::kDiffers;
+    const std::string note = plain ? item.note : fmt::format("{}: {}", outcome_word(item.state), item.note);
+    table.row({"  " + (item.tunable ? label_of(item) : item.file),
+               fmt::format("{} -> {}", item.shown_actual(), item.wanted.empty() ? "(empty)" : item.wanted),
+               {note, plain ? Colour::kDim : colour_of(item)}});
+  }
+  std::string total = report.dry_run ? counted(count_in(report.items, State::kDiffers), "change") + " to make"
+                                     : counted(count_in(report.items, State::kChanged), "change") + " made";
+  for (const State state : {State::kHeld, State::kPending, State::kUnmovable, State::kFailed}) {
+    if (const std::size_t count = count_in(report.items, state))
+      total += fmt::format(", {} {}", count, outcome_word(state));
+  }
+  return fmt::format("{}\n{}{}.\n", table.str() + after_a_gap(daemons_text(report.daemons)) + after_a_gap(moves), total,
+                     report.dry_run ? "; nothing was written" : "");
+}
+
+}  // namespace coreward

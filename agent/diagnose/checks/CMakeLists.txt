@@ -1,0 +1,1 @@
+add_layer(checks EXPORTS doctor.h PUBLIC agent facts)

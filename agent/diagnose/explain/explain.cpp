@@ -1,0 +1,335 @@
+#include "agent/diagnose/explain/explain.h"
+
+#include <algorithm>
+
+#include <fmt/core.h>
+
+#include "agent/diagnose/facts/facts.h"
+#include "agent/inputs/formats/spelling.h"
+#include "cgroupfs/cgroup_files.h"
+
+namespace coreward {
+namespace {
+
+using Row = Explanation::Row;
+using Rows = std::vector<Row>;
+
+Row level(std::string where, const char* limit, std::string value) {
+  return {{"limit", limit}, {"value", std::move(value)}, {"level", std::move(where)}};
+}
+
+// One row for each cgroup, from the root down, that is more limited than its parent. Sets `cpus` to the effective CPUs.
+Rows levels_for(const Facts& facts, const Membership& cgroups, CpuSet& cpus) {
+  const Node& node = facts.node;
+  cpus = node.machine.online;
+  Rows rows{level("the machine", "cpus", cpus.str())};
+  for (const std::string& path : levels_of(cgroups.cpuset)) {
+    // v2 ignores a cpuset that has nothing in common with its parent's.
+    const CpuSet left = cpus & CgroupFiles{node.root, node.hierarchy, path}.cpuset("cpuset.cpus").value_or(cpus);
+    if (!left.empty() && left != cpus) rows.push_back(level(path, "cpus", (cpus = left).str()));
+  }
+  // A partition takes its CPUs from every cgroup outside it, and no cpuset.cpus shows that.
+  const std::optional<CpuSet> effective =
+      CgroupFiles{node.root, node.hierarchy, cgroups.cpuset}.cpuset("cpuset.cpus.effective");
+  if (effective && *effective != cpus) rows.push_back(level("a cpuset partition", "cpus", (cpus = *effective).str()));
+  CpuSet nodes = node.machine.memory_nodes;
+  for (const std::string& path : levels_of(cgroups.cpuset)) {
+    const CpuSet left = nodes & CgroupFiles{node.root, node.hierarchy, path}.cpuset("cpuset.mems").value_or(nodes);
+    if (!left.empty() && left != nodes) rows.push_back(level(path, "memory nodes", (nodes = left).str()));
+  }
+  for (const Attribute limit : {Attribute::kMemory, Attribute::kPids}) {
+    std::uint64_t least = kUnlimited;
+    for (const std::string& path : levels_of(limit == Attribute::kMemory ? cgroups.memory : cgroups.pids)) {
+      const std::uint64_t value = CgroupFiles{node.root, node.hierarchy, path}.limit(limit).value_or(kUnlimited);
+      if (value >= least) continue;
+      least = value;
+      rows.push_back(limit == Attribute::kMemory ? level(path, "memory", human_bytes(value))
+                                                 : level(path, "pids", std::to_string(value)));
+    }
+  }
+  return rows;
+}
+
+void add_quota(const std::string& cgroup, const Quota& quota, Rows& rows) {
+  if (quota.milli) rows.push_back(level(cgroup, "cpu quota", fmt::format("{}m", *quota.milli)));
+}
+
+// "Shared" is what remains, so a CPU can be called that only if the reserved and exclusive CPUs are known.
+bool has_known_pool(const Facts& facts, int cpu) {
+  return facts.pool_of(cpu) != name_of(Pool::kShared) || (facts.owners_are_known && facts.kubelet_is_known);
+}
+
+// Lets a loop run over a list of the facts that may be unknown.
+template <class T>
+std::span<const T> if_known(const Result<std::vector<T>>& list) {
+  return list ? std::span<const T>(*list) : std::span<const T>();
+}
+
+std::string pools_of(const Facts& facts, const CpuSet& cpus) {
+  if (!std::ranges::all_of(cpus, [&](int cpu) { return has_known_pool(facts, cpu); })) return "";
+  std::vector<std::string_view> names;
+  for (const Pool pool : {Pool::kReserved, Pool::kShared, Pool::kExclusive, Pool::kIsolated}) {
+    if (std::ranges::any_of(cpus, [&](int cpu) { return facts.pool_of(cpu) == name_of(pool); }))
+      names.push_back(name_of(pool));
+  }
+  return comma_separated(names);
+}
+
+Explanation explain_thread(const Facts& facts, const Task& task, const Thread& thread) {
+  const auto [pod, container] = facts.resident_of(task.cgroups.path);
+  CpuSet cpus;
+  Rows rows = levels_for(facts, task.cgroups, cpus);
+  if (pod != nullptr) add_quota(pod->cgroup, pod->quota, rows);
+  if (container != nullptr) add_quota(container->cgroup, container->quota, rows);
+  const CpuSet allowed = thread.allowed & facts.node.machine.online;
+  if (allowed != cpus)
+    rows.push_back(level(task.process.is_bound ? "the kernel's binding" : "its own affinity", "cpus", allowed.str()));
+
+  Rows others;
+  for (const Thread& other : task.threads) {
+    if (other.allowed != thread.allowed)
+      others.push_back({{"thread", other.stat.pid}, {"name", other.stat.name}, {"cpus", other.allowed.str()}});
+  }
+  Row summary{{"pid", thread.stat.pid},
+              {"name", thread.stat.name},
+              {"cgroup", task.cgroups.shown()},
+              {"pod", pod != nullptr ? pod->label() : ""},
+              {"container", container != nullptr ? container->label() : ""},
+              {"cpus", allowed.str()},
+              {"pool", pools_of(facts, allowed)},
+              {"last_cpu", ""}};
+  if (thread.stat.last_cpu) summary.back().value = *thread.stat.last_cpu;
+  return {summary, {{"levels", "What narrows it", rows}, {"threads", "Its threads that have other CPUs", others}}};
+}
+
+std::optional<Explanation> explain_process(const Facts& facts, int id) {
+  for (const Task& task : if_known(facts.tasks)) {
+    for (const Thread& thread : task.threads) {
+      if (thread.stat.pid == id) return explain_thread(facts, task, thread);
+    }
+  }
+  return std::nullopt;
+}
+
+Explanation explain_pod(const Facts& facts, const SeenPod& pod) {
+  CpuSet cpus;
+  Rows levels = levels_for(facts, Membership::all_in(pod.cgroup), cpus);
+  add_quota(pod.cgroup, pod.quota, levels);
+  std::map<const SeenContainer*, int> first_pids;
+  for (const Task& task : if_known(facts.tasks))
+    first_pids.try_emplace(facts.resident_of(task.cgroups.path).container, task.process.pid);
+  Rows containers;
+  for (const SeenContainer& container : pod.containers) {
+    const CpuSet& own = container.effective.empty() ? cpus : container.effective;
+    containers.push_back({{"name", container.label()},
+                          {"cpus", own.str()},
+                          {"pool", pools_of(facts, own)},
+                          {"quota", container.quota.milli ? fmt::format("{}m", *container.quota.milli) : ""},
+                          {"pid", ""}});
+    if (first_pids.contains(&container)) containers.back().back().value = first_pids.at(&container);
+  }
+  Rows refusals;
+  for (const RefusedContainer& refused :
+       facts.placement ? facts.placement->refusals : std::vector<RefusedContainer>()) {
+    if (refused.uid == pod.uid)
+      refusals.push_back({{"container", refused.container}, {"reason", refused.reason}, {"message", refused.message}});
+  }
+  const char* qos = pod.guaranteed                                                  ? "Guaranteed"
+                    : parent_of(pod.cgroup).find("besteffort") != std::string::npos ? "BestEffort"
+                                                                                    : "Burstable";
+  return {{{"pod", pod.label()}, {"uid", pod.uid}, {"qos", qos}, {"cgroup", pod.cgroup}},
+          {{"containers", "Its containers", containers},
+           {"refused", "What coreward has refused", refusals},
+           {"levels", "What narrows them all", levels}}};
+}
+
+std::string reason_for(const Facts& facts, int cpu) {
+  const Machine& machine = facts.node.machine;
+  if (!machine.online.contains(cpu)) return "it is offline";
+  if (facts.exclusive.contains(cpu))
+    return facts.placement ? "placement gave it to a Guaranteed pod" : "a Guaranteed pod is pinned to it";
+  if (facts.pools.isolated.contains(cpu)) return "the boot argument isolcpus= names it";
+  if (facts.pools.reserved.contains(cpu)) return facts.pools.reserved_source;
+  return machine.kernel_isolated.contains(cpu) ? "it is isolated, but ignore_isolcpus overrides that"
+                                               : "nothing reserves, isolates or holds it";
+}
+
+// The running container that owns the CPU, or else the pod that holds it in our ledger or the kubelet's checkpoint.
+std::string owner_of(const Facts& facts, int cpu) {
+  std::map<std::string_view, const SeenPod*> by_uid;
+  for (const SeenPod& pod : if_known(facts.pods)) {
+    by_uid[pod.uid] = &pod;
+    if (pod.is_sandboxed && pod.own_cpus.contains(cpu)) return pod.label() + "/(sandbox)";
+    for (const SeenContainer& container : pod.containers) {
+      if (container.has_own_cpus && container.cpus.contains(cpu)) return pod.label(container);
+    }
+  }
+  for (const auto& [uid, pod] : facts.placement ? facts.placement->pods : Ledger::Pods()) {
+    if (pod.held.contains(cpu))
+      return fmt::format("{}/{}, for a container that does not run", pod.facts.namespace_name, pod.facts.name);
+  }
+  const CpuManagerState state = facts.cpu_state.value_or(std::nullopt).value_or(CpuManagerState());
+  for (const auto& [uid, holdings] : state.pods) {
+    for (const auto& [name, cpus] : holdings) {
+      if (cpus.contains(cpu) && facts.exclusive.contains(cpu))
+        return fmt::format("{}/{}, which does not run", by_uid.contains(uid) ? by_uid.at(uid)->label() : "pod " + uid,
+                           name);
+    }
+  }
+  return "";
+}
+
+// The other threads that may run on the CPU, grouped by container or cgroup so that thousands fit on a page.
+Rows other_threads_on(const Facts& facts, int cpu) {
+  struct Group {
+    std::int64_t threads = 0;
+    std::int64_t last_here = 0;
+    const Task* example = nullptr;
+  };
+  std::map<std::string, Group> groups;
+  for (const Task& task : *facts.tasks) {
+    const Facts::Resident resident = facts.resident_of(task.cgroups.path);
+    if (resident.own_cpus(task).contains(cpu)) continue;
+    const std::string who = resident.pod != nullptr          ? resident.pod->label(resident.container)
+                            : !task.process.is_kernel_thread ? task.cgroups.shown()
+                            : task.is_movable()              ? "the kernel, movable"
+                                                             : "the kernel, bound";
+    for (const Thread& thread : task.threads) {
+      if (!thread.allowed.contains(cpu)) continue;
+      Group& group = groups[who];
+      const bool was_here = thread.stat.last_cpu == cpu;
+      if (group.example == nullptr || (was_here && group.last_here == 0)) group.example = &task;
+      ++group.threads;
+      group.last_here += was_here ? 1 : 0;
+    }
+  }
+  Rows rows;
+  for (const auto& [who, group] : groups)
+    rows.push_back({{"who", who},
+                    {"threads", group.threads},
+                    {"last_ran_here", group.last_here},
+                    {"such_as", group.example->label()}});
+  return rows;
+}
+
+Rows tuning_of(const QuietPlan& plan, int cpu) {
+  std::set<std::string> cgroups;
+  Rows rows;
+  for (const WantedTunable& want : plan.tunables) {
+    const Tunable tunable = want.id.tunable;
+    if (tunable == Tunable::kExclusiveCpus && CpuSet::parse(want.value).value_or(CpuSet()).contains(cpu))
+      cgroups.insert(want.id.subject);
+    const bool is_here = tunable == Tunable::kPartition
+                             ? cgroups.contains(want.id.subject)
+                             : tunable >= Tunable::kResumeLatency && want.id.subject == std::to_string(cpu);
+    if (is_here && !want.restoring)
+      rows.push_back({{"setting", file_for(tunable).name}, {"wanted", want.value}, {"actual", want.actual}});
+  }
+  return rows;
+}
+
+Explanation explain_cpu(const Facts& facts, int cpu) {
+  const Machine& machine = facts.node.machine;
+  const char* quiet = !facts.quiet                      ? ""
+                      : facts.quiet->cpus.contains(cpu) ? "yes"
+                      : facts.quiet->owners_are_known   ? "no"
+                                                        : "";
+  Explanation explanation{{{"cpu", cpu},
+                           {"siblings", (machine.whole_cores({cpu}) - CpuSet{cpu}).str()},
+                           {"pool", has_known_pool(facts, cpu) ? std::string(facts.pool_of(cpu)) : ""},
+                           {"why", has_known_pool(facts, cpu) ? reason_for(facts, cpu) : ""},
+                           {"owner", owner_of(facts, cpu)},
+                           {"quiet", quiet},
+                           {"node", ""}},
+                          {}};
+  for (const NumaNode& node : machine.nodes) {
+    if (node.cpus.contains(cpu)) explanation.summary.back().value = node.id;
+  }
+  const auto add = [&](const char* key, const char* title, const auto& part, const auto& rows_of) {
+    if (part) return explanation.sections.push_back({key, title, rows_of()});
+    explanation.warnings.push_back({"not-checked", part.error().message});
+  };
+  add("others", "Who else may run there", facts.tasks, [&] { return other_threads_on(facts, cpu); });
+  add("interrupts", "Interrupts that may fire there", facts.interrupts, [&] {
+    Rows rows;
+    std::map<int, std::string> reasons;
+    if (facts.quiet && facts.quiet->cpus.contains(cpu)) {
+      for (const PlannedInterrupt& planned : facts.quiet->interrupts)
+        reasons[planned.number] = planned.wanted ? "drift: it belongs on " + planned.wanted->str() : planned.reason;
+    }
+    for (const Interrupt& interrupt : *facts.interrupts) {
+      if (!interrupt.allowed.contains(cpu)) continue;
+      rows.push_back({{"irq", interrupt.number},
+                      {"device", interrupt.device},
+                      {"has_fired_here", interrupt.fired.contains(cpu) ? "yes" : "no"}});
+      if (!reasons.empty()) rows.back().push_back({"why", reasons[interrupt.number]});
+    }
+    return rows;
+  });
+  if (facts.quiet)
+    explanation.sections.push_back({"tuning", "What its pod has asked for", tuning_of(*facts.quiet, cpu)});
+  return explanation;
+}
+
+Result<Explanation> explain_pod_named(const Facts& facts, std::string_view name) {
+  if (!facts.pods) return Failure(facts.pods.error());
+  std::vector<const SeenPod*> found;
+  for (const SeenPod& pod : *facts.pods) {
+    if (pod.uid == name || pod.name == name || pod.namespace_name + "/" + pod.name == name) found.push_back(&pod);
+  }
+  if (found.size() == 1 && !name.empty()) return explain_pod(facts, *found[0]);
+  if (found.empty() || name.empty())
+    return bad_input(fmt::format("no pod here is called {}; give a process id, a CPU such as cpu6, or NAMESPACE/POD",
+                                 in_quotes(name)));
+  return bad_input(fmt::format("{} fits {} ({}) and {} ({}); give NAMESPACE/POD, or the uid", in_quotes(name),
+                               found[0]->label(), printable(found[0]->uid), found[1]->label(),
+                               printable(found[1]->uid)));
+}
+
+// The number in "cpu6", "cpu:6" or "cpu 6".
+std::optional<int> number_with(std::string_view prefix, std::string_view subject) {
+  if (!subject.starts_with(prefix)) return std::nullopt;
+  subject.remove_prefix(prefix.size());
+  if (subject.starts_with(':') || subject.starts_with(' ')) subject.remove_prefix(1);
+  return subject.starts_with('-') ? std::nullopt : parse_integer<int>(subject);
+}
+
+Result<Explanation> explain_subject(const Facts& facts, std::string_view subject) {
+  const std::optional<int> bare = number_with("", subject);
+  const std::optional<int> pid = bare ? bare : number_with("pid", subject);
+  const std::optional<int> cpu = bare ? bare : number_with("cpu", subject);
+  if (std::optional<Explanation> process = pid ? explain_process(facts, *pid) : std::nullopt)
+    return *std::move(process);
+  const CpuSet& present = facts.node.machine.present;
+  if (cpu && *cpu < kMaxCpus && present.contains(*cpu)) return explain_cpu(facts, *cpu);
+  if (pid && !facts.tasks) return Failure(facts.tasks.error());
+  if (pid) return bad_input(fmt::format("there is no process {}", *pid));
+  if (cpu) return bad_input(fmt::format("there is no CPU {}; choose from {}", *cpu, present.str()));
+  return explain_pod_named(facts, subject.substr(subject.starts_with("pod:") || subject.starts_with("pod ") ? 4 : 0));
+}
+
+void make_printable(Row& row) {
+  for (Explanation::Field& field : row) {
+    if (std::string* text = std::get_if<std::string>(&field.value)) *text = printable(*text);
+  }
+}
+
+}  // namespace
+
+Result<Explanation> explain(const Facts& facts, std::string_view subject) {
+  Explanation explanation = TRY(explain_subject(facts, subject));
+  // JSON is often printed on a terminal too, so control characters are escaped for both forms.
+  make_printable(explanation.summary);
+  for (Explanation::Section& section : explanation.sections) std::ranges::for_each(section.rows, make_printable);
+  const Result<void>& known = facts.kubelet_is_known ? facts.owners_are_known : facts.kubelet_is_known;
+  if (!known) explanation.warnings.push_back({"not-checked", known.error().message});
+  return explanation;
+}
+
+void read_all_levels(const Facts& facts) {
+  CpuSet cpus;
+  for (const Task& task : if_known(facts.tasks)) levels_for(facts, task.cgroups, cpus);
+  for (const SeenPod& pod : if_known(facts.pods)) levels_for(facts, Membership::all_in(pod.cgroup), cpus);
+}
+
+}  // namespace coreward

@@ -1,0 +1,129 @@
+#include "agent/diagnose/facts/host_cgroups.h"
+
+#include <array>
+#include <cstdlib>
+#include <set>
+
+#include <fmt/core.h>
+
+#include "cgroupfs/cgroup_files.h"
+#include "cgroupfs/observe.h"
+
+namespace coreward {
+namespace {
+
+constexpr std::array kEssential{Controller::kCpu, Controller::kCpuset, Controller::kMemory, Controller::kPids};
+
+std::optional<Pressure> read_pressure(const CgroupFiles& files, const char* name, std::string_view kind) {
+  // With cgroup v1, the pressure files exist only in the v2 tree of a hybrid node.
+  const std::string text =
+      files.root
+          .attribute(fmt::format("/sys/fs/cgroup{}{}/{}", files.hierarchy.is_v1() ? "/unified" : "", files.path, name))
+          .value_or("");
+  for (const std::string_view line : split(text, '\n')) {
+    const std::vector<std::string_view> fields = words(line);
+    if (fields.size() < 3 || fields[0] != kind) continue;
+    const auto share = [](std::string_view field) {
+      return std::strtod(std::string(split(field, '=').back()).c_str(), nullptr);
+    };
+    return Pressure{share(fields[1]), share(fields[2])};
+  }
+  return std::nullopt;
+}
+
+void find_withheld(const Root& root, const Hierarchy& hierarchy, SeenCgroup& cgroup) {
+  for (const std::string& level : levels_of(cgroup.name.path)) {
+    std::optional<std::string> list = CgroupFiles{root, hierarchy, level}.text(Controller::kCpu, "cgroup.controllers");
+    if (!list) list = CgroupFiles{root, hierarchy, parent_of(level)}.text(Controller::kCpu, "cgroup.subtree_control");
+    if (!list) continue;
+    const Controllers passed = parse_controllers(*list);
+    for (const Controller controller : kEssential) {
+      if (hierarchy.has(controller) && !passed.contains(controller))
+        cgroup.withheld.try_emplace(controller, parent_of(level));
+    }
+  }
+}
+
+Result<void> read_limits(const CgroupFiles& files, SeenCgroup& cgroup) {
+  const Hierarchy& hierarchy = files.hierarchy;
+  for (const Attribute limit : {Attribute::kCpus, Attribute::kCpuWeight, Attribute::kMemory, Attribute::kPids}) {
+    const AttributeFile& file = file_for(hierarchy.version(), limit);
+    if (hierarchy.is_v1() && !hierarchy.has(file.controller)) continue;
+    const std::string path = hierarchy.path(file, files.path);
+    const Result<std::optional<std::string>> text = read_cgroup_file(files.root, path);
+    if (text && !*text) continue;
+    const std::optional<AttributeValue> value = text ? file.parse(text->value_or("")) : std::nullopt;
+    if (!value) return system_failure("cannot read " + printable(path));
+    cgroup.values[limit] = *value;
+    if (file.is_set() || *value == AttributeValue(kUnlimited)) continue;
+    cgroup.limits[limit] = std::get<std::uint64_t>(*value);
+    if (limit == Attribute::kCpuWeight) continue;
+    const auto use = read_use(files.root, parent_of(path), limit, hierarchy.is_v1()).value_or(std::nullopt);
+    if (use) cgroup.in_use[limit] = *use;
+  }
+  return {};
+}
+
+SeenCgroup read_cgroup(const Root& root, const Hierarchy& hierarchy, const Machine& machine, const NamedCgroup& named) {
+  SeenCgroup cgroup;
+  static_cast<NamedCgroup&>(cgroup) = named;
+  for (const std::string& folder : hierarchy.folders(named.name.path)) {
+    const bool is_there = root.exists(folder);
+    cgroup.exists = cgroup.exists || is_there;
+    if (!is_there) cgroup.missing_folders.push_back(folder);
+  }
+  if (!cgroup.exists) return cgroup;
+
+  Result<void> legibility;
+  const CgroupFiles files{root, hierarchy, named.name.path, &legibility};
+  if (!hierarchy.is_v1()) find_withheld(root, hierarchy, cgroup);
+  cgroup.cpus = files.cpuset("cpuset.cpus");
+  cgroup.effective = files.effective_cpus();
+  cgroup.is_legible = read_limits(files, cgroup);
+  cgroup.partition = files.partition();
+  // For the pods cgroup only local events count, because a container that hits its own limit is no fault of the node.
+  cgroup.out_of_memory = hierarchy.is_v1() ? files.counter(Controller::kMemory, "memory.oom_control", "oom_kill")
+                         : named.role == Role::kPods || files.text(Controller::kMemory, "memory.events.local")
+                             ? files.counter(Controller::kMemory, "memory.events.local", "oom")
+                             : files.counter(Controller::kMemory, "memory.events", "oom_kill");
+  cgroup.cpu_pressure = read_pressure(files, "cpu.pressure", "some");
+  cgroup.memory_pressure = read_pressure(files, "memory.pressure", "full");
+  if (cgroup.is_legible) cgroup.is_legible = legibility;
+  if (named.name.is_slice()) cgroup.set_by_unit = read_unit_limits(root, machine, named.name.unit);
+  return cgroup;
+}
+
+std::vector<std::string> read_top_cgroups(const Root& root, const Hierarchy& hierarchy) {
+  std::set<std::string> paths;
+  const auto add = [&](const std::string& mount, const std::string& path) {
+    // A name with a colon comes from a driver mismatch. It may outlive its container, so it counts only with processes.
+    if (path.find(':') == std::string::npos || root.attribute(mount + path + "/cgroup.procs") != "") paths.insert(path);
+  };
+  for (const std::string& mount : hierarchy.folders("")) {
+    for (const std::string& top : root.subdirectories(mount)) {
+      add(mount, "/" + top);
+      if (top == "kubepods" || top == "kubepods.slice") continue;
+      for (const std::string& child : root.subdirectories(fmt::format("{}/{}", mount, top)))
+        add(mount, fmt::format("/{}/{}", top, child));
+    }
+  }
+  return {paths.begin(), paths.end()};
+}
+
+}  // namespace
+
+Result<CgroupLayout> read_layout(const Root& root, const Hierarchy& hierarchy, const Machine& machine,
+                                 const std::vector<NamedCgroup>& named) {
+  TRY(hierarchy.is_known());
+  if (!hierarchy.is_v1() && !root.attribute("/sys/fs/cgroup/cgroup.controllers"))
+    return system_failure("there is no cgroup tree in /sys/fs/cgroup");
+  CgroupLayout layout{.top_cgroups = read_top_cgroups(root, hierarchy), .extra_mounts = hierarchy.extra_mounts()};
+  for (const NamedCgroup& cgroup : named) layout.named.push_back(read_cgroup(root, hierarchy, machine, cgroup));
+  for (const Controller controller : kEssential) {
+    if (!hierarchy.has(controller))
+      layout.missing_controllers[controller] = read_availability(root, hierarchy, controller);
+  }
+  return layout;
+}
+
+}  // namespace coreward

@@ -1,0 +1,168 @@
+#include "agent/diagnose/facts/pod_tree.h"
+
+#include <algorithm>
+
+#include <fmt/core.h>
+
+#include "cgroupfs/container_files.h"
+
+namespace coreward {
+namespace {
+
+struct Names {
+  std::map<std::string, std::pair<std::string, std::string>, std::less<>> pods;  // by uid: namespace and name
+  std::map<std::string, std::string, std::less<>> containers;                    // by id
+};
+
+// The kubelet's logs are named NAMESPACE_POD_UID and POD_NAMESPACE_CONTAINER-ID.log, and no part has an underscore.
+Names read_names(const Root& root) {
+  Names names;
+  for (const std::string& folder : root.subdirectories("/var/log/pods")) {
+    const std::vector<std::string_view> parts = split(folder, '_');
+    if (parts.size() == 3) names.pods.emplace(parts[2], std::pair(parts[0], parts[1]));
+  }
+  for (const DirectoryEntry& link : root.list("/var/log/containers").value_or(std::vector<DirectoryEntry>())) {
+    std::string_view last = split(link.name, '_').back();
+    const std::size_t dash = last.rfind('-');
+    if (dash == std::string_view::npos || !last.ends_with(".log")) continue;
+    last.remove_suffix(4);
+    names.containers.emplace(last.substr(dash + 1), last.substr(0, dash));
+  }
+  return names;
+}
+
+// "podUID", or "kubepods-burstable-podUID.slice" with underscores for the dashes.
+std::optional<std::string> uid_in(std::string_view folder) {
+  if (folder.ends_with(".slice")) folder = split(folder.substr(0, folder.size() - 6), '-').back();
+  if (!folder.starts_with("pod")) return std::nullopt;
+  std::string uid(folder.substr(3));
+  std::ranges::replace(uid, '_', '-');
+  return uid;
+}
+
+Quota read_quota(const CgroupFiles& files) {
+  const std::optional<std::int64_t> milli = files.quota();
+  if (!milli) return {};
+  const std::string stat = files.text(Controller::kCpu, "cpu.stat").value_or("");
+  return {.milli = milli, .periods = number_after(stat, "nr_periods"), .throttled = number_after(stat, "nr_throttled")};
+}
+
+class TreeReader {
+ public:
+  TreeReader(const Root& root, const Hierarchy& hierarchy)
+      : root_(root),
+        hierarchy_(hierarchy),
+        names_(read_names(root)),
+        tree_(!hierarchy.is_v1() || hierarchy.has(Controller::kCpuset) ? Controller::kCpuset
+                                                                       : *hierarchy.controllers().begin()) {}
+
+  std::vector<SeenPod> pods_in(const std::string& top) const {
+    std::vector<SeenPod> pods;
+    for (const std::string& child : children(top)) {
+      const std::string path = fmt::format("{}/{}", top, child);
+      if (const std::optional<std::string> uid = uid_in(child)) {
+        pods.push_back(read_pod(*uid, path));
+        pods.back().guaranteed = true;
+        continue;
+      }
+      for (const std::string& grandchild : children(path)) {
+        if (const std::optional<std::string> uid = uid_in(grandchild))
+          pods.push_back(read_pod(*uid, fmt::format("{}/{}", path, grandchild)));
+      }
+    }
+    return pods;
+  }
+
+  bool can_list(const std::string& cgroup) const {
+    const Result<std::vector<DirectoryEntry>> entries = root_.list(hierarchy_.folder(tree_, cgroup));
+    return entries || is_absent(entries.error());
+  }
+
+ private:
+  std::vector<std::string> children(const std::string& cgroup) const {
+    return root_.subdirectories(hierarchy_.folder(tree_, cgroup));
+  }
+
+  SeenPod read_pod(const std::string& uid, const std::string& path) const {
+    Result<void> legibility;
+    const CgroupFiles files{root_, hierarchy_, path, &legibility};
+    SeenPod pod{.uid = uid, .cgroup = path, .request = request_of(files), .quota = read_quota(files)};
+    if (const auto named = names_.pods.find(uid); named != names_.pods.end())
+      std::tie(pod.namespace_name, pod.name) = named->second;
+    for (const std::string& child : children(path)) {
+      const CgroupFiles own{root_, hierarchy_, fmt::format("{}/{}", path, child), &legibility};
+      // An empty cgroup is a stopped container, unless it has a child: crun keeps the processes one level down.
+      if (child.starts_with("crio-conmon-") || (own.text(tree_, "cgroup.procs") == "" && children(own.path).empty()))
+        continue;
+      SeenContainer& container = pod.containers.emplace_back();
+      container.id = container_id_in(child);
+      if (const auto named = names_.containers.find(container.id); named != names_.containers.end())
+        container.name = named->second;
+      container.cgroup = own.path;
+      const ContainerFiles limits(root_, hierarchy_, own.path, &legibility);
+      if (limits.subgroup()) container.subgroup = limits.subgroup()->path;
+      container.cpus = limits.cpuset("cpuset.cpus").value_or(CpuSet());
+      container.effective = limits.innermost().effective_cpus().value_or(own.effective_cpus().value_or(CpuSet()));
+      container.mems = limits.cpuset("cpuset.mems").value_or(CpuSet());
+      for (const CgroupFiles* const level : {&own, &limits.innermost()}) {
+        if (const std::optional<std::string> type = level->partition()) container.partitions[level->path] = *type;
+      }
+      container.quota = read_quota(limits.with_lowest_quota());
+    }
+    pod.is_legible = legibility;
+    // The pause container is the only one for which the kubelet keeps no log.
+    const bool any_named =
+        std::ranges::any_of(pod.containers, [](const SeenContainer& one) { return !one.name.empty(); });
+    for (SeenContainer& container : pod.containers) container.is_sandbox = any_named && container.name.empty();
+    return pod;
+  }
+
+  const Root& root_;
+  const Hierarchy& hierarchy_;
+  Names names_;
+  Controller tree_;
+};
+
+}  // namespace
+
+std::optional<RequestRange> request_of(const CgroupFiles& pod) {
+  // cpu.shares is capped at 256 CPUs, so a larger request cannot be told from the weight.
+  constexpr std::int64_t kMostMilliInShares = 256'000;
+  const std::optional<std::uint64_t> weight = pod.limit(Attribute::kCpuWeight);
+  if (!weight) return std::nullopt;
+  const AttributeFile& file = file_for(pod.hierarchy.version(), Attribute::kCpuWeight);
+  const auto first_with = [&](std::uint64_t wanted) {
+    std::int64_t low = 0;
+    for (std::int64_t high = kMostMilliInShares + 1; low < high;) {
+      const std::int64_t middle = (low + high) / 2;
+      if (file.to_kernel(shares_of_milli(middle), 0) < wanted) {
+        low = middle + 1;
+      } else {
+        high = middle;
+      }
+    }
+    return low;
+  };
+  const std::int64_t most = first_with(*weight + 1) - 1;
+  if (most < 0 || most >= kMostMilliInShares) return std::nullopt;
+  return RequestRange{std::min(first_with(*weight), most), most};
+}
+
+std::string SeenPod::label() const { return printable(name.empty() ? "pod " + uid : namespace_name + "/" + name); }
+
+std::string SeenPod::label(const SeenContainer& container) const { return label() + "/" + container.label(); }
+
+std::string SeenContainer::label() const {
+  return printable(holds_workload ? "(sandbox)" : is_sandbox ? "(pause)" : name.empty() ? id.substr(0, 12) : name);
+}
+
+Result<std::vector<SeenPod>> read_pods(const Root& root, const Hierarchy& hierarchy, const CgroupName& pods) {
+  TRY(hierarchy.is_known());
+  if (!root.exists("/sys/fs/cgroup") && !hierarchy.is_v1())
+    return system_failure("there is no cgroup tree in /sys/fs/cgroup");
+  const TreeReader reader(root, hierarchy);
+  if (!reader.can_list(pods.path)) return system_failure("cannot list the cgroup " + pods.path);
+  return reader.pods_in(pods.path);
+}
+
+}  // namespace coreward

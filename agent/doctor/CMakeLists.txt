@@ -1,1 +1,0 @@
-add_layer(doctor EXPORTS doctor.h PUBLIC agent inspect)

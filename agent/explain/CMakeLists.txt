@@ -1,1 +1,0 @@
-add_layer(explain PUBLIC inspect)

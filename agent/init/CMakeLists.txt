@@ -1,1 +1,0 @@
-add_layer(init EXPORTS init.h PUBLIC node PRIVATE advice inspect)

@@ -1,0 +1,5 @@
+add_subdirectory(config)
+add_subdirectory(formats)
+add_subdirectory(kubelet)
+add_subdirectory(manifests)
+add_subdirectory(node)

@@ -1,0 +1,17 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "agent/inputs/formats/tree.h"
+#include "topology/base/error.h"
+
+namespace coreward {
+
+// A map, whose entries are in the order of their lines. Errors start with `name` and the line.
+Result<TreeNode> read_toml(std::string_view text, const std::string& name);
+
+// Lines keep their numbers, so that a snapshot gives each setting the same origin as the node does.
+std::string toml_without_comments(std::string_view text);
+
+}  // namespace coreward

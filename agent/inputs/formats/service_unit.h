@@ -1,0 +1,37 @@
+#pragma once
+
+#include <optional>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "agent/inputs/formats/environment.h"
+#include "agent/inputs/formats/unit_file.h"
+#include "topology/base/error.h"
+#include "topology/base/warning.h"
+
+namespace coreward {
+
+// What systemd would start for a service, by its files.
+struct ServiceUnit {
+  std::vector<CommandWord> command;  // expanded; for `sh -c`, the words of the script; empty if there is none
+  std::vector<std::vector<CommandWord>> start_pre;  // each ExecStartPre=, in the same form
+  std::string working_directory = "/";
+  Variables variables;
+  bool can_start = true;               // false while an environment file that it needs is missing
+  std::set<std::string> unexpanded;    // specifiers and substitutions that we cannot expand: "%a", "$()"
+  std::optional<std::string> unknown;  // why some of its variables could not be read
+  std::vector<std::string> files;
+  Warnings warnings;
+
+  // The first of `unexpanded` that the text holds.
+  std::optional<std::string> unexpanded_in(std::string_view text) const;
+};
+
+// The values of an option of the unit's command, given after "=" or a space, under any of its names.
+std::vector<CommandWord> option_values(const std::vector<CommandWord>& command,
+                                       std::initializer_list<std::string_view> names);
+
+Result<ServiceUnit> read_service_unit(ConfigFiles& files, const std::string& name);
+
+}  // namespace coreward

@@ -1,0 +1,49 @@
+#include "agent/inputs/formats/spelling.h"
+
+#include <algorithm>
+#include <cctype>
+#include <numeric>
+
+namespace coreward {
+
+std::size_t edit_distance(std::string_view a, std::string_view b) {
+  std::vector<std::size_t> row(b.size() + 1);
+  std::iota(row.begin(), row.end(), std::size_t{0});
+  for (const char letter : a) {
+    std::size_t diagonal = row[0]++;
+    for (std::size_t i = 1; i < row.size(); ++i) {
+      const std::size_t replaced = diagonal + (letter == b[i - 1] ? 0 : 1);
+      diagonal = row[i];
+      row[i] = std::min({replaced, row[i] + 1, row[i - 1] + 1});
+    }
+  }
+  return row.back();
+}
+
+bool is_slip_for(std::string_view typed, std::string_view known) {
+  constexpr std::size_t kMostEdits = 2;
+  constexpr std::size_t kLongestName = 100;
+  const auto letters_of = [](std::string_view name) {
+    std::string letters;
+    for (const char letter : name.substr(0, kLongestName)) {
+      const auto byte = static_cast<unsigned char>(letter);
+      if (std::isalnum(byte) != 0) letters += static_cast<char>(std::tolower(byte));
+    }
+    return letters;
+  };
+  const std::string ours = letters_of(known);
+  const std::string theirs = letters_of(typed);
+  // A short name is two edits away from too many others.
+  const std::size_t allowed = std::min(kMostEdits, ours.size() / 5);
+  return !ours.empty() && std::max(ours.size(), theirs.size()) - std::min(ours.size(), theirs.size()) <= allowed &&
+         edit_distance(theirs, ours) <= allowed;
+}
+
+Result<bool> parse_boolean(std::string_view text) {
+  const std::string lower = lower_case(trim(text));
+  if (is_among(std::array{"true", "t", "1", "yes", "y", "on"}, lower)) return true;
+  if (is_among(std::array{"false", "f", "0", "no", "n", "off"}, lower)) return false;
+  return bad_input(in_quotes(text) + " is not a boolean; write true or false");
+}
+
+}  // namespace coreward

@@ -1,0 +1,143 @@
+#include <algorithm>
+#include <cctype>
+#include <map>
+
+#include <fmt/core.h>
+
+#include "agent/inputs/formats/plain_text.h"
+#include "agent/inputs/formats/read_toml.h"
+#include "agent/inputs/formats/service_unit.h"
+#include "agent/inputs/kubelet/runtime_driver.h"
+#include "agent/inputs/kubelet/setting_names.h"
+
+namespace coreward {
+namespace {
+
+constexpr const char* kCrioConfig = "/etc/crio/crio.conf";
+constexpr const char* kCrioDropIns = "/etc/crio/crio.conf.d";
+constexpr std::string_view kIrqAnnotation = "irq-load-balancing.crio.io";
+
+Result<std::vector<std::string>> crio_paths(ConfigFiles& files) {
+  std::vector<std::string> paths = TRY(files.walk(kCrioDropIns, ""));
+  paths.insert(paths.begin(), kCrioConfig);
+  return paths;
+}
+
+const TreeNode* crio_setting(const TreeNode& document, const char* key) {
+  return child_in_any_case(child_in_any_case(child_in_any_case(&document, "crio"), "runtime"), key);
+}
+
+// As a quoted part of a key in TOML.
+std::string quoted_name(std::string name) {
+  std::replace_if(
+      name.begin(), name.end(), [](unsigned char c) { return c == '\'' || std::isprint(c) == 0; }, '_');
+  return "'" + name + "'";
+}
+
+// The cpusets by their keys under [crio.runtime]. An empty one is kept, since it overrides an earlier file's.
+std::map<std::string, CpuSet> crio_cpusets(const TreeNode& document) {
+  const auto cpus_of = [](const TreeNode* value) {
+    return value == nullptr ? CpuSet() : CpuSet::parse(value->text).value_or(CpuSet());
+  };
+  std::map<std::string, CpuSet> cpusets;
+  if (const TreeNode* const infra = crio_setting(document, "infra_ctr_cpuset"))
+    cpusets["infra_ctr_cpuset"] = cpus_of(infra);
+  const TreeNode* const workloads = crio_setting(document, "workloads");
+  if (workloads == nullptr) return cpusets;
+  for (const TreeNode& workload : workloads->children) {
+    cpusets[fmt::format("workloads.{}.resources.cpuset", quoted_name(workload.key))] |=
+        cpus_of(child_in_any_case(child_in_any_case(&workload, "resources"), "cpuset"));
+  }
+  return cpusets;
+}
+
+// Whether each runtime handler and workload allows the annotation, by its key under [crio.runtime]. CRI-O deletes it
+// from the pods of the others.
+std::map<std::string, bool> irq_annotation_allowed(const TreeNode& document) {
+  std::map<std::string, bool> by_entry;
+  for (const char* table : {"runtimes", "workloads"}) {
+    const TreeNode* const entries = crio_setting(document, table);
+    if (entries == nullptr) continue;
+    for (const TreeNode& entry : entries->children) {
+      const TreeNode* const allowed = child_in_any_case(&entry, "allowed_annotations");
+      by_entry[fmt::format("{}.{}", table, quoted_name(entry.key))] =
+          allowed != nullptr && std::ranges::count(allowed->children, kIrqAnnotation, &TreeNode::text) > 0;
+    }
+  }
+  return by_entry;
+}
+
+}  // namespace
+
+Result<std::optional<std::string>> crio_file_with_irq_hook(ConfigFiles& files) {
+  const std::vector<std::string> paths = TRY(crio_paths(files));
+  std::map<std::string, std::string> files_by_entry;
+  for (const std::string& path : paths) {
+    const std::optional<TextFile> file = TRY(files.read_if_present(path));
+    if (!file) continue;
+    // CRI-O does not start on a file that is no TOML. A later file replaces a whole handler or workload.
+    for (const auto& [entry, is_allowed] :
+         irq_annotation_allowed(read_toml(file->text, file->name()).value_or(TreeNode()))) {
+      files_by_entry.erase(entry);
+      if (is_allowed) files_by_entry[entry] = file->name();
+    }
+  }
+  return files_by_entry.empty() ? std::nullopt : std::optional(files_by_entry.begin()->second);
+}
+
+Result<MaybeSetting<CgroupDriver>> crio_driver(ConfigFiles& files) {
+  MaybeSetting<CgroupDriver> driver;
+  const auto take = [&](const std::string& text, const std::string& origin) -> Result<void> {
+    const CgroupDriver named = TRY(blame(origin, value_spelled(kDriverNames, text)));
+    driver = {named, origin};
+    return {};
+  };
+  const std::vector<std::string> paths = TRY(crio_paths(files));
+  for (const std::string& path : paths) {
+    const std::optional<TextFile> file = TRY(files.read_if_present(path));
+    if (!file) continue;
+    const TreeNode document = TRY(read_toml(file->text, file->name()));
+    if (const TreeNode* const value = crio_setting(document, "cgroup_manager"))
+      TRY(take(value->text, fmt::format("{}:{}: cgroup_manager", file->name(), value->line)));
+  }
+  const ServiceUnit unit = TRY(read_service_unit(files, "crio.service"));
+  if (const std::string text = unit.variables.value_of("CONTAINER_CGROUP_MANAGER"); !text.empty())
+    TRY(take(text, "crio.service: CONTAINER_CGROUP_MANAGER"));
+  for (const CommandWord& word : option_values(unit.command, {"--cgroup-manager"}))
+    TRY(take(word.text, word.file + ": --cgroup-manager"));
+  return driver;
+}
+
+CpuSet crio_cpus(ConfigFiles& files) {
+  std::map<std::string, CpuSet> cpusets;
+  for (const std::string& path : crio_paths(files).value_or(std::vector<std::string>())) {
+    const Result<TextFile> file = files.read(path);
+    if (!file) continue;
+    const TreeNode document = read_toml(file->text, file->name()).value_or(TreeNode());
+    for (const auto& [key, cpus] : crio_cpusets(document)) cpusets[key] = cpus;
+  }
+  CpuSet all;
+  for (const auto& cpuset : cpusets) all |= cpuset.second;
+  return all;
+}
+
+bool is_crio_config(const std::string& path) {
+  return path == kCrioConfig || path.starts_with(std::string(kCrioDropIns) + "/");
+}
+
+std::string bare_crio_config(const std::string& bytes) {
+  const TreeNode document = read_toml(plain_text(bytes, "").value_or(""), "").value_or(TreeNode());
+  std::string kept;
+  const TreeNode* const manager = crio_setting(document, "cgroup_manager");
+  if (manager != nullptr && value_spelled(kDriverNames, manager->text))
+    kept = fmt::format("crio.runtime.cgroup_manager = '{}'\n", manager->text);
+  for (const auto& [key, cpus] : crio_cpusets(document))
+    kept += fmt::format("crio.runtime.{} = '{}'\n", key, cpus.str());
+  for (const auto& [entry, is_allowed] : irq_annotation_allowed(document)) {
+    kept += fmt::format("crio.runtime.{}.allowed_annotations = [{}]\n", entry,
+                        is_allowed ? quoted_name(std::string(kIrqAnnotation)) : "");
+  }
+  return kept;
+}
+
+}  // namespace coreward

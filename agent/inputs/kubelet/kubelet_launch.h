@@ -1,0 +1,48 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "agent/inputs/formats/config_files.h"
+#include "agent/inputs/formats/service_unit.h"
+#include "agent/inputs/kubelet/kubelet_flags.h"
+#include "agent/inputs/kubelet/kubelet_process.h"
+#include "topology/base/error.h"
+
+namespace coreward {
+
+// How this node starts its kubelet.
+struct KubeletLaunch {
+  KubeletFlags flags{};
+  // False where there is no kubelet, or it still waits for a file, as before `kubeadm join`.
+  bool is_configured = false;
+  // Set when there is a kubelet but its settings could not be determined, and says why.
+  std::optional<std::string> unknown{};
+  // The flags were read from the running process, so they are unknown while it is stopped.
+  bool is_from_process = false;
+  // Where k3s or RKE2 writes the files of its kubelet and containerd at each start.
+  std::optional<std::string> rancher_folder{};
+  // MicroShift generates the kubelet's file at each start, from a base and from files with a `kubelet:` section.
+  std::optional<TextFile> generated_config{};
+  std::vector<TextFile> sections{};
+  std::optional<std::string> containerd_config{};  // of a distribution that brings its own containerd
+  std::vector<std::string> files{};
+  Warnings warnings{};
+
+  // Sets the flags from words that are known to be the kubelet's own, and warns of slips among them.
+  Result<void> take_arguments(const std::vector<CommandWord>& arguments, const std::string& working_directory = "/");
+  // Makes the settings unknown if the flags depend on a part of their unit that we cannot expand.
+  void check_expansion(const ServiceUnit& unit);
+};
+
+// Goes by the files first, since coreward starts before the kubelet, and by the process where they do not explain it.
+Result<KubeletLaunch> find_kubelet_launch(ConfigFiles& files, const std::optional<KubeletProcess>& process);
+
+// By the command line of a process that is a kubelet and nothing else, on the host or in a container.
+Result<KubeletLaunch> launch_of_process(ConfigFiles& files, const KubeletProcess& process);
+
+// The words of its command line, each with /proc/PID/cmdline for its file. None if they cannot be read.
+std::vector<CommandWord> command_words_of(const KubeletProcess& process);
+
+}  // namespace coreward

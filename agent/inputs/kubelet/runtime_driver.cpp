@@ -1,0 +1,46 @@
+#include "agent/inputs/kubelet/runtime_driver.h"
+
+#include <fmt/core.h>
+
+namespace coreward {
+
+MaybeSetting<CgroupDriver> find_runtime_driver(ConfigFiles& files, const std::string& endpoint,
+                                               const std::optional<std::string>& own_containerd,
+                                               const MaybeSetting<CgroupDriver>& kubelet_driver, Warnings& warnings) {
+  using MaybeDriver = MaybeSetting<CgroupDriver>;
+  const auto or_warn = [&](const Result<MaybeDriver>& driver) {
+    if (driver) return *driver;
+    // The parser's own words are cut off: they may quote a registry's password, and warnings go into snapshots.
+    constexpr std::string_view kSyntax = ": not valid TOML";
+    std::string cause = driver.error().message;
+    if (const std::size_t at = cause.find(kSyntax); at != std::string::npos) cause.resize(at + kSyntax.size());
+    warnings.push_back({"configuration", "the runtime's cgroup driver is unknown: " + cause});
+    return MaybeDriver();
+  };
+  const auto mentions = [&](std::string_view word) { return endpoint.find(word) != std::string::npos; };
+  // k3s, RKE2, k0s and MicroK8s each keep their containerd's socket in a folder of their own.
+  const bool is_host_install = mentions("/run/containerd/") && !mentions("/var/snap/");
+  if (own_containerd && (endpoint.empty() || (mentions("containerd") && !is_host_install)))
+    return or_warn(own_containerd_driver(files, *own_containerd, warnings));
+  if (mentions("crio")) {
+    const Result<MaybeDriver> named = crio_driver(files);
+    if (named && !*named) return Setting<CgroupDriver>{CgroupDriver::kSystemd, "CRI-O's default cgroup_manager"};
+    return or_warn(named);
+  }
+  if (mentions("containerd")) return or_warn(host_containerd_driver(files, is_host_install, kubelet_driver, warnings));
+  if (!endpoint.empty()) return std::nullopt;
+
+  MaybeDriver containerd = or_warn(host_containerd_driver(files, /*is_in_use=*/false, kubelet_driver, warnings));
+  MaybeDriver crio = or_warn(crio_driver(files));
+  if (crio && containerd && is_assumed(*containerd)) return crio;
+  if (containerd && crio && containerd != crio) {
+    warnings.push_back(
+        {"configuration",
+         fmt::format("{} and {} name different cgroup drivers; set the kubelet's containerRuntimeEndpoint",
+                     containerd->origin, crio->origin)});
+    return std::nullopt;
+  }
+  return containerd ? containerd : crio;
+}
+
+}  // namespace coreward

@@ -1,0 +1,52 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "agent/inputs/formats/config_files.h"
+#include "policy/settings.h"
+#include "topology/base/warning.h"
+
+namespace coreward {
+
+inline constexpr const char* kNriSocket = "/run/nri/nri.sock";
+
+// The driver that the container runtime's files name. The kubelet's `endpoint`, which may be empty, and the file of a
+// distribution's own containerd tell which runtime counts. A broken file is only a warning, since other evidence can
+// stand in. `kubelet_driver` is the driver that the kubelet's own settings name.
+MaybeSetting<CgroupDriver> find_runtime_driver(ConfigFiles& files, const std::string& endpoint,
+                                               const std::optional<std::string>& own_containerd,
+                                               const MaybeSetting<CgroupDriver>& kubelet_driver, Warnings& warnings);
+
+// The `cgroup_manager` that CRI-O's unit or files set, if any:
+// https://github.com/cri-o/cri-o/blob/main/pkg/config/config.go
+Result<MaybeSetting<CgroupDriver>> crio_driver(ConfigFiles& files);
+
+// The CPUs of CRI-O's workloads and of `infra_ctr_cpuset`. Passes over a broken file, which crio_driver reports.
+CpuSet crio_cpus(ConfigFiles& files);
+
+// The file that lets pods use CRI-O's own hook for interrupts, if one does.
+Result<std::optional<std::string>> crio_file_with_irq_hook(ConfigFiles& files);
+
+bool is_crio_config(const std::string& path);
+// A file with only those settings, for a snapshot.
+std::string bare_crio_config(const std::string& bytes);
+
+// The cgroup driver of the host's containerd, by the file that its unit names and that file's imports. Warns of
+// settings that containerd passes over. Unless the kubelet's endpoint shows that it `is_in_use`, nothing without a
+// file.
+Result<MaybeSetting<CgroupDriver>> host_containerd_driver(ConfigFiles& files, bool is_in_use,
+                                                          const MaybeSetting<CgroupDriver>& kubelet_driver,
+                                                          Warnings& warnings);
+
+// The same for a containerd that a distribution brings along.
+Result<MaybeSetting<CgroupDriver>> own_containerd_driver(ConfigFiles& files, const std::string& config,
+                                                         Warnings& warnings);
+
+// These two are notes at the end of a runtime driver's origin, where people see them and a snapshot keeps them.
+// It is containerd 1's, which has no RuntimeConfig call to tell the kubelet.
+bool is_kept_from_kubelet(const Setting<CgroupDriver>& driver);
+// No file sets it, and containerd is not known to tell the kubelet, so it says nothing of where the pods are.
+bool is_assumed(const Setting<CgroupDriver>& driver);
+
+}  // namespace coreward

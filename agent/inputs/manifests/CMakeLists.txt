@@ -1,0 +1,1 @@
+add_layer(manifests EXPORTS manifests.h PUBLIC simulation PRIVATE kubelet)

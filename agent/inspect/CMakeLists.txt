@@ -1,1 +1,0 @@
-add_layer(inspect PUBLIC node)

@@ -1,1 +1,0 @@
-add_layer(migrate EXPORTS migrate.h package_hooks.h set_keys.h PUBLIC node PRIVATE agent inspect lib::json)

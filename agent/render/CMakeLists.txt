@@ -1,1 +1,0 @@
-add_layer(render PUBLIC node PRIVATE inspect lib::yaml)

@@ -1,1 +1,0 @@
-add_layer(simulate EXPORTS manifests.h PUBLIC simulation PRIVATE kubelet)
