@@ -25,15 +25,15 @@ struct CgroupFiles {
   const Hierarchy& hierarchy;
   std::string path;
   // Where given, it gets the error of a file that is there and cannot be read.
-  Result<void>* legibility = nullptr;
+  Result<void>* read_status = nullptr;
 
   std::optional<std::string> text(Controller controller, const char* name) const {
     if (hierarchy.is_v1() && !hierarchy.has(controller)) return std::nullopt;
     const std::string file = hierarchy.folder(controller, path) + "/" + name;
     const Result<std::string> content = root.read(file);
     if (content) return std::string(trim(*content));
-    if (legibility != nullptr && !cgroup_is_gone(content.error()))
-      *legibility = system_failure("cannot read " + printable(file));
+    if (read_status != nullptr && !cgroup_is_gone(content.error()))
+      *read_status = system_failure("cannot read " + printable(file));
     return std::nullopt;
   }
   std::optional<CpuSet> cpuset(const char* name) const {

@@ -23,10 +23,10 @@ std::optional<std::string> subgroup_of(const Root& root, const Hierarchy& hierar
 }  // namespace
 
 ContainerFiles::ContainerFiles(const Root& root, const Hierarchy& hierarchy, const std::string& path,
-                               Result<void>* legibility)
-    : outer_{root, hierarchy, path, legibility} {
+                               Result<void>* read_status)
+    : outer_{root, hierarchy, path, read_status} {
   if (const std::optional<std::string> subgroup = subgroup_of(root, hierarchy, path))
-    subgroup_.emplace(CgroupFiles{root, hierarchy, *subgroup, legibility});
+    subgroup_.emplace(CgroupFiles{root, hierarchy, *subgroup, read_status});
 }
 
 bool ContainerFiles::exists() const {
@@ -72,11 +72,11 @@ std::optional<std::size_t> count_threads(const Root& root, const Hierarchy& hier
 
 std::optional<CpuSet> read_partitioned_cpus(const Root& root, const Hierarchy& hierarchy, const std::string& cgroup) {
   if (hierarchy.is_v1()) return CpuSet();
-  Result<void> legibility;
-  const CgroupFiles files{root, hierarchy, cgroup, &legibility};
+  Result<void> read_status;
+  const CgroupFiles files{root, hierarchy, cgroup, &read_status};
   const std::optional<CpuSet> cpus = files.cpuset("cpuset.cpus");
   const std::optional<CpuSet> effective = files.cpuset(kEffectiveCpus);
-  if (!legibility) return std::nullopt;
+  if (!read_status) return std::nullopt;
   return cpus && effective ? *cpus - *effective : CpuSet();
 }
 

@@ -14,7 +14,7 @@ class ContainerFiles {
  public:
   // `path` is the cgroup that the runtime names.
   ContainerFiles(const Root& root, const Hierarchy& hierarchy, const std::string& path,
-                 Result<void>* legibility = nullptr);
+                 Result<void>* read_status = nullptr);
 
   bool exists() const;
   const std::optional<CgroupFiles>& subgroup() const { return subgroup_; }

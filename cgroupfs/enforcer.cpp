@@ -77,7 +77,7 @@ class Pass {
   Driver& driver(const CgroupPlan& cgroup) const {
     return is_workload(cgroup.role) ? *containers_ : cgroup.name.unit.empty() ? *libcgroup_ : *systemd_;
   }
-  bool is_v1_cpuset(const WantedValue& want) const { return hierarchy_.is_v1() && want.file->is_set(); }
+  bool is_v1_cpuset(const WantedValue& want) const { return hierarchy_.is_v1() && want.file->holds_cpu_list(); }
   // Such a change takes many writes, so the record notes how far it has come.
   bool moves_v1_tree(const CgroupPlan& cgroup, const WantedValue& want) const {
     return is_v1_cpuset(want) && !is_workload(cgroup.role);
@@ -161,13 +161,13 @@ class Pass {
     if (want.restoring) return;
     RecordedTunable& recorded = record_.tunables[want.id];
     if (std::exchange(recorded.earlier, want.earlier) != want.earlier) recorded.refusal.clear();
-    const bool is_told = file_for(want.id.tunable).writer == TunableFile::Writer::kIrqbalanceSocket;
+    const bool goes_through_socket = file_for(want.id.tunable).writer == TunableFile::Writer::kIrqbalanceSocket;
     if (is_same_value(want.id.tunable, want.actual, want.value, machine_.online)) {
-      if (!is_told) recorded.written.assign(want.actual == want.earlier ? 0 : 1, want.actual);
+      if (!goes_through_socket) recorded.written.assign(want.actual == want.earlier ? 0 : 1, want.actual);
       return;
     }
     // If we are killed, the next run has to know each of these as ours.
-    if (is_told && recorded.written.empty()) recorded.written = {want.actual};
+    if (goes_through_socket && recorded.written.empty()) recorded.written = {want.actual};
     for (const std::string& value : want.fallbacks) {
       if (!is_among(recorded.written, value)) recorded.written.push_back(value);
     }
@@ -316,7 +316,7 @@ class Pass {
       // A value that was right when the pass began has been changed since, and is shown as it is now.
       if (before.text(want.attribute) != difference.wanted) difference.actual = before.text(want.attribute);
       if (difference.state == State::kInPlace || difference.state == State::kStopped) {
-        const Result<bool> due = is_due_anyway(cgroup, want, observed, difference);
+        const Result<bool> due = needs_write_despite_match(cgroup, want, observed, difference);
         difference.state = due && *due ? State::kDiffers : State::kInPlace;
         if (!due) difference = failed(difference, due.error().message);
       }
@@ -336,8 +336,8 @@ class Pass {
   }
 
   // Reasons to write although the file has nothing wrong with it.
-  Result<bool> is_due_anyway(const CgroupPlan& cgroup, const WantedValue& want, const Observed& observed,
-                             Difference& difference) {
+  Result<bool> needs_write_despite_match(const CgroupPlan& cgroup, const WantedValue& want, const Observed& observed,
+                                         Difference& difference) {
     if (want.pending || !want.held_because.empty() || is_workload(cgroup.role)) return false;
     const RecordedValue* recorded = record_.find(cgroup.name.path, want.attribute);
     if (recorded != nullptr && recorded->followed.size() > 1 && observed.text(want.attribute)) {
@@ -355,7 +355,7 @@ class Pass {
   void write(const CgroupPlan& cgroup, std::vector<Write>& writes, const Observed& observed) {
     std::vector<WantedValue> batch;
     for (const Write& write : writes) {
-      if (write.want.file->is_set() && !is_workload(cgroup.role)) pins_.note();
+      if (write.want.file->holds_cpu_list() && !is_workload(cgroup.role)) pins_.note();
       if (!moves_v1_tree(cgroup, write.want)) batch.push_back(write.want);
     }
     // Any change makes systemd write all of a unit's limits again. Where we hold one back, it gets the present value.

@@ -64,13 +64,13 @@ std::vector<Difference> limits_of_unknown_origin(const Root& root, const Hierarc
       const std::optional<std::string> text = CgroupFiles{root, hierarchy, path}.text(file.controller, file.name);
       const std::optional<AttributeValue> value = text && !text->empty() ? file.parse(*text) : std::nullopt;
       if (!value ||
-          (file.is_set() ? std::get<CpuSet>(*value).includes(online) : *value == AttributeValue(file.initial)))
+          (file.holds_cpu_list() ? std::get<CpuSet>(*value).includes(online) : *value == AttributeValue(file.initial)))
         continue;
       differences.push_back(
           {.cgroup = path,
            .file = file.name,
            .actual = text,
-           .wanted = file.is_set() ? online.str() : file.format(file.initial),
+           .wanted = file.holds_cpu_list() ? online.str() : file.format(file.initial),
            .state = State::kFailed,
            .note = "the record is damaged, so whether coreward set this is unknown; a reboot clears it"});
     }

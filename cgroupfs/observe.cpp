@@ -65,11 +65,11 @@ void find_partitioned_cpus(const Root& root, const std::string& folder, const Cg
 
 // A container's values are those that its processes are subject to, which crun sets in two cgroups.
 Result<Observed> observe_workload(const Root& root, const Hierarchy& hierarchy, const CgroupPlan& cgroup) {
-  Result<void> legibility;
-  const ContainerFiles files(root, hierarchy, cgroup.name.path, &legibility);
+  Result<void> read_status;
+  const ContainerFiles files(root, hierarchy, cgroup.name.path, &read_status);
   Observed observed;
   for (const WantedValue& want : cgroup.wants) {
-    if (want.file->is_set()) {
+    if (want.file->holds_cpu_list()) {
       observed.files[want.attribute] = files.cpuset(want.file->name).value_or(CpuSet()).str();
     } else {
       const std::optional<std::int64_t> milli = files.with_lowest_quota().quota();
@@ -80,7 +80,7 @@ Result<Observed> observe_workload(const Root& root, const Hierarchy& hierarchy, 
   if (!observed.text(Attribute::kCpus).value_or("").empty()) observed.effective_cpus = files.effective_cpus();
   if (observed.effective_cpus)
     find_partitioned_cpus(root, hierarchy.folder(Controller::kCpuset, files.innermost().path), cgroup, observed);
-  TRY(legibility);
+  TRY(read_status);
   // This comes last, so that a cgroup that went while we read it does not look blank.
   observed.exists = files.exists();
   return observed.exists ? observed : Observed();

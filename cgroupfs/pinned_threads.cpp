@@ -60,16 +60,16 @@ Result<std::vector<CpuSet>> plain_affinities(const Root& root, const Hierarchy& 
                                              const std::vector<std::string>& cpusets, std::vector<CpuSet> inherited) {
   inherited.push_back(TRY(affinity_of(root, 1, 1)));
   std::vector<CpuSet> plain = inherited;
-  Result<void> legibility;
+  Result<void> read_status;
   const auto add = [&](const std::string& cgroup) {
-    const std::optional<CpuSet> cpus = CgroupFiles{root, hierarchy, cgroup, &legibility}.effective_cpus();
+    const std::optional<CpuSet> cpus = CgroupFiles{root, hierarchy, cgroup, &read_status}.effective_cpus();
     if (!cpus || is_among(plain, *cpus)) return;
     plain.push_back(*cpus);
     for (const CpuSet& mask : inherited) plain.push_back(mask & *cpus);
   };
   add("");
   for (const std::string& cgroup : cpusets) add(cgroup);
-  TRY(legibility);
+  TRY(read_status);
   return plain;
 }
 

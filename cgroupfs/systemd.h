@@ -32,7 +32,7 @@ class Systemd {
   virtual Result<void> stop(const std::string& unit) = 0;
 
   virtual Result<std::uint64_t> number(const std::string& unit, const char* name) = 0;
-  virtual Result<CpuSet> set(const std::string& unit, const char* name) = 0;
+  virtual Result<CpuSet> list_property(const std::string& unit, const char* name) = 0;
   virtual Result<std::string> text(const std::string& unit, const char* name) = 0;
 };
 

@@ -122,7 +122,7 @@ class SystemdBus final : public Systemd {
     return std::string(value);
   }
 
-  Result<CpuSet> set(const std::string& unit, const char* name) override {
+  Result<CpuSet> list_property(const std::string& unit, const char* name) override {
     const Message reply = TRY(property(unit, name, "ay"));
     const void* mask = nullptr;
     std::size_t size = 0;

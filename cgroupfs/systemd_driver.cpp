@@ -48,7 +48,7 @@ class SystemdDriver final : public Driver {
         properties.emplace_back(file.overridden_by, kUnset);
       if (file.property == nullptr) {
         TRY(kernel_.write_attribute(hierarchy_.path(file, name.path), want.text()));
-      } else if (file.is_set()) {
+      } else if (file.holds_cpu_list()) {
         properties.emplace_back(file.property, std::get<CpuSet>(want.value));
       } else {
         // systemd refuses a limit of 0, which is what less than a page comes to.
@@ -71,7 +71,7 @@ class SystemdDriver final : public Driver {
     const AttributeFile& file = *want.file;
     if (name.comes_and_goes()) TRY(check_place(name));
     if (file.property == nullptr) return true;
-    if (file.is_set()) return AttributeValue(TRY(bus_.set(name.unit, file.property))) == want.value;
+    if (file.holds_cpu_list()) return AttributeValue(TRY(bus_.list_property(name.unit, file.property))) == want.value;
     const std::uint64_t stored = TRY(bus_.number(name.unit, file.property));
     if (stored == kUnset) return want.value == AttributeValue(file.initial);
     // The kubelet gives systemd a memory limit that is not yet rounded.

@@ -35,14 +35,14 @@ constexpr auto kV2 = std::to_array<AttributeFile>({
 }  // namespace
 
 AttributeValue AttributeFile::in_kernel_units(const AttributeValue& planned, std::uint64_t page_bytes) const {
-  if (is_set() || planned == AttributeValue(kUnlimited)) return planned;
+  if (holds_cpu_list() || planned == AttributeValue(kUnlimited)) return planned;
   return to_kernel(std::get<std::uint64_t>(planned), page_bytes);
 }
 
 std::optional<AttributeValue> AttributeFile::parse(std::string_view text) const {
   // v1 prints "no memory limit" as the largest multiple of the page size below 2^63.
   constexpr std::uint64_t kAsGoodAsUnlimited = std::uint64_t{1} << 62;
-  if (is_set()) {
+  if (holds_cpu_list()) {
     const Result<CpuSet> set = CpuSet::parse(text);
     return set ? std::optional<AttributeValue>(*set) : std::nullopt;
   }
@@ -54,7 +54,7 @@ std::optional<AttributeValue> AttributeFile::parse(std::string_view text) const 
 }
 
 std::string AttributeFile::format(const AttributeValue& value) const {
-  if (is_set()) return std::get<CpuSet>(value).str();
+  if (holds_cpu_list()) return std::get<CpuSet>(value).str();
   return value == AttributeValue(kUnlimited) ? unlimited : std::to_string(std::get<std::uint64_t>(value)) + suffix;
 }
 

@@ -50,7 +50,7 @@ struct AttributeFile {
   AttributeValue in_kernel_units(const AttributeValue& planned, std::uint64_t page_bytes) const;
   std::optional<AttributeValue> parse(std::string_view text) const;
   std::string format(const AttributeValue& value) const;
-  bool is_set() const { return controller == Controller::kCpuset; }
+  bool holds_cpu_list() const { return controller == Controller::kCpuset; }
 };
 
 const AttributeFile& file_for(CgroupVersion version, Attribute attribute);

@@ -130,13 +130,14 @@ CpuSet live_affinity_of(int pid) {
   return cpus;
 }
 
-std::string bare_stat(std::string_view stat) {
+std::string redact_stat(std::string_view stat) {
   const std::size_t after_name = stat.rfind(')') + 1;
-  std::string bare(stat.substr(0, after_name));
+  std::string redacted(stat.substr(0, after_name));
   std::size_t position = 0;
   for (const std::string_view field : words(stat.substr(after_name)))
-    bare.append(" ").append(std::ranges::find(kFields, static_cast<Field>(position++)) != kFields.end() ? field : "0");
-  return bare + '\n';
+    redacted.append(" ").append(std::ranges::find(kFields, static_cast<Field>(position++)) != kFields.end() ? field
+                                                                                                            : "0");
+  return redacted + '\n';
 }
 
 }  // namespace coreward

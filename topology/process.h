@@ -44,6 +44,6 @@ std::optional<CpuSet> parse_allowed_cpus(const Result<std::string>& status_file)
 // Of a process on this machine, less its offline CPUs, in one system call. Empty if it has exited.
 CpuSet live_affinity_of(int pid);
 // Zeroes the fields that parse_stat ignores, because some hold memory addresses that a snapshot must not reveal.
-std::string bare_stat(std::string_view stat);
+std::string redact_stat(std::string_view stat);
 
 }  // namespace coreward

@@ -68,7 +68,7 @@ Result<ExitStatus> preview(const Invocation& invocation, const Node& node) {
 
 // The map is what an operator needs to mend a wrong reserved list, so a bad configuration only leaves it unmarked.
 Result<ExitStatus> show_topology(const Invocation& invocation, const Root& root) {
-  Node node = bare_node(root);
+  Node node = node_without_settings(root);
   node.machine = TRY(read_machine(root));
   const Result<Decision> decision = load_config(root, invocation.overrides).and_then([&](Config config) {
     node.config = std::move(config);

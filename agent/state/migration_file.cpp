@@ -90,7 +90,7 @@ Result<std::optional<Migration>> load_migration(const Root& root) {
   return load_state(root, kMigrationFile, parse_migration, kLargestStateFile);
 }
 
-std::string bare_migration(std::string_view text) {
+std::string redact_migration(std::string_view text) {
   Result<Migration> migration = parse_migration(text);
   if (!migration) return "";
   for (FileChange* change :

@@ -63,6 +63,6 @@ Result<Migration> parse_migration(std::string_view text);
 // Nothing unless one is under way.
 Result<std::optional<Migration>> load_migration(const Root& root);
 // For a snapshot: without the files' contents. Empty if the text cannot be used.
-std::string bare_migration(std::string_view text);
+std::string redact_migration(std::string_view text);
 
 }  // namespace coreward

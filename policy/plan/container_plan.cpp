@@ -13,7 +13,7 @@ class ContainerPlanner {
  public:
   ContainerPlanner(const Placement& placement, CgroupVersion version) : placement_(placement), free_(placement.free()) {
     plan_.version = version;
-    plan_.complete = false;
+    plan_.restores_unlisted = false;
     plan_.places_containers = plan_.lists_containers = true;
   }
 

@@ -109,7 +109,7 @@ std::pair<Machine, Settings> as_placed(Machine machine, Settings settings, const
 }
 
 void leave_cpusets_alone(NodePlan& plan, const Error& why) {
-  plan.complete = false;
+  plan.restores_unlisted = false;
   for (CgroupPlan& cgroup : plan.cgroups)
     std::erase_if(cgroup.wants, [](const WantedValue& want) { return want.attribute == Attribute::kCpus; });
   plan.warnings.push_back(
@@ -141,7 +141,7 @@ void wait_for_containers(const Machine& machine, const NodeEvidence& node, const
                          Decision& decision) {
   const NodePlan& wanted = decision.in_force;
   if (!decision.settings.own.pods.keeps_exclusive() || wanted.has_static_policy) return;
-  if (!wanted.places_containers && (!wanted.complete || decision.settings.own.pods.placement)) return;
+  if (!wanted.places_containers && (!wanted.restores_unlisted || decision.settings.own.pods.placement)) return;
   const Result<std::optional<Placement>> known = node.placement();
   if (!known && wanted.places_containers) return leave_cpusets_alone(decision.in_force, known.error());
   if (!known || !*known) return;
@@ -161,7 +161,7 @@ void wait_for_containers(const Machine& machine, const NodeEvidence& node, const
   }
   NodePlan plan = std::move(earlier->plan);
   if (decision.pending)
-    plan = wanted.complete ? until_kubelet_restarts(plan, decision.next) : hold_kubelet_values(plan, false);
+    plan = wanted.restores_unlisted ? until_kubelet_restarts(plan, decision.next) : hold_kubelet_values(plan, false);
   plan.warnings = wanted.warnings;
   plan.baseline = wanted.baseline;
   decision.in_force = std::move(plan);

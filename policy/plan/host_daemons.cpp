@@ -139,7 +139,7 @@ void spare_on_v1(NodePlan& plan, const std::vector<HostDaemon>& daemons, const M
 }
 
 void hold_host_cpusets(NodePlan& plan, const char* id, const std::string& why) {
-  plan.complete = false;
+  plan.restores_unlisted = false;
   for (CgroupPlan& cgroup : plan.cgroups) {
     if (confines(cgroup)) cpuset_of(cgroup).held_because = why;
   }

@@ -109,7 +109,7 @@ void unpin_above_kubelets_cgroups(NodePlan& plan) {
 // An unknown kubelet may write any limit of the pods cgroup or of a reserved one, so we set only the host's cpusets. On
 // v1 even those could keep it from starting, if it enforces a cgroup below one of them.
 NodePlan beside_unknown_kubelet(NodePlan plan, const std::string& why) {
-  plan.complete = false;
+  plan.restores_unlisted = false;
   plan.kubelet_is_unknown = true;
   plan.allocatable.memory_bytes.reset();
   plan.allocatable.cpu_why = plan.allocatable.memory_why = "it depends on the kubelet's settings";
@@ -209,7 +209,7 @@ Result<NodePlan> make_plan(const Machine& machine, const Settings& settings, con
     return in_kernel_units(beside_unknown_kubelet(std::move(plan), *settings.unknown_kubelet), machine);
   if (!settings.kubelet && !settings.openshift_cpus && !settings.own.divides_node()) {
     // The files may be on their way, as during a `kubeadm reset` and `join`.
-    plan.complete = false;
+    plan.restores_unlisted = false;
     return in_kernel_units(std::move(plan), machine);
   }
   plan.places_containers = TRY(can_place(settings.own.pods, kubelet, pools, plan.warnings));
@@ -222,7 +222,7 @@ Result<NodePlan> make_plan(const Machine& machine, const Settings& settings, con
   }
   keep_limits_plausible(plan, host);
   if (!machine.unreadable_capacity.empty() && (!plan.baseline.memory_bytes || !plan.baseline.pids)) {
-    plan.complete = false;
+    plan.restores_unlisted = false;
     plan.warnings.push_back(
         {kNodeUnreadable, "cannot read " + machine.unreadable_capacity + ", so the pods' limit stays as it is"});
   }

@@ -33,7 +33,7 @@ std::optional<CpuSet> cpus_without_placement(const NodePlan& plan, const Machine
 std::string Move::label() const { return printable(fmt::format("{}/{}/{}", namespace_name, pod, container)); }
 
 Moves moves_under(const NodePlan& plan, const Machine& machine, const Settings& settings, const Placement& placement) {
-  if (!plan.places_containers && !plan.complete) return {};
+  if (!plan.places_containers && !plan.restores_unlisted) return {};
   const std::optional<Ledger> ledger =
       plan.places_containers ? std::optional(ledger_under(plan, machine, settings, placement)) : std::nullopt;
   Moves moves;

@@ -114,7 +114,7 @@ struct NodePlan {
   std::vector<std::string> open_slices;  // a unit that starts in one of these has to be confined by itself
   Baseline baseline;                     // to give to the next plan
   // Whether a limit that we set earlier and no longer want may be put back.
-  bool complete = true;
+  bool restores_unlisted = true;
   bool kubelet_is_unknown = false;  // the node has one whose settings cannot be had, so `allocatable` is a guess
   bool has_static_policy = false;   // the kubelet sets the containers' cpusets
   bool places_containers = false;
@@ -123,7 +123,7 @@ struct NodePlan {
   Warnings warnings;
 
   const CgroupPlan* find(std::string_view path) const;
-  bool ends_placement() const { return complete && !places_containers; }
+  bool ends_placement() const { return restores_unlisted && !places_containers; }
 };
 
 }  // namespace coreward

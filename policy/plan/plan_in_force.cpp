@@ -35,7 +35,7 @@ KubeletSettings with_cpu_policy_of(const KubeletSettings& other, KubeletSettings
 }
 
 NodePlan essentials_of(NodePlan plan) {
-  plan.complete = false;
+  plan.restores_unlisted = false;
   plan.places_containers = plan.offers_isolated = false;
   plan.warnings.clear();
   plan.pods_cgroup.reset();
@@ -46,7 +46,7 @@ NodePlan essentials_of(NodePlan plan) {
 }
 
 NodePlan hold_kubelet_values(NodePlan next, bool runs_static_policy) {
-  next.complete = false;
+  next.restores_unlisted = false;
   next.places_containers = next.places_containers && !runs_static_policy;
   next.offers_isolated = next.offers_isolated && next.places_containers;
   for (CgroupPlan& cgroup : next.cgroups) {

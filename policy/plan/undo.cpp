@@ -20,7 +20,7 @@ AttributeValue earlier_value(const NodePlan& plan, const CgroupPlan& cgroup, con
   // A resize gives a container a new quota, and may be the very reason why it has no CPUs of its own any more.
   if (file.attribute == Attribute::kCpuQuota && cgroup.role == Role::kContainer && cgroup.kubelet_quota)
     return static_cast<std::uint64_t>(*cgroup.kubelet_quota);
-  if (!file.is_set()) return earlier ? *file.parse(*earlier) : AttributeValue(file.initial);
+  if (!file.holds_cpu_list()) return earlier ? *file.parse(*earlier) : AttributeValue(file.initial);
   CpuSet all = widest_set(plan, cgroup.role, file.attribute, machine);
   if (!earlier || cgroup.role == Role::kPods) return all;
   const CpuSet usable = std::get<CpuSet>(*file.parse(*earlier)) & all;
@@ -75,7 +75,7 @@ std::vector<CgroupPlan> with_undo(const NodePlan& plan, const Record& record, co
     const auto position = positions.find(path);
     const bool is_listed = position != positions.end();
     const bool of_workload = is_workload(recorded.role);
-    const bool restores = of_workload ? is_listed || plan.ends_placement() : plan.complete;
+    const bool restores = of_workload ? is_listed || plan.ends_placement() : plan.restores_unlisted;
     if (!is_listed && !restores && !(of_workload && plan.lists_containers)) continue;
     if (!is_listed)
       cgroups.push_back({.role = recorded.role, .name = {path, recorded.unit}, .is_left_alone = !restores});

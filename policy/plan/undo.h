@@ -45,10 +45,11 @@ struct RecordedCgroup {
 
 struct RecordedTunable {
   std::string earlier{};
-  // The value that we last wrote, which tells ours from a neighbour's. While a write is under way, each that it may
-  // leave.
+  // The value that we last wrote, which tells ours from a neighbour's. During a write it holds both the old and the
+  // new value, since a crash can leave either.
   std::vector<std::string> written{};
-  std::string refusal{};  // the kernel's, if it never moves this one
+  // The error with which the kernel refused to move this interrupt. We do not try again.
+  std::string refusal{};
 
   bool operator==(const RecordedTunable&) const = default;
 };

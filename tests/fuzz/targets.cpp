@@ -121,9 +121,9 @@ bool state_files(std::string_view input) {
   (void)parse_irqbalance_setup(input);
   if (const Result<Tuning> tuning = parse_tuning(input)) must(parse_tuning(format_tuning(*tuning)));
   const std::optional<Process> process = parse_stat(input);
-  promise(!process || parse_stat(bare_stat(input)).value().last_cpu == process->last_cpu);
+  promise(!process || parse_stat(redact_stat(input)).value().last_cpu == process->last_cpu);
   const bool is_grants = parse_device_checkpoint(input).has_value();
-  promise(!is_grants || parse_device_checkpoint(bare_device_checkpoint(input)).has_value());
+  promise(!is_grants || parse_device_checkpoint(redact_device_checkpoint(input)).has_value());
   if (const Result<Migration> migration = parse_migration(input))
     promise(must(parse_migration(format_migration(*migration))) == *migration);
   return !parse_cpu_manager_state(input).damage || record || memo || placement || process || is_grants;
@@ -136,7 +136,7 @@ bool tuned_profile(std::string_view input) {
     ConfigFiles files(kEmpty.root(), {{path, std::move(text)}});
     return items_set_by_profiles(files, "site").value_or(std::set<QuietItem>());
   };
-  items_of(bare_tuned_file(path, input).value());
+  items_of(redact_tuned_file(path, input).value());
   return !items_of(std::string(input)).empty();
 }
 

@@ -94,7 +94,7 @@ TEST_F(Plan, RoundsAsTheKubeletDoes) {
 
 TEST_F(Plan, WithNoConfigurationEnforcesNothingAndReleasesNothing) {
   EXPECT_THAT(summary(plan()), ElementsAre());
-  EXPECT_FALSE(plan().complete);
+  EXPECT_FALSE(plan().restores_unlisted);
 }
 
 TEST_F(Plan, FromTomlAloneHidesReservedAndIsolatedCpusFromTheScheduler) {

@@ -48,7 +48,7 @@ const AttributeFile* FakeKernel::attribute_of(const Folder& folder, std::string_
 AttributeValue FakeKernel::value_of(const Folder& folder, Attribute attribute) const {
   if (const auto found = folder.values.find(attribute); found != folder.values.end()) return found->second;
   const AttributeFile& file = file_for(version_, attribute);
-  return file.is_set() ? AttributeValue(CpuSet()) : AttributeValue(file.initial);
+  return file.holds_cpu_list() ? AttributeValue(CpuSet()) : AttributeValue(file.initial);
 }
 
 CpuSet FakeKernel::effective_cpus(const std::string& folder) const {
@@ -122,7 +122,7 @@ int FakeKernel::write(const std::string& path, std::string_view value) {
 int FakeKernel::write_value(const std::string& path, const AttributeFile& file, std::string_view text) {
   std::optional<AttributeValue> value = file.parse(text);
   if (!value) return EINVAL;
-  if (file.is_set()) return write_cpuset(path, file.attribute, std::get<CpuSet>(*value));
+  if (file.holds_cpu_list()) return write_cpuset(path, file.attribute, std::get<CpuSet>(*value));
   Folder& folder = folders_.at(path);
   auto& number = std::get<std::uint64_t>(*value);
   if (file.attribute == Attribute::kCpuWeight && !is_v1() && (number < 1 || number > 10'000)) return ERANGE;
@@ -335,7 +335,7 @@ Result<std::uint64_t> FakeKernel::number(const std::string& name, const char* pr
                                                                 : kUnlimited;
 }
 
-Result<CpuSet> FakeKernel::set(const std::string& name, const char* property) {
+Result<CpuSet> FakeKernel::list_property(const std::string& name, const char* property) {
   const Unit* unit = load(name);
   return unit != nullptr && unit->properties.contains(property) ? std::get<CpuSet>(unit->properties.at(property))
                                                                 : CpuSet();

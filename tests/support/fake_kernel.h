@@ -79,7 +79,7 @@ class FakeKernel final : public Kernel, private FileTree, private Systemd {
   Result<void> start(const std::string& name) override;
   Result<void> stop(const std::string& name) override;
   Result<std::uint64_t> number(const std::string& name, const char* property) override;
-  Result<CpuSet> set(const std::string& name, const char* property) override;
+  Result<CpuSet> list_property(const std::string& name, const char* property) override;
   Result<std::string> text(const std::string& name, const char* property) override;
 
   // These return an error number, or 0.

@@ -38,7 +38,7 @@ constexpr std::array kUnitsWithAKubelet{
 
 // A removal must work with a broken TOML, and with a broken kubelet too.
 Node node_as_far_as_known() {
-  Node node = bare_node(Root());
+  Node node = node_without_settings(Root());
   Result<Config> config = load_config(node.root, {});
   if (!config) config = load_config(node.root, {.config = {}, .kubelet_config = {}, .own = OwnSettings()});
   if (config) node.config = *std::move(config);

@@ -115,7 +115,7 @@ Dependents find_dependents(const Node& node, const Result<std::vector<Task>>& ta
           {"exporter-on-kubelet-socket", exporter_sign(node, tasks)}};
 }
 
-std::string bare_nvidia_config(std::string_view text) {
+std::string redact_nvidia_config(std::string_view text) {
   const Result<std::string> mode = nvidia_mode_in(text);
   if (!mode) return "this was no TOML\n";
   const bool is_word = mode->find_first_not_of("abcdefghijklmnopqrstuvwxyz-") == std::string::npos;

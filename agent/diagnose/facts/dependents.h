@@ -29,6 +29,6 @@ using Dependents = std::map<std::string, Result<std::optional<Dependent>>, std::
 Dependents find_dependents(const Node& node, const Result<std::vector<Task>>& tasks);
 
 // NVIDIA's config.toml with only what `find_dependents` goes by, for a snapshot.
-std::string bare_nvidia_config(std::string_view text);
+std::string redact_nvidia_config(std::string_view text);
 
 }  // namespace coreward

@@ -217,7 +217,7 @@ std::string_view Facts::pool_of(int cpu) const {
 
 Result<Facts> gather_facts(const Root& root, const ConfigOverrides& overrides, Depth depth) {
   Facts facts;
-  facts.node = bare_node(root);
+  facts.node = node_without_settings(root);
   facts.node.machine = TRY(read_machine(root));
   TRY(read_configuration(root, overrides, facts));
   read_plan(facts);

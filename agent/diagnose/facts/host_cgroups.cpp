@@ -55,7 +55,7 @@ Result<void> read_limits(const CgroupFiles& files, SeenCgroup& cgroup) {
     const std::optional<AttributeValue> value = text ? file.parse(text->value_or("")) : std::nullopt;
     if (!value) return system_failure("cannot read " + printable(path));
     cgroup.values[limit] = *value;
-    if (file.is_set() || *value == AttributeValue(kUnlimited)) continue;
+    if (file.holds_cpu_list() || *value == AttributeValue(kUnlimited)) continue;
     cgroup.limits[limit] = std::get<std::uint64_t>(*value);
     if (limit == Attribute::kCpuWeight) continue;
     const auto use = read_use(files.root, parent_of(path), limit, hierarchy.is_v1()).value_or(std::nullopt);
@@ -74,8 +74,8 @@ SeenCgroup read_cgroup(const Root& root, const Hierarchy& hierarchy, const Machi
   }
   if (!cgroup.exists) return cgroup;
 
-  Result<void> legibility;
-  const CgroupFiles files{root, hierarchy, named.name.path, &legibility};
+  Result<void> read_status;
+  const CgroupFiles files{root, hierarchy, named.name.path, &read_status};
   if (!hierarchy.is_v1()) find_withheld(root, hierarchy, cgroup);
   cgroup.cpus = files.cpuset("cpuset.cpus");
   cgroup.effective = files.effective_cpus();
@@ -88,7 +88,7 @@ SeenCgroup read_cgroup(const Root& root, const Hierarchy& hierarchy, const Machi
                              : files.counter(Controller::kMemory, "memory.events", "oom_kill");
   cgroup.cpu_pressure = read_pressure(files, "cpu.pressure", "some");
   cgroup.memory_pressure = read_pressure(files, "memory.pressure", "full");
-  if (cgroup.is_legible) cgroup.is_legible = legibility;
+  if (cgroup.is_legible) cgroup.is_legible = read_status;
   if (named.name.is_slice()) cgroup.set_by_unit = read_unit_limits(root, machine, named.name.unit);
   return cgroup;
 }

@@ -59,10 +59,10 @@ bool waits_to_restart_a_container(const Node& node, const SeenPod& pod) {
 }
 
 Result<RequestRange> memory_request_of(const Node& node, const SeenPod& pod) {
-  Result<void> legibility;
-  const CgroupFiles files{node.root, node.hierarchy, pod.cgroup, &legibility};
+  Result<void> read_status;
+  const CgroupFiles files{node.root, node.hierarchy, pod.cgroup, &read_status};
   const auto limit = static_cast<std::int64_t>(files.limit(Attribute::kMemory).value_or(0));
-  TRY(legibility);
+  TRY(read_status);
   if (pod.guaranteed && limit > 0) return RequestRange{limit, limit};
   if (const std::optional<RequestRange> range = memory_request_by_scores(node, pod)) {
     if (limit == 0) return *range;

@@ -84,13 +84,13 @@ class TreeReader {
   }
 
   SeenPod read_pod(const std::string& uid, const std::string& path) const {
-    Result<void> legibility;
-    const CgroupFiles files{root_, hierarchy_, path, &legibility};
+    Result<void> read_status;
+    const CgroupFiles files{root_, hierarchy_, path, &read_status};
     SeenPod pod{.uid = uid, .cgroup = path, .request = request_of(files), .quota = read_quota(files)};
     if (const auto named = names_.pods.find(uid); named != names_.pods.end())
       std::tie(pod.namespace_name, pod.name) = named->second;
     for (const std::string& child : children(path)) {
-      const CgroupFiles own{root_, hierarchy_, fmt::format("{}/{}", path, child), &legibility};
+      const CgroupFiles own{root_, hierarchy_, fmt::format("{}/{}", path, child), &read_status};
       // An empty cgroup is a stopped container, unless it has a child: crun keeps the processes one level down.
       if (child.starts_with("crio-conmon-") || (own.text(tree_, "cgroup.procs") == "" && children(own.path).empty()))
         continue;
@@ -99,7 +99,7 @@ class TreeReader {
       if (const auto named = names_.containers.find(container.id); named != names_.containers.end())
         container.name = named->second;
       container.cgroup = own.path;
-      const ContainerFiles limits(root_, hierarchy_, own.path, &legibility);
+      const ContainerFiles limits(root_, hierarchy_, own.path, &read_status);
       if (limits.subgroup()) container.subgroup = limits.subgroup()->path;
       container.cpus = limits.cpuset("cpuset.cpus").value_or(CpuSet());
       container.effective = limits.innermost().effective_cpus().value_or(own.effective_cpus().value_or(CpuSet()));
@@ -109,7 +109,7 @@ class TreeReader {
       }
       container.quota = read_quota(limits.with_lowest_quota());
     }
-    pod.is_legible = legibility;
+    pod.is_legible = read_status;
     // The pause container is the only one for which the kubelet keeps no log.
     const bool any_named =
         std::ranges::any_of(pod.containers, [](const SeenContainer& one) { return !one.name.empty(); });

@@ -98,7 +98,7 @@ std::optional<std::string> shareable_content(const std::string& path, const std:
   if (path == "/proc/self/mountinfo")
     return lines_where(text, [](std::string_view line) { return line.find(" - cgroup ") != std::string_view::npos; });
   if (path == "/proc/cmdline") return cpu_and_cgroup_arguments(text);
-  if (path.starts_with("/proc/") && path.ends_with("/stat")) return bare_stat(text);
+  if (path.starts_with("/proc/") && path.ends_with("/stat")) return redact_stat(text);
   if (path.starts_with("/proc/") && path.ends_with("/status")) {
     return lines_where(text, [](std::string_view line) {
       return line.starts_with("Uid:") || line.starts_with("NSpid:") || line.starts_with("Cpus_allowed_list:");
@@ -114,12 +114,12 @@ std::optional<std::string> shareable_content(const std::string& path, const std:
   if (path.find("/systemd/") != std::string::npos &&
       (path.find(".slice") != std::string::npos || path.find("/slice.d/") != std::string::npos))
     return limit_lines_of(text);
-  if (std::optional<std::string> bare = bare_neighbour_file(path, text)) return bare;
-  if (path == kDeviceCheckpointFile) return bare_device_checkpoint(text);
-  if (path == kNvidiaConfigFile) return bare_nvidia_config(text);
-  if (path == kMigrationFile) return bare_migration(text);
+  if (std::optional<std::string> redacted = redact_neighbour_file(path, text)) return redacted;
+  if (path == kDeviceCheckpointFile) return redact_device_checkpoint(text);
+  if (path == kNvidiaConfigFile) return redact_nvidia_config(text);
+  if (path == kMigrationFile) return redact_migration(text);
   if (path.ends_with(kOvnPinningName)) return text.empty() ? "" : "1\n";
-  if (is_crio_config(path)) return bare_crio_config(text);
+  if (is_crio_config(path)) return redact_crio_config(text);
   if (only_existence_matters(path)) return "";
   return std::nullopt;
 }

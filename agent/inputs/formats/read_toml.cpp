@@ -90,7 +90,7 @@ Result<void> check_count_of_values(std::string_view syntax, const std::string& n
   return bad_input(fmt::format("{}: it passes the limit of {} values; shorten it", name, kMostValues));
 }
 
-std::string bare_text(const toml::node& value) {
+std::string scalar_text(const toml::node& value) {
   if (const auto* integer = value.as_integer()) return std::to_string(integer->get());
   if (const auto* boolean = value.as_boolean()) return boolean->get() ? "true" : "false";
   // The shortest text that gives the same double, which is what was typed.
@@ -118,7 +118,7 @@ Result<TreeNode> convert(const toml::node& value, const std::string& name, int d
     node.text = string->get();
   } else {
     node.kind = Kind::kBare;
-    node.text = bare_text(value);
+    node.text = scalar_text(value);
   }
   return node;
 }

@@ -125,7 +125,7 @@ bool is_crio_config(const std::string& path) {
   return path == kCrioConfig || path.starts_with(std::string(kCrioDropIns) + "/");
 }
 
-std::string bare_crio_config(const std::string& bytes) {
+std::string redact_crio_config(const std::string& bytes) {
   const TreeNode document = read_toml(plain_text(bytes, "").value_or(""), "").value_or(TreeNode());
   std::string kept;
   const TreeNode* const manager = crio_setting(document, "cgroup_manager");

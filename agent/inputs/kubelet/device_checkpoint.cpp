@@ -58,16 +58,16 @@ Result<DeviceCheckpoint> read_device_checkpoint(const Root& root) {
   return text ? parse_named(root, *text) : DeviceCheckpoint();
 }
 
-std::string bare_device_checkpoint(std::string_view text) try {
+std::string redact_device_checkpoint(std::string_view text) try {
   using Json = nlohmann::json;
   if (!check_json_limits(text)) return "";
   const Json data = Json::parse(text).at("Data");
-  Json bare{{"PodDeviceEntries", Json::array()}, {"RegisteredDevices", data.value("RegisteredDevices", Json())}};
+  Json redacted{{"PodDeviceEntries", Json::array()}, {"RegisteredDevices", data.value("RegisteredDevices", Json())}};
   for (const Json& entry : data.at("PodDeviceEntries")) {
-    Json& kept = bare["PodDeviceEntries"].emplace_back();
+    Json& kept = redacted["PodDeviceEntries"].emplace_back();
     for (const char* key : {"PodUID", "ContainerName", "ResourceName", "DeviceIDs"}) kept[key] = entry.at(key);
   }
-  return Json{{"Data", bare}}.dump();
+  return Json{{"Data", redacted}}.dump();
 } catch (const nlohmann::json::exception&) {
   return "";
 }

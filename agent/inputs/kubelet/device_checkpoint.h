@@ -38,7 +38,7 @@ Result<DeviceCheckpoint> parse_device_checkpoint(std::string_view text);
 // Empty if there is no file.
 Result<DeviceCheckpoint> read_device_checkpoint(const Root& root);
 // For a snapshot: without the plugins' answers, which hold containers' variables. Empty if the text is no checkpoint.
-std::string bare_device_checkpoint(std::string_view text);
+std::string redact_device_checkpoint(std::string_view text);
 
 // For a reader that asks at every container's creation: it parses the file only when that has changed.
 class CachedDeviceCheckpoint {

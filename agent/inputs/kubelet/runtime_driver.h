@@ -30,7 +30,7 @@ Result<std::optional<std::string>> crio_file_with_irq_hook(ConfigFiles& files);
 
 bool is_crio_config(const std::string& path);
 // A file with only those settings, for a snapshot.
-std::string bare_crio_config(const std::string& bytes);
+std::string redact_crio_config(const std::string& bytes);
 
 // The cgroup driver of the host's containerd, by the file that its unit names and that file's imports. Warns of
 // settings that containerd passes over. Unless the kubelet's endpoint shows that it `is_in_use`, nothing without a

@@ -133,7 +133,7 @@ Result<HostUnits> read_host_units(const Node& node, const NodePlan& plan) {
 }
 
 Result<void> remember_daemons(const Node& node, const NodePlan& plan) {
-  if (!plan.complete) return {};
+  if (!plan.restores_unlisted) return {};
   std::vector<HostDaemon> daemons;
   for (const HostDaemon& daemon : plan.daemons) {
     if (daemon.pins_itself && !daemon.is_left_alone)

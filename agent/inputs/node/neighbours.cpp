@@ -78,9 +78,9 @@ Result<Neighbours> find_neighbours(const Root& root, const Config& config) {
   return neighbours;
 }
 
-std::optional<std::string> bare_neighbour_file(const std::string& path, std::string_view text) {
+std::optional<std::string> redact_neighbour_file(const std::string& path, std::string_view text) {
   if (path == kStarlingxFile) return starlingx_spares_workqueues(text) ? "subfunction=worker\n" : "";
-  return bare_tuned_file(path, text);
+  return redact_tuned_file(path, text);
 }
 
 }  // namespace coreward

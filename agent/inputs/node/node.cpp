@@ -31,7 +31,7 @@ CpuSet cpus_of_containers(const Node& node, const NodeEvidence& evidence) {
 
 }  // namespace
 
-Node bare_node(const Root& root) {
+Node node_without_settings(const Root& root) {
   Node node;
   node.root = root;
   node.hierarchy = Hierarchy::detect(root);
@@ -39,7 +39,7 @@ Node bare_node(const Root& root) {
 }
 
 Result<Node> read_node(const Root& root, const ConfigOverrides& overrides) {
-  Node node = bare_node(root);
+  Node node = node_without_settings(root);
   node.config = TRY(load_config(root, overrides));
   node.machine = TRY(read_machine(root));
   return node;

@@ -25,7 +25,7 @@ struct Node {
 };
 
 // With neither its machine nor its configuration yet.
-Node bare_node(const Root& root);
+Node node_without_settings(const Root& root);
 Result<Node> read_node(const Root& root, const ConfigOverrides& overrides);
 
 // A capture that does not say counts as systemd's.

@@ -67,7 +67,7 @@ Result<CpuOwners> read_cpu_owners(const Node& node, const NodePlan& host) {
   if (host.places_containers) return owners_in(TRY(load_placement(node.root)).value_or(PlacementState()));
   const Settings& settings = node.config.settings;
   // While a change of policy is pending, the running kubelet's is not in its files.
-  const bool may_be_static = host.has_static_policy || !host.complete || !settings.kubelet;
+  const bool may_be_static = host.has_static_policy || !host.restores_unlisted || !settings.kubelet;
   if (!may_be_static) return CpuOwners();
   const std::optional<CpuManagerState> state = TRY(read_cpu_manager_state(node.root, node.config.cpu_state_file()));
   // The kubelet advises deleting the file, and its containers run on meanwhile.

@@ -259,7 +259,7 @@ Result<std::vector<std::string>> profile_folders(ConfigFiles& files) {
 }
 
 // A site may keep anything in a variable, so a value stays only where it cannot be a secret.
-std::string bare_value(const std::string& value) {
+std::string redact_value(const std::string& value) {
   if (is_blank_value(value)) return "";
   if (is_yes_for_plugin(value)) return "true";
   if (value.find("${") == std::string::npos) return "something";
@@ -282,7 +282,7 @@ std::set<QuietItem> items_set_by_isolating_profiles() {
           QuietItem::kTimers};
 }
 
-std::optional<std::string> bare_tuned_file(const std::string& path, std::string_view text) {
+std::optional<std::string> redact_tuned_file(const std::string& path, std::string_view text) {
   if (is_among(kIrqbalanceSettingsFiles, path)) return "";
   const bool is_profile = path.ends_with("/tuned.conf");
   if (!is_profile && !(is_within(path, "/etc/tuned") && path.ends_with(".conf"))) return std::nullopt;
@@ -299,7 +299,7 @@ std::optional<std::string> bare_tuned_file(const std::string& path, std::string_
       if (is_among(kKeptWhole, key)) {
         kept += fmt::format("{}={}\n", key, entry.second);
       } else if (is_option || has_variables) {
-        kept += fmt::format("{}={}\n", key, bare_value(entry.second));
+        kept += fmt::format("{}={}\n", key, redact_value(entry.second));
       }
     }
   }

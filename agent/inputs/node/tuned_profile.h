@@ -20,6 +20,6 @@ Result<std::set<QuietItem>> items_set_by_profiles(ConfigFiles& files, std::strin
 std::set<QuietItem> items_set_by_isolating_profiles();
 
 // What a snapshot keeps of a file, if it is one of those that are read here.
-std::optional<std::string> bare_tuned_file(const std::string& path, std::string_view text);
+std::optional<std::string> redact_tuned_file(const std::string& path, std::string_view text);
 
 }  // namespace coreward

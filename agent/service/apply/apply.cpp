@@ -159,14 +159,14 @@ Result<AppliedQuiet> apply_quiet(const Node& node, const NodePlan& host, QuietHi
   }
   NodePlan plan;
   plan.version = host.version;
-  plan.complete = false;
+  plan.restores_unlisted = false;
   plan.tunables = applied.plan->tunables;
   applied.enforced = enforce_with(node, plan, usable, options, applied.plan->warnings);
   return applied;
 }
 
 Result<Enforced> revert_all(const ConfigOverrides& overrides) {
-  Node node = bare_node(Root());
+  Node node = node_without_settings(Root());
   TRY(check_can_write(node.hierarchy));
   const Result<Descriptor> no_service = take_lock(kServiceLockFile, {});
   if (!no_service)
@@ -182,7 +182,7 @@ Result<Enforced> revert_all(const ConfigOverrides& overrides) {
   }
   current.version = node.hierarchy.version();
   current.has_static_policy = node.config.settings.kubelet && node.config.settings.kubelet->static_policy.value;
-  current.complete = true;
+  current.restores_unlisted = true;
   current.places_containers = false;
   Warnings warnings;
   const UsableRecord usable = usable_record(node.root, node.hierarchy, current, warnings);

@@ -38,7 +38,7 @@ struct QuietNode {
   }
   std::vector<Difference> apply() {
     NodePlan enforced;
-    enforced.complete = false;
+    enforced.restores_unlisted = false;
     enforced.tunables = plan().tunables;
     return enforce(kernel, enforced, must(load_record(node.root)), node.machine, {}).items;
   }

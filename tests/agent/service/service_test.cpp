@@ -227,7 +227,7 @@ TEST_F(LastGood, WithNoneOnlyWhatTheKubeletDemandsIsCreated) {
   ASSERT_EQ(bare.cgroups.size(), 1U);
   EXPECT_EQ(bare.cgroups[0].name.path, "/kube.slice");
   EXPECT_TRUE(bare.cgroups[0].wants.empty());
-  EXPECT_FALSE(bare.complete);
+  EXPECT_FALSE(bare.restores_unlisted);
 }
 
 }  // namespace
