@@ -37,15 +37,21 @@ bool send_to_journal(Severity severity, const std::string& line, const LogFields
 
 }  // namespace
 
-void log(Severity severity, std::string_view message, const LogFields& fields) {
+void log(const Diagnostic& entry) {
   constexpr std::array kLevels{spdlog::level::info, spdlog::level::warn, spdlog::level::err};
-  const std::string line = printable(message);
-  if (to_journal && send_to_journal(severity, line, fields)) return;
+  const std::string line = printable(entry.message);
+  LogFields fields = entry.fields;
+  if (!entry.id.empty()) fields.emplace_back("WARNING_ID", entry.id);
+  if (to_journal && send_to_journal(entry.severity, line, fields)) return;
   static spdlog::logger logger = make_logger();
-  logger.log(kLevels.at(static_cast<std::size_t>(severity)), spdlog::string_view_t(line));
+  logger.log(kLevels.at(static_cast<std::size_t>(entry.severity)), spdlog::string_view_t(line));
 }
 
-void log(const Warning& warning) { log(Severity::kWarning, warning.message + " [" + warning.id + "]"); }
+void log(Severity severity, std::string message) { log({.message = std::move(message), .severity = severity}); }
+
+void log_with_id(const Diagnostic& diagnostic) {
+  log(diagnostic.severity, diagnostic.message + " [" + diagnostic.id + "]");
+}
 
 void log_to_journal_if_connected() {
   // The variable alone proves nothing: a child inherits it, whatever its standard error.

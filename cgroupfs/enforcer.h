@@ -28,7 +28,7 @@ struct EnforceOptions {
 
 struct Enforced {
   std::vector<Difference> items;  // all that was not in place, and what became of it
-  Warnings warnings;
+  Diagnostics warnings;
   bool record_has_tunables = false;
 };
 

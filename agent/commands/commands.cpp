@@ -21,7 +21,7 @@ ExitStatus status_after(const std::vector<Difference>& items) {
 
 // Adds its differences and warnings to a report's. Returns the plan if quiet CPUs are on.
 std::optional<QuietPlan> compare_quiet(const Node& node, const NodePlan& host, std::vector<Difference>& items,
-                                       Warnings& warnings) {
+                                       Diagnostics& warnings) {
   std::optional<QuietPlan> plan = plan_quiet(node, host);
   if (!plan) return plan;
   std::ranges::move(compare(*plan, node.machine), std::back_inserter(items));
@@ -31,7 +31,7 @@ std::optional<QuietPlan> compare_quiet(const Node& node, const NodePlan& host, s
 
 // Those that will really happen, and so none that pods.keep_exclusive puts off.
 std::optional<Moves> moves_ahead(const Node& node, const Decision& decision, const NodePlan& plan,
-                                 const Settings& settings, Warnings& warnings) {
+                                 const Settings& settings, Diagnostics& warnings) {
   Result<Moves> moves = moves_under(node, plan, settings);
   if (!moves) {
     warnings.push_back({"state-unusable", moves.error().message + "; which containers would move is unknown"});
@@ -141,7 +141,7 @@ Result<ExitStatus> show_simulation(const Invocation& invocation, const Root& roo
                                        invocation.as_kubelet ? Policy::kKubelet : Policy::kCoreward, devices,
                                        {.max_pods = node.config.max_pods, .pods_per_core = node.config.pods_per_core}));
   simulation.warnings.insert(simulation.warnings.begin(), manifests.warnings.begin(), manifests.warnings.end());
-  const Warnings of_plan = decision.all_warnings(decision.next);
+  const Diagnostics of_plan = decision.all_warnings(decision.next);
   simulation.warnings.insert(simulation.warnings.begin(), of_plan.begin(), of_plan.end());
   TRY(print(invocation, simulation));
   const bool all_fit =

@@ -20,9 +20,9 @@ Json to_json(const Pools& pools) {
   return {{"reserved", pools.reserved.str()}, {"shared", pools.shared.str()}, {"isolated", pools.isolated.str()}};
 }
 
-Json to_json(const Warnings& warnings) {
+Json to_json(const Diagnostics& warnings) {
   Json list = Json::array();
-  for (const Warning& warning : warnings) list.push_back({{"id", warning.id}, {"message", warning.message}});
+  for (const Diagnostic& warning : warnings) list.push_back({{"id", warning.id}, {"message", warning.message}});
   return list;
 }
 
@@ -277,13 +277,13 @@ std::string as_json(const MigrationReport& report) {
 
 std::string as_json(const Diagnosis& diagnosis) {
   Json findings = Json::array();
-  for (const Finding& finding : diagnosis.findings) {
+  for (const Diagnostic& finding : diagnosis.findings) {
     findings.push_back({{"id", finding.id},
                         {"severity", name_of(finding.severity)},
                         {"message", finding.message},
                         {"evidence", finding.evidence},
                         {"fix", finding.fix},
-                        {"ignored", finding.is_ignored}});
+                        {"ignored", diagnosis.is_ignored(finding)}});
   }
   Json checks = Json::object();
   for (const auto& [id, result] : diagnosis.checks) checks[std::string(id)] = result;

@@ -10,7 +10,7 @@ Result<ExitStatus> run_hook(const Root& root, Result<HookReport> (*hook)()) {
     return bad_input("--root is for reading a capture; run this command on the node, without --root");
   const HookReport report = TRY(hook());
   for (const std::string& step : report.steps) TRY(write_to(stdout, "coreward: " + step + '\n'));
-  for (const Warning& warning : report.warnings) log(warning);
+  for (const Diagnostic& warning : report.warnings) log_with_id(warning);
   return kExitOk;
 }
 

@@ -70,7 +70,7 @@ std::string as_text(const MigrationReport& report) {
   for (std::size_t i = 0; i < report.steps.size(); ++i) steps.line(fmt::format("  {}. {}", i + 1, report.steps[i]));
   Table blockers;
   if (!report.blockers.empty()) blockers.line("Blockers", Colour::kBold);
-  for (const Warning& blocker : report.blockers)
+  for (const Diagnostic& blocker : report.blockers)
     blockers.line(fmt::format("  {}: {}", blocker.id, blocker.message), Colour::kRed);
   std::string text;
   for (const std::string& part : {steps.str(), as_text(report.moves, {}), blockers.str()})

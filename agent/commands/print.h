@@ -18,7 +18,7 @@ template <class Report>
 Result<void> print(const Invocation& invocation, const Report& report) {
   TRY(write_to(stdout, invocation.json ? as_json(report) : as_text(report)));
   if constexpr (requires { report.warnings; }) {
-    for (const Warning& warning : report.warnings) log(warning);
+    for (const Diagnostic& warning : report.warnings) log_with_id(warning);
   }
   return {};
 }

@@ -69,8 +69,7 @@ Result<ExitStatus> deliver(const Invocation& invocation, Rendering rendering) {
     std::ranges::move(std::exchange(rendering.blockers, {}), std::back_inserter(rendering.warnings));
   if (!rendering.blockers.empty()) {
     TRY(print(invocation, Rendering{.files = {}, .text = "", .warnings = {}, .blockers = rendering.blockers}));
-    for (const Warning& blocker : rendering.blockers)
-      log(Severity::kError, fmt::format("{} [{}]", blocker.message, blocker.id));
+    for (const Diagnostic& blocker : rendering.blockers) log_with_id({blocker.id, blocker.message, Severity::kError});
     log(Severity::kError, "nothing was rendered; --force renders it all the same");
     return kExitDrift;
   }

@@ -27,14 +27,14 @@ struct TopologyReport {
 
 struct ConfigReport {
   std::vector<ConfigEntry> entries;
-  Warnings warnings;
+  Diagnostics warnings;
 };
 
 struct PlanReport {
   const Node& node;
   const Decision& decision;
   CgroupVersion version;
-  Warnings warnings;
+  Diagnostics warnings;
   std::optional<QuietPlan> quiet;  // where it is enabled
   std::optional<Moves> moves{};    // nothing if they are unknown
 };
@@ -43,7 +43,7 @@ struct StatusReport {
   const Node& node;
   const Decision& decision;
   std::vector<Difference> items;
-  Warnings warnings;
+  Diagnostics warnings;
   std::optional<PlacementState> placement;
   std::optional<QuietPlan> quiet{};  // where it is enabled
 
@@ -58,7 +58,7 @@ struct StatusReport {
 struct ChangeReport {
   bool dry_run = false;
   std::vector<Difference> items;
-  Warnings warnings;
+  Diagnostics warnings;
   std::string if_none;                   // what to tell a person when nothing differs
   std::optional<Moves> moves = Moves();  // of a dry run; nothing if they are unknown
   Moves waits_for{};

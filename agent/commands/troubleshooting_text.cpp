@@ -18,8 +18,8 @@ std::string headline_of(const Diagnosis& diagnosis) {
   };
   std::vector<std::string> ids;
   std::vector<std::string> ignored;
-  for (const Finding& finding : diagnosis.findings) {
-    std::vector<std::string>& list = finding.is_ignored ? ignored : ids;
+  for (const Diagnostic& finding : diagnosis.findings) {
+    std::vector<std::string>& list = diagnosis.is_ignored(finding) ? ignored : ids;
     if (finding.severity != Severity::kInfo && !is_among(list, finding.id)) list.push_back(finding.id);
   }
   const auto not_checked = checks("not-checked");
@@ -49,9 +49,9 @@ std::string heading_of(const Explanation::Field& field) {
 std::string as_text(const Diagnosis& diagnosis) {
   Table table;
   table.line(headline_of(diagnosis), Colour::kBold);
-  for (const Finding& finding : diagnosis.findings) {
+  for (const Diagnostic& finding : diagnosis.findings) {
     table.line("");
-    if (finding.is_ignored) {
+    if (diagnosis.is_ignored(finding)) {
       table.line(fmt::format("ignored: {}", finding.id), Colour::kDim);
       table.line("  " + finding.message, Colour::kDim);
       continue;
@@ -72,8 +72,8 @@ std::string as_text(const Diagnosis& diagnosis) {
 // A sample's labels must be unique, so findings of one kind are counted.
 std::string as_prometheus(const Diagnosis& diagnosis) {
   std::map<std::pair<std::string, std::string_view>, int> findings;
-  for (const Finding& finding : diagnosis.findings)
-    ++findings[{finding.id, finding.is_ignored ? "ignored" : name_of(finding.severity)}];
+  for (const Diagnostic& finding : diagnosis.findings)
+    ++findings[{finding.id, diagnosis.is_ignored(finding) ? "ignored" : name_of(finding.severity)}];
   Exposition out;
   out.begin("finding", "The findings of coreward doctor.");
   for (const auto& [key, count] : findings) out.sample({{"id", key.first}, {"severity", key.second}}, count);

@@ -90,8 +90,7 @@ class PluginService {
     timer_.fire_within(kResyncPeriod);
     inputs_ = read_inputs(Root(), overrides_, inputs_);
     const std::string fault = inputs_.fault ? inputs_.fault->message : "";
-    if (std::exchange(fault_, fault) != fault && !fault.empty())
-      log(Severity::kError, fault, {{"WARNING_ID", "configuration-broken"}});
+    if (std::exchange(fault_, fault) != fault && !fault.empty()) log({"configuration-broken", fault, Severity::kError});
     if (files_.watch(inputs_.watched).value_or(false)) timer_.fire_within(kFilesSettle);
     (void)kubelet_.watch({kKubeletSocket});
 

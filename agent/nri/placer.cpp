@@ -74,7 +74,8 @@ Placer::PodEntry& Placer::enter(const Sandbox& sandbox) {
 void Placer::refresh_devices() {
   const Result<void> refreshed = only_listens_ ? Result<void>() : devices_.refresh();
   const std::string error = refreshed ? "" : refreshed.error().message;
-  if (std::exchange(devices_error_, error) != error && !refreshed) log({Severity::kError, error});
+  if (std::exchange(devices_error_, error) != error && !refreshed)
+    log({.message = error, .severity = Severity::kError});
 }
 
 ContainerFacts Placer::facts_of(const PodFacts& pod, const RuntimeContainer& container) const {
@@ -183,15 +184,14 @@ Granted<Placer::Creation> Placer::create(const Sandbox& sandbox, const RuntimeCo
   if (has_own) {
     entry.quota_is_set = false;
     ++generation_;
-    log_container(Severity::kInfo, pod, container.name, "gets CPUs " + entry.last_sent_cpus.str());
+    log_container(pod, container.name,
+                  {.message = "gets CPUs " + entry.last_sent_cpus.str(), .severity = Severity::kInfo});
     const CpuSet near = ledger_.rules().topology.cpus_on(facts.locality.devices);
     if (!near.empty() && !near.includes(running.exclusive))
-      log_container(Severity::kWarning, pod, container.name,
-                    "is away from its devices on NUMA node " + facts.locality.devices.str(),
-                    {{"WARNING_ID", "away-from-device"}});
+      log_container(pod, container.name,
+                    {"away-from-device", "is away from its devices on NUMA node " + facts.locality.devices.str()});
   }
-  if (const std::optional<Warning> shortfall = shortfall_of(placed, running))
-    log({Severity::kWarning, shortfall->message, {{"WARNING_ID", shortfall->id}}});
+  if (const std::optional<Diagnostic> shortfall = shortfall_of(placed, running)) log(*shortfall);
   return Creation{Assignment{containers_.find(container.id)->first, entry.last_sent_cpus.str(), has_own}, pending()};
 }
 
@@ -281,7 +281,7 @@ bool Placer::detect_other_placer(const PodMarks& pod, const RuntimeContainer& co
         "containers; "
         "turn that off, and restart coreward",
         in_quotes(container.cpus));
-    log({Severity::kError, "placing nothing: " + disabled_reason_});
+    log({.message = "placing nothing: " + disabled_reason_, .severity = Severity::kError});
   }
   return is_disabled();
 }

@@ -8,7 +8,6 @@
 #include <vector>
 
 #include "agent/inputs/kubelet/device_checkpoint.h"
-#include "agent/log.h"
 #include "agent/nri/runtime.h"
 #include "agent/state/placement_file.h"
 #include "cgroupfs/hierarchy.h"
@@ -37,19 +36,13 @@ struct CgroupProbe {
 };
 CgroupProbe make_cgroup_probe(const Root& root, const Hierarchy& hierarchy);
 
-struct LogEntry {
-  Severity severity = Severity::kInfo;
-  std::string message;
-  LogFields fields{};
-};
-
 // What the placer leaves to a thread that may wait.
 struct PlacerReport {
   std::optional<PlacementState> state{};
   std::uint64_t generation = 0;
   bool is_synchronized = false;  // else the state is only what an earlier run saved
   bool needs_audit = false;      // a cgroup has to change now, and no reply can carry that
-  std::vector<LogEntry> log{};
+  Diagnostics log{};
   Tuning tuning{};
   std::uint64_t quiet_starts = 0;  // see `Placer::quiet_starts`
 };
@@ -89,7 +82,7 @@ class Placer {
   // Whether the events since the last call may be followed by a change that the runtime does not report.
   bool take_sweep_request() { return std::exchange(needs_sweep_, false) || !ledger_.stranded().empty(); }
 
-  void log(LogEntry entry) { log_.push_back(std::move(entry)); }
+  void log(Diagnostic entry) { log_.push_back(std::move(entry)); }
   bool only_listens() const { return only_listens_; }
   void request_audit() { needs_audit_ = true; }
   bool needs_audit() const { return needs_audit_; }
@@ -142,8 +135,7 @@ class Placer {
                                  const Refusal& refusal);
   void log_moves();
   ContainerEntry entry_for(const PodEntry& pod, const RuntimeContainer& container) const;
-  void log_container(Severity severity, const PodFacts& pod, const std::string& container, const std::string& what,
-                     LogFields fields = {});
+  void log_container(const PodFacts& pod, const std::string& container, Diagnostic entry);
   bool detect_other_placer(const PodMarks& pod, const RuntimeContainer& container);
   void remove_pod(const std::string& uid);
 
@@ -171,7 +163,7 @@ class Placer {
   std::string disabled_reason_;
   std::string devices_error_;
   std::map<std::pair<std::string, std::string>, RefusalEntry> refusals_;  // by uid and container name
-  std::vector<LogEntry> log_;
+  Diagnostics log_;
   bool needs_audit_ = false;
   bool needs_sweep_ = false;
   bool runtime_is_crio_ = false;

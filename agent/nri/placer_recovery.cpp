@@ -138,8 +138,7 @@ void Placer::adopt(const PodEntry& pod, const RuntimeContainer& container, const
   entry.logged_cpus = before != nullptr ? before->own() : claim;
   if (container.cpus.empty() && !is_disabled()) {
     ++unplaced_;
-    log_container(Severity::kWarning, pod.facts, container.name,
-                  "started while coreward was away, and is placed only now");
+    log_container(pod.facts, container.name, {.message = "started while coreward was away, and is placed only now"});
   }
   ledger_.adopt(pod.facts, facts, claim, inherits);
 }

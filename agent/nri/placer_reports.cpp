@@ -8,12 +8,11 @@
 
 namespace coreward {
 
-void Placer::log_container(Severity severity, const PodFacts& pod, const std::string& container,
-                           const std::string& what, LogFields fields) {
-  fields.insert(fields.end(), {{"NAMESPACE", pod.namespace_name}, {"POD", pod.name}, {"CONTAINER", container}});
-  log({.severity = severity,
-       .message = fmt::format("{}/{}/{} {}", pod.namespace_name, pod.name, container, what),
-       .fields = std::move(fields)});
+void Placer::log_container(const PodFacts& pod, const std::string& container, Diagnostic entry) {
+  entry.message = fmt::format("{}/{}/{} {}", pod.namespace_name, pod.name, container, entry.message);
+  entry.fields.insert(entry.fields.end(),
+                      {{"NAMESPACE", pod.namespace_name}, {"POD", pod.name}, {"CONTAINER", container}});
+  log(std::move(entry));
 }
 
 tl::unexpected<Refusal> Placer::refuse(const PodFacts& pod, const std::string& container, bool is_resize,
@@ -25,8 +24,7 @@ tl::unexpected<Refusal> Placer::refuse(const PodFacts& pod, const std::string& c
   refusals_[{pod.uid, container}] = {
       {pod.uid, pod.namespace_name, pod.name, container, refusal.reason, message},
       is_resize ? std::optional(std::chrono::steady_clock::now() + kResizeIsRetriedWithin) : std::nullopt};
-  log_container(Severity::kWarning, pod, container, fmt::format("is refused: {}: {}", refusal.reason, message),
-                {{"WARNING_ID", "container-refused"}});
+  log_container(pod, container, {"container-refused", fmt::format("is refused: {}: {}", refusal.reason, message)});
   return tl::unexpected(refusal);
 }
 
@@ -39,9 +37,10 @@ void Placer::log_moves() {
       const bool loses_cpus = !container.own().includes(logged);
       const std::string from = std::exchange(logged, container.own()).str();
       const std::string to = ledger_.cpus_of(pod, container).str();
-      log_container(loses_cpus ? Severity::kWarning : Severity::kInfo, pod.facts, container.facts.name,
-                    from.empty() ? "gets CPUs " + to : fmt::format("moves from CPUs {} to {}", from, to),
-                    {{"FROM", from}, {"TO", to}});
+      log_container(pod.facts, container.facts.name,
+                    {.message = from.empty() ? "gets CPUs " + to : fmt::format("moves from CPUs {} to {}", from, to),
+                     .severity = loses_cpus ? Severity::kWarning : Severity::kInfo,
+                     .fields = {{"FROM", from}, {"TO", to}}});
     }
   }
 }

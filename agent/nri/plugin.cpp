@@ -111,9 +111,8 @@ void Plugin::disconnect(const std::string& why) {
   if (socket_) ::shutdown(socket_.get(), SHUT_RDWR);
   session_.reset();
   if (std::exchange(disconnected_, why) != why)
-    placer_.log(placer_.only_listens()
-                    ? LogEntry{Severity::kInfo, "no pod is tuned: " + why, {{"WARNING_ID", "tuning-inactive"}}}
-                    : LogEntry{Severity::kWarning, "placing nothing: " + why, {{"WARNING_ID", "placement-inactive"}}});
+    placer_.log(placer_.only_listens() ? Diagnostic{"tuning-inactive", "no pod is tuned: " + why, Severity::kInfo}
+                                       : Diagnostic{"placement-inactive", "placing nothing: " + why});
   connect_timer_.fire_at(Clock::now() + retry_);
   retry_ = std::min(2 * retry_, kLastRetry);
   report_soon();
@@ -126,8 +125,8 @@ void Plugin::on_socket() {
   socket_events_->set_wants_write(!unsent_.empty());
   if (!session_->is_synchronized()) return report_soon();
   if (!was_synchronized) {
-    placer_.log({Severity::kInfo, (placer_.only_listens() ? "reading annotations from " : "placing containers for ") +
-                                      session_->runtime()});
+    const char* const doing = placer_.only_listens() ? "reading annotations from " : "placing containers for ";
+    placer_.log({.message = doing + session_->runtime(), .severity = Severity::kInfo});
     disconnected_.clear();
     retry_ = kFirstRetry;
     connect_timer_.set_enabled(false);

@@ -13,9 +13,7 @@ constexpr std::chrono::milliseconds kResizeSettles{50};
 
 PlacementState remembered_state() {
   const Result<std::optional<PlacementState>> state = load_placement(Root());
-  if (!state)
-    log(Severity::kWarning, state.error().message + "; rebuilding it from the runtime",
-        {{"WARNING_ID", "state-unusable"}});
+  if (!state) log({"state-unusable", state.error().message + "; rebuilding it from the runtime"});
   return state.value_or(std::nullopt).value_or(PlacementState());
 }
 
@@ -65,7 +63,7 @@ void PlacementWorker::receive(bool audit_is_due) {
     quiet_.take(report, places_);
     plugin_->confirm_quiet(report.quiet_starts);
   }
-  for (const LogEntry& entry : std::exchange(report.log, {})) log(entry.severity, entry.message, entry.fields);
+  for (const Diagnostic& entry : std::exchange(report.log, {})) log(entry);
   quiet_.report();
   if (!places_) return;
   audit_is_due = audit_is_due || report.needs_audit || audit_was_overtaken_;
@@ -93,7 +91,7 @@ void PlacementWorker::audit() {
   }
   if (enforced) {
     for (const Difference& difference : enforced->items) reporter_.item(difference);
-    for (const Warning& warning : enforced->warnings) reporter_.warning(warning);
+    for (const Diagnostic& warning : enforced->warnings) reporter_.warning(warning);
   } else {
     reporter_.condition(Severity::kError, enforced.error().message);
     audit_timer_.fire_within(kAuditDelay);
@@ -109,7 +107,7 @@ void PlacementWorker::save() {
   state.start_ticks = kSelf.start_ticks;
   // Without the file a restart loses only the idle CPUs, so a failure stops nothing.
   const Result<void> written = save_state(kPlacementFile, format_placement(state));
-  if (!written && !save_failed_) log(Severity::kWarning, written.error().message, {{"WARNING_ID", "state-not-saved"}});
+  if (!written && !save_failed_) log({"state-not-saved", written.error().message});
   is_saved_ = written.has_value();
   save_failed_ = !written;
   // A new try with the same state is no news, and would start a pass that asks for the next try.

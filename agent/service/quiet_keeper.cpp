@@ -141,7 +141,7 @@ void QuietKeeper::report() {
     reporter_.condition(Severity::kInfo, "on quiet CPUs stay " + unmoved.str());
     metrics_.unmoved[unmoved.reason] += unmoved.names.size();
   }
-  for (const Warning& warning : applied->enforced.warnings) reporter_.warning(warning);
+  for (const Diagnostic& warning : applied->enforced.warnings) reporter_.warning(warning);
   reporter_.end_pass();
 
   backoff_.learn(applied->enforced.items, now);

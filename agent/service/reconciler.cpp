@@ -115,7 +115,7 @@ void Reconciler::pass(const CpuSet& returned, const std::function<void()>& befor
   if (inputs_.fault || could_not_read(inputs_) || !found || *found != known) reread(/*inputs_changed=*/false);
   if (inputs_changed_) backoff_.forget();
 
-  Warnings warnings = std::exchange(complaints_, {});
+  Diagnostics warnings = std::exchange(complaints_, {});
   const bool config_is_broken = inputs_.fault && inputs_.fault->fault == Fault::kInput;
   metrics_.config_valid = !config_is_broken;
   metrics_.in_sync = false;
@@ -151,7 +151,7 @@ void Reconciler::pass(const CpuSet& returned, const std::function<void()>& befor
     status_ = fmt::format("Broken configuration, {}: {}", kept, inputs_.fault->message);
   }
   write_metrics(warnings);
-  for (const Warning& warning : warnings) reporter_.warning(warning);
+  for (const Diagnostic& warning : warnings) reporter_.warning(warning);
   reporter_.end_pass();
 }
 
@@ -215,7 +215,7 @@ void Reconciler::publish(const QuietMetrics& quiet) {
 void Reconciler::publish(std::optional<PlacementState> placement, bool containers_in_sync) {
   metrics_.containers_in_sync = containers_in_sync;
   metrics_.placement = std::move(placement);
-  Warnings said_at_the_next_pass;
+  Diagnostics said_at_the_next_pass;
   write_metrics(said_at_the_next_pass);
 }
 
@@ -230,7 +230,7 @@ std::string Reconciler::status() const {
   return fmt::format("{}; placing containers, exclusive {}", text, placement->exclusive().shown());
 }
 
-void Reconciler::write_metrics(Warnings& warnings) {
+void Reconciler::write_metrics(Diagnostics& warnings) {
   const MaybeSetting<std::string> setting =
       inputs_.node ? inputs_.node->config.settings.own.metrics_file : std::nullopt;
   const std::string file = setting ? setting->value : kDefaultMetricsFile;

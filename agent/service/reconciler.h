@@ -67,7 +67,7 @@ class Reconciler {
   void take_in(const Node& node, const Applied& applied, Time now);
   void adopt(const Decision& decision);
   void keep_good_settings();
-  void write_metrics(Warnings& warnings);
+  void write_metrics(Diagnostics& warnings);
 
   ConfigOverrides overrides_;
   Inputs inputs_;
@@ -86,7 +86,7 @@ class Reconciler {
   std::string metrics_file_;
   std::string metrics_text_;
   Reporter reporter_;
-  Warnings complaints_;
+  Diagnostics complaints_;
   std::set<std::string> watched_cgroups_;
   std::string status_;
 };

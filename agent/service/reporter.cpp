@@ -17,10 +17,10 @@ void Reporter::item(const Difference& item) {
   if (!item.workload.empty()) fields.emplace_back("WORKLOAD", item.workload);
   const std::string note = item.note.empty() ? "" : ": " + item.note;
   if (item.state == State::kChanged) {
-    return log(Severity::kInfo,
-               fmt::format("{} {} changed from {} to {}{}", item.cgroup, item.file, from,
-                           item.wanted.empty() ? "(empty)" : item.wanted, note),
-               fields);
+    return log({.message = fmt::format("{} {} changed from {} to {}{}", item.cgroup, item.file, from,
+                                       item.wanted.empty() ? "(empty)" : item.wanted, note),
+                .severity = Severity::kInfo,
+                .fields = fields});
   }
   const Severity severity = item.state == State::kFailed ? Severity::kError
                             : item.is_drift()            ? Severity::kWarning
@@ -30,7 +30,8 @@ void Reporter::item(const Difference& item) {
 }
 
 void Reporter::condition(Severity severity, const std::string& message, const LogFields& fields) {
-  if (still_true_.insert(message).second && !said_.contains(message)) log(severity, message, fields);
+  if (still_true_.insert(message).second && !said_.contains(message))
+    log({.message = message, .severity = severity, .fields = fields});
 }
 
 void Reporter::end_pass() { said_ = std::exchange(still_true_, {}); }

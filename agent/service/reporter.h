@@ -13,7 +13,9 @@ class Reporter {
  public:
   void item(const Difference& item);
   void condition(Severity severity, const std::string& message, const LogFields& fields = {});
-  void warning(const Warning& warning) { condition(Severity::kWarning, warning.message, {{"WARNING_ID", warning.id}}); }
+  void warning(const Diagnostic& warning) {
+    condition(Severity::kWarning, warning.message, {{"WARNING_ID", warning.id}});
+  }
   // A condition that this pass did not name is over, and is news if it returns.
   void end_pass();
 

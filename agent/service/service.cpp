@@ -139,9 +139,8 @@ class Service {
         steer_placement();
     });
     if (reconciler_.has_plan() && discard_cpu_state_left_by_migration(reconciler_.node()).value_or(false))
-      log(Severity::kWarning,
-          "removed the cpu_manager_state of the kubelet's earlier policy, since a migration was cut off",
-          {{"WARNING_ID", "migration-unfinished"}});
+      log({"migration-unfinished",
+           "removed the cpu_manager_state of the kubelet's earlier policy, since a migration was cut off"});
     // A new kubelet may have read files that sent no inotify event, as under a new mount.
     if (reconciler_.kubelet() && reconciler_.kubelet() != kubelet) files_trusted_until_ = reread_at_ = Clock::now();
     look_at_ = watch(cgroups_, reconciler_.watched_cgroups()) == Watching::kJustBegun

@@ -232,7 +232,7 @@ Result<std::optional<Placement>> load_placed_containers(const Root& root) {
   return load_placement(root).map(placed_containers_in);
 }
 
-PlacementState placement_status(const Root& root, Warnings& warnings) {
+PlacementState placement_status(const Root& root, Diagnostics& warnings) {
   const Result<std::optional<PlacementState>> loaded = load_placement(root);
   if (!loaded) warnings.push_back({"state-unusable", loaded.error().message});
   PlacementState state = loaded.value_or(std::nullopt).value_or(PlacementState());
@@ -249,7 +249,7 @@ PlacementState placement_status(const Root& root, Warnings& warnings) {
   }
   for (const auto& [uid, pod] : state.pods) {
     for (const auto& [id, container] : pod.running) {
-      if (std::optional<Warning> shortfall = shortfall_of(pod, container)) warnings.push_back(*std::move(shortfall));
+      if (std::optional<Diagnostic> shortfall = shortfall_of(pod, container)) warnings.push_back(*std::move(shortfall));
     }
   }
   return state;

@@ -49,6 +49,6 @@ Result<std::optional<PlacementState>> load_placement(const Root& root);
 std::optional<Placement> placed_containers_in(const std::optional<PlacementState>& state);
 Result<std::optional<Placement>> load_placed_containers(const Root& root);
 // For `status`, on a node where placement should be running.
-PlacementState placement_status(const Root& root, Warnings& warnings);
+PlacementState placement_status(const Root& root, Diagnostics& warnings);
 
 }  // namespace coreward

@@ -7,7 +7,7 @@
 
 namespace coreward {
 
-UsableRecord usable_record(const Root& root, const Hierarchy& hierarchy, const NodePlan& plan, Warnings& warnings) {
+UsableRecord usable_record(const Root& root, const Hierarchy& hierarchy, const NodePlan& plan, Diagnostics& warnings) {
   Result<Record> loaded = load_record(root);
   const bool may_be_sound = !loaded && !is_damage(loaded.error());
   if (may_be_sound) {

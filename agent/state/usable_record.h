@@ -13,6 +13,6 @@ struct UsableRecord {
 
 // A damaged record is rebuilt from the plan and placement.json, with a warning. So is one that is a later release's or
 // cannot be read, but that one may not be saved. One of version 1 takes over what that version kept in placement.json.
-UsableRecord usable_record(const Root& root, const Hierarchy& hierarchy, const NodePlan& plan, Warnings& warnings);
+UsableRecord usable_record(const Root& root, const Hierarchy& hierarchy, const NodePlan& plan, Diagnostics& warnings);
 
 }  // namespace coreward

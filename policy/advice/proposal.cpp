@@ -57,7 +57,7 @@ class Proposer {
 
   void choose_cpus() {
     Baseline baseline = Baseline::of(machine_);
-    Warnings ignored;
+    Diagnostics ignored;
     // With isolated.exclusive, the pools are found even where pods have only isolated CPUs.
     Settings neighbours = settings_;
     neighbours.own = {};

@@ -8,7 +8,7 @@
 #include "policy/advice/sizing.h"
 #include "policy/plan/admission.h"
 #include "policy/settings.h"
-#include "topology/base/warning.h"
+#include "topology/base/diagnostic.h"
 
 // The settings that `coreward init` proposes for a node.
 namespace coreward {
@@ -42,7 +42,7 @@ struct Proposal {
   std::vector<Entry> entries;
   std::vector<std::string> not_carried_over;
   std::vector<std::string> next_commands;
-  Warnings warnings;
+  Diagnostics warnings;
 };
 
 // Of `settings`, only the neighbours' count.

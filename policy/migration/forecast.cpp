@@ -41,7 +41,7 @@ void forecast_placement(const std::vector<RunningPod>& pods, const PlacementRule
       const CpuSet& cpus = ledger.cpus_of(placed, running);
       if (is_a_move(container.cpus, cpus, container.has_own_cpus || !running.own().empty()))
         result.moves.push_back(move_of(pod, container, cpus));
-      if (const std::optional<Warning> shortfall = shortfall_of(placed, running))
+      if (const std::optional<Diagnostic> shortfall = shortfall_of(placed, running))
         result.blockers.push_back({shortfall->id, "after the migration " + shortfall->message});
     }
   }

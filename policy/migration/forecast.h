@@ -28,8 +28,8 @@ struct RunningPod {
 
 struct Forecast {
   Moves moves;
-  Warnings blockers;
-  Warnings warnings;
+  Diagnostics blockers;
+  Diagnostics warnings;
 };
 
 // Every shared container loses or gains some CPUs, so one is worth listing only if it keeps none.

@@ -308,20 +308,20 @@ void Ledger::commit(Pod pod) {
   if (has_shortfall_) fill_shortfalls();
 }
 
-std::optional<Warning> shortfall_of(const Ledger::Pod& pod, const Ledger::Container& container) {
+std::optional<Diagnostic> shortfall_of(const Ledger::Pod& pod, const Ledger::Container& container) {
   const int due = pod.due(container.facts);
   const CpuSet unused = container.facts.granted - container.isolated;
   if (container.exclusive.size() >= due && unused.empty()) return std::nullopt;
   const std::string name =
       printable(fmt::format("{}/{}/{}", pod.facts.namespace_name, pod.facts.name, container.facts.name));
   if (unused.empty()) {
-    return Warning{"exclusive-short", fmt::format("{} has {} of its {} exclusive CPUs, until more are free", name,
-                                                  container.exclusive.size(), due)};
+    return Diagnostic{"exclusive-short", fmt::format("{} has {} of its {} exclusive CPUs, until more are free", name,
+                                                     container.exclusive.size(), due)};
   }
-  return Warning{"isolated-unused",
-                 fmt::format("{} was granted isolated CPU {}, but does not run there: {}", name, unused.str(),
-                             pod.facts.infrastructure ? "an infrastructure pod stays on the reserved CPUs"
-                                                      : "it is offline, or no longer offered")};
+  return Diagnostic{"isolated-unused",
+                    fmt::format("{} was granted isolated CPU {}, but does not run there: {}", name, unused.str(),
+                                pod.facts.infrastructure ? "an infrastructure pod stays on the reserved CPUs"
+                                                         : "it is offline, or no longer offered")};
 }
 
 }  // namespace coreward

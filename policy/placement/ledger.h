@@ -6,7 +6,7 @@
 
 #include "policy/placement/exclusive.h"
 #include "policy/placement/pod.h"
-#include "topology/base/warning.h"
+#include "topology/base/diagnostic.h"
 
 namespace coreward {
 
@@ -126,6 +126,6 @@ inline bool is_whole_request(std::int64_t container_milli, std::int64_t pod_mill
 }
 
 // Nothing if the container has all the CPUs that it is due or was granted.
-std::optional<Warning> shortfall_of(const Ledger::Pod& pod, const Ledger::Container& container);
+std::optional<Diagnostic> shortfall_of(const Ledger::Pod& pod, const Ledger::Container& container);
 
 }  // namespace coreward

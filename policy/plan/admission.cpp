@@ -23,16 +23,17 @@ struct Account {
 std::string as_milli(std::int64_t milli) { return fmt::format("{}m", milli); }
 std::string as_bytes(std::int64_t bytes) { return human_bytes(static_cast<std::uint64_t>(bytes)); }
 
-std::optional<Warning> rejection_of(const PodRequest& pod, const Account& account) {
+std::optional<Diagnostic> rejection_of(const PodRequest& pod, const Account& account) {
   const RequestRange& request = pod.*account.request;
   if (request.most == 0 || account.taken.most + request.most <= account.allocatable) return std::nullopt;
   const bool is_certain = account.taken.least + request.least > account.allocatable;
-  return Warning{kNotAdmitted,
-                 fmt::format("at its next start the kubelet {} reject {}, which ends that pod: it requests {}{} of {}, "
-                             "older pods take {}, and allocatable would be {}; reserve less, or move pods away first",
-                             is_certain ? "would" : "may", pod.label, request.least == request.most ? "" : "up to ",
-                             account.shown(request.most), account.name, account.shown(account.taken.most),
-                             account.shown(account.allocatable))};
+  return Diagnostic{
+      kNotAdmitted,
+      fmt::format("at its next start the kubelet {} reject {}, which ends that pod: it requests {}{} of {}, "
+                  "older pods take {}, and allocatable would be {}; reserve less, or move pods away first",
+                  is_certain ? "would" : "may", pod.label, request.least == request.most ? "" : "up to ",
+                  account.shown(request.most), account.name, account.shown(account.taken.most),
+                  account.shown(account.allocatable))};
 }
 
 }  // namespace
@@ -47,7 +48,7 @@ Headroom headroom_of(const std::vector<PodRequest>& pods, const Allocatable& all
 }
 
 // The kubelet goes by the pods' creation times, for which the ages of their processes stand in.
-Warnings rejected_pods(std::vector<PodRequest> pods, const Allocatable* now, const Allocatable& later) {
+Diagnostics rejected_pods(std::vector<PodRequest> pods, const Allocatable* now, const Allocatable& later) {
   std::vector<Account> accounts;
   if (now == nullptr || later.cpu_milli < now->cpu_milli)
     accounts.push_back({"CPU", &PodRequest::cpu_milli, as_milli, later.cpu_milli});
@@ -55,9 +56,9 @@ Warnings rejected_pods(std::vector<PodRequest> pods, const Allocatable* now, con
     accounts.push_back({"memory", &PodRequest::memory_bytes, as_bytes, *later.memory_bytes});
   std::ranges::stable_sort(pods, {}, &PodRequest::start_ticks);
 
-  Warnings rejections;
+  Diagnostics rejections;
   for (const PodRequest& pod : pods) {
-    std::optional<Warning> rejection;
+    std::optional<Diagnostic> rejection;
     for (const Account& account : accounts) {
       if (!rejection) rejection = rejection_of(pod, account);
     }

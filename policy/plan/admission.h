@@ -34,6 +34,6 @@ Headroom headroom_of(const std::vector<PodRequest>& pods, const Allocatable& all
 
 // One entry for each pod that the kubelet would reject under `later`, or may. A resource that does not shrink from
 // `now` is not checked, since the pods fit into it already. `now` is null where it is unknown.
-Warnings rejected_pods(std::vector<PodRequest> pods, const Allocatable* now, const Allocatable& later);
+Diagnostics rejected_pods(std::vector<PodRequest> pods, const Allocatable* now, const Allocatable& later);
 
 }  // namespace coreward

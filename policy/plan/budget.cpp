@@ -49,7 +49,7 @@ Quantity eviction_bytes(const EvictionThreshold& threshold, Quantity capacity) {
   return threshold.bytes + Quantity::whole(static_cast<std::int64_t>(share));
 }
 
-Result<void> check_fit(const Budget& budget, const Setting<EvictionThreshold>& eviction, Warnings& warnings) {
+Result<void> check_fit(const Budget& budget, const Setting<EvictionThreshold>& eviction, Diagnostics& warnings) {
   for (const Attribute limit : kAmountAttributes) {
     const std::optional<Quantity> total = capacity_for(budget.capacity, limit);
     if (!total) continue;
@@ -82,7 +82,7 @@ void reserve_cpu_count(Budget& budget, int count, const std::string& origin) {
   budget.system.cpu = Setting<Quantity>{Quantity::whole(count), origin};
 }
 
-void warn_of_differences(const Amounts& own, const Amounts& configured, bool has_reserved_cpus, Warnings& warnings) {
+void warn_of_differences(const Amounts& own, const Amounts& configured, bool has_reserved_cpus, Diagnostics& warnings) {
   for (const Attribute limit : kAmountAttributes) {
     const MaybeSetting<Quantity>& ours = amount_for(own, limit);
     const MaybeSetting<Quantity>& theirs = amount_for(configured, limit);
@@ -113,7 +113,7 @@ std::optional<WantedValue> limit_of(Attribute limit, Quantity amount, const std:
 }
 
 Result<Budget> make_budget(const Machine& machine, const Settings& settings, const CpuPools& pools,
-                           const Baseline& capacity, Warnings& warnings) {
+                           const Baseline& capacity, Diagnostics& warnings) {
   const OwnSettings& own = settings.own;
   Budget budget{.capacity = capacity,
                 .kube = own.kube_reserved.amounts,

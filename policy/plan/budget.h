@@ -27,7 +27,7 @@ struct Budget {
 // Takes the reservations from the kubelet's configuration, or from our TOML if there is none. Fails if they exceed the
 // capacity or leave pods no CPU.
 Result<Budget> make_budget(const Machine& machine, const Settings& settings, const CpuPools& pools,
-                           const Baseline& capacity, Warnings& warnings);
+                           const Baseline& capacity, Diagnostics& warnings);
 
 Allocatable allocatable_of(const Budget& budget);
 

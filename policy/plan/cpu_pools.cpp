@@ -83,7 +83,7 @@ Result<CpuSet> static_policy_pick(const Machine& machine, const KubeletSettings&
 }
 
 Result<CpuPools> reserved_by_kubelet_settings(const Machine& machine, const KubeletSettings& kubelet,
-                                              Baseline& baseline, Warnings& warnings) {
+                                              Baseline& baseline, Diagnostics& warnings) {
   CpuPools pools;
   pools.from_kubelet = true;
   if (kubelet.reserved_cpus) {
@@ -109,7 +109,7 @@ Result<CpuPools> reserved_by_kubelet_settings(const Machine& machine, const Kube
 
 // The kubelet's list may name the isolated CPUs as well, which is no disagreement.
 void warn_of_other_sources(const Machine& machine, const Settings& settings, const CpuPools& pools,
-                           Warnings& warnings) {
+                           Diagnostics& warnings) {
   const auto compare = [&](const MaybeSetting<CpuSet>& other, const CpuSet& ignored) {
     if (!other || other->value - ignored == pools.reserved_with_offline - ignored) return;
     warnings.push_back(
@@ -122,7 +122,7 @@ void warn_of_other_sources(const Machine& machine, const Settings& settings, con
 }
 
 Result<CpuPools> choose_reserved(const Machine& machine, const Settings& settings, Baseline& baseline,
-                                 Warnings& warnings) {
+                                 Diagnostics& warnings) {
   CpuPools pools;
   if (settings.kubelet) pools = TRY(reserved_by_kubelet_settings(machine, *settings.kubelet, baseline, warnings));
   const OwnSettings& own = settings.own;
@@ -157,7 +157,8 @@ Result<CpuPools> choose_reserved(const Machine& machine, const Settings& setting
 
 }  // namespace
 
-Result<CpuPools> divide_cpus(const Machine& machine, const Settings& settings, Baseline& baseline, Warnings& warnings) {
+Result<CpuPools> divide_cpus(const Machine& machine, const Settings& settings, Baseline& baseline,
+                             Diagnostics& warnings) {
   CpuPools pools = TRY(choose_reserved(machine, settings, baseline, warnings));
   warn_of_other_sources(machine, settings, pools, warnings);
   pools.isolated = machine.isolated();

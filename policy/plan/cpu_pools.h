@@ -5,7 +5,7 @@
 #include "policy/plan/baseline.h"
 #include "policy/pools.h"
 #include "policy/settings.h"
-#include "topology/base/warning.h"
+#include "topology/base/diagnostic.h"
 #include "topology/machine.h"
 
 namespace coreward {
@@ -20,6 +20,7 @@ struct CpuPools : Pools {
 };
 
 // Reuses the reserved CPUs that `baseline` records while they still fit the settings, and records any new pick there.
-Result<CpuPools> divide_cpus(const Machine& machine, const Settings& settings, Baseline& baseline, Warnings& warnings);
+Result<CpuPools> divide_cpus(const Machine& machine, const Settings& settings, Baseline& baseline,
+                             Diagnostics& warnings);
 
 }  // namespace coreward

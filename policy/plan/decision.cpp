@@ -54,7 +54,7 @@ struct Planned {
 
 Result<Planned> plan_for(const Machine& machine, const Settings& settings, const NodeEvidence& node,
                          CgroupVersion version, const Baseline& baseline) {
-  Warnings warnings;
+  Diagnostics warnings;
   const Setting<CgroupDriver> driver = choose_driver(node, settings, warnings);
   NodePlan plan = TRY(make_plan(machine, settings, {version, {driver.value, node.systemd_is_init}}, baseline));
   plan.warnings.insert(plan.warnings.end(), warnings.begin(), warnings.end());
@@ -171,8 +171,8 @@ void wait_for_containers(const Machine& machine, const NodeEvidence& node, const
 
 }  // namespace
 
-Warnings Decision::all_warnings(const NodePlan& plan) const {
-  Warnings all = warnings;
+Diagnostics Decision::all_warnings(const NodePlan& plan) const {
+  Diagnostics all = warnings;
   all.insert(all.end(), plan.warnings.begin(), plan.warnings.end());
   return all;
 }

@@ -20,9 +20,9 @@ struct Decision {
   CpuSet withheld;
   KubeletBaseline kubelet_baseline;
   bool kubelet_baseline_changed = false;
-  Warnings warnings;  // beside the plans' own
+  Diagnostics warnings;  // beside the plans' own
 
-  Warnings all_warnings(const NodePlan& plan) const;
+  Diagnostics all_warnings(const NodePlan& plan) const;
 };
 
 // Plans, given the kubelet that runs now and what the last apply left.

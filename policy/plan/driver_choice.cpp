@@ -18,7 +18,7 @@ MaybeSetting<CgroupDriver> driver_in_use(const NodeEvidence& node, const Setting
   return found;
 }
 
-Setting<CgroupDriver> choose_driver(const NodeEvidence& node, const Settings& settings, Warnings& warnings) {
+Setting<CgroupDriver> choose_driver(const NodeEvidence& node, const Settings& settings, Diagnostics& warnings) {
   MaybeSetting<CgroupDriver> evidence = driver_in_use(node, settings);
   if (!evidence && node.runtime_tells_kubelet) evidence = node.runtime_driver;
   if (!evidence && settings.kubelet) evidence = settings.kubelet->driver;
@@ -41,7 +41,7 @@ PodsLocation locate_pods(const NodeEvidence& node, Settings settings) {
   const MaybeSetting<CgroupDriver> own = std::exchange(settings.own.driver, std::nullopt);
   found.driver_in_use = driver_in_use(node, settings);
   if (!found.driver_in_use) settings.own.driver = own || !settings.kubelet ? own : settings.kubelet->driver;
-  Warnings ignored;
+  Diagnostics ignored;
   const CgroupDriver driver = choose_driver(node, settings, ignored).value;
   found.naming = {driver, node.systemd_is_init};
 

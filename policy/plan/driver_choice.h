@@ -8,7 +8,7 @@ namespace coreward {
 MaybeSetting<CgroupDriver> driver_in_use(const NodeEvidence& node, const Settings& settings);
 
 // The driver that our TOML names, or else the best evidence of the one that the kubelet uses.
-Setting<CgroupDriver> choose_driver(const NodeEvidence& node, const Settings& settings, Warnings& warnings);
+Setting<CgroupDriver> choose_driver(const NodeEvidence& node, const Settings& settings, Diagnostics& warnings);
 
 // Where the pods are, which on a broken node need not be where a plan would put them.
 struct PodsLocation {

@@ -30,7 +30,7 @@ Result<void> check_apart_from_pods(const Setting<CgroupName>& name, const Cgroup
       name.origin, name.value.path, pods.path));
 }
 
-Result<MaybeName> named_cgroup(const Reservation& reservation, const HostInput& input, Warnings& warnings) {
+Result<MaybeName> named_cgroup(const Reservation& reservation, const HostInput& input, Diagnostics& warnings) {
   MaybeName name = TRY(reserved_cgroup(reservation.own, reservation.kubelet, input.naming));
   const MaybeSetting<std::string>& own = reservation.own.cgroup;
   if (!own) return name;
@@ -62,7 +62,7 @@ void pin(CgroupPlan& cgroup, const CpuPools& pools) {
   cgroup.wants.push_back({.value = pools.reserved, .reason = "the reserved pool", .from_kubelet = pools.from_kubelet});
 }
 
-void add_amounts(CgroupPlan& cgroup, const Reservation& reservation, bool has_kubelet, Warnings& warnings) {
+void add_amounts(CgroupPlan& cgroup, const Reservation& reservation, bool has_kubelet, Diagnostics& warnings) {
   const MaybeSetting<std::set<Attribute>>& enforce = reservation.own.enforce;
   for (const Attribute limit : kAmountAttributes) {
     if (!(enforce ? enforce->value : cgroup.kubelet_writes).contains(limit)) continue;
@@ -95,7 +95,7 @@ void merge_into(std::vector<CgroupPlan>& cgroups, CgroupPlan added) {
 }
 
 Result<void> add_reserved(std::vector<CgroupPlan>& cgroups, const Reservation& reservation, const HostInput& input,
-                          Warnings& warnings) {
+                          Diagnostics& warnings) {
   CgroupPlan cgroup{.role = reservation.role,
                     .kubelet_needs = reservation.kubelet.enforcement.value != Enforcement::kNone,
                     .kubelet_writes = written_by_kubelet(reservation)};
@@ -177,7 +177,7 @@ bool pins(const OwnReservation& own, const CpuPools& pools) {
   return own.enforce ? own.enforce->value.contains(Attribute::kCpus) : pins_by_default(pools);
 }
 
-Result<std::vector<CgroupPlan>> plan_host_cgroups(const HostInput& input, Warnings& warnings) {
+Result<std::vector<CgroupPlan>> plan_host_cgroups(const HostInput& input, Diagnostics& warnings) {
   const OwnSettings& own = input.settings.own;
   const KubeletSettings kubelet = input.settings.kubelet.value_or(KubeletSettings());
   std::vector<CgroupPlan> cgroups;

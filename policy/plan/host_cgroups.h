@@ -35,6 +35,6 @@ std::vector<NamedCgroup> named_cgroups(const Settings& settings, Naming naming, 
 bool pins(const OwnReservation& own, const CpuPools& pools);
 
 // kube-reserved, system-reserved and the `also_pin` cgroups, in that order; those with nothing to do are left out.
-Result<std::vector<CgroupPlan>> plan_host_cgroups(const HostInput& input, Warnings& warnings);
+Result<std::vector<CgroupPlan>> plan_host_cgroups(const HostInput& input, Diagnostics& warnings);
 
 }  // namespace coreward

@@ -52,7 +52,7 @@ CgroupPlan plan_pods(const CgroupName& name, WantedValue cpuset, const Budget& b
 }
 
 Result<bool> can_place(const PodSettings& pods, const KubeletSettings& kubelet, const CpuPools& pools,
-                       Warnings& warnings) {
+                       Diagnostics& warnings) {
   if (!pods.places()) return false;
   const auto inactive = [&](const std::string& cause) {
     warnings.push_back({"placement-inactive", "no container is placed, because " + cause});

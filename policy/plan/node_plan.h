@@ -12,8 +12,8 @@
 #include "policy/plan/baseline.h"
 #include "policy/plan/cpu_pools.h"
 #include "policy/tunable.h"
+#include "topology/base/diagnostic.h"
 #include "topology/base/text.h"
-#include "topology/base/warning.h"
 
 namespace coreward {
 
@@ -120,7 +120,7 @@ struct NodePlan {
   bool places_containers = false;
   bool lists_containers = false;  // it comes from `plan_containers`
   bool offers_isolated = false;   // only while it places
-  Warnings warnings;
+  Diagnostics warnings;
 
   const CgroupPlan* find(std::string_view path) const;
   bool ends_placement() const { return restores_unlisted && !places_containers; }

@@ -77,7 +77,7 @@ void drop_want(CgroupPlan& cgroup, Attribute limit) {
   std::erase_if(cgroup.wants, [&](const WantedValue& want) { return want.attribute == limit; });
 }
 
-void drop_if_too_little(const Claim& claim, Attribute limit, Warnings& warnings) {
+void drop_if_too_little(const Claim& claim, Attribute limit, Diagnostics& warnings) {
   const MaybeSetting<Quantity>& amount = claim.amount(limit);
   if (!amount || !is_too_little(limit, amount->value)) return;
   if (!claim.is_enforced(limit)) {
@@ -95,7 +95,7 @@ void drop_if_too_little(const Claim& claim, Attribute limit, Warnings& warnings)
   drop_want(*claim.cgroup, limit);
 }
 
-void warn_if_too_many_cpus(const MaybeSetting<Quantity>& amount, const Budget& budget, Warnings& warnings) {
+void warn_if_too_many_cpus(const MaybeSetting<Quantity>& amount, const Budget& budget, Diagnostics& warnings) {
   if (!amount || amount->value < Quantity::whole(kSuspectCpus) ||
       2 * amount->value.value() <= budget.capacity.cpus.size())
     return;
@@ -105,7 +105,7 @@ void warn_if_too_many_cpus(const MaybeSetting<Quantity>& amount, const Budget& b
 }
 
 // A limit binds all that is below it, so `inner` could never use its reservation.
-void make_room(const Claim& inner, const Claim& outer, Attribute limit, Warnings& warnings) {
+void make_room(const Claim& inner, const Claim& outer, Attribute limit, Diagnostics& warnings) {
   if (inner.path.empty() || !outer.is_enforced(limit) || !is_within(inner.path, outer.path)) return;
   const MaybeSetting<Quantity>& needed = inner.amount(limit);
   const Setting<Quantity>& room = *outer.amount(limit);
@@ -126,7 +126,7 @@ void make_room(const Claim& inner, const Claim& outer, Attribute limit, Warnings
   outer.cgroup->wants.emplace_back(*limit_of(limit, both, "both reservations")).from_kubelet = from_kubelet;
 }
 
-void drop_if_pods_cannot_live(CgroupPlan& pods, Attribute limit, Warnings& warnings) {
+void drop_if_pods_cannot_live(CgroupPlan& pods, Attribute limit, Diagnostics& warnings) {
   const WantedValue* const want = pods.find(limit);
   if (want == nullptr) return;
   const Quantity left = Quantity::whole(static_cast<std::int64_t>(std::get<std::uint64_t>(want->value)));

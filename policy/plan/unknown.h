@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "topology/base/warning.h"
+#include "topology/base/diagnostic.h"
 
 namespace coreward {
 
@@ -10,8 +10,8 @@ namespace coreward {
 inline constexpr const char* kNodeUnreadable = "node-unreadable";
 
 // Whether a part of the node was left alone because something is unknown. The node is then not in sync.
-inline bool tells_of_unknown(const Warnings& warnings) {
-  return std::ranges::any_of(warnings, [](const Warning& warning) {
+inline bool tells_of_unknown(const Diagnostics& warnings) {
+  return std::ranges::any_of(warnings, [](const Diagnostic& warning) {
     return warning.id == kNodeUnreadable || warning.id == "kubelet-settings-unknown" || warning.id == "quiet-unknown";
   });
 }

@@ -80,7 +80,7 @@ struct QuietPlan {
   std::vector<PlannedInterrupt> interrupts{};
   std::vector<Unmoved> unmoved{};
   std::vector<WantedTunable> tunables{};  // in the order of writing, with those that are to be restored
-  Warnings warnings{};
+  Diagnostics warnings{};
 
   std::string headline() const;
 };

@@ -62,7 +62,7 @@ bool TunablePlanner::is_ours(QuietItem item, std::initializer_list<Tunable> tuna
       (std::ranges::any_of(tunables, [&](Tunable one) { return has_recorded(one); })
            ? ", also where it had changed them before"
            : "");
-  if (std::ranges::count(plan.warnings, message, &Warning::message) == 0) warn("quiet-left-to-neighbour", message);
+  if (std::ranges::count(plan.warnings, message, &Diagnostic::message) == 0) warn("quiet-left-to-neighbour", message);
   return false;
 }
 
@@ -78,7 +78,7 @@ void TunablePlanner::leave_alone(std::initializer_list<Tunable> tunables, const 
   left_alone_.insert(tunables);
   plan.is_complete = false;
   const std::string message = cause.message + "; what depends on that is left as it is";
-  if (std::ranges::count(plan.warnings, message, &Warning::message) == 0) warn("quiet-unknown", message);
+  if (std::ranges::count(plan.warnings, message, &Diagnostic::message) == 0) warn("quiet-unknown", message);
 }
 
 WantedTunable& TunablePlanner::want(WantedTunable wanted) {

@@ -68,9 +68,9 @@ bool NodeResources::has_granted_devices() const {
   return std::ranges::any_of(taken_, [](const auto& entry) { return !is_huge_pages(entry.first) && entry.second > 0; });
 }
 
-Warnings NodeResources::warnings() const {
+Diagnostics NodeResources::warnings() const {
   constexpr std::size_t kMostNamed = 20;
-  Warnings warnings;
+  Diagnostics warnings;
   for (const std::string& resource : uncounted_) {
     if (warnings.size() == kMostNamed) {
       warnings.push_back(

@@ -6,7 +6,7 @@
 
 #include "policy/placement/refusal.h"
 #include "policy/simulation/pod_spec.h"
-#include "topology/base/warning.h"
+#include "topology/base/diagnostic.h"
 
 namespace coreward {
 
@@ -22,7 +22,7 @@ class NodeResources {
   Granted<void> admit(const PodSpec& pod);
   void remove(const PodSpec& pod);
   // One for each resource that a pod asked for and that cannot be counted.
-  Warnings warnings() const;
+  Diagnostics warnings() const;
   // Whether any pod has devices.
   bool has_granted_devices() const;
 

@@ -131,8 +131,8 @@ void PodAdmission::remove(const PodSpec& pod) {
     std::erase_if(host_ports_[held.port], [&](const auto& holder) { return holder.first == &pod; });
 }
 
-Warnings PodAdmission::warnings() const {
-  Warnings warnings;
+Diagnostics PodAdmission::warnings() const {
+  Diagnostics warnings;
   if (pods_.size() > most_pods_) {
     warnings.push_back({"not-checked", fmt::format("no kubelet's maxPods is known, and its default admits only {} of "
                                                    "these {} pods",

@@ -11,7 +11,7 @@
 #include "policy/placement/refusal.h"
 #include "policy/settings.h"
 #include "policy/simulation/pod_spec.h"
-#include "topology/base/warning.h"
+#include "topology/base/diagnostic.h"
 #include "topology/machine.h"
 
 namespace coreward {
@@ -33,7 +33,7 @@ class PodAdmission {
   // The pod must outlive this object.
   void add(const PodSpec& pod);
   void remove(const PodSpec& pod);
-  Warnings warnings() const;
+  Diagnostics warnings() const;
 
  private:
   Granted<void> check_memory_of_one_node(const PodSpec& pod) const;

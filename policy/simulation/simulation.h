@@ -19,7 +19,7 @@ struct PlacedContainer {
   Pool pool = Pool::kShared;
   CpuSet cpus{};
   CpuSet nodes{};
-  std::optional<Warning> shortfall{};
+  std::optional<Diagnostic> shortfall{};
 };
 
 struct PlacedPod {
@@ -34,7 +34,7 @@ struct PlacedPod {
 struct Simulation {
   std::vector<PlacedPod> pods{};
   CpuSet shared;
-  Warnings warnings{};
+  Diagnostics warnings{};
 };
 
 enum class Policy { kCoreward, kKubelet };

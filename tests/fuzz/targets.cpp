@@ -72,7 +72,7 @@ Result<KubeletSettings> settings_in_flags(std::string_view input) {
   const KubeletFlags flags = TRY(parse_kubelet_flags(words));
   KubeletFields fields;
   TRY(fields.apply_flags(flags.settings));
-  Warnings warnings;
+  Diagnostics warnings;
   return interpret_kubelet_fields(fields, warnings);
 }
 

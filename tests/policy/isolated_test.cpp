@@ -53,7 +53,7 @@ TEST(Isolated, AGrantReplacesExclusiveCpusAndHoldsOnlyWhileOffered) {
   const auto now = [&] {
     const Ledger::Pod& pod = ledger.pods().at("p");
     const Ledger::Container& container = pod.running.at("c");
-    return ledger.cpus_of(pod, container).str() + " " + shortfall_of(pod, container).value_or(Warning()).id;
+    return ledger.cpus_of(pod, container).str() + " " + shortfall_of(pod, container).value_or(Diagnostic()).id;
   };
   EXPECT_EQ(now(), "6-7 ");
   ASSERT_TRUE(ledger.resize("p", "c", 3000));

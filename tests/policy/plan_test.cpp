@@ -34,7 +34,7 @@ std::vector<std::string> summary(const NodePlan& plan) {
 
 std::vector<std::string> warning_ids(const NodePlan& plan) {
   std::vector<std::string> ids;
-  for (const Warning& warning : plan.warnings) ids.push_back(warning.id);
+  for (const Diagnostic& warning : plan.warnings) ids.push_back(warning.id);
   return ids;
 }
 

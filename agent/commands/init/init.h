@@ -9,7 +9,7 @@ namespace coreward {
 
 struct InitialConfig {
   std::string toml;
-  Warnings warnings;
+  Diagnostics warnings;
 };
 
 // A TOML for this node, with the reason for each value. `from` is TuneD's variables or a PerformanceProfile, as bytes.

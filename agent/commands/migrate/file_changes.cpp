@@ -131,7 +131,7 @@ Result<KubeletSettings> settings_at_next_start(const Node& node, ConfigOverrides
   overrides.drafts[change.path] = change.later;
   ConfigFiles files(node.root, overrides.drafts);
   const KubeletLaunch launch = TRY(find_kubelet_launch(files, std::nullopt));
-  Warnings ignored;
+  Diagnostics ignored;
   return TRY(load_kubelet_config(files, launch, std::nullopt, ignored)).settings.value_or(KubeletSettings());
 }
 

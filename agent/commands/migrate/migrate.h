@@ -20,9 +20,9 @@ struct MigrationReport {
   MigrationOptions options;
   std::vector<std::string> steps{};  // none if the node is there already
   Moves moves{};                     // as foreseen, or as seen after the last step
-  Warnings blockers{};
+  Diagnostics blockers{};
   std::optional<std::string> failure{};  // what went wrong after the first change, and whether that was undone
-  Warnings warnings{};
+  Diagnostics warnings{};
 };
 
 // Checks, and unless something blocks it, changes who pins containers. It first deals with a migration that was cut

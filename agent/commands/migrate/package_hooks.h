@@ -3,15 +3,15 @@
 #include <string>
 #include <vector>
 
+#include "topology/base/diagnostic.h"
 #include "topology/base/error.h"
-#include "topology/base/warning.h"
 
 // What the packages' scripts ask of the program. Neither restarts anything.
 namespace coreward {
 
 struct HookReport {
   std::vector<std::string> steps{};
-  Warnings warnings{};
+  Diagnostics warnings{};
 };
 
 // Moves what an earlier release wrote into the kubelet's own file to our drop-ins.

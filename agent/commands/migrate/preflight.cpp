@@ -20,7 +20,7 @@ namespace coreward {
 namespace {
 
 // The operator may know better what these mean for the workloads.
-void block_unless_forced(Warning blocker, MigrationReport& report) {
+void block_unless_forced(Diagnostic blocker, MigrationReport& report) {
   if (!report.options.force) blocker.message += "; --force goes ahead all the same";
   (report.options.force ? report.warnings : report.blockers).push_back(std::move(blocker));
 }
@@ -68,7 +68,7 @@ void check_dependents(const Facts& facts, MigrationReport& report) {
     if (!sign)
       report.warnings.push_back({"not-checked", fmt::format("could not check {}: {}", id, sign.error().message)});
     if (!sign || !*sign) continue;
-    const Warning warning{id, fmt::format("{}; {}", (*sign)->message, (*sign)->remedy)};
+    const Diagnostic warning{id, fmt::format("{}; {}", (*sign)->message, (*sign)->remedy)};
     if ((*sign)->is_certain) {
       block_unless_forced(warning, report);
     } else {
@@ -101,7 +101,7 @@ void check_what_is_known(const Facts& facts, MigrationReport& report) {
                          "back to; restart it first"},
                         report);
   }
-  for (const Warning& warning : facts.warnings) {
+  for (const Diagnostic& warning : facts.warnings) {
     if (warning.id == "kubelet-will-not-start" || warning.id == "kubelet-reserved-not-online")
       report.blockers.push_back(warning);
   }
@@ -125,9 +125,9 @@ void find_kubelet_unit(const Facts& facts, bool is_up, Migration& migration, Mig
   const bool has_unit_file = std::ranges::any_of(
       node.config.kubelet_files, [](const std::string& file) { return file_name_of(file) == kKubeletUnit; });
   if (!is_up && refuses_its_checkpoint(facts) && (is_in_unit || has_unit_file)) return;
-  const Warning warning{"kubelet-not-running",
-                        is_up ? "the kubelet does not run as a service of systemd, so coreward cannot restart it"
-                              : "no kubelet runs, or it keeps failing; start it first, and see `coreward doctor`"};
+  const Diagnostic warning{"kubelet-not-running",
+                           is_up ? "the kubelet does not run as a service of systemd, so coreward cannot restart it"
+                                 : "no kubelet runs, or it keeps failing; start it first, and see `coreward doctor`"};
   (node.root.is_live() ? report.blockers : report.warnings).push_back(warning);
 }
 
@@ -158,7 +158,7 @@ std::optional<NodePlan> plan_after(const Facts& facts, const Settings& settings,
     report.blockers.push_back({"no-plan", "the node would have no plan: " + plan.error().message});
     return std::nullopt;
   }
-  for (const Warning& warning : plan->warnings)
+  for (const Diagnostic& warning : plan->warnings)
     (warning.id == "placement-inactive" ? report.blockers : report.warnings).push_back(warning);
   const PickTopology topology(node.machine, View::kKubelet);
   if (plan->has_static_policy && settings.kubelet->cpu_options.value.align_by_socket &&
@@ -176,7 +176,7 @@ void add_forecast(const Facts& facts, const Settings& settings, const NodePlan& 
   report.moves = std::move(result.moves);
   std::ranges::move(pods_rejected_under(facts.node, *facts.decision, later.allocatable),
                     std::back_inserter(result.blockers));
-  for (Warning& blocker : result.blockers) block_unless_forced(std::move(blocker), report);
+  for (Diagnostic& blocker : result.blockers) block_unless_forced(std::move(blocker), report);
   std::ranges::move(result.warnings, std::back_inserter(report.warnings));
   for (const RunningPod& pod : pods) {
     for (const RunningContainer& one : pod.containers)

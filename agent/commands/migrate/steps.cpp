@@ -59,7 +59,7 @@ Result<void> wait_until_placing() {
   std::string inactive;
   wake_the_service();
   const bool places = wait_until(kServiceFollowsWithin, [&] {
-    Warnings ignored;
+    Diagnostics ignored;
     inactive = placement_status(Root(), ignored).inactive;
     return inactive.empty() && Root().exists(kPlacementFile);
   });

@@ -26,7 +26,7 @@ Result<void> check_isolatable(const Machine& machine, const CpuSet& isolated) {
 Result<Rendering> render_kernel_arguments(Machine machine, const Settings& settings, const CpuSet& isolated,
                                           bool keeps_load_balancing) {
   TRY(check_isolatable(machine, isolated));
-  Warnings warnings;
+  Diagnostics warnings;
   if (machine.ignore_isolcpus && !keeps_load_balancing)
     warnings.push_back(
         {"ignore-isolcpus", fmt::format("while {} exists, these CPUs are used as ordinary ones", kIgnoreIsolcpusFile)});

@@ -31,7 +31,7 @@ std::string amounts_field(std::string_view field, const Amounts& ours, const Amo
 }
 
 // The kubelet refuses reservedSystemCPUs together with a reserved cgroup, so the drop-in clears those cgroups.
-std::string without_reserved_cgroups(const Settings& settings, Warnings& warnings) {
+std::string without_reserved_cgroups(const Settings& settings, Diagnostics& warnings) {
   const KubeletSettings kubelet = settings.kubelet.value_or(KubeletSettings());
   const auto warn_if_lost = [&](const KubeletReservation& theirs, const OwnReservation& ours, const char* table) {
     if (!theirs.cgroup || (ours.cgroup && (ours.enforce || theirs.enforcement.value == Enforcement::kNone))) return;
@@ -60,9 +60,9 @@ Result<CpuSet> cpus_to_reserve(const Pools& pools, const KubeletSettings& kubele
 }
 
 // The kubelet refuses a list that has an offline CPU.
-Result<void> warn_of_offline_cpus(const Node& node, const NodePlan& plan, Warnings& warnings) {
+Result<void> warn_of_offline_cpus(const Node& node, const NodePlan& plan, Diagnostics& warnings) {
   const Machine& machine = node.machine;
-  for (const Warning& warning : plan.warnings) {
+  for (const Diagnostic& warning : plan.warnings) {
     if (warning.id != "reserved-offline") continue;
     if (plan.pools.reserved.empty()) return bad_input(warning.message + "; bring it online, and render again");
     warnings.push_back({warning.id, warning.message + "; render again when it is back, or pods will be given it"});
@@ -160,7 +160,7 @@ Result<NodePlan> plan_with_drop_in(const Node& node, const Decision& decision, c
   return plan;
 }
 
-void warn_of_overriding_flags(const Config& config, const std::string& yaml, Warnings& warnings) {
+void warn_of_overriding_flags(const Config& config, const std::string& yaml, Diagnostics& warnings) {
   const Result<KubeletSettings> intended = settings_with(config, yaml, {});
   std::map<std::string, std::vector<KubeletFlag>> by_name;
   for (const KubeletFlag& flag : config.kubelet_flags) by_name[flag.name].push_back(flag);
@@ -172,7 +172,7 @@ void warn_of_overriding_flags(const Config& config, const std::string& yaml, War
 }
 
 Result<std::string> cpu_fields(const Node& node, const NodePlan& plan, const KubeletSettings& kubelet,
-                               bool stays_static, Warnings& warnings) {
+                               bool stays_static, Diagnostics& warnings) {
   const Pools& pools = plan.pools;
   TRY(warn_of_offline_cpus(node, plan, warnings));
   if (!pools.reserved.empty()) {
@@ -192,7 +192,7 @@ Result<std::string> cpu_fields(const Node& node, const NodePlan& plan, const Kub
 
 // Empty unless the memory manager is on. The field is written even if it is unchanged, so that rendering again after
 // the drop-in is installed gives the same bytes.
-std::string memory_manager_fields(const Node& node, const std::string& yaml, Warnings& warnings) {
+std::string memory_manager_fields(const Node& node, const std::string& yaml, Diagnostics& warnings) {
   const Result<KubeletSettings> kubelet = settings_with(node.config, yaml, node.config.kubelet_flags);
   if (!kubelet || !kubelet->static_memory_policy.value || !node.machine.memory_bytes) return "";
   const Quantity total = required_reserved_memory(*kubelet, *node.machine.memory_bytes);
@@ -214,7 +214,7 @@ Result<Rendering> render_kubelet(const Node& node, const Decision& decision) {
   const OwnSettings& own = settings.own;
   const KubeletSettings kubelet = settings.kubelet.value_or(KubeletSettings());
   const bool stays_static = kubelet.static_policy.value && !own.pods.places();
-  Warnings warnings;
+  Diagnostics warnings;
   std::string yaml = fmt::format(kHeader, printable(node.config.cpu_state_file()));
   yaml += fmt::format("cgroupDriver: {}\n", name_of(decision.driver.value));
   yaml += stays_static ? "cpuManagerPolicy: static\n" : "cpuManagerPolicy: none\ncpuManagerPolicyOptions: null\n";

@@ -17,8 +17,8 @@ struct RenderedFile {
 struct Rendering {
   std::vector<RenderedFile> files;
   std::string text;  // all of them, as one stream
-  Warnings warnings;
-  Warnings blockers{};  // the harm that these files would do to running pods
+  Diagnostics warnings;
+  Diagnostics blockers{};  // the harm that these files would do to running pods
 };
 
 // The drop-in that makes a stock kubelet agree with our plan. It refuses if the kubelet would not start with

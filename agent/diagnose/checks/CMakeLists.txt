@@ -1,1 +1,1 @@
-add_layer(checks EXPORTS doctor.h PUBLIC agent facts)
+add_layer(checks EXPORTS doctor.h PUBLIC facts)

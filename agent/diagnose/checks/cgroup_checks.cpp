@@ -33,7 +33,7 @@ std::pair<const char*, std::string> cause_and_fix(const std::string& name, Avail
 }
 
 // With CONFIG_RT_GROUP_SCHED, one real-time thread outside the root cgroup makes the kernel refuse the cpu controller.
-void blame_realtime_threads(const Facts& facts, Finding& finding) {
+void blame_realtime_threads(const Facts& facts, Diagnostic& finding) {
   if (!facts.tasks) return;
   for (const Task& task : *facts.tasks) {
     for (const Thread& thread : task.threads) {
@@ -47,17 +47,17 @@ void blame_realtime_threads(const Facts& facts, Finding& finding) {
   }
 }
 
-Finding undelegated_controller(const Facts& facts, const SeenCgroup& cgroup, Controller controller,
-                               const std::string& ancestor) {
+Diagnostic undelegated_controller(const Facts& facts, const SeenCgroup& cgroup, Controller controller,
+                                  const std::string& ancestor) {
   const Hierarchy& hierarchy = facts.node.hierarchy;
   const auto subtree_control_of = [&](const std::string& path) {
     return hierarchy.folder(controller, path) + "/cgroup.subtree_control";
   };
-  Finding finding{
-      .severity = Severity::kError,
+  Diagnostic finding{
       .message = fmt::format(
           "{} lacks the {} controller, which {} does not pass down; the kubelet exits, or cannot start containers",
-          cgroup.name.path, name_of(controller), subtree_control_of(ancestor))};
+          cgroup.name.path, name_of(controller), subtree_control_of(ancestor)),
+      .severity = Severity::kError};
   for (const std::string& level : levels_of(cgroup.name.path)) {
     if (is_within(parent_of(level), ancestor))
       finding.fix +=
@@ -71,22 +71,22 @@ Finding undelegated_controller(const Facts& facts, const SeenCgroup& cgroup, Con
   return finding;
 }
 
-void find_misnamed(const Facts& facts, Findings& findings) {
+void find_misnamed(const Facts& facts, Diagnostics& findings) {
   const KubeletSettings kubelet = facts.node.config.settings.kubelet.value_or(KubeletSettings());
   for (const KubeletReservation* reservation : {&kubelet.kube_reserved, &kubelet.system_reserved}) {
     if (!reservation->cgroup || reservation->enforcement.value == Enforcement::kNone) continue;
     const Result<CgroupName> name = kubelet_cgroup(reservation->cgroup->value, facts.naming);
     if (name) continue;
     findings.push_back(
-        {.severity = Severity::kError,
-         .message =
+        {.message =
              fmt::format("the kubelet will not start: {}: {}", reservation->cgroup->origin, name.error().message),
+         .severity = Severity::kError,
          .fix = comment("Name a slice there, such as /runtime.slice. Then this prints its unit, and the drop-ins:") +
                 "coreward render systemd\n"});
   }
 }
 
-void find_misplaced_daemons(const Facts& facts, const SeenCgroup& reserved, Findings& findings) {
+void find_misplaced_daemons(const Facts& facts, const SeenCgroup& reserved, Diagnostics& findings) {
   std::vector<std::string> evidence;
   std::string units;
   for (const char* name : {"containerd", "crio", "kubelet"}) {
@@ -106,8 +106,7 @@ void find_misplaced_daemons(const Facts& facts, const SeenCgroup& reserved, Find
                 units + "\n"
           : comment("Name a slice instead, such as /runtime.slice. Then this prints its unit, and the drop-ins:") +
                 "coreward render systemd\n";
-  findings.push_back({.severity = Severity::kWarning,
-                      .message = fmt::format(
+  findings.push_back({.message = fmt::format(
                           "the kube-reserved cgroup {} ({}) does not hold{}, so its limits bind the wrong processes",
                           reserved.name.path, reserved.origin, units),
                       .evidence = evidence,
@@ -125,21 +124,20 @@ Verdict cgroup_v1_refused(const Facts& facts) {
   if (!kubelet) return {};
   const MaybeSetting<bool>& refuses = kubelet->fail_cgroup_v1;
   if (refuses && !refuses->value) return {};
-  return Findings{
-      {.severity = refuses ? Severity::kError : Severity::kInfo,
-       .message =
+  return Diagnostics{
+      {.message =
            refuses ? fmt::format("the kubelet will not start: this node has cgroup v1, and failCgroupV1 is true ({})",
                                  refuses->origin)
                    : "a kubelet from 1.35 will not start: this node has cgroup v1, and failCgroupV1 is then true by "
                      "default",
+       .severity = refuses ? Severity::kError : Severity::kInfo,
        .fix = comment("Boot with systemd.unified_cgroup_hierarchy=1, or give the kubelet failCgroupV1: false.") +
               fixes::show_config()}};
 }
 
 // The kernel accepts a write that makes an invalid partition, and reports the failure only when the file is read.
 Verdict invalid_partition(const Facts& facts) {
-  Finding finding{
-      .severity = Severity::kWarning,
+  Diagnostic finding{
       .message = "a cpuset partition is invalid, so its CPUs are neither kept from other cgroups nor isolated",
       .fix = comment("Remove the cause that the kernel names. To do without the partition instead:")};
   const auto look_at = [&](const std::string& label, const std::string& cgroup,
@@ -157,7 +155,7 @@ Verdict invalid_partition(const Facts& facts) {
       for (const auto& [cgroup, type] : container.partitions) look_at(pod.label(container), cgroup, type);
     }
   }
-  if (!finding.evidence.empty()) return Findings{finding};
+  if (!finding.evidence.empty()) return Diagnostics{finding};
   for (const SeenCgroup& cgroup : facts.layout->named) TRY(cgroup.is_legible);
   TRY(facts.pods_are_legible());
   return {};
@@ -165,12 +163,12 @@ Verdict invalid_partition(const Facts& facts) {
 
 Verdict missing_controller(const Facts& facts) {
   const CgroupLayout& layout = *TRY(seen(facts.layout));
-  Findings findings;
+  Diagnostics findings;
   for (const auto& [controller, availability] : layout.missing_controllers) {
     const auto [cause, fix] = cause_and_fix(name_of(controller), availability);
-    findings.push_back({.severity = Severity::kError,
-                        .message = fmt::format("the kernel offers no {} controller, which the kubelet needs: {}",
+    findings.push_back({.message = fmt::format("the kernel offers no {} controller, which the kubelet needs: {}",
                                                name_of(controller), cause),
+                        .severity = Severity::kError,
                         .fix = fix});
   }
   std::set<std::pair<Controller, std::string>> named;
@@ -188,7 +186,7 @@ Verdict missing_controller(const Facts& facts) {
 
 Verdict missing_reserved_cgroup(const Facts& facts) {
   TRY(facts.kubelet_is_known);
-  Findings findings;
+  Diagnostics findings;
   for (const SeenCgroup& cgroup : TRY(seen(facts.layout))->named) {
     if (!cgroup.kubelet_needs || cgroup.missing_folders.empty()) continue;
     std::vector<std::string> evidence;
@@ -197,9 +195,9 @@ Verdict missing_reserved_cgroup(const Facts& facts) {
     if (cgroup.name.is_slice() && levels_of(cgroup.name.path).size() > 1)
       evidence.emplace_back("each dash in a slice's name is one more level");
     findings.push_back(
-        {.severity = Severity::kError,
-         .message = fmt::format("the kubelet will not start: it takes {} to mean {}, which {}", cgroup.origin,
+        {.message = fmt::format("the kubelet will not start: it takes {} to mean {}, which {}", cgroup.origin,
                                 cgroup.name.path, cgroup.exists ? "some hierarchies lack" : "does not exist"),
+         .severity = Severity::kError,
          .evidence = evidence,
          .fix = comment("This creates it with every controller, as the coreward service does at each boot.") +
                 "coreward apply\n" + fixes::restart_kubelet(facts)});
@@ -208,14 +206,13 @@ Verdict missing_reserved_cgroup(const Facts& facts) {
 }
 
 Verdict cgroup_name(const Facts& facts) {
-  Findings findings;
+  Diagnostics findings;
   find_misnamed(facts, findings);
   if (!facts.layout && !findings.empty()) return findings;
   const CgroupLayout& layout = *TRY(seen(facts.layout));
   for (const SeenCgroup& cgroup : layout.named) {
     if (cgroup.name.path.ends_with(".slice.slice")) {
-      findings.push_back({.severity = Severity::kWarning,
-                          .message = fmt::format("{} means {}, with .slice doubled", cgroup.origin, cgroup.name.path),
+      findings.push_back({.message = fmt::format("{} means {}, with .slice doubled", cgroup.origin, cgroup.name.path),
                           .fix = comment("Write the suffix once there. Then:") + fixes::restart_kubelet(facts)});
     }
     if (cgroup.role == Role::kKubeReserved) find_misplaced_daemons(facts, cgroup, findings);
@@ -223,8 +220,7 @@ Verdict cgroup_name(const Facts& facts) {
   for (const std::string& path : layout.top_cgroups) {
     if (!path.ends_with(".slice.slice") && !path.ends_with(".service.slice")) continue;
     findings.push_back(
-        {.severity = Severity::kWarning,
-         .message = printable(path) + " has a doubled suffix: it is a workaround for a kubelet before 1.16, and no "
+        {.message = printable(path) + " has a doubled suffix: it is a workaround for a kubelet before 1.16, and no "
                                       "limit that is meant for the real cgroup reaches it",
          .fix = comment("Remove whatever creates it at boot, too.") + fixes::remove_cgroup(facts, path)});
   }

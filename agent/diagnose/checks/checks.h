@@ -8,7 +8,7 @@
 namespace coreward::checks {
 
 using fixes::comment;
-using Verdict = Result<Findings>;
+using Verdict = Result<Diagnostics>;
 
 // Lets TRY unwrap a part of the facts without copying it.
 template <class T>
@@ -24,7 +24,7 @@ Verdict passes_if_known(const Result<T>& part) {
 }
 
 // One error, with the first reason in its message and the others as evidence; no finding if there is no reason.
-Findings startup_error(const std::string& what, const std::vector<std::string>& reasons, std::string fix);
+Diagnostics startup_error(const std::string& what, const std::vector<std::string>& reasons, std::string fix);
 
 // Null unless the kubelet is configured with the static CPU policy.
 const KubeletSettings* static_kubelet(const Facts& facts);

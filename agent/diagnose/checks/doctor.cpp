@@ -20,11 +20,11 @@ constexpr std::size_t kMostEvidence = 20;
 constexpr const char* kChangeSetting = "Change the setting that the message names. This shows the origin of each:";
 
 Verdict configuration_broken(const Facts& facts) {
-  Findings findings;
+  Diagnostics findings;
   for (const Error& fault : facts.faults) {
     if (fault.error_number == EACCES) return Failure(fault);
-    findings.push_back({.severity = Severity::kError,
-                        .message = fault.message,
+    findings.push_back({.message = fault.message,
+                        .severity = Severity::kError,
                         .fix = fixes::comment("Correct it as the message says. This shows each setting's origin:") +
                                "coreward config\n"});
   }
@@ -152,7 +152,7 @@ const Advice* advice_for(std::string_view id) {
 }
 
 // The offline CPUs that cause this warning, if it is of that kind. Other CPUs may be offline on purpose.
-std::optional<CpuSet> offline_cpus_behind(const Facts& facts, const Warning& warning) {
+std::optional<CpuSet> offline_cpus_behind(const Facts& facts, const Diagnostic& warning) {
   const Machine& machine = facts.node.machine;
   const auto& kubelet = facts.node.config.settings.kubelet;
   const CpuSet offline = machine.present - machine.online;
@@ -165,8 +165,8 @@ std::optional<CpuSet> offline_cpus_behind(const Facts& facts, const Warning& war
   return std::nullopt;
 }
 
-Finding finding_for(const Facts& facts, const Warning& warning) {
-  Finding finding{.message = warning.message, .id = warning.id};
+Diagnostic finding_for(const Facts& facts, const Diagnostic& warning) {
+  Diagnostic finding{.id = warning.id, .message = warning.message, .severity = Severity::kInfo};
   if (const std::optional<CpuSet> offline = offline_cpus_behind(facts, warning)) {
     finding.severity = warning.id.starts_with("kubelet") ? Severity::kError : Severity::kWarning;
     for (const int cpu : *offline) finding.fix += fmt::format("echo 1 >/sys/devices/system/cpu/cpu{}/online\n", cpu);
@@ -187,19 +187,21 @@ Finding finding_for(const Facts& facts, const Warning& warning) {
 }
 
 // An unknown id may be a later release's, so only a near miss is worth a word.
-std::optional<Finding> slip_among_ignored(const std::string& id) {
+std::optional<Diagnostic> slip_among_ignored(const std::string& id) {
   if (std::ranges::count(kChecks, id, &Check::id) > 0 || advice_for(id) != nullptr) return std::nullopt;
   for (const Check& check : kChecks) {
     if (is_slip_for(id, check.id))
-      return Finding{.message = fmt::format("no finding is called {}, so nothing is ignored for it; the nearest is {}",
-                                            in_quotes(id), check.id),
-                     .fix = fixes::show_config("Correct it in --ignore or doctor.ignore. "),
-                     .id = "configuration"};
+      return Diagnostic{
+          .id = "configuration",
+          .message = fmt::format("no finding is called {}, so nothing is ignored for it; the nearest is {}",
+                                 in_quotes(id), check.id),
+          .severity = Severity::kInfo,
+          .fix = fixes::show_config("Correct it in --ignore or doctor.ignore. ")};
   }
   return std::nullopt;
 }
 
-void tidy(Finding& finding) {
+void tidy(Diagnostic& finding) {
   finding.message = printable(finding.message);
   for (std::string& line : finding.evidence) line = printable(line);
   if (finding.fix.ends_with('\n')) finding.fix.pop_back();
@@ -213,28 +215,28 @@ void tidy(Finding& finding) {
 
 Diagnosis diagnose(const Facts& facts, std::vector<std::string> ignored) {
   Diagnosis diagnosis;
-  Findings& findings = diagnosis.findings;
+  Diagnostics& findings = diagnosis.findings;
   std::map<std::string, std::vector<std::string_view>> not_checked;  // the checks' ids, by cause
-  Findings warned;
-  for (const Warning& warning : facts.warnings) {
+  Diagnostics warned;
+  for (const Diagnostic& warning : facts.warnings) {
     // The check of that name says the same, with its evidence.
     if (warning.id != "stale-cpu-manager-state") warned.push_back(finding_for(facts, warning));
   }
   for (const Check& check : kChecks) {
     Verdict verdict = check.run(facts);
-    const bool is_found = (verdict && !verdict->empty()) || std::ranges::count(warned, check.id, &Finding::id) > 0;
+    const bool is_found = (verdict && !verdict->empty()) || std::ranges::count(warned, check.id, &Diagnostic::id) > 0;
     const Result<void> looked = verdict ? is_known(facts, check.needs) : Failure(verdict.error());
     const char* const if_looked = check.has_subject(facts) ? "passed" : "not-applicable";
     diagnosis.checks.push_back({std::string(check.id), is_found ? "found" : looked ? if_looked : "not-checked"});
     if (!is_found && !looked) not_checked[looked.error().message].push_back(check.id);
     if (!verdict) continue;
-    for (Finding& finding : *verdict) {
+    for (Diagnostic& finding : *verdict) {
       finding.id = check.id;
       findings.push_back(std::move(finding));
     }
   }
   // Each warning is listed as a check too. Otherwise the summary could say that all checks passed beside a finding.
-  for (Finding& finding : warned) {
+  for (Diagnostic& finding : warned) {
     if (std::ranges::count(diagnosis.checks, finding.id, &Diagnosis::Outcome::id) == 0)
       diagnosis.checks.push_back({finding.id, "found"});
     findings.push_back(std::move(finding));
@@ -242,21 +244,22 @@ Diagnosis diagnose(const Facts& facts, std::vector<std::string> ignored) {
 
   for (const auto& [cause, ids] : not_checked) {
     findings.push_back(
-        {.severity = Severity::kInfo,
+        {.id = "not-checked",
          .message = fmt::format("could not check {}: {}", comma_separated(ids), cause),
+         .severity = Severity::kInfo,
          .fix = fixes::comment("Remove that cause. Run as root on the node, or on a snapshot that root made.") +
-                "coreward doctor\n",
-         .id = "not-checked"});
+                "coreward doctor\n"});
   }
   if (const auto& setting = facts.node.config.settings.own.ignored_findings)
     std::ranges::copy(setting->value, std::back_inserter(ignored));
   for (const std::string& id : ignored) {
-    if (std::optional<Finding> slip = slip_among_ignored(id)) findings.push_back(*std::move(slip));
+    if (std::optional<Diagnostic> slip = slip_among_ignored(id)) findings.push_back(*std::move(slip));
   }
   std::ranges::for_each(findings, tidy);
-  for (Finding& finding : findings) finding.is_ignored = is_among(ignored, finding.id);
-  std::ranges::stable_sort(findings, std::greater(),
-                           [](const Finding& finding) { return std::pair(!finding.is_ignored, finding.severity); });
+  diagnosis.ignored = std::move(ignored);
+  std::ranges::stable_sort(findings, std::greater(), [&](const Diagnostic& finding) {
+    return std::pair(!diagnosis.is_ignored(finding), finding.severity);
+  });
   return diagnosis;
 }
 

@@ -3,21 +3,12 @@
 #include <string>
 #include <vector>
 
-#include "agent/log.h"
+#include "topology/base/diagnostic.h"
+#include "topology/base/text.h"
 
 namespace coreward {
 
 struct Facts;
-
-struct Finding {
-  Severity severity = Severity::kInfo;
-  std::string message;
-  std::vector<std::string> evidence{};
-  std::string fix{};  // text to paste into a root shell; what needs a decision is a comment
-  std::string id{};
-  bool is_ignored = false;
-};
-using Findings = std::vector<Finding>;
 
 struct Diagnosis {
   struct Outcome {
@@ -25,11 +16,13 @@ struct Diagnosis {
     std::string_view result;  // "passed", "found", "not-checked", or "not-applicable" with nothing to check
   };
 
-  Findings findings;  // the most severe first, and the ignored ones last
+  Diagnostics findings;  // the most severe first, and the ignored ones last
   std::vector<Outcome> checks;
+  std::vector<std::string> ignored;  // ids
 
+  bool is_ignored(const Diagnostic& finding) const { return is_among(ignored, finding.id); }
   bool is_healthy() const {
-    return findings.empty() || findings.front().is_ignored || findings.front().severity == Severity::kInfo;
+    return findings.empty() || is_ignored(findings.front()) || findings.front().severity == Severity::kInfo;
   }
 };
 

@@ -63,18 +63,17 @@ Verdict drift(const Facts& facts) {
                               item.wanted, item.note.empty() ? "" : ": ", item.note)));
   }
   if (evidence.empty()) return {};
-  return Findings{{.severity = Severity::kWarning,
-                   .message = fmt::format("{} from {} in {}", facts.quiet ? "the node differs" : "the cgroups differ",
-                                          is_ours ? "the plan" : "what the kubelet wrote at its start",
-                                          counted(evidence.size(), "place")),
-                   .evidence = evidence,
-                   .fix = is_ours ? fixes::apply(facts) : fixes::restart_kubelet(facts)}};
+  return Diagnostics{
+      {.message =
+           fmt::format("{} from {} in {}", facts.quiet ? "the node differs" : "the cgroups differ",
+                       is_ours ? "the plan" : "what the kubelet wrote at its start", counted(evidence.size(), "place")),
+       .evidence = evidence,
+       .fix = is_ours ? fixes::apply(facts) : fixes::restart_kubelet(facts)}};
 }
 
 Verdict systemd_disagrees(const Facts& facts) {
   const CpuSet& online = facts.node.machine.online;
-  Finding finding{
-      .severity = Severity::kWarning,
+  Diagnostic finding{
       .message =
           "slices have other limits than their units say, so systemd's next reload changes them; a cpuset that "
           "it was told to clear stays instead",
@@ -113,7 +112,7 @@ Verdict systemd_disagrees(const Facts& facts) {
     }
   }
   if (!overrides.empty()) finding.fix += overrides + "systemctl daemon-reload\n";
-  return finding.evidence.empty() ? if_none_found : Findings{finding};
+  return finding.evidence.empty() ? if_none_found : Diagnostics{finding};
 }
 
 }  // namespace coreward::checks

@@ -12,11 +12,11 @@ namespace {
 // With the cgroupfs driver, containerd takes a systemd name such as "a.slice:cri-containerd:ID" for a folder's name.
 bool is_unexpanded_slice(const std::string& path) { return path.find(".slice:") != std::string::npos; }
 
-Finding mismatch(Severity severity, std::string message, std::vector<std::string> evidence,
-                 CgroupDriver kubelet_driver) {
+Diagnostic mismatch(Severity severity, std::string message, std::vector<std::string> evidence,
+                    CgroupDriver kubelet_driver) {
   const bool systemd = kubelet_driver == CgroupDriver::kSystemd;
-  return {.severity = severity,
-          .message = std::move(message),
+  return {.message = std::move(message),
+          .severity = severity,
           .evidence = std::move(evidence),
           .fix = comment(fmt::format(
                      "Set SystemdCgroup = {} in containerd's runc options, or cgroup_manager = \"{}\" for CRI-O.",
@@ -33,10 +33,10 @@ Verdict driver_mismatch(const Facts& facts) {
     if (is_unexpanded_slice(path)) strays.push_back(printable(path));
   }
   if (!strays.empty()) {
-    return Findings{mismatch(Severity::kError,
-                             "the kubelet uses the systemd cgroup driver and the runtime cgroupfs: containers land "
-                             "outside the pods cgroup and its limits, and restart for no reason",
-                             strays, CgroupDriver::kSystemd)};
+    return Diagnostics{mismatch(Severity::kError,
+                                "the kubelet uses the systemd cgroup driver and the runtime cgroupfs: containers land "
+                                "outside the pods cgroup and its limits, and restart for no reason",
+                                strays, CgroupDriver::kSystemd)};
   }
   TRY(facts.kubelet_is_known);
   const Config& config = facts.node.config;
@@ -55,7 +55,7 @@ Verdict driver_mismatch(const Facts& facts) {
     return system_failure("the runtime's configuration names no cgroup driver");
   const Setting<CgroupDriver>& runtime = *config.runtime_driver;
   if (kubelet_driver == runtime) return {};
-  return Findings{
+  return Diagnostics{
       mismatch(has_containers ? Severity::kWarning : Severity::kError,
                fmt::format("the kubelet's cgroup driver is {} and the runtime's is {}; unless the kubelet can ask the "
                            "runtime, which takes containerd 2 or CRI-O, pods do not start or keep restarting",
@@ -67,18 +67,17 @@ Verdict duplicate_pods_cgroup(const Facts& facts) {
   TRY(seen(facts.layout));
   if (!facts.second_pods_cgroup) return {};
   const CgroupName& old = *facts.second_pods_cgroup;
-  return Findings{{.severity = Severity::kWarning,
-                   .message = fmt::format(
-                       "there are two pods cgroups, {} and {}; the second is left from another driver or a script, and "
+  return Diagnostics{
+      {.message =
+           fmt::format("there are two pods cgroups, {} and {}; the second is left from another driver or a script, and "
                        "pods in it escape the limits",
                        facts.pods_cgroup.path, old.path),
-                   .fix = comment("This fails while a pod runs there; then drain the node and reboot.") +
-                          fixes::remove_cgroup(facts, old.path)}};
+       .fix = comment("This fails while a pod runs there; then drain the node and reboot.") +
+              fixes::remove_cgroup(facts, old.path)}};
 }
 
 Verdict duplicate_cgroup_mounts(const Facts& facts) {
-  Finding finding{
-      .severity = Severity::kWarning,
+  Diagnostic finding{
       .message =
           "cgroup hierarchies are mounted more than once; a kubelet that starts now may pick such a mount, and "
           "fail when it goes",
@@ -89,7 +88,7 @@ Verdict duplicate_cgroup_mounts(const Facts& facts) {
     finding.fix += "umount -- " + shell_word(mount.ends_with('\n') ? mount + "/" : mount) + "\n";
   }
   if (!facts.node.hierarchy.knows_mounts()) return system_failure("/proc/self/mountinfo shows no cgroup mount");
-  return finding.evidence.empty() ? Findings() : Findings{finding};
+  return finding.evidence.empty() ? Diagnostics() : Diagnostics{finding};
 }
 
 }  // namespace coreward::checks

@@ -203,12 +203,12 @@ Verdict intruder(const Facts& facts) {
   if (evidence.empty() && !facts.workqueue_cpus && !is_absent(facts.workqueue_cpus.error()))
     return system_failure(fmt::format("cannot read {}", kWorkqueueMask));
   if (evidence.empty()) return passes_if_known(facts.owners_are_known);
-  return Findings{{.severity = ran > 0 ? Severity::kWarning : Severity::kInfo,
-                   .message = fmt::format("{} may run on the exclusive or isolated CPUs {}, and {} last ran there",
-                                          tasks == 0 ? "kernel work" : counted(tasks, "other process"), pinned.str(),
-                                          ran == 0 ? "none" : std::to_string(ran)),
-                   .evidence = evidence,
-                   .fix = intruder_fix.fix()}};
+  return Diagnostics{{.message = fmt::format("{} may run on the exclusive or isolated CPUs {}, and {} last ran there",
+                                             tasks == 0 ? "kernel work" : counted(tasks, "other process"), pinned.str(),
+                                             ran == 0 ? "none" : std::to_string(ran)),
+                      .severity = ran > 0 ? Severity::kWarning : Severity::kInfo,
+                      .evidence = evidence,
+                      .fix = intruder_fix.fix()}};
 }
 
 Verdict irq_on_pinned_cpu(const Facts& facts) {
@@ -237,11 +237,11 @@ Verdict irq_on_pinned_cpu(const Facts& facts) {
   const std::optional<std::string> quiet =
       movable.empty() ? std::nullopt : fixes::make_quiet(facts, QuietItem::kInterrupts);
   const std::string fix = quiet ? *quiet : move_interrupts_by_hand(facts, movable);
-  return Findings{
-      {.severity = fired > 0 ? Severity::kWarning : Severity::kInfo,
-       .message = fmt::format("{} may fire on the exclusive or isolated CPUs {}, and {} that can be moved did",
+  return Diagnostics{
+      {.message = fmt::format("{} may fire on the exclusive or isolated CPUs {}, and {} that can be moved did",
                               counted(evidence.size(), "interrupt"), pinned.str(),
                               fired == 0 ? "none" : std::to_string(fired)),
+       .severity = fired > 0 ? Severity::kWarning : Severity::kInfo,
        .evidence = evidence,
        .fix = fix}};
 }
@@ -255,8 +255,7 @@ Verdict inherited_affinity(const Facts& facts) {
       facts.host_process("containerd") != nullptr ? facts.host_process("containerd") : facts.host_process("crio");
   const Task& ancestor = runtime != nullptr ? *runtime : tasks.front();
   if ((runtime == nullptr && ancestor.process.pid != 1) || ancestor.allowed().includes(ordinary)) return {};
-  Finding finding{
-      .severity = Severity::kWarning,
+  Diagnostic finding{
       .message = fmt::format("containers use only a part of their CPUs: they have inherited the affinity {} of {}",
                              ancestor.allowed().str(), ancestor.label()),
       .fix = comment("Drop CPUAffinity= from systemd's configuration and systemd.cpu_affinity= from the boot "
@@ -275,7 +274,7 @@ Verdict inherited_affinity(const Facts& facts) {
     finding.fix +=
         fmt::format("taskset --all-tasks --pid --cpu-list {} {}\n", container->effective.str(), task.process.pid);
   }
-  return finding.evidence.empty() ? Findings() : Findings{finding};
+  return finding.evidence.empty() ? Diagnostics() : Diagnostics{finding};
 }
 
 }  // namespace coreward::checks

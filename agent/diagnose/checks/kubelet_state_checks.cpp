@@ -51,7 +51,7 @@ std::vector<std::string> validate_cpu_state(const CpuManagerState& state, const 
   return errors;
 }
 
-std::optional<Finding> leak_of(const SeenPod& pod, const CpuManagerState::Holdings& holdings) {
+std::optional<Diagnostic> leak_of(const SeenPod& pod, const CpuManagerState::Holdings& holdings) {
   CpuSet held;
   CpuSet in_use;
   int largest = 0;
@@ -69,8 +69,7 @@ std::optional<Finding> leak_of(const SeenPod& pod, const CpuManagerState::Holdin
   }
   const int counted = pod.request ? static_cast<int>(pod.request->most / 1000) : std::max(largest, in_use.size());
   if (held == in_use || held.size() <= counted) return std::nullopt;
-  return Finding{
-      .severity = Severity::kWarning,
+  return Diagnostic{
       .message = fmt::format(
           "{} holds the CPUs {} while the scheduler counts {}: CPU {} is left to a finished init container, so "
           "a pod that the scheduler sends here may fail with UnexpectedAdmissionError",
@@ -82,10 +81,10 @@ std::optional<Finding> leak_of(const SeenPod& pod, const CpuManagerState::Holdin
 
 }  // namespace
 
-Findings startup_error(const std::string& what, const std::vector<std::string>& reasons, std::string fix) {
+Diagnostics startup_error(const std::string& what, const std::vector<std::string>& reasons, std::string fix) {
   if (reasons.empty()) return {};
-  return {{.severity = Severity::kError,
-           .message = what + ": " + reasons[0],
+  return {{.message = what + ": " + reasons[0],
+           .severity = Severity::kError,
            .evidence = {reasons.begin() + 1, reasons.end()},
            .fix = std::move(fix)}};
 }
@@ -130,14 +129,14 @@ Verdict leaked_init_cpus(const Facts& facts) {
   std::map<std::string_view, const SeenPod*> by_uid;
   for (const SeenPod& pod : *TRY(seen(facts.pods))) by_uid[pod.uid] = &pod;
 
-  Findings findings;
+  Diagnostics findings;
   CpuSet stranded;
   std::vector<std::string> vanished;
   for (const auto& [uid, holdings] : state->pods) {
     if (const auto pod = by_uid.find(uid); pod != by_uid.end()) {
       // The host cannot see which containers run inside a sandbox.
       if (pod->second->is_sandboxed) continue;
-      if (std::optional<Finding> leak = leak_of(*pod->second, holdings); leak && pod->second->guaranteed)
+      if (std::optional<Diagnostic> leak = leak_of(*pod->second, holdings); leak && pod->second->guaranteed)
         findings.push_back(*std::move(leak));
       continue;
     }
@@ -147,8 +146,7 @@ Verdict leaked_init_cpus(const Facts& facts) {
     }
   }
   if (!stranded.empty()) {
-    findings.push_back({.severity = Severity::kWarning,
-                        .message = fmt::format("the kubelet's books give CPU {} to pods that are gone", stranded.str()),
+    findings.push_back({.message = fmt::format("the kubelet's books give CPU {} to pods that are gone", stranded.str()),
                         .evidence = vanished,
                         .fix = comment("A kubelet that runs frees them within seconds. If this stays:") +
                                fixes::discard_cpu_state(facts)});
@@ -169,9 +167,9 @@ Verdict double_booked_cpus(const Facts& facts) {
     taken |= held;
   }
   if (twice.empty()) return {};
-  return Findings{{.severity = Severity::kWarning,
-                   .message = fmt::format("the kubelet has given CPU {} to more than one pod as its own", twice.str()),
-                   .fix = fixes::discard_cpu_state(facts)}};
+  return Diagnostics{
+      {.message = fmt::format("the kubelet has given CPU {} to more than one pod as its own", twice.str()),
+       .fix = fixes::discard_cpu_state(facts)}};
 }
 
 }  // namespace coreward::checks

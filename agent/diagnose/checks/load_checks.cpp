@@ -49,9 +49,9 @@ std::vector<std::string> signs_of_shortage(const SeenCgroup& cgroup, Attribute l
 Verdict throttled_exclusive(const Facts& facts) {
   TRY(facts.owners_are_known);
   const QuotaFile file = quota_file_for(facts.node.hierarchy.version());
-  Findings findings;
+  Diagnostics findings;
   for (const SeenPod& pod : *TRY(seen(facts.pods))) {
-    Finding finding;
+    Diagnostic finding{.severity = Severity::kInfo};
     const auto look_at = [&](const std::string& label, const std::string& cgroup, const Quota& quota) {
       if (!quota.milli) return;
       if (quota.throttled > 0U) finding.severity = Severity::kWarning;
@@ -100,17 +100,17 @@ Verdict reserved_overloaded(const Facts& facts) {
   }
   if (evidence.empty() && !lacks_pressure) return {};
   if (evidence.empty()) return system_failure("the kernel reports no CPU pressure, which takes cgroup v2 and psi=1");
-  return Findings{{.severity = Severity::kWarning,
-                   .message = fmt::format(
-                       "what is reserved{} is too little for the host; the kubelet's probes and heartbeats may be late",
+  return Diagnostics{
+      {.message =
+           fmt::format("what is reserved{} is too little for the host; the kubelet's probes and heartbeats may be late",
                        reserved.empty() ? "" : ", CPU " + reserved.str() + ","),
-                   .evidence = evidence,
-                   .fix = comment("Reserve another core, or stop what is busy there. This shows who that is:") +
-                          "systemd-cgtop --order=cpu --iterations=2 --batch\n"}};
+       .evidence = evidence,
+       .fix = comment("Reserve another core, or stop what is busy there. This shows who that is:") +
+              "systemd-cgtop --order=cpu --iterations=2 --batch\n"}};
 }
 
 Verdict near_limit(const Facts& facts) {
-  Findings findings;
+  Diagnostics findings;
   Verdict if_none_found;
   for (const SeenCgroup& cgroup : TRY(seen(facts.layout))->named) {
     if (!cgroup.is_legible) if_none_found = Failure(cgroup.is_legible.error());
@@ -125,9 +125,9 @@ Verdict near_limit(const Facts& facts) {
       const bool has_passed =
           signs.size() == 1 && cgroup.out_of_memory > 0 && used > 0 && used < cgroup.limits.at(limit) / 2;
       findings.push_back(
-          {.severity = has_passed ? Severity::kInfo : Severity::kWarning,
-           .message = fmt::format("{} {} near its {} limit: {}", cgroup.name.path, has_passed ? "was" : "is",
+          {.message = fmt::format("{} {} near its {} limit: {}", cgroup.name.path, has_passed ? "was" : "is",
                                   limit == Attribute::kMemory ? "memory" : "pids", signs[0]),
+           .severity = has_passed ? Severity::kInfo : Severity::kWarning,
            .evidence = {signs.begin() + 1, signs.end()},
            .fix = raise_limit(facts, cgroup, limit)});
     }
@@ -153,11 +153,11 @@ Verdict host_outweighed(const Facts& facts) {
   const std::uint64_t weight = host->limits.at(Attribute::kCpuWeight);
   if (weight != file.initial || due < 2 * weight || !pods.effective.value_or(online).includes(facts.pools.reserved))
     return {};
-  return Findings{
-      {.severity = Severity::kInfo,
-       .message = fmt::format(
+  return Diagnostics{
+      {.message = fmt::format(
            "{}m is reserved, but under load system.slice gets far less: its weight is {}, against {} for the pods",
            reserved, weight, pods.limits.at(Attribute::kCpuWeight)),
+       .severity = Severity::kInfo,
        .fix = fixes::set_limit(facts, host->name.path, file.controller, file.name, std::to_string(due),
                                fmt::format("{}={}", file.property, due))}};
 }

@@ -163,7 +163,8 @@ Verdict stale_memory_manager_state(const Facts& facts) {
   const std::string file = printable(facts.memory_state_file());
   if (!state) {
     const std::optional<KubeletSettings>& kubelet = facts.node.config.settings.kubelet;
-    return kubelet && kubelet->static_memory_policy.value ? Verdict(system_failure("there is no " + file)) : Findings();
+    return kubelet && kubelet->static_memory_policy.value ? Verdict(system_failure("there is no " + file))
+                                                          : Diagnostics();
   }
   const Errors errors = TRY(validate_memory_state(*state, facts));
   return startup_error("the kubelet's next start will refuse " + file, errors, fixes::discard_memory_state(facts));

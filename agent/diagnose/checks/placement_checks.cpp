@@ -32,11 +32,10 @@ std::map<std::string, CpuSet> device_nodes_of(const Facts& facts, const SeenPod&
 Verdict container_refused(const Facts& facts) {
   if (!facts.placement) return {};
   TRY(facts.placement_is_known);
-  Findings findings;
+  Diagnostics findings;
   for (const RefusedContainer& refused : facts.placement->refusals) {
     findings.push_back(
-        {.severity = Severity::kWarning,
-         .message = fmt::format("{} is refused: {}: {}", refused.label(), refused.reason, refused.message),
+        {.message = fmt::format("{} is refused: {}: {}", refused.label(), refused.reason, refused.message),
          .fix = comment("The kubelet tries it again until it fits. This shows who holds which CPUs:") +
                 "coreward status\n"});
   }
@@ -48,7 +47,7 @@ Verdict away_from_device(const Facts& facts) {
   if (numa.size() < 2) return {};
   TRY(facts.owners_are_known);
   TRY(seen(facts.devices));
-  Findings findings;
+  Diagnostics findings;
   for (const SeenPod& pod : *TRY(seen(facts.pods))) {
     for (const SeenContainer& container : pod.containers) {
       if (!container.has_own_cpus) continue;
@@ -64,8 +63,7 @@ Verdict away_from_device(const Facts& facts) {
       }
       if (device_nodes.empty() || away.empty()) continue;
       findings.push_back(
-          {.severity = Severity::kWarning,
-           .message = fmt::format("{} runs on CPU {}, away from its devices on NUMA node {}", pod.label(container),
+          {.message = fmt::format("{} runs on CPU {}, away from its devices on NUMA node {}", pod.label(container),
                                   away.str(), device_nodes.str()),
            .evidence = evidence,
            .fix =
@@ -83,19 +81,19 @@ Verdict broken_by_placement(const Facts& facts, std::string_view id) {
   if (!facts.node.config.settings.own.pods.places()) return {};
   const std::optional<Dependent>& dependent = *TRY(seen(facts.dependents.find(id)->second));
   if (!dependent) return {};
-  return Findings{{.severity = dependent->is_certain ? Severity::kError : Severity::kWarning,
-                   .message = dependent->message,
-                   .fix = comment("To keep placement, " + dependent->remedy + ". This checks the way back instead:") +
-                          "coreward migrate --to static --dry-run\n"}};
+  return Diagnostics{
+      {.message = dependent->message,
+       .severity = dependent->is_certain ? Severity::kError : Severity::kWarning,
+       .fix = comment("To keep placement, " + dependent->remedy + ". This checks the way back instead:") +
+              "coreward migrate --to static --dry-run\n"}};
 }
 
 Verdict migration_unfinished(const Facts& facts) {
   const std::optional<Migration>& migration = *TRY(seen(facts.migration));
   if (!migration) return {};
-  return Findings{{.severity = Severity::kWarning,
-                   .message = fmt::format("a migration to {} runs now, or was cut off", name_of(migration->to)),
-                   .fix = comment("If it no longer runs, this finishes it, or puts everything back:") +
-                          fmt::format("coreward migrate --to {}\n", name_of(migration->to))}};
+  return Diagnostics{{.message = fmt::format("a migration to {} runs now, or was cut off", name_of(migration->to)),
+                      .fix = comment("If it no longer runs, this finishes it, or puts everything back:") +
+                             fmt::format("coreward migrate --to {}\n", name_of(migration->to))}};
 }
 
 }  // namespace coreward::checks

@@ -85,9 +85,8 @@ Verdict isolated_in_shared_pool(const Facts& facts) {
                                                     is_there ? "has" : "will have", open.str()));
   }
   if (evidence.empty()) return passes_if_known(facts.pods);
-  return Findings{
-      {.severity = Severity::kWarning,
-       .message = fmt::format("ordinary pods may run on the isolated CPUs {}, where the kernel balances no load: "
+  return Diagnostics{
+      {.message = fmt::format("ordinary pods may run on the isolated CPUs {}, where the kernel balances no load: "
                               "their threads pile up on one CPU",
                               isolated.str()),
        .evidence = evidence,
@@ -99,13 +98,13 @@ Verdict isolated_in_shared_pool(const Facts& facts) {
 Verdict ignore_isolcpus(const Facts& facts) {
   const Machine& machine = facts.node.machine;
   if (!machine.ignore_isolcpus) return {};
-  return Findings{
-      {.severity = Severity::kInfo,
-       .message = machine.kernel_isolated.empty()
+  return Diagnostics{
+      {.message = machine.kernel_isolated.empty()
                       ? fmt::format("{} exists, and changes nothing: no CPU is isolated", kIgnoreIsolcpusFile)
                       : fmt::format("{} exists, so the isolated CPUs {} count as ordinary ones, though the kernel "
                                     "balances no load there",
                                     kIgnoreIsolcpusFile, machine.kernel_isolated.str()),
+       .severity = Severity::kInfo,
        .fix = comment("If that is not meant:") + fmt::format("rm {}\n", kIgnoreIsolcpusFile)}};
 }
 
@@ -113,15 +112,15 @@ Verdict split_core(const Facts& facts) {
   const Machine& machine = facts.node.machine;
   if (!machine.cpus.front().core) return system_failure("sysfs does not say which CPUs share a core");
   const CpuPools& pools = facts.pools;
-  Findings findings;
+  Diagnostics findings;
   const auto report = [&](Pool pool, const CpuSet& cpus, const CpuSet& ignored, Severity severity,
                           const std::string& fix) {
     const CpuSet siblings = machine.whole_cores(cpus) - cpus - ignored;
     if (siblings.empty()) return;
     findings.push_back(
-        {.severity = severity,
-         .message = fmt::format("{} CPU {} shares a core with CPU {}, which is in another pool; they slow each other",
+        {.message = fmt::format("{} CPU {} shares a core with CPU {}, which is in another pool; they slow each other",
                                 name_of(pool), (machine.whole_cores(siblings) & cpus).str(), siblings.str()),
+         .severity = severity,
          .fix = fix});
   };
   const CpuSet& isolated = pools.isolated;
@@ -146,9 +145,8 @@ Verdict split_core(const Facts& facts) {
 Verdict uneven_cores(const Facts& facts) {
   TRY(facts.kubelet_is_known);
   if (static_kubelet(facts) == nullptr || PickTopology(facts.node.machine, View::kActual).has_even_cores()) return {};
-  return Findings{
-      {.severity = Severity::kWarning,
-       .message = "the cores differ in their number of online threads, and the static policy assumes that they do "
+  return Diagnostics{
+      {.message = "the cores differ in their number of online threads, and the static policy assumes that they do "
                   "not: it can hand out a reserved or busy CPU",
        .fix = comment("Bring offline threads back. On a hybrid processor, set pods.placement = true in place of "
                       "the static policy.") +
@@ -158,15 +156,14 @@ Verdict uneven_cores(const Facts& facts) {
 Verdict numa_misaligned(const Facts& facts) {
   if (facts.node.machine.nodes.size() < 2) return {};
   TRY(facts.owners_are_known);
-  Findings findings;
+  Diagnostics findings;
   for (const SeenPod& pod : *TRY(seen(facts.pods))) {
     for (const SeenContainer& container : pod.containers) {
       const std::optional<std::string> fault =
           container.has_own_cpus ? misalignment_of(facts, container) : std::nullopt;
       if (!fault) continue;
       findings.push_back(
-          {.severity = Severity::kWarning,
-           .message = pod.label(container) + " " + *fault,
+          {.message = pod.label(container) + " " + *fault,
            .fix =
                comment(
                    "With the kubelet's topologyManagerPolicy: single-numa-node, a pod is refused rather than split.") +
@@ -186,11 +183,11 @@ Verdict pods_on_reserved_cpus(const Facts& facts) {
   const std::vector<std::string> evidence = shared_containers_on(facts, reserved);
   if (evidence.empty() && (kubelet == nullptr || kubelet->cpu_options.value.strict_cpu_reservation))
     return passes_if_known(facts.pods);
-  return Findings{
-      {.severity = Severity::kInfo,
-       .message = fmt::format(
+  return Diagnostics{
+      {.message = fmt::format(
            "shared containers may run on the reserved CPUs {}; the kubelet only keeps the scheduler from counting them",
            reserved.str()),
+       .severity = Severity::kInfo,
        .evidence = evidence,
        .fix = kubelet != nullptr ? reserve_strictly(facts) : fixes::confine_to_pools(facts)}};
 }
@@ -201,9 +198,8 @@ Verdict lost_cpus(const Facts& facts) {
   if (facts.node.hierarchy.is_v1()) TRY(pods.is_legible);
   const CpuSet lost = facts.pools.shared - facts.kubelet_reserves - pods.cpus.value_or(facts.node.machine.online);
   if (!facts.node.hierarchy.is_v1() || lost.empty() || facts.has_enforced) return {};
-  return Findings{
-      {.severity = Severity::kWarning,
-       .message = fmt::format(
+  return Diagnostics{
+      {.message = fmt::format(
            "{} lacks the online CPU {}: on cgroup v1 a CPU that was offline never returns to a cpuset, and a "
            "container that is given it fails to start",
            pods.name.path, lost.str()),
@@ -232,9 +228,8 @@ Verdict unplaced_containers(const Facts& facts) {
   }
   if (any_unknown && !any_named) return system_failure("/var/log/containers does not tell containers from sandboxes");
   if (evidence.empty()) return {};
-  return Findings{
-      {.severity = Severity::kWarning,
-       .message = "containers have started while coreward was not placing, and may run on every CPU of the pods cgroup",
+  return Diagnostics{
+      {.message = "containers have started while coreward was not placing, and may run on every CPU of the pods cgroup",
        .evidence = evidence,
        .fix = "systemctl restart coreward\n"}};
 }

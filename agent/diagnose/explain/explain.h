@@ -5,8 +5,8 @@
 #include <variant>
 #include <vector>
 
+#include "topology/base/diagnostic.h"
 #include "topology/base/error.h"
-#include "topology/base/warning.h"
 
 namespace coreward {
 
@@ -27,7 +27,7 @@ struct Explanation {
 
   Row summary;
   std::vector<Section> sections;
-  Warnings warnings{};
+  Diagnostics warnings{};
 };
 
 // `subject` is "1234" or "pid:1234"; "cpu6" or "cpu:6"; or a pod's name, namespace/name or uid, after "pod:" if need

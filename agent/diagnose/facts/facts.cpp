@@ -42,7 +42,7 @@ void read_plan(Facts& facts) {
   if (is_whole && !facts.decision) facts.faults.push_back(facts.decision.error());
 
   // Without a plan, the kubelet's own reservation still tells which CPUs are reserved.
-  Warnings unheeded;
+  Diagnostics unheeded;
   Baseline baseline = Baseline::of(machine);
   const CpuPools none{Pools::undivided(machine)};
   facts.pools = divide_cpus(machine, {{}, node.config.settings.kubelet}, baseline, unheeded).value_or(none);

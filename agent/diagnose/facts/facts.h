@@ -44,7 +44,7 @@ struct Facts : PodsLocation {
   CpuSet kubelet_reserves;  // under the static policy, at its next start
   bool is_starlingx = false;
   bool has_enforced = false;  // coreward has, since the boot
-  Warnings warnings;          // those that `status` gives
+  Diagnostics warnings;       // those that `status` gives
   Result<std::vector<Difference>> items;
   std::optional<PlacementState> placement;
   Result<void> placement_is_known;  // else `placement` is empty for want of its file

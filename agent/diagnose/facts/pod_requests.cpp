@@ -124,7 +124,7 @@ Result<std::vector<PodRequest>> read_pod_requests(const Node& node) {
   return requests;
 }
 
-Warnings pods_rejected_under(const Node& node, const Decision& decision, const Allocatable& later) {
+Diagnostics pods_rejected_under(const Node& node, const Decision& decision, const Allocatable& later) {
   // Files that have changed since the kubelet's start do not tell under which allocatable it admitted the pods.
   const Allocatable* const now = decision.pending ? nullptr : &decision.in_force.allocatable;
   if (now != nullptr && later.cpu_milli >= now->cpu_milli && later.memory_bytes >= now->memory_bytes) return {};

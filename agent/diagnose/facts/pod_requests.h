@@ -11,6 +11,6 @@ namespace coreward {
 Result<std::vector<PodRequest>> read_pod_requests(const Node& node);
 
 // The pods that the kubelet would reject if it started with this allocatable. Pods that cannot be read are one entry.
-Warnings pods_rejected_under(const Node& node, const Decision& decision, const Allocatable& later);
+Diagnostics pods_rejected_under(const Node& node, const Decision& decision, const Allocatable& later);
 
 }  // namespace coreward

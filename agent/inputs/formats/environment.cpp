@@ -117,7 +117,7 @@ bool is_assignment(std::string_view line) {
   return line.find('=') != std::string_view::npos && is_name(assigned_name(line));
 }
 
-Result<std::vector<Definition>> parse_assignments(const TextFile& file, Warnings* warnings) {
+Result<std::vector<Definition>> parse_assignments(const TextFile& file, Diagnostics* warnings) {
   const std::string file_name = file.name();
   std::vector<Definition> assignments;
   std::size_t number = 1;
@@ -162,7 +162,7 @@ std::vector<std::string> variables_named_in(std::string_view text) {
   return names;
 }
 
-Warning lost_line(const std::string& place, std::string_view line) {
+Diagnostic lost_line(const std::string& place, std::string_view line) {
   const std::string_view flag = line.substr(line.find('-'));
   return {kKubeletIgnoresKey,
           fmt::format("{}: systemd ignores this line, so {} is lost; end the line before it with a backslash", place,

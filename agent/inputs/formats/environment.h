@@ -7,8 +7,8 @@
 #include <vector>
 
 #include "agent/inputs/formats/config_files.h"
+#include "topology/base/diagnostic.h"
 #include "topology/base/error.h"
-#include "topology/base/warning.h"
 
 namespace coreward {
 
@@ -38,11 +38,11 @@ struct Definition {
 bool is_assignment(std::string_view line);
 // Parses a file as systemd's EnvironmentFile= does, where a value needs no quotes:
 // https://github.com/systemd/systemd/blob/main/src/basic/env-file.c
-Result<std::vector<Definition>> parse_assignments(const TextFile& file, Warnings* warnings = nullptr);
+Result<std::vector<Definition>> parse_assignments(const TextFile& file, Diagnostics* warnings = nullptr);
 // The names in every "$NAME" and "${NAME}".
 std::vector<std::string> variables_named_in(std::string_view text);
 // The warning for a line that starts with a flag, because the line before it lacks its backslash.
-Warning lost_line(const std::string& place, std::string_view line);
+Diagnostic lost_line(const std::string& place, std::string_view line);
 
 class Variables {
  public:

@@ -74,7 +74,7 @@ std::string with_specifiers_expanded(std::string_view text, const std::string& u
 }
 
 // Each kind of mistake is reported once, since the later ones usually follow from the first.
-void warn_of_ignored_lines(const std::vector<UnitLine>& lines, const std::string& file, Warnings& warnings) {
+void warn_of_ignored_lines(const std::vector<UnitLine>& lines, const std::string& file, Diagnostics& warnings) {
   const auto broken = std::ranges::find_if(lines, &UnitLine::failed_continuation);
   if (broken != lines.end()) {
     warnings.push_back(

@@ -7,8 +7,8 @@
 
 #include "agent/inputs/formats/environment.h"
 #include "agent/inputs/formats/unit_file.h"
+#include "topology/base/diagnostic.h"
 #include "topology/base/error.h"
-#include "topology/base/warning.h"
 
 namespace coreward {
 
@@ -22,7 +22,7 @@ struct ServiceUnit {
   std::set<std::string> unexpanded;    // specifiers and substitutions that we cannot expand: "%a", "$()"
   std::optional<std::string> unknown;  // why some of its variables could not be read
   std::vector<std::string> files;
-  Warnings warnings;
+  Diagnostics warnings;
 
   // The first of `unexpanded` that the text holds.
   std::optional<std::string> unexpanded_in(std::string_view text) const;

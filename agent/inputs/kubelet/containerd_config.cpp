@@ -40,7 +40,7 @@ std::optional<ContainerdRelease> packaged_release(const Root& root) {
 struct Reading {
   ContainerdRelease release;
   MaybeSetting<CgroupDriver> driver{};
-  Warnings warnings{};
+  Diagnostics warnings{};
 
   bool is_systemd() const { return driver && driver->value == CgroupDriver::kSystemd; }
 };
@@ -65,7 +65,7 @@ struct ContainerdInstall {
 
 Result<MaybeSetting<CgroupDriver>> containerd_driver(ConfigFiles& files, const ContainerdInstall& install,
                                                      const MaybeSetting<CgroupDriver>& kubelet_driver,
-                                                     Warnings& warnings) {
+                                                     Diagnostics& warnings) {
   const std::vector<ContainerdFile> found = TRY(read_with_imports(files, install.config, warnings));
   if (found.empty() && !install.runs_without_file) return std::nullopt;
   std::vector<Reading> readings = TRY(readings_of(found));
@@ -104,7 +104,7 @@ Result<MaybeSetting<CgroupDriver>> containerd_driver(ConfigFiles& files, const C
 
 Result<MaybeSetting<CgroupDriver>> host_containerd_driver(ConfigFiles& files, bool is_in_use,
                                                           const MaybeSetting<CgroupDriver>& kubelet_driver,
-                                                          Warnings& warnings) {
+                                                          Diagnostics& warnings) {
   const ServiceUnit unit = TRY(read_service_unit(files, "containerd.service"));
   const std::vector<CommandWord> named = option_values(unit.command, {"--config", "-config", "-c"});
   const std::string program = unit.command.empty() ? "" : unit.command.front().text;
@@ -117,7 +117,7 @@ Result<MaybeSetting<CgroupDriver>> host_containerd_driver(ConfigFiles& files, bo
 }
 
 Result<MaybeSetting<CgroupDriver>> own_containerd_driver(ConfigFiles& files, const std::string& config,
-                                                         Warnings& warnings) {
+                                                         Diagnostics& warnings) {
   return containerd_driver(files, {.config = config}, std::nullopt, warnings);
 }
 

@@ -71,7 +71,7 @@ struct CriTable {
   }
 
   // containerd 2 converts an older table by copying only those keys that the newest table lacks.
-  void convert(const CriTable& older, Warnings& warnings) {
+  void convert(const CriTable& older, Diagnostics& warnings) {
     if (!default_name) default_name = older.default_name;
     if (!older.handlers) return;
     if (handlers) {
@@ -124,7 +124,7 @@ Result<CriTable> read_cri_table(const ContainerdFile& file, int version) {
 
 // `version` is the one that containerd goes by, and `why` says where that comes from.
 void warn_if_has_runtimes(const CriTable& table, int named_as, int version, const std::string& why,
-                          Warnings& warnings) {
+                          Diagnostics& warnings) {
   if (!table.handlers) return;
   warnings.push_back({kIgnored, fmt::format("{}: containerd ignores the runtimes under {} {}; name the table {}, or "
                                             "set the table's version at the top of every file",
@@ -143,7 +143,7 @@ std::optional<int> last_version(Release release, const std::vector<ContainerdFil
 }
 
 // The last version names the table in all files, and a later file's table replaces the earlier one whole.
-Result<CriTable> merge_as_1(const std::vector<ContainerdFile>& files, Warnings& warnings) {
+Result<CriTable> merge_as_1(const std::vector<ContainerdFile>& files, Diagnostics& warnings) {
   const int version = std::clamp(last_version(Release::k1, files).value_or(1), 1, kNewestTable);
   CriTable merged;
   for (const ContainerdFile& file : files) {
@@ -163,7 +163,7 @@ Result<CriTable> merge_as_1(const std::vector<ContainerdFile>& files, Warnings& 
 }
 
 // containerd 2 renames the table in a file of version 1, and otherwise looks only for the two later names.
-Result<CriTable> read_older_table(const ContainerdFile& file, Warnings& warnings) {
+Result<CriTable> read_older_table(const ContainerdFile& file, Diagnostics& warnings) {
   const int version = file.version(Release::k2_0).value_or(1);
   CriTable table = TRY(read_cri_table(file, 2));
   const CriTable oldest = TRY(read_cri_table(file, 1));
@@ -173,7 +173,7 @@ Result<CriTable> read_older_table(const ContainerdFile& file, Warnings& warnings
 }
 
 // The files are merged first, and then converted if the last version above 1 is 2.
-Result<CriTable> merge_as_2_0(const std::vector<ContainerdFile>& files, Warnings& warnings) {
+Result<CriTable> merge_as_2_0(const std::vector<ContainerdFile>& files, Diagnostics& warnings) {
   CriTable older;
   CriTable newest;
   int version = kNewestTable;
@@ -191,7 +191,7 @@ Result<CriTable> merge_as_2_0(const std::vector<ContainerdFile>& files, Warnings
 }
 
 // Each file is converted by its own version, and then merged.
-Result<CriTable> merge_as_2_3(const std::vector<ContainerdFile>& files, Warnings& warnings) {
+Result<CriTable> merge_as_2_3(const std::vector<ContainerdFile>& files, Diagnostics& warnings) {
   CriTable merged;
   for (const ContainerdFile& file : files) {
     const int version = file.version(Release::k2_3).value_or(1);
@@ -215,7 +215,7 @@ std::optional<int> ContainerdFile::version(ContainerdRelease release) const {
 }
 
 Result<std::vector<ContainerdFile>> read_with_imports(ConfigFiles& files, const std::string& config,
-                                                      Warnings& warnings) {
+                                                      Diagnostics& warnings) {
   std::vector<ContainerdFile> found;
   std::vector<std::string> queue{config};
   for (std::size_t next = 0; next < queue.size(); ++next) {
@@ -251,7 +251,7 @@ bool accepts_version(ContainerdRelease release, const std::vector<ContainerdFile
 }
 
 Result<MaybeSetting<CgroupDriver>> driver_under(ContainerdRelease release, const std::vector<ContainerdFile>& files,
-                                                Warnings& warnings) {
+                                                Diagnostics& warnings) {
   const auto merge = release == Release::k1 ? merge_as_1 : release == Release::k2_0 ? merge_as_2_0 : merge_as_2_3;
   return TRY(merge(files, warnings)).driver(release);
 }

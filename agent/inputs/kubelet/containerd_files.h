@@ -7,7 +7,7 @@
 #include "agent/inputs/formats/config_files.h"
 #include "agent/inputs/formats/tree.h"
 #include "policy/settings.h"
-#include "topology/base/warning.h"
+#include "topology/base/diagnostic.h"
 
 // How each release of containerd combines a configuration file with its imports:
 // https://github.com/containerd/containerd/blob/main/cmd/containerd/server/config/config.go
@@ -25,7 +25,7 @@ struct ContainerdFile {
 
 // The file and its imports, in the order in which containerd merges them.
 Result<std::vector<ContainerdFile>> read_with_imports(ConfigFiles& files, const std::string& config,
-                                                      Warnings& warnings);
+                                                      Diagnostics& warnings);
 
 // False if the release refuses the version of these files.
 bool accepts_version(ContainerdRelease release, const std::vector<ContainerdFile>& files);
@@ -33,6 +33,6 @@ bool accepts_version(ContainerdRelease release, const std::vector<ContainerdFile
 // The driver of the default runtime, or else of the first by name that has runc's options. Nothing if that runtime sets
 // none. Warns of the runtimes that the release passes over.
 Result<MaybeSetting<CgroupDriver>> driver_under(ContainerdRelease release, const std::vector<ContainerdFile>& files,
-                                                Warnings& warnings);
+                                                Diagnostics& warnings);
 
 }  // namespace coreward

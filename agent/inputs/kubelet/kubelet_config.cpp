@@ -24,13 +24,13 @@ struct Layers {
   std::optional<NamedFile> named{};
 };
 
-Warning missing(const Setting<std::string>& path) {
+Diagnostic missing(const Setting<std::string>& path) {
   return {"configuration",
           fmt::format("{}: {} does not exist, so its settings are left out", path.origin, in_quotes(path.value))};
 }
 
 Result<std::vector<TextFile>> read_drop_ins(ConfigFiles& files, const Setting<std::string>& folder,
-                                            Warnings& warnings) {
+                                            Diagnostics& warnings) {
   // A kubelet exits if the folder is missing. It is only a warning here, because some units create it at the start.
   if (!files.exists(folder.value)) warnings.push_back(missing(folder));
   const std::vector<std::string> paths = TRY(files.walk(folder.value, ".conf"));
@@ -46,7 +46,7 @@ Result<std::vector<TextFile>> read_drop_ins(ConfigFiles& files, const Setting<st
 
 // Nothing if there is no kubelet configuration.
 Result<std::optional<Layers>> read_layers(ConfigFiles& files, const KubeletLaunch& launch,
-                                          const std::optional<TextFile>& named, Warnings& warnings) {
+                                          const std::optional<TextFile>& named, Diagnostics& warnings) {
   Layers layers{.node_flags = launch.flags};
   const bool has_own_config = launch.is_configured && !launch.unknown;
   if (!named && !has_own_config) return std::optional<Layers>();
@@ -87,7 +87,7 @@ Result<std::optional<Layers>> read_layers(ConfigFiles& files, const KubeletLaunc
   return std::optional(std::move(layers));
 }
 
-Result<KubeletFields> merge_layers(const Layers& layers, const std::vector<TextFile>& sections, Warnings& warnings) {
+Result<KubeletFields> merge_layers(const Layers& layers, const std::vector<TextFile>& sections, Diagnostics& warnings) {
   KubeletFields fields;
   const auto merge_named = [&](NamedFile::Form form) -> Result<void> {
     if (!layers.named || layers.named->form != form) return {};
@@ -132,7 +132,7 @@ std::string editable_file_of(const KubeletLaunch& launch, const Layers& layers) 
 }  // namespace
 
 Result<KubeletConfig> load_kubelet_config(ConfigFiles& files, const KubeletLaunch& launch,
-                                          const std::optional<TextFile>& named, Warnings& warnings) {
+                                          const std::optional<TextFile>& named, Diagnostics& warnings) {
   const std::optional<Layers> layers = TRY(read_layers(files, launch, named, warnings));
   if (!layers) return KubeletConfig();
   const KubeletFields fields = TRY(merge_layers(*layers, launch.sections, warnings));

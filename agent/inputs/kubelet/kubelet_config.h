@@ -28,6 +28,6 @@ struct KubeletConfig {
 // Reads the files that `launch` names and lays its flags over them. `named` stands for its --config, and may have any
 // of the forms in named_file.h.
 Result<KubeletConfig> load_kubelet_config(ConfigFiles& files, const KubeletLaunch& launch,
-                                          const std::optional<TextFile>& named, Warnings& warnings);
+                                          const std::optional<TextFile>& named, Diagnostics& warnings);
 
 }  // namespace coreward

@@ -18,7 +18,7 @@ bool sets_a_field(const TreeNode& document) {
 }
 
 // kubeadm keeps documents of other kinds in the same file.
-Result<TreeNode> read_kubelet_document(const TextFile& file, Warnings& warnings) {
+Result<TreeNode> read_kubelet_document(const TextFile& file, Diagnostics& warnings) {
   constexpr std::string_view kHeader = "apiVersion: kubelet.config.k8s.io/v1beta1 and kind: KubeletConfiguration";
   std::vector<TreeNode> documents = TRY(read_yaml(file.text, file.name()));
   for (TreeNode& document : documents) {
@@ -127,7 +127,7 @@ Result<void> add_flag_value(const KubeletFlag& flag, const FieldRule& rule, Kube
 
 }  // namespace
 
-Result<void> KubeletFields::merge_section(const TextFile& file, std::string_view key, Warnings& warnings) {
+Result<void> KubeletFields::merge_section(const TextFile& file, std::string_view key, Diagnostics& warnings) {
   const std::vector<TreeNode> documents = TRY(read_yaml(file.text, file.name()));
   for (const TreeNode& document : documents) {
     const TreeNode* const section = document.find({key});
@@ -139,7 +139,7 @@ Result<void> KubeletFields::merge_section(const TextFile& file, std::string_view
 }
 
 Result<void> KubeletFields::merge(const TreeNode& document, const TextFile& file, bool null_deletes,
-                                  Warnings& warnings) {
+                                  Diagnostics& warnings) {
   warn_of_slips(document, file.name(), warnings);
   for (const TreeNode& value : document.children) {
     const FieldRule* const rule = rule_with(&FieldRule::name, value.key);
@@ -165,7 +165,7 @@ Result<void> KubeletFields::merge(const TreeNode& document, const TextFile& file
   return {};
 }
 
-Result<void> KubeletFields::load_config(const TextFile& file, Warnings& warnings) {
+Result<void> KubeletFields::load_config(const TextFile& file, Diagnostics& warnings) {
   const TreeNode document = TRY(read_kubelet_document(file, warnings));
   TRY(merge(document, file, /*null_deletes=*/false, warnings));
   // The kubelet adds its default thresholds only when it loads --config. Drop-ins merge into them; flags alone get
@@ -183,7 +183,7 @@ void KubeletFields::begin_drop_ins() {
   if (get("enforceNodeAllocatable").items.empty()) fields_.erase("enforceNodeAllocatable");
 }
 
-Result<void> KubeletFields::merge_drop_in(const TextFile& file, Warnings& warnings) {
+Result<void> KubeletFields::merge_drop_in(const TextFile& file, Diagnostics& warnings) {
   return merge(TRY(read_kubelet_document(file, warnings)), file, /*null_deletes=*/true, warnings);
 }
 

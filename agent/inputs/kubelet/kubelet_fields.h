@@ -26,14 +26,14 @@ struct KubeletField {
 // https://github.com/kubernetes/kubernetes/blob/master/cmd/kubelet/app/server.go
 class KubeletFields {
  public:
-  Result<void> load_config(const TextFile& file, Warnings& warnings);
+  Result<void> load_config(const TextFile& file, Diagnostics& warnings);
   // From a map with the fields, at any place in the file.
-  Result<void> merge(const TreeNode& document, const TextFile& file, bool null_deletes, Warnings& warnings);
+  Result<void> merge(const TreeNode& document, const TextFile& file, bool null_deletes, Diagnostics& warnings);
   // From a file of another program, which has the kubelet's fields below `key`.
-  Result<void> merge_section(const TextFile& file, std::string_view key, Warnings& warnings);
+  Result<void> merge_section(const TextFile& file, std::string_view key, Diagnostics& warnings);
   // Once, if there is a --config-dir, even an empty one.
   void begin_drop_ins();
-  Result<void> merge_drop_in(const TextFile& file, Warnings& warnings);
+  Result<void> merge_drop_in(const TextFile& file, Diagnostics& warnings);
   Result<void> apply_flags(const std::vector<KubeletFlag>& flags);
 
   bool has(std::string_view name) const { return fields_.contains(name); }
@@ -46,10 +46,10 @@ class KubeletFields {
 
 // Warns where the kubelet reads a KubeletConfiguration differently from how it was meant: a key that we use is
 // misspelt, repeated or wrongly indented, or a value has a type that the kubelet refuses. `file` is printable.
-void warn_of_slips(const TreeNode& document, const std::string& file, Warnings& warnings);
+void warn_of_slips(const TreeNode& document, const std::string& file, Diagnostics& warnings);
 
 // Parses the merged fields, and refuses what would stop a kubelet on any machine:
 // https://github.com/kubernetes/kubernetes/blob/master/pkg/kubelet/apis/config/validation/validation.go
-Result<KubeletSettings> interpret_kubelet_fields(const KubeletFields& fields, Warnings& warnings);
+Result<KubeletSettings> interpret_kubelet_fields(const KubeletFields& fields, Diagnostics& warnings);
 
 }  // namespace coreward

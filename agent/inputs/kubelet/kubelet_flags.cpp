@@ -116,7 +116,7 @@ Result<KubeletFlags> parse_kubelet_flags(const std::vector<CommandWord>& argumen
   return flags;
 }
 
-void warn_of_slips(const std::vector<CommandWord>& arguments, Warnings& warnings) {
+void warn_of_slips(const std::vector<CommandWord>& arguments, Diagnostics& warnings) {
   std::string before;
   for (const auto& [word, file] : arguments) {
     // One slip can put all the later words out of step, so only the first is named.

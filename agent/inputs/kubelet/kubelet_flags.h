@@ -5,8 +5,8 @@
 
 #include "agent/inputs/formats/environment.h"
 #include "policy/settings.h"
+#include "topology/base/diagnostic.h"
 #include "topology/base/error.h"
-#include "topology/base/warning.h"
 
 namespace coreward {
 
@@ -30,6 +30,6 @@ Result<KubeletFlags> parse_kubelet_flags(const std::vector<CommandWord>& argumen
                                          const std::string& working_directory = "/");
 
 // Warns of the first stray word, misspelt flag or pasted character. All the words must be the kubelet's own arguments.
-void warn_of_slips(const std::vector<CommandWord>& arguments, Warnings& warnings);
+void warn_of_slips(const std::vector<CommandWord>& arguments, Diagnostics& warnings);
 
 }  // namespace coreward

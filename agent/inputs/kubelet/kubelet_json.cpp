@@ -45,7 +45,7 @@ std::string to_kubelet_json(const KubeletSettings& settings) {
 
 Result<KubeletSettings> from_kubelet_json(std::string_view text, const std::string& origin) {
   KubeletFields fields;
-  Warnings warnings;
+  Diagnostics warnings;
   TRY(fields.load_config({.path = origin, .text = std::string(text)}, warnings));
   return interpret_kubelet_fields(fields, warnings);
 }
@@ -53,7 +53,7 @@ Result<KubeletSettings> from_kubelet_json(std::string_view text, const std::stri
 Result<KubeletSettings> with_drop_in(const KubeletSettings& settings, const TextFile& drop_in,
                                      const std::vector<KubeletFlag>& flags) {
   KubeletFields fields;
-  Warnings warnings;
+  Diagnostics warnings;
   TRY(fields.load_config({.path = "the kubelet's configuration", .text = to_kubelet_json(settings)}, warnings));
   fields.begin_drop_ins();
   TRY(fields.merge_drop_in(drop_in, warnings));

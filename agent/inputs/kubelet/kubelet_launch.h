@@ -28,7 +28,7 @@ struct KubeletLaunch {
   std::vector<TextFile> sections{};
   std::optional<std::string> containerd_config{};  // of a distribution that brings its own containerd
   std::vector<std::string> files{};
-  Warnings warnings{};
+  Diagnostics warnings{};
 
   // Sets the flags from words that are known to be the kubelet's own, and warns of slips among them.
   Result<void> take_arguments(const std::vector<CommandWord>& arguments, const std::string& working_directory = "/");

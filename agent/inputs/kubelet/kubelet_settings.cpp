@@ -48,14 +48,14 @@ auto one_of(const Spellings<T, N>& spellings) {
 }
 
 // The kubelet accepts these amounts, so they still count.
-void warn_if_unit_is_missing(Quantity bytes, const Setting<std::string>& text, Warnings& warnings) {
+void warn_if_unit_is_missing(Quantity bytes, const Setting<std::string>& text, Diagnostics& warnings) {
   if (!lacks_its_unit(bytes)) return;
   warnings.push_back({kImplausibleAmount,
                       fmt::format(R"({}: {} is only {}; write it with its unit, like "512Mi" or "1Gi")", text.origin,
                                   in_quotes(text.value), counted(static_cast<std::size_t>(bytes.value()), "byte"))});
 }
 
-void warn_if_percent_is_missing(Quantity count, const Setting<std::string>& text, Warnings& warnings) {
+void warn_if_percent_is_missing(Quantity count, const Setting<std::string>& text, Diagnostics& warnings) {
   if (count == Quantity() || count >= Quantity::whole(100)) return;
   warnings.push_back(
       {kImplausibleAmount,
@@ -85,7 +85,7 @@ Result<KubeletField> read_enforced(const KubeletFields& fields, const Setting<bo
   return enforced;
 }
 
-Result<Amounts> read_amounts(const KubeletField& field, Warnings& warnings) {
+Result<Amounts> read_amounts(const KubeletField& field, Diagnostics& warnings) {
   constexpr std::array<std::string_view, 4> kReservable{"cpu", "memory", "ephemeral-storage", "pid"};
   Amounts amounts;
   for (const auto& entry : field.entries) {
@@ -101,7 +101,7 @@ Result<Amounts> read_amounts(const KubeletField& field, Warnings& warnings) {
 }
 
 Result<KubeletReservation> read_reservation(const KubeletFields& fields, const ReservationNames& names,
-                                            const KubeletField& enforced, Warnings& warnings) {
+                                            const KubeletField& enforced, Diagnostics& warnings) {
   KubeletReservation reservation;
   const KubeletField amounts = fields.get(names.amounts);
   reservation.amounts = TRY(read_amounts(amounts, warnings));
@@ -124,7 +124,7 @@ Result<KubeletReservation> read_reservation(const KubeletFields& fields, const R
   return reservation;
 }
 
-Result<Setting<EvictionThreshold>> read_memory_eviction(const KubeletFields& fields, Warnings& warnings) {
+Result<Setting<EvictionThreshold>> read_memory_eviction(const KubeletFields& fields, Diagnostics& warnings) {
   const KubeletField hard = fields.get("evictionHard");
   Setting<EvictionThreshold> memory{{}, hard.origin};
   for (const auto& entry : hard.entries) {
@@ -142,7 +142,7 @@ Result<Setting<EvictionThreshold>> read_memory_eviction(const KubeletFields& fie
 }
 
 Result<Setting<CpuOptions>> read_policy_options(const KubeletField& field, const KubeletSettings& settings,
-                                                Warnings& warnings) {
+                                                Diagnostics& warnings) {
   CpuOptions options;
   for (const auto& entry : field.entries) {
     const Setting<std::string>& text = entry.second;
@@ -164,7 +164,7 @@ Result<Setting<CpuOptions>> read_policy_options(const KubeletField& field, const
   return Setting<CpuOptions>{options, field.origin};
 }
 
-Result<Setting<ReservedMemory>> read_reserved_memory(const KubeletField& field, Warnings& warnings) {
+Result<Setting<ReservedMemory>> read_reserved_memory(const KubeletField& field, Diagnostics& warnings) {
   Setting<ReservedMemory> reserved{{}, field.origin};
   for (const auto& [key, amount] : field.entries) {
     const std::size_t colon = key.find(':');
@@ -184,7 +184,7 @@ Result<Setting<ReservedMemory>> read_reserved_memory(const KubeletField& field, 
 
 }  // namespace
 
-Result<KubeletSettings> interpret_kubelet_fields(const KubeletFields& fields, Warnings& warnings) {
+Result<KubeletSettings> interpret_kubelet_fields(const KubeletFields& fields, Diagnostics& warnings) {
   KubeletSettings settings;
   TRY(parse_into(settings.cgroups_per_qos, fields.get("cgroupsPerQOS"), parse_boolean));
   TRY(parse_into(settings.cgroup_root, fields.get("cgroupRoot"), as_is));

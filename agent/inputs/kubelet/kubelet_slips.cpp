@@ -26,7 +26,7 @@ bool is_yaml_number(const TreeNode& value) {
 
 struct SlipFinder {
   const std::string& file;
-  Warnings& warnings;
+  Diagnostics& warnings;
 
   void warn(const char* id, int line, const std::string& message) const {
     warnings.push_back({id, fmt::format("{}:{}: {}", file, line, message)});
@@ -80,7 +80,7 @@ struct SlipFinder {
 
 }  // namespace
 
-void warn_of_slips(const TreeNode& document, const std::string& file, Warnings& warnings) {
+void warn_of_slips(const TreeNode& document, const std::string& file, Diagnostics& warnings) {
   const SlipFinder finder{file, warnings};
   for (const TreeNode& value : document.children) {
     if (const FieldRule* const rule = rule_with(&FieldRule::name, value.key)) {

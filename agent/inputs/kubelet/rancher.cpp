@@ -23,14 +23,14 @@ struct RancherOptions {
   std::string data_dir;
   std::vector<CommandWord> kubelet_arguments{};  // as they were written
   std::vector<std::string> files{};
-  Warnings warnings;
+  Diagnostics warnings;
 };
 
 std::string drop_in_folder(const std::string& rancher_folder) { return rancher_folder + "/kubelet.conf.d"; }
 
 // Each is "name=value", with or without dashes. A "+" or "-" after the name puts it after or before the other values.
 // https://github.com/k3s-io/k3s/blob/main/pkg/util/args.go
-std::vector<CommandWord> as_flags(const std::vector<CommandWord>& arguments, Warnings& warnings) {
+std::vector<CommandWord> as_flags(const std::vector<CommandWord>& arguments, Diagnostics& warnings) {
   std::vector<CommandWord> flags;
   for (auto argument = arguments.begin(); argument != arguments.end(); ++argument) {
     std::string_view text = trim(argument->text);

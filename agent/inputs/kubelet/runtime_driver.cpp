@@ -6,7 +6,8 @@ namespace coreward {
 
 MaybeSetting<CgroupDriver> find_runtime_driver(ConfigFiles& files, const std::string& endpoint,
                                                const std::optional<std::string>& own_containerd,
-                                               const MaybeSetting<CgroupDriver>& kubelet_driver, Warnings& warnings) {
+                                               const MaybeSetting<CgroupDriver>& kubelet_driver,
+                                               Diagnostics& warnings) {
   using MaybeDriver = MaybeSetting<CgroupDriver>;
   const auto or_warn = [&](const Result<MaybeDriver>& driver) {
     if (driver) return *driver;

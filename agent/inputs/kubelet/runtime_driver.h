@@ -5,7 +5,7 @@
 
 #include "agent/inputs/formats/config_files.h"
 #include "policy/settings.h"
-#include "topology/base/warning.h"
+#include "topology/base/diagnostic.h"
 
 namespace coreward {
 
@@ -16,7 +16,7 @@ inline constexpr const char* kNriSocket = "/run/nri/nri.sock";
 // stand in. `kubelet_driver` is the driver that the kubelet's own settings name.
 MaybeSetting<CgroupDriver> find_runtime_driver(ConfigFiles& files, const std::string& endpoint,
                                                const std::optional<std::string>& own_containerd,
-                                               const MaybeSetting<CgroupDriver>& kubelet_driver, Warnings& warnings);
+                                               const MaybeSetting<CgroupDriver>& kubelet_driver, Diagnostics& warnings);
 
 // The `cgroup_manager` that CRI-O's unit or files set, if any:
 // https://github.com/cri-o/cri-o/blob/main/pkg/config/config.go
@@ -37,11 +37,11 @@ std::string redact_crio_config(const std::string& bytes);
 // file.
 Result<MaybeSetting<CgroupDriver>> host_containerd_driver(ConfigFiles& files, bool is_in_use,
                                                           const MaybeSetting<CgroupDriver>& kubelet_driver,
-                                                          Warnings& warnings);
+                                                          Diagnostics& warnings);
 
 // The same for a containerd that a distribution brings along.
 Result<MaybeSetting<CgroupDriver>> own_containerd_driver(ConfigFiles& files, const std::string& config,
-                                                         Warnings& warnings);
+                                                         Diagnostics& warnings);
 
 // These two are notes at the end of a runtime driver's origin, where people see them and a snapshot keeps them.
 // It is containerd 1's, which has no RuntimeConfig call to tell the kubelet.

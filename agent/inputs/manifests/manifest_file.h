@@ -10,8 +10,8 @@
 
 #include "agent/inputs/manifests/manifest_keys.h"
 #include "policy/quantity.h"
+#include "topology/base/diagnostic.h"
 #include "topology/base/error.h"
-#include "topology/base/warning.h"
 
 namespace coreward {
 
@@ -23,7 +23,7 @@ class ManifestFile {
  public:
   using Path = std::initializer_list<std::string_view>;
 
-  ManifestFile(std::string name, Warnings& warnings) : name_(std::move(name)), warnings_(&warnings) {}
+  ManifestFile(std::string name, Diagnostics& warnings) : name_(std::move(name)), warnings_(&warnings) {}
 
   Failure wrong(const TreeNode& node, std::string_view key, std::string_view cause) const;
   Result<void> refuse(const std::optional<Slip>& slip) const;
@@ -44,7 +44,7 @@ class ManifestFile {
 
  private:
   std::string name_;
-  Warnings* warnings_;
+  Diagnostics* warnings_;
   mutable std::set<std::string> warned_;
 };
 

@@ -17,7 +17,7 @@ inline constexpr std::size_t kMostContainersInAll = 100'000;
 struct Manifests {
   std::vector<PodSpec> pods;
   std::size_t containers = 0;  // of all those pods
-  Warnings warnings;
+  Diagnostics warnings;
 };
 
 // Appends the pods in YAML or JSON text: Pods, lists of them, and one for each replica of a workload. A kind that

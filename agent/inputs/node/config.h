@@ -40,7 +40,7 @@ struct Config {
   std::vector<KubeletFlag> kubelet_flags;           // they override every file
   std::optional<KubeletRun> kubelet_run;            // the kubelet that ran when this was read
   bool is_from_process = false;                     // the flags came only from that process's command line
-  Warnings warnings;
+  Diagnostics warnings;
   // A snapshot lacks the kubelet's files, and says instead which of them changed after the kubelet had started.
   bool is_saved = false;
   std::optional<std::string> saved_change;

@@ -26,18 +26,19 @@ bool lacks_config_dir(const Config& config) {
   return !file.empty() && file_name_of(file) != kDropInName;
 }
 
-std::optional<Warning> check_migrated_kubelet(const Root& root, const Config& config) {
+std::optional<Diagnostic> check_migrated_kubelet(const Root& root, const Config& config) {
   if (lacks_config_dir(config) && was_migrated(root, config) && !root.exists(kMigrationFile)) {
-    return Warning{"kubelet-file-edited",
-                   fmt::format("this node was migrated, and only {} has the kubelet's CPU policy; once a tool such as "
-                               "`kubeadm upgrade` writes that file anew, the kubelet will not start",
-                               printable(*config.editable_kubelet_file))};
+    return Diagnostic{
+        "kubelet-file-edited",
+        fmt::format("this node was migrated, and only {} has the kubelet's CPU policy; once a tool such as "
+                    "`kubeadm upgrade` writes that file anew, the kubelet will not start",
+                    printable(*config.editable_kubelet_file))};
   }
   const std::optional<std::string> actual = root.read_if_present(kConfigDirDropIn).value_or(std::nullopt);
   if (!actual || config.is_saved || config_dir_drop_in(root).value_or(actual) == actual) return std::nullopt;
-  return Warning{"kubelet-unit-changed",
-                 fmt::format("{} repeats a line of {} that has changed since, and hides that change", kConfigDirDropIn,
-                             kKubeletUnit)};
+  return Diagnostic{"kubelet-unit-changed",
+                    fmt::format("{} repeats a line of {} that has changed since, and hides that change",
+                                kConfigDirDropIn, kKubeletUnit)};
 }
 
 }  // namespace coreward

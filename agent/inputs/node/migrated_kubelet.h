@@ -8,6 +8,6 @@ namespace coreward {
 bool lacks_config_dir(const Config& config);
 
 // Why what `migrate` gave the kubelet may not last, if so. Running it again mends that without a restart.
-std::optional<Warning> check_migrated_kubelet(const Root& root, const Config& config);
+std::optional<Diagnostic> check_migrated_kubelet(const Root& root, const Config& config);
 
 }  // namespace coreward

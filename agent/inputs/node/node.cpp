@@ -91,7 +91,7 @@ NodeEvidence evidence_of(const Node& node) {
 Result<Decision> decide(const Node& node, std::optional<CgroupVersion> version) {
   TRY(node.hierarchy.is_known());
   NodeEvidence evidence = evidence_of(node);
-  Warnings warnings = node.config.warnings;
+  Diagnostics warnings = node.config.warnings;
   // It reads the kubelet's unit again, which is too dear for each pass of the service.
   if (const auto fault = evidence.is_service ? std::nullopt : check_migrated_kubelet(node.root, node.config))
     warnings.push_back(*fault);
@@ -120,7 +120,7 @@ NodePlan plan_containers(const Node& node, const Placement& placement) {
                          [&](const std::string& cgroup) { return count_threads(node.root, node.hierarchy, cgroup); });
 }
 
-Result<std::vector<Difference>> compare(const Node& node, const NodePlan& plan, bool force, Warnings& warnings) {
+Result<std::vector<Difference>> compare(const Node& node, const NodePlan& plan, bool force, Diagnostics& warnings) {
   const Record record = usable_record(node.root, node.hierarchy, plan, warnings).record;
   std::vector<Difference> differences =
       TRY(survey(node.root, node.hierarchy, with_undo(plan, record, node.machine), force));

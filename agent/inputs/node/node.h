@@ -40,7 +40,7 @@ Result<Moves> moves_under(const Node& node, const NodePlan& plan, const Settings
 NodePlan plan_containers(const Node& node, const Placement& placement);
 
 // Wanted beside actual, for every file of the plan and all that is still to be restored.
-Result<std::vector<Difference>> compare(const Node& node, const NodePlan& plan, bool force, Warnings& warnings);
+Result<std::vector<Difference>> compare(const Node& node, const NodePlan& plan, bool force, Diagnostics& warnings);
 // Each container, and each pod, that is not as the service has placed it.
 Result<std::vector<Difference>> compare_containers(const Node& node, const PlacementState& state);
 

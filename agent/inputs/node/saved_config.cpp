@@ -104,7 +104,7 @@ std::string format_saved_config(const Result<Config>& config) {
     json["fault"] = {{"message", config.error().message}, {"errno", config.error().error_number}};
   } else {
     json["warnings"] = json["warning_ids"] = Json::array();
-    for (const Warning& warning : config->warnings) {
+    for (const Diagnostic& warning : config->warnings) {
       json["warnings"].push_back(warning.message);
       json["warning_ids"].push_back(warning.id);
     }

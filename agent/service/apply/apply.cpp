@@ -46,7 +46,7 @@ Result<Descriptor> take_lock(const char* file = kLockFile, std::chrono::millisec
 }
 
 Enforced enforce_with(const Node& node, const NodePlan& plan, const UsableRecord& usable, const EnforceOptions& options,
-                      const Warnings& warnings) {
+                      const Diagnostics& warnings) {
   Record record = usable.record;
   if (usable.was_damaged && record.may_be_saved) record.may_be_saved = keep_damaged(kRecordFile);
   Enforced enforced = enforce(*make_live_kernel(node.hierarchy), plan, std::move(record), node.machine, options);
@@ -74,8 +74,8 @@ Result<void> remove_metrics(const Node& node) {
 }
 
 // Returns the warnings so far.
-Warnings save_baseline(const Decision& decision) {
-  Warnings warnings = decision.all_warnings(decision.in_force);
+Diagnostics save_baseline(const Decision& decision) {
+  Diagnostics warnings = decision.all_warnings(decision.in_force);
   const bool has_nothing_to_keep = decision.in_force.cgroups.empty() && !decision.kubelet_baseline.is_from_process;
   if (!decision.kubelet_baseline_changed || has_nothing_to_keep) return warnings;
   const Result<void> saved = save_state(kBaselineFile, format_baseline(decision.kubelet_baseline));
@@ -129,7 +129,7 @@ Result<Applied> apply_plan(const Node& node, const EnforceOptions& options) {
       !decision.in_force.cgroups.empty()) {
     return bad_input(decision.driver.origin + ": the systemd driver needs systemd, which is not running; use cgroupfs");
   }
-  Warnings warnings = save_baseline(decision);
+  Diagnostics warnings = save_baseline(decision);
   if (const Result<void> saved = remember_daemons(node, decision.in_force); !saved)
     warnings.push_back({"state-not-saved", saved.error().message});
   const UsableRecord usable = usable_record(node.root, node.hierarchy, decision.in_force, warnings);
@@ -140,7 +140,7 @@ Result<Applied> apply_plan(const Node& node, const EnforceOptions& options) {
 Result<Enforced> apply_containers(const Node& node, const NodePlan& host, const NodePlan& containers,
                                   const EnforceOptions& options) {
   const Descriptor lock = TRY(take_lock());
-  Warnings warnings;
+  Diagnostics warnings;
   const UsableRecord usable = usable_record(node.root, node.hierarchy, host, warnings);
   return enforce_with(node, containers, usable, options, warnings);
 }
@@ -148,7 +148,7 @@ Result<Enforced> apply_containers(const Node& node, const NodePlan& host, const 
 Result<AppliedQuiet> apply_quiet(const Node& node, const NodePlan& host, QuietHints& hints,
                                  const EnforceOptions& options) {
   const Descriptor lock = TRY(take_lock());
-  Warnings warnings;
+  Diagnostics warnings;
   const UsableRecord usable = usable_record(node.root, node.hierarchy, host, warnings);
   AppliedQuiet applied{.plan = plan_quiet(node, host, usable.record, hints), .enforced = {}};
   if (!applied.plan) return applied;
@@ -184,7 +184,7 @@ Result<Enforced> revert_all(const ConfigOverrides& overrides) {
   current.has_static_policy = node.config.settings.kubelet && node.config.settings.kubelet->static_policy.value;
   current.restores_unlisted = true;
   current.places_containers = false;
-  Warnings warnings;
+  Diagnostics warnings;
   const UsableRecord usable = usable_record(node.root, node.hierarchy, current, warnings);
   const Record& record = usable.record;
   TRY(blame("nothing was reverted", record.may_be_saved));

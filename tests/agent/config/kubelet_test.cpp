@@ -82,7 +82,7 @@ void expect_cases(const std::vector<Case>& cases) {
     expect_fields(*config, row.fields);
     // Many rows have bare numbers, of which the cases in tests/cli check the warning.
     std::vector<std::string> said;
-    for (const Warning& warning : config->warnings) {
+    for (const Diagnostic& warning : config->warnings) {
       if (warning.message.find("needs text") == std::string::npos) said.push_back(warning.message);
     }
     EXPECT_EQ(said.size(), row.warnings) << comma_separated(said);

@@ -27,7 +27,7 @@ class Devices : public testing::Test {
 
   std::vector<std::string> journal() {
     std::vector<std::string> lines;
-    for (const LogEntry& entry : placer->take_report().log) lines.push_back(entry.message);
+    for (const Diagnostic& entry : placer->take_report().log) lines.push_back(entry.message);
     return lines;
   }
 

@@ -29,7 +29,7 @@ class PluginThread : public testing::Test {
 
   // The first report that is as described, with the log of those before it.
   PlacerReport report_where(const std::function<bool(const PlacementState&)>& is_so) {
-    std::vector<LogEntry> log;
+    Diagnostics log;
     for (pollfd ready{plugin->reports().fd(), POLLIN, 0}; ::poll(&ready, 1, 60'000) == 1;) {
       PlacerReport report = plugin->reports().take();
       log.insert(log.end(), report.log.begin(), report.log.end());
@@ -51,7 +51,7 @@ TEST_F(PluginThread, AnswersWhileNobodyTakesItsReportsAndLosesNoLineOfTheLog) {
   }
   send("CreateContainer", "last");
   const PlacerReport report = report_where([](const PlacementState& state) { return state.pods.contains("last"); });
-  const auto is_placement = [](const LogEntry& entry) { return entry.message.ends_with("gets CPUs 2-3"); };
+  const auto is_placement = [](const Diagnostic& entry) { return entry.message.ends_with("gets CPUs 2-3"); };
   EXPECT_EQ(std::ranges::count_if(report.log, is_placement), 101);
 }
 

@@ -62,7 +62,7 @@ struct QuietNode {
   bool has_record() const { return node.root.exists(kRecordFile); }
   std::vector<std::string> warning_ids() {
     std::vector<std::string> ids;
-    std::ranges::transform(plan().warnings, std::back_inserter(ids), &Warning::id);
+    std::ranges::transform(plan().warnings, std::back_inserter(ids), &Diagnostic::id);
     return ids;
   }
 
