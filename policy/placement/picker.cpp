@@ -1,12 +1,86 @@
 #include "policy/placement/picker.h"
 
+#include <algorithm>
+#include <array>
 #include <set>
+#include <utility>
+#include <vector>
 
-#include "policy/placement/free_cpus.h"
 #include "policy/placement/numa_spread.h"
 
 namespace coreward {
 namespace {
+
+// The CPUs that a pick may still take, and the order in which the kubelet would consider them.
+class FreeCpus {
+ public:
+  using Units = std::vector<std::size_t>;
+
+  FreeCpus(const PickTopology& topology, const CpuSet& free)
+      : topology_(topology),
+        outer_(topology.units(kSocket).size() >= topology.units(kNode).size() ? kNode : kSocket),
+        free_(free & topology.cpus()) {
+    for (const Level level : {kCore, kCache, kNode, kSocket}) counts_[level].resize(topology.units(level).size());
+    for (const int cpu : free_) {
+      for (const Level level : {kCore, kCache, kNode, kSocket}) ++counts_[level][topology.unit_of(level, cpu)];
+    }
+  }
+
+  int count(Level level, std::size_t unit) const { return counts_[level][unit]; }
+  std::vector<int> cpus_in(Level level, std::size_t unit) const {
+    std::vector<int> cpus = topology_.units(level)[unit].cpus;
+    std::erase_if(cpus, [this](int cpu) { return !free_.contains(cpu); });
+    return cpus;
+  }
+
+  bool is_whole(Level level, std::size_t unit) const { return count(level, unit) == topology_.whole_size(level, unit); }
+  void remove(int cpu) {
+    if (!free_.contains(cpu)) return;
+    free_.erase(cpu);
+    for (const Level level : {kCore, kCache, kNode, kSocket}) --counts_[level][topology_.unit_of(level, cpu)];
+  }
+
+  // A socket may hold several NUMA nodes, or a node several sockets. `outer` is the larger of the two levels.
+  Level outer() const { return outer_; }
+  Level inner() const { return outer_ == kNode ? kSocket : kNode; }
+  // The units that have a free CPU, grouped by parent. Within a parent, the unit with the fewest free CPUs comes first.
+  Units ranked(Level level) const {
+    Units units;
+    if (level == outer_) {
+      for (std::size_t unit = 0; unit < counts_[level].size(); ++unit) {
+        if (count(level, unit) > 0) units.push_back(unit);
+      }
+      sort_fullest_first(level, units.begin(), units.end());
+      return units;
+    }
+
+    const Level above = level == kCache ? kNode : level == kCore ? inner() : outer_;
+    std::vector<std::size_t> listed_under(counts_[level].size(), 0);
+    std::size_t turn = 0;
+    for (const std::size_t parent : ranked(above)) {
+      const auto before = static_cast<std::ptrdiff_t>(units.size());
+      ++turn;
+      for (const int cpu : topology_.units(above)[parent].cpus) {
+        const std::size_t unit = topology_.unit_of(level, cpu);
+        if (free_.contains(cpu) && std::exchange(listed_under[unit], turn) != turn) units.push_back(unit);
+      }
+      sort_fullest_first(level, units.begin() + before, units.end());
+    }
+    return units;
+  }
+
+ private:
+  void sort_fullest_first(Level level, Units::iterator first, Units::iterator last) const {
+    std::sort(first, last, [&](std::size_t a, std::size_t b) {
+      return std::pair(count(level, a), a) < std::pair(count(level, b), b);
+    });
+  }
+
+  const PickTopology& topology_;
+  Level outer_;
+  CpuSet free_;
+  std::array<std::vector<int>, kLevels> counts_;
+};
 
 // The kubelet's packed allocation: it takes the largest wholly free units first, and single CPUs last.
 class Packer {

@@ -14,4 +14,8 @@ enum class TrailingBlanks { kRemove, kKeep };
 Result<std::string> plain_text(std::string_view bytes, const std::string& name,
                                TrailingBlanks blanks = TrailingBlanks::kRemove);
 
+// Helm, kubectl and kustomize print messages around the manifests, some even on standard output. This overwrites those
+// lines of plain text with spaces, so the others keep their numbers. An error stays, since manifests may be missing.
+void blank_tool_messages(std::string& text);
+
 }  // namespace coreward

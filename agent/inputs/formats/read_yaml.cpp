@@ -16,7 +16,6 @@
 #include "agent/inputs/formats/plain_text.h"
 #include "agent/inputs/formats/read_json.h"
 #include "agent/inputs/formats/slips.h"
-#include "agent/inputs/formats/tool_messages.h"
 #include "topology/base/text.h"
 
 namespace coreward {

@@ -1,9 +1,14 @@
+// Finds containerd's cgroup driver. Each release combines a configuration file with its imports in another way:
+// https://github.com/containerd/containerd/blob/main/cmd/containerd/server/config/config.go
 #include <algorithm>
+#include <array>
+#include <map>
 
 #include <fmt/core.h>
 
+#include "agent/inputs/formats/read_toml.h"
 #include "agent/inputs/formats/service_unit.h"
-#include "agent/inputs/kubelet/containerd_files.h"
+#include "agent/inputs/formats/spelling.h"
 #include "agent/inputs/kubelet/runtime_driver.h"
 #include "topology/base/text.h"
 
@@ -13,9 +18,247 @@ namespace {
 constexpr const char* kContainerdConfig = "/etc/containerd/config.toml";
 constexpr const char* kFirstVersionNote = " (containerd 1)";
 constexpr const char* kAssumedNote = " (cgroupfs by default)";
+constexpr const char* kIgnored = "runtime-ignores-setting";
+// From this version on the CRI plugin's table has kept its name.
+constexpr int kNewestTable = 3;
+
+std::string_view cri_table_name(int version) {
+  constexpr std::array kNames{"cri", "io.containerd.grpc.v1.cri", "io.containerd.cri.v1.runtime"};
+  return kNames.at(static_cast<std::size_t>(std::clamp(version, 1, kNewestTable)) - 1);
+}
+
+// Each value stands for all releases up to the next one, which read their files in the same way.
+enum class Release { k1, k2_0, k2_3 };
+
+struct ContainerdFile {
+  std::string name;  // printable
+  TreeNode document;
+
+  // The parser of containerd 1 takes this key only in lower or upper case.
+  std::optional<int> version(Release release) const {
+    const TreeNode* const value = child_in_any_case(&document, "version");
+    if (value == nullptr || (release == Release::k1 && value->key != "version" && value->key != "VERSION"))
+      return std::nullopt;
+    return parse_integer<int>(value->text);
+  }
+};
+
+// Unlike a shell's, Go's * also matches a leading dot.
+Result<std::vector<std::string>> paths_matching(ConfigFiles& files, const std::string& pattern) {
+  const std::string top = folder_of(pattern.substr(0, pattern.find('*') + 1));
+  if (top == folder_of(pattern)) {
+    std::vector<std::string> paths = TRY(files.glob(pattern));
+    if (!file_name_of(pattern).starts_with('*')) return paths;
+    const std::vector<std::string> hidden = TRY(files.glob(path_from(top, "." + file_name_of(pattern))));
+    paths.insert(paths.end(), hidden.begin(), hidden.end());
+    std::ranges::sort(paths);
+    return paths;
+  }
+  const std::string name = file_name_of(pattern);
+  std::vector<std::string> paths = TRY(files.walk(top, name.substr(name.find_last_of("*?]") + 1)));
+  std::erase_if(paths, [&](const std::string& path) {
+    return std::ranges::count(path, '/') != std::ranges::count(pattern, '/') || !fits_glob(path, pattern.c_str());
+  });
+  return paths;
+}
+
+// Reads the file and its imports, in the order in which containerd merges them.
+Result<std::vector<ContainerdFile>> read_with_imports(ConfigFiles& files, const std::string& config,
+                                                      Diagnostics& warnings) {
+  std::vector<ContainerdFile> found;
+  std::vector<std::string> queue{config};
+  for (std::size_t next = 0; next < queue.size(); ++next) {
+    const std::optional<TextFile> file = TRY(files.read_if_present(queue[next]));
+    if (!file && next > 0) {
+      warnings.push_back({"configuration", fmt::format("{}: imports: {} does not exist, and containerd will not start "
+                                                       "without it; create it, or take it off the list",
+                                                       printable(config), in_quotes(queue[next]))});
+    }
+    if (!file) continue;
+    TreeNode document = TRY(read_toml(file->text, file->name()));
+    found.push_back({file->name(), std::move(document)});
+    const TreeNode* const imports = child_in_any_case(&found.back().document, "imports");
+    if (imports == nullptr) continue;
+    const Failure too_many =
+        bad_input(fmt::format("{}:{}: imports: there are more than the limit of {} files; merge some", file->name(),
+                              imports->line, ConfigFiles::kMostDropIns));
+    if (imports->children.size() > ConfigFiles::kMostDropIns) return too_many;
+    for (const TreeNode& entry : imports->children) {
+      std::vector paths{path_from(folder_of(file->path), entry.text)};
+      if (entry.text.find('*') != std::string::npos) paths = TRY(paths_matching(files, paths.front()));
+      for (const std::string& path : paths) {
+        if (!is_among(queue, path)) queue.push_back(path);
+      }
+      if (queue.size() > ConfigFiles::kMostDropIns) return too_many;
+    }
+  }
+  return found;
+}
+
+struct Handler {
+  std::optional<bool> is_runc{};
+  bool has_options = false;
+  MaybeSetting<CgroupDriver> driver{};
+};
+using Handlers = std::map<std::string, Handler>;
+
+// What we need of the CRI plugin's table.
+struct CriTable {
+  std::optional<std::string> default_name{};
+  std::optional<Handlers> handlers{};
+  std::string place{};  // of the last table that had runtimes
+
+  // Key by key, as containerd 2 merges its files.
+  void merge(const CriTable& later) {
+    if (later.default_name) default_name = later.default_name;
+    if (!later.handlers) return;
+    place = later.place;
+    if (!handlers) handlers.emplace();
+    for (const auto& [name, added] : *later.handlers) {
+      Handler& handler = (*handlers)[name];
+      if (added.is_runc) handler.is_runc = added.is_runc;
+      if (added.driver) handler.driver = added.driver;
+      handler.has_options = handler.has_options || added.has_options;
+    }
+  }
+
+  // containerd 2 converts an older table by copying only those keys that the newest table lacks.
+  void convert(const CriTable& older, Diagnostics& warnings) {
+    if (!default_name) default_name = older.default_name;
+    if (!older.handlers) return;
+    if (handlers) {
+      return warnings.push_back(
+          {kIgnored, fmt::format("{}: containerd ignores these runtimes, since {} has runtimes under {} too; put them "
+                                 "all under one name",
+                                 older.place, place, in_quotes(cri_table_name(kNewestTable)))});
+    }
+    handlers = older.handlers;
+    place = older.place;
+  }
+
+  // Returns the driver that the default runtime sets, or else the first runtime by name that has runc's options.
+  MaybeSetting<CgroupDriver> driver(Release release) const {
+    CriTable all{.default_name = "runc", .handlers = Handlers{{"runc", {.has_options = true}}}};
+    all.merge(*this);
+    const auto decides = [&](const Handlers::value_type& entry) {
+      return entry.second.is_runc.value_or(true) && (entry.second.has_options || release == Release::k1);
+    };
+    auto found = all.handlers->find(*all.default_name);
+    if (found == all.handlers->end() || !decides(*found)) found = std::ranges::find_if(*all.handlers, decides);
+    return found == all.handlers->end() ? std::nullopt : found->second.driver;
+  }
+};
+
+// The table under the name that it has in this version. Its `place` is empty if the file has none.
+Result<CriTable> read_cri_table(const ContainerdFile& file, int version) {
+  const TreeNode* const node = file.document.find({"plugins", cri_table_name(version)});
+  if (node == nullptr) return CriTable();
+  CriTable table{.place = fmt::format("{}:{}", file.name, node->line)};
+  const TreeNode* const containerd = child_in_any_case(node, "containerd");
+  if (const TreeNode* const name = child_in_any_case(containerd, "default_runtime_name"))
+    table.default_name = name->text;
+  const TreeNode* const runtimes = child_in_any_case(containerd, "runtimes");
+  if (runtimes == nullptr) return table;
+  Handlers& handlers = table.handlers.emplace();
+  for (const TreeNode& runtime : runtimes->children) {
+    Handler& handler = handlers[runtime.key];
+    if (const TreeNode* const type = child_in_any_case(&runtime, "runtime_type"))
+      handler.is_runc = type->text.find("runc") != std::string::npos;
+    const TreeNode* const options = child_in_any_case(&runtime, "options");
+    handler.has_options = options != nullptr;
+    const TreeNode* const value = child_in_any_case(options, "SystemdCgroup");
+    if (value == nullptr) continue;
+    const std::string origin = fmt::format("{}:{}: SystemdCgroup", file.name, value->line);
+    const bool systemd = TRY(blame(origin, parse_boolean(value->text)));
+    handler.driver = {systemd ? CgroupDriver::kSystemd : CgroupDriver::kCgroupfs, origin};
+  }
+  return table;
+}
+
+// `version` is the one that containerd goes by, and `why` says where that comes from.
+void warn_if_has_runtimes(const CriTable& table, int named_as, int version, const std::string& why,
+                          Diagnostics& warnings) {
+  if (!table.handlers) return;
+  warnings.push_back({kIgnored, fmt::format("{}: containerd ignores the runtimes under {} {}; name the table {}, or "
+                                            "set the table's version at the top of every file",
+                                            table.place, in_quotes(cri_table_name(named_as)), why,
+                                            in_quotes(cri_table_name(version)))});
+}
+
+std::string in_version(int version) { return fmt::format("in a file of version {}", version); }
+
+std::optional<int> last_version(Release release, const std::vector<ContainerdFile>& files) {
+  std::optional<int> last;
+  for (const ContainerdFile& file : files) {
+    if (const std::optional<int> version = file.version(release)) last = version;
+  }
+  return last;
+}
+
+// The last version names the table in all files, and a later file's table replaces the earlier one whole.
+Result<CriTable> merge_as_1(const std::vector<ContainerdFile>& files, Diagnostics& warnings) {
+  const int version = std::clamp(last_version(Release::k1, files).value_or(1), 1, kNewestTable);
+  CriTable merged;
+  for (const ContainerdFile& file : files) {
+    for (int named_as = 1; named_as <= kNewestTable; ++named_as) {
+      CriTable table = TRY(read_cri_table(file, named_as));
+      if (named_as != version) warn_if_has_runtimes(table, named_as, version, in_version(version), warnings);
+      if (named_as != version || table.place.empty()) continue;
+      const MaybeSetting<CgroupDriver> earlier = merged.driver(Release::k1);
+      merged = std::move(table);
+      if (!earlier || merged.driver(Release::k1)) continue;
+      warnings.push_back({kIgnored, fmt::format("{}: in containerd 1 this table replaces the earlier one whole, so {} "
+                                                "is lost; repeat the runtimes here",
+                                                merged.place, earlier->origin)});
+    }
+  }
+  return merged;
+}
+
+// containerd 2 renames the table in a file of version 1, and otherwise looks only for the two later names.
+Result<CriTable> read_older_table(const ContainerdFile& file, Diagnostics& warnings) {
+  const int version = file.version(Release::k2_0).value_or(1);
+  CriTable table = TRY(read_cri_table(file, 2));
+  const CriTable oldest = TRY(read_cri_table(file, 1));
+  if (version <= 1) table.merge(oldest);
+  if (version > 1) warn_if_has_runtimes(oldest, 1, version, in_version(version), warnings);
+  return table;
+}
+
+// The files are merged first, and then converted if the last version above 1 is 2.
+Result<CriTable> merge_as_2_0(const std::vector<ContainerdFile>& files, Diagnostics& warnings) {
+  CriTable older;
+  CriTable newest;
+  int version = kNewestTable;
+  std::string why = "unless a file has version 2";
+  for (const ContainerdFile& file : files) {
+    older.merge(TRY(read_older_table(file, warnings)));
+    newest.merge(TRY(read_cri_table(file, kNewestTable)));
+    if (file.version(Release::k2_0) <= 1) continue;
+    version = *file.version(Release::k2_0);
+    why = fmt::format("since {} has version {}", file.name, version);
+  }
+  if (version < kNewestTable) newest.convert(older, warnings);
+  if (version >= kNewestTable) warn_if_has_runtimes(older, 2, version, why, warnings);
+  return newest;
+}
+
+// Each file is converted by its own version, and then merged.
+Result<CriTable> merge_as_2_3(const std::vector<ContainerdFile>& files, Diagnostics& warnings) {
+  CriTable merged;
+  for (const ContainerdFile& file : files) {
+    const int version = file.version(Release::k2_3).value_or(1);
+    const CriTable older = TRY(read_older_table(file, warnings));
+    CriTable newest = TRY(read_cri_table(file, kNewestTable));
+    if (version < kNewestTable) newest.convert(older, warnings);
+    if (version >= kNewestTable) warn_if_has_runtimes(older, 2, version, in_version(version), warnings);
+    merged.merge(newest);
+  }
+  return merged;
+}
 
 // The containerd that dpkg has installed, if any.
-std::optional<ContainerdRelease> packaged_release(const Root& root) {
+std::optional<Release> packaged_release(const Root& root) {
   constexpr std::size_t kLargestDatabase = std::size_t{64} << 20;
   const Result<std::string> database = root.read("/var/lib/dpkg/status", kLargestDatabase);
   if (!database) return std::nullopt;
@@ -30,15 +273,15 @@ std::optional<ContainerdRelease> packaged_release(const Root& root) {
     // A version may start with an epoch and a colon.
     const std::optional<int> major = parse_integer<int>(split(numbers.front(), ':').back());
     if (!major || numbers.size() < 2) return std::nullopt;
-    if (*major < 2) return ContainerdRelease::k1;
-    return *major == 2 && parse_integer<int>(numbers[1]) < 3 ? ContainerdRelease::k2_0 : ContainerdRelease::k2_3;
+    if (*major < 2) return Release::k1;
+    return *major == 2 && parse_integer<int>(numbers[1]) < 3 ? Release::k2_0 : Release::k2_3;
   }
   return std::nullopt;
 }
 
 // What one release makes of the files.
 struct Reading {
-  ContainerdRelease release;
+  Release release;
   MaybeSetting<CgroupDriver> driver{};
   Diagnostics warnings{};
 
@@ -48,10 +291,11 @@ struct Reading {
 // Oldest first, of the releases that would start with these files.
 Result<std::vector<Reading>> readings_of(const std::vector<ContainerdFile>& found) {
   std::vector<Reading> readings;
-  for (const ContainerdRelease release : {ContainerdRelease::k1, ContainerdRelease::k2_0, ContainerdRelease::k2_3}) {
-    if (!accepts_version(release, found)) continue;
+  for (const Release release : {Release::k1, Release::k2_0, Release::k2_3}) {
+    if (release != Release::k2_3 && last_version(release, found) > (release == Release::k1 ? 2 : 3)) continue;
+    const auto merge = release == Release::k1 ? merge_as_1 : release == Release::k2_0 ? merge_as_2_0 : merge_as_2_3;
     Reading& reading = readings.emplace_back(Reading{release});
-    reading.driver = TRY(driver_under(release, found, reading.warnings));
+    reading.driver = TRY(merge(found, reading.warnings)).driver(release);
   }
   return readings;
 }
@@ -92,7 +336,7 @@ Result<MaybeSetting<CgroupDriver>> containerd_driver(ConfigFiles& files, const C
     warnings.insert(warnings.end(), oldest.warnings.begin(), oldest.warnings.end());
   const Setting<CgroupDriver> unset{CgroupDriver::kCgroupfs,
                                     name + (found.empty() ? " does not exist" : " has no SystemdCgroup")};
-  if (oldest.release != ContainerdRelease::k1) return oldest.driver.value_or(unset);
+  if (oldest.release != Release::k1) return oldest.driver.value_or(unset);
   if (oldest.driver)
     return Setting<CgroupDriver>{oldest.driver->value,
                                  oldest.driver->origin + (readings.size() == 1 ? kFirstVersionNote : "")};

@@ -1,11 +1,13 @@
 #include "agent/inputs/kubelet/distributions.h"
 
 #include <algorithm>
+#include <array>
 
 #include <fmt/core.h>
 
+#include "agent/inputs/formats/read_yaml.h"
 #include "agent/inputs/formats/service_unit.h"
-#include "agent/inputs/kubelet/installed_units.h"
+#include "agent/inputs/formats/spelling.h"
 #include "topology/base/text.h"
 
 namespace coreward {
@@ -110,6 +112,22 @@ Result<MaybeLaunch> find_k0s_launch(ConfigFiles& files) {
   launch.flags.config = Setting<std::string>{kK0sKubeletConfig};
   launch.flags.root_dir = Setting<std::string>{"/var/lib/k0s/kubelet"};
   return MaybeLaunch(std::move(launch));
+}
+
+Result<MaybeSetting<CpuSet>> read_openshift_pinning(ConfigFiles& files) {
+  const std::optional<TextFile> file = TRY(files.read_if_present(kWorkloadPinningFile));
+  if (!file) return std::nullopt;
+  const std::vector<TreeNode> documents = TRY(read_yaml(file->text, file->name()));
+  // An empty file is valid, because OpenShift's kubelet only checks that the file exists.
+  if (documents.empty() || (documents[0].is_map() && documents[0].children.empty())) return std::nullopt;
+  const TreeNode* cpuset = documents[0].find({"management", "cpuset"});
+  if (documents.size() > 1 || cpuset == nullptr || cpuset->is_list() || cpuset->is_map()) {
+    return bad_input(file->name() + R"(: management.cpuset: it is missing; write {"management": {"cpuset": "0-1"}})");
+  }
+  const std::string origin = fmt::format("{}:{}: management.cpuset", file->name(), cpuset->line);
+  CpuSet cpus = TRY(blame(origin, CpuSet::parse(cpuset->text)));
+  if (cpus.empty()) return std::nullopt;
+  return Setting<CpuSet>{std::move(cpus), origin};
 }
 
 }  // namespace coreward

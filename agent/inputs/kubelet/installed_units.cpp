@@ -1,10 +1,9 @@
-#include "agent/inputs/kubelet/installed_units.h"
-
 #include <algorithm>
 #include <array>
 #include <set>
 
 #include "agent/inputs/formats/unit_file.h"
+#include "agent/inputs/kubelet/kubelet_launch.h"
 #include "agent/inputs/kubelet/kubelet_process.h"
 #include "topology/base/text.h"
 #include "topology/process.h"

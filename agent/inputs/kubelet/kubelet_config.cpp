@@ -5,9 +5,9 @@
 #include <fmt/core.h>
 
 #include "agent/inputs/formats/slips.h"
+#include "agent/inputs/kubelet/distributions.h"
 #include "agent/inputs/kubelet/kubelet_fields.h"
 #include "agent/inputs/kubelet/named_file.h"
-#include "agent/inputs/kubelet/rancher.h"
 #include "topology/base/text.h"
 
 namespace coreward {

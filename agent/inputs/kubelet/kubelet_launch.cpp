@@ -8,9 +8,6 @@
 #include "agent/inputs/formats/read_yaml.h"
 #include "agent/inputs/formats/slips.h"
 #include "agent/inputs/kubelet/distributions.h"
-#include "agent/inputs/kubelet/installed_units.h"
-#include "agent/inputs/kubelet/kubelet_rules.h"
-#include "agent/inputs/kubelet/rancher.h"
 #include "agent/inputs/kubelet/unit_drop_ins.h"
 #include "topology/base/text.h"
 

@@ -5,7 +5,6 @@
 
 #include "agent/inputs/formats/slips.h"
 #include "agent/inputs/kubelet/kubelet_fields.h"
-#include "agent/inputs/kubelet/kubelet_rules.h"
 #include "agent/inputs/kubelet/setting_names.h"
 #include "policy/plausible_amount.h"
 #include "topology/base/text.h"

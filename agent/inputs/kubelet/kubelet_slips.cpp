@@ -4,7 +4,6 @@
 
 #include "agent/inputs/formats/slips.h"
 #include "agent/inputs/kubelet/kubelet_fields.h"
-#include "agent/inputs/kubelet/kubelet_rules.h"
 #include "agent/inputs/kubelet/setting_names.h"
 
 namespace coreward {

@@ -1,5 +1,3 @@
-#include "agent/inputs/kubelet/rancher.h"
-
 #include <algorithm>
 #include <filesystem>
 #include <map>
@@ -9,7 +7,7 @@
 #include "agent/inputs/formats/read_yaml.h"
 #include "agent/inputs/formats/service_unit.h"
 #include "agent/inputs/formats/slips.h"
-#include "agent/inputs/kubelet/installed_units.h"
+#include "agent/inputs/kubelet/distributions.h"
 #include "agent/inputs/kubelet/setting_names.h"
 #include "topology/base/text.h"
 
@@ -141,12 +139,12 @@ Result<RancherOptions> read_options(ConfigFiles& files, const std::string& progr
 
 }  // namespace
 
-Result<std::optional<KubeletLaunch>> find_rancher_launch(ConfigFiles& files, const std::string& program,
-                                                         const std::optional<std::string>& running_unit) {
+Result<MaybeLaunch> find_rancher_launch(ConfigFiles& files, const std::string& program,
+                                        const std::optional<std::string>& running_unit) {
   const ServiceUnit unit = TRY(read_own_unit(files, program, running_unit));
   const RancherOptions options = TRY(read_options(files, program, unit));
   const std::string folder = path_from(options.data_dir, "agent/etc");
-  if (options.files.empty() && !files.exists(drop_in_folder(folder))) return std::optional<KubeletLaunch>();
+  if (options.files.empty() && !files.exists(drop_in_folder(folder))) return MaybeLaunch();
   KubeletLaunch launch{.is_configured = true,
                        .rancher_folder = folder,
                        .containerd_config = folder + "/containerd/config.toml",

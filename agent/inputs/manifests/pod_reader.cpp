@@ -5,7 +5,6 @@
 #include <fmt/core.h>
 
 #include "agent/inputs/manifests/manifests.h"
-#include "agent/inputs/manifests/read_constraints.h"
 #include "topology/base/text.h"
 
 namespace coreward {

@@ -68,4 +68,8 @@ class PodReader {
 
 inline constexpr std::size_t kMostResources = 32;
 
+// The host ports, the anti-affinity and the operating system in a pod's spec.
+Result<PodConstraints> read_constraints(const TreeNode& spec, const std::string& namespace_name,
+                                        const ManifestFile& file);
+
 }  // namespace coreward

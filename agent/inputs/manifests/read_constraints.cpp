@@ -1,7 +1,6 @@
-#include "agent/inputs/manifests/read_constraints.h"
-
 #include <fmt/core.h>
 
+#include "agent/inputs/manifests/pod_reader.h"
 #include "topology/base/text.h"
 
 namespace coreward {

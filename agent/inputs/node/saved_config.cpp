@@ -3,8 +3,8 @@
 #include <fmt/core.h>
 #include <nlohmann/json.hpp>
 
+#include "agent/inputs/kubelet/kubelet_fields.h"
 #include "agent/inputs/kubelet/kubelet_json.h"
-#include "agent/inputs/kubelet/kubelet_rules.h"
 #include "agent/inputs/kubelet/setting_names.h"
 
 namespace coreward {
