@@ -27,8 +27,8 @@ bool is_kernel_file_name(std::string_view component) {
   constexpr std::array kPrefixes{"cgroup", "cpu",     "cpuacct", "cpuset", "memory",
                                  "pids",   "hugetlb", "io",      "blkio",  "devices"};
   const std::size_t dot = component.find('.');
-  if (dot == std::string_view::npos) return std::ranges::count(kWhole, component) > 0;
-  return std::ranges::count(kPrefixes, component.substr(0, dot)) > 0;
+  if (dot == std::string_view::npos) return is_among(kWhole, component);
+  return is_among(kPrefixes, component.substr(0, dot));
 }
 
 Result<Components> components_of(std::string_view name) {
@@ -62,8 +62,7 @@ Result<std::string> checked_path(const Components& components) {
 
 Result<void> check_unit_name(std::string_view unit, std::string_view punctuation) {
   const auto allowed = [&](char c) {
-    return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') || (c >= '0' && c <= '9') ||
-           punctuation.find(c) != std::string_view::npos;
+    return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') || (c >= '0' && c <= '9') || has_part(punctuation, c);
   };
   if (std::ranges::all_of(unit, allowed) && !unit.starts_with('_') && !unit.starts_with('.')) return {};
   return bad_name(

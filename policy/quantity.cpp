@@ -26,10 +26,10 @@ std::optional<Scale> parse_suffix(std::string_view suffix) {
   constexpr std::string_view kBinary = "KMGTPE";
   constexpr std::string_view kDecimal = "num kMGTPE";
   if (suffix.empty()) return Scale{};
-  if (suffix.size() == 2 && suffix[1] == 'i' && kBinary.find(suffix[0]) != std::string_view::npos) {
+  if (suffix.size() == 2 && suffix[1] == 'i' && has_part(kBinary, suffix[0])) {
     return Scale{static_cast<int>(kBinary.find(suffix[0])) + 1, 0};
   }
-  if (suffix.size() == 1 && suffix != " " && kDecimal.find(suffix[0]) != std::string_view::npos) {
+  if (suffix.size() == 1 && suffix != " " && has_part(kDecimal, suffix[0])) {
     return Scale{0, 3 * static_cast<std::int64_t>(kDecimal.find(suffix[0])) - 9};
   }
   if (suffix[0] != 'e' && suffix[0] != 'E') return std::nullopt;

@@ -4,7 +4,6 @@
 #include <bit>
 
 #include <fmt/core.h>
-#include <strings.h>
 
 #include "topology/base/text.h"
 
@@ -23,7 +22,7 @@ Failure malformed(std::string_view list, std::string_view cause) {
 std::string why_no_range(std::string_view item) {
   if (std::ranges::any_of(item, [](unsigned char byte) { return byte >= 0x80; }))
     return in_quotes(item) + " has a pasted character, such as an en dash, a smart quote or a no-break space";
-  if (item.find(':') != std::string_view::npos || item.ends_with('N') || item == "all")
+  if (has_part(item, ':') || item.ends_with('N') || item == "all")
     return in_quotes(item) + " is neither a number nor a range, and only boot arguments have N, all and strides";
   return in_quotes(item) + " is neither a number nor a range";
 }
@@ -44,7 +43,7 @@ Result<CpuSet> parse_region(std::string_view list, std::string_view region, std:
   };
   const std::size_t colon = region.find(':');
   std::string_view range = region.substr(0, colon);
-  if (range.size() == 3 && ::strncasecmp(range.data(), "all", range.size()) == 0) range = "0-N";
+  if (lower_case(range) == "all") range = "0-N";
   const std::size_t dash = range.find('-');
   const int first = TRY(number(range.substr(0, dash)));
   const int last = TRY(number(range.substr(dash + 1)));

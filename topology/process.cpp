@@ -135,8 +135,7 @@ std::string redact_stat(std::string_view stat) {
   std::string redacted(stat.substr(0, after_name));
   std::size_t position = 0;
   for (const std::string_view field : words(stat.substr(after_name)))
-    redacted.append(" ").append(std::ranges::find(kFields, static_cast<Field>(position++)) != kFields.end() ? field
-                                                                                                            : "0");
+    redacted.append(" ").append(is_among(kFields, static_cast<Field>(position++)) ? field : "0");
   return redacted + '\n';
 }
 

@@ -45,10 +45,8 @@ std::optional<Integer> read_number(const Root& root, const std::string& path) {
 // The N of each entry named `prefix`N.
 Result<CpuSet> numbered_entries(const Root& root, const std::string& folder, std::string_view prefix) {
   CpuSet ids;
-  const Result<std::vector<DirectoryEntry>> entries = root.list(folder);
-  if (!entries && is_absent(entries.error())) return ids;
-  if (!entries) return Failure(entries.error());
-  for (const DirectoryEntry& entry : *entries) {
+  const auto entries = TRY(if_present(root.list(folder))).value_or(std::vector<DirectoryEntry>());
+  for (const DirectoryEntry& entry : entries) {
     if (!entry.name.starts_with(prefix)) continue;
     const auto id = parse_integer<unsigned>(std::string_view(entry.name).substr(prefix.size()));
     if (!id) continue;

@@ -31,21 +31,19 @@ Granted<CpuSet> pick_among(const PlacementRules& placement, const ExclusiveReque
     query.required = request.pod_cpus;
     query.count = request.pod_count;
   }
-  Granted<CpuSet> aligned = choose_nodes(topology, rules.policy, query);
-  if (!aligned) return aligned;
+  const CpuSet aligned = TRY(choose_nodes(topology, rules.policy, query));
 
   const bool by_actual_cores = rules.options.full_pcpus_only && !topology.has_even_cores();
   if (rules.options.full_pcpus_only && !by_actual_cores) {
     const CpuSet out_of_reach = (topology.cpus() - placement.assignable()) | (request.available - available);
-    const Granted<void> whole = check_whole_cores(topology, available, out_of_reach, count);
-    if (!whole) return tl::unexpected(whole.error());
+    TRY(check_whole_cores(topology, available, out_of_reach, count));
   }
   const auto take = [&](const CpuSet& from, int how_many) -> Granted<CpuSet> {
-    if (by_actual_cores) return pick_whole_cores(topology, from, *aligned, how_many, rules.options);
-    return *pick_aligned(topology, from, *aligned, how_many, rules.options);
+    if (by_actual_cores) return pick_whole_cores(topology, from, aligned, how_many, rules.options);
+    return *pick_aligned(topology, from, aligned, how_many, rules.options);
   };
   CpuSet picked;
-  for (const CpuSet& tier : {request.first & *aligned, isolated_to_take_first(placement) & *aligned, available}) {
+  for (const CpuSet& tier : {request.first & aligned, isolated_to_take_first(placement) & aligned, available}) {
     const CpuSet from = (tier & available) - picked;
     if (from.empty() || picked.size() == count) continue;
     Granted<CpuSet> more = take(from, std::min(count - picked.size(), from.size()));
@@ -102,8 +100,7 @@ Granted<CpuSet> pick_for_locality(const PlacementRules& rules, const ExclusiveRe
     return too_few_cpus("InsufficientCPUs", request.count, request.available.size());
   // A container that shrinks only gives CPUs back.
   const bool is_required = rules.alignment == Alignment::kRequired && request.count > request.own.size();
-  if (const Granted<void> possible = check_alignment_is_possible(request.locality); is_required && !possible)
-    return tl::unexpected(possible.error());
+  if (is_required) TRY(check_alignment_is_possible(request.locality));
   // Nodes that have only memory say nothing about CPUs.
   const CpuSet near = rules.topology.cpus_on(request.locality.nodes());
   if (near.empty()) return pick_by_preference(rules, request, request.available);

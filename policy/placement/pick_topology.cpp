@@ -57,18 +57,11 @@ int PickTopology::whole_size(Level level, std::size_t unit) const {
   return averaged ? average_size(level) : size(level, unit);
 }
 
-CpuSet PickTopology::whole_cores(const CpuSet& some) const {
+CpuSet PickTopology::whole_units(Level level, const CpuSet& some) const {
   CpuSet whole;
   for (const int cpu : some& cpus_) {
-    for (const int sibling : units_[kCore][unit_of(kCore, cpu)].cpus) whole.insert(sibling);
-  }
-  return whole;
-}
-
-CpuSet PickTopology::whole_sockets(const CpuSet& some) const {
-  CpuSet whole;
-  for (const Unit& socket : units_[kSocket]) {
-    if (const CpuSet cpus = CpuSet::of(socket.cpus); cpus.intersects(some)) whole |= cpus;
+    if (whole.contains(cpu)) continue;
+    for (const int sibling : units_[level][unit_of(level, cpu)].cpus) whole.insert(sibling);
   }
   return whole;
 }
@@ -85,7 +78,7 @@ CpuSet PickTopology::nodes_of(const CpuSet& some) const {
 CpuSet PickTopology::cpus_on(const CpuSet& nodes) const {
   CpuSet cpus;
   for (const Unit& node : units_[kNode]) {
-    if (node.id >= 0 && node.id < kMaxCpus && nodes.contains(node.id)) cpus |= CpuSet::of(node.cpus);
+    if (nodes.contains(node.id)) cpus |= CpuSet::of(node.cpus);
   }
   return cpus;
 }

@@ -42,13 +42,15 @@ class PickTopology {
   // How many free CPUs make the unit count as wholly free.
   int whole_size(Level level, std::size_t unit) const;
   // The given CPUs together with their sibling threads.
-  CpuSet whole_cores(const CpuSet& some) const;
-  CpuSet whole_sockets(const CpuSet& some) const;
+  CpuSet whole_cores(const CpuSet& some) const { return whole_units(kCore, some); }
+  CpuSet whole_sockets(const CpuSet& some) const { return whole_units(kSocket, some); }
   // By the kernel's ids of NUMA nodes.
   CpuSet nodes_of(const CpuSet& some) const;
   CpuSet cpus_on(const CpuSet& nodes) const;
 
  private:
+  CpuSet whole_units(Level level, const CpuSet& some) const;
+
   View view_;
   int cpu_count_;
   bool has_even_cores_ = true;

@@ -9,9 +9,7 @@
 namespace coreward {
 namespace {
 
-bool is_huge_pages(std::string_view resource) {
-  return resource.starts_with("hugepages-") && resource.find('/') == std::string_view::npos;
-}
+bool is_huge_pages(std::string_view resource) { return resource.starts_with("hugepages-") && !has_part(resource, '/'); }
 
 Refusal shortage_of(const std::string& resource, std::int64_t requested, std::int64_t left, std::int64_t capacity) {
   const bool is_bytes = is_huge_pages(resource);
@@ -77,10 +75,10 @@ Diagnostics NodeResources::warnings() const {
           {"not-checked", counted(uncounted_.size() - kMostNamed, "more resource") + " cannot be counted"});
       break;
     }
-    const std::string why = is_huge_pages(resource)                   ? "the node's huge pages cannot be read"
-                            : resource.find('/') == std::string::npos ? "coreward does not know how much the node has"
-                            : devices_ ? "no device plugin has registered it with this node's kubelet"
-                                       : devices_.error().message;
+    const std::string why = is_huge_pages(resource)    ? "the node's huge pages cannot be read"
+                            : !has_part(resource, '/') ? "coreward does not know how much the node has"
+                            : devices_                 ? "no device plugin has registered it with this node's kubelet"
+                                                       : devices_.error().message;
     warnings.push_back({"not-checked", fmt::format("{} is not counted, so the pods that request it may not fit: {}",
                                                    printable(resource), why)});
   }

@@ -74,9 +74,9 @@ Granted<void> PodAdmission::check(const PodSpec& pod) const {
         "OutOfpods", fmt::format("the kubelet admits at most {}, by {}", counted(most_pods_, "pod"), most_pods_key_),
         "raise the kubelet's " + most_pods_key_);
   }
-  return check_memory_of_one_node(pod).and_then([&] { return check_host_ports(pod); }).and_then([&] {
-    return check_anti_affinity(pod);
-  });
+  TRY(check_memory_of_one_node(pod));
+  TRY(check_host_ports(pod));
+  return check_anti_affinity(pod);
 }
 
 // The memory manager passes over a pod that is not Guaranteed, or has pod-level resources.

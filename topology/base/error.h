@@ -32,20 +32,21 @@ Failure system_failure(std::string message, int error_number = 0);
 Failure within(std::string_view context, Error error);
 
 namespace detail {
-template <class T>
-T unwrap(Result<T>&& result) {
+template <class T, class E>
+T unwrap(tl::expected<T, E>&& result) {
   return *std::move(result);
 }
-inline void unwrap(Result<void>&& /*result*/) {}
+template <class E>
+void unwrap(tl::expected<void, E>&& /*result*/) {}
 }  // namespace detail
 
 }  // namespace coreward
 
-// The value of a Result; on failure, returns its error from the enclosing function. Never use it in a braced
-// initialiser after another element: GCC does not destroy what was built so far.
-#define TRY(...)                                                      \
-  __extension__({                                                     \
-    auto tried = (__VA_ARGS__);                                       \
-    if (!tried) return ::coreward::Failure(std::move(tried.error())); \
-    ::coreward::detail::unwrap(std::move(tried));                     \
+// Gives the value of a Result or any other tl::expected. On failure it returns the error from the enclosing function.
+// Never use it in a braced initialiser after another element: GCC does not destroy what was built so far.
+#define TRY(...)                                                        \
+  __extension__({                                                       \
+    auto tried = (__VA_ARGS__);                                         \
+    if (!tried) return ::tl::make_unexpected(std::move(tried.error())); \
+    ::coreward::detail::unwrap(std::move(tried));                       \
   })

@@ -70,11 +70,12 @@ std::vector<std::string_view> split(std::string_view text, char separator) {
   return fields;
 }
 
-std::vector<std::string_view> words(std::string_view text) {
+std::vector<std::string_view> words(std::string_view text, std::string_view separators) {
+  const std::string gaps = std::string(kBlank).append(separators);
   std::vector<std::string_view> found;
-  for (std::size_t first = 0; (first = text.find_first_not_of(kBlank)) != std::string_view::npos;) {
+  for (std::size_t first = 0; (first = text.find_first_not_of(gaps)) != std::string_view::npos;) {
     text.remove_prefix(first);
-    found.push_back(text.substr(0, text.find_first_of(kBlank)));
+    found.push_back(text.substr(0, text.find_first_of(gaps)));
     text.remove_prefix(found.back().size());
   }
   return found;

@@ -16,8 +16,11 @@ std::string_view trim(std::string_view text);
 // Keeps empty fields: "a,,b" has three, and "" has one.
 std::vector<std::string_view> split(std::string_view text, char separator);
 
-// The runs of text between white space.
-std::vector<std::string_view> words(std::string_view text);
+// Splits at white space and at any of `separators`, and drops empty fields.
+std::vector<std::string_view> words(std::string_view text, std::string_view separators = "");
+
+inline bool has_part(std::string_view text, std::string_view part) { return text.find(part) != std::string_view::npos; }
+inline bool has_part(std::string_view text, char part) { return text.find(part) != std::string_view::npos; }
 
 // Of ASCII letters only.
 std::string lower_case(std::string_view text);

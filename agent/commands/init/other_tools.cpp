@@ -16,13 +16,13 @@ namespace {
 bool is_kubernetes_object(std::string_view text) {
   return trim(text).starts_with('{') || std::ranges::any_of(split(text, '\n'), [](std::string_view line) {
            const std::string_view start = line.substr(0, line.find_first_of("#;="));
-           return start.find("kind:") != std::string_view::npos || start.find("\"kind\"") != std::string_view::npos;
+           return has_part(start, "kind:") || has_part(start, "\"kind\"");
          });
 }
 
 bool sets_isolated_cores(std::string_view text) {
   return std::ranges::any_of(split(text, '\n'), [](std::string_view line) {
-    return line.find('=') != std::string_view::npos && trim(line.substr(0, line.find('='))) == "isolated_cores";
+    return has_part(line, '=') && trim(line.substr(0, line.find('='))) == "isolated_cores";
   });
 }
 
@@ -45,17 +45,14 @@ class SettingsFinder {
     return {};
   }
 
-  const std::vector<Profile>& profiles() const { return profiles_; }
-  const std::vector<TextFile>& tuned_files() const { return tuned_files_; }
+  std::vector<Profile> profiles;
+  std::vector<TextFile> tuned_files;
 
  private:
   // Which of the two values was meant is anybody's guess.
   static Result<void> refuse_repeats(const TreeNode& node, const std::string& name) {
     for (const auto find : {missing_separator, repeated_key}) {
-      for (const TreeNode& entry : node.children) {
-        if (const std::optional<Slip> slip = find(entry))
-          return bad_input(fmt::format("{}:{}: {}", name, slip->line, slip->message));
-      }
+      for (const TreeNode& entry : node.children) TRY(refuse_slip(find(entry), name));
     }
     for (const TreeNode& entry : node.children) TRY(refuse_repeats(entry, name));
     return {};
@@ -65,24 +62,23 @@ class SettingsFinder {
     // A selector names the kind too, but has no spec and no metadata.
     if (node.text_at({"kind"}) == "PerformanceProfile" &&
         (node.find({"spec"}) != nullptr || node.find({"metadata"}) != nullptr)) {
-      profiles_.push_back({.tree = node, .file = name, .is_patch = false});
+      profiles.push_back({.tree = node, .file = name, .is_patch = false});
       return {};
     }
     // A PolicyGenTemplate and a PolicyGenerator name a stock profile, and give what differs from it.
     if ((node.text_at({"fileName"}) + node.text_at({"path"})).find("PerformanceProfile") != std::string::npos) {
       const TreeNode* patches = node.find({"patches"});
       const bool has_one_patch = patches != nullptr && patches->children.size() == 1;
-      profiles_.push_back({.tree = has_one_patch ? patches->children.front() : node, .file = name, .is_patch = true});
+      profiles.push_back({.tree = has_one_patch ? patches->children.front() : node, .file = name, .is_patch = true});
       return {};
     }
     const auto embedded_name = [&] {
       return fmt::format("{}:{}: {}", name, node.line, printable(node.key.substr(0, 100)));
     };
-    const bool may_hold_settings = node.text.find("PerformanceProfile") != std::string::npos ||
-                                   node.text.find("isolated_cores") != std::string::npos;
+    const bool may_hold_settings = has_part(node.text, "PerformanceProfile") || has_part(node.text, "isolated_cores");
     if (!is_embedded && may_hold_settings && is_kubernetes_object(node.text))
       return search_text(node.text, embedded_name(), /*is_embedded=*/true);
-    if (sets_isolated_cores(node.text)) tuned_files_.push_back({embedded_name(), node.text});
+    if (sets_isolated_cores(node.text)) tuned_files.push_back({embedded_name(), node.text});
     for (const TreeNode& child : node.children) {
       // These hold only copies, such as kubectl's last-applied-configuration.
       if (child.key != "metadata" && child.key != "status") TRY(search(child, name, is_embedded));
@@ -91,8 +87,6 @@ class SettingsFinder {
   }
 
   YamlLimits limits_;  // less the values that were read
-  std::vector<Profile> profiles_;
-  std::vector<TextFile> tuned_files_;
 };
 
 }  // namespace
@@ -103,15 +97,15 @@ Result<Intent> read_other_tool(const TextFile& bytes, const Node& node) {
   if (!is_kubernetes_object(text)) return read_tuned_variables({bytes.path, text}, node);
   SettingsFinder finder;
   TRY(finder.search_text(text, name, /*is_embedded=*/false));
-  const std::vector<TextFile>& tuned_files = finder.tuned_files();
-  if (finder.profiles().empty() && tuned_files.size() == 1) return read_tuned_variables(tuned_files.front(), node);
-  if (finder.profiles().size() != 1) {
+  const std::vector<TextFile>& tuned_files = finder.tuned_files;
+  if (finder.profiles.empty() && tuned_files.size() == 1) return read_tuned_variables(tuned_files.front(), node);
+  if (finder.profiles.size() != 1) {
     return bad_input(
         fmt::format("{}: it has {} objects of the kind PerformanceProfile, and {} profiles of TuneD that "
                     "set isolated_cores; give just this node's",
-                    name, finder.profiles().size(), tuned_files.size()));
+                    name, finder.profiles.size(), tuned_files.size()));
   }
-  const SettingsFinder::Profile& profile = finder.profiles().front();
+  const SettingsFinder::Profile& profile = finder.profiles.front();
   Intent intent = TRY(read_performance_profile(profile.tree, profile.file, node.config));
   if (profile.is_patch) {
     intent.not_carried_over.push_back(fmt::format(

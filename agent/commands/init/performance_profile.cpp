@@ -6,6 +6,7 @@
 #include "agent/inputs/formats/read_yaml.h"
 #include "agent/inputs/formats/slips.h"
 #include "agent/inputs/kubelet/setting_names.h"
+#include "topology/base/text.h"
 
 namespace coreward {
 namespace {
@@ -13,7 +14,7 @@ namespace {
 const char* why_it_is_not_carried_over(std::string_view path) {
   if (path.starts_with("hugepages")) return "keep the boot arguments for huge pages";
   if (path == "additionalKernelArgs") return "keep these boot arguments";
-  if (path.starts_with("workloadHints") && path.find("Power") != std::string_view::npos)
+  if (path.starts_with("workloadHints") && has_part(path, "Power"))
     return "with quiet.tuning_namespaces, a pod can ask for its CPUs' idle states and governor";
   if (path == "cpu.offlined") return "coreward takes no CPU offline, so pods get these unless you do";
   if (path == "cpu.ovsDpdk") return "pods get these CPUs, unless Open vSwitch is pinned to them";
@@ -31,7 +32,7 @@ Result<CpuSet> unbalanced_by(const TreeNode& arguments) {
     if (!argument.text.starts_with(kPrefix)) continue;
     const std::string_view value = std::string_view(argument.text).substr(kPrefix.size());
     const std::string_view flags = value.substr(0, value.find_first_of("0123456789"));
-    if (flags.empty() || flags.find("domain") != std::string_view::npos)
+    if (flags.empty() || has_part(flags, "domain"))
       cpus |= TRY(CpuSet::parse_boot_list(value.substr(flags.size()), std::nullopt));
   }
   return cpus;
@@ -172,10 +173,8 @@ class ProfileReader {
       const std::string path = prefix + entry.key;
       const std::string origin = fmt::format("{}:{}: spec.{}", file_, entry.line, printable(path.substr(0, 100)));
       if (entry.is_null()) continue;
-      for (const auto find : {slip_in_key, slip_in_value}) {
-        if (const std::optional<Slip> slip = find(entry))
-          return bad_input(fmt::format("{}:{}: {}", file_, slip->line, slip->message));
-      }
+      TRY(refuse_slip(slip_in_key(entry), file_));
+      TRY(refuse_slip(slip_in_value(entry), file_));
       if (entry.is_map() && (path == "cpu" || path == "numa" || path == "workloadHints")) {
         TRY(read_entries(entry, path + "."));
       } else if (!TRY(blame(origin, take(path, entry, origin)))) {

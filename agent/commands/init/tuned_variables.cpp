@@ -206,7 +206,10 @@ class TunedReader {
       }
     }
     TRY(choose_cpus(file));
-    TRY(choose_unbalanced());
+    if (values_.has("no_balance_cores"))
+      intent_.unbalanced = TRY(cpus_in("${no_balance_cores}", origins_.at("no_balance_cores")));
+    // The realtime profiles boot with all of isolated_cores in isolcpus=; cpu-partitioning only with no_balance_cores.
+    if (is_realtime_) intent_.unbalanced |= intent_.tickless;
     for (const auto& [name, origin] : origins_) {
       if (name != "isolated_cores" && name != "no_balance_cores" && !values_.is_used(name))
         intent_.not_carried_over.push_back(origin + ": coreward has no such setting");
@@ -243,7 +246,7 @@ class TunedReader {
 
   void note_plugin_entry(const IniEntry& entry) {
     if (entry.section == "main") {
-      if (entry.key == "include" && entry.value.find("realtime") != std::string::npos) is_realtime_ = true;
+      if (entry.key == "include" && has_part(entry.value, "realtime")) is_realtime_ = true;
     } else if (entry.section == "scheduler" && entry.key == "isolated_cores") {
       of_scheduler_ = entry;
     } else if (listed_sections_.insert(entry.section).second) {
@@ -289,14 +292,6 @@ class TunedReader {
       intent_.reserved->reason +=
           fmt::format(" Their siblings, {}, are added to make whole cores.", (whole - rest).str());
     }
-    return {};
-  }
-
-  // The realtime profiles boot with all of isolated_cores in isolcpus=, and cpu-partitioning only with these.
-  Result<void> choose_unbalanced() {
-    if (values_.has("no_balance_cores"))
-      intent_.unbalanced = TRY(cpus_in("${no_balance_cores}", origins_.at("no_balance_cores")));
-    if (is_realtime_) intent_.unbalanced |= intent_.tickless;
     return {};
   }
 

@@ -53,9 +53,8 @@ Result<void> read_table(const TreeNode& table, const std::string& prefix, const 
     const std::string name = prefix + value.key;
     const std::string as_table = name + ".";
     const auto key = std::ranges::find(keys, name, &Key::name);
-    std::optional<Slip> slip = slip_in_key(value);
-    if (!slip && value.is_scalar()) slip = slip_in_value(value);
-    if (slip) return bad_input(fmt::format("{}:{}: {}", file, slip->line, slip->message));
+    TRY(refuse_slip(slip_in_key(value), file));
+    if (value.is_scalar()) TRY(refuse_slip(slip_in_value(value), file));
     if (key != keys.end()) {
       const std::string origin = fmt::format("{}:{}: {}", file, value.line, name);
       TRY(blame(origin, key->read(value, origin)));

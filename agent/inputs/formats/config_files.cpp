@@ -12,26 +12,18 @@
 namespace coreward {
 namespace {
 
-Failure unreadable(Error error) {
+Error with_advice(Error error) {
   error.fault = Fault::kInput;
-  switch (error.error_number) {
-    case EACCES:
-      error.message += "; run as root, or as a user who may read it";
-      break;
-    case EFBIG:
-      error.message += "; shorten it";
-      break;
-    default:
-      error.message += "; correct the path or the file";
-  }
-  return Failure(std::move(error));
+  error.message += error.error_number == EACCES  ? "; run as root, or as a user who may read it"
+                   : error.error_number == EFBIG ? "; shorten it"
+                                                 : "; correct the path or the file";
+  return error;
 }
 
 Result<TextFile> read_whole_file(const Root& root, const std::string& path,
                                  TrailingBlanks blanks = TrailingBlanks::kRemove) {
-  const Result<std::string> bytes = root.read(path, ConfigFiles::kLargestFile);
-  if (!bytes) return unreadable(bytes.error());
-  std::string text = TRY(plain_text(*bytes, printable(path), blanks));
+  const std::string bytes = TRY(root.read(path, ConfigFiles::kLargestFile).map_error(with_advice));
+  std::string text = TRY(plain_text(bytes, printable(path), blanks));
   return TextFile{.path = path, .text = std::move(text)};
 }
 
@@ -43,6 +35,10 @@ Failure too_many_files(const std::string& folder) {
 }  // namespace
 
 std::string TextFile::name() const { return printable(path); }
+
+Result<std::vector<DirectoryEntry>> list_if_present(const Root& root, const std::string& folder) {
+  return TRY(if_present(root.list(folder))).value_or(std::vector<DirectoryEntry>());
+}
 
 void ConfigFiles::consult(const std::string& path) {
   if (!is_among(consulted_, path)) consulted_.push_back(path);
@@ -98,9 +94,7 @@ Result<TextFile> ConfigFiles::read_named(const std::string& path, std::string_vi
 
 Result<std::vector<DirectoryEntry>> ConfigFiles::list(const std::string& folder) {
   consult(folder);
-  Result<std::optional<std::vector<DirectoryEntry>>> listed = if_present(root_.list(folder));
-  if (!listed) return unreadable(std::move(listed.error()));
-  std::vector<DirectoryEntry> entries = listed->value_or(std::vector<DirectoryEntry>());
+  std::vector<DirectoryEntry> entries = TRY(list_if_present(root_, folder).map_error(with_advice));
   for (const auto& [path, content] : drafts_) {
     if (folder_of(path) != path_from("/", folder)) continue;
     const std::string name = file_name_of(path);

@@ -113,9 +113,7 @@ std::vector<CommandWord> command_words(std::string_view text, const std::string&
   return found;
 }
 
-bool is_assignment(std::string_view line) {
-  return line.find('=') != std::string_view::npos && is_name(assigned_name(line));
-}
+bool is_assignment(std::string_view line) { return has_part(line, '=') && is_name(assigned_name(line)); }
 
 Result<std::vector<Definition>> parse_assignments(const TextFile& file, Diagnostics* warnings) {
   const std::string file_name = file.name();

@@ -56,7 +56,7 @@ bool is_message(std::string_view line) {
 
 Result<std::string> plain_text(std::string_view bytes, const std::string& name, TrailingBlanks blanks) {
   const std::string decoded = TRY(to_utf8(bytes, name));
-  if (decoded.find('\0') != std::string::npos) return bad_input(name + ": it holds NUL bytes; save it as UTF-8 text");
+  if (has_part(decoded, '\0')) return bad_input(name + ": it holds NUL bytes; save it as UTF-8 text");
   std::string text;
   text.reserve(decoded.size() + 1);
   const auto end_line = [&] {

@@ -65,8 +65,7 @@ class LookaheadLimiter : public std::streambuf {
   // Every token starts at or after one of these marks, or on a new line that is no comment.
   void count(char next) {
     constexpr std::string_view kMarks = ",:?[{\"'&*!";
-    if (kMarks.find(next) != std::string_view::npos || (starts_line_ && next != ' ' && next != '\n' && next != '#'))
-      ++marks_;
+    if (has_part(kMarks, next) || (starts_line_ && next != ' ' && next != '\n' && next != '#')) ++marks_;
     if (next != ' ') starts_line_ = next == '\n';
     if (next == '[' || next == '{') ++open_brackets_;
     if ((next == ']' || next == '}') && open_brackets_ > 0) --open_brackets_;
@@ -86,7 +85,7 @@ bool is_document_boundary(std::string_view text, std::size_t end) {
   const std::string_view before = text.substr(0, end);
   const std::string_view after = text.substr(end);
   return after.starts_with("---") || after.starts_with("...") || after.starts_with('{') || before.starts_with("...") ||
-         before.find("\n...") != std::string_view::npos;
+         has_part(before, "\n...");
 }
 
 YAML::Mark mark_of(const TreeNode& node) {
@@ -276,8 +275,7 @@ bool opens_with_bracket(std::string_view text) { return trim(text).starts_with('
 Result<std::vector<TreeNode>> read_documents(std::string_view bytes, const std::string& name, const YamlLimits& limits,
                                              KeepsChildren keeps, void (*clean)(std::string&)) {
   // kubectl's JSON can be large and is already plain text, so it is parsed in place.
-  const bool is_plain_json = opens_with_bracket(bytes) && bytes.find('\r') == std::string_view::npos &&
-                             bytes.find('\0') == std::string_view::npos;
+  const bool is_plain_json = opens_with_bracket(bytes) && !has_part(bytes, '\r') && !has_part(bytes, '\0');
   std::string copy;
   const auto make_copy = [&]() -> Result<void> {
     copy = TRY(plain_text(bytes, name));
@@ -297,8 +295,7 @@ Result<std::vector<TreeNode>> read_documents(std::string_view bytes, const std::
   if (!json.stop) return std::move(json.documents);
   // This is not JSON, but may be YAML's flow style. Only a quoted first key suggests that JSON was meant.
   const std::size_t first_word = text.find_first_not_of("{[ \t\n");
-  if (first_word == std::string_view::npos || text[first_word] != '"' || text.find("\n---") != std::string_view::npos)
-    json.stop.reset();
+  if (first_word == std::string_view::npos || text[first_word] != '"' || has_part(text, "\n---")) json.stop.reset();
   if (is_plain_json) TRY(make_copy());
   copy = decode_surrogate_pairs(copy);
   return parse_yaml(std::move(copy), name, limits, keeps, json.stop);

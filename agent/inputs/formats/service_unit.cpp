@@ -199,7 +199,7 @@ Result<std::vector<CommandWord>> command_of(const Directive& directive, ServiceU
   const std::string_view line = directive.text;
   const std::string_view prefixes = line.substr(0, line.find_first_not_of("@-:+!"));
   std::vector<CommandWord> command = command_words(line.substr(prefixes.size()), directive.file, Hash::kIsText);
-  if (prefixes.find(':') == std::string_view::npos) command = TRY(unit.variables.expand(command));
+  if (!has_part(prefixes, ':')) command = TRY(unit.variables.expand(command));
   for (std::size_t i = 0; i + 2 < command.size(); ++i) {
     const std::string program = file_name_of(command[i].text);
     const std::string& option = command[i + 1].text;
@@ -209,7 +209,7 @@ Result<std::vector<CommandWord>> command_of(const Directive& directive, ServiceU
       // A $() that is not a flag's value may expand to flags. Blank it, so that it is not reported as a stray word.
       for (std::size_t at = 1; at < script.size(); ++at) {
         const std::string& before = script[at - 1].text;
-        const bool is_value = before.starts_with('-') && before.find('=') == std::string::npos;
+        const bool is_value = before.starts_with('-') && !has_part(before, '=');
         if (script[at].text == "$()" && !is_value) script[at].text.clear();
       }
       return unit.variables.expand(script);
@@ -239,7 +239,7 @@ void warn_of_variables(const Directive& start, ServiceUnit& unit) {
       unit.warnings.push_back(
           {kKubeletWillNotStart,
            place + ": systemd keeps the # and what follows it in the value; put the comment on a line of its own"});
-    } else if (has_no_wrapper && holds_flags && trim(variable.value).find(" --") != std::string_view::npos &&
+    } else if (has_no_wrapper && holds_flags && has_part(trim(variable.value), " --") &&
                is_among(parts, "${" + variable.name + "}")) {
       unit.warnings.push_back(
           {kKubeletIgnoresKey,
@@ -253,7 +253,7 @@ void warn_of_variables(const Directive& start, ServiceUnit& unit) {
 
 std::optional<std::string> ServiceUnit::unexpanded_in(std::string_view text) const {
   for (const std::string& part : unexpanded) {
-    if (text.find(part) != std::string_view::npos) return part;
+    if (has_part(text, part)) return part;
   }
   return std::nullopt;
 }

@@ -49,8 +49,6 @@ constexpr std::array<PastedCharacter, 26> kPastedCharacters{{
 }};
 constexpr const char* kTrailingComma = "a trailing comma; delete it";
 
-bool has_part(std::string_view text, std::string_view part) { return text.find(part) != std::string_view::npos; }
-
 // Syntax from another language, in text that is outside quotes.
 SlipCause foreign_syntax_in(std::string_view code) {
   if (code.starts_with("```") || code.starts_with("~~~")) return "a Markdown code fence; delete the line";
@@ -120,6 +118,11 @@ Slip slip_of_entry(const TreeNode& node, std::string_view cause) {
 }
 
 }  // namespace
+
+Result<void> refuse_slip(const std::optional<Slip>& slip, const std::string& file) {
+  if (!slip) return {};
+  return bad_input(slip->cite(file));
+}
 
 std::optional<std::string> pasted_character_in(std::string_view text) {
   if (std::ranges::all_of(text, [](unsigned char byte) { return byte < 0x80; })) return std::nullopt;

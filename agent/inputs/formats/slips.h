@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "agent/inputs/formats/tree.h"
+#include "topology/base/error.h"
 
 namespace coreward {
 
@@ -17,7 +18,13 @@ inline constexpr const char* kKubeletIgnoresKey = "kubelet-ignores-key";
 struct Slip {
   int line = 0;
   std::string message;  // printable: the cause, then the fix
+
+  // Returns "FILE:LINE: MESSAGE".
+  std::string cite(const std::string& file) const { return file + ":" + std::to_string(line) + ": " + message; }
 };
+
+// Turns a slip, if there is one, into an error.
+Result<void> refuse_slip(const std::optional<Slip>& slip, const std::string& file);
 
 // What a word processor or a web page put in place of a space, a dash or a quote, and the fix.
 std::optional<std::string> pasted_character_in(std::string_view text);

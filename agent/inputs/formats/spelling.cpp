@@ -6,18 +6,23 @@
 
 namespace coreward {
 
-std::size_t edit_distance(std::string_view a, std::string_view b) {
-  std::vector<std::size_t> row(b.size() + 1);
-  std::iota(row.begin(), row.end(), std::size_t{0});
-  for (const char letter : a) {
-    std::size_t diagonal = row[0]++;
-    for (std::size_t i = 1; i < row.size(); ++i) {
-      const std::size_t replaced = diagonal + (letter == b[i - 1] ? 0 : 1);
-      diagonal = row[i];
-      row[i] = std::min({replaced, row[i] + 1, row[i - 1] + 1});
+std::size_t edit_distance(std::string_view typed, std::string_view known) {
+  const auto same = [&](std::size_t i, std::size_t j) {
+    return std::tolower(static_cast<unsigned char>(typed[i - 1])) ==
+           std::tolower(static_cast<unsigned char>(known[j - 1]));
+  };
+  const std::size_t width = known.size() + 1;
+  std::vector<std::size_t> costs((typed.size() + 1) * width);
+  const auto cost = [&](std::size_t i, std::size_t j) -> std::size_t& { return costs[i * width + j]; };
+  std::iota(costs.begin(), costs.end(), 0);
+  for (std::size_t i = 1; i <= typed.size(); ++i) {
+    cost(i, 0) = i;
+    for (std::size_t j = 1; j < width; ++j) {
+      cost(i, j) = std::min({cost(i - 1, j) + 1, cost(i, j - 1) + 1, cost(i - 1, j - 1) + (same(i, j) ? 0 : 1)});
+      if (i > 1 && j > 1 && same(i, j - 1) && same(i - 1, j)) cost(i, j) = std::min(cost(i, j), cost(i - 2, j - 2) + 1);
     }
   }
-  return row.back();
+  return costs.back();
 }
 
 bool is_slip_for(std::string_view typed, std::string_view known) {

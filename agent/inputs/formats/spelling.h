@@ -34,7 +34,8 @@ Result<T> blame(std::string_view origin, Result<T> result) {
   return result;
 }
 
-std::size_t edit_distance(std::string_view a, std::string_view b);
+// Ignores case, and counts two swapped letters as one edit.
+std::size_t edit_distance(std::string_view typed, std::string_view known);
 // Whether they differ only in case, punctuation and a letter or two.
 bool is_slip_for(std::string_view typed, std::string_view known);
 

@@ -67,10 +67,12 @@ State parse(std::string_view text, Result<void> (*read_fields)(const Json&, Stat
 
 // Nothing if there is no file.
 template <class State>
-Result<std::optional<State>> read(const Root& root, const std::string& file, State (*parse_text)(std::string_view)) {
+Result<std::optional<State>> read(const Root& root, const std::string& file,
+                                  Result<void> (*read_fields)(const Json&, State&),
+                                  Result<void> (*verify)(const Json&)) {
   const Result<std::optional<std::string>> text = root.read_if_present(file);
   if (!text) return system_failure("cannot read " + printable(file));
-  return *text ? std::optional(parse_text(**text)) : std::nullopt;
+  return *text ? std::optional(parse(**text, read_fields, verify)) : std::nullopt;
 }
 
 }  // namespace coreward::checkpoint

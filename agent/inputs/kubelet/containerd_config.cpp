@@ -85,7 +85,7 @@ Result<std::vector<ContainerdFile>> read_with_imports(ConfigFiles& files, const 
     if (imports->children.size() > ConfigFiles::kMostDropIns) return too_many;
     for (const TreeNode& entry : imports->children) {
       std::vector paths{path_from(folder_of(file->path), entry.text)};
-      if (entry.text.find('*') != std::string::npos) paths = TRY(paths_matching(files, paths.front()));
+      if (has_part(entry.text, '*')) paths = TRY(paths_matching(files, paths.front()));
       for (const std::string& path : paths) {
         if (!is_among(queue, path)) queue.push_back(path);
       }
@@ -163,7 +163,7 @@ Result<CriTable> read_cri_table(const ContainerdFile& file, int version) {
   for (const TreeNode& runtime : runtimes->children) {
     Handler& handler = handlers[runtime.key];
     if (const TreeNode* const type = child_in_any_case(&runtime, "runtime_type"))
-      handler.is_runc = type->text.find("runc") != std::string::npos;
+      handler.is_runc = has_part(type->text, "runc");
     const TreeNode* const options = child_in_any_case(&runtime, "options");
     handler.has_options = options != nullptr;
     const TreeNode* const value = child_in_any_case(options, "SystemdCgroup");
@@ -268,7 +268,7 @@ std::optional<Release> packaged_release(const Root& root) {
     if (start == std::string::npos) continue;
     const std::string_view entry = std::string_view(lines).substr(start, lines.find("\n\n", start) - start);
     const std::size_t version = entry.find("\nVersion: ");
-    if (version == std::string_view::npos || entry.find(" ok installed") == std::string_view::npos) continue;
+    if (version == std::string_view::npos || !has_part(entry, " ok installed")) continue;
     const std::vector<std::string_view> numbers = split(entry.substr(version + 10), '.');
     // A version may start with an epoch and a colon.
     const std::optional<int> major = parse_integer<int>(split(numbers.front(), ':').back());

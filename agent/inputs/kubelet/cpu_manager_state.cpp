@@ -73,7 +73,7 @@ CpuManagerState parse_cpu_manager_state(std::string_view text) {
 }
 
 Result<std::optional<CpuManagerState>> read_cpu_manager_state(const Root& root, const std::string& file) {
-  return checkpoint::read(root, file, parse_cpu_manager_state);
+  return checkpoint::read(root, file, checkpoint::read_cpu_fields, checkpoint::verify_cpu_checksum);
 }
 
 }  // namespace coreward

@@ -9,6 +9,7 @@
 #include "agent/inputs/formats/service_unit.h"
 #include "agent/inputs/kubelet/runtime_driver.h"
 #include "agent/inputs/kubelet/setting_names.h"
+#include "topology/base/text.h"
 
 namespace coreward {
 namespace {
@@ -17,10 +18,9 @@ constexpr const char* kCrioConfig = "/etc/crio/crio.conf";
 constexpr const char* kCrioDropIns = "/etc/crio/crio.conf.d";
 constexpr std::string_view kIrqAnnotation = "irq-load-balancing.crio.io";
 
-Result<std::vector<std::string>> crio_paths(ConfigFiles& files) {
-  std::vector<std::string> paths = TRY(files.walk(kCrioDropIns, ""));
-  paths.insert(paths.begin(), kCrioConfig);
-  return paths;
+Result<std::vector<TextFile>> read_crio_files(ConfigFiles& files) {
+  const std::vector<std::string> drop_ins = TRY(files.walk(kCrioDropIns, ""));
+  return files.read_with_drop_ins(kCrioConfig, drop_ins);
 }
 
 const TreeNode* crio_setting(const TreeNode& document, const char* key) {
@@ -70,16 +70,14 @@ std::map<std::string, bool> irq_annotation_allowed(const TreeNode& document) {
 }  // namespace
 
 Result<std::optional<std::string>> crio_file_with_irq_hook(ConfigFiles& files) {
-  const std::vector<std::string> paths = TRY(crio_paths(files));
+  const std::vector<TextFile> configs = TRY(read_crio_files(files));
   std::map<std::string, std::string> files_by_entry;
-  for (const std::string& path : paths) {
-    const std::optional<TextFile> file = TRY(files.read_if_present(path));
-    if (!file) continue;
+  for (const TextFile& file : configs) {
     // CRI-O does not start on a file that is no TOML. A later file replaces a whole handler or workload.
     for (const auto& [entry, is_allowed] :
-         irq_annotation_allowed(read_toml(file->text, file->name()).value_or(TreeNode()))) {
+         irq_annotation_allowed(read_toml(file.text, file.name()).value_or(TreeNode()))) {
       files_by_entry.erase(entry);
-      if (is_allowed) files_by_entry[entry] = file->name();
+      if (is_allowed) files_by_entry[entry] = file.name();
     }
   }
   return files_by_entry.empty() ? std::nullopt : std::optional(files_by_entry.begin()->second);
@@ -92,13 +90,11 @@ Result<MaybeSetting<CgroupDriver>> crio_driver(ConfigFiles& files) {
     driver = {named, origin};
     return {};
   };
-  const std::vector<std::string> paths = TRY(crio_paths(files));
-  for (const std::string& path : paths) {
-    const std::optional<TextFile> file = TRY(files.read_if_present(path));
-    if (!file) continue;
-    const TreeNode document = TRY(read_toml(file->text, file->name()));
+  const std::vector<TextFile> configs = TRY(read_crio_files(files));
+  for (const TextFile& file : configs) {
+    const TreeNode document = TRY(read_toml(file.text, file.name()));
     if (const TreeNode* const value = crio_setting(document, "cgroup_manager"))
-      TRY(take(value->text, fmt::format("{}:{}: cgroup_manager", file->name(), value->line)));
+      TRY(take(value->text, fmt::format("{}:{}: cgroup_manager", file.name(), value->line)));
   }
   const ServiceUnit unit = TRY(read_service_unit(files, "crio.service"));
   if (const std::string text = unit.variables.value_of("CONTAINER_CGROUP_MANAGER"); !text.empty())
@@ -109,11 +105,13 @@ Result<MaybeSetting<CgroupDriver>> crio_driver(ConfigFiles& files) {
 }
 
 CpuSet crio_cpus(ConfigFiles& files) {
+  Result<std::vector<std::string>> paths = files.walk(kCrioDropIns, "");
+  if (!paths) return {};
+  paths->insert(paths->begin(), kCrioConfig);
   std::map<std::string, CpuSet> cpusets;
-  for (const std::string& path : crio_paths(files).value_or(std::vector<std::string>())) {
-    const Result<TextFile> file = files.read(path);
-    if (!file) continue;
-    const TreeNode document = read_toml(file->text, file->name()).value_or(TreeNode());
+  for (const std::string& path : *paths) {
+    const TextFile file = files.read(path).value_or(TextFile());
+    const TreeNode document = read_toml(file.text, file.name()).value_or(TreeNode());
     for (const auto& [key, cpus] : crio_cpusets(document)) cpusets[key] = cpus;
   }
   CpuSet all;

@@ -2,6 +2,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include "agent/inputs/formats/spelling.h"
 #include "topology/base/json_limits.h"
 #include "topology/base/text.h"
 
@@ -9,11 +10,8 @@ namespace coreward {
 namespace {
 
 Result<DeviceCheckpoint> parse_named(const Root& root, std::string_view text) {
-  Result<DeviceCheckpoint> checkpoint = parse_device_checkpoint(text);
-  if (!checkpoint)
-    return within("cannot tell from " + root.display(kDeviceCheckpointFile) + " who has which device",
-                  checkpoint.error());
-  return checkpoint;
+  return blame("cannot tell from " + root.display(kDeviceCheckpointFile) + " who has which device",
+               parse_device_checkpoint(text));
 }
 
 }  // namespace

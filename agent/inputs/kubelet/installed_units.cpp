@@ -11,10 +11,6 @@
 namespace coreward {
 namespace {
 
-Result<std::vector<DirectoryEntry>> entries_of(const Root& root, const std::string& folder) {
-  return TRY(if_present(root.list(folder))).value_or(std::vector<DirectoryEntry>());
-}
-
 Result<std::vector<std::string>> find_installed(ConfigFiles& files, const std::vector<std::string>& patterns) {
   std::vector<std::string> installed;
   std::set<std::string> seen;
@@ -47,10 +43,10 @@ std::set<std::string> units_that_run_kubernetes(const Root& root) {
 
 Result<bool> is_wanted_by_a_target(ConfigFiles& files, const std::string& unit) {
   for (const char* const folder : kUnitFolders) {
-    for (const DirectoryEntry& entry : TRY(entries_of(files.root(), folder))) {
+    for (const DirectoryEntry& entry : TRY(list_if_present(files.root(), folder))) {
       if (!entry.name.ends_with(".target.wants") && !entry.name.ends_with(".target.requires")) continue;
       // systemd goes by the link's name, wherever it leads.
-      const std::vector<DirectoryEntry> links = TRY(entries_of(files.root(), path_from(folder, entry.name)));
+      const std::vector<DirectoryEntry> links = TRY(list_if_present(files.root(), path_from(folder, entry.name)));
       if (std::ranges::count(links, unit, &DirectoryEntry::name) > 0) return true;
     }
   }

@@ -20,7 +20,7 @@ struct Layers {
   std::optional<TextFile> config{};
   std::optional<std::vector<TextFile>> drop_ins{};  // absent without a --config-dir
   KubeletFlags named_flags{};
-  KubeletFlags node_flags;
+  MaybeSetting<std::string> config_dir{};
   std::optional<NamedFile> named{};
 };
 
@@ -47,7 +47,7 @@ Result<std::vector<TextFile>> read_drop_ins(ConfigFiles& files, const Setting<st
 // Nothing if there is no kubelet configuration.
 Result<std::optional<Layers>> read_layers(ConfigFiles& files, const KubeletLaunch& launch,
                                           const std::optional<TextFile>& named, Diagnostics& warnings) {
-  Layers layers{.node_flags = launch.flags};
+  Layers layers;
   const bool has_own_config = launch.is_configured && !launch.unknown;
   if (!named && !has_own_config) return std::optional<Layers>();
   bool reads_own_config = !named;
@@ -76,7 +76,8 @@ Result<std::optional<Layers>> read_layers(ConfigFiles& files, const KubeletLaunc
     layers.config = TRY(files.read_if_present(path->value));
     if (!layers.config) warnings.push_back(missing(*path));
   }
-  const auto& folder = launch.flags.config_dir ? launch.flags.config_dir : layers.named_flags.config_dir;
+  layers.config_dir = launch.flags.config_dir ? launch.flags.config_dir : layers.named_flags.config_dir;
+  const MaybeSetting<std::string>& folder = layers.config_dir;
   if (folder) layers.drop_ins = TRY(read_drop_ins(files, *folder, warnings));
   if (launch.rancher_folder) {
     layers.drop_ins =
@@ -87,7 +88,7 @@ Result<std::optional<Layers>> read_layers(ConfigFiles& files, const KubeletLaunc
   return std::optional(std::move(layers));
 }
 
-Result<KubeletFields> merge_layers(const Layers& layers, const std::vector<TextFile>& sections, Diagnostics& warnings) {
+Result<KubeletFields> merge_layers(const Layers& layers, const KubeletLaunch& launch, Diagnostics& warnings) {
   KubeletFields fields;
   const auto merge_named = [&](NamedFile::Form form) -> Result<void> {
     if (!layers.named || layers.named->form != form) return {};
@@ -95,14 +96,11 @@ Result<KubeletFields> merge_layers(const Layers& layers, const std::vector<TextF
   };
   if (layers.config) TRY(fields.load_config(*layers.config, warnings));
   TRY(merge_named(NamedFile::Form::kConfigz));
-  for (const TextFile& file : sections) TRY(fields.merge_section(file, "kubelet", warnings));
-  if (layers.drop_ins) {
-    fields.begin_drop_ins();
-    for (const TextFile& file : *layers.drop_ins) TRY(fields.merge_drop_in(file, warnings));
-  }
+  for (const TextFile& file : launch.sections) TRY(fields.merge_section(file, "kubelet", warnings));
+  if (layers.drop_ins) TRY(fields.merge_drop_ins(*layers.drop_ins, warnings));
   TRY(merge_named(NamedFile::Form::kChanges));
   TRY(fields.apply_flags(layers.named_flags.settings));
-  TRY(fields.apply_flags(layers.node_flags.settings));
+  TRY(fields.apply_flags(launch.flags.settings));
   return fields;
 }
 
@@ -124,8 +122,7 @@ std::vector<std::string> files_read_at_start(const KubeletLaunch& launch, const 
 std::string editable_file_of(const KubeletLaunch& launch, const Layers& layers) {
   if (launch.rancher_folder || launch.generated_config || launch.is_from_process) return "";
   if (layers.named && layers.named->is_wrapped) return "";
-  if (const auto& folder = launch.flags.config_dir ? launch.flags.config_dir : layers.named_flags.config_dir)
-    return path_from(folder->value, kDropInName);
+  if (layers.config_dir) return path_from(layers.config_dir->value, kDropInName);
   return layers.config ? layers.config->path : "";
 }
 
@@ -135,10 +132,10 @@ Result<KubeletConfig> load_kubelet_config(ConfigFiles& files, const KubeletLaunc
                                           const std::optional<TextFile>& named, Diagnostics& warnings) {
   const std::optional<Layers> layers = TRY(read_layers(files, launch, named, warnings));
   if (!layers) return KubeletConfig();
-  const KubeletFields fields = TRY(merge_layers(*layers, launch.sections, warnings));
+  const KubeletFields fields = TRY(merge_layers(*layers, launch, warnings));
   KubeletSettings settings = TRY(interpret_kubelet_fields(fields, warnings));
   std::vector<KubeletFlag> flags = layers->named_flags.settings;
-  flags.insert(flags.end(), layers->node_flags.settings.begin(), layers->node_flags.settings.end());
+  flags.insert(flags.end(), launch.flags.settings.begin(), launch.flags.settings.end());
   // To the kubelet 0 means its default.
   const auto count_of = [&](std::string_view field) {
     const std::optional<int> count = parse_integer<std::uint16_t>(fields.get(field).text);

@@ -19,8 +19,7 @@ struct KubeletConfig {
   std::vector<std::string> files;
   MaybeSetting<std::string> named_root_dir;  // from a named file of flags
   std::vector<KubeletFlag> flags;
-  std::string
-      editable_file;  // our drop-in where there is a --config-dir, or else its own file; empty if it is generated
+  std::string editable_file;  // our drop-in if there is a --config-dir, else the kubelet's file; empty if generated
   std::optional<int> max_pods;
   std::optional<int> pods_per_core;
 };

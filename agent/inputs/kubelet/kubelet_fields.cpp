@@ -132,7 +132,7 @@ Result<void> KubeletFields::merge_section(const TextFile& file, std::string_view
   for (const TreeNode& document : documents) {
     const TreeNode* const section = document.find({key});
     if (const std::optional<Slip> slip = section != nullptr ? repeated_key(*section) : std::nullopt)
-      warnings.push_back({kKubeletIgnoresKey, fmt::format("{}:{}: {}", file.name(), slip->line, slip->message)});
+      warnings.push_back({kKubeletIgnoresKey, slip->cite(file.name())});
     if (section != nullptr && section->is_map()) TRY(merge(*section, file, /*null_deletes=*/true, warnings));
   }
   return {};
@@ -178,13 +178,12 @@ Result<void> KubeletFields::load_config(const TextFile& file, Diagnostics& warni
   return {};
 }
 
-void KubeletFields::begin_drop_ins() {
+Result<void> KubeletFields::merge_drop_ins(const std::vector<TextFile>& drop_ins, Diagnostics& warnings) {
   // The kubelet turns what it has into JSON to patch it. That leaves out an empty list, so the default comes back.
   if (get("enforceNodeAllocatable").items.empty()) fields_.erase("enforceNodeAllocatable");
-}
-
-Result<void> KubeletFields::merge_drop_in(const TextFile& file, Diagnostics& warnings) {
-  return merge(TRY(read_kubelet_document(file, warnings)), file, /*null_deletes=*/true, warnings);
+  for (const TextFile& file : drop_ins)
+    TRY(merge(TRY(read_kubelet_document(file, warnings)), file, /*null_deletes=*/true, warnings));
+  return {};
 }
 
 Result<void> KubeletFields::apply_flags(const std::vector<KubeletFlag>& flags) {

@@ -75,9 +75,8 @@ class KubeletFields {
   Result<void> merge(const TreeNode& document, const TextFile& file, bool null_deletes, Diagnostics& warnings);
   // From a file of another program, which has the kubelet's fields below `key`.
   Result<void> merge_section(const TextFile& file, std::string_view key, Diagnostics& warnings);
-  // Once, if there is a --config-dir, even an empty one.
-  void begin_drop_ins();
-  Result<void> merge_drop_in(const TextFile& file, Diagnostics& warnings);
+  // Call this if there is a --config-dir, even an empty one.
+  Result<void> merge_drop_ins(const std::vector<TextFile>& drop_ins, Diagnostics& warnings);
   Result<void> apply_flags(const std::vector<KubeletFlag>& flags);
 
   bool has(std::string_view name) const { return fields_.contains(name); }

@@ -60,7 +60,7 @@ std::optional<std::string> slip_in(const std::string& word, const std::string& b
       return fmt::format("{} is part of the value of {}; put a space before it", *glued, in_quotes(name));
     return std::nullopt;
   }
-  if (before.starts_with('-') && before != "--" && before.find('=') == std::string::npos) {
+  if (before.starts_with('-') && before != "--" && !has_part(before, '=')) {
     if (word != "true" && word != "false") return std::nullopt;
     return fmt::format("{} stands alone, and the kubelet exits on that; write {}={}", word, printable(flag), word);
   }

@@ -55,8 +55,7 @@ Result<KubeletSettings> with_drop_in(const KubeletSettings& settings, const Text
   KubeletFields fields;
   Diagnostics warnings;
   TRY(fields.load_config({.path = "the kubelet's configuration", .text = to_kubelet_json(settings)}, warnings));
-  fields.begin_drop_ins();
-  TRY(fields.merge_drop_in(drop_in, warnings));
+  TRY(fields.merge_drop_ins({drop_in}, warnings));
   TRY(fields.apply_flags(flags));
   return interpret_kubelet_fields(fields, warnings);
 }

@@ -36,7 +36,7 @@ bool is_flag(const CommandWord& word) { return word.text.starts_with('-'); }
 // The program, or the image of a container. "/var/lib/kubelet:/var/lib/kubelet" is a volume.
 bool names_kubelet(const std::string& word) {
   const std::string name = file_name_of(word);
-  return word.find(":/") == std::string::npos && name.substr(0, name.find_first_of(":@")) == "kubelet";
+  return !has_part(word, ":/") && name.substr(0, name.find_first_of(":@")) == "kubelet";
 }
 
 // In the script of `sh -c`: "|", "&&", ">log", "2>&1" and their like.
@@ -50,7 +50,7 @@ std::optional<std::vector<CommandWord>> kubelet_arguments(const std::vector<Comm
     if (is_flag(*word) || !names_kubelet(word->text)) continue;
     // Skip the value of a flag, as in "--root-dir /var/lib/kubelet".
     const std::string_view before = word == command.begin() ? std::string_view() : (word - 1)->text;
-    if (before.size() > 2 && before.starts_with("--") && before.find('=') == std::string_view::npos) continue;
+    if (before.size() > 2 && before.starts_with("--") && !has_part(before, '=')) continue;
     // A container's image may be followed by its program.
     if (word + 1 != command.end() && names_kubelet((word + 1)->text)) continue;
     return std::vector(word + 1, std::find_if(word + 1, command.end(), is_shell_operator));
@@ -306,9 +306,9 @@ Result<KubeletLaunch> find_kubelet_launch(ConfigFiles& files, const std::optiona
   const ServiceUnit unit = TRY(read_service_unit(files, kKubeletUnit));
   MaybeLaunch by_unit = TRY(launch_by_unit(files, unit));
   // A process named kubelet with no flags is probably a wrapper script, so the files take priority over it.
-  const bool has_flags = process && process->command &&
-                         std::any_of(process->command->begin(), process->command->end(),
-                                     [](const std::string& word) { return word.starts_with("--"); });
+  const bool has_flags =
+      process && process->command &&
+      std::ranges::any_of(*process->command, [](const std::string& word) { return word.starts_with("--"); });
   if (has_flags && !(by_unit && TRY(starts_this_process(files, unit, *by_unit, *process))))
     return launch_of_process(files, *process);
 

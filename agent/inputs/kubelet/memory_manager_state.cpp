@@ -116,12 +116,8 @@ Result<void> read_memory_fields(const Json& json, MemoryManagerState& state) {
 }  // namespace
 }  // namespace checkpoint
 
-MemoryManagerState parse_memory_manager_state(std::string_view text) {
-  return checkpoint::parse(text, checkpoint::read_memory_fields, checkpoint::verify_memory_checksum);
-}
-
 Result<std::optional<MemoryManagerState>> read_memory_manager_state(const Root& root, const std::string& file) {
-  return checkpoint::read(root, file, parse_memory_manager_state);
+  return checkpoint::read(root, file, checkpoint::read_memory_fields, checkpoint::verify_memory_checksum);
 }
 
 }  // namespace coreward

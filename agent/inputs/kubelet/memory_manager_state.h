@@ -36,7 +36,6 @@ struct MemoryManagerState {
   std::optional<std::string> damage;  // why the kubelet will not read the file
 };
 
-MemoryManagerState parse_memory_manager_state(std::string_view text);
 // Nothing if there is no file.
 Result<std::optional<MemoryManagerState>> read_memory_manager_state(const Root& root, const std::string& file);
 

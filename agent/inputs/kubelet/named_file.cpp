@@ -94,7 +94,7 @@ std::vector<NamedFile> unwrap_object(const TreeNode& object, const TextFile& fil
   }
   if (const TreeNode* const data = object.find({"data"}); kind == "ConfigMap" && data != nullptr) {
     for (const TreeNode& entry : data->children) {
-      if (entry.text.find("kubelet.config.k8s.io") == std::string::npos) continue;
+      if (!has_part(entry.text, "kubelet.config.k8s.io")) continue;
       // The empty lines give a block of text the line numbers that it has in the file.
       found.emplace_back(wrapped(Form::kConfig)).file.text =
           std::string(static_cast<std::size_t>(entry.line), '\n') + entry.text;

@@ -74,8 +74,7 @@ Result<void> read_config_file(const TextFile& file, RancherOptions& options) {
   if (!documents.front().is_map()) return bad_input(file.name() + ": it must be a map; write \"key: value\" lines");
   for (const TreeNode& value : documents.front().children) {
     if (const std::optional<Slip> slip = slip_in_option(value))
-      options.warnings.push_back(
-          {kKubeletIgnoresKey, fmt::format("{}:{}: {}", file.name(), slip->line, slip->message)});
+      options.warnings.push_back({kKubeletIgnoresKey, slip->cite(file.name())});
     if ((value.key == "data-dir" || value.key == "d") && !value.text.empty())
       options.data_dir = path_from("/", value.text);
     if (value.key != "kubelet-arg" && value.key != "kubelet-arg+") continue;

@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include "topology/base/text.h"
+
 namespace coreward {
 
 MaybeSetting<CgroupDriver> find_runtime_driver(ConfigFiles& files, const std::string& endpoint,
@@ -18,7 +20,7 @@ MaybeSetting<CgroupDriver> find_runtime_driver(ConfigFiles& files, const std::st
     warnings.push_back({"configuration", "the runtime's cgroup driver is unknown: " + cause});
     return MaybeDriver();
   };
-  const auto mentions = [&](std::string_view word) { return endpoint.find(word) != std::string::npos; };
+  const auto mentions = [&](std::string_view word) { return has_part(endpoint, word); };
   // k3s, RKE2, k0s and MicroK8s each keep their containerd's socket in a folder of their own.
   const bool is_host_install = mentions("/run/containerd/") && !mentions("/var/snap/");
   if (own_containerd && (endpoint.empty() || (mentions("containerd") && !is_host_install)))

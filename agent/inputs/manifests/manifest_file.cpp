@@ -12,15 +12,10 @@ Failure ManifestFile::wrong(const TreeNode& node, std::string_view key, std::str
   return bad_input(fmt::format("{}:{}: {}: {}", name_, node.line, printable(key), cause));
 }
 
-Result<void> ManifestFile::refuse(const std::optional<Slip>& slip) const {
-  if (!slip) return {};
-  return bad_input(fmt::format("{}:{}: {}", name_, slip->line, slip->message));
-}
-
 void ManifestFile::warn(const char* id, const Slip& slip) const {
   constexpr std::size_t kMostWarnings = 100;
   if (warnings_->size() < kMostWarnings && warned_.insert(slip.message).second)
-    warnings_->push_back({id, fmt::format("{}:{}: {}", name_, slip.line, slip.message)});
+    warnings_->push_back({id, slip.cite(name_)});
 }
 
 void ManifestFile::warn_of_repeats(const TreeNode& node) const {
@@ -49,10 +44,6 @@ Result<const TreeNode*> ManifestFile::child(const TreeNode& parent, Path path, T
       return wrong(*node, key, wanted == TreeNode::Kind::kList ? "it must be a list" : "it must be a map");
   }
   return node;
-}
-
-Result<const TreeNode*> ManifestFile::list(const TreeNode& parent, Path path) const {
-  return child(parent, path, TreeNode::Kind::kList);
 }
 
 Result<std::string> ManifestFile::name_at(const TreeNode& parent, Path path) const {

@@ -26,7 +26,7 @@ class ManifestFile {
   ManifestFile(std::string name, Diagnostics& warnings) : name_(std::move(name)), warnings_(&warnings) {}
 
   Failure wrong(const TreeNode& node, std::string_view key, std::string_view cause) const;
-  Result<void> refuse(const std::optional<Slip>& slip) const;
+  Result<void> refuse(const std::optional<Slip>& slip) const { return refuse_slip(slip, name_); }
   // Gives each warning once a file, because every pod of a long list may have the same mistake.
   void warn(const char* id, const Slip& slip) const;
   void warn_of_repeats(const TreeNode& node) const;
@@ -34,7 +34,9 @@ class ManifestFile {
 
   // A missing or null child is returned as an empty node.
   Result<const TreeNode*> child(const TreeNode& parent, Path path, TreeNode::Kind kind = TreeNode::Kind::kMap) const;
-  Result<const TreeNode*> list(const TreeNode& parent, Path path) const;
+  Result<const TreeNode*> list(const TreeNode& parent, Path path) const {
+    return child(parent, path, TreeNode::Kind::kList);
+  }
   // A missing name is returned as empty.
   Result<std::string> name_at(const TreeNode& parent, Path path) const;
   Result<std::optional<std::size_t>> count_at(const TreeNode& parent, Path path) const;

@@ -4,13 +4,12 @@
 #include <array>
 #include <cctype>
 #include <map>
-#include <numeric>
 #include <set>
-#include <span>
 #include <vector>
 
 #include <fmt/core.h>
 
+#include "agent/inputs/formats/spelling.h"
 #include "topology/base/text.h"
 
 namespace coreward {
@@ -102,33 +101,9 @@ constexpr std::array<KeyPlace, 17> kKeyPlaces{{
     {"annotations", "below metadata"},
 }};
 
-bool is_among(std::span<const std::string_view> names, std::string_view name) {
-  return std::ranges::count(names, name) > 0;
-}
-
-// The edit distance, ignoring case, and counting two swapped letters as one edit.
-std::size_t typing_distance(std::string_view typed, std::string_view known) {
-  typed = typed.substr(0, 2 * known.size());
-  const auto same = [&](std::size_t i, std::size_t j) {
-    return std::tolower(static_cast<unsigned char>(typed[i - 1])) ==
-           std::tolower(static_cast<unsigned char>(known[j - 1]));
-  };
-  const std::size_t width = known.size() + 1;
-  std::vector<std::size_t> costs((typed.size() + 1) * width);
-  const auto cost = [&](std::size_t i, std::size_t j) -> std::size_t& { return costs[i * width + j]; };
-  std::iota(costs.begin(), costs.end(), 0);
-  for (std::size_t i = 1; i <= typed.size(); ++i) {
-    cost(i, 0) = i;
-    for (std::size_t j = 1; j < width; ++j) {
-      cost(i, j) = std::min({cost(i - 1, j) + 1, cost(i, j - 1) + 1, cost(i - 1, j - 1) + (same(i, j) ? 0 : 1)});
-      if (i > 1 && j > 1 && same(i, j - 1) && same(i - 1, j)) cost(i, j) = std::min(cost(i, j), cost(i - 2, j - 2) + 1);
-    }
-  }
-  return costs.back();
-}
-
 std::string_view nearest_of(const Names& names, std::string_view typed) {
-  return std::ranges::min(names, {}, [&](std::string_view name) { return typing_distance(typed, name); });
+  return std::ranges::min(names, {},
+                          [&](std::string_view name) { return edit_distance(typed.substr(0, 2 * name.size()), name); });
 }
 
 bool is_amount_of_placement(const TreeNode& entry) {
@@ -170,8 +145,7 @@ std::optional<Slip> check_entry(const TreeNode& entry, ManifestLevel level) {
   const Names& known = keys_at(level).read;
   const std::string_view key = entry.key;
   const bool is_amount = level == ManifestLevel::kAmounts;
-  if (is_among(known, key) ||
-      (is_amount && (key.starts_with(kHugePagesPrefix) || key.find('/') != std::string_view::npos))) {
+  if (is_among(known, key) || (is_amount && (key.starts_with(kHugePagesPrefix) || has_part(key, '/')))) {
     const TreeNode* misindented = key == "labels" || key == "annotations" ? find_misindented(entry) : nullptr;
     // A scalar here is no mistake, because a label may be called "replicas".
     return misindented != nullptr && !misindented->is_scalar() ? misplaced(*misindented) : slip_in_value(entry);
@@ -194,7 +168,7 @@ std::optional<Slip> check_entry(const TreeNode& entry, ManifestLevel level) {
 
 std::string group_of(const TreeNode& object) {
   const std::string version = object.text_at({"apiVersion"});
-  return version.substr(0, version.find('/') == std::string::npos ? 0 : version.find('/'));
+  return version.substr(0, has_part(version, '/') ? version.find('/') : 0);
 }
 
 bool has_containers(const TreeNode& owner) {
@@ -216,7 +190,7 @@ bool resembles(std::string_view typed, std::string_view known) {
     return std::ranges::none_of(known, [letter](unsigned char own) { return (own | ' ') == (letter | ' '); });
   };
   return static_cast<std::size_t>(std::ranges::count_if(typed, is_foreign)) <= slips &&
-         typing_distance(typed, known) <= slips;
+         edit_distance(typed, known) <= slips;
 }
 
 std::optional<Slip> find_wrong_key(const TreeNode& map, ManifestLevel level) {
@@ -295,7 +269,7 @@ bool is_workload(std::string_view kind) { return is_among(kWorkloadKinds, kind);
 
 bool is_custom_resource(const TreeNode& object) {
   const std::string group = group_of(object);
-  return group.find('.') != std::string::npos && group != "apps.openshift.io";
+  return has_part(group, '.') && group != "apps.openshift.io";
 }
 
 std::optional<std::string_view> kind_meant(const TreeNode& object, std::string_view kind) {

@@ -10,41 +10,26 @@
 namespace coreward {
 namespace {
 
-// Does what `oc process` does when it is given no parameter. See
+// Does what `oc process` does by default. Returns false if a parameter without a value is left in the tree. See
 // https://github.com/openshift/library-go/blob/master/pkg/template/templateprocessing/template.go.
-class TemplateParameters {
- public:
-  explicit TemplateParameters(const TreeNode& list) {
-    for (const TreeNode& parameter : list.children) {
-      const std::string value = parameter.text_at({"value"});
-      values_[parameter.text_at({"name"})] = value.size() <= kLongestName ? value : "";
+bool fill_in_parameters(TreeNode& node, const std::map<std::string, std::string>& values) {
+  bool is_complete = true;
+  // No longer text is a name or an amount, and leaving it alone bounds how much the text can grow.
+  for (std::size_t at = 0; node.text.size() <= kLongestName && (at = node.text.find("${", at)) != std::string::npos;) {
+    const std::size_t braces = node.text.compare(at, 3, "${{") == 0 ? 2 : 1;
+    const std::size_t end = std::min(node.text.find('}', at), node.text.size());
+    const auto found = values.find(node.text.substr(at + 1 + braces, end - at - 1 - braces));
+    if (found == values.end() || found->second.empty()) {
+      is_complete = is_complete && found == values.end();
+      at = end;
+      continue;
     }
+    node.text.replace(at, end + braces - at, found->second);
+    at += found->second.size();
   }
-
-  // False if a parameter without a value is left in the tree.
-  bool fill_in(TreeNode& node) const {
-    bool is_complete = true;
-    // No longer text is a name or an amount, and leaving it alone bounds how much the text can grow.
-    for (std::size_t at = 0;
-         node.text.size() <= kLongestName && (at = node.text.find("${", at)) != std::string::npos;) {
-      const std::size_t braces = node.text.compare(at, 3, "${{") == 0 ? 2 : 1;
-      const std::size_t end = std::min(node.text.find('}', at), node.text.size());
-      const auto found = values_.find(node.text.substr(at + 1 + braces, end - at - 1 - braces));
-      if (found == values_.end() || found->second.empty()) {
-        is_complete = is_complete && found == values_.end();
-        at = end;
-        continue;
-      }
-      node.text.replace(at, end + braces - at, found->second);
-      at += found->second.size();
-    }
-    for (TreeNode& child : node.children) is_complete = fill_in(child) && is_complete;
-    return is_complete;
-  }
-
- private:
-  std::map<std::string, std::string> values_;
-};
+  for (TreeNode& child : node.children) is_complete = fill_in_parameters(child, values) && is_complete;
+  return is_complete;
+}
 
 class ObjectFinder {
  public:
@@ -110,8 +95,14 @@ class ObjectFinder {
                                      kMostTemplateValues));
     }
     file_.warn_of_repeats(tree);
-    const TemplateParameters parameters(*TRY(file_.list(tree, {"parameters"})));
-    for (TreeNode& object : entry_of(tree, "objects").children) TRY(add(object, "", !parameters.fill_in(object)));
+    const TreeNode& parameters = *TRY(file_.list(tree, {"parameters"}));
+    std::map<std::string, std::string> values;
+    for (const TreeNode& parameter : parameters.children) {
+      const std::string value = parameter.text_at({"value"});
+      values[parameter.text_at({"name"})] = value.size() <= kLongestName ? value : "";
+    }
+    for (TreeNode& object : entry_of(tree, "objects").children)
+      TRY(add(object, "", !fill_in_parameters(object, values)));
     return {};
   }
 

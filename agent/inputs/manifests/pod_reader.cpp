@@ -85,7 +85,7 @@ Result<void> PodReader::read_other_resources(const TreeNode& resources, Containe
   for (const std::string_view map : {"limits", "requests"}) {
     const TreeNode& amounts = *TRY(file_.child(resources, {map}));
     for (const TreeNode& entry : amounts.children) {
-      const bool is_extended = entry.key.find('/') != std::string::npos && entry.key != isolated_resource_;
+      const bool is_extended = has_part(entry.key, '/') && entry.key != isolated_resource_;
       if (!is_extended && entry.key != "ephemeral-storage") continue;
       if (entry.key.size() > kLongestResourceName || container.others.size() >= kMostResources) {
         return file_.wrong(entry, in_quotes(entry.key),

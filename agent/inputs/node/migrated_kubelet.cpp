@@ -16,7 +16,7 @@ bool was_migrated(const Root& root, const Config& config) {
   if (root.exists(kMigrationToml)) return true;
   if (!config.settings.own.pods.places()) return false;
   const TextFile file = ConfigFiles(root).read(*config.editable_kubelet_file).value_or(TextFile());
-  return file.text.find("\ncpuManagerPolicy: \"none\"") != std::string::npos;
+  return has_part(file.text, "\ncpuManagerPolicy: \"none\"");
 }
 
 }  // namespace

@@ -44,7 +44,7 @@ Result<void> add_tuned(ConfigFiles& files, Neighbours& neighbours) {
 // https://github.com/starlingx/utilities/blob/master/utilities/worker-utils/worker-utils/affine-platform.sh.
 bool starlingx_spares_workqueues(std::string_view platform) {
   return std::ranges::any_of(split(platform, '\n'), [](std::string_view line) {
-    return line.starts_with("subfunction=") && line.find("worker,lowlatency") == std::string_view::npos;
+    return line.starts_with("subfunction=") && !has_part(line, "worker,lowlatency");
   });
 }
 

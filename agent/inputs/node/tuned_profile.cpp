@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <cctype>
 #include <map>
 #include <vector>
 
@@ -95,7 +94,7 @@ ProfileSections sections_in(std::string_view text) {
     const std::size_t equals = line.find('=');
     if (!key.empty() && indent > key_indent) {
       sections[section][key].append(" ").append(line);
-    } else if (line.starts_with('[') && line.find(']') != std::string_view::npos) {
+    } else if (line.starts_with('[') && has_part(line, ']')) {
       sections.try_emplace(section = line.substr(1, line.rfind(']') - 1));
       key.clear();
     } else if (equals != std::string_view::npos) {
@@ -108,19 +107,16 @@ ProfileSections sections_in(std::string_view text) {
 }
 
 // A function such as ${f:virt_check:one:other} chooses among profiles, so each name in it counts.
-std::vector<std::string> names_in(std::string list) {
-  std::ranges::replace_if(
-      list, [](char letter) { return is_among(std::string_view(",;:{}\"'"), letter); }, ' ');
-  const std::vector<std::string_view> names = words(list);
+std::vector<std::string> names_in(std::string_view list) {
+  const std::vector<std::string_view> names = words(list, ",;:{}\"'");
   return {names.begin(), names.end()};
 }
 
 // TuneD takes fewer words for yes in a section's own keys than in a plugin's options.
 bool is_yes_for_section(std::string_view value) { return value == "true" || value == "True" || value == "1"; }
 
-bool is_yes_for_plugin(std::string value) {
-  std::ranges::transform(value, value.begin(), [](unsigned char c) { return static_cast<char>(std::tolower(c)); });
-  return is_among(std::array<std::string_view, 5>{"1", "y", "yes", "t", "true"}, value);
+bool is_yes_for_plugin(std::string_view value) {
+  return is_among(std::array{"1", "y", "yes", "t", "true"}, lower_case(value));
 }
 
 bool is_blank_value(std::string_view value) { return trim(value).empty() || value == "\"\""; }
@@ -138,7 +134,7 @@ class MergedProfile {
 
   // NOLINTNEXTLINE(misc-no-recursion): it ends at kMostProfiles.
   Result<void> load(std::string_view list) {
-    for (std::string name : names_in(std::string(list))) {
+    for (std::string name : names_in(list)) {
       if (++names_tried_ > kMostProfiles) {
         return bad_input(
             fmt::format("TuneD's active profile and those that it includes name more than {} profiles", kMostProfiles));
@@ -236,7 +232,7 @@ class MergedProfile {
       return std::ranges::any_of(kIrqbalanceSettingsFiles, [&](const char* path) { return files_.exists(path); });
     const std::string state =
         *option.unless_off == '\0' ? "true" : expanded(section.value_or(option.unless_off, "true"));
-    return is_yes_for_plugin(state) || state.find("${") != std::string::npos;
+    return is_yes_for_plugin(state) || has_part(state, "${");
   }
 
   ConfigFiles& files_;
@@ -262,7 +258,7 @@ Result<std::vector<std::string>> profile_folders(ConfigFiles& files) {
 std::string redact_value(const std::string& value) {
   if (is_blank_value(value)) return "";
   if (is_yes_for_plugin(value)) return "true";
-  if (value.find("${") == std::string::npos) return "something";
+  if (!has_part(value, "${")) return "something";
   const bool is_reference =
       value.starts_with("${") && value.ends_with('}') && value.find_first_of(": ") == std::string::npos;
   return is_reference ? value : "${f:something}";

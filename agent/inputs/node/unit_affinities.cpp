@@ -8,6 +8,7 @@
 
 #include "agent/inputs/formats/unit_file.h"
 #include "agent/inputs/node/unit_values.h"
+#include "topology/base/text.h"
 
 namespace coreward {
 namespace {
@@ -57,13 +58,7 @@ Result<std::string> text_of(const Root& root, const std::string& file) {
   return is_absent(text.error()) || error_number == 0 || error_number == ELOOP ? "" : text;
 }
 
-Result<std::vector<DirectoryEntry>> entries_in(const Root& root, const std::string& folder) {
-  return TRY(if_present(root.list(folder))).value_or(std::vector<DirectoryEntry>());
-}
-
-bool names_cpus(const std::string& text) {
-  return text.find("CPUAffinity") != std::string::npos || text.find("AllowedCPUs") != std::string::npos;
-}
+bool names_cpus(const std::string& text) { return has_part(text, "CPUAffinity") || has_part(text, "AllowedCPUs"); }
 
 // Few of a node's hundreds of services name CPUs. Returns those, and prefixes such as "ovs-.service".
 Result<std::set<std::string>> find_candidates(const Root& root, UnitAffinities& result) {
@@ -71,7 +66,7 @@ Result<std::set<std::string>> find_candidates(const Root& root, UnitAffinities& 
   for (const char* const folder : kServiceFolders) {
     // systemd writes the generators' folder anew at each reload.
     if (!std::string_view(folder).ends_with("generator")) result.folders.insert(folder);
-    const std::vector<DirectoryEntry> entries = TRY(entries_in(root, folder));
+    const std::vector<DirectoryEntry> entries = TRY(list_if_present(root, folder));
     for (const DirectoryEntry& entry : entries) {
       const std::string path = path_from(folder, entry.name);
       if (entry.name.ends_with(".service") && !entry.is_directory && result.installed.insert(entry.name).second &&
@@ -79,7 +74,7 @@ Result<std::set<std::string>> find_candidates(const Root& root, UnitAffinities& 
         candidates.insert(entry.name);
       if (!entry.name.ends_with(".service.d")) continue;
       if (result.folders.contains(folder)) result.folders.insert(path);
-      const std::vector<DirectoryEntry> drop_ins = TRY(entries_in(root, path));
+      const std::vector<DirectoryEntry> drop_ins = TRY(list_if_present(root, path));
       for (const DirectoryEntry& drop_in : drop_ins) {
         if (drop_in.name.ends_with(".conf") && names_cpus(TRY(text_of(root, path_from(path, drop_in.name)))))
           candidates.insert(entry.name.substr(0, entry.name.size() - 2));
@@ -115,16 +110,15 @@ Result<CpuKeys> keys_of_service(const Root& root, const std::string& unit) {
 }
 
 // Of the main file, if it is given, and of the drop-ins in these folders, of which a later one hides an earlier one's.
-Result<CpuSet> affinity_in(const Root& root, const std::vector<std::string>& main_files,
-                           const std::vector<std::string>& folders, std::string_view section) {
+Result<CpuSet> affinity_in(const Root& root, std::vector<std::string> files, const std::vector<std::string>& folders,
+                           std::string_view section) {
   std::map<std::string, std::string> drop_ins;
   for (const std::string& folder : folders) {
-    const std::vector<DirectoryEntry> entries = TRY(entries_in(root, folder));
+    const std::vector<DirectoryEntry> entries = TRY(list_if_present(root, folder));
     for (const DirectoryEntry& entry : entries) {
       if (entry.name.ends_with(".conf")) drop_ins[entry.name] = path_from(folder, entry.name);
     }
   }
-  std::vector<std::string> files = main_files;
   for (const auto& [name, path] : drop_ins) files.push_back(path);
   CpuKeys keys;
   for (const std::string& file : files) keys.read(TRY(text_of(root, file)), section, file);

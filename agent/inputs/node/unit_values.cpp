@@ -49,11 +49,8 @@ std::optional<double> share(std::string_view text) {
 }
 
 std::optional<CpuSet> cpus(std::string_view text) {
-  std::string spaced(text);
-  std::ranges::replace_if(
-      spaced, [](char c) { return c == ',' || c == '"' || c == '\''; }, ' ');
   CpuSet all;
-  for (const std::string_view word : words(spaced)) {
+  for (const std::string_view word : words(text, ",\"'")) {
     const Result<CpuSet> range = CpuSet::parse(word);
     if (!range) return std::nullopt;
     all |= *range;
