@@ -28,7 +28,7 @@ struct Naming {
 // Where the kubelet puts its pods, given its `cgroupRoot`. Names become slices as in
 // https://github.com/kubernetes/kubernetes/blob/master/pkg/kubelet/cm/cgroup_manager_linux.go.
 Result<CgroupName> pods_cgroup(std::string_view cgroup_root, CgroupDriver driver);
-// That cgroup under each driver for which the name is valid.
+// The pods cgroup under each driver that accepts this `cgroupRoot`.
 std::vector<CgroupName> possible_pods_cgroups(std::string_view cgroup_root);
 // The cgroup of the Burstable QoS class, which is the first that the kubelet creates below the pods cgroup.
 std::string burstable_path(const CgroupName& pods);

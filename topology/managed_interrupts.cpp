@@ -43,7 +43,7 @@ void mark_spread(std::vector<Interrupt*> of_device, const CpuSet& online) {
     for (; dealt.intersects(next->allowed); row.pop_front()) dealt -= row.front()->allowed;
     row.push_back(next);
     dealt |= next->allowed;
-    // A single interrupt that may run anywhere is no sign.
+    // One interrupt that may run on every CPU does not show that the kernel has spread it.
     if (row.size() == 1 || !dealt.includes(online)) continue;
     for (Interrupt* const managed : row) managed->is_movable = false;
     row.clear();

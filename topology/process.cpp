@@ -71,7 +71,7 @@ ProcessList list_processes(const Root& root) {
     return list;
   }
   const std::set<std::string> kernel_threads = kernel_thread_ids(root);
-  // It is then not mounted, or mounted with hidepid.
+  // If PID 1 is missing, /proc is not mounted, or is mounted with hidepid.
   if (root.is_live() && std::ranges::count(*entries, "1", &DirectoryEntry::name) == 0)
     list.is_complete = system_failure("/proc does not show the node's processes");
   for (const DirectoryEntry& entry : *entries) {

@@ -28,12 +28,12 @@ struct Process {
 Result<std::optional<std::string>> read_process_file(const Root& root, int pid, std::string_view name);
 // Nothing if the process has ended; any other failure is an error.
 Result<std::optional<Process>> find_process(const Root& root, int pid);
-// Nothing if it cannot be read for any reason, so only for where nothing follows from a process's absence.
+// Returns nothing on any failure, so use it only where no decision depends on the process being absent.
 std::optional<Process> read_process(const Root& root, int pid);
 
 struct ProcessList {
   std::vector<Process> found{};
-  Result<void> is_complete{};  // or else why some may be missing
+  Result<void> is_complete{};  // an error says why some processes may be missing
 };
 // The processes that have not exited, less the kernel's threads.
 ProcessList list_processes(const Root& root);
@@ -41,7 +41,7 @@ ProcessList list_processes(const Root& root);
 std::optional<Process> parse_stat(std::string_view stat);
 // From /proc/PID/status. Nothing if that could not be read.
 std::optional<CpuSet> parse_allowed_cpus(const Result<std::string>& status_file);
-// Of a process on this machine, less its offline CPUs, in one system call. Empty if it has exited.
+// The affinity of a process on this machine, without offline CPUs, in one system call. Empty if it has exited.
 CpuSet live_affinity_of(int pid);
 // Zeroes the fields that parse_stat ignores, because some hold memory addresses that a snapshot must not reveal.
 std::string redact_stat(std::string_view stat);

@@ -189,7 +189,7 @@ Result<void> read_cpus(const Root& root, Machine& machine) {
   return {};
 }
 
-// It clears `are_known` if a pool cannot be read.
+// Sets `are_known` to false if a pool cannot be read.
 std::vector<HugePagePool> read_huge_pages(const Root& root, const std::string& folder, bool& are_known) {
   constexpr std::string_view kPrefix = "hugepages-";
   std::vector<HugePagePool> pools;

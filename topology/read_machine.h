@@ -15,7 +15,7 @@ Result<Machine> read_machine(const Root& root);
 // Whether read_machine would return `known` again. It skips the per-CPU files, which change only with the online CPUs.
 bool is_unchanged(const Root& root, const Machine& known);
 
-// The pools of one of the machine's NUMA nodes.
+// Reads the huge page pools of one of the machine's NUMA nodes.
 Result<std::vector<HugePagePool>> read_huge_pages_of(const Root& root, const Machine& machine, const NumaNode& node);
 
 }  // namespace coreward

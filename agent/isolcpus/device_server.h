@@ -8,11 +8,11 @@
 
 namespace coreward {
 
-// The kubelet has this folder whatever its --root-dir.
+// The kubelet uses this folder whatever its --root-dir is.
 inline constexpr const char* kKubeletSocket = "/var/lib/kubelet/device-plugins/kubelet.sock";
 inline constexpr const char* kPluginSocket = "/var/lib/kubelet/device-plugins/coreward-isolcpus.sock";
 
-// One registration with one run of the kubelet. It answers on gRPC's threads until it is destroyed.
+// The device plugin, registered with one run of the kubelet. It answers on gRPC's threads until it is destroyed.
 class DeviceServer {
  public:
   // Listens, and then registers.

@@ -22,7 +22,8 @@ void fill_in(const CpuSet& cpus, google::protobuf::RepeatedField<std::int64_t>& 
   if (ids.empty()) ids.Add(cpus.begin(), cpus.end());
 }
 
-// The API names a pod without its uid. Of an old and a new pod of one name, each is taken out of `placement` once.
+// The API names a pod without its uid. A matched pod is removed from `placement`, so that an old and a new pod of the
+// same name do not get the same CPUs.
 void fill_in(Placement& placement, v1::PodResources& answer) {
   const auto pod = std::ranges::find_if(placement.pods, [&](const auto& entry) {
     const PodFacts& facts = entry.second.facts;
@@ -73,7 +74,7 @@ class Relay final : public PodResourcesServer, v1::PodResourcesLister::Service {
     Result<std::optional<Placement>> placement = load_placed_containers(Root());
     if (placement && *placement) fill(**placement);
     if (placement && (*placement || !expects_placement_)) return status;
-    // An exporter asks for the allocatable CPUs only once, so an answer without them would last.
+    // Fail the call: an exporter asks for the allocatable CPUs only once, and would keep an incomplete answer.
     return {grpc::StatusCode::UNAVAILABLE,
             "coreward: " + (placement ? "no container has been placed yet" : placement.error().message)};
   }

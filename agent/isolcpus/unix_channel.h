@@ -9,7 +9,7 @@ namespace coreward {
 
 inline std::string address_of(const std::string& socket) { return "unix:" + socket; }
 
-// A connection of its own, because a shared one would remember that the kubelet was away.
+// Opens a new connection each time, because a shared one would still back off after the kubelet has restarted.
 inline std::shared_ptr<grpc::Channel> channel_to(const std::string& socket) {
   // As much as the kubelet's own clients accept.
   constexpr int kLargestAnswer = 16 << 20;

@@ -46,8 +46,8 @@ class Proposer {
   }
   int withheld_cpus() const { return static_cast<int>((withheld_milli() + 999) / 1000); }
 
-  // A list of reserved CPUs takes the place of the kubelet's amounts. It has the isolated CPUs too, unless pods get
-  // them.
+  // How many CPUs can be reserved while the running pods still fit. A list of reserved CPUs replaces the kubelet's
+  // amounts, and also holds the isolated CPUs unless pods get those.
   int most_reserved_cpus() const {
     if (!intent_.headroom) return kMaxCpus;
     const bool pods_get_isolated = intent_.low_latency && !kubelet_.static_policy.value;
@@ -134,7 +134,7 @@ class Proposer {
     set_memory("kube_reserved.memory", intent_.kube_memory, sizes ? &sizes->kube : nullptr);
   }
 
-  // Another tool's amounts give way to our own, which can be scaled down.
+  // If another tool's amounts do not fit beside the running pods, we use our own, which can be scaled down.
   void drop_memory_that_does_not_fit(const std::optional<MemorySizes>& sizes) {
     const MemorySizes ours = sizes.value_or(MemorySizes());
     const auto bytes = [](const MaybeSetting<Quantity>& asked, std::uint64_t mebibytes) {
@@ -205,7 +205,7 @@ class Proposer {
     if (!reason.empty()) set("quiet.move", as_toml_list(ours), reason);
   }
 
-  // Those that `render kernel-args` accepts: whole cores that are online and not the host's.
+  // Keeps the CPUs that `render kernel-args` accepts: whole cores that are online and not reserved.
   CpuSet isolatable(const CpuSet& asked) {
     const CpuSet possible = machine_.online - machine_.whole_cores(reserved_ & machine_.online);
     const CpuSet cpus = possible & (asked - machine_.whole_cores(machine_.online - asked));

@@ -45,7 +45,7 @@ struct Proposal {
   Diagnostics warnings;
 };
 
-// Of `settings`, only the neighbours' count.
+// Our own part of `settings` is ignored, since the proposal replaces it.
 Proposal propose(const Machine& machine, const Settings& settings, int max_pods, const Intent& intent);
 
 }  // namespace coreward

@@ -23,7 +23,7 @@ struct Core {
   int node = 0;
 };
 
-// Those without an isolated thread. A core that the kernel keeps free of ticks is meant for pods, and comes last.
+// Lists the cores that have no isolated thread. Those in nohz_full or `avoided` are meant for others, and come last.
 std::vector<Core> cores_to_choose_from(const Machine& machine, const CpuSet& avoided) {
   std::map<int, Core> by_id;
   for (const Cpu& cpu : machine.cpus) {
@@ -42,8 +42,8 @@ std::vector<Core> cores_to_choose_from(const Machine& machine, const CpuSet& avo
   return cores;
 }
 
-// The same cores with the first of each group in front, then the second of each, and so on. Also the CPUs of the first
-// round, which are none if there is only one group.
+// Interleaves the cores by socket or node: the first core of each group, then the second of each, and so on. Also
+// returns the number of CPUs in the first round, or 0 if there is only one group.
 std::pair<std::vector<Core>, int> dealt_by(std::vector<Core> cores, int Core::*group) {
   std::map<int, int> seen;
   std::map<int, int> turns;
@@ -120,7 +120,7 @@ std::optional<MemorySizes> size_reserved_memory(const Machine& machine, int max_
   const std::uint64_t total =
       (*machine.memory_bytes - std::min(*machine.memory_bytes, machine.huge_page_bytes())) >> 20;
   if (total < kLeastMebibytes) return std::nullopt;
-  // The second is GKE's rule from 1.37.
+  // The kubelet's share follows GKE's rule from 1.37.
   MemorySizes sizes{{512 + total / 100,
                      "For the kernel and the host's daemons: 512Mi, and a hundredth of the memory outside huge pages."},
                     {500 + 15 * static_cast<std::uint64_t>(max_pods),

@@ -19,12 +19,12 @@ struct Sized {
   std::string reason;
 };
 
-// Whole cores, and never an isolated CPU. Nothing if the machine is too small to divide. `withheld` is how many CPUs
-// the kubelet keeps from the scheduler already. A core with one of `avoided` is taken last.
+// Chooses whole cores that are not isolated, or nothing if the machine is too small to divide. `withheld` is how many
+// CPUs the kubelet already keeps from the scheduler. A core with a CPU in `avoided` is taken last.
 std::optional<Sized<CpuSet>> size_reserved_cpus(const Machine& machine, int max_pods, bool for_low_latency,
                                                 int withheld, const CpuSet& avoided);
 
-// At most `count` of these CPUs: whole cores, or if not one of those fits, a part of the first.
+// Takes at most `count` of these CPUs, in whole cores. If no whole core fits, it takes single threads.
 CpuSet first_cores(const Machine& machine, const CpuSet& cpus, int count);
 
 // In mebibytes.

@@ -30,7 +30,7 @@ Granted<CpuSet> choose_nodes(const PickTopology& topology, TopologyPolicy policy
 Granted<void> check_whole_cores(const PickTopology& topology, const CpuSet& available, const CpuSet& reserved,
                                 int count);
 
-// As many as possible from the `aligned` CPUs, and the rest from anywhere. Nothing if there are too few.
+// Picks as many as possible from the `aligned` CPUs, and the rest from anywhere. Returns nothing if there are too few.
 std::optional<CpuSet> pick_aligned(const PickTopology& topology, const CpuSet& available, const CpuSet& aligned,
                                    int count, const CpuOptions& options);
 

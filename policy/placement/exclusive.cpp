@@ -8,14 +8,14 @@
 namespace coreward {
 namespace {
 
-// isolcpus= may name only some threads of a core.
+// isolcpus= may name only some threads of a core. With full-pcpus-only, those threads are not preferred.
 CpuSet isolated_to_take_first(const PlacementRules& rules) {
   const CpuSet& isolated = rules.exclusive_isolated;
   if (isolated.empty() || !rules.allocation.options.full_pcpus_only) return isolated;
   return isolated - rules.topology.whole_cores(rules.topology.cpus() - isolated);
 }
 
-// The picker's choice among `available`, which is a part of the request's.
+// Picks from `available`, which is a subset of `request.available`.
 Granted<CpuSet> pick_among(const PlacementRules& placement, const ExclusiveRequest& request, const CpuSet& available) {
   const PickTopology& topology = placement.topology;
   const AllocationRules& rules = placement.allocation;
@@ -55,7 +55,7 @@ Granted<CpuSet> pick_among(const PlacementRules& placement, const ExclusiveReque
   return picked;
 }
 
-// Tries the parts of `available` that are best to give away before all of it.
+// Tries the isolated CPUs first, then those that are not about to leave their pool, and last all of `available`.
 Granted<CpuSet> pick_by_preference(const PlacementRules& rules, const ExclusiveRequest& request,
                                    const CpuSet& available) {
   const CpuSet staying = (available - rules.withheld) | (available & request.own);

@@ -19,7 +19,7 @@ struct Locality {
 struct ExclusiveRequest {
   int count = 0;
   CpuSet available{};
-  CpuSet own{};    // what it has, or had before a restart
+  CpuSet own{};    // the CPUs that the container has, or had before a restart
   CpuSet first{};  // taken before any other CPU
   Locality locality{};
   // Under the topology manager's pod scope, the chosen nodes must fit this many, and include the CPUs of the pod.
@@ -27,9 +27,9 @@ struct ExclusiveRequest {
   CpuSet pod_cpus{};
 };
 
-// For a container that is created or resized.
+// Picks the CPUs of a container that is being created or resized.
 Granted<CpuSet> pick_exclusive(const PlacementRules& rules, const ExclusiveRequest& request);
-// What to add to `own` for a container that runs already, and so cannot be refused. `count` CPUs must be available.
+// Picks CPUs to add to `own` for a running container, which cannot be refused. `count` CPUs must be available.
 CpuSet pick_replacements(const PlacementRules& rules, const ExclusiveRequest& request);
 
 }  // namespace coreward

@@ -44,7 +44,7 @@ class PickTopology {
   // The given CPUs together with their sibling threads.
   CpuSet whole_cores(const CpuSet& some) const { return whole_units(kCore, some); }
   CpuSet whole_sockets(const CpuSet& some) const { return whole_units(kSocket, some); }
-  // By the kernel's ids of NUMA nodes.
+  // These two convert between CPUs and the kernel's ids of their NUMA nodes.
   CpuSet nodes_of(const CpuSet& some) const;
   CpuSet cpus_on(const CpuSet& nodes) const;
 

@@ -19,7 +19,7 @@ struct PlacementRules {
   CpuSet assignable() const { return pools.shared | exclusive_isolated; }
 };
 
-// Takes `pods.options` from our TOML, or else from the kubelet's configuration, and the topology policy from there.
+// The options come from `pods.options` in our TOML, or else from the kubelet. The topology policy is the kubelet's.
 PlacementRules make_placement_rules(const Machine& machine, Pools pools, const Settings& settings);
 
 }  // namespace coreward

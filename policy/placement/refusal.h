@@ -17,7 +17,7 @@ struct Refusal {
   std::string str() const { return reason + ": " + detail; }
   // "node 0: 2 (2-3), node 1: 0".
   std::string free_text() const;
-  // All but the reason.
+  // The detail, the free CPUs and the remedy, as one line.
   std::string message() const;
 };
 
@@ -28,7 +28,7 @@ inline tl::unexpected<Refusal> admission_error(std::string reason, std::string d
   return tl::unexpected(Refusal{std::move(reason), std::move(detail), std::move(remedy)});
 }
 
-// `room` of the `count` CPUs are there to be had. `where` is empty, or such as " on NUMA node 1".
+// The remedy when only `room` of the `count` CPUs are free. `where` is empty, or like " on NUMA node 1".
 std::string free_more_or_ask_less(int count, int room, const std::string& where);
 tl::unexpected<Refusal> too_few_cpus(std::string reason, int count, int room);
 Refusal with_free_cpus(Refusal refusal, const PickTopology& topology, const CpuSet& available);

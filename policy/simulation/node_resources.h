@@ -18,10 +18,10 @@ class NodeResources {
  public:
   NodeResources(const Machine& machine, Result<DeviceCounts> devices);
 
-  // A refusal takes nothing.
+  // Takes the pod's huge pages and devices, or none of them if it is refused.
   Granted<void> admit(const PodSpec& pod);
   void remove(const PodSpec& pod);
-  // One for each resource that a pod asked for and that cannot be counted.
+  // Warns of each resource that a pod asked for and that cannot be counted.
   Diagnostics warnings() const;
   // Whether any pod has devices.
   bool has_granted_devices() const;

@@ -45,11 +45,11 @@ class PodAdmission {
   std::size_t most_pods_;
   std::string most_pods_key_;
   bool pins_memory_ = false;                       // to one of several NUMA nodes
-  std::optional<std::int64_t> largest_numa_node_;  // its memory, if a container's must come from one node
+  std::optional<std::int64_t> largest_numa_node_;  // its bytes; set if memory must come from one node
   TopologyScope scope_ = TopologyScope::kContainer;
   std::vector<const PodSpec*> pods_;
   std::vector<const PodSpec*> with_anti_affinity_;
-  // By port, each holder with its address.
+  // For each port, the pods that hold it and their addresses.
   std::map<std::string, std::vector<std::pair<const PodSpec*, std::string>>> host_ports_;
 };
 

@@ -6,8 +6,8 @@
 
 namespace coreward {
 
-// For JSON that a program stored, before it is parsed whole. Printing it again recurses, and a value of three bytes can
-// take a hundred in memory.
+// Check stored JSON with this before parsing it. Deep nesting overflows the stack when it is printed again, and a value
+// of three bytes can take a hundred in memory.
 Result<void> check_json_limits(std::string_view text);
 
 }  // namespace coreward

@@ -13,8 +13,8 @@ std::string path_from(const std::string& folder, const std::string& path);
 std::string folder_of(const std::string& path);
 std::string file_name_of(const std::string& path);
 
-// These three are for clean paths, such as cgroups', where the root is the empty path.
-// "/a" for "/a/b", and "" for "/a".
+// These three take normalised paths, such as those of cgroups, in which the root is the empty path.
+// The parent of "/a/b" is "/a", and that of "/a" is "".
 std::string parent_of(std::string_view path);
 // Whether `path` is `ancestor` or lies below it.
 bool is_within(std::string_view path, std::string_view ancestor);

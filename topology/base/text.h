@@ -22,7 +22,7 @@ std::vector<std::string_view> words(std::string_view text, std::string_view sepa
 inline bool has_part(std::string_view text, std::string_view part) { return text.find(part) != std::string_view::npos; }
 inline bool has_part(std::string_view text, char part) { return text.find(part) != std::string_view::npos; }
 
-// Of ASCII letters only.
+// Changes only ASCII letters.
 std::string lower_case(std::string_view text);
 
 template <class Items, class Wanted>

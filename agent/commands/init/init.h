@@ -12,7 +12,7 @@ struct InitialConfig {
   Diagnostics warnings;
 };
 
-// A TOML for this node, with the reason for each value. `from` is TuneD's variables or a PerformanceProfile, as bytes.
+// Proposes a TOML for this node, with a reason for each value. `from` is TuneD's variables or a PerformanceProfile.
 Result<InitialConfig> initial_config(const Node& node, bool for_low_latency, const std::optional<TextFile>& from);
 
 }  // namespace coreward

@@ -12,7 +12,7 @@
 namespace coreward {
 namespace {
 
-// TuneD's values and comments may hold any word, so only a key counts.
+// TuneD's values and comments may hold any word, so "kind" counts only where it is a key.
 bool is_kubernetes_object(std::string_view text) {
   return trim(text).starts_with('{') || std::ranges::any_of(split(text, '\n'), [](std::string_view line) {
            const std::string_view start = line.substr(0, line.find_first_of("#;="));
@@ -49,7 +49,7 @@ class SettingsFinder {
   std::vector<TextFile> tuned_files;
 
  private:
-  // Which of the two values was meant is anybody's guess.
+  // Refuses a repeated key at any depth, since we cannot tell which of its values was meant.
   static Result<void> refuse_repeats(const TreeNode& node, const std::string& name) {
     for (const auto find : {missing_separator, repeated_key}) {
       for (const TreeNode& entry : node.children) TRY(refuse_slip(find(entry), name));
@@ -86,7 +86,7 @@ class SettingsFinder {
     return {};
   }
 
-  YamlLimits limits_;  // less the values that were read
+  YamlLimits limits_;  // reduced by the values that were read so far
 };
 
 }  // namespace

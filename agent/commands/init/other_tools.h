@@ -7,7 +7,7 @@
 #include "agent/inputs/node/node.h"
 #include "policy/advice/proposal.h"
 
-// What another tool's file asks for.
+// Reads the settings of TuneD or OpenShift for `coreward init --from`.
 namespace coreward {
 
 // Finds TuneD's variables or a PerformanceProfile in a file's bytes, alone or inside Kubernetes objects.

@@ -38,7 +38,7 @@ Result<CpuSet> unbalanced_by(const TreeNode& arguments) {
   return cpus;
 }
 
-// What becomes of the kubelet follows components/kubeletconfig/kubeletconfig.go in the operator's source.
+// Derives the kubelet's settings as components/kubeletconfig/kubeletconfig.go does in the operator's source.
 class ProfileReader {
  public:
   ProfileReader(const std::string& file, const Config& config)
@@ -153,7 +153,7 @@ class ProfileReader {
     return {};
   }
 
-  // The reserved CPUs take the place of an amount of CPU.
+  // An amount of CPU is skipped, because the profile's reserved CPUs replace it.
   Result<void> read_reservation(const TreeNode& map, const std::string& place, MaybeSetting<Quantity>& memory) {
     if (!map.is_map() && !map.is_null())
       return bad_input(place + R"(: it must be a map; write it like {"memory": "2Gi"})");
@@ -184,7 +184,7 @@ class ProfileReader {
     return {};
   }
 
-  // False for a setting that has no counterpart, or only a part of one.
+  // Returns false if coreward has no counterpart of the setting, or only a partial one.
   Result<bool> take(const std::string& path, const TreeNode& entry, const std::string& origin) {
     const bool is_required = path == "cpu.reserved" || path == "cpu.isolated";
     if (is_required || path == "cpu.shared" || path == "cpu.offlined") {
@@ -214,7 +214,7 @@ class ProfileReader {
     return true;
   }
 
-  // The two strict topology policies bring the memory manager with them.
+  // Lists the policies that the kubelet lacks. OpenShift pairs both strict topology policies with the memory manager.
   void list_kubelet_policies(const std::string& topology_policy, const std::string& origin) {
     std::vector<std::string> lacking;
     if (intent_.topology_policy != kubelet_.topology_policy.value)

@@ -21,14 +21,14 @@ struct IniEntry {
   std::string origin;
 };
 
-// As Python's configparser reads it for TuneD: an indented line continues a value, and a key that is given again has
-// its later value in its earlier place.
+// Parses the file as Python's configparser does for TuneD. An indented line continues a value, and a repeated key keeps
+// its first position but takes the later value.
 Result<std::vector<IniEntry>> read_ini(const TextFile& file) {
   constexpr std::size_t kMostEntries = 10'000;
   std::vector<IniEntry> entries;
   std::map<std::pair<std::string, std::string>, std::size_t> places;
   std::string section;
-  IniEntry* last = nullptr;  // which an indented line continues
+  IniEntry* last = nullptr;  // the entry that an indented line continues
   int number = 0;
   for (const std::string_view whole : split(file.text, '\n')) {
     ++number;
@@ -117,7 +117,7 @@ class TunedValues {
   Result<std::string> expand(std::string_view value) {
     constexpr std::size_t kMostExpandedBytes = std::size_t{1} << 20;
     std::string text;
-    std::vector<std::size_t> starts;  // of the references that are open
+    std::vector<std::size_t> starts;  // where each "${" that is not yet closed begins
     for (const char next : value) {
       if (next == '{' && text.ends_with('$')) starts.push_back(text.size() - 1);
       if (next != '}' || starts.empty()) {
@@ -262,7 +262,7 @@ class TunedReader {
     }));
   }
 
-  // The scheduler's section says which CPUs TuneD clears, and the variable only feeds it.
+  // TuneD clears the CPUs of isolated_cores in [scheduler]. That key usually just refers to the variable of that name.
   Result<void> choose_cpus(const TextFile& file) {
     const bool has_variable = values_.has("isolated_cores");
     const bool is_the_variable = !of_scheduler_ || of_scheduler_->value == "${isolated_cores}";
@@ -285,7 +285,7 @@ class TunedReader {
     intent_.tickless = isolated;
     intent_.reserved = {rest,
                         fmt::format("These are the CPUs that TuneD's isolated_cores, {}, leaves.", isolated.str())};
-    // Whoever uses calc_isolated_cores asked for cores, and gets threads only by a fault of that function.
+    // Users of calc_isolated_cores mean whole cores, but the function counts threads, so we add the siblings.
     const CpuSet whole = machine_.whole_cores(rest) - machine_.isolated();
     if (values_.has_counted_cpus() && whole != rest && whole != machine_.online) {
       intent_.reserved->value = whole;
@@ -298,7 +298,7 @@ class TunedReader {
   const Node& node_;
   const Machine& machine_;
   TunedValues values_;
-  std::map<std::string, std::string> origins_;  // of the variables
+  std::map<std::string, std::string> origins_;  // where each variable was set
   std::optional<IniEntry> of_scheduler_;
   std::optional<Error> unread_include_;  // that file may set isolated_cores, unless a later line does
   std::set<std::string> listed_sections_;

@@ -56,7 +56,7 @@ Result<void> check_namespace(std::string_view name) {
 
 Result<void> check_label(std::string_view label) {
   const std::vector<std::string_view> halves = split(label, '=');
-  // A selector can name several values, or any, and a label has only one.
+  // Refuse the syntax of a selector, such as "a,b" or "*": a label has exactly one value.
   const auto is_one_value = [](std::string_view value) {
     return value.empty() || (value.size() <= kLongestName && has_plain_ends(value) &&
                              value.find_first_of(",;| \t\n*/:") == std::string_view::npos);
@@ -69,7 +69,7 @@ Result<void> check_cgroup_name(std::string_view name) {
   TRY(check_is_one(name));
   if (name.find_first_of("*?") != std::string_view::npos)
     return bad_input(in_quotes(name) + " is a pattern; name each cgroup in full");
-  // A slice that does not exist is created, so the real one would stay as it is without a word.
+  // A miscapitalised slice would be created as a new one, and the real slice would silently stay unconfined.
   constexpr std::array kOfSystemd{"system.slice", "user.slice", "machine.slice", "init.scope"};
   for (const std::string_view level : split(name, '/')) {
     const std::string lower = lower_case(level);
@@ -82,7 +82,7 @@ Result<void> check_cgroup_name(std::string_view name) {
   return {};
 }
 
-// A name may have capitals and spaces, as "PCIe PME" has. Commas part the names of a shared interrupt.
+// A name may have capitals and spaces, like "PCIe PME". Commas separate the names of a shared interrupt.
 Result<void> check_interrupt_pattern(std::string_view pattern) {
   const std::vector<std::string_view> parts = words(pattern);
   const bool has_comma = pattern.find(',') < pattern.find('[') ||

@@ -13,7 +13,7 @@
 namespace coreward {
 namespace {
 
-// Of a list only the bad items are skipped.
+// Makes the key ignore a bad value. In a list it drops the bad items and keeps the others.
 void skip_bad_values(Key& key) {
   key.read = [read = key.read](const TreeNode& value, const std::string& origin) -> Result<void> {
     TreeNode good = value;

@@ -9,18 +9,18 @@
 
 namespace coreward {
 
-// The last good settings may be those of an earlier release, which took a value that this one refuses.
+// kSkip is for the saved last good settings, in which an earlier release may have accepted a value that we refuse.
 enum class BadValues { kRefuse, kSkip };
 
-// All three are printable. A setting that is not set has the origin "default", and an empty value if that
-// default depends on the node.
+// One setting as `coreward config` shows it, in printable text. An unset one has the origin "default", and an empty
+// value if that default depends on the node.
 struct ConfigEntry {
   std::string key;
   std::string value;
   std::string origin;
 };
 
-// Our TOML. Later files win.
+// Parses our TOML files. A later file overrides an earlier one.
 Result<OwnSettings> parse_own_settings(const std::vector<TextFile>& files, BadValues bad_values = BadValues::kRefuse);
 
 // An entry for each key that has an effect.

@@ -16,7 +16,7 @@ namespace coreward {
 
 struct TextFile {
   std::string path;
-  std::string text;  // as plain_text leaves it
+  std::string text;  // normalised by plain_text
   bool is_under_root = true;
 
   // The path, for a message or an origin.
@@ -45,10 +45,11 @@ class ConfigFiles {
   Result<std::optional<TextFile>> read_if_present(const std::string& path);
   // A main file and then its drop-ins, leaving out any that do not exist.
   Result<std::vector<TextFile>> read_with_drop_ins(const std::string& main, std::vector<std::string> drop_ins);
-  // As systemd reads: a link to /dev/null is an empty file.
+  // Reads as systemd does: a link to /dev/null counts as an empty file.
   Result<std::optional<TextFile>> read_maskable(const std::string& path,
                                                 TrailingBlanks blanks = TrailingBlanks::kRemove);
-  // A file named by `option` on the command line: under the root if it is absolute and there, else on this machine.
+  // Reads the file that `option` names on the command line. An absolute path is looked up under the root first; any
+  // other is a file of this machine.
   Result<TextFile> read_named(const std::string& path, std::string_view option);
 
   // The paths that match, in name order. Only the last part of the pattern may have wildcards.

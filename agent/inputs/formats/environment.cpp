@@ -47,7 +47,7 @@ bool take_hexadecimal(std::string_view& text, std::string& value) {
   return true;
 }
 
-// From an opening quote to its match. False if it has none.
+// Takes the text from an opening quote to its match. Returns false if the quote is never closed.
 bool take_quoted(std::string_view& text, std::string& value) {
   const char quote = take(text);
   while (!text.empty()) {
@@ -62,7 +62,7 @@ bool take_quoted(std::string_view& text, std::string& value) {
   return false;
 }
 
-// Nothing if a quote is never closed. Quotes count only where the value starts or another quote has just ended.
+// Returns nothing if a quote is never closed. A quote is special only at the start or right after another quote.
 std::optional<std::string> take_value(std::string_view& text, bool& has_comment) {
   std::string value;
   for (skip_blanks(text); !text.empty() && is_quote(text.front()); skip_blanks(text)) {

@@ -55,7 +55,7 @@ class Variables {
 
   // As in ExecStart=: a word "$NAME" becomes the words of the value, and "${NAME}" the value itself.
   Result<std::vector<CommandWord>> expand(const std::vector<CommandWord>& command) const;
-  // The words of every variable whose value starts with a flag, for when no ExecStart= says which variables count.
+  // Collects the words of every variable that holds flags. Use it when no ExecStart= says which variables count.
   std::vector<CommandWord> flag_words() const;
 
  private:

@@ -12,7 +12,7 @@ class Exposition {
  public:
   using Labels = std::initializer_list<std::pair<std::string_view, std::string_view>>;
 
-  // A name that ends in "_total" is a counter's.
+  // Starts a metric. It is a counter if its name ends in "_total", and otherwise a gauge.
   void begin(std::string_view name, std::string_view help);
   template <class Integer>
   void sample(Labels labels, Integer value) {

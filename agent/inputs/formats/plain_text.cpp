@@ -27,7 +27,7 @@ Result<std::string> to_utf8(std::string_view bytes, const std::string& name) {
   }
 }
 
-// Patterns as in a shell. None fits a key at the top of a Kubernetes object.
+// Shell patterns for the messages of tools. None matches a key at the top of a Kubernetes object.
 constexpr std::array kMessages{
     // Helm, as it downloads a chart and its dependencies.
     "Pulled: *", "Digest: sha*", "Getting updates for unmanaged Helm repositories*", "Hang tight while we grab *",

@@ -9,8 +9,8 @@ namespace coreward {
 
 enum class TrailingBlanks { kRemove, kKeep };
 
-// Undoes what editors do differently. The result is UTF-8 with no byte order mark, and every line ends in "\n". Lines
-// keep their numbers. Errors start with `name`.
+// Normalises a file's bytes to UTF-8 with no byte order mark, in which every line ends in "\n". Lines keep their
+// numbers. Errors start with `name`.
 Result<std::string> plain_text(std::string_view bytes, const std::string& name,
                                TrailingBlanks blanks = TrailingBlanks::kRemove);
 

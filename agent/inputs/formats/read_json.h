@@ -12,11 +12,11 @@ namespace coreward {
 
 struct JsonDocuments {
   std::vector<TreeNode> documents;
-  // Where the text stops being JSON. It may still be YAML, and there are then no documents.
+  // Set if the text is not valid JSON. `documents` is then empty, and the text may still be YAML.
   std::optional<Slip> stop;
 };
 
-// For read_yaml: one value, or objects that follow one another. It fails only at a limit.
+// Parses one JSON value, or several objects in a row, for read_yaml. Only a passed limit is returned as an error.
 Result<JsonDocuments> read_json_documents(std::string_view text, const std::string& name, const YamlLimits& limits,
                                           KeepsChildren keeps);
 

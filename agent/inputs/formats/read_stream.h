@@ -7,10 +7,10 @@
 
 namespace coreward {
 
-// A file of this machine that a command was given; "-" is standard input. Unlike a node's files it may be a pipe, as
-// from `kubectl get` or `helm template`.
+// Reads a file that a command was given, from this machine; "-" is standard input. Unlike a node's files it may be a
+// pipe, as from `kubectl get` or `helm template`.
 Result<std::string> read_stream(const std::string& file, std::size_t limit);
-// What a message calls it.
+// The name of such a file in a message.
 std::string stream_name(const std::string& file);
 
 }  // namespace coreward

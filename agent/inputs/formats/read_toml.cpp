@@ -22,7 +22,7 @@ Failure key_too_deep(const std::string& name, int line) {
   return bad_input(fmt::format("{}:{}: it nests deeper than the limit of {} levels; flatten it", name, line, kDeepest));
 }
 
-// The place of the last character of the string that opens at `at`, if it is ever closed.
+// Finds the last character of the string that opens at `at`. Returns nothing if the string is never closed.
 std::optional<std::size_t> end_of_string(std::string_view text, std::size_t at) {
   const char quote = text[at];
   const std::string triple(3, quote);
@@ -82,7 +82,7 @@ Result<void> check_dotted_keys(std::string_view syntax, const std::string& name)
   return {};
 }
 
-// toml++ builds its whole tree before we see a value, so they are counted by the marks that come with each.
+// toml++ builds its whole tree before we see a value, so we estimate their number from the punctuation first.
 Result<void> check_count_of_values(std::string_view syntax, const std::string& name) {
   constexpr std::ptrdiff_t kMostValues = 100'000;
   const auto adds_a_value = [](char next) { return next == '=' || next == ',' || next == '.' || next == ']'; };

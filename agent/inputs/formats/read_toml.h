@@ -8,7 +8,7 @@
 
 namespace coreward {
 
-// A map, whose entries are in the order of their lines. Errors start with `name` and the line.
+// Parses TOML into a map whose entries are in the order of their lines. Errors start with `name` and the line.
 Result<TreeNode> read_toml(std::string_view text, const std::string& name);
 
 // Lines keep their numbers, so that a snapshot gives each setting the same origin as the node does.

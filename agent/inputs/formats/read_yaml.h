@@ -10,12 +10,12 @@
 
 namespace coreward {
 
-// For all documents together, with their aliases expanded.
+// The limits apply to all documents together, with their aliases expanded.
 struct YamlLimits {
   std::size_t bytes = std::size_t{1} << 20;
   std::size_t depth = 64;
   std::size_t values = 100'000;  // keys count too
-  // In one list or map; also of documents, and of anchors. A vector that grows needs three times its size for a moment.
+  // The most entries in one list or map, and the most documents and anchors. A growing vector briefly triples in size.
   static constexpr std::size_t kEntries = 100'000;
 
   std::string too_deep() const;
@@ -26,8 +26,8 @@ struct YamlLimits {
 // Called for each entry that is a list or a map, innermost first. False drops its children, to save memory.
 using KeepsChildren = bool (*)(const TreeNode& entry);
 
-// The documents in YAML or JSON text, less the empty ones. Aliases and merge keys are resolved, and of two equal keys
-// the later stays, with an `earlier_line`. Errors start with `name` and the line.
+// Parses YAML or JSON into its documents, without the empty ones. Aliases and merge keys are resolved. A repeated key
+// takes the later value, and has `earlier_line` set. Errors start with `name` and the line.
 Result<std::vector<TreeNode>> read_yaml(std::string_view bytes, const std::string& name, const YamlLimits& limits = {},
                                         KeepsChildren keeps = nullptr);
 // The same for Kubernetes objects that a tool may have printed, with its own messages around them.

@@ -22,7 +22,7 @@ struct Directive {
   std::string place() const { return fmt::format("{}:{}", file, line); }
 };
 
-// The values of each key of [Service], since the last empty one, which resets it.
+// The values of each key of [Service]. An empty assignment clears the values before it.
 using Directives = std::map<std::string, std::vector<Directive>>;
 
 std::optional<std::string> os_release_field(ConfigFiles& files, const std::string& name) {
@@ -173,7 +173,7 @@ Result<void> read_environment_files(ConfigFiles& files, const std::vector<Direct
   return {};
 }
 
-// The script with "$()" for each command whose output the shell would put in.
+// Replaces each command substitution in a shell script, `...` or $(...), with a bare "$()".
 std::string without_substitutions(std::string_view script) {
   std::string result;
   int depth = 0;

@@ -12,7 +12,7 @@
 
 namespace coreward {
 
-// What systemd would start for a service, by its files.
+// What systemd would start for a service, according to its unit files.
 struct ServiceUnit {
   std::vector<CommandWord> command;  // expanded; for `sh -c`, the words of the script; empty if there is none
   std::vector<std::vector<CommandWord>> start_pre;  // each ExecStartPre=, in the same form

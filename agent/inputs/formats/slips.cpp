@@ -67,7 +67,7 @@ bool is_shell_prompt(std::string_view line) {
   return prompt == "$" || prompt == "%" || (has_part(prompt, "@") && (prompt.ends_with('$') || prompt.ends_with('#')));
 }
 
-// The line less its comment and what its quotes hold.
+// Returns the line without its comment and without the text inside its quotes.
 std::string code_of_line(std::string_view line) {
   std::string code;
   char quote = 0;

@@ -26,7 +26,7 @@ struct Slip {
 // Turns a slip, if there is one, into an error.
 Result<void> refuse_slip(const std::optional<Slip>& slip, const std::string& file);
 
-// What a word processor or a web page put in place of a space, a dash or a quote, and the fix.
+// Finds a character that a word processor put in place of a space, a dash or a quote. Returns its name and the fix.
 std::optional<std::string> pasted_character_in(std::string_view text);
 
 enum class Syntax { kYaml, kJson, kToml };
@@ -39,9 +39,9 @@ std::optional<Slip> explain_parse_error(std::string_view text, int line, Syntax 
 std::optional<Slip> slip_in_key(const TreeNode& entry);
 std::optional<Slip> slip_in_value(const TreeNode& node);
 std::optional<Slip> repeated_key(const TreeNode& entry);
-// All three, at any depth.
+// Runs the three checks above on every node of the document.
 std::vector<Slip> slips_in(const TreeNode& document);
-// For an entry at the top of a Kubernetes object. If two are joined without "---", the second replaces the first.
+// Detects two Kubernetes objects that were joined without "---", so that the second replaces the first.
 std::optional<Slip> missing_separator(const TreeNode& entry);
 
 }  // namespace coreward

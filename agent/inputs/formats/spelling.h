@@ -39,7 +39,7 @@ std::size_t edit_distance(std::string_view typed, std::string_view known);
 // Whether they differ only in case, punctuation and a letter or two.
 bool is_slip_for(std::string_view typed, std::string_view known);
 
-// The spellings of Go and of YAML 1.1, in any case.
+// Accepts the booleans of Go and of YAML 1.1, in any case.
 Result<bool> parse_boolean(std::string_view text);
 
 }  // namespace coreward

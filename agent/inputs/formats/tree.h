@@ -23,7 +23,7 @@ struct TreeNode {
   std::string key;  // in a map, where no two are the same
   std::string text;
   std::vector<TreeNode> children;
-  int earlier_line = 0;  // of an equal key, whose value this one replaced; 0 if there was none
+  int earlier_line = 0;  // the line of an earlier entry with this key, which this one replaced; else 0
 
   bool is_null() const { return kind == Kind::kNull; }
   bool is_scalar() const { return kind == Kind::kQuoted || kind == Kind::kBare; }
@@ -32,9 +32,9 @@ struct TreeNode {
 
   // The value at the end of a path of keys, or null.
   const TreeNode* find(std::initializer_list<std::string_view> path) const;
-  // Empty unless there is a scalar.
+  // The text of the scalar at that path; empty if there is none.
   std::string text_at(std::initializer_list<std::string_view> path) const;
-  // This one, and all below it.
+  // Counts this node and all nodes below it.
   std::size_t count_values() const;
 };
 

@@ -24,7 +24,7 @@ Result<std::vector<std::string>> find_unit_files(ConfigFiles& files, const std::
     for (std::size_t dash = unit.rfind('-'); dash != std::string::npos && dash > 0; dash = unit.rfind('-', dash - 1))
       TRY(add_drop_ins(folder, unit.substr(0, dash) + "-." + type));
   }
-  // Those for every unit of the type have the lowest priority. Only a slice exists without a file of its own.
+  // Drop-ins for every unit of a type, as in service.d, have the lowest priority. Only a slice needs no unit file.
   if (!paths.empty() || type == "slice") {
     for (const char* const folder : folders) TRY(add_drop_ins(folder, type));
   }

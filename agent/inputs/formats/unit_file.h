@@ -32,7 +32,7 @@ struct UnitLine {
   std::string_view value() const;
 };
 
-// All lines but comments. `section` has its brackets. Follows
+// Returns all lines except comments. Give `section` with its brackets. Follows
 // https://github.com/systemd/systemd/blob/main/src/shared/conf-parser.c
 std::vector<UnitLine> parse_unit_file(std::string_view text, std::string_view section);
 

@@ -108,7 +108,7 @@ struct CriTable {
   std::optional<Handlers> handlers{};
   std::string place{};  // of the last table that had runtimes
 
-  // Key by key, as containerd 2 merges its files.
+  // Merges key by key, as containerd 2 merges its files.
   void merge(const CriTable& later) {
     if (later.default_name) default_name = later.default_name;
     if (!later.handlers) return;
@@ -149,7 +149,7 @@ struct CriTable {
   }
 };
 
-// The table under the name that it has in this version. Its `place` is empty if the file has none.
+// Reads the CRI table under the name that it has in this version. `place` stays empty if the file has no such table.
 Result<CriTable> read_cri_table(const ContainerdFile& file, int version) {
   const TreeNode* const node = file.document.find({"plugins", cri_table_name(version)});
   if (node == nullptr) return CriTable();
@@ -195,7 +195,7 @@ std::optional<int> last_version(Release release, const std::vector<ContainerdFil
   return last;
 }
 
-// The last version names the table in all files, and a later file's table replaces the earlier one whole.
+// In containerd 1 the last version decides the table's name in all files, and a later table replaces an earlier one.
 Result<CriTable> merge_as_1(const std::vector<ContainerdFile>& files, Diagnostics& warnings) {
   const int version = std::clamp(last_version(Release::k1, files).value_or(1), 1, kNewestTable);
   CriTable merged;
@@ -225,7 +225,7 @@ Result<CriTable> read_older_table(const ContainerdFile& file, Diagnostics& warni
   return table;
 }
 
-// The files are merged first, and then converted if the last version above 1 is 2.
+// containerd 2.0 merges the files first, and then converts the result if the last version above 1 is 2.
 Result<CriTable> merge_as_2_0(const std::vector<ContainerdFile>& files, Diagnostics& warnings) {
   CriTable older;
   CriTable newest;
@@ -243,7 +243,7 @@ Result<CriTable> merge_as_2_0(const std::vector<ContainerdFile>& files, Diagnost
   return newest;
 }
 
-// Each file is converted by its own version, and then merged.
+// containerd 2.3 converts each file by its own version, and then merges them.
 Result<CriTable> merge_as_2_3(const std::vector<ContainerdFile>& files, Diagnostics& warnings) {
   CriTable merged;
   for (const ContainerdFile& file : files) {
@@ -279,7 +279,7 @@ std::optional<Release> packaged_release(const Root& root) {
   return std::nullopt;
 }
 
-// What one release makes of the files.
+// The driver that one release of containerd takes from the files.
 struct Reading {
   Release release;
   MaybeSetting<CgroupDriver> driver{};
@@ -288,7 +288,7 @@ struct Reading {
   bool is_systemd() const { return driver && driver->value == CgroupDriver::kSystemd; }
 };
 
-// Oldest first, of the releases that would start with these files.
+// Reads the files as each release would, oldest first. A release that refuses their version is left out.
 Result<std::vector<Reading>> readings_of(const std::vector<ContainerdFile>& found) {
   std::vector<Reading> readings;
   for (const Release release : {Release::k1, Release::k2_0, Release::k2_3}) {

@@ -27,7 +27,7 @@ const TreeNode* crio_setting(const TreeNode& document, const char* key) {
   return child_in_any_case(child_in_any_case(child_in_any_case(&document, "crio"), "runtime"), key);
 }
 
-// As a quoted part of a key in TOML.
+// Quotes the name for use as one part of a dotted TOML key.
 std::string quoted_name(std::string name) {
   std::replace_if(
       name.begin(), name.end(), [](unsigned char c) { return c == '\'' || std::isprint(c) == 0; }, '_');

@@ -13,7 +13,7 @@
 // https://github.com/kubernetes/kubernetes/blob/master/pkg/kubelet/cm/devicemanager/checkpoint/checkpoint.go.
 namespace coreward {
 
-// The kubelet has this folder whatever its --root-dir.
+// The kubelet uses this folder whatever its --root-dir is.
 inline constexpr const char* kDevicePluginFolder = "/var/lib/kubelet/device-plugins";
 inline constexpr const char* kDeviceCheckpointFile = "/var/lib/kubelet/device-plugins/kubelet_internal_checkpoint";
 
@@ -30,14 +30,14 @@ struct DeviceCheckpoint {
   std::map<std::string, std::vector<DeviceGrant>> pods;
   std::map<std::string, std::int64_t> registered;  // how many devices each resource has
 
-  // Without a container's name, the whole pod's.
+  // Returns the devices of one container, or of the whole pod if no container is named.
   std::vector<DeviceGrant> grants_of(const std::string& uid, const std::optional<std::string>& container) const;
 };
 
 Result<DeviceCheckpoint> parse_device_checkpoint(std::string_view text);
 // Empty if there is no file.
 Result<DeviceCheckpoint> read_device_checkpoint(const Root& root);
-// For a snapshot: without the plugins' answers, which hold containers' variables. Empty if the text is no checkpoint.
+// Removes the plugins' answers, which hold containers' variables, for a snapshot. Empty if the text is no checkpoint.
 std::string redact_device_checkpoint(std::string_view text);
 
 // For a reader that asks at every container's creation: it parses the file only when that has changed.
@@ -45,7 +45,7 @@ class CachedDeviceCheckpoint {
  public:
   explicit CachedDeviceCheckpoint(Root root) : root_(std::move(root)) {}
 
-  // After a failure, what was read last stays.
+  // After a failure, get() still returns the last checkpoint that could be read.
   Result<void> refresh();
   const DeviceCheckpoint& get() const { return checkpoint_; }
 

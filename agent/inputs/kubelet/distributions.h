@@ -7,8 +7,7 @@
 #include "agent/inputs/kubelet/kubelet_launch.h"
 #include "policy/settings.h"
 
-// What is particular to a distribution of Kubernetes. Each function gives nothing if the node shows no sign of that
-// distribution.
+// How each distribution of Kubernetes starts its kubelet. A function returns nothing if its distribution is absent.
 namespace coreward {
 
 inline constexpr const char* kK0sContainerdConfig = "/etc/k0s/containerd.toml";
@@ -34,7 +33,7 @@ Result<std::vector<TextFile>> read_rancher_drop_ins(ConfigFiles& files, const st
                                                     const std::string& config_dir,
                                                     const std::vector<TextFile>& drop_ins);
 
-// Whether k3s or RKE2 writes this drop-in anew at each start, from no file.
+// Whether k3s or RKE2 generates this drop-in at each start, rather than copying it from a file of the operator's.
 bool is_rancher_generated(const std::string& rancher_folder, const std::string& path);
 
 inline constexpr const char* kWorkloadPinningFile = "/etc/kubernetes/openshift-workload-pinning";

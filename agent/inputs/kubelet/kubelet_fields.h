@@ -15,7 +15,7 @@
 
 namespace coreward {
 
-// No file can set this, so its field goes by the name of the flag.
+// This setting exists only as a flag, so its field has the flag's name.
 inline constexpr std::string_view kIgnoreEviction = "--experimental-allocatable-ignore-eviction";
 
 enum class Shape { kText, kNumber, kBoolean, kList, kMap, kNodeLimits };
@@ -71,16 +71,16 @@ struct KubeletField {
 class KubeletFields {
  public:
   Result<void> load_config(const TextFile& file, Diagnostics& warnings);
-  // From a map with the fields, at any place in the file.
+  // Merges the fields of a map, which may stand anywhere in the file.
   Result<void> merge(const TreeNode& document, const TextFile& file, bool null_deletes, Diagnostics& warnings);
-  // From a file of another program, which has the kubelet's fields below `key`.
+  // Merges the fields below `key` in another program's file.
   Result<void> merge_section(const TextFile& file, std::string_view key, Diagnostics& warnings);
   // Call this if there is a --config-dir, even an empty one.
   Result<void> merge_drop_ins(const std::vector<TextFile>& drop_ins, Diagnostics& warnings);
   Result<void> apply_flags(const std::vector<KubeletFlag>& flags);
 
   bool has(std::string_view name) const { return fields_.contains(name); }
-  // An empty one if it is not set.
+  // Returns an empty field if it is not set.
   KubeletField get(std::string_view name) const;
 
  private:

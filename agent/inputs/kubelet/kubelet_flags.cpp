@@ -25,7 +25,7 @@ bool is_known_flag(std::string_view name) {
   return rule_with(&FieldRule::flag, name) != nullptr || is_among(kPathFlags, name);
 }
 
-// The flag that we use of which `name` is a misspelling. No other real flag of the kubelet is that close to one.
+// Finds the flag that `name` misspells, among those that we use. No other flag of the kubelet is that close to one.
 std::optional<std::string_view> flag_meant_by(std::string_view name) {
   if (is_known_flag(name)) return std::nullopt;
   for (const FieldRule& rule : kFieldRules) {

@@ -33,13 +33,13 @@ constexpr Layout kOpenShift{"/etc/kubernetes/kubelet.conf", "/etc/openshift/kube
 
 bool is_flag(const CommandWord& word) { return word.text.starts_with('-'); }
 
-// The program, or the image of a container. "/var/lib/kubelet:/var/lib/kubelet" is a volume.
+// Whether the word names the kubelet's program or image. A volume, "/var/lib/kubelet:/var/lib/kubelet", does not.
 bool names_kubelet(const std::string& word) {
   const std::string name = file_name_of(word);
   return !has_part(word, ":/") && name.substr(0, name.find_first_of(":@")) == "kubelet";
 }
 
-// In the script of `sh -c`: "|", "&&", ">log", "2>&1" and their like.
+// Whether the word ends a command in the script of `sh -c`, as "|", "&&", ">log" and "2>&1" do.
 bool is_shell_operator(const CommandWord& word) {
   return word.text.find_first_of("|&;<>") == (word.text.starts_with('2') || word.text.starts_with('1') ? 1U : 0U);
 }
@@ -106,7 +106,7 @@ Result<MaybeLaunch> launch_by_unit(ConfigFiles& files, const ServiceUnit& unit) 
   return MaybeLaunch(std::move(launch));
 }
 
-// Outside OpenShift that file is a kubeconfig.
+// Outside OpenShift, /etc/kubernetes/kubelet.conf is a kubeconfig, so its kind decides.
 Result<bool> is_openshift(ConfigFiles& files) {
   const std::optional<TextFile> file = TRY(files.read_if_present(kOpenShift.config));
   if (!file) return false;
@@ -199,7 +199,7 @@ Result<std::vector<std::string>> find_kubernetes_units(ConfigFiles& files) {
   return find_units_in_use(files, patterns);
 }
 
-// Of the first distribution that has one of these units. Without any, of the first that has left files.
+// Finds the launch of the first distribution that owns one of `units`. Without `units`, any with files on the node.
 Result<MaybeLaunch> launch_of_distribution(ConfigFiles& files, const std::optional<std::vector<std::string>>& units) {
   for (const Distribution& distribution : kDistributions) {
     const auto is_its = [&](const std::string& unit) { return fits_glob(unit, distribution.units); };

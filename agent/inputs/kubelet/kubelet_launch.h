@@ -36,20 +36,20 @@ struct KubeletLaunch {
   void check_expansion(const ServiceUnit& unit);
 };
 
-// Goes by the files first, since coreward starts before the kubelet, and by the process where they do not explain it.
+// Prefers the unit's files, since coreward starts before the kubelet. Uses the process if the files do not explain it.
 Result<KubeletLaunch> find_kubelet_launch(ConfigFiles& files, const std::optional<KubeletProcess>& process);
 
-// By the command line of a process that is a kubelet and nothing else, on the host or in a container.
+// Reads the launch from the command line of a standalone kubelet, on the host or in a container.
 Result<KubeletLaunch> launch_of_process(ConfigFiles& files, const KubeletProcess& process);
 
-// The words of its command line, each with /proc/PID/cmdline for its file. None if they cannot be read.
+// The words of the process's command line, with /proc/PID/cmdline as their file. Empty if it cannot be read.
 std::vector<CommandWord> command_words_of(const KubeletProcess& process);
 
-// The services that fit these patterns and are not masked. Installers leave units behind that nobody uses, so if some
-// of them run, only those count, and otherwise the same goes for those that are enabled. In the order of the patterns.
+// Finds the unmasked services that match these patterns, in the order of the patterns. Installers leave unused units
+// behind, so it returns only those that run; if none runs, those that are enabled; and if none is, all of them.
 Result<std::vector<std::string>> find_units_in_use(ConfigFiles& files, const std::vector<std::string>& patterns);
 
-// Whether it is enabled and not masked.
+// Whether the unit is enabled and not masked.
 Result<bool> starts_at_boot(ConfigFiles& files, const std::string& unit);
 
 }  // namespace coreward

@@ -14,7 +14,7 @@ namespace coreward {
 // k3s, MicroK8s and MicroShift run the kubelet inside a larger program.
 inline constexpr std::array kKubeletNames{"kubelet", "k3s-server", "k3s-agent", "kubelite", "microshift"};
 
-// What anybody may read of that process.
+// The facts about that process that can be read without privileges.
 struct KubeletProcess {
   int pid = 0;
   std::string name;
@@ -25,10 +25,10 @@ struct KubeletProcess {
 
 KubeletProcess describe_kubelet_process(const Root& root, int pid);
 
-// The node's own kubelet, if it runs. While `known` still does, /proc is not searched. It fails if none is found
+// Finds the node's running kubelet. While `known` still runs, /proc is not searched. It fails if no kubelet is found
 // and /proc could not be read in full.
 Result<std::optional<KubeletRun>> search_for_kubelet(const Root& root, const std::optional<KubeletRun>& known);
-// The same, but `known` counts as running for as long as /proc does not tell.
+// Like search_for_kubelet, but returns `known` in place of a failure.
 std::optional<KubeletRun> find_kubelet(const Root& root, const std::optional<KubeletRun>& known);
 
 // The first of the files that was modified after the kubelet read it.

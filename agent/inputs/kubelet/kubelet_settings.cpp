@@ -46,7 +46,7 @@ auto one_of(const Spellings<T, N>& spellings) {
   return [&spellings](std::string_view name) { return value_spelled(spellings, name); };
 }
 
-// The kubelet accepts these amounts, so they still count.
+// This is only a warning, because the kubelet accepts such an amount and uses it.
 void warn_if_unit_is_missing(Quantity bytes, const Setting<std::string>& text, Diagnostics& warnings) {
   if (!lacks_its_unit(bytes)) return;
   warnings.push_back({kImplausibleAmount,

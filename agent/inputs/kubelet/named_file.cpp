@@ -54,7 +54,7 @@ Result<std::optional<std::vector<CommandWord>>> flag_words_in(const TextFile& fi
   return std::optional(variables.flag_words());
 }
 
-// From a list of flags, a map from name to value, or a list of such pairs.
+// Reads flags from a list of them, from a map of names to values, or from a list of name and value pairs.
 std::vector<CommandWord> flag_words_below(const TreeNode& flags, const TextFile& file) {
   std::vector<CommandWord> arguments;
   for (const TreeNode& item : flags.children) {

@@ -10,7 +10,7 @@
 
 namespace coreward {
 
-// What a file holds that the operator has named as the kubelet's. People get these settings in many wrappers.
+// The content of the file that --kubelet-config names. People have the kubelet's settings in many wrappers.
 struct NamedFile {
   enum class Form {
     kFlags,    // variables that hold flags, or bare flags

@@ -36,7 +36,7 @@ std::vector<CommandWord> as_flags(const std::vector<CommandWord>& arguments, Dia
     std::string_view name = text.substr(0, text.find('='));
     std::string rest(text.substr(name.size()));
     const std::string& file = argument->file;
-    // The next item is taken for the missing value, but only these two flags get it.
+    // An item without "=" swallows the next one, but only these two flags receive it as their value.
     if (rest.empty() && argument + 1 != arguments.end()) {
       ++argument;
       if (name == "config" || name == "config-dir") {
@@ -88,7 +88,7 @@ Result<void> read_config_file(const TextFile& file, RancherOptions& options) {
   return {};
 }
 
-// False for a script, which may pass options that no file of ours shows.
+// Whether the unit runs the program directly. A wrapper script may pass options that we cannot see.
 bool shows_options_of(const ServiceUnit& unit, const std::string& program) {
   const auto found = std::ranges::find_if(unit.command, [&](const CommandWord& word) {
     const std::string name = file_name_of(word.text);
@@ -98,7 +98,7 @@ bool shows_options_of(const ServiceUnit& unit, const std::string& program) {
                      [](const CommandWord& word) { return word.text == "server" || word.text == "agent"; });
 }
 
-// The unit that the process runs in, or else of those in use the server, the agent, or one with a custom name.
+// Reads the unit that the process runs in. Without a process it tries the server's, the agent's, and then custom ones.
 Result<ServiceUnit> read_own_unit(ConfigFiles& files, const std::string& program,
                                   const std::optional<std::string>& running_unit) {
   if (running_unit && running_unit->empty()) return ServiceUnit();
@@ -120,7 +120,7 @@ Result<RancherOptions> read_options(ConfigFiles& files, const std::string& progr
   std::string config = fmt::format("/etc/rancher/{}/config.yaml", program);
   if (const std::vector<CommandWord> named = option_values(unit.command, {"--config", "-c"}); !named.empty())
     config = path_from("/", named.front().text);
-  // Here alone the variable goes before the option.
+  // For this setting alone, the variable overrides the option.
   if (const std::string path = unit.variables.value_of(prefix + "CONFIG_FILE"); !path.empty())
     config = path_from("/", path);
   if (const std::string path = unit.variables.value_of(prefix + "DATA_DIR"); !path.empty())
@@ -162,7 +162,7 @@ Result<std::vector<TextFile>> read_rancher_drop_ins(ConfigFiles& files, const st
                                                     const std::string& config_dir,
                                                     const std::vector<TextFile>& drop_ins) {
   const std::string folder = drop_in_folder(rancher_folder);
-  // By the path at which the kubelet finds each. Paths compare level by level, which is the order of its reading.
+  // The key is the path at which the kubelet finds the file. Paths compare level by level, as the kubelet orders them.
   std::map<std::filesystem::path, TextFile> read_at;
   // What is already in the drop-in folder is not copied.
   if (config && !config->path.starts_with(folder)) read_at[path_from(folder, kCopyOfConfig)] = *config;

@@ -29,12 +29,11 @@ CpuSet crio_cpus(ConfigFiles& files);
 Result<std::optional<std::string>> crio_file_with_irq_hook(ConfigFiles& files);
 
 bool is_crio_config(const std::string& path);
-// A file with only those settings, for a snapshot.
+// Reduces one of CRI-O's files to the settings that we read, for a snapshot.
 std::string redact_crio_config(const std::string& bytes);
 
-// The cgroup driver of the host's containerd, by the file that its unit names and that file's imports. Warns of
-// settings that containerd passes over. Unless the kubelet's endpoint shows that it `is_in_use`, nothing without a
-// file.
+// Reads the cgroup driver of the host's containerd from the file that its unit names and from its imports, and warns of
+// settings that containerd ignores. Without a file it returns nothing, unless that containerd `is_in_use`.
 Result<MaybeSetting<CgroupDriver>> host_containerd_driver(ConfigFiles& files, bool is_in_use,
                                                           const MaybeSetting<CgroupDriver>& kubelet_driver,
                                                           Diagnostics& warnings);
@@ -43,10 +42,10 @@ Result<MaybeSetting<CgroupDriver>> host_containerd_driver(ConfigFiles& files, bo
 Result<MaybeSetting<CgroupDriver>> own_containerd_driver(ConfigFiles& files, const std::string& config,
                                                          Diagnostics& warnings);
 
-// These two are notes at the end of a runtime driver's origin, where people see them and a snapshot keeps them.
-// It is containerd 1's, which has no RuntimeConfig call to tell the kubelet.
+// These two facts are stored as a note at the end of the driver's origin, so people see them and a snapshot keeps them.
+// Whether the driver is set in containerd 1, which has no RuntimeConfig call to pass it on to the kubelet.
 bool is_kept_from_kubelet(const Setting<CgroupDriver>& driver);
-// No file sets it, and containerd is not known to tell the kubelet, so it says nothing of where the pods are.
+// Whether the driver is only containerd's default. The kubelet may never learn it, so it does not show where pods are.
 bool is_assumed(const Setting<CgroupDriver>& driver);
 
 }  // namespace coreward

@@ -33,7 +33,7 @@ else \
   cd "cpuset$$0" && for f in cpuset.cpus cpuset.mems; do grep -q . "$$f" || cat "../$$f" >"$$f"; done; \
 fi')";
 
-// One word of a command line in a unit, which systemd takes as it is.
+// Quotes text as one word of a unit's command line, so that systemd expands nothing in it.
 std::string unit_word(std::string_view text) {
   std::string word = "\"";
   for (const char next : text) {

@@ -6,7 +6,7 @@
 #include "policy/cgroup_name.h"
 #include "topology/base/root.h"
 
-// Our drop-ins for the kubelet's unit. No package owns them: the kubelet's start depends on them, so they outlast ours.
+// Our drop-ins for the kubelet's unit. The kubelet needs them to start, so they stay when our package is removed.
 namespace coreward {
 
 inline constexpr const char* kKubeletUnit = "kubelet.service";
@@ -21,7 +21,7 @@ Result<std::optional<std::string>> config_dir_drop_in(const Root& root);
 
 // A drop-in that creates these cgroups, with every controller, before each start of the kubelet.
 std::string cgroups_drop_in(const std::vector<CgroupName>& cgroups);
-// Whether some unit has it.
+// Whether any unit has the drop-in that cgroups_drop_in makes.
 bool has_cgroups_drop_in(const Root& root);
 
 }  // namespace coreward

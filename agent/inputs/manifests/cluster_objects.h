@@ -22,7 +22,7 @@ struct LimitRange {
 // The objects that start no pod, but change the pods of others: LimitRanges, RuntimeClasses and autoscalers.
 class ClusterObjects {
  public:
-  // Passes over any other object. It must outlive this one.
+  // Ignores an object of any other kind. The object's tree must outlive this class.
   Result<void> add(const ManifestObject& object, const ManifestFile& file);
 
   LimitRange limit_range(const std::string& namespace_name, std::string_view resource) const;

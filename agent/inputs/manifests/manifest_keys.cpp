@@ -224,7 +224,7 @@ bool has_pod_template(const TreeNode& node) {
 }
 
 bool describes_pods(const TreeNode& object, std::string_view kind) {
-  // These fetch their manifests from elsewhere, or describe their pods in a way of their own.
+  // These kinds start pods without showing a template: they fetch their manifests, or describe pods in their own way.
   static const Names kWithoutSign{"argoproj.io/Application",
                                   "argoproj.io/ApplicationSet",
                                   "argoproj.io/Workflow",

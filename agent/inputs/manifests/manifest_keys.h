@@ -43,7 +43,7 @@ ManifestLevel level_of_spec(std::string_view workload);
 // Whether an object of any kind shows a sign that it starts pods.
 bool describes_pods(const TreeNode& object, std::string_view kind);
 bool has_pod_template(const TreeNode& node);
-// Whether it is a custom resource that is known to run each pod template as often as the counts above it say.
+// Whether it is a known custom resource that runs each pod template as many times as the enclosing replica counts say.
 bool is_replicated_plainly(const TreeNode& object, std::string_view kind);
 // Whether it is one of KubeVirt's machines, or a set of them.
 bool is_virtual_machine(const TreeNode& object, std::string_view kind);

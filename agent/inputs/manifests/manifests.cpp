@@ -17,7 +17,7 @@ namespace {
 // `kubectl get pods -A -o json` has about 500 values a pod.
 constexpr YamlLimits kLimits{.bytes = kLargestManifest, .depth = 64, .values = 2'000'000};
 
-// Any count above the limit is refused alike, so a product stops there.
+// Multiplies without overflow. Each factor is capped just above the limit, since any larger count is refused anyway.
 std::size_t times(std::size_t a, std::size_t b) { return std::min(a, kMostPods + 1) * std::min(b, kMostPods + 1); }
 
 // `kubectl get all` lists a Deployment, its ReplicaSets and their pods, and only the last of these must count.
@@ -288,7 +288,7 @@ class ManifestSet {
   };
 
   Manifests& manifests_;
-  YamlLimits limits_ = kLimits;  // less the values that are held
+  YamlLimits limits_ = kLimits;  // reduced by the values of the files that were parsed so far
   std::list<Parsed> files_;
   ClusterObjects cluster_;
 };

@@ -14,7 +14,7 @@ namespace {
 // https://github.com/openshift/library-go/blob/master/pkg/template/templateprocessing/template.go.
 bool fill_in_parameters(TreeNode& node, const std::map<std::string, std::string>& values) {
   bool is_complete = true;
-  // No longer text is a name or an amount, and leaving it alone bounds how much the text can grow.
+  // Longer text cannot be a name or an amount. Leaving it alone bounds how much the text can grow.
   for (std::size_t at = 0; node.text.size() <= kLongestName && (at = node.text.find("${", at)) != std::string::npos;) {
     const std::size_t braces = node.text.compare(at, 3, "${{") == 0 ? 2 : 1;
     const std::size_t end = std::min(node.text.find('}', at), node.text.size());

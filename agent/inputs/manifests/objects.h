@@ -21,7 +21,7 @@ struct ManifestObject {
 Result<std::vector<ManifestObject>> find_objects(std::vector<TreeNode>& documents, const ManifestFile& file);
 
 std::string namespace_of(const TreeNode& object);
-// Tells one object from all others.
+// A key that identifies the object: "NAMESPACE/KIND/NAME".
 std::string object_key(std::string_view namespace_name, std::string_view kind, std::string_view name);
 std::string object_key(const ManifestObject& object);
 // Whether it has finished or is being deleted.

@@ -80,7 +80,7 @@ Result<void> PodReader::read_huge_pages(const TreeNode& parent, std::string_view
   return {};
 }
 
-// All that is neither cpu, memory, huge pages nor the isolated CPUs.
+// Reads every resource other than cpu, memory, huge pages and the isolated CPUs.
 Result<void> PodReader::read_other_resources(const TreeNode& resources, ContainerSpec& container) const {
   for (const std::string_view map : {"limits", "requests"}) {
     const TreeNode& amounts = *TRY(file_.child(resources, {map}));

@@ -9,7 +9,7 @@
 namespace coreward {
 namespace {
 
-// Any more CPUs than a machine can have are refused alike, so the count stops there.
+// Caps the count just above kMaxCpus, to prevent overflow. Any larger count is refused anyway.
 Result<std::int64_t> cpu_count_at(const TreeNode& parent, ManifestFile::Path path, const ManifestFile& file) {
   const std::size_t count = TRY(file.count_at(parent, path)).value_or(0);
   return static_cast<std::int64_t>(std::min<std::size_t>(count, kMaxCpus + 1));

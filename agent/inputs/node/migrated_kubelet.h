@@ -4,10 +4,10 @@
 
 namespace coreward {
 
-// The kubelet has a configuration file of its own, and reads no folder of drop-ins.
+// Whether the kubelet reads one configuration file and no folder of drop-ins.
 bool lacks_config_dir(const Config& config);
 
-// Why what `migrate` gave the kubelet may not last, if so. Running it again mends that without a restart.
+// Warns if the settings that `migrate` gave the kubelet may not last. Running it again fixes that without a restart.
 std::optional<Diagnostic> check_migrated_kubelet(const Root& root, const Config& config);
 
 }  // namespace coreward

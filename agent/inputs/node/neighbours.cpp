@@ -31,7 +31,7 @@ Result<void> add_tuned(ConfigFiles& files, Neighbours& neighbours) {
   const std::optional<TextFile> last = TRY(files.read_if_present(kTunedLastProfileFile));
   const std::string names(trim((active ? active->text : "") + (last ? " " + last->text : "")));
   const std::set<QuietItem> items = TRY(items_set_by_profiles(files, names));
-  // At boot we may start before it, and it would then take our masks for the originals.
+  // An enabled TuneD counts even before it runs: at boot it may start after us, and would save our masks as originals.
   if (items.empty() ||
       !(files.exists(kTunedPidFile) || files.exists(kTunedEnabledFile) || TRY(has_process(root, "tuned"))))
     return {};
@@ -40,7 +40,7 @@ Result<void> add_tuned(ConfigFiles& files, Neighbours& neighbours) {
   return {};
 }
 
-// StarlingX moves workqueues only on a worker of its low-latency kind, and a file without that line does not tell. See
+// StarlingX moves workqueues only on a low-latency worker. Without a subfunction line we assume that it does. See
 // https://github.com/starlingx/utilities/blob/master/utilities/worker-utils/worker-utils/affine-platform.sh.
 bool starlingx_spares_workqueues(std::string_view platform) {
   return std::ranges::any_of(split(platform, '\n'), [](std::string_view line) {
@@ -64,7 +64,7 @@ Result<Neighbours> find_neighbours(const Root& root, const Config& config) {
   ConfigFiles files(root);
   Neighbours neighbours;
   TRY(add_starlingx(files, neighbours));
-  // The folder outlasts the plugin, and its settings are in the API server.
+  // The folder stays after the plugin is removed, so we also look for its process. We cannot read its settings.
   if (files.exists(kNriPolicyFolder) && TRY(has_process(root, "nri-resource-po"))) {
     for (const QuietItem item : {QuietItem::kInterrupts, QuietItem::kLatency, QuietItem::kGovernor})
       neighbours[item] = "the NRI resource policy plugin";

@@ -20,7 +20,7 @@ inline constexpr const char* kCrioHook = "CRI-O, whose irq-load-balancing annota
 
 Result<Neighbours> find_neighbours(const Root& root, const Config& config);
 
-// Only what `find_neighbours` goes by in a file of TuneD's or StarlingX's, for a snapshot. Nothing for any other file.
+// Reduces a file of TuneD or StarlingX to what `find_neighbours` reads, for a snapshot. Nothing for any other file.
 std::optional<std::string> redact_neighbour_file(const std::string& path, std::string_view text);
 
 }  // namespace coreward

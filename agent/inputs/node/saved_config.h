@@ -14,7 +14,8 @@ inline constexpr const char* kSnapshotFile = "/coreward-snapshot.json";
 // use, each with its origin, or why there are none. Our own settings are not part of it.
 std::string format_saved_config(const Result<Config>& config);
 
-// Nothing if the root is no snapshot. The outer error is the file's, and the inner one was saved in it.
+// Returns nothing if the root is no snapshot. The outer error means that the file is unreadable. The inner error is the
+// one that loading the configuration gave when the snapshot was made.
 Result<std::optional<Result<Config>>> load_saved_config(const Root& root);
 
 }  // namespace coreward

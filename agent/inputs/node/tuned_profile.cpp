@@ -16,12 +16,12 @@ constexpr std::size_t kMostProfiles = 256;
 constexpr const char* kTunedMainFile = "/etc/tuned/tuned-main.conf";
 // In TuneD's order of preference. From 2.23 profiles have a folder of their own.
 constexpr std::array kProfileFolders{"/etc/tuned/profiles", "/etc/tuned", "/usr/lib/tuned/profiles", "/usr/lib/tuned"};
-// Debian patches the name.
+// Debian's TuneD is patched to use the second path.
 constexpr std::array kIrqbalanceSettingsFiles{"/etc/sysconfig/irqbalance", "/etc/default/irqbalance"};
 
 constexpr std::array kIsolatingProfiles{"cpu-partitioning*", "realtime*", "microshift-baseline",
                                         "openshift-node-performance*"};
-// Stands in for one of those whose file is not on the host, as when TuneD runs in a container.
+// Stands in for an isolating profile whose file is not on the host, as when TuneD runs in a container.
 constexpr std::string_view kIsolatingProfile = R"(
 [scheduler]
 isolated_cores=${isolated_cores}
@@ -59,7 +59,7 @@ constexpr std::array<PluginOption, 14> kPluginOptions{{
     {"cpu", "governor", QuietItem::kGovernor},
 }};
 
-// Like a dictionary of Python's, it keeps the order in which keys first came.
+// A map that keeps its keys in the order of insertion, like a Python dictionary.
 class ProfileSection {
  public:
   std::string& operator[](std::string_view key) {
@@ -112,7 +112,7 @@ std::vector<std::string> names_in(std::string_view list) {
   return {names.begin(), names.end()};
 }
 
-// TuneD takes fewer words for yes in a section's own keys than in a plugin's options.
+// TuneD accepts fewer spellings of "true" in a section's own keys than in a plugin's options.
 bool is_yes_for_section(std::string_view value) { return value == "true" || value == "True" || value == "1"; }
 
 bool is_yes_for_plugin(std::string_view value) {

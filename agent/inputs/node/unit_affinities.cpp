@@ -60,7 +60,7 @@ Result<std::string> text_of(const Root& root, const std::string& file) {
 
 bool names_cpus(const std::string& text) { return has_part(text, "CPUAffinity") || has_part(text, "AllowedCPUs"); }
 
-// Few of a node's hundreds of services name CPUs. Returns those, and prefixes such as "ovs-.service".
+// Finds the few services whose files mention CPUs, and drop-in prefixes such as "ovs-.service" that do.
 Result<std::set<std::string>> find_candidates(const Root& root, UnitAffinities& result) {
   std::set<std::string> candidates;
   for (const char* const folder : kServiceFolders) {
@@ -94,7 +94,7 @@ Result<std::string> cgroup_of(const std::string& unit, const CpuKeys& keys) {
   return fmt::format("{}/system-{}.slice", slice, escaped);
 }
 
-// No keys for a service that is masked.
+// Returns no keys for a masked service.
 Result<CpuKeys> keys_of_service(const Root& root, const std::string& unit) {
   ConfigFiles reader(root);
   std::vector<std::string> files = TRY(find_unit_files(reader, template_of(unit), kServiceFolders));
@@ -109,7 +109,7 @@ Result<CpuKeys> keys_of_service(const Root& root, const std::string& unit) {
   return keys;
 }
 
-// Of the main file, if it is given, and of the drop-ins in these folders, of which a later one hides an earlier one's.
+// Reads CPUAffinity= from `files` and then from the drop-ins. A later folder's drop-in hides one of the same name.
 Result<CpuSet> affinity_in(const Root& root, std::vector<std::string> files, const std::vector<std::string>& folders,
                            std::string_view section) {
   std::map<std::string, std::string> drop_ins;

@@ -16,7 +16,7 @@ struct UnitAffinities {
   CpuSet of_every_service;           // from service.d
   CpuSet of_manager;                 // from system.conf or the boot arguments
   std::set<std::string> installed;   // the name of every service and template
-  std::set<std::string> folders;     // those in which a change could change all this
+  std::set<std::string> folders;     // the folders to watch for changes to the above
 };
 
 Result<UnitAffinities> read_unit_affinities(const Root& root, const Machine& machine, CgroupVersion version);
