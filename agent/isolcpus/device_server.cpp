@@ -6,9 +6,9 @@
 #include <device_plugin.grpc.pb.h>
 #include <grpcpp/grpcpp.h>
 
-#include "agent/inputs/formats/config_files.h"
 #include "agent/isolcpus/unix_channel.h"
 #include "policy/placement/isolated.h"
+#include "topology/base/path.h"
 #include "topology/base/text.h"
 
 namespace coreward {

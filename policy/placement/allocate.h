@@ -1,7 +1,6 @@
 #pragma once
 
 #include <optional>
-#include <string>
 
 #include "policy/placement/refusal.h"
 #include "policy/settings.h"

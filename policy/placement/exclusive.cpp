@@ -1,7 +1,6 @@
 #include "policy/placement/exclusive.h"
 
 #include <algorithm>
-#include <vector>
 
 #include <fmt/core.h>
 

@@ -9,7 +9,6 @@
 #include "agent/inputs/formats/service_unit.h"
 #include "agent/inputs/kubelet/runtime_driver.h"
 #include "agent/inputs/kubelet/setting_names.h"
-#include "topology/base/text.h"
 
 namespace coreward {
 namespace {

@@ -1,6 +1,5 @@
 #include "agent/inputs/kubelet/kubelet_fields.h"
 
-#include <algorithm>
 #include <set>
 
 #include <fmt/core.h>

@@ -5,8 +5,8 @@
 #include <fmt/core.h>
 
 #include "agent/inputs/formats/slips.h"
+#include "agent/inputs/formats/spelling.h"
 #include "agent/inputs/kubelet/kubelet_fields.h"
-#include "agent/inputs/kubelet/setting_names.h"
 #include "topology/base/text.h"
 
 namespace coreward {

@@ -3,8 +3,8 @@
 #include <fmt/core.h>
 
 #include "agent/inputs/formats/slips.h"
+#include "agent/inputs/formats/spelling.h"
 #include "agent/inputs/kubelet/kubelet_fields.h"
-#include "agent/inputs/kubelet/setting_names.h"
 
 namespace coreward {
 namespace {

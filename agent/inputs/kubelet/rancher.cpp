@@ -7,8 +7,8 @@
 #include "agent/inputs/formats/read_yaml.h"
 #include "agent/inputs/formats/service_unit.h"
 #include "agent/inputs/formats/slips.h"
+#include "agent/inputs/formats/spelling.h"
 #include "agent/inputs/kubelet/distributions.h"
-#include "agent/inputs/kubelet/setting_names.h"
 #include "topology/base/text.h"
 
 namespace coreward {

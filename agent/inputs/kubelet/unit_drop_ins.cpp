@@ -5,7 +5,6 @@
 #include <fmt/core.h>
 
 #include "agent/inputs/kubelet/kubelet_launch.h"
-#include "topology/base/text.h"
 
 namespace coreward {
 namespace {

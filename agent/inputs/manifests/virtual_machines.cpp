@@ -3,7 +3,6 @@
 #include <fmt/core.h>
 
 #include "agent/inputs/manifests/pod_reader.h"
-#include "topology/base/text.h"
 
 // Follows https://github.com/kubevirt/kubevirt/blob/main/pkg/virt-controller/services/renderresources.go.
 namespace coreward {

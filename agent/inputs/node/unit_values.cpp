@@ -1,6 +1,5 @@
 #include "agent/inputs/node/unit_values.h"
 
-#include <algorithm>
 #include <array>
 #include <cmath>
 
