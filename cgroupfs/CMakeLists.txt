@@ -1,1 +1,1 @@
-add_layer(cgroupfs PUBLIC quiet PRIVATE lib::cgroup lib::json lib::systemd)
+add_layer(cgroupfs PUBLIC node_plan PRIVATE lib::cgroup lib::json lib::systemd)

@@ -8,6 +8,8 @@
 
 namespace coreward {
 
+inline constexpr const char* kEffectiveCpus = "cpuset.cpus.effective";
+
 struct QuotaFile {
   const char* name;    // its first word is the quota, in microseconds
   const char* period;  // the file whose last word is the period
@@ -43,8 +45,7 @@ struct CgroupFiles {
   }
   // What its parents leave of its cpuset.
   std::optional<CpuSet> effective_cpus() const {
-    const std::optional<CpuSet> effective =
-        cpuset(hierarchy.is_v1() ? "cpuset.effective_cpus" : "cpuset.cpus.effective");
+    const std::optional<CpuSet> effective = cpuset(hierarchy.is_v1() ? "cpuset.effective_cpus" : kEffectiveCpus);
     return effective ? effective : cpuset("cpuset.cpus");
   }
   // v2: "member", "root" or "isolated", and after those two "invalid" with a reason if the kernel has refused it.
@@ -52,11 +53,10 @@ struct CgroupFiles {
     return hierarchy.is_v1() ? std::nullopt : text(Controller::kCpuset, "cpuset.cpus.partition");
   }
   // A weight, or a limit that is not "max".
-  std::optional<std::uint64_t> limit(Attribute which) const {
-    const AttributeFile& file = file_for(hierarchy.version(), which);
-    const std::optional<AttributeValue> value = file.parse(text(file.controller, file.name).value_or(""));
-    return value && *value != AttributeValue(kUnlimited) ? std::optional(std::get<std::uint64_t>(*value))
-                                                         : std::nullopt;
+  std::optional<std::uint64_t> limit(Kind which) const {
+    const KindRow& row = hierarchy.row(which);
+    const Value value = row.parse(text(row.controller, row.file).value_or("")).value_or(kUnlimited);
+    return value != Value(kUnlimited) ? std::optional(std::get<std::uint64_t>(value)) : std::nullopt;
   }
   // In microseconds.
   std::int64_t quota_period() const {

@@ -5,8 +5,6 @@
 namespace coreward {
 namespace {
 
-constexpr const char* kEffectiveCpus = "cpuset.cpus.effective";
-
 // An annotation can give the subgroup another name. It is then the only child of a scope that has no process itself.
 // Any other child was made by the container's own programs, and is theirs.
 std::optional<std::string> subgroup_of(const Root& root, const Hierarchy& hierarchy, const std::string& path) {
@@ -56,18 +54,9 @@ const CgroupFiles& ContainerFiles::with_lowest_quota() const {
 // Not from pids.current, which also counts a process that has exited until it is reaped.
 std::optional<std::size_t> count_threads(const Root& root, const Hierarchy& hierarchy, const std::string& cgroup) {
   if (hierarchy.is_v1() && !hierarchy.has(Controller::kCpu)) return std::nullopt;
-  const std::string folder = hierarchy.folder(Controller::kCpu, cgroup);
-  const Result<std::string> list = root.read(folder + (hierarchy.is_v1() ? "/tasks" : "/cgroup.threads"));
-  const Result<std::vector<DirectoryEntry>> entries = list ? root.list(folder) : Failure(list.error());
-  if (!entries) return cgroup_is_gone(entries.error()) ? std::optional<std::size_t>(0) : std::nullopt;
-  std::size_t count = words(*list).size();
-  for (const DirectoryEntry& child : *entries) {
-    const std::optional<std::size_t> below =
-        child.is_directory ? count_threads(root, hierarchy, cgroup + "/" + child.name) : std::size_t{0};
-    if (!below) return std::nullopt;
-    count += *below;
-  }
-  return count;
+  const Result<std::vector<int>> threads = read_ids(root, hierarchy.folder(Controller::kCpu, cgroup),
+                                                    hierarchy.is_v1() ? "tasks" : "cgroup.threads", Reach::kSubtree);
+  return threads ? std::optional(threads->size()) : std::nullopt;
 }
 
 std::optional<CpuSet> read_partitioned_cpus(const Root& root, const Hierarchy& hierarchy, const std::string& cgroup) {

@@ -91,6 +91,19 @@ Result<void> replace_lasting_file(const std::string& path, const std::optional<s
   return {};
 }
 
+// A hard link needs no room, so this works on a full disk too.
+Result<void> keep_damaged(const std::string& file) {
+  constexpr int kMostKept = 100;
+  std::error_code error;
+  for (int number = 1; number <= kMostKept; ++number) {
+    const std::string name = number == 1 ? file + ".damaged" : fmt::format("{}.damaged-{}", file, number);
+    if (std::filesystem::equivalent(file, name, error)) return {};
+    std::filesystem::create_hard_link(file, name, error);
+    if (error != std::errc::file_exists) break;
+  }
+  return error ? system_failure("cannot keep the damaged " + file, error.value()) : Result<void>();
+}
+
 Result<Descriptor> connect_to(const std::string& path, const std::string& nobody) {
   sockaddr_un address{AF_UNIX, {}};
   path.copy(address.sun_path, sizeof address.sun_path - 1);

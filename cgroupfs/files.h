@@ -25,6 +25,8 @@ Result<void> replace_file(const std::string& path, std::string_view content);
 // link is followed. `mode` is for a new file. With no content, the file is removed.
 Result<void> replace_lasting_file(const std::string& path, const std::optional<std::string>& content,
                                   mode_t mode = 0644);
+// Gives a damaged file a second name, such as record.json.damaged, under which it outlasts its replacement.
+Result<void> keep_damaged(const std::string& file);
 // To a Unix socket; the descriptor does not block. The error says that `nobody` answers there.
 Result<Descriptor> connect_to(const std::string& path, const std::string& nobody);
 // Exclusive, until the descriptor closes. When `patience` runs out the error number is EWOULDBLOCK.

@@ -11,12 +11,6 @@ namespace coreward {
 namespace {
 
 constexpr const char* kStandardMount = "/sys/fs/cgroup";
-constexpr std::array kNames{"cpu", "cpuacct", "cpuset", "memory", "pids", "hugetlb", "systemd"};
-
-void add_named(Controllers& controllers, std::string_view name) {
-  const auto* const found = std::find(kNames.begin(), kNames.end(), name);
-  if (found != kNames.end()) controllers.insert(static_cast<Controller>(found - kNames.begin()));
-}
 
 // The kernel writes a space, a tab, a newline or a backslash as a backslash and three octal digits.
 std::string unescaped_mount_path(std::string_view field) {
@@ -47,7 +41,7 @@ std::map<Controller, std::string> v1_mounts(std::string_view mountinfo, std::vec
     if (dash - fields.begin() < 6 || fields.end() - dash < 4 || dash[1] != "cgroup") continue;
     Controllers mounted;
     for (const std::string_view option : split(dash[3], ','))
-      add_named(mounted, option == "name=systemd" ? "systemd" : option);
+      mounted.merge(parse_controllers(option == "name=systemd" ? "systemd" : option));
     const std::string point = unescaped_mount_path(fields[4]);
     if (!mounted.empty()) extra.push_back(point);
     if (fields[3] != "/") continue;
@@ -65,21 +59,6 @@ std::map<Controller, std::string> v1_mounts(std::string_view mountinfo, std::vec
 }
 
 }  // namespace
-
-const char* name_of(Controller controller) { return kNames.at(static_cast<std::size_t>(controller)); }
-
-std::string names_of(const Controllers& controllers) {
-  std::string names;
-  for (const Controller controller : controllers)
-    names += fmt::format("{}{}", names.empty() ? "" : " ", name_of(controller));
-  return names;
-}
-
-Controllers parse_controllers(std::string_view list) {
-  Controllers controllers;
-  for (const std::string_view name : words(list)) add_named(controllers, name);
-  return controllers;
-}
 
 Hierarchy Hierarchy::detect(const Root& root) {
   Result<Hierarchy> hierarchy = read(root);
@@ -101,11 +80,10 @@ Result<Hierarchy> Hierarchy::read(const Root& root) {
   hierarchy.mounts_ = v1_mounts(mount_table.value_or(""), hierarchy.extra_mounts_);
   if (hierarchy.mounts_.empty()) {
     hierarchy.knows_mounts_ = false;
-    const auto entries = TRY(if_present(root.list(kStandardMount))).value_or(std::vector<DirectoryEntry>());
-    for (const auto& [name, is_directory] : entries) {
-      if (!is_directory) continue;
+    for (const std::string& name :
+         TRY(if_present(root.list_folders(kStandardMount))).value_or(std::vector<std::string>())) {
       Controllers mounted;
-      for (const std::string_view part : split(name, ',')) add_named(mounted, part);
+      for (const std::string_view part : split(name, ',')) mounted.merge(parse_controllers(part));
       for (const Controller controller : mounted)
         hierarchy.mounts_[controller] = fmt::format("{}/{}", kStandardMount, name);
     }
@@ -125,6 +103,36 @@ std::vector<std::string> Hierarchy::folders(std::string_view cgroup) const {
   std::set<std::string> distinct;
   for (const Controller controller : controllers_) distinct.insert(folder(controller, cgroup));
   return {distinct.begin(), distinct.end()};
+}
+
+Result<std::optional<std::string>> read_cgroup_file(const Root& root, const std::string& path) {
+  const Result<std::string> text = root.read(path);
+  if (text) return std::optional(std::string(trim(*text)));
+  if (cgroup_is_gone(text.error())) return std::optional<std::string>();
+  return Failure(text.error());
+}
+
+Result<std::vector<std::string>> child_folders(const Root& root, const std::string& folder) {
+  Result<std::vector<std::string>> names = root.list_folders(folder);
+  // A process that ends while its folder is open answers ESRCH.
+  if (!names && (cgroup_is_gone(names.error()) || names.error().error_number == ESRCH)) return {};
+  return names;
+}
+
+Result<std::vector<int>> read_ids(const Root& root, const std::string& folder, const char* file, Reach reach) {
+  const Result<std::optional<std::string>> list = read_cgroup_file(root, folder + "/" + file);
+  // A threaded cgroup has no list of processes, and its parent's has them.
+  if (!list && list.error().error_number != EOPNOTSUPP) return Failure(list.error());
+  const std::string text = list.value_or(std::nullopt).value_or("");
+  std::vector<int> ids;
+  for (const std::string_view word : words(text)) {
+    // Written back, 0 would mean whoever writes it.
+    if (const int id = parse_integer<int>(word).value_or(0); id > 0) ids.push_back(id);
+  }
+  if (reach == Reach::kFolder) return ids;
+  for (const std::string& child : TRY(child_folders(root, folder)))
+    std::ranges::copy(TRY(read_ids(root, fmt::format("{}/{}", folder, child), file, reach)), std::back_inserter(ids));
+  return ids;
 }
 
 // One that goes while its file is open answers ENODEV.

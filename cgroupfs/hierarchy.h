@@ -1,23 +1,15 @@
 #pragma once
 
 #include <map>
-#include <set>
 #include <string>
 #include <string_view>
 #include <vector>
 
-#include "policy/attribute.h"
+#include "policy/kind.h"
 #include "topology/base/path.h"
 #include "topology/base/root.h"
 
 namespace coreward {
-
-using Controllers = std::set<Controller>;
-
-const char* name_of(Controller controller);
-std::string names_of(const Controllers& controllers);
-// Those that a cgroup.controllers file lists.
-Controllers parse_controllers(std::string_view list);
 
 // Where a node's cgroups are mounted.
 class Hierarchy {
@@ -36,8 +28,10 @@ class Hierarchy {
 
   // On v1 the controller must be one that it has. The root cgroup's path is "".
   std::string folder(Controller controller, std::string_view cgroup) const;
-  std::string path(const AttributeFile& file, std::string_view cgroup) const {
-    return folder(file.controller, cgroup) + "/" + file.name;
+  const KindRow& row(Kind kind) const { return row_of(kind, version_); }
+  // Of one of a cgroup's files.
+  std::string path(Kind kind, std::string_view cgroup) const {
+    return folder(row(kind).controller, cgroup) + "/" + row(kind).file;
   }
   // Each folder that stands for the cgroup: one on v2, one a mount on v1.
   std::vector<std::string> folders(std::string_view cgroup) const;
@@ -57,6 +51,14 @@ class Hierarchy {
   std::map<Controller, std::string> mounts_;
   std::vector<std::string> extra_mounts_;
 };
+
+// These three take a file or cgroup that is gone for an empty one, and fail on any other error.
+// Trimmed, and nothing if it is gone.
+Result<std::optional<std::string>> read_cgroup_file(const Root& root, const std::string& path);
+Result<std::vector<std::string>> child_folders(const Root& root, const std::string& folder);
+// The ids in `file`, such as "tasks", of this folder alone or with all below it.
+enum class Reach { kFolder, kSubtree };
+Result<std::vector<int>> read_ids(const Root& root, const std::string& folder, const char* file, Reach reach);
 
 bool cgroup_is_gone(const Error& error);
 

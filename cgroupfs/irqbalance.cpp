@@ -8,7 +8,6 @@
 #include <sys/socket.h>
 #include <sys/un.h>
 
-#include "cgroupfs/observe.h"
 #include "topology/base/text.h"
 
 namespace coreward {
@@ -41,8 +40,7 @@ bool send_with_credentials(const Descriptor& socket, std::string message) {
 
 Result<std::optional<Irqbalance>> find_irqbalance(const Root& root, const Hierarchy& hierarchy) {
   constexpr std::string_view kPrefix = "irqbalance";
-  for (const DirectoryEntry& entry :
-       TRY(if_present(root.list(kIrqbalanceFolder))).value_or(std::vector<DirectoryEntry>())) {
+  for (const DirectoryEntry& entry : TRY(root.list_if_present(kIrqbalanceFolder))) {
     if (!entry.name.starts_with(kPrefix) || !entry.name.ends_with(".sock")) continue;
     const std::optional<int> pid = parse_integer<int>(split(entry.name, '.').front().substr(kPrefix.size()));
     if (!pid) continue;

@@ -31,6 +31,11 @@ class LiveKernel final : public Kernel {
 
   const Root& root() const override { return root_; }
   const Hierarchy& hierarchy() const override { return hierarchy_; }
+  void reset(const Hierarchy& hierarchy) override {
+    hierarchy_ = hierarchy;
+    systemd_ = make_systemd_bus();
+    has_libcgroup_ = false;
+  }
 
   Result<void> write_attribute(const std::string& path, std::string_view value) override {
     return coreward::write_attribute(path, value);
@@ -39,6 +44,14 @@ class LiveKernel final : public Kernel {
   Result<void> remove_path(const std::string& path) override { return coreward::remove_path(path); }
   Result<void> replace_file(const std::string& path, std::string_view content) override {
     return coreward::replace_file(path, content);
+  }
+  Result<void> replace_lasting_file(const std::string& path, std::string_view content) override {
+    return coreward::replace_lasting_file(path, std::string(content));
+  }
+  Result<void> keep_damaged(const std::string& path) override { return coreward::keep_damaged(path); }
+  Result<Descriptor> lock_file(const std::string& path, std::chrono::milliseconds patience) override {
+    TRY(coreward::make_folder(parent_of(path)));
+    return coreward::lock_file(path, patience);
   }
 
   Result<void> create_cgroup(const std::string& path, const Controllers& controllers) override {
@@ -67,8 +80,8 @@ class LiveKernel final : public Kernel {
 
  private:
   const Root root_;
-  const Hierarchy hierarchy_;
-  const std::unique_ptr<Systemd> systemd_ = make_systemd_bus();
+  Hierarchy hierarchy_;
+  std::unique_ptr<Systemd> systemd_ = make_systemd_bus();
   bool has_libcgroup_ = false;
 };
 

@@ -11,7 +11,8 @@ class LibcgroupDriver final : public Driver {
  public:
   explicit LibcgroupDriver(Kernel& kernel) : kernel_(kernel), hierarchy_(kernel.hierarchy()) {}
 
-  Result<void> prepare(const CgroupPlan& cgroup, const Observed& /*observed*/, const Controllers& missing) override {
+  Result<void> prepare(const Cgroup& cgroup, bool /*exists*/, const Controllers& missing,
+                       const std::set<Kind>& /*coming*/) override {
     // Level by level, since on v2 libcgroup enables a controller in every ancestor but the root.
     for (const std::string& level : levels_of(cgroup.name.path))
       TRY(hierarchy_.is_v1() ? add_on_v1(level, missing) : add_on_v2(level, missing));
@@ -21,11 +22,12 @@ class LibcgroupDriver final : public Driver {
     return {};
   }
 
-  Result<void> set(const CgroupName& name, const std::vector<WantedValue>& values) override {
+  Result<void> set(const CgroupName& name, const std::vector<Desired>& values) override {
     // The other values still take effect after a refusal.
     Result<void> outcome;
-    for (const WantedValue& value : values) {
-      const Result<void> written = kernel_.write_attribute(hierarchy_.path(*value.file, name.path), value.text());
+    for (const Desired& value : values) {
+      const Result<void> written = kernel_.write_attribute(hierarchy_.path(value.kind(), name.path),
+                                                           hierarchy_.row(value.kind()).format(value.value));
       if (outcome) outcome = written;
     }
     return outcome;

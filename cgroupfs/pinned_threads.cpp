@@ -11,46 +11,10 @@
 namespace coreward {
 namespace {
 
-Result<std::vector<std::string>> folders_in(const Root& root, const std::string& folder) {
-  const Result<std::vector<DirectoryEntry>> entries = root.list(folder);
-  if (!entries && !cgroup_is_gone(entries.error()) && entries.error().error_number != ESRCH)
-    return Failure(entries.error());
-  std::vector<std::string> names;
-  for (const DirectoryEntry& entry : entries.value_or(std::vector<DirectoryEntry>())) {
-    if (entry.is_directory) names.push_back(entry.name);
-  }
-  return names;
-}
-
 // With its offline CPUs, so a hotplug does not make a thread look pinned. Empty if the thread has ended.
 Result<CpuSet> whole_affinity_of(const Root& root, int process, int thread) {
-  const std::string file = thread == process ? fmt::format("/proc/{}/status", process)
-                                             : fmt::format("/proc/{}/task/{}/status", process, thread);
-  const Result<std::optional<std::string>> status = root.read_if_present(file);
-  if (!status && status.error().error_number != ESRCH) return Failure(status.error());
-  return parse_allowed_cpus(status.value_or(std::nullopt).value_or("")).value_or(CpuSet());
-}
-
-// The system call is quicker than the file, and leaves out the CPUs that are offline at that moment.
-Result<CpuSet> affinity_of(const Root& root, int process, int thread) {
-  if (root.is_live()) return live_affinity_of(thread);
-  return whole_affinity_of(root, process, thread);
-}
-
-// Those of the cgroup and of all below it.
-Result<std::vector<int>> processes_below(const Root& root, const std::string& folder) {
-  std::vector<int> processes;
-  const Result<std::optional<std::string>> list = read_cgroup_file(root, folder + "/cgroup.procs");
-  // A threaded cgroup has no such list, and its parent's has its processes.
-  if (!list && list.error().error_number != EOPNOTSUPP) return Failure(list.error());
-  const std::string text = list.value_or(std::nullopt).value_or("");
-  for (const std::string_view word : words(text)) {
-    if (const int id = parse_integer<int>(word).value_or(0); id > 0) processes.push_back(id);
-  }
-  const std::vector<std::string> children = TRY(folders_in(root, folder));
-  for (const std::string& child : children)
-    std::ranges::copy(TRY(processes_below(root, fmt::format("{}/{}", folder, child))), std::back_inserter(processes));
-  return processes;
+  const std::string file = thread == process ? "status" : fmt::format("task/{}/status", thread);
+  return parse_allowed_cpus(TRY(read_process_file(root, process, file)).value_or("")).value_or(CpuSet());
 }
 
 bool has_unit_tree(const Hierarchy& hierarchy) { return !hierarchy.is_v1() || hierarchy.has(Controller::kSystemd); }
@@ -75,12 +39,17 @@ Result<std::vector<CpuSet>> plain_affinities(const Root& root, const Hierarchy& 
 
 }  // namespace
 
+// The system call is quicker than the file.
+Result<CpuSet> affinity_of(const Root& root, int process, int thread) {
+  return root.is_live() ? live_affinity_of(thread) : whole_affinity_of(root, process, thread);
+}
+
 Result<std::vector<std::string>> list_host_units(const Root& root, const Hierarchy& hierarchy) {
   std::vector<std::string> units;
   for (std::vector<std::string> slices{""}; has_unit_tree(hierarchy) && !slices.empty();) {
     const std::string slice = std::move(slices.back());
     slices.pop_back();
-    const std::vector<std::string> names = TRY(folders_in(root, hierarchy.folder(Controller::kSystemd, slice)));
+    const std::vector<std::string> names = TRY(child_folders(root, hierarchy.folder(Controller::kSystemd, slice)));
     for (const std::string& name : names) {
       const bool is_unit = name.ends_with(".slice") || name.ends_with(".service") || name.ends_with(".scope") ||
                            name.ends_with(".mount");
@@ -93,11 +62,10 @@ Result<std::vector<std::string>> list_host_units(const Root& root, const Hierarc
   return units;
 }
 
-std::vector<std::string> host_cpusets_in(const Record& record) {
+std::vector<std::string> host_cpusets_in(const UndoLog& log) {
   std::vector<std::string> paths;
-  for (const auto& [path, cgroup] : record.cgroups) {
-    if (cgroup.role != Role::kPods && !is_workload(cgroup.role) && cgroup.values.contains(Attribute::kCpus))
-      paths.push_back(path);
+  for (const auto& [path, cgroup] : log.cgroups) {
+    if (cgroup.is_of_host() && log.find({Kind::kCpus, path}) != nullptr) paths.push_back(path);
   }
   return paths;
 }
@@ -110,9 +78,10 @@ Result<std::vector<PinnedThread>> find_pinned_threads(const Root& root, const Hi
   std::vector<PinnedThread> found;
   for (const std::string& unit : units) {
     if (unit.ends_with(".slice")) continue;
-    const std::vector<int> processes = TRY(processes_below(root, hierarchy.folder(Controller::kSystemd, unit)));
+    const std::vector<int> processes =
+        TRY(read_ids(root, hierarchy.folder(Controller::kSystemd, unit), "cgroup.procs", Reach::kSubtree));
     for (const int process : processes) {
-      std::vector<std::string> threads = TRY(folders_in(root, fmt::format("/proc/{}/task", process)));
+      std::vector<std::string> threads = TRY(child_folders(root, fmt::format("/proc/{}/task", process)));
       if (!is_among(threads, std::to_string(process))) threads.push_back(std::to_string(process));
       for (const std::string& name : threads) {
         const int id = parse_integer<int>(name).value_or(process);
@@ -134,28 +103,28 @@ Result<std::vector<PinnedThread>> find_pinned_threads(const Root& root, const Hi
   return found;
 }
 
-// The rules have read the same threads, and hold the cpusets back where that fails.
-void PinKeeper::note() {
+Result<void> PinKeeper::note() {
+  if (!threads_) {
+    threads_ =
+        list_host_units(kernel_.root(), kernel_.hierarchy()).and_then([this](const std::vector<std::string>& units) {
+          return find_pinned_threads(kernel_.root(), kernel_.hierarchy(), units, host_cpusets_in(log_), {});
+        });
+  }
+  if (!*threads_) return within("a pinned thread could lose its CPUs", threads_->error());
   may_be_reset_ = true;
-  if (threads_) return;
-  const auto find = [root = kernel_.root(), hierarchy = kernel_.hierarchy(),
-                     this]() -> Result<std::vector<PinnedThread>> {
-    const std::vector<std::string> units = TRY(list_host_units(root, hierarchy));
-    return find_pinned_threads(root, hierarchy, units, host_cpusets_in(record_), {});
-  };
-  threads_ = find().value_or(std::vector<PinnedThread>());
+  return {};
 }
 
-std::vector<Difference> PinKeeper::restore() {
-  std::vector<Difference> failures;
-  if (!std::exchange(may_be_reset_, false)) return failures;
-  for (const PinnedThread& thread : *threads_) {
+Changes PinKeeper::restore() {
+  Changes failures;
+  if (!std::exchange(may_be_reset_, false) || !threads_) return failures;
+  for (const PinnedThread& thread : **threads_) {
     const CpuSet now = whole_affinity_of(kernel_.root(), thread.process, thread.id).value_or(CpuSet());
     if (now == thread.cpus || !now.includes(thread.online_cpus)) continue;
     const Result<void> set = kernel_.set_affinity(thread.id, thread.cpus);
     if (!set && set.error().error_number != ESRCH)
-      failures.push_back(concluded(
-          {.cgroup = thread.cgroup, .file = kTasksItem, .actual = now.str(), .wanted = thread.cpus.str()}, set));
+      failures.push_back(
+          Change{{Kind::kTasks, thread.cgroup}, row_of(Kind::kTasks).file, now.str(), thread.cpus.str()}.after(set));
   }
   return failures;
 }

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "cgroupfs/kernel.h"
-#include "cgroupfs/survey.h"
+#include "policy/plan/diff.h"
 
 // The host's threads that have an affinity of their own.
 namespace coreward {
@@ -18,11 +18,14 @@ struct PinnedThread {
   CpuSet online_cpus;
 };
 
+// Of a thread. It may lack the offline CPUs, and is empty if the thread has ended.
+Result<CpuSet> affinity_of(const Root& root, int process, int thread);
+
 // The cgroups of the host's units in the tree that systemd keeps, parents first. Pods and logins are left out.
 Result<std::vector<std::string>> list_host_units(const Root& root, const Hierarchy& hierarchy);
 
-// The host's cgroups whose cpusets the record has.
-std::vector<std::string> host_cpusets_in(const Record& record);
+// The host's cgroups whose cpusets the undo log has.
+std::vector<std::string> host_cpusets_in(const UndoLog& log);
 
 // A thread is not pinned if it has what one of these cpusets or the root's gives, alone or together with PID 1's
 // affinity or one of `inherited`.
@@ -34,17 +37,17 @@ Result<std::vector<PinnedThread>> find_pinned_threads(const Root& root, const Hi
 // Before Linux 6.2, any change to a thread's cpuset gives that thread all CPUs of the cpuset. This puts its own back.
 class PinKeeper {
  public:
-  PinKeeper(Kernel& kernel, const Record& record) : kernel_(kernel), record_(record) {}
+  PinKeeper(Kernel& kernel, const UndoLog& log) : kernel_(kernel), log_(log) {}
 
-  // Call it before each such change. Only the first call reads the threads.
-  void note();
+  // Call it before each such change. Only the first call reads the threads. If that fails, do not make the change.
+  Result<void> note();
   // Returns what failed.
-  std::vector<Difference> restore();
+  Changes restore();
 
  private:
   Kernel& kernel_;
-  const Record& record_;
-  std::optional<std::vector<PinnedThread>> threads_;
+  const UndoLog& log_;
+  std::optional<Result<std::vector<PinnedThread>>> threads_;
   bool may_be_reset_ = false;
 };
 

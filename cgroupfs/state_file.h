@@ -4,7 +4,7 @@
 #include <string>
 #include <string_view>
 
-#include "topology/base/root.h"
+#include "cgroupfs/kernel.h"
 
 // What our state files have in common.
 namespace coreward {
@@ -28,14 +28,7 @@ Result<std::optional<State>> load_state(const Root& root, const char* file, Resu
   return std::optional(std::move(*state));
 }
 
-// Whether `load_state` failed for the file's content. If not, the file is a later release's or could not be read, and
-// may well be sound.
-inline bool is_damage(const Error& error) { return error.error_number == 0; }
-
-// Gives a damaged file a second name, such as record.json.damaged, under which it outlasts its replacement.
-Result<void> keep_damaged(const std::string& file);
-
-// Replaces one of our files on this machine. A damaged one is kept, and a later release's is never written over.
-Result<void> save_state(const std::string& file, std::string_view text);
+// Replaces one of our files. A damaged one is kept, and a later release's is never written over.
+Result<void> save_state(Kernel& kernel, const std::string& file, std::string_view text);
 
 }  // namespace coreward

@@ -24,37 +24,39 @@ class SystemdDriver final : public Driver {
   SystemdDriver(Kernel& kernel, const Machine& machine)
       : kernel_(kernel), hierarchy_(kernel.hierarchy()), bus_(kernel.systemd()), machine_(machine) {}
 
-  Result<void> prepare(const CgroupPlan& cgroup, const Observed& observed, const Controllers& missing) override {
-    const std::vector<Property> properties = properties_for(cgroup, missing);
-    if (!observed.exists) {
+  Result<void> prepare(const Cgroup& cgroup, bool exists, const Controllers& missing,
+                       const std::set<Kind>& coming) override {
+    const std::vector<Property> properties = properties_for(missing, coming);
+    if (!exists) {
       TRY(start_slice(cgroup, properties));
     } else if (!properties.empty()) {
       TRY(bus_.set_properties(cgroup.name.unit, properties));
     }
     for (const Controller controller : missing) {
       // systemd does not notice that a v2 controller was switched off behind its back.
-      if (!is_managed(controller) || (observed.exists && !hierarchy_.is_v1()))
-        TRY(add_directly(cgroup.name.path, controller));
+      if (!is_managed(controller) || (exists && !hierarchy_.is_v1())) TRY(add_directly(cgroup.name.path, controller));
     }
     return {};
   }
 
-  Result<void> set(const CgroupName& name, const std::vector<WantedValue>& wants) override {
+  Result<void> set(const CgroupName& name, const std::vector<Desired>& wants) override {
     std::vector<Property> properties;
     std::vector<Property> to_unset;
-    for (const WantedValue& want : wants) {
-      const AttributeFile& file = *want.file;
-      if (file.overridden_by != nullptr && TRY(bus_.number(name.unit, file.overridden_by)) != kUnset)
-        properties.emplace_back(file.overridden_by, kUnset);
-      if (file.property == nullptr) {
-        TRY(kernel_.write_attribute(hierarchy_.path(file, name.path), want.text()));
-      } else if (file.holds_cpu_list()) {
-        properties.emplace_back(file.property, std::get<CpuSet>(want.value));
+    for (const Desired& want : wants) {
+      const KindRow& row = hierarchy_.row(want.kind());
+      if (row.overridden_by != nullptr && TRY(bus_.number(name.unit, row.overridden_by)) != kUnset)
+        properties.emplace_back(row.overridden_by, kUnset);
+      if (row.property == nullptr) {
+        TRY(kernel_.write_attribute(hierarchy_.path(row.kind, name.path), row.format(want.value)));
+      } else if (row.holds_cpus()) {
+        properties.emplace_back(row.property, std::get<CpuSet>(want.value));
       } else {
         // systemd refuses a limit of 0, which is what less than a page comes to.
-        const std::uint64_t number = std::max<std::uint64_t>(std::get<std::uint64_t>(want.value), 1);
-        properties.emplace_back(file.property, number);
-        if (want.restoring && number == file.initial && number != kUnset) to_unset.emplace_back(file.property, kUnset);
+        const std::uint64_t number =
+            std::max<std::uint64_t>(std::get<std::uint64_t>(want.value), row.unset == 0 ? 0 : 1);
+        properties.emplace_back(row.property, number);
+        if (want.restoring && number == row.initial && number != row.unset)
+          to_unset.emplace_back(row.property, row.unset);
       }
     }
     TRY(bus_.set_properties(name.unit, properties));
@@ -67,38 +69,36 @@ class SystemdDriver final : public Driver {
     return stopped || stopped.error().error_number != ENOENT ? stopped : Result<void>();
   }
 
-  Result<bool> remembers(const CgroupName& name, const WantedValue& want) override {
-    const AttributeFile& file = *want.file;
+  Result<bool> remembers(const CgroupName& name, const Desired& want) override {
+    const KindRow& row = hierarchy_.row(want.kind());
     if (name.comes_and_goes()) TRY(check_place(name));
-    if (file.property == nullptr) return true;
-    if (file.holds_cpu_list()) return AttributeValue(TRY(bus_.list_property(name.unit, file.property))) == want.value;
-    const std::uint64_t stored = TRY(bus_.number(name.unit, file.property));
-    if (stored == kUnset) return want.value == AttributeValue(file.initial);
+    if (row.property == nullptr) return true;
+    if (row.holds_cpus()) return Value(TRY(bus_.list_property(name.unit, row.property))) == want.value;
+    const std::uint64_t stored = TRY(bus_.number(name.unit, row.property));
+    if (stored == row.unset) return want.value == Value(row.initial);
     // The kubelet gives systemd a memory limit that is not yet rounded.
-    return (file.attribute == Attribute::kMemory ? file.in_kernel_units(stored, machine_.page_bytes)
-                                                 : AttributeValue(stored)) == want.value;
+    return (row.notation == Notation::kBytes ? row.in_kernel_units(stored, machine_.page_bytes) : Value(stored)) ==
+           want.value;
   }
 
-  bool has_drop_in(const CgroupName& name, const AttributeFile& file) override {
-    return file.property != nullptr && has_drop_in_for(name, file.property);
+  bool has_drop_in(const CgroupName& name, const KindRow& row) override {
+    return row.property != nullptr && has_drop_in_for(name, row.property);
   }
 
-  Result<void> remove_drop_in(const CgroupName& name, const AttributeFile& file) override {
-    return file.property == nullptr ? Result<void>() : remove_drop_in_for(name, file.property);
+  Result<void> remove_drop_in(const CgroupName& name, const KindRow& row) override {
+    return row.property == nullptr ? Result<void>() : remove_drop_in_for(name, row.property);
   }
 
-  Result<std::optional<ClearedProperty>> property_in_the_way(const CgroupName& name,
-                                                             const AttributeFile& file) override {
-    const std::uint64_t value =
-        file.overridden_by == nullptr ? kUnset : TRY(bus_.number(name.unit, file.overridden_by));
+  Result<std::optional<ClearedProperty>> property_in_the_way(const CgroupName& name, const KindRow& row) override {
+    const std::uint64_t value = row.overridden_by == nullptr ? kUnset : TRY(bus_.number(name.unit, row.overridden_by));
     if (value == kUnset) return std::nullopt;
-    return ClearedProperty{value, has_drop_in_for(name, file.overridden_by)};
+    return ClearedProperty{value, has_drop_in_for(name, row.overridden_by)};
   }
 
-  Result<void> put_back(const CgroupName& name, const AttributeFile& file, const ClearedProperty& cleared) override {
-    Result<void> set = bus_.set_properties(name.unit, {{file.overridden_by, cleared.value}});
+  Result<void> put_back(const CgroupName& name, const KindRow& row, const ClearedProperty& cleared) override {
+    Result<void> set = bus_.set_properties(name.unit, {{row.overridden_by, cleared.value}});
     if (!set && set.error().error_number != ENOENT) return set;
-    return cleared.had_drop_in ? Result<void>() : remove_drop_in_for(name, file.overridden_by);
+    return cleared.had_drop_in ? Result<void>() : remove_drop_in_for(name, row.overridden_by);
   }
 
  private:
@@ -122,26 +122,24 @@ class SystemdDriver final : public Driver {
   }
 
   // systemd keeps a controller on only while a property asks for it. A wanted value's own property will do that.
-  std::vector<Property> properties_for(const CgroupPlan& cgroup, const Controllers& missing) const {
-    const auto lacks = [&](Controller controller, Attribute attribute) {
-      const WantedValue* want = cgroup.find(attribute);
-      return missing.contains(controller) && is_managed(controller) &&
-             (want == nullptr || want->pending || want->restoring);
+  std::vector<Property> properties_for(const Controllers& missing, const std::set<Kind>& coming) const {
+    const auto lacks = [&](Controller controller, Kind kind) {
+      return missing.contains(controller) && is_managed(controller) && !coming.contains(kind);
     };
     std::vector<Property> properties;
     // These come first in any case, because the use must be known before a limit is set.
     if (missing.contains(Controller::kMemory)) properties.emplace_back("MemoryAccounting", true);
     if (missing.contains(Controller::kPids)) properties.emplace_back("TasksAccounting", true);
     if (missing.contains(Controller::kCpuacct)) properties.emplace_back("CPUAccounting", true);
-    if (lacks(Controller::kCpuset, Attribute::kCpus)) properties.emplace_back("AllowedCPUs", machine_.present);
-    if (lacks(Controller::kCpu, Attribute::kCpuWeight)) {
-      const AttributeFile& weight = file_for(hierarchy_.version(), Attribute::kCpuWeight);
+    if (lacks(Controller::kCpuset, Kind::kCpus)) properties.emplace_back("AllowedCPUs", machine_.present);
+    if (lacks(Controller::kCpu, Kind::kCpuWeight)) {
+      const KindRow& weight = row_of(Kind::kCpuWeight, hierarchy_.version());
       properties.emplace_back(weight.property, weight.initial);
     }
     return properties;
   }
 
-  Result<void> start_slice(const CgroupPlan& cgroup, const std::vector<Property>& properties) {
+  Result<void> start_slice(const Cgroup& cgroup, const std::vector<Property>& properties) {
     std::vector<Property> all = properties;
     all.emplace_back("Description", fmt::format("Kubernetes node slice ({})", name_of(cgroup.role)));
     // As the kubelet has it: with the default ones, a shutdown would stop the pods before the kubelet can.

@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "cgroupfs/kernel.h"
-#include "cgroupfs/survey.h"
+#include "policy/plan/diff.h"
 
 // v1's cpuset tree belongs to no manager, and a change to one cgroup is a change to all above and below it.
 // All drivers therefore share these direct writes.
@@ -14,11 +14,11 @@ namespace coreward {
 Result<void> fill_v1_cpusets(Kernel& kernel, const std::string& cgroup);
 
 // Sets the value on the cgroup, taking its descendants along; see order_cpuset_move.
-Result<void> move_v1_cpuset(Kernel& kernel, const std::string& cgroup, const WantedValue& want,
-                            const std::vector<CpuSet>& followed, bool is_container = false);
+Result<void> move_v1_cpuset(Kernel& kernel, const Desired& want, const std::vector<CpuSet>& followed,
+                            bool is_container = false);
 
 // v1 does not give a CPU back to a cpuset when it comes online again. A pinned cgroup gets it with its wanted value,
 // and this does the unpinned ones on the way: the kubelet exits if it cannot give every CPU to a cgroup below them.
-std::vector<Difference> return_cpus(Kernel& kernel, const NodePlan& plan, const CpuSet& online, const CpuSet& returned);
+Changes return_cpus(Kernel& kernel, const Plan& plan, const CpuSet& returned);
 
 }  // namespace coreward

@@ -7,7 +7,7 @@
 #include <string_view>
 #include <vector>
 
-#include "policy/attribute.h"
+#include "policy/kind.h"
 #include "policy/quantity.h"
 #include "topology/base/spellings.h"
 #include "topology/cpu_set.h"
@@ -104,8 +104,8 @@ struct KubeletSettings {
 // `[system_reserved]` or `[kube_reserved]`.
 struct OwnReservation {
   Amounts amounts;
-  MaybeSetting<std::string> cgroup;           // as spelled; never empty
-  MaybeSetting<std::set<Attribute>> enforce;  // "cpuset" is kCpus, "cpu" is kCpuWeight; never kMems
+  MaybeSetting<std::string> cgroup;      // as spelled; never empty
+  MaybeSetting<std::set<Kind>> enforce;  // "cpuset" is kCpus, "cpu" is kCpuWeight; never kMems
 
   bool operator==(const OwnReservation&) const = default;
 };

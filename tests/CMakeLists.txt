@@ -39,7 +39,7 @@ if(COREWARD_VM_TESTS AND GTest_FOUND)
   add_executable(threads_test agent/nri/plugin_test.cpp ${plugin_sources})
   target_compile_options(threads_test PRIVATE -fsanitize=thread -O0 -U_FORTIFY_SOURCE)
   target_link_options(threads_test PRIVATE -fsanitize=thread)
-  target_link_libraries(threads_test PRIVATE agent loop state nri_messages test_support GTest::gmock GTest::gtest_main)
+  target_link_libraries(threads_test PRIVATE agent events state nri_messages test_support GTest::gmock GTest::gtest_main)
   # GCC 12's ThreadSanitizer does not start on a kernel that randomises addresses widely.
   add_test(NAME unit.threads COMMAND setarch -R $<TARGET_FILE:threads_test>)
   set_tests_properties(unit.threads PROPERTIES TIMEOUT 300)

@@ -44,7 +44,7 @@ std::string_view name_of(PciDevice::Kind kind) {
 }
 
 Result<std::vector<PciDevice>> read_pci_devices(const Root& root) {
-  const auto entries = TRY(if_present(root.list(kPciFolder))).value_or(std::vector<DirectoryEntry>());
+  const auto entries = TRY(root.list_if_present(kPciFolder));
   std::vector<PciDevice> devices;
   for (const DirectoryEntry& entry : entries) {
     const std::string folder = fmt::format("{}/{}", kPciFolder, entry.name);

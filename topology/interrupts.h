@@ -15,6 +15,9 @@ struct Interrupt {
   CpuSet fired{};  // the CPUs on which it has fired since the boot
   bool is_movable = true;
   bool is_per_cpu = false;  // each CPU has its own, such as the timer of arm64
+  // These two cost a read each, so `read_interrupts` leaves them out.
+  std::optional<int> node{};          // its device's NUMA node, if the kernel knows one
+  std::optional<CpuSet> effective{};  // the CPUs to which it is delivered now
 
   std::string label() const {
     return "IRQ " + std::to_string(number) + " (" + (device.empty() ? "no device" : device) + ")";
@@ -28,10 +31,8 @@ inline constexpr const char* kUnmovableInterruptFlag = "IRQD_NO_BALANCING";
 // Reads the numbered interrupts. The named ones, such as the local timer, cannot be moved off their CPU.
 Result<std::vector<Interrupt>> read_interrupts(const Root& root);
 
-// These two cost a read each, and are seldom needed.
-// The CPUs to which it is delivered now. Any allowed CPU counts where the kernel does not say.
+// Any allowed CPU counts where the kernel does not say.
 Result<CpuSet> read_effective_affinity(const Root& root, const Interrupt& interrupt);
-// Its device's NUMA node, if the kernel knows one.
 std::optional<int> read_node_of(const Root& root, const Interrupt& interrupt);
 
 }  // namespace coreward

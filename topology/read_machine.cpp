@@ -45,7 +45,7 @@ std::optional<Integer> read_number(const Root& root, const std::string& path) {
 // The N of each entry named `prefix`N.
 Result<CpuSet> numbered_entries(const Root& root, const std::string& folder, std::string_view prefix) {
   CpuSet ids;
-  const auto entries = TRY(if_present(root.list(folder))).value_or(std::vector<DirectoryEntry>());
+  const auto entries = TRY(root.list_if_present(folder));
   for (const DirectoryEntry& entry : entries) {
     if (!entry.name.starts_with(prefix)) continue;
     const auto id = parse_integer<unsigned>(std::string_view(entry.name).substr(prefix.size()));

@@ -8,52 +8,45 @@
 #include "agent/log.h"
 #include "agent/service/apply/apply.h"
 #include "agent/service/service.h"
+#include "agent/state/placement_file.h"
+#include "cgroupfs/observe.h"
 #include "topology/read_machine.h"
 
 namespace coreward {
 namespace {
 
-ExitStatus status_after(const std::vector<Difference>& items) {
-  if (std::ranges::any_of(items, [](const Difference& item) { return item.state == State::kFailed; }))
+ExitStatus status_after(const Changes& items) {
+  if (std::ranges::any_of(items, [](const Change& item) { return item.outcome == Outcome::kFailed; }))
     return kExitFailure;
   return in_sync(items) ? kExitOk : kExitDrift;
 }
 
-// Adds its differences and warnings to a report's. Returns the plan if quiet CPUs are on.
-std::optional<QuietPlan> compare_quiet(const Node& node, const NodePlan& host, std::vector<Difference>& items,
-                                       Diagnostics& warnings) {
-  std::optional<QuietPlan> plan = plan_quiet(node, host);
-  if (!plan) return plan;
-  std::ranges::move(compare(*plan, node.machine), std::back_inserter(items));
-  std::ranges::copy(plan->warnings, std::back_inserter(warnings));
-  return node.config.settings.own.quiet.is_enabled() ? plan : std::nullopt;
-}
-
 // Those that will really happen, and so none that pods.keep_exclusive puts off.
-std::optional<Moves> moves_ahead(const Node& node, const Decision& decision, const NodePlan& plan,
-                                 const Settings& settings, Diagnostics& warnings) {
-  Result<Moves> moves = moves_under(node, plan, settings);
-  if (!moves) {
-    warnings.push_back({"state-unusable", moves.error().message + "; which containers would move is unknown"});
+std::optional<Moves> moves_ahead(const Node& node, const Decision& decision, const Plan& plan, const Settings& settings,
+                                 Diagnostics& warnings) {
+  const Result<std::optional<Placement>> placement = load_placed_containers(node.root);
+  if (!placement) {
+    warnings.push_back({"state-unusable", placement.error().message + "; which containers would move is unknown"});
     return std::nullopt;
   }
+  Moves moves = *placement ? moves_under(plan, node.machine, settings, **placement) : Moves();
   std::erase_if(
-      *moves, [&](const Move& move) { return std::ranges::count(decision.waits_for, move.label(), &Move::label) > 0; });
-  return *std::move(moves);
+      moves, [&](const Move& move) { return std::ranges::count(decision.waits_for, move.label(), &Move::label) > 0; });
+  return moves;
 }
 
-std::string when_unchanged(const Node& node, const NodePlan& plan) {
+std::string when_unchanged(const Node& node, const Plan& plan) {
   return plan.cgroups.empty() && !node.config.settings.own.quiet.is_enabled() ? kNothingConfigured
                                                                               : "Nothing to change.";
 }
 
 Result<ExitStatus> preview(const Invocation& invocation, const Node& node) {
-  const Decision decision = TRY(decide(node));
+  const Decision decision = TRY(decide(node, {Part::kHost, Part::kQuiet}));
   ChangeReport report{true, {}, decision.all_warnings(decision.in_force), when_unchanged(node, decision.in_force)};
-  report.items = TRY(compare(node, decision.in_force, invocation.force, report.warnings));
-  compare_quiet(node, decision.in_force, report.items, report.warnings);
-  std::erase_if(report.items,
-                [](const Difference& item) { return item.state == State::kInPlace || item.state == State::kStopped; });
+  report.items = TRY(survey(node.root, node.hierarchy, decision.in_force, invocation.force));
+  std::erase_if(report.items, [](const Change& item) {
+    return item.outcome == Outcome::kInPlace || item.outcome == Outcome::kStopped;
+  });
   report.moves = moves_ahead(node, decision, decision.in_force, decision.settings, report.warnings);
   report.waits_for = decision.waits_for;
   report.daemons = decision.in_force.daemons;
@@ -102,31 +95,32 @@ Result<ExitStatus> show_config(const Invocation& invocation, const Root& root) {
 Result<ExitStatus> show_plan(const Invocation& invocation, const Root& root) {
   const Node node = TRY(read_node(root, invocation.overrides));
   const CgroupVersion version = invocation.cgroup_version.value_or(node.hierarchy.version());
-  const Decision decision = TRY(decide(node, version));
-  PlanReport report{.node = node,
-                    .decision = decision,
-                    .version = version,
-                    .warnings = decision.all_warnings(decision.next),
-                    .quiet = {}};
+  // Quiet CPUs go by the containers that exist, and so by the plan for the kubelet that runs.
+  const Decision decision = TRY(decide(node, node.own().quiet.is_enabled() ? Parts{Part::kQuiet} : Parts(), version));
+  PlanReport report{node, decision, decision.all_warnings(decision.next)};
+  report.quiet_changes = TRY(survey(root, node.hierarchy, decision.in_force, /*force=*/false));
   report.moves = moves_ahead(node, decision, decision.next, node.config.settings, report.warnings);
-  // It goes by the containers that exist, and so by the kubelet that runs.
-  if (node.config.settings.own.quiet.is_enabled()) report.quiet = plan_quiet(node, decision.in_force);
-  if (report.quiet) std::ranges::copy(report.quiet->warnings, std::back_inserter(report.warnings));
   TRY(print(invocation, report));
   return kExitOk;
 }
 
 Result<ExitStatus> show_status(const Invocation& invocation, const Root& root) {
   const Node node = TRY(read_node(root, invocation.overrides));
-  const Decision decision = TRY(decide(node));
+  Diagnostics of_placement;
+  Placement placement = placement_status(root, of_placement);
+  Parts parts{Part::kHost, Part::kQuiet};
+  // An inactive service's assignments may be out of date, and the report says that it is inactive.
+  if (placement.inactive.empty()) parts.insert(Part::kContainers);
+  const Decision decision = TRY(decide(node, parts));
   StatusReport report{node, decision, {}, decision.all_warnings(decision.in_force), std::nullopt};
-  if (decision.in_force.places_containers) report.placement = placement_status(root, report.warnings);
-  report.items = TRY(compare(node, decision.in_force, /*force=*/false, report.warnings));
-  if (report.placement) {
-    const std::vector<Difference> containers = TRY(compare_containers(node, *report.placement));
-    report.items.insert(report.items.end(), containers.begin(), containers.end());
+  if (decision.in_force.places_containers) {
+    report.placement = std::move(placement);
+    std::ranges::move(of_placement, std::back_inserter(report.warnings));
   }
-  report.quiet = compare_quiet(node, decision.in_force, report.items, report.warnings);
+  report.items = TRY(survey(root, node.hierarchy, decision.in_force, /*force=*/false));
+  for (Change& change : report.items) {
+    if (change.part == Part::kContainers) change.note += "; the service checks containers once a minute";
+  }
   TRY(print(invocation, report));
   return report.is_in_sync() ? kExitOk : kExitDrift;
 }
@@ -151,25 +145,21 @@ Result<ExitStatus> show_simulation(const Invocation& invocation, const Root& roo
 
 Result<ExitStatus> apply(const Invocation& invocation, const Root& root) {
   const Node node = TRY(read_node(root, invocation.overrides));
-  if (invocation.dry_run || node.config.settings.own.mode.value == Mode::kObserve) return preview(invocation, node);
-  auto [decision, enforced] = TRY(apply_plan(node, {.force = invocation.force}));
-  if (node.config.settings.own.quiet.is_enabled() || enforced.record_has_tunables) {
-    QuietHints none;
-    AppliedQuiet quiet = TRY(apply_quiet(node, decision.in_force, none, {}));
-    std::ranges::move(quiet.enforced.items, std::back_inserter(enforced.items));
-    std::ranges::move(quiet.enforced.warnings, std::back_inserter(enforced.warnings));
-  }
-  TRY(print(invocation, ChangeReport{.items = enforced.items,
-                                     .warnings = enforced.warnings,
+  if (invocation.dry_run || node.only_observes()) return preview(invocation, node);
+  const auto [decision, enforced] = TRY(apply_once(node, invocation.force));
+  Diagnostics warnings = decision.all_warnings(decision.in_force);
+  std::ranges::copy(enforced.warnings, std::back_inserter(warnings));
+  TRY(print(invocation, ChangeReport{.items = enforced.changes,
+                                     .warnings = warnings,
                                      .if_none = when_unchanged(node, decision.in_force),
                                      .waits_for = decision.waits_for}));
-  return status_after(enforced.items);
+  return status_after(enforced.changes);
 }
 
 Result<ExitStatus> revert(const Invocation& invocation, const Root& /*root*/) {
   const Enforced enforced = TRY(revert_all(invocation.overrides));
-  TRY(print(invocation, ChangeReport{false, enforced.items, enforced.warnings, "Nothing to revert."}));
-  return status_after(enforced.items);
+  TRY(print(invocation, ChangeReport{false, enforced.changes, enforced.warnings, "Nothing to revert."}));
+  return status_after(enforced.changes);
 }
 
 Result<ExitStatus> change_policy(const Invocation& invocation, const Root& root) {

@@ -6,7 +6,7 @@
 #include "agent/commands/migrate/migrate.h"
 #include "agent/exit_status.h"
 #include "agent/inputs/node/config.h"
-#include "policy/attribute.h"
+#include "policy/kind.h"
 
 namespace coreward {
 

@@ -26,7 +26,7 @@ Json to_json(const Diagnostics& warnings) {
   return list;
 }
 
-Json to_json(const PlacementState& state) {
+Json to_json(const Placement& state) {
   return {{"active", state.inactive.empty()},
           {"reason", state.inactive},
           {"exclusive", state.exclusive().str()},
@@ -89,7 +89,7 @@ Json to_json(const std::vector<PciDevice>& devices) {
   return list;
 }
 
-Json containers_of(const PlacementState& state) {
+Json containers_of(const Placement& state) {
   Json list = Json::array();
   for (const auto& [uid, pod] : state.pods) {
     for (const auto& [id, container] : pod.running) {
@@ -114,7 +114,9 @@ Json to_json(const Explanation::Row& row) {
   return object;
 }
 
-Json to_json(const QuietPlan& plan, const std::vector<Difference>& items) {
+Json quiet_json(const Plan& in_force, const Changes& items) {
+  if (!in_force.quiet || !in_force.quiet->is_enabled) return {};
+  const QuietCpus& plan = *in_force.quiet;
   Json interrupts = Json::array();
   for (const PlannedInterrupt& interrupt : plan.interrupts) {
     interrupts.push_back({{"irq", interrupt.number},
@@ -125,14 +127,14 @@ Json to_json(const QuietPlan& plan, const std::vector<Difference>& items) {
   Json unmoved = Json::array();
   for (const Unmoved& group : plan.unmoved) unmoved.push_back({{"reason", group.reason}, {"names", group.names}});
   Json settings = Json::array();
-  for (const Difference& item : items) {
-    if (!item.tunable) continue;
-    settings.push_back({{"setting", file_for(*item.tunable).name},
-                        {"path", item.cgroup},
+  for (const Change& item : items) {
+    if (!item.is_quiet()) continue;
+    settings.push_back({{"setting", row_of(item.resource.kind).name},
+                        {"path", item.resource.folder()},
                         {"file", item.file},
-                        {"wanted", item.wanted},
-                        {"actual", or_null(item.actual)},
-                        {"state", status_word(item.state)},
+                        {"wanted", item.to},
+                        {"actual", or_null(item.from)},
+                        {"state", status_word(item.outcome)},
                         {"note", item.note}});
   }
   return {{"cpus", plan.owners_are_known ? Json(plan.cpus.str()) : Json()},
@@ -187,15 +189,16 @@ std::string as_json(const ConfigReport& report) {
 }
 
 std::string as_json(const PlanReport& report) {
-  const NodePlan& plan = report.decision.next;
+  const Plan& plan = report.decision.next;
   Json cgroups = Json::array();
-  for (const CgroupPlan& cgroup : plan.cgroups) {
-    if (cgroup.wants.empty()) continue;
+  for (const Cgroup& cgroup : plan.cgroups) {
     Json files = Json::object();
-    for (const WantedValue& want : cgroup.wants) files[want.file->name] = want.text();
+    for (const Desired* desired : plan.values_of(cgroup.name.path))
+      files[plan.row(*desired).file] = plan.text_of(*desired);
+    if (files.empty()) continue;
     cgroups.push_back({{"role", name_of(cgroup.role)}, {"path", cgroup.name.path}, {"files", files}});
   }
-  return dump({{"cgroup_version", number_of(report.version)},
+  return dump({{"cgroup_version", number_of(report.decision.next.version)},
                {"driver", name_of(report.decision.driver.value)},
                {"pools", to_json(plan.pools)},
                {"allocatable",
@@ -205,31 +208,29 @@ std::string as_json(const PlanReport& report) {
                {"daemons", to_json(plan.daemons)},
                {"moves", report.moves ? to_json(*report.moves) : Json()},
                {"waiting", to_json(report.decision.waits_for)},
-               {"quiet", report.quiet ? to_json(*report.quiet, compare(*report.quiet, report.node.machine)) : Json()},
+               {"quiet", quiet_json(report.decision.in_force, report.quiet_changes)},
                {"warnings", to_json(report.warnings)}});
 }
 
 std::string as_json(const StatusReport& report) {
   const Decision& decision = report.decision;
   Json cgroups = Json::array();
-  for (const Difference& item : report.items) {
-    if (item.tunable) continue;
-    if (cgroups.empty() || cgroups.back()["path"] != item.cgroup) {
-      const CgroupPlan* planned = decision.in_force.find(item.cgroup);
+  for (const Change& item : report.items) {
+    if (item.is_quiet()) continue;
+    if (cgroups.empty() || cgroups.back()["path"] != item.resource.folder()) {
+      const Cgroup* planned = decision.in_force.cgroup(item.resource.folder());
       cgroups.push_back({{"role", planned != nullptr ? Json(name_of(planned->role)) : Json()},
-                         {"path", item.cgroup},
+                         {"path", item.resource.folder()},
                          {"exists", true},
                          {"files", Json::object()}});
     }
     Json& cgroup = cgroups.back();
-    if (item.file == kCgroupItem || item.state == State::kStopped) cgroup["exists"] = false;
-    if (item.file == kCgroupItem) continue;
-    Json& slot =
-        item.file == kControllersItem || item.file == kTasksItem ? cgroup[item.file] : cgroup["files"][item.file];
-    slot = {{"wanted", item.wanted},
-            {"actual", or_null(item.actual)},
-            {"state", status_word(item.state)},
-            {"note", item.note}};
+    const Kind kind = item.resource.kind;
+    if ((kind == Kind::kCgroup && !item.from) || item.outcome == Outcome::kStopped) cgroup["exists"] = false;
+    if (kind == Kind::kCgroup) continue;
+    Json& slot = row_of(kind).via == Via::kCgroupFile ? cgroup["files"][item.file] : cgroup[item.file];
+    slot = {
+        {"wanted", item.to}, {"actual", or_null(item.from)}, {"state", status_word(item.outcome)}, {"note", item.note}};
   }
   return dump({{"in_sync", report.is_in_sync()},
                {"cgroup_version", number_of(report.node.hierarchy.version())},
@@ -241,20 +242,20 @@ std::string as_json(const StatusReport& report) {
                {"refused", report.placement ? to_json(report.placement->refusals) : Json::array()},
                {"waiting", to_json(decision.waits_for)},
                {"cgroups", cgroups},
-               {"quiet", report.quiet ? to_json(*report.quiet, report.items) : Json()},
+               {"quiet", quiet_json(decision.in_force, report.items)},
                {"warnings", to_json(report.warnings)}});
 }
 
 std::string as_json(const ChangeReport& report) {
   Json changes = Json::array();
-  for (const Difference& item : report.items) {
-    changes.push_back({{"cgroup", item.cgroup},
+  for (const Change& item : report.items) {
+    changes.push_back({{"cgroup", item.resource.folder()},
                        {"file", item.file},
-                       {"from", or_null(item.actual)},
-                       {"to", item.wanted},
-                       {"outcome", outcome_word(item.state)},
+                       {"from", or_null(item.from)},
+                       {"to", item.to},
+                       {"outcome", outcome_word(item.outcome)},
                        {"note", item.note}});
-    if (item.tunable) changes.back()["setting"] = file_for(*item.tunable).name;
+    if (item.is_quiet()) changes.back()["setting"] = row_of(item.resource.kind).name;
     if (!item.workload.empty()) changes.back()["workload"] = item.workload;
   }
   return dump({{"dry_run", report.dry_run},

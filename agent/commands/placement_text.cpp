@@ -30,7 +30,7 @@ Table::Cell cell_of(Pool pool) {
 
 }  // namespace
 
-std::string as_text(const PlacementState& state) {
+std::string as_text(const Placement& state) {
   std::vector<std::tuple<std::string, std::string, Pool, std::string>> rows;
   for (const auto& [uid, pod] : state.pods) {
     for (const auto& [id, container] : pod.running) {

@@ -9,8 +9,9 @@
 #include "agent/commands/render/render.h"
 #include "agent/diagnose/checks/doctor.h"
 #include "agent/diagnose/explain/explain.h"
-#include "agent/inputs/node/quiet.h"
+#include "agent/inputs/node/read_inputs.h"
 #include "agent/state/placement_file.h"
+#include "policy/plan/diff.h"
 #include "policy/plan/unknown.h"
 #include "policy/simulation/simulation.h"
 #include "topology/devices.h"
@@ -33,19 +34,17 @@ struct ConfigReport {
 struct PlanReport {
   const Node& node;
   const Decision& decision;
-  CgroupVersion version;
   Diagnostics warnings;
-  std::optional<QuietPlan> quiet;  // where it is enabled
-  std::optional<Moves> moves{};    // nothing if they are unknown
+  Changes quiet_changes{};
+  std::optional<Moves> moves{};  // nothing if they are unknown
 };
 
 struct StatusReport {
   const Node& node;
   const Decision& decision;
-  std::vector<Difference> items;
+  Changes items;
   Diagnostics warnings;
-  std::optional<PlacementState> placement;
-  std::optional<QuietPlan> quiet{};  // where it is enabled
+  std::optional<Placement> placement;
 
   bool lacks_placement() const {
     const OwnSettings& own = node.config.settings.own;
@@ -57,7 +56,7 @@ struct StatusReport {
 // Of apply and revert.
 struct ChangeReport {
   bool dry_run = false;
-  std::vector<Difference> items;
+  Changes items;
   Diagnostics warnings;
   std::string if_none;                   // what to tell a person when nothing differs
   std::optional<Moves> moves = Moves();  // of a dry run; nothing if they are unknown
@@ -79,12 +78,10 @@ std::string as_text(const ConfigReport& report);
 std::string as_text(const PlanReport& report);
 std::string as_text(const StatusReport& report);
 std::string as_text(const ChangeReport& report);
-std::string as_text(const PlacementState& state);
+std::string as_text(const Placement& state);
 // Empty if there is nothing to tell.
 std::string as_text(const Moves& moves, const Moves& waits_for);
 std::string as_text(const MigrationReport& report);
-// `items` may have those of cgroups too. With `shows_drift`, each that differs gets a line.
-std::string as_text(const QuietPlan& plan, const std::vector<Difference>& items, bool shows_drift);
 std::string as_text(const Simulation& simulation);
 std::string as_text(const Diagnosis& diagnosis);
 std::string as_text(const Explanation& explanation);

@@ -10,20 +10,20 @@
 namespace coreward {
 namespace {
 
-Colour colour_of(const Difference& item) {
-  if (item.state == State::kInPlace || item.state == State::kChanged) return Colour::kGreen;
-  return item.state == State::kFailed || item.state == State::kDiffers ? Colour::kRed : Colour::kYellow;
+Colour colour_of(const Change& item) {
+  if (item.outcome == Outcome::kInPlace || item.outcome == Outcome::kChanged) return Colour::kGreen;
+  return item.outcome == Outcome::kFailed || item.outcome == Outcome::kDiffers ? Colour::kRed : Colour::kYellow;
 }
 
 // A container's cgroup has a path too long for a table.
-std::string label_of(const Difference& tunable) {
-  if (*tunable.tunable <= Tunable::kPartition) return tunable.file;
-  const bool is_file = file_for(*tunable.tunable).writer == TunableFile::Writer::kFile;
-  return printable(tunable.cgroup + (is_file ? "/" : " ") + tunable.file);
+std::string label_of(const Change& change) {
+  if (change.resource.kind <= Kind::kPartition) return change.file;
+  return printable(change.resource.folder() + (row_of(change.resource.kind).via == Via::kFile ? "/" : " ") +
+                   change.file);
 }
 
-std::string title_of(const NodePlan& plan, const std::string& path) {
-  const CgroupPlan* cgroup = plan.find(path);
+std::string title_of(const Plan& plan, const std::string& path) {
+  const Cgroup* cgroup = plan.cgroup(path);
   return cgroup == nullptr ? path : fmt::format("{} ({})", path, name_of(cgroup->role));
 }
 
@@ -31,7 +31,7 @@ std::string platform_line(const char* layout, const Decision& decision) {
   return fmt::format("cgroup {}, {} driver ({})", layout, name_of(decision.driver.value), decision.driver.origin);
 }
 
-void add_pools(Table& table, const NodePlan& plan) {
+void add_pools(Table& table, const Plan& plan) {
   const auto add = [&table](const char* name, const CpuSet& cpus, const std::string& source) {
     const std::string size = counted(static_cast<std::size_t>(cpus.size()), "CPU");
     table.row({name, cpus.shown(), {cpus.empty() ? "" : size + source, Colour::kDim}});
@@ -42,12 +42,12 @@ void add_pools(Table& table, const NodePlan& plan) {
   add("  isolated", plan.pools.isolated, ", from isolcpus");
 }
 
-void add_cgroup(Table& table, const CgroupPlan& cgroup, const PlanReport& report) {
+void add_cgroup(Table& table, const Plan& plan, const std::string& path) {
   table.line("");
-  table.line(title_of(report.decision.next, cgroup.name.path), Colour::kBold);
-  if (cgroup.wants.empty()) table.line("  created for the kubelet, with no limit of ours");
-  for (const WantedValue& want : cgroup.wants)
-    table.row({fmt::format("  {}", want.file->name), want.text(), {want.reason, Colour::kDim}});
+  table.line(title_of(plan, path), Colour::kBold);
+  if (plan.values_of(path).empty()) table.line("  created for the kubelet, with no limit of ours");
+  for (const Desired* desired : plan.values_of(path))
+    table.row({fmt::format("  {}", plan.row(*desired).file), plan.text_of(*desired), {desired->reason, Colour::kDim}});
 }
 
 std::string daemons_text(const std::vector<HostDaemon>& daemons) {
@@ -60,9 +60,36 @@ std::string daemons_text(const std::vector<HostDaemon>& daemons) {
 
 std::string after_a_gap(const std::string& text) { return text.empty() ? "" : "\n" + text; }
 
-std::size_t count_in(const std::vector<Difference>& items, State state) {
+// With `shows_drift`, each change that differs gets a line of its own.
+std::string quiet_text(const QuietCpus& plan, const Changes& items, bool shows_drift) {
+  Table table;
+  table.line(plan.headline(), Colour::kBold);
+  // A node has thousands of interrupts, so those with the same mask share a line.
+  std::map<std::pair<Kind, std::string>, std::vector<const Change*>> groups;
+  for (const Change& item : items) {
+    if (item.is_quiet() && !(shows_drift && item.is_drift())) groups[{item.resource.kind, item.to}].push_back(&item);
+  }
+  for (const auto& [key, group] : groups) {
+    const std::string more = group.size() > 1 ? fmt::format(" and {} more", group.size() - 1) : "";
+    table.row({fmt::format("  {}", row_of(key.first).name),
+               key.second.empty() ? "none" : printable(key.second),
+               {group.front()->note + more, Colour::kDim}});
+  }
+  for (const Change& item : items) {
+    if (!item.is_quiet() || !shows_drift || !item.is_drift()) continue;
+    table.row({fmt::format("  {}", row_of(item.resource.kind).name),
+               printable(item.to),
+               {printable(fmt::format("drift: {} is {} ({})", label_of(item), item.shown_from(), item.note)),
+                colour_of(item)}});
+  }
+  if (!plan.unmoved.empty()) table.line("What stays there, and is no drift", Colour::kBold);
+  for (const Unmoved& unmoved : plan.unmoved) table.line("  " + unmoved.str());
+  return table.str();
+}
+
+std::size_t count_in(const Changes& items, Outcome state) {
   return static_cast<std::size_t>(
-      std::ranges::count_if(items, [state](const Difference& item) { return item.state == state; }));
+      std::ranges::count_if(items, [state](const Change& item) { return item.outcome == state; }));
 }
 
 }  // namespace
@@ -75,19 +102,20 @@ std::string as_text(const ConfigReport& report) {
 }
 
 std::string as_text(const PlanReport& report) {
-  const NodePlan& plan = report.decision.next;
+  const Plan& plan = report.decision.next;
   const Hierarchy& hierarchy = report.node.hierarchy;
-  const char* forced = report.version == CgroupVersion::kV1 ? "v1" : "v2";
+  const char* forced = report.decision.next.version == CgroupVersion::kV1 ? "v1" : "v2";
   Table table;
-  table.line(platform_line(report.version == hierarchy.version() ? hierarchy.layout() : forced, report.decision));
+  table.line(platform_line(report.decision.next.version == hierarchy.version() ? hierarchy.layout() : forced,
+                           report.decision));
   table.line("");
   add_pools(table, plan);
   std::size_t beside_daemons = 0;
-  for (const CgroupPlan& cgroup : plan.cgroups) {
+  for (const Cgroup& cgroup : plan.cgroups) {
     if (cgroup.is_beside_daemon && plan.version == CgroupVersion::kV2) {
       ++beside_daemons;
     } else {
-      add_cgroup(table, cgroup, report);
+      add_cgroup(table, plan, cgroup.name.path);
     }
   }
 
@@ -104,55 +132,32 @@ std::string as_text(const PlanReport& report) {
   if (beside_daemons > 0)
     text += fmt::format("The reserved pool is set on {} beside them.\n", counted(beside_daemons, "unit"));
   text += after_a_gap(as_text(report.moves.value_or(Moves()), report.decision.waits_for));
-  if (report.quiet) return text + "\n" + as_text(*report.quiet, compare(*report.quiet, report.node.machine), false);
+  const Plan& in_force = report.decision.in_force;
+  if (in_force.keeps_cpus_quiet()) return text + "\n" + quiet_text(*in_force.quiet, report.quiet_changes, false);
   return text + (plan.cgroups.empty() ? fmt::format("\n{}\n", kNothingConfigured) : "");
 }
 
-std::string as_text(const QuietPlan& plan, const std::vector<Difference>& items, bool shows_drift) {
-  Table table;
-  table.line(plan.headline(), Colour::kBold);
-  // A node has thousands of interrupts, so those with the same mask share a line.
-  std::map<std::pair<Tunable, std::string>, std::vector<const Difference*>> groups;
-  for (const Difference& item : items) {
-    if (item.tunable && !(shows_drift && item.is_drift())) groups[{*item.tunable, item.wanted}].push_back(&item);
-  }
-  for (const auto& [key, group] : groups) {
-    const std::string more = group.size() > 1 ? fmt::format(" and {} more", group.size() - 1) : "";
-    table.row({fmt::format("  {}", file_for(key.first).name),
-               key.second.empty() ? "none" : printable(key.second),
-               {group.front()->note + more, Colour::kDim}});
-  }
-  for (const Difference& item : items) {
-    if (!item.tunable || !shows_drift || !item.is_drift()) continue;
-    table.row({fmt::format("  {}", file_for(*item.tunable).name),
-               printable(item.wanted),
-               {printable(fmt::format("drift: {} is {} ({})", label_of(item), item.shown_actual(), item.note)),
-                colour_of(item)}});
-  }
-  if (!plan.unmoved.empty()) table.line("What stays there, and is no drift", Colour::kBold);
-  for (const Unmoved& unmoved : plan.unmoved) table.line("  " + unmoved.str());
-  return table.str();
-}
-
 std::string as_text(const StatusReport& report) {
-  if (report.items.empty() && !report.quiet && report.is_in_sync()) return fmt::format("{}\n", kNothingConfigured);
+  const Plan& plan = report.decision.in_force;
+  if (report.items.empty() && !plan.keeps_cpus_quiet() && report.is_in_sync())
+    return fmt::format("{}\n", kNothingConfigured);
   Table table;
   table.line(platform_line(report.node.hierarchy.layout(), report.decision));
   table.line("");
   table.row({"", {"wanted", Colour::kDim}, {"actual", Colour::kDim}, ""});
   std::string cgroup;
-  for (const Difference& item : report.items) {
-    if (item.tunable && report.quiet) continue;
-    if (std::exchange(cgroup, item.cgroup) != item.cgroup)
+  for (const Change& item : report.items) {
+    if (item.is_quiet() && plan.keeps_cpus_quiet()) continue;
+    if (std::exchange(cgroup, item.resource.folder()) != item.resource.folder())
       table.line(item.workload.empty() ? title_of(report.decision.in_force, cgroup) : item.workload, Colour::kBold);
-    table.row({"  " + item.file,
-               item.wanted,
-               item.shown_actual(),
-               {std::string(status_word(item.state)), colour_of(item)},
+    table.row({fmt::format("  {}", item.file),
+               item.to,
+               item.shown_from(),
+               {std::string(status_word(item.outcome)), colour_of(item)},
                item.note});
   }
   std::string text = table.str() + "\n";
-  if (report.quiet) text += as_text(*report.quiet, report.items, true) + "\n";
+  if (plan.keeps_cpus_quiet()) text += quiet_text(*plan.quiet, report.items, true) + "\n";
   text += report.is_in_sync()        ? "In sync.\n"
           : !in_sync(report.items)   ? "Not in sync; `coreward apply` enforces the plan.\n"
           : report.lacks_placement() ? "Not in sync: placement is on, but no container is placed.\n"
@@ -167,18 +172,20 @@ std::string as_text(const ChangeReport& report) {
   if (report.items.empty()) return moves.empty() ? report.if_none + '\n' : moves;
   Table table;
   std::string cgroup;
-  for (const Difference& item : report.items) {
-    const std::string heading = item.tunable ? "Quiet CPUs" : item.workload.empty() ? item.cgroup : item.workload;
+  for (const Change& item : report.items) {
+    const std::string heading = item.is_quiet()         ? "Quiet CPUs"
+                                : item.workload.empty() ? item.resource.folder()
+                                                        : item.workload;
     if (heading != cgroup) table.line(cgroup = heading, Colour::kBold);
-    const bool plain = item.state == State::kChanged || item.state == State::kDiffers;
-    const std::string note = plain ? item.note : fmt::format("{}: {}", outcome_word(item.state), item.note);
-    table.row({"  " + (item.tunable ? label_of(item) : item.file),
-               fmt::format("{} -> {}", item.shown_actual(), item.wanted.empty() ? "(empty)" : item.wanted),
+    const bool plain = item.outcome == Outcome::kChanged || item.outcome == Outcome::kDiffers;
+    const std::string note = plain ? item.note : fmt::format("{}: {}", outcome_word(item.outcome), item.note);
+    table.row({"  " + label_of(item),
+               fmt::format("{} -> {}", item.shown_from(), item.to.empty() ? "(empty)" : item.to),
                {note, plain ? Colour::kDim : colour_of(item)}});
   }
-  std::string total = report.dry_run ? counted(count_in(report.items, State::kDiffers), "change") + " to make"
-                                     : counted(count_in(report.items, State::kChanged), "change") + " made";
-  for (const State state : {State::kHeld, State::kPending, State::kUnmovable, State::kFailed}) {
+  std::string total = report.dry_run ? counted(count_in(report.items, Outcome::kDiffers), "change") + " to make"
+                                     : counted(count_in(report.items, Outcome::kChanged), "change") + " made";
+  for (const Outcome state : {Outcome::kHeld, Outcome::kPending, Outcome::kUnmovable, Outcome::kFailed}) {
     if (const std::size_t count = count_in(report.items, state))
       total += fmt::format(", {} {}", count, outcome_word(state));
   }

@@ -26,4 +26,4 @@ target_link_libraries(kubelet_apis PUBLIC lib::grpc)
 
 add_program(coreward-isolcpus device_server.cpp main.cpp plugin_service.cpp pod_resources_server.cpp)
 link_headers(coreward-isolcpus)
-target_link_libraries(coreward-isolcpus PRIVATE kubelet_apis agent loop node CLI11::CLI11 lib::systemd)
+target_link_libraries(coreward-isolcpus PRIVATE kubelet_apis agent events node CLI11::CLI11 lib::systemd)

@@ -7,13 +7,13 @@
 #include <fmt/core.h>
 #include <systemd/sd-daemon.h>
 
-#include "agent/inputs/node/inputs.h"
+#include "agent/inputs/node/usable_node.h"
 #include "agent/isolcpus/device_server.h"
 #include "agent/isolcpus/pod_resources_server.h"
 #include "agent/log.h"
-#include "agent/service/loop/event_loop.h"
-#include "agent/service/loop/hotplug.h"
-#include "agent/service/loop/watcher.h"
+#include "agent/service/events/event_loop.h"
+#include "agent/service/events/kernel_events.h"
+#include "agent/service/events/watcher.h"
 #include "cgroupfs/files.h"
 #include "cgroupfs/state_file.h"
 #include "policy/placement/isolated.h"
@@ -35,7 +35,7 @@ struct Offer {
 };
 
 // Fails with the reason why nothing is offered.
-Result<Offer> wanted_offer(const Inputs& inputs) {
+Result<Offer> wanted_offer(const UsableNode& inputs, const Result<Decision>& decision) {
   if (!inputs.node || inputs.node->essentials_only) return system_failure("the configuration is broken");
   const Node& node = *inputs.node;
   const OwnSettings& own = node.config.settings.own;
@@ -43,7 +43,6 @@ Result<Offer> wanted_offer(const Inputs& inputs) {
   if (own.mode.value == Mode::kObserve) return system_failure("the mode is \"observe\"");
   if (isolated_devices(node.machine).empty())
     return system_failure(node.machine.ignore_isolcpus ? "ignore_isolcpus exists" : "the kernel isolates no CPU");
-  const Result<Decision> decision = decide(node);
   if (!decision) return Failure(decision.error());
   if (!decision->in_force.offers_isolated) return system_failure("no container is placed; see `coreward status`");
   Offer offer{own.isolated.resource_name(), node.machine};
@@ -62,19 +61,14 @@ class PluginService {
       sources_.push_back(TRY(loop_.on_signal(signal, [this] { loop_.stop(); })));
     sources_.push_back(TRY(loop_.on_signal(SIGHUP, [this] { on_event(0ms); })));
     timer_ = TRY(loop_.timer([this] { reconcile(); }));
-    files_ = TRY(Watcher::create(Watcher::Kind::kFiles));
-    sources_.push_back(TRY(loop_.on_readable(files_.fd(), [this] {
-      if (files_.drain()) on_event(kFilesSettle);
-    })));
-    kubelet_ = TRY(Watcher::create(Watcher::Kind::kCgroups));
-    sources_.push_back(TRY(loop_.on_readable(kubelet_.fd(), [this] {
-      if (!kubelet_.drain()) return;
+    files_ = TRY(Watcher::create(loop_, Watcher::Paths::kFiles, [this] { on_event(kFilesSettle); }));
+    kubelet_ = TRY(Watcher::create(loop_, Watcher::Paths::kCgroups, [this] {
       kubelet_is_new_ = true;
       on_event(0ms);
-    })));
-    hotplug_ = TRY(HotplugSocket::open());
-    sources_.push_back(TRY(loop_.on_readable(hotplug_.fd(), [this] {
-      if (hotplug_.drain()) on_event(kFilesSettle);
+    }));
+    hotplug_ = TRY(listen_for_hotplug());
+    sources_.push_back(TRY(loop_.on_readable(hotplug_.get(), [this] {
+      if (drain_hotplug(hotplug_)) on_event(kFilesSettle);
     })));
     on_event(0ms);
     return {};
@@ -88,17 +82,21 @@ class PluginService {
 
   void reconcile() {
     timer_.fire_within(kResyncPeriod);
-    inputs_ = read_inputs(Root(), overrides_, inputs_);
+    inputs_ = read_usable_node(Root(), overrides_, inputs_, [](const Node& node) { return decide(node); });
+    const Result<Decision> decision = inputs_.decision ? *std::exchange(inputs_.decision, std::nullopt)
+                                      : inputs_.node   ? decide(*inputs_.node)
+                                                       : system_failure("the configuration is broken");
     const std::string fault = inputs_.fault ? inputs_.fault->message : "";
     if (std::exchange(fault_, fault) != fault && !fault.empty()) log({"configuration-broken", fault, Severity::kError});
-    if (files_.watch(inputs_.watched).value_or(false)) timer_.fire_within(kFilesSettle);
-    (void)kubelet_.watch({kKubeletSocket});
+    if (files_->watch(inputs_.watched).value_or(false)) timer_.fire_within(kFilesSettle);
+    (void)kubelet_->watch({kKubeletSocket});
 
-    const Result<std::string> offered =
-        wanted_offer(inputs_).and_then([this](const Offer& wanted) { return offer(wanted.resource, wanted.machine); });
+    const Result<std::string> offered = wanted_offer(inputs_, decision).and_then([this](const Offer& wanted) {
+      return offer(wanted.resource, wanted.machine);
+    });
     if (!offered) server_.reset();
     std::string status = offered ? "Offering " + *offered : "Offering nothing: " + offered.error().message;
-    const Result<std::string> served = serve_pod_resources();
+    const Result<std::string> served = serve_pod_resources(decision);
     if (!served || !served->empty())
       status +=
           served ? "; serving PodResources on " + *served : "; not serving PodResources: " + served.error().message;
@@ -109,13 +107,12 @@ class PluginService {
 
   // Returns the socket, or nothing if none is wanted. It serves under the static policy too, so that an exporter can be
   // pointed here before a migration.
-  Result<std::string> serve_pod_resources() {
+  Result<std::string> serve_pod_resources(const Result<Decision>& decision) {
     const Config config = inputs_.node ? inputs_.node->config : Config();
     const MaybeSetting<std::string>& socket = config.settings.own.pod_resources_socket;
     const PodResourcesServer::Sockets sockets{socket ? socket->value : "", config.pod_resources_socket()};
     if (std::exchange(sockets_, sockets) != sockets || !Root().exists(sockets.own)) pod_resources_.reset();
     if (!socket) return "";
-    const Result<Decision> decision = decide(*inputs_.node);
     const bool places =
         decision && decision->in_force.places_containers && config.settings.own.mode.value == Mode::kEnforce;
     if (!pod_resources_) pod_resources_ = TRY(PodResourcesServer::start(sockets, places));
@@ -126,7 +123,7 @@ class PluginService {
   // Registers with the kubelet if needed, and returns the text for the status line.
   Result<std::string> offer(const std::string& resource, const Machine& machine) {
     // A kubelet that starts deletes every socket in the folder, and makes its own anew.
-    const bool has_pending_event = kubelet_.drain();
+    const bool has_pending_event = kubelet_->drain();
     const bool is_stale = std::exchange(kubelet_is_new_, false) || has_pending_event || !Root().exists(kPluginSocket);
     if (std::exchange(resource_, resource) != resource || is_stale || (server_ && server_->is_abandoned()))
       server_.reset();
@@ -148,10 +145,10 @@ class PluginService {
 
   EventLoop& loop_;
   ConfigOverrides overrides_;
-  Inputs inputs_;
-  Watcher files_;
-  Watcher kubelet_;
-  HotplugSocket hotplug_;
+  UsableNode inputs_;
+  std::unique_ptr<Watcher> files_;
+  std::unique_ptr<Watcher> kubelet_;
+  Descriptor hotplug_;
   std::vector<EventSource> sources_;
   EventSource timer_;
   std::chrono::milliseconds retry_ = kFirstRetry;

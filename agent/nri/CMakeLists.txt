@@ -12,4 +12,4 @@ target_compile_options(nri_messages PRIVATE -w)
 target_include_directories(nri_messages SYSTEM PUBLIC "${generated}")
 target_link_libraries(nri_messages PUBLIC lib::protobuf)
 
-add_layer(nri PUBLIC loop state PRIVATE nri_messages)
+add_layer(nri PUBLIC events state PRIVATE nri_messages)

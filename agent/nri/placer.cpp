@@ -10,7 +10,7 @@
 
 namespace coreward {
 
-Placer::Placer(PlacerSettings settings, CgroupProbe cgroups, PlacementState remembered)
+Placer::Placer(PlacerSettings settings, CgroupProbe cgroups, Placement remembered)
     : settings_(std::move(settings.pods)),
       pods_cgroup_(std::move(settings.pods_cgroup)),
       isolated_resource_(std::move(settings.isolated_resource)),

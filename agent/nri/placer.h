@@ -11,6 +11,7 @@
 #include "agent/nri/runtime.h"
 #include "agent/state/placement_file.h"
 #include "cgroupfs/hierarchy.h"
+#include "policy/plan/container_plan.h"
 #include "policy/quiet/tuning.h"
 
 namespace coreward {
@@ -29,8 +30,8 @@ struct PlacerSettings {
 // never.
 struct CgroupProbe {
   std::function<bool(const std::string&)> exists;
-  CountThreads thread_count;
-  std::function<std::optional<std::int64_t>(const std::string&)> quota;  // in thousandths of a CPU
+  std::function<std::optional<std::size_t>(const std::string&)> thread_count;  // see `count_threads`
+  std::function<std::optional<std::int64_t>(const std::string&)> quota;        // in thousandths of a CPU
   std::function<std::optional<CpuSet>(const std::string&)> effective_cpus;
   std::function<std::optional<CpuSet>(const std::string&)> partitioned_cpus;  // see `read_partitioned_cpus`
 };
@@ -38,7 +39,7 @@ CgroupProbe make_cgroup_probe(const Root& root, const Hierarchy& hierarchy);
 
 // What the placer leaves to a thread that may wait.
 struct PlacerReport {
-  std::optional<PlacementState> state{};
+  std::optional<Placement> state{};
   std::uint64_t generation = 0;
   bool is_synchronized = false;  // else the state is only what an earlier run saved
   bool needs_audit = false;      // a cgroup has to change now, and no reply can carry that
@@ -60,7 +61,7 @@ class Placer {
   };
 
   // `remembered` is what an earlier run saved. It is used at the first synchronization, as far as it is still true.
-  Placer(PlacerSettings settings, CgroupProbe cgroups, PlacementState remembered);
+  Placer(PlacerSettings settings, CgroupProbe cgroups, Placement remembered);
 
   void reconfigure(PlacerSettings settings);
 
@@ -91,7 +92,7 @@ class Placer {
   // It grows with each start of a container whose CPUs are to be quiet by then.
   std::uint64_t quiet_starts() const { return quiet_starts_; }
   void set_runtime(std::string_view name) { runtime_is_crio_ = name == "cri-o"; }
-  PlacementState state() const;
+  Placement state() const;
   PlacerReport take_report();
 
  private:
@@ -157,7 +158,7 @@ class Placer {
   bool only_listens_;
   CgroupProbe cgroups_;
   Ledger ledger_;
-  std::optional<PlacementState> remembered_;
+  std::optional<Placement> remembered_;
   std::map<std::string, PodEntry> pods_;                        // by uid
   std::unordered_map<std::string, ContainerEntry> containers_;  // by id
   std::string disabled_reason_;

@@ -43,7 +43,7 @@ CgroupProbe make_cgroup_probe(const Root& root, const Hierarchy& hierarchy) {
 
 Assignments Placer::synchronize(const std::vector<Sandbox>& sandboxes,
                                 const std::vector<RuntimeContainer>& containers) {
-  const PlacementState remembered = state();
+  const Placement remembered = state();
   remembered_.reset();
   ledger_ = Ledger(ledger_.rules());
   pods_.clear();
@@ -120,10 +120,10 @@ void Placer::adopt(const PodEntry& pod, const RuntimeContainer& container, const
   if (was_lifted && !entry.quota) entry.quota = saved->quota_milli;
 
   const std::int64_t milli_before = before != nullptr ? before->facts.request_milli : 0;
-  if (pod.facts.guaranteed && entry.cgroup && milli_before != 0 && milli_before != facts.request_milli &&
+  if (runtime_is_crio_ && pod.facts.guaranteed && entry.cgroup && milli_before != 0 &&
+      milli_before != facts.request_milli &&
       is_listed_with_old_size(facts.request_milli, milli_before, cgroups_.quota(*entry.cgroup), was_lifted)) {
     facts.request_milli = milli_before;
-
     if (entry.quota_is_set) entry.quota = milli_before;
   }
   const Ledger::Run* last_run = known != nullptr ? find_in(known->last_runs, container.name) : nullptr;

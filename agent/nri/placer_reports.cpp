@@ -45,9 +45,9 @@ void Placer::log_moves() {
   }
 }
 
-PlacementState Placer::state() const {
+Placement Placer::state() const {
   if (remembered_) return *remembered_;
-  PlacementState state;
+  Placement state;
   state.inactive = disabled_reason_;
   state.has_other_placer = is_disabled();
   state.reserved = ledger_.rules().pools.reserved;

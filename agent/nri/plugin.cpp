@@ -42,9 +42,8 @@ Result<std::unique_ptr<Plugin>> Plugin::start(Placer placer, std::string socket_
   std::unique_ptr<Plugin> plugin(
       new Plugin(std::move(loop), std::move(placer), std::move(socket_path), configure_patience));
   Plugin* const self = plugin.get();
-  self->watcher_ = TRY(Watcher::create(Watcher::Kind::kCgroups));
-  self->path_events_ = TRY(self->loop_.on_readable(self->watcher_->fd(), [self] {
-    if (!self->watcher_->drain() || self->session_) return;
+  self->watcher_ = TRY(Watcher::create(self->loop_, Watcher::Paths::kCgroups, [self] {
+    if (self->session_) return;
     self->retry_ = kFirstRetry;
     self->connect();
   }));
@@ -73,8 +72,9 @@ void Plugin::reconfigure(PlacerSettings settings) {
   orders_.post([&](Orders& orders) { orders.settings = std::move(settings); });
 }
 
-void Plugin::check() {
-  orders_.post([](Orders& /*orders*/) {});
+Result<void> Plugin::on_report(EventLoop& loop, std::function<void()> handler) {
+  report_events_ = TRY(loop.on_readable(report_fd(), std::move(handler)));
+  return {};
 }
 
 void Plugin::on_orders() {

@@ -7,10 +7,11 @@
 #include <optional>
 #include <thread>
 
+#include "agent/nri/plugin_link.h"
 #include "agent/nri/session.h"
-#include "agent/service/loop/event_loop.h"
-#include "agent/service/loop/mailbox.h"
-#include "agent/service/loop/watcher.h"
+#include "agent/service/events/event_loop.h"
+#include "agent/service/events/mailbox.h"
+#include "agent/service/events/watcher.h"
 
 namespace coreward {
 
@@ -18,24 +19,23 @@ namespace coreward {
 // it waiting for 2 s, so this thread only touches the ledger and reads small files. All that can wait (locks, systemd,
 // writes, the journal) is left to whoever takes its reports. Only the start of a container with quiet CPUs waits for
 // that, for half a second at most.
-class Plugin {
+class Plugin final : public PluginLink {
  public:
   // Some runtimes neither answer nor close after a failed registration, so after `configure_patience` we connect anew.
   static Result<std::unique_ptr<Plugin>> start(Placer placer, std::string socket_path,
                                                std::chrono::milliseconds configure_patience = std::chrono::minutes(1));
-  ~Plugin() { stop(); }
+  ~Plugin() override { stop(); }
 
   // These are for the thread that started it.
-  void reconfigure(PlacerSettings settings);
-  // Makes it look for containers that have vanished, and then ask for an audit.
-  void check();
-  // Returns once no more replies can go out, and the last report waits.
-  void stop();
-  // Lets the containers start that a report had counted in its `quiet_starts`.
-  void confirm_quiet(std::uint64_t quiet_starts);
-  Mailbox<PlacerReport>& reports() { return reports_; }
-  // A report with a lower one has been overtaken by a reply.
-  std::uint64_t generation() const { return generation_; }
+  void reconfigure(PlacerSettings settings) override;
+  void stop() override;
+  PlacerReport take_report() override { return reports_.take(); }
+  void confirm_quiet(std::uint64_t quiet_starts) override;
+  std::uint64_t generation() const override { return generation_; }
+  // Readable while a report waits.
+  int report_fd() const { return reports_.fd(); }
+  // Has that thread's loop call `handler` while a report waits, for as long as the plugin lasts.
+  Result<void> on_report(EventLoop& loop, std::function<void()> handler);
 
  private:
   struct Orders {
@@ -56,6 +56,7 @@ class Plugin {
 
   Mailbox<Orders> orders_;
   Mailbox<PlacerReport> reports_;
+  EventSource report_events_;
   std::atomic<std::uint64_t> generation_ = 0;
   std::mutex quiet_mutex_;
   std::condition_variable quiet_changed_;
@@ -73,8 +74,7 @@ class Plugin {
   std::string unsent_;
   std::string disconnected_;  // why
   std::chrono::milliseconds retry_;
-  std::optional<Watcher> watcher_;
-  EventSource path_events_;
+  std::unique_ptr<Watcher> watcher_;
   EventSource order_events_;
   EventSource connect_timer_;
   EventSource report_timer_;

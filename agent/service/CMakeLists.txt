@@ -1,3 +1,3 @@
-add_layer(service EXPORTS service.h PUBLIC apply PRIVATE agent nri lib::systemd)
+add_layer(service EXPORTS service.h PUBLIC apply nri PRIVATE agent lib::systemd)
 add_subdirectory(apply)
-add_subdirectory(loop)
+add_subdirectory(events)

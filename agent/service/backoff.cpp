@@ -7,22 +7,22 @@
 
 namespace coreward {
 
-void Backoff::learn(const std::vector<Difference>& items, Time now) {
-  std::set<DifferenceKey> troubled;
-  for (const Difference& item : items) {
-    const DifferenceKey key{item.cgroup, item.file};
+void Backoff::learn(const Changes& changes, Time now) {
+  std::set<Resource> troubled;
+  for (const Change& change : changes) {
+    const Resource& key = change.resource;
     troubled.insert(key);
-    if (item.state != State::kChanged && item.state != State::kFailed) continue;
+    if (change.outcome != Outcome::kChanged && change.outcome != Outcome::kFailed) continue;
     Trouble& trouble = troubles_[key];
     // A writer that is quicker than our reading back is still a writer.
-    const bool failed = item.state == State::kFailed && !item.was_overwritten;
+    const bool failed = change.outcome == Outcome::kFailed && !change.was_overwritten;
     const bool again = failed == trouble.failing &&
-                       (failed || (item.actual == trouble.their_value && now <= trouble.resume() + kSoon));
-    if (!again) trouble = {item.actual, 0, failed, now, {}, ""};
+                       (failed || (change.from == trouble.change.from && now <= trouble.resume() + kSoon));
+    if (!again) trouble = {change, 0, failed, now, {}, ""};
     trouble.last_write = now;
     if (failed) {
       trouble.wait = std::clamp(2 * trouble.wait, kFirstRetry, kLongestWait);
-      trouble.why = item.note;
+      trouble.why = change.note;
     } else if (++trouble.rounds >= kRoundsOfAFight) {
       trouble.wait = std::clamp(2 * trouble.wait, kFirstTruce, kLongestWait);
       trouble.why =
@@ -43,12 +43,12 @@ Postponed Backoff::postponed(Time now) const {
   return postponed;
 }
 
-std::vector<DifferenceKey> Backoff::contested() const {
-  std::vector<DifferenceKey> keys;
+Changes Backoff::contested() const {
+  Changes contested;
   for (const auto& [key, trouble] : troubles_) {
-    if (trouble.is_fight()) keys.push_back(key);
+    if (trouble.is_fight()) contested.push_back(trouble.change);
   }
-  return keys;
+  return contested;
 }
 
 std::optional<Backoff::Time> Backoff::next_look(Time now) const {

@@ -24,19 +24,20 @@ class Backoff {
   static constexpr std::chrono::seconds kLongestWait{300};
 
   // Takes what a pass did.
-  void learn(const std::vector<Difference>& items, Time now);
+  void learn(const Changes& changes, Time now);
   // For when the plan, the machine or the kubelet has changed, and earlier trouble says nothing.
   void forget() { troubles_.clear(); }
 
   // What not to write now, and why.
   Postponed postponed(Time now) const;
-  std::vector<DifferenceKey> contested() const;
+  // The last repair of each resource that is being fought over.
+  Changes contested() const;
   // When a pass is next worth making for the sake of these.
   std::optional<Time> next_look(Time now) const;
 
  private:
   struct Trouble {
-    std::optional<std::string> their_value;
+    Change change;  // its `from` is the other writer's value
     int rounds = 0;
     bool failing = false;
     Time last_write;
@@ -47,7 +48,7 @@ class Backoff {
     Time resume() const { return last_write + wait; }
   };
 
-  std::map<DifferenceKey, Trouble> troubles_;
+  std::map<Resource, Trouble> troubles_;
 };
 
 }  // namespace coreward

@@ -7,7 +7,7 @@
 namespace coreward {
 namespace {
 
-void add_pinned_containers(Exposition& out, const PlacementState& state, const std::vector<NumaNode>& numa) {
+void add_pinned_containers(Exposition& out, const Placement& state, const std::vector<NumaNode>& numa) {
   // An old pod and a new one may have the same name, and a repeated sample would void the file.
   std::map<std::array<std::string, 3>, CpuSet> pinned;
   for (const auto& [uid, pod] : state.pods) {
@@ -31,7 +31,7 @@ void add_pinned_containers(Exposition& out, const PlacementState& state, const s
   }
 }
 
-void add_placement(Exposition& out, const PlacementState& state) {
+void add_placement(Exposition& out, const Placement& state) {
   out.begin("containers", "Running containers in each pool.");
   for (const Pool pool : {Pool::kReserved, Pool::kShared, Pool::kExclusive, Pool::kIsolated})
     out.sample({{"pool", name_of(pool)}}, state.containers_in(pool));
@@ -49,9 +49,9 @@ void add_quiet(Exposition& out, const QuietMetrics& quiet) {
   out.begin("quiet_unmoved", "What coreward status lists as staying on quiet CPUs, by the reason.");
   for (const auto& [reason, count] : quiet.unmoved) out.sample({{"reason", reason}}, count);
   out.begin("quiet_changes_total", "Changes made for quiet CPUs since the service started.");
-  for (const auto& [tunable, count] : quiet.changes) out.sample({{"setting", file_for(tunable).name}}, count);
+  for (const auto& [kind, count] : quiet.changes) out.sample({{"setting", row_of(kind).name}}, count);
   out.begin("quiet_errors_total", "Changes for quiet CPUs that failed since the service started.");
-  for (const auto& [tunable, count] : quiet.errors) out.sample({{"setting", file_for(tunable).name}}, count);
+  for (const auto& [kind, count] : quiet.errors) out.sample({{"setting", row_of(kind).name}}, count);
 }
 
 }  // namespace
@@ -77,7 +77,7 @@ std::string format_metrics(const Metrics& metrics) {
   out.begin("errors_total", "Changes that failed since the service started.");
   for (const auto& [key, count] : metrics.errors) out.sample({{"cgroup", key.first}, {"file", key.second}}, count);
   out.begin("contested", "Files that another writer keeps changing back.");
-  for (const DifferenceKey& key : metrics.contested) out.sample({{"cgroup", key.first}, {"file", key.second}}, 1);
+  for (const CgroupFile& key : metrics.contested) out.sample({{"cgroup", key.first}, {"file", key.second}}, 1);
   if (metrics.wants_placement || metrics.placement)
     out.single("placement_active", "Whether new containers are being placed.", metrics.is_placing() ? 1 : 0);
   if (metrics.placement) {

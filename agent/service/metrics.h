@@ -5,19 +5,20 @@
 #include <string>
 #include <vector>
 
-#include "agent/state/placement_file.h"
-#include "cgroupfs/enforcer.h"
-#include "policy/pools.h"
+#include "policy/plan/placement.h"
 
 namespace coreward {
+
+// A cgroup, and the name of a file in it.
+using CgroupFile = std::pair<std::string, std::string>;
 
 struct QuietMetrics {
   bool is_enabled = false;
   bool in_sync = true;
   CpuSet cpus;
   std::map<std::string, std::size_t> unmoved;  // by the reason
-  std::map<Tunable, std::uint64_t> changes;
-  std::map<Tunable, std::uint64_t> errors;
+  std::map<Kind, std::uint64_t> changes;
+  std::map<Kind, std::uint64_t> errors;
 };
 
 struct Metrics {
@@ -25,11 +26,11 @@ struct Metrics {
   std::vector<NumaNode> nodes;
   bool in_sync = false;
   bool config_valid = false;
-  std::map<DifferenceKey, std::uint64_t> repairs;
-  std::map<DifferenceKey, std::uint64_t> errors;
-  std::vector<DifferenceKey> contested;
+  std::map<CgroupFile, std::uint64_t> repairs;
+  std::map<CgroupFile, std::uint64_t> errors;
+  std::vector<CgroupFile> contested;
   std::int64_t last_success = 0;  // seconds since 1970
-  std::optional<PlacementState> placement;
+  std::optional<Placement> placement;
   bool wants_placement = false;
   bool containers_in_sync = true;  // by the last audit
   QuietMetrics quiet;

@@ -1,27 +1,31 @@
 #pragma once
 
+#include <set>
 #include <string>
 #include <vector>
 
-#include "agent/inputs/node/quiet.h"
+#include "policy/plan/plan.h"
+#include "topology/base/root.h"
 
 namespace coreward {
 
-// Tells whether a pass for quiet CPUs would find anything to do, at a small part of its cost.
+// Tells whether a pass for quiet CPUs would find anything to do for the same owners, at a small part of its cost.
+// `bound` is that of `read_movable_kernel_threads`.
 class QuietProbe {
  public:
   // Call it just before a pass, and `expect` after it.
-  QuietProbe(const Node& node, const NodePlan& host, const QuietHints& hints);
-  void expect(const QuietPlan& plan);
+  explicit QuietProbe(const Root& root);
+  void expect(const Plan& plan);
 
-  bool sees_moved_interrupt(const Node& node) const;
-  bool sees_new_thread(const Node& node, QuietHints& hints) const;
-  bool sees_change(const Node& node, const NodePlan& host, QuietHints& hints) const;
+  bool sees_moved_interrupt(const Root& root) const;
+  bool sees_new_thread(const Root& root, std::set<int>& bound) const;
+  bool sees_change(const Root& root, std::set<int>& bound) const;
 
  private:
   std::string inventory_;
+  CpuSet online_;
   CpuSet avoided_;
-  std::vector<std::pair<TunableId, std::string>> values_;
+  std::vector<std::pair<Resource, Value>> values_;
   std::set<int> threads_;
   std::set<int> moved_threads_;
 };

@@ -4,6 +4,10 @@
 #include "cgroupfs/state_json.h"
 
 namespace coreward {
+
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Baseline, cpus, counted, counted_is_spread, kubelet_picked)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(KubeletRun, pid, start_ticks)
+
 namespace {
 
 constexpr int kBaselineVersion = 1;
@@ -16,27 +20,20 @@ std::optional<std::uint64_t> number_in(const Json& json, const char* key) {
 
 std::string format_baseline(const KubeletBaseline& saved) {
   const Baseline& baseline = saved.capacity;
-  Json json{{"cpus", baseline.cpus.str()},
-            {"counted", baseline.counted.str()},
-            {"counted_is_spread", baseline.counted_is_spread},
-            {"kubelet_picked", baseline.kubelet_picked.str()}};
+  Json json = baseline;
   if (baseline.memory_bytes) json["memory_bytes"] = *baseline.memory_bytes;
   if (baseline.pids) json["pids"] = *baseline.pids;
-  if (saved.kubelet)
-    json["kubelet"] = {
-        {"pid", saved.kubelet->pid}, {"start_ticks", saved.kubelet->start_ticks}, {"files", saved.kubelet_files}};
+  if (saved.kubelet) (json["kubelet"] = *saved.kubelet)["files"] = saved.kubelet_files;
   if (saved.kubelet && saved.started_with) json["kubelet"]["started_with"] = to_kubelet_json(*saved.started_with);
   if (saved.is_from_process) json["from_process"] = saved.last_seen ? Json(to_kubelet_json(*saved.last_seen)) : Json();
   return format_state(std::move(json), kBaselineVersion);
 }
 
 Result<KubeletBaseline> parse_baseline(std::string_view text) {
-  return parse_state(text, kBaselineVersion, [](const Json& json, int /*version*/) -> Result<KubeletBaseline> {
+  return parse_state(text, kBaselineVersion, [](Json& json, int /*version*/) -> Result<KubeletBaseline> {
     KubeletBaseline saved;
-    saved.capacity.cpus = TRY(set_in(json, "cpus"));
-    saved.capacity.counted = TRY(set_in(json, "counted"));
-    saved.capacity.counted_is_spread = json.value("counted_is_spread", false);
-    saved.capacity.kubelet_picked = TRY(set_in(json, "kubelet_picked"));
+    json.emplace("counted_is_spread", false);
+    json.get_to(saved.capacity);
     saved.capacity.memory_bytes = number_in(json, "memory_bytes");
     saved.capacity.pids = number_in(json, "pids");
     if (saved.capacity.cpus.empty()) return system_failure("it lists no CPU");
@@ -47,7 +44,7 @@ Result<KubeletBaseline> parse_baseline(std::string_view text) {
     if (!json.contains("kubelet")) return saved;
 
     const Json& kubelet = json.at("kubelet");
-    saved.kubelet = {kubelet.at("pid").get<int>(), kubelet.at("start_ticks").get<std::uint64_t>()};
+    saved.kubelet = kubelet.get<KubeletRun>();
     kubelet.at("files").get_to(saved.kubelet_files);
     if (kubelet.contains("started_with")) {
       saved.started_with = TRY(

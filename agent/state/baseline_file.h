@@ -3,7 +3,7 @@
 #include <optional>
 #include <string>
 
-#include "policy/plan/evidence.h"
+#include "policy/plan/baseline.h"
 #include "topology/base/root.h"
 
 namespace coreward {

@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "policy/plan/node_plan.h"
+#include "policy/plan/plan.h"
 #include "topology/base/root.h"
 
 // The services that were seen to pin themselves. Nothing else tells that while one is stopped, or at the next boot.

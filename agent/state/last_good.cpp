@@ -3,35 +3,35 @@
 #include "cgroupfs/state_json.h"
 
 namespace coreward {
+
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(TextFile, path, text)
+
 namespace {
 
 constexpr int kLastGoodVersion = 1;
 
 Result<std::vector<TextFile>> parse_last_good(std::string_view text) {
   return parse_state(text, kLastGoodVersion, [](const Json& json, int /*version*/) -> Result<std::vector<TextFile>> {
-    std::vector<TextFile> files;
-    for (const Json& entry : json.at("files")) {
-      TextFile& file = files.emplace_back();
-      entry.at("path").get_to(file.path);
-      entry.at("text").get_to(file.text);
-    }
-    return files;
+    return json.at("files").get<std::vector<TextFile>>();
   });
 }
 
 }  // namespace
 
-std::string format_last_good(const std::vector<TextFile>& files) {
-  Json listed = Json::array();
-  for (const TextFile& file : files) listed.push_back({{"path", file.path}, {"text", file.text}});
-  return format_state({{"files", listed}}, kLastGoodVersion);
+Result<void> save_last_good(Kernel& kernel, const std::vector<TextFile>& files) {
+  const std::string text = format_state({{"files", files}}, kLastGoodVersion);
+  Result<void> outcome;
+  for (const char* file : {kLastGoodFile, kLastingGoodFile}) {
+    // A copy that is unchanged is not written, so that a boot does not wait for the disk.
+    const Result<void> saved = kernel.root().read(file) == text ? Result<void>() : save_state(kernel, file, text);
+    if (outcome) outcome = saved;
+  }
+  return outcome;
 }
 
-Result<void> save_last_good(const std::string& text) {
-  Result<void> until_reboot = save_state(kLastGoodFile, text);
-  // A copy that is unchanged is not written, so that a boot does not wait for the disk.
-  if (Root().read(kLastingGoodFile) != text) TRY(save_state(kLastingGoodFile, text));
-  return until_reboot;
+void migrate_last_good(Kernel& kernel) {
+  if (kernel.root().exists(kLastingGoodFile)) return;
+  if (const auto files = load_last_good(kernel.root()); files && *files) (void)save_last_good(kernel, **files);
 }
 
 Result<std::optional<std::vector<TextFile>>> load_last_good(const Root& root) {

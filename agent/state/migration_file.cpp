@@ -3,84 +3,57 @@
 #include "cgroupfs/state_json.h"
 
 namespace coreward {
-namespace {
 
 constexpr int kMigrationVersion = 2;
 
-Json to_json(const FileChange& change) {
-  Json json{{"path", change.path}};
+static void to_json(Json& json, const FileChange& change) {
+  json = {{"path", change.path}};
   if (change.earlier) json["earlier"] = *change.earlier;
   if (change.later) json["later"] = *change.later;
-  return json;
 }
 
-FileChange change_from(const Json& json) {
-  FileChange change{.path = json.at("path").get<std::string>()};
+static void from_json(const Json& json, FileChange& change) {
+  json.at("path").get_to(change.path);
   if (json.contains("earlier")) change.earlier = json.at("earlier").get<std::string>();
   if (json.contains("later")) change.later = json.at("later").get<std::string>();
-  return change;
 }
 
-}  // namespace
+// The other members have keys of other names.
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Migration::Container, pod, uid, name, id, cpus)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Migration, toml, kubelet_file, unit_file, restarts_kubelet, cpu_state, kubelet_unit,
+                                   kubelet_keys, was_static, service_ran, had_enforced)
 
 std::string format_migration(const Migration& migration) {
-  Json containers = Json::array();
-  for (const Migration::Container& container : migration.containers) {
-    containers.push_back({{"namespace", container.namespace_name},
-                          {"pod", container.pod},
-                          {"uid", container.uid},
-                          {"name", container.name},
-                          {"id", container.id},
-                          {"cpus", container.cpus.str()},
-                          {"own", container.has_own_cpus}});
-  }
-  return format_state({{"to", name_of(migration.to)},
-                       {"undoing", migration.is_undoing},
-                       {"toml", to_json(migration.toml)},
-                       {"kubelet_file", to_json(migration.kubelet_file)},
-                       {"unit_file", to_json(migration.unit_file)},
-                       {"restarts_kubelet", migration.restarts_kubelet},
-                       {"cpu_state", to_json(migration.cpu_state)},
-                       {"kubelet_unit", migration.kubelet_unit},
-                       {"kubelet_keys", migration.kubelet_keys},
-                       {"kubelet_pid", migration.kubelet.pid},
-                       {"kubelet_start_ticks", migration.kubelet.start_ticks},
-                       {"was_static", migration.was_static},
-                       {"service_ran", migration.service_ran},
-                       {"had_enforced", migration.had_enforced},
-                       {"containers", std::move(containers)}},
-                      kMigrationVersion);
+  Json json = migration;
+  json.update({{"to", name_of(migration.to)},
+               {"undoing", migration.is_undoing},
+               {"kubelet_pid", migration.kubelet.pid},
+               {"kubelet_start_ticks", migration.kubelet.start_ticks},
+               {"containers", Json::array()}});
+  for (const Migration::Container& container : migration.containers)
+    json["containers"].emplace_back(container).update(
+        {{"namespace", container.namespace_name}, {"own", container.has_own_cpus}});
+  return format_state(std::move(json), kMigrationVersion);
 }
 
 Result<Migration> parse_migration(std::string_view text) {
-  return parse_state(text, kMigrationVersion, [](const Json& json, int version) -> Result<Migration> {
-    Migration migration;
+  return parse_state(text, kMigrationVersion, [](Json& json, int version) -> Result<Migration> {
+    if (version == 1) {
+      json["unit_file"] = FileChange();
+      json["restarts_kubelet"] = json.at("kubelet_file").get<FileChange>().is_change();
+      for (Json& entry : json.at("containers")) entry["uid"] = "";
+    }
+    auto migration = json.get<Migration>();
     const std::string to = json.at("to").get<std::string>();
     if (to == name_of(MigrationTarget::kStatic)) migration.to = MigrationTarget::kStatic;
     if (to != name_of(migration.to)) return system_failure(in_quotes(to) + " is no target of a migration");
     json.at("undoing").get_to(migration.is_undoing);
-    migration.toml = change_from(json.at("toml"));
-    migration.kubelet_file = change_from(json.at("kubelet_file"));
-    if (version > 1) migration.unit_file = change_from(json.at("unit_file"));
-    migration.restarts_kubelet =
-        version > 1 ? json.at("restarts_kubelet").get<bool>() : migration.kubelet_file.is_change();
-    migration.cpu_state = change_from(json.at("cpu_state"));
-    json.at("kubelet_unit").get_to(migration.kubelet_unit);
-    json.at("kubelet_keys").get_to(migration.kubelet_keys);
     json.at("kubelet_pid").get_to(migration.kubelet.pid);
     json.at("kubelet_start_ticks").get_to(migration.kubelet.start_ticks);
-    json.at("was_static").get_to(migration.was_static);
-    json.at("service_ran").get_to(migration.service_ran);
-    json.at("had_enforced").get_to(migration.had_enforced);
     for (const Json& entry : json.at("containers")) {
-      Migration::Container& container = migration.containers.emplace_back();
+      Migration::Container& container = migration.containers.emplace_back(entry.get<Migration::Container>());
       entry.at("namespace").get_to(container.namespace_name);
-      entry.at("pod").get_to(container.pod);
-      if (version > 1) entry.at("uid").get_to(container.uid);
-      entry.at("name").get_to(container.name);
-      entry.at("id").get_to(container.id);
       entry.at("own").get_to(container.has_own_cpus);
-      container.cpus = TRY(set_in(entry, "cpus"));
     }
     return migration;
   });

@@ -5,42 +5,41 @@
 
 #include "cgroupfs/container_files.h"
 #include "cgroupfs/state_json.h"
+#include "policy/plan/container_plan.h"
 #include "policy/plan/unknown.h"
 #include "topology/process.h"
 
 namespace coreward {
+
+// The other members have keys of other names.
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(PodFacts, uid, name, guaranteed, infrastructure)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(PodMarks, labels, management)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(RefusedContainer, uid, pod, container, reason, message)
+
 namespace {
 
 // Version 2 names the cgroup of each sandbox and container, and leaves what is to be undone to the record.
 // Version 3 adds each pod's inheritors, and the stranded CPUs.
 constexpr int kPlacementVersion = 3;
 
-constexpr std::array<std::pair<const char*, std::string RefusedContainer::*>, 6> kRefusalKeys{
-    {{"uid", &RefusedContainer::uid},
-     {"namespace", &RefusedContainer::namespace_name},
-     {"pod", &RefusedContainer::pod},
-     {"container", &RefusedContainer::container},
-     {"reason", &RefusedContainer::reason},
-     {"message", &RefusedContainer::message}}};
-
 std::string dump(const Json& json) { return json.dump(-1, ' ', false, Json::error_handler_t::replace); }
 
-Json to_json(const Ledger::Pod& pod) {
+Json json_of(const Ledger::Pod& pod) {
   Json running = Json::array();
   for (const auto& [id, container] : pod.running) {
     const ContainerFacts& facts = container.facts;
     running.push_back({{"id", id},
                        {"name", facts.name},
                        {"milli", facts.request_milli},
-                       {"nodes", facts.locality.memory.str()},
-                       {"device_nodes", facts.locality.devices.str()},
-                       {"granted", facts.granted.str()},
-                       {"isolated", container.isolated.str()},
-                       {"cpus", container.exclusive.str()}});
+                       {"nodes", facts.locality.memory},
+                       {"device_nodes", facts.locality.devices},
+                       {"granted", facts.granted},
+                       {"isolated", container.isolated},
+                       {"cpus", container.exclusive}});
   }
   Json last_runs = Json::array();
   for (const auto& [name, run] : pod.last_runs)
-    last_runs.push_back({{"name", name}, {"milli", run.request_milli}, {"cpus", run.exclusive.str()}});
+    last_runs.push_back({{"name", name}, {"milli", run.request_milli}, {"cpus", run.exclusive}});
   const PodFacts& facts = pod.facts;
   return {{"uid", facts.uid},
           {"namespace", facts.namespace_name},
@@ -48,7 +47,7 @@ Json to_json(const Ledger::Pod& pod) {
           {"guaranteed", facts.guaranteed},
           {"infrastructure", facts.infrastructure},
           {"milli", facts.request_milli},
-          {"held", pod.held.str()},
+          {"held", pod.held},
           {"peak", pod.peak},
           {"inheritors", pod.inheritors},
           {"running", std::move(running)},
@@ -59,32 +58,29 @@ std::int64_t milli_in(const Json& json) {
   return std::clamp<std::int64_t>(json.at("milli").get<std::int64_t>(), 0, std::numeric_limits<int>::max());
 }
 
-Result<Ledger::Pod> pod_from(const Json& json) {
+Ledger::Pod pod_from(const Json& json) {
   Ledger::Pod pod;
   PodFacts& facts = pod.facts;
-  json.at("uid").get_to(facts.uid);
+  json.get_to(facts);
   json.at("namespace").get_to(facts.namespace_name);
-  json.at("name").get_to(facts.name);
-  json.at("guaranteed").get_to(facts.guaranteed);
-  json.at("infrastructure").get_to(facts.infrastructure);
   facts.request_milli = milli_in(json);
   pod.peak = std::clamp(json.at("peak").get<int>(), 0, kMaxCpus);
-  pod.held = TRY(set_in(json, "held"));
+  pod.held = json.at("held").get<CpuSet>();
   for (const Json& entry : json.at("running")) {
     Ledger::Container& container = pod.running[entry.at("id").get<std::string>()];
     entry.at("id").get_to(container.facts.id);
     entry.at("name").get_to(container.facts.name);
     container.facts.request_milli = milli_in(entry);
-    container.facts.locality.memory = TRY(set_in(entry, "nodes"));
-    container.facts.locality.devices = TRY(CpuSet::parse(entry.value("device_nodes", "")));
-    container.facts.granted = TRY(CpuSet::parse(entry.value("granted", "")));
-    container.isolated = TRY(CpuSet::parse(entry.value("isolated", "")));
-    container.exclusive = TRY(set_in(entry, "cpus"));
+    container.facts.locality.memory = entry.at("nodes").get<CpuSet>();
+    container.facts.locality.devices = entry.value("device_nodes", CpuSet());
+    container.facts.granted = entry.value("granted", CpuSet());
+    container.isolated = entry.value("isolated", CpuSet());
+    container.exclusive = entry.at("cpus").get<CpuSet>();
   }
   for (const Json& entry : json.at("last_runs")) {
     Ledger::Run& run = pod.last_runs[entry.at("name").get<std::string>()];
     run.request_milli = milli_in(entry);
-    run.exclusive = TRY(set_in(entry, "cpus"));
+    run.exclusive = entry.at("cpus").get<CpuSet>();
   }
   if (json.contains("inheritors")) {
     json.at("inheritors").get_to(pod.inheritors);
@@ -98,7 +94,7 @@ Result<Ledger::Pod> pod_from(const Json& json) {
   return pod;
 }
 
-Json to_json(const std::map<std::string, RuntimeCgroup>& cgroups) {
+Json json_of(const std::map<std::string, RuntimeCgroup>& cgroups) {
   Json json = Json::object();
   for (const auto& [key, cgroup] : cgroups) {
     json[key]["path"] = cgroup.path;
@@ -108,134 +104,119 @@ Json to_json(const std::map<std::string, RuntimeCgroup>& cgroups) {
   return json;
 }
 
-Result<RuntimeCgroup> cgroup_from(const Json& json) {
-  RuntimeCgroup cgroup{.path = json.at("path").get<std::string>(), .has_started = json.value("started", true)};
-  if (!is_cgroup_path(cgroup.path)) return system_failure(in_quotes(cgroup.path) + " is no cgroup path");
+RuntimeCgroup cgroup_from(const Json& json) {
+  RuntimeCgroup cgroup{.path = cgroup_path_in(json.at("path")), .has_started = json.value("started", true)};
   if (json.contains("milli")) cgroup.quota_milli = milli_in(json);
   return cgroup;
 }
 
 // Version 1 listed the cgroups whose cpuset was ours, and those whose quota was lifted, without saying whose they were.
-Result<void> migrate_version1(const Json& json, PlacementState& state) {
-  state.shared_pool = TRY(set_in(json, "free")) | state.exclusive();
+void migrate_version1(const Json& json, Placement& state) {
+  state.shared_pool = json.at("free").get<CpuSet>() | state.exclusive();
   std::set<std::string> running;
   for (const auto& [uid, pod] : state.pods) {
     for (const auto& [id, container] : pod.running) running.insert(id);
   }
-  Record& record = state.version1_record.emplace();
+  UndoLog log;
   for (const Json& entry : json.at("cgroups")) {
-    const RuntimeCgroup cgroup = TRY(cgroup_from(entry));
-    record.enter({.role = Role::kContainer, .name = workload_cgroup(cgroup.path)}).values[Attribute::kCpus] = {};
+    const RuntimeCgroup cgroup = cgroup_from(entry);
+    log.enter({.role = Role::kContainer, .name = workload_cgroup(cgroup.path)});
+    log.entries[{Kind::kCpus, cgroup.path}] = {};
     const std::string id = container_id_in(cgroup.path);
     if (running.contains(id) && cgroup.path.find("/crio-conmon-") == std::string::npos) state.containers[id] = cgroup;
   }
   for (const Json& entry : json.value("lifted", Json::array())) {
-    const RuntimeCgroup cgroup = TRY(cgroup_from(entry));
-    const Role role = record.cgroups.contains(cgroup.path) ? Role::kContainer : Role::kPod;
-    record.enter({.role = role, .name = workload_cgroup(cgroup.path)}).values[Attribute::kCpuQuota].earlier =
-        std::to_string(milli_in(entry)) + "m";
+    const RuntimeCgroup cgroup = cgroup_from(entry);
+    log.enter({.role = log.cgroups.contains(cgroup.path) ? Role::kContainer : Role::kPod,
+               .name = workload_cgroup(cgroup.path)});
+    log.entries[{Kind::kCpuQuota, cgroup.path}].earlier = static_cast<std::uint64_t>(milli_in(entry));
     if (const std::string id = container_id_in(cgroup.path); state.containers.contains(id))
       state.containers[id] = cgroup;
   }
-  for (const auto& [path, named] : record_of(state).cgroups) {
-    if (record.cgroups.contains(path)) record.cgroups.at(path).workload = named.workload;
+  for (const auto& [path, named] : undo_log_of(state).cgroups) {
+    if (log.cgroups.contains(path)) log.cgroups.at(path).workload = named.workload;
   }
-  return {};
+  state.version1_undo = std::move(log);
 }
 
-Result<PlacementState> state_from(const Json& json, int version) {
-  PlacementState state;
+Placement state_from(const Json& json, int version) {
+  Placement state;
   json.at("pid").get_to(state.pid);
   state.start_ticks = json.value("start_ticks", std::uint64_t{0});
   json.at("inactive").get_to(state.inactive);
   state.has_other_placer = json.value("other_placer", false);
   json.at("unplaced").get_to(state.unplaced);
   json.at("refused").get_to(state.refused);
-  state.reserved = TRY(set_in(json, "reserved"));
-  for (const Json& entry : json.at("pods")) {
-    Ledger::Pod pod = TRY(pod_from(entry));
-    state.pods[entry.at("uid").get<std::string>()] = std::move(pod);
+  state.reserved = json.at("reserved").get<CpuSet>();
+  for (const Json& entry : json.at("pods")) state.pods[entry.at("uid").get<std::string>()] = pod_from(entry);
+  if (version == 1) {
+    migrate_version1(json, state);
+    return state;
   }
-  if (version == 1) return migrate_version1(json, state).map([&] { return state; });
-  state.shared_pool = TRY(set_in(json, "shared_pool"));
-  for (const auto& entry : json.at("sandboxes").items()) state.sandboxes[entry.key()] = TRY(cgroup_from(entry.value()));
-  for (const auto& entry : json.at("containers").items())
-    state.containers[entry.key()] = TRY(cgroup_from(entry.value()));
-  state.isolated_pool = TRY(CpuSet::parse(json.value("isolated_pool", "")));
-  state.withheld = TRY(CpuSet::parse(json.value("withheld", "")));
-  state.stranded = TRY(CpuSet::parse(json.value("stranded", "")));
-  for (const Json& entry : json.value("marks", Json::array())) {
-    PodMarks& marks = state.marks[entry.at("uid").get<std::string>()];
-    entry.at("labels").get_to(marks.labels);
-    entry.at("management").get_to(marks.management);
-  }
-  for (const Json& entry : json.value("refusals", Json::array())) {
-    RefusedContainer& refused = state.refusals.emplace_back();
-    for (const auto& [key, member] : kRefusalKeys) entry.at(key).get_to(refused.*member);
-  }
+  state.shared_pool = json.at("shared_pool").get<CpuSet>();
+  for (const auto& entry : json.at("sandboxes").items()) state.sandboxes[entry.key()] = cgroup_from(entry.value());
+  for (const auto& entry : json.at("containers").items()) state.containers[entry.key()] = cgroup_from(entry.value());
+  state.isolated_pool = json.value("isolated_pool", CpuSet());
+  state.withheld = json.value("withheld", CpuSet());
+  state.stranded = json.value("stranded", CpuSet());
+  for (const Json& entry : json.value("marks", Json::array()))
+    entry.get_to(state.marks[entry.at("uid").get<std::string>()]);
+  for (const Json& entry : json.value("refusals", Json::array()))
+    entry.at("namespace").get_to(state.refusals.emplace_back(entry.get<RefusedContainer>()).namespace_name);
   return state;
 }
 
 }  // namespace
 
-std::string RefusedContainer::label() const { return printable(namespace_name + "/" + pod + "/" + container); }
-
-std::string format_placement(const PlacementState& state) {
+std::string format_placement(const Placement& state) {
   Json pods = Json::array();
-  for (const auto& [uid, pod] : state.pods) pods.push_back(to_json(pod));
+  for (const auto& [uid, pod] : state.pods) pods.push_back(json_of(pod));
   Json marks = Json::array();
-  for (const auto& [uid, pod] : state.marks)
-    marks.push_back({{"uid", uid}, {"labels", pod.labels}, {"management", pod.management}});
+  for (const auto& [uid, pod] : state.marks) marks.emplace_back(pod)["uid"] = uid;
   Json refusals = Json::array();
-  for (const RefusedContainer& refused : state.refusals) {
-    Json& entry = refusals.emplace_back();
-    for (const auto& [key, member] : kRefusalKeys) entry[key] = refused.*member;
-  }
+  for (const RefusedContainer& refused : state.refusals)
+    refusals.emplace_back(refused)["namespace"] = refused.namespace_name;
   const std::string data = dump({{"pid", state.pid},
                                  {"start_ticks", state.start_ticks},
                                  {"inactive", state.inactive},
                                  {"other_placer", state.has_other_placer},
-                                 {"reserved", state.reserved.str()},
-                                 {"shared_pool", state.shared_pool.str()},
-                                 {"isolated_pool", state.isolated_pool.str()},
-                                 {"withheld", state.withheld.str()},
-                                 {"stranded", state.stranded.str()},
+                                 {"reserved", state.reserved},
+                                 {"shared_pool", state.shared_pool},
+                                 {"isolated_pool", state.isolated_pool},
+                                 {"withheld", state.withheld},
+                                 {"stranded", state.stranded},
                                  {"marks", std::move(marks)},
                                  {"refusals", std::move(refusals)},
                                  {"unplaced", state.unplaced},
                                  {"refused", state.refused},
                                  {"pods", std::move(pods)},
-                                 {"sandboxes", to_json(state.sandboxes)},
-                                 {"containers", to_json(state.containers)}});
+                                 {"sandboxes", json_of(state.sandboxes)},
+                                 {"containers", json_of(state.containers)}});
   return R"({"version":)" + std::to_string(kPlacementVersion) + R"(,"checksum":)" + std::to_string(fnv1a(data)) +
          R"(,"state":)" + data + "}\n";
 }
 
-Result<PlacementState> parse_placement(std::string_view text) {
-  return parse_state(text, kPlacementVersion, [](const Json& json, int version) -> Result<PlacementState> {
+Result<Placement> parse_placement(std::string_view text) {
+  return parse_state(text, kPlacementVersion, [](const Json& json, int version) -> Result<Placement> {
     if (json.at("checksum").get<std::uint32_t>() != fnv1a(dump(json.at("state"))))
       return system_failure("its checksum is wrong");
     return state_from(json.at("state"), version);
   });
 }
 
-Result<std::optional<PlacementState>> load_placement(const Root& root) {
+Result<std::optional<Placement>> load_placement(const Root& root) {
   return load_state(root, kPlacementFile, parse_placement, kLargestStateFile);
 }
 
-std::optional<Placement> placed_containers_in(const std::optional<PlacementState>& state) {
-  if (!state || state->has_other_placer || state->reserved.empty()) return std::nullopt;
-  return *state;
-}
-
 Result<std::optional<Placement>> load_placed_containers(const Root& root) {
-  return load_placement(root).map(placed_containers_in);
+  const std::optional<Placement> placement = TRY(load_placement(root));
+  return placement && placement->knows_containers() ? placement : std::nullopt;
 }
 
-PlacementState placement_status(const Root& root, Diagnostics& warnings) {
-  const Result<std::optional<PlacementState>> loaded = load_placement(root);
+Placement placement_status(const Root& root, Diagnostics& warnings) {
+  const Result<std::optional<Placement>> loaded = load_placement(root);
   if (!loaded) warnings.push_back({"state-unusable", loaded.error().message});
-  PlacementState state = loaded.value_or(std::nullopt).value_or(PlacementState());
+  Placement state = loaded.value_or(std::nullopt).value_or(Placement());
   const Result<std::optional<Process>> found = find_process(root, state.pid);
   if (!found) warnings.push_back({kNodeUnreadable, "whether the service runs is unknown: " + found.error().message});
   const std::optional<Process> service = found.value_or(std::nullopt);

@@ -137,7 +137,7 @@ bool is_a_move(const CpuSet& from, const CpuSet& to, bool has_own_cpus) {
 }
 
 Forecast forecast(const std::vector<RunningPod>& pods, const Machine& machine, const Settings& settings,
-                  const NodePlan& now, const NodePlan& later) {
+                  const Plan& now, const Plan& later) {
   Forecast result;
   PlacementRules rules = make_placement_rules(machine, later.pools, settings);
   if (later.places_containers) forecast_placement(pods, rules, settings.own.pods, result);

@@ -37,6 +37,6 @@ bool is_a_move(const CpuSet& from, const CpuSet& to, bool has_own_cpus);
 
 // `settings` and `later` are those after the migration.
 Forecast forecast(const std::vector<RunningPod>& pods, const Machine& machine, const Settings& settings,
-                  const NodePlan& now, const NodePlan& later);
+                  const Plan& now, const Plan& later);
 
 }  // namespace coreward

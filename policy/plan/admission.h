@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "policy/plan/node_plan.h"
+#include "policy/plan/plan.h"
 
 // A kubelet that starts admits every running pod again, and ends those that no longer fit into allocatable.
 namespace coreward {

@@ -2,7 +2,10 @@
 
 #include <cstdint>
 #include <optional>
+#include <string>
+#include <vector>
 
+#include "policy/settings.h"
 #include "topology/machine.h"
 
 namespace coreward {
@@ -29,5 +32,19 @@ enum class KubeletSince { kSame, kNew, kNone };
 
 // Reads capacity again when a kubelet starts, as the kubelet does. While none runs, memory and pids follow the machine.
 Baseline next_baseline(const Machine& machine, const Baseline& last, KubeletSince kubelet);
+
+// What one apply leaves for the next, about the inputs of its plan.
+struct KubeletBaseline {
+  Baseline capacity{};
+  std::optional<KubeletRun> kubelet{};
+  // What that run started with, and from which files, if we saw them in time.
+  std::optional<KubeletSettings> started_with{};
+  std::vector<std::string> kubelet_files{};
+  // No file describes this node's kubelet, so the settings last read from its process count while it restarts.
+  bool is_from_process = false;
+  std::optional<KubeletSettings> last_seen{};
+
+  bool operator==(const KubeletBaseline&) const = default;
+};
 
 }  // namespace coreward

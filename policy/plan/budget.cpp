@@ -11,27 +11,27 @@ namespace {
 
 Quantity of_bytes(std::uint64_t count) { return Quantity::whole(static_cast<std::int64_t>(count)); }
 
-std::string spell(Attribute limit, Quantity amount) {
-  if (limit == Attribute::kCpuWeight) return fmt::format("{}m", amount.milli_value());
-  if (limit == Attribute::kMemory && amount.value() % 1024 == 0) {
+std::string spell(Kind limit, Quantity amount) {
+  if (limit == Kind::kCpuWeight) return fmt::format("{}m", amount.milli_value());
+  if (limit == Kind::kMemory && amount.value() % 1024 == 0) {
     return amount.value() % (1 << 20) == 0 ? amount.str() : fmt::format("{}Ki", amount.value() / 1024);
   }
   return std::to_string(amount.value());
 }
 
-std::optional<Quantity> capacity_for(const Baseline& capacity, Attribute limit) {
-  if (limit == Attribute::kCpuWeight) return Quantity::whole(capacity.cpus.size());
-  const std::optional<std::uint64_t> amount = limit == Attribute::kMemory ? capacity.memory_bytes : capacity.pids;
+std::optional<Quantity> capacity_for(const Baseline& capacity, Kind limit) {
+  if (limit == Kind::kCpuWeight) return Quantity::whole(capacity.cpus.size());
+  const std::optional<std::uint64_t> amount = limit == Kind::kMemory ? capacity.memory_bytes : capacity.pids;
   return amount ? std::optional(of_bytes(*amount)) : std::nullopt;
 }
 
 // What is left of a capacity, with the arithmetic in words for `plan` and for error messages.
 struct Remainder {
-  Attribute limit;
+  Kind limit;
   Quantity left;
   std::string text;
 
-  Remainder(Attribute of, Quantity capacity) : limit(of), left(capacity), text(spell(of, capacity) + " capacity") {}
+  Remainder(Kind of, Quantity capacity) : limit(of), left(capacity), text(spell(of, capacity) + " capacity") {}
 
   void subtract(Quantity amount, std::string_view what) {
     if (amount == Quantity()) return;
@@ -50,27 +50,27 @@ Quantity eviction_bytes(const EvictionThreshold& threshold, Quantity capacity) {
 }
 
 Result<void> check_fit(const Budget& budget, const Setting<EvictionThreshold>& eviction, Diagnostics& warnings) {
-  for (const Attribute limit : kAmountAttributes) {
+  for (const Kind limit : kAmountKinds) {
     const std::optional<Quantity> total = capacity_for(budget.capacity, limit);
     if (!total) continue;
     Remainder remainder(limit, *total);
     remainder.subtract_reservations(budget);
-    if (limit == Attribute::kMemory) remainder.subtract(eviction_bytes(eviction.value, *total), "eviction");
+    if (limit == Kind::kMemory) remainder.subtract(eviction_bytes(eviction.value, *total), "eviction");
     // The kubelet accepts 0 allocatable memory, because the pods cgroup's limit still has the eviction threshold.
-    if (remainder.left > Quantity() || (limit == Attribute::kMemory && remainder.left == Quantity())) continue;
+    if (remainder.left > Quantity() || (limit == Kind::kMemory && remainder.left == Quantity())) continue;
 
     std::vector<std::string> origins;
     for (const Amounts* amounts : {&budget.kube, &budget.system}) {
       if (const auto& amount = amount_for(*amounts, limit)) origins.push_back(amount->origin);
     }
     if (origins.empty()) origins.push_back(eviction.origin);
-    const char* resource = limit == Attribute::kCpuWeight ? "CPU" : limit == Attribute::kMemory ? "memory" : "pids";
-    const std::string message = fmt::format(
-        "{}: the reservations {} the capacity and leave pods no {} ({}); reserve less{}", fmt::join(origins, " and "),
-        remainder.left < Quantity() ? "exceed" : "take all", resource, remainder.text,
-        limit == Attribute::kCpuWeight ? R"(, and write thousandths of a CPU like "500m")" : "");
+    const char* resource = limit == Kind::kCpuWeight ? "CPU" : limit == Kind::kMemory ? "memory" : "pids";
+    const std::string message =
+        fmt::format("{}: the reservations {} the capacity and leave pods no {} ({}); reserve less{}",
+                    fmt::join(origins, " and "), remainder.left < Quantity() ? "exceed" : "take all", resource,
+                    remainder.text, limit == Kind::kCpuWeight ? R"(, and write thousandths of a CPU like "500m")" : "");
     // The kubelet does not check the pids, and starts with them.
-    if (limit != Attribute::kPids || !budget.from_kubelet) return bad_input(message);
+    if (limit != Kind::kPids || !budget.from_kubelet) return bad_input(message);
     warnings.push_back({kImplausibleAmount, message});
   }
   return {};
@@ -83,11 +83,11 @@ void reserve_cpu_count(Budget& budget, int count, const std::string& origin) {
 }
 
 void warn_of_differences(const Amounts& own, const Amounts& configured, bool has_reserved_cpus, Diagnostics& warnings) {
-  for (const Attribute limit : kAmountAttributes) {
+  for (const Kind limit : kAmountKinds) {
     const MaybeSetting<Quantity>& ours = amount_for(own, limit);
     const MaybeSetting<Quantity>& theirs = amount_for(configured, limit);
     // With reservedSystemCPUs the kubelet ignores its CPU amounts, so ours cannot differ from them.
-    if (!ours || ours == theirs || (limit == Attribute::kCpuWeight && has_reserved_cpus)) continue;
+    if (!ours || ours == theirs || (limit == Kind::kCpuWeight && has_reserved_cpus)) continue;
     warnings.push_back({"differs-from-kubelet",
                         fmt::format("{} is {}, but the kubelet reserves {}, and its figure decides what pods get; "
                                     "`coreward render kubelet` prints a configuration that agrees",
@@ -98,18 +98,18 @@ void warn_of_differences(const Amounts& own, const Amounts& configured, bool has
 
 }  // namespace
 
-const MaybeSetting<Quantity>& amount_for(const Amounts& amounts, Attribute limit) {
-  return limit == Attribute::kCpuWeight ? amounts.cpu : limit == Attribute::kMemory ? amounts.memory : amounts.pids;
+const MaybeSetting<Quantity>& amount_for(const Amounts& amounts, Kind limit) {
+  return limit == Kind::kCpuWeight ? amounts.cpu : limit == Kind::kMemory ? amounts.memory : amounts.pids;
 }
 
-std::optional<WantedValue> limit_of(Attribute limit, Quantity amount, const std::string& why) {
-  if (limit == Attribute::kCpuWeight) {
+std::optional<Desired> limit_of(Kind limit, Quantity amount, const std::string& why) {
+  if (limit == Kind::kCpuWeight) {
     const std::uint64_t shares = shares_of_milli(amount.milli_value());
-    return WantedValue{limit, shares, fmt::format("{} = {} = {} shares", why, spell(limit, amount), shares)};
+    return Desired{{limit}, shares, fmt::format("{} = {} = {} shares", why, spell(limit, amount), shares)};
   }
   if (amount.value() <= 0) return std::nullopt;
-  return WantedValue{limit, static_cast<std::uint64_t>(amount.value()),
-                     fmt::format("{} = {}", why, spell(limit, amount))};
+  return Desired{
+      {limit}, static_cast<std::uint64_t>(amount.value()), fmt::format("{} = {}", why, spell(limit, amount))};
 }
 
 Result<Budget> make_budget(const Machine& machine, const Settings& settings, const CpuPools& pools,
@@ -154,13 +154,13 @@ Result<Budget> make_budget(const Machine& machine, const Settings& settings, con
 }
 
 Allocatable allocatable_of(const Budget& budget) {
-  Remainder cpu(Attribute::kCpuWeight, Quantity::whole(budget.capacity.cpus.size()));
+  Remainder cpu(Kind::kCpuWeight, Quantity::whole(budget.capacity.cpus.size()));
   cpu.subtract_reservations(budget);
   Allocatable allocatable{
       .cpu_milli = cpu.left.milli_value(), .memory_bytes = {}, .cpu_why = cpu.text, .memory_why = ""};
-  if (const std::optional<Quantity> total = capacity_for(budget.capacity, Attribute::kMemory);
+  if (const std::optional<Quantity> total = capacity_for(budget.capacity, Kind::kMemory);
       total && budget.huge_pages_are_known) {
-    Remainder memory(Attribute::kMemory, *total);
+    Remainder memory(Kind::kMemory, *total);
     memory.subtract_reservations(budget);
     memory.subtract(eviction_bytes(budget.eviction, *total), "eviction");
     memory.subtract(of_bytes(budget.huge_page_bytes), "huge pages");
@@ -178,14 +178,14 @@ Quantity required_reserved_memory(const KubeletSettings& kubelet, std::uint64_t 
   return total;
 }
 
-std::vector<WantedValue> pods_limits(const Budget& budget) {
-  std::vector<WantedValue> wants;
-  for (const Attribute limit : kAmountAttributes) {
+std::vector<Desired> pods_limits(const Budget& budget) {
+  std::vector<Desired> wants;
+  for (const Kind limit : kAmountKinds) {
     const std::optional<Quantity> total = capacity_for(budget.capacity, limit);
     if (!total) continue;
     Remainder remainder(limit, *total);
     if (budget.limits_pods) remainder.subtract_reservations(budget);
-    if (std::optional<WantedValue> want = limit_of(limit, remainder.left, remainder.text)) {
+    if (std::optional<Desired> want = limit_of(limit, remainder.left, remainder.text)) {
       want->from_kubelet = budget.from_kubelet;
       wants.push_back(std::move(*want));
     }

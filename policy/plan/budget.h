@@ -3,13 +3,13 @@
 #include <array>
 #include <vector>
 
-#include "policy/plan/node_plan.h"
+#include "policy/plan/plan.h"
 #include "policy/settings.h"
 
 namespace coreward {
 
-// The attributes that a reservation's cpu, memory and pid amounts set.
-inline constexpr std::array kAmountAttributes{Attribute::kCpuWeight, Attribute::kMemory, Attribute::kPids};
+// The kinds that a reservation's cpu, memory and pid amounts set.
+inline constexpr std::array kAmountKinds{Kind::kCpuWeight, Kind::kMemory, Kind::kPids};
 
 // The node's capacity and reservations, from which the kubelet computes allocatable and the pods cgroup's limits. See
 // https://github.com/kubernetes/kubernetes/blob/master/pkg/kubelet/cm/node_container_manager_linux.go.
@@ -35,11 +35,12 @@ Allocatable allocatable_of(const Budget& budget);
 Quantity required_reserved_memory(const KubeletSettings& kubelet, std::uint64_t capacity_bytes);
 
 // The weight, memory and pids of the pods cgroup.
-std::vector<WantedValue> pods_limits(const Budget& budget);
+std::vector<Desired> pods_limits(const Budget& budget);
 
-const MaybeSetting<Quantity>& amount_for(const Amounts& amounts, Attribute limit);
+const MaybeSetting<Quantity>& amount_for(const Amounts& amounts, Kind limit);
 
 // The limit that a reservation becomes; nothing for a memory or pids amount of 0, which the kubelet does not write.
-std::optional<WantedValue> limit_of(Attribute limit, Quantity amount, const std::string& why);
+// Its subject is still to be set.
+std::optional<Desired> limit_of(Kind limit, Quantity amount, const std::string& why);
 
 }  // namespace coreward

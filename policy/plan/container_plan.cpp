@@ -4,6 +4,7 @@
 
 #include <fmt/core.h>
 
+#include "policy/plan/diff.h"
 #include "topology/base/text.h"
 
 namespace coreward {
@@ -11,17 +12,15 @@ namespace {
 
 class ContainerPlanner {
  public:
-  ContainerPlanner(const Placement& placement, CgroupVersion version) : placement_(placement), free_(placement.free()) {
-    plan_.version = version;
-    plan_.restores_unlisted = false;
-    plan_.places_containers = plan_.lists_containers = true;
-  }
+  ContainerPlanner(Plan& plan, const Placement& placement)
+      : plan_(plan), placement_(placement), free_(placement.free()) {}
 
   // As under the static policy, a container with CPUs of its own has no quota, and neither has its pod.
   void add_pod(const Ledger::Pod& pod) {
     const auto sandbox = placement_.sandboxes.find(pod.facts.uid);
     const std::int64_t pod_quota = sandbox != placement_.sandboxes.end() ? sandbox->second.quota_milli.value_or(0) : 0;
-    CgroupPlan parent{.role = Role::kPod, .workload = printable(pod.facts.namespace_name + "/" + pod.facts.name)};
+    Cgroup parent{.role = Role::kPod, .workload = printable(pod.facts.namespace_name + "/" + pod.facts.name)};
+    std::vector<Desired> lifted;
     std::int64_t requested = 0;
     for (const auto& [id, container] : pod.running) {
       const auto cgroup = placement_.containers.find(id);
@@ -33,20 +32,20 @@ class ContainerPlanner {
       pin_conmon(path, label);
       if (!pin(path, cpus_of(pod, container), label)) continue;
       parent.name = workload_cgroup(parent_of(path));
-      CgroupPlan& pinned = plan_.cgroups.back();
+      Cgroup& pinned = plan_.other_cgroups.back();
       pinned.kubelet_quota = cgroup->second.quota_milli;
       if (container.own().empty()) continue;
       // If our state was lost, the runtime lists only the pod's quota. A Guaranteed container's equals its request.
       if (!pinned.kubelet_quota && pod_quota > 0)
         pinned.kubelet_quota = pod.facts.guaranteed && milli > 0 ? milli : pod_quota;
-      parent.wants = {wanted_in(file_for(plan_.version, Attribute::kCpuQuota), kUnlimited, label)};
-      pinned.wants.push_back(parent.wants.front());
+      lifted = {{{Kind::kCpuQuota, path}, kUnlimited, label}};
+      plan_.desired.push_back(lifted.front());
     }
     // After a resize the runtime still lists the sandbox with its first size.
     if (pod_quota > 0) parent.kubelet_quota = std::max(pod_quota, requested);
     // Between an init container and the next one the pod's quota stays as it is.
-    const bool is_starting = parent.wants.empty() && std::ranges::any_of(pod.running, has_own_cpus);
-    if (!parent.name.path.empty() && !is_starting) plan_.cgroups.push_back(std::move(parent));
+    const bool is_starting = lifted.empty() && std::ranges::any_of(pod.running, has_own_cpus);
+    if (!parent.name.path.empty() && !is_starting) plan_.add(std::move(parent), std::move(lifted));
   }
 
   // A pause container is one thread, and belongs on the reserved CPUs. Kata and gVisor run all of a pod's work in that
@@ -65,8 +64,6 @@ class ContainerPlanner {
     pin(path, threads > 1 ? cpus : helper_cpus(), label);
   }
 
-  NodePlan plan() && { return std::move(plan_); }
-
  private:
   static bool has_own_cpus(const std::pair<const std::string, Ledger::Container>& entry) {
     return !entry.second.own().empty();
@@ -81,10 +78,8 @@ class ContainerPlanner {
 
   bool pin(const std::string& path, const CpuSet& cpus, const std::string& reason) {
     if (cpus.empty()) return false;
-    plan_.cgroups.push_back({.role = Role::kContainer,
-                             .name = workload_cgroup(path),
-                             .wants = {wanted_in(file_for(plan_.version, Attribute::kCpus), cpus, reason)},
-                             .workload = reason});
+    plan_.add({.role = Role::kContainer, .name = workload_cgroup(path), .workload = reason},
+              {{{Kind::kCpus}, cpus, reason}});
     return true;
   }
 
@@ -93,39 +88,12 @@ class ContainerPlanner {
       pin(*conmon, helper_cpus(), label + "'s conmon");
   }
 
+  Plan& plan_;
   const Placement& placement_;
   const CpuSet free_;
-  NodePlan plan_;
 };
 
 }  // namespace
-
-CpuSet Placement::exclusive() const {
-  CpuSet held;
-  for (const auto& [uid, pod] : pods) held |= pod.held;
-  return held;
-}
-
-CpuSet Placement::cpus_of(const Ledger::Pod& pod, const Ledger::Container& container) const {
-  return Ledger::cpus_of(pod, container, reserved, free());
-}
-
-std::size_t Placement::containers_in(Pool pool) const {
-  std::size_t count = 0;
-  for (const auto& [uid, pod] : pods) {
-    for (const auto& [id, container] : pod.running) count += Ledger::pool_of(pod, container) == pool ? 1U : 0U;
-  }
-  return count;
-}
-
-std::int64_t Placement::infrastructure_milli() const {
-  std::int64_t total = 0;
-  for (const auto& [uid, pod] : pods) {
-    for (const auto& [id, container] : pod.running)
-      total += pod.facts.infrastructure ? container.facts.request_milli : 0;
-  }
-  return total;
-}
 
 CgroupName workload_cgroup(const std::string& path) {
   return {path, path.ends_with(".scope") || path.ends_with(".slice") ? file_name_of(path) : ""};
@@ -138,28 +106,28 @@ std::optional<std::string> conmon_beside(const std::string& container) {
   return fmt::format("{}/crio-conmon-{}", parent_of(container), name.substr(kPrefix.size()));
 }
 
-NodePlan plan_containers(const Placement& placement, CgroupVersion version, const CountThreads& count_threads) {
-  ContainerPlanner planner(placement, version);
+void plan_containers(Plan& plan, const Placement& placement, const ThreadCounts& threads) {
+  ContainerPlanner planner(plan, placement);
   for (const auto& [uid, pod] : placement.pods) planner.add_pod(pod);
   for (const auto& [uid, sandbox] : placement.sandboxes) {
-    const std::optional<std::size_t> threads = count_threads(sandbox.path);
-    if (threads && *threads > 0) planner.add_sandbox(uid, sandbox.path, *threads);
+    const auto count = threads.find(sandbox.path);
+    if (count != threads.end() && count->second > 0) planner.add_sandbox(uid, sandbox.path, count->second);
   }
-  return std::move(planner).plan();
 }
 
-Record record_of(Placement placement) {
+UndoLog undo_log_of(Placement placement) {
+  if (placement.version1_undo) return *placement.version1_undo;
   for (auto& [id, cgroup] : placement.containers) cgroup.has_started = true;
-  Record record;
-  const NodePlan plan = plan_containers(placement, CgroupVersion::kV2, [](const std::string& /*cgroup*/) { return 1; });
-  for (const CgroupPlan& cgroup : plan.cgroups) {
-    for (const WantedValue& want : cgroup.wants) {
-      RecordedValue& value = record.enter(cgroup).values[want.attribute];
-      if (want.attribute == Attribute::kCpuQuota && cgroup.kubelet_quota)
-        value.earlier = want.file->format(static_cast<std::uint64_t>(*cgroup.kubelet_quota));
-    }
+  ThreadCounts threads;
+  for (const auto& [uid, sandbox] : placement.sandboxes) threads[sandbox.path] = 1;
+  Plan plan;
+  plan_containers(plan, placement, threads);
+  UndoLog log;
+  for (const Subject& subject : subjects_of(plan)) {
+    if (subject.is_planned()) log.enter(*subject.cgroup);
+    for (const Subject::Item& item : subject.items) log.enter(subject.cgroup, *item.desired, std::nullopt, {});
   }
-  return record;
+  return log;
 }
 
 }  // namespace coreward

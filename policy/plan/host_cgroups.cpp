@@ -43,12 +43,12 @@ Result<MaybeName> named_cgroup(const Reservation& reservation, const HostInput& 
   return name;
 }
 
-std::set<Attribute> written_by_kubelet(const Reservation& reservation) {
+std::set<Kind> written_by_kubelet(const Reservation& reservation) {
   const Enforcement enforcement = reservation.kubelet.enforcement.value;
-  std::set<Attribute> limits;
-  for (const Attribute limit : kAmountAttributes) {
-    const bool enforced = enforcement == Enforcement::kAll ||
-                          (enforcement == Enforcement::kCompressible && limit == Attribute::kCpuWeight);
+  std::set<Kind> limits;
+  for (const Kind limit : kAmountKinds) {
+    const bool enforced =
+        enforcement == Enforcement::kAll || (enforcement == Enforcement::kCompressible && limit == Kind::kCpuWeight);
     if (enforced && amount_for(reservation.budgeted, limit)) limits.insert(limit);
   }
   return limits;
@@ -57,68 +57,72 @@ std::set<Attribute> written_by_kubelet(const Reservation& reservation) {
 // One CPU is too little for a whole host, unless the operator insists.
 bool pins_by_default(const CpuPools& pools) { return pools.is_chosen && pools.reserved_with_offline.size() >= 2; }
 
-void pin(CgroupPlan& cgroup, const CpuPools& pools) {
+void pin(std::vector<Desired>& values, const CpuPools& pools) {
   if (pools.reserved.empty()) return;
-  cgroup.wants.push_back({.value = pools.reserved, .reason = "the reserved pool", .from_kubelet = pools.from_kubelet});
+  values.push_back({.resource = {Kind::kCpus},
+                    .value = pools.reserved,
+                    .reason = "the reserved pool",
+                    .from_kubelet = pools.from_kubelet});
 }
 
-void add_amounts(CgroupPlan& cgroup, const Reservation& reservation, bool has_kubelet, Diagnostics& warnings) {
-  const MaybeSetting<std::set<Attribute>>& enforce = reservation.own.enforce;
-  for (const Attribute limit : kAmountAttributes) {
+void add_amounts(std::vector<Desired>& values, const Cgroup& cgroup, const Reservation& reservation, bool has_kubelet,
+                 Diagnostics& warnings) {
+  const MaybeSetting<std::set<Kind>>& enforce = reservation.own.enforce;
+  for (const Kind limit : kAmountKinds) {
     if (!(enforce ? enforce->value : cgroup.kubelet_writes).contains(limit)) continue;
     const bool ours = amount_for(reservation.own.amounts, limit) && !cgroup.kubelet_writes.contains(limit);
     const MaybeSetting<Quantity>& amount = amount_for(ours ? reservation.own.amounts : reservation.budgeted, limit);
     if (!amount) {
-      const char* key = limit == Attribute::kCpuWeight ? "cpu" : limit == Attribute::kMemory ? "memory" : "pids";
+      const char* key = limit == Kind::kCpuWeight ? "cpu" : limit == Kind::kMemory ? "memory" : "pids";
       warnings.push_back({"nothing-to-enforce", fmt::format("{} lists {}, but no amount is reserved; set {}.{}",
                                                             enforce->origin, key, reservation.table, key)});
-    } else if (std::optional<WantedValue> want = limit_of(limit, amount->value, "the reservation")) {
+    } else if (std::optional<Desired> want = limit_of(limit, amount->value, "the reservation")) {
       want->from_kubelet = has_kubelet && !ours;
-      cgroup.wants.push_back(std::move(*want));
+      values.push_back(std::move(*want));
     }
   }
 }
 
 // Two roles may name one cgroup. The earlier wins, as kube-reserved does with the kubelet, which writes it last.
-void merge_into(std::vector<CgroupPlan>& cgroups, CgroupPlan added) {
-  if (added.wants.empty() && !added.kubelet_needs) return;
-  const auto same = std::ranges::find_if(cgroups, [&](const CgroupPlan& c) { return c.name.path == added.name.path; });
-  if (same == cgroups.end()) return cgroups.push_back(std::move(added));
-  for (WantedValue& want : added.wants) {
-    if (added.kubelet_writes.contains(want.attribute) && !same->kubelet_writes.contains(want.attribute)) {
-      std::erase_if(same->wants, [&](const WantedValue& ours) { return ours.attribute == want.attribute; });
-    }
-    if (same->find(want.attribute) == nullptr) same->wants.push_back(std::move(want));
+void merge_into(Plan& plan, Cgroup added, std::vector<Desired> values) {
+  if (values.empty() && !added.kubelet_needs) return;
+  const std::string& path = added.name.path;
+  const auto same = std::ranges::find_if(plan.cgroups, [&](const Cgroup& one) { return one.name.path == path; });
+  if (same == plan.cgroups.end()) return plan.add(std::move(added), std::move(values));
+  for (Desired& value : values) {
+    const Kind kind = value.kind();
+    if (added.kubelet_writes.contains(kind) && !same->kubelet_writes.contains(kind)) plan.drop(kind, path);
+    if (plan.find(kind, path) == nullptr) plan.desired.emplace_back(std::move(value)).resource.subject = path;
   }
   same->kubelet_needs = same->kubelet_needs || added.kubelet_needs;
   same->kubelet_writes.merge(added.kubelet_writes);
 }
 
-Result<void> add_reserved(std::vector<CgroupPlan>& cgroups, const Reservation& reservation, const HostInput& input,
-                          Diagnostics& warnings) {
-  CgroupPlan cgroup{.role = reservation.role,
-                    .kubelet_needs = reservation.kubelet.enforcement.value != Enforcement::kNone,
-                    .kubelet_writes = written_by_kubelet(reservation)};
-  if (pins(reservation.own, input.pools)) pin(cgroup, input.pools);
-  add_amounts(cgroup, reservation, input.settings.kubelet.has_value(), warnings);
+Result<void> add_reserved(Plan& plan, const Reservation& reservation, const HostInput& input) {
+  Cgroup cgroup{.role = reservation.role,
+                .kubelet_needs = reservation.kubelet.enforcement.value != Enforcement::kNone,
+                .kubelet_writes = written_by_kubelet(reservation)};
+  std::vector<Desired> values;
+  if (pins(reservation.own, input.pools)) pin(values, input.pools);
+  add_amounts(values, cgroup, reservation, input.settings.kubelet.has_value(), plan.warnings);
 
-  MaybeName name = TRY(named_cgroup(reservation, input, warnings));
-  if (!name && reservation.role == Role::kSystemReserved && input.naming.systemd_is_init && !cgroup.wants.empty()) {
+  MaybeName name = TRY(named_cgroup(reservation, input, plan.warnings));
+  if (!name && reservation.role == Role::kSystemReserved && input.naming.systemd_is_init && !values.empty()) {
     name = Setting<CgroupName>{{"/system.slice", "system.slice"}, "the default of system_reserved.cgroup"};
   }
   if (!name) {
     const auto& enforce = reservation.own.enforce;
-    if (!enforce || enforce->value.empty() || cgroup.wants.empty()) return {};
+    if (!enforce || enforce->value.empty() || values.empty()) return {};
     return bad_input(
         fmt::format("{}: there is no cgroup to enforce it on; set {}.cgroup", enforce->origin, reservation.table));
   }
   TRY(check_apart_from_pods(*name, input.pods));
   cgroup.name = name->value;
-  merge_into(cgroups, std::move(cgroup));
+  merge_into(plan, std::move(cgroup), std::move(values));
   return {};
 }
 
-Result<void> add_pinned(std::vector<CgroupPlan>& cgroups, const HostInput& input) {
+Result<void> add_pinned(Plan& plan, const HostInput& input) {
   const OwnSettings& own = input.settings.own;
   Setting<std::vector<std::string>> names{{}, "the default of cgroups.also_pin"};
   bool pinned = pins(own.system_reserved, input.pools);
@@ -131,9 +135,9 @@ Result<void> add_pinned(std::vector<CgroupPlan>& cgroups, const HostInput& input
   for (const std::string& spelled : names.value) {
     const Setting<CgroupName> name = TRY(with_origin(own_cgroup(spelled, input.naming), names.origin));
     TRY(check_apart_from_pods(name, input.pods));
-    CgroupPlan cgroup{.role = Role::kPinned, .name = name.value};
-    if (pinned) pin(cgroup, input.pools);
-    merge_into(cgroups, std::move(cgroup));
+    std::vector<Desired> values;
+    if (pinned) pin(values, input.pools);
+    merge_into(plan, {.role = Role::kPinned, .name = name.value}, std::move(values));
   }
   return {};
 }
@@ -174,22 +178,20 @@ std::vector<NamedCgroup> named_cgroups(const Settings& settings, Naming naming, 
 }
 
 bool pins(const OwnReservation& own, const CpuPools& pools) {
-  return own.enforce ? own.enforce->value.contains(Attribute::kCpus) : pins_by_default(pools);
+  return own.enforce ? own.enforce->value.contains(Kind::kCpus) : pins_by_default(pools);
 }
 
-Result<std::vector<CgroupPlan>> plan_host_cgroups(const HostInput& input, Diagnostics& warnings) {
+Result<void> plan_host_cgroups(const HostInput& input, Plan& plan) {
   const OwnSettings& own = input.settings.own;
   const KubeletSettings kubelet = input.settings.kubelet.value_or(KubeletSettings());
-  std::vector<CgroupPlan> cgroups;
-  TRY(add_reserved(cgroups,
+  TRY(add_reserved(plan,
                    {Role::kKubeReserved, "kube_reserved", own.kube_reserved, kubelet.kube_reserved, input.budget.kube},
-                   input, warnings));
+                   input));
   TRY(add_reserved(
-      cgroups,
+      plan,
       {Role::kSystemReserved, "system_reserved", own.system_reserved, kubelet.system_reserved, input.budget.system},
-      input, warnings));
-  TRY(add_pinned(cgroups, input));
-  return cgroups;
+      input));
+  return add_pinned(plan, input);
 }
 
 }  // namespace coreward

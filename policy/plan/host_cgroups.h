@@ -3,7 +3,7 @@
 #include <vector>
 
 #include "policy/plan/budget.h"
-#include "policy/plan/node_plan.h"
+#include "policy/plan/plan.h"
 
 namespace coreward {
 
@@ -34,7 +34,8 @@ std::vector<NamedCgroup> named_cgroups(const Settings& settings, Naming naming, 
 // Whether the reservation's cgroup is confined to the reserved pool.
 bool pins(const OwnReservation& own, const CpuPools& pools);
 
-// kube-reserved, system-reserved and the `also_pin` cgroups, in that order; those with nothing to do are left out.
-Result<std::vector<CgroupPlan>> plan_host_cgroups(const HostInput& input, Diagnostics& warnings);
+// Adds kube-reserved, system-reserved and the `also_pin` cgroups, in that order. It leaves out those with nothing to
+// do.
+Result<void> plan_host_cgroups(const HostInput& input, Plan& plan);
 
 }  // namespace coreward

@@ -10,13 +10,9 @@
 namespace coreward {
 namespace {
 
-constexpr const char* kSystemSlice = "/system.slice";
-constexpr const char* kInitScope = "/init.scope";
-
-bool confines(const CgroupPlan& cgroup) { return cgroup.role != Role::kPods && cgroup.find(Attribute::kCpus); }
-
-WantedValue& cpuset_of(CgroupPlan& cgroup) {
-  return *std::ranges::find(cgroup.wants, Attribute::kCpus, &WantedValue::attribute);
+// The cpuset with which the plan confines a cgroup of the host, if it does.
+Desired* confinement_of(Plan& plan, const Cgroup& cgroup) {
+  return cgroup.is_of_host() ? plan.find(Kind::kCpus, cgroup.name.path) : nullptr;
 }
 
 // An affinity that has reserved CPUs and much of the machine only keeps a daemon off the rest, as the reserved pool
@@ -31,7 +27,7 @@ bool is_pin(const HostDaemon& affinity, const CpuPools& pools, const Machine& ma
 
 // The scheduler goes on counting these CPUs. So a daemon that only keeps to a NUMA node, or one that would leave the
 // pods less than a quarter of theirs, shares its CPUs with them as it did before.
-void withhold_from_pods(NodePlan& plan, const Machine& machine, const CpuSet& in_use) {
+void withhold_from_pods(Plan& plan, const Machine& machine, const CpuSet& in_use) {
   std::vector<HostDaemon> smallest_first = plan.daemons;
   std::ranges::stable_sort(smallest_first, {}, [](const HostDaemon& daemon) { return daemon.cpus.size(); });
   CpuPools& pools = plan.pools;
@@ -56,12 +52,15 @@ std::vector<HostDaemon> daemons_in(const HostUnits& units, const CpuPools& pools
                                    const OwnSettings& own) {
   std::map<std::string, HostDaemon> by_cgroup;
   for (const HostDaemon& affinity : units.affinities) {
-    if (!is_pin(affinity, pools, machine)) continue;
+    // By now its threads tell better than our memory, unless they could not be told from the reserved pool's.
+    const bool is_outdated = affinity.has_run_long && !affinity.cpus.includes(pools.reserved);
+    if (is_outdated || !is_pin(affinity, pools, machine)) continue;
     HostDaemon& daemon = by_cgroup.try_emplace(affinity.cgroup, affinity).first->second;
     daemon.pins_itself = daemon.pins_itself || (affinity.pins_itself && !daemon.cpus.includes(affinity.cpus));
     daemon.cpus |= affinity.cpus;
   }
-  std::vector<std::string> known = units.cgroups;
+  std::vector<std::string> known;
+  for (const auto& [cgroup, cpuset] : units.cgroups) known.push_back(cgroup);
   for (const auto& [cgroup, daemon] : by_cgroup) known.push_back(cgroup);
   for (const std::string& pattern : own.leave_alone ? own.leave_alone->value : std::vector<std::string>()) {
     for (const std::string& cgroup : known) {
@@ -77,14 +76,13 @@ std::vector<HostDaemon> daemons_in(const HostUnits& units, const CpuPools& pools
   return daemons;
 }
 
-// Gives the cgroup the CPUs that the daemons below `above` need. Returns whether there are such daemons.
-bool widen(CgroupPlan& cgroup, std::string_view above, const std::vector<HostDaemon>& daemons, const Machine& machine) {
-  WantedValue& want = cpuset_of(cgroup);
+// Gives the cpuset the CPUs that the daemons below `above` need. Returns whether there are such daemons.
+bool widen(Desired& want, std::string_view above, const std::vector<HostDaemon>& daemons, const Machine& machine) {
   bool is_widened = false;
   for (const HostDaemon& daemon : daemons) {
     if (!is_within(daemon.cgroup, above)) continue;
     const CpuSet cpus = daemon.is_left_alone ? machine.online : daemon.cpus & machine.online;
-    if (!std::get<CpuSet>(want.value).includes(cpus))
+    if (!want.cpus().includes(cpus))
       want.reason += fmt::format(", and {} for {}", daemon.is_left_alone ? "any" : cpus.str(), daemon.name());
     std::get<CpuSet>(want.value) |= cpus;
     is_widened = true;
@@ -94,67 +92,63 @@ bool widen(CgroupPlan& cgroup, std::string_view above, const std::vector<HostDae
 
 // On v2 a cpuset binds all below it. So the slices above a daemon get its CPUs too, and each other unit in them gets
 // the reserved pool for itself.
-void spare_on_v2(NodePlan& plan, const std::vector<HostDaemon>& daemons, const HostUnits& units,
-                 const Machine& machine) {
+void spare_on_v2(Plan& plan, const std::vector<HostDaemon>& daemons, const HostUnits& units, const Machine& machine) {
   const auto holds_daemon = [&](const std::string& path) {
     return std::ranges::any_of(daemons, [&](const HostDaemon& daemon) { return is_within(daemon.cgroup, path); });
   };
   const auto is_in_daemon = [&](const std::string& path) {
     return std::ranges::any_of(daemons, [&](const HostDaemon& daemon) { return is_within(path, daemon.cgroup); });
   };
-  std::map<std::string, WantedValue> beside;
-  for (CgroupPlan& cgroup : plan.cgroups) {
-    if (!confines(cgroup)) continue;
-    const WantedValue reserved = cpuset_of(cgroup);
-    if (!widen(cgroup, cgroup.name.path, daemons, machine)) continue;
+  std::map<std::string, Desired> beside;
+  for (const Cgroup& cgroup : plan.cgroups) {
+    Desired* const cpuset = confinement_of(plan, cgroup);
+    if (cpuset == nullptr) continue;
+    const Desired reserved = *cpuset;
+    if (!widen(*cpuset, cgroup.name.path, daemons, machine)) continue;
     plan.open_slices.push_back(cgroup.name.path);
-    for (const std::string& path : units.cgroups) {
+    for (const auto& [path, own] : units.cgroups) {
       const std::string parent = parent_of(path);
       if (!is_within(parent, cgroup.name.path) || !holds_daemon(parent) || is_in_daemon(path)) continue;
       holds_daemon(path) ? plan.open_slices.push_back(path) : (void)beside.emplace(path, reserved);
     }
   }
   for (const auto& [path, want] : beside) {
-    const auto planned = std::ranges::find(plan.cgroups, path, [](const CgroupPlan& one) { return one.name.path; });
-    if (planned == plan.cgroups.end()) {
-      plan.cgroups.push_back({.name = {path, file_name_of(path)}, .wants = {want}, .is_beside_daemon = true});
-    } else if (!confines(*planned)) {
-      planned->wants.insert(planned->wants.begin(), want);
+    if (plan.cgroup(path) == nullptr) {
+      plan.add({.name = {path, file_name_of(path)}, .is_beside_daemon = true}, {want});
+    } else if (plan.find(Kind::kCpus, path) == nullptr) {
+      plan.desired.emplace_back(want).resource.subject = path;
     }
   }
 }
 
 // On v1 a process is in a cpuset only if we move it there or it is born there. So the daemons are not moved, and
 // the cpuset of PID 1, in which they are born at their next start, gets their CPUs too.
-void spare_on_v1(NodePlan& plan, const std::vector<HostDaemon>& daemons, const Machine& machine) {
-  for (CgroupPlan& cgroup : plan.cgroups) {
-    if (!confines(cgroup)) continue;
-    for (const HostDaemon& daemon : plan.daemons) cgroup.spared.push_back(daemon.cgroup);
+void spare_on_v1(Plan& plan, const std::vector<HostDaemon>& daemons, const Machine& machine) {
+  for (Cgroup& cgroup : plan.cgroups) {
+    Desired* const cpuset = confinement_of(plan, cgroup);
+    if (cpuset == nullptr) continue;
     if (cgroup.name.path != kInitScope) {
       plan.open_slices.push_back(cgroup.name.path);
-    } else if (widen(cgroup, "", daemons, machine)) {
+    } else if (widen(*cpuset, "", daemons, machine)) {
       cgroup.is_beside_daemon = true;
     }
   }
 }
 
-void hold_host_cpusets(NodePlan& plan, const char* id, const std::string& why) {
+void hold_host_cpusets(Plan& plan, const char* id, const std::string& why) {
   plan.restores_unlisted = false;
-  for (CgroupPlan& cgroup : plan.cgroups) {
-    if (confines(cgroup)) cpuset_of(cgroup).held_because = why;
+  for (const Cgroup& cgroup : plan.cgroups) {
+    if (Desired* const cpuset = confinement_of(plan, cgroup)) cpuset->held_because = why;
   }
   plan.warnings.push_back({id, why});
 }
 
 }  // namespace
 
-bool confines_or_places(const NodePlan& plan) {
-  return plan.places_containers || std::ranges::any_of(plan.cgroups, confines);
-}
-
-void spare_daemons(NodePlan& plan, const Machine& machine, const OwnSettings& own, const Result<HostUnits>& units,
+void spare_daemons(Plan& plan, const Machine& machine, const OwnSettings& own, Result<HostUnits> units,
                    const CpuSet& in_use) {
-  if (!confines_or_places(plan)) return;
+  const auto is_confined = [&](const Cgroup& cgroup) { return confinement_of(plan, cgroup) != nullptr; };
+  if (!plan.places_containers && std::ranges::none_of(plan.cgroups, is_confined)) return;
   if (!units)
     return hold_host_cpusets(plan, kNodeUnreadable,
                              units.error().message + ", so a pinned daemon could lose its CPUs to a new cpuset");
@@ -164,6 +158,9 @@ void spare_daemons(NodePlan& plan, const Machine& machine, const OwnSettings& ow
                                          "none could start on the reserved CPUs; remove it",
                                          cpus.str()));
   }
+  // A unit that somebody else has confined needs nothing from us.
+  std::erase_if(units->cgroups,
+                [&](const auto& unit) { return !unit.second.empty() && plan.pools.reserved.includes(unit.second); });
   plan.daemons = daemons_in(*units, plan.pools, machine, own);
   withhold_from_pods(plan, machine, in_use);
   // A unit that is to be left alone may start at any moment, and pin itself at once.

@@ -9,8 +9,7 @@
 namespace coreward {
 namespace {
 
-Ledger ledger_under(const NodePlan& plan, const Machine& machine, const Settings& settings,
-                    const Placement& placement) {
+Ledger ledger_under(const Plan& plan, const Machine& machine, const Settings& settings, const Placement& placement) {
   Ledger ledger(make_placement_rules(machine, plan.pools, settings), placement.pods);
   for (const auto& [uid, marks] : placement.marks) {
     const auto pod = placement.pods.find(uid);
@@ -21,18 +20,17 @@ Ledger ledger_under(const NodePlan& plan, const Machine& machine, const Settings
 }
 
 // When placement ends, a container gets all CPUs of the pods cgroup, or what the static policy picks.
-std::optional<CpuSet> cpus_without_placement(const NodePlan& plan, const Machine& machine) {
+std::optional<CpuSet> cpus_without_placement(const Plan& plan, const Machine& machine) {
   if (plan.has_static_policy) return std::nullopt;
-  const CgroupPlan* pods = plan.pods_cgroup ? plan.find(plan.pods_cgroup->path) : nullptr;
-  const WantedValue* cpus = pods != nullptr ? pods->find(Attribute::kCpus) : nullptr;
-  return cpus != nullptr ? std::get<CpuSet>(cpus->value) : machine.online;
+  const Desired* const pods = plan.pods_cgroup ? plan.find(Kind::kCpus, plan.pods_cgroup->path) : nullptr;
+  return pods != nullptr ? pods->cpus() : machine.online;
 }
 
 }  // namespace
 
 std::string Move::label() const { return printable(fmt::format("{}/{}/{}", namespace_name, pod, container)); }
 
-Moves moves_under(const NodePlan& plan, const Machine& machine, const Settings& settings, const Placement& placement) {
+Moves moves_under(const Plan& plan, const Machine& machine, const Settings& settings, const Placement& placement) {
   if (!plan.places_containers && !plan.restores_unlisted) return {};
   const std::optional<Ledger> ledger =
       plan.places_containers ? std::optional(ledger_under(plan, machine, settings, placement)) : std::nullopt;

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "policy/plan/container_plan.h"
+#include "policy/plan/placement.h"
 
 // What a change does to the running containers that have CPUs of their own, before it or after.
 namespace coreward {
@@ -23,6 +23,6 @@ struct Move {
 using Moves = std::vector<Move>;
 
 // In the order of their names. It asks the same ledger as the service does, so `to` is what the service would choose.
-Moves moves_under(const NodePlan& plan, const Machine& machine, const Settings& settings, const Placement& placement);
+Moves moves_under(const Plan& plan, const Machine& machine, const Settings& settings, const Placement& placement);
 
 }  // namespace coreward

@@ -4,18 +4,15 @@
 
 namespace coreward {
 
-NodePlan until_kubelet_restarts(NodePlan running, const NodePlan& next) {
-  for (CgroupPlan& cgroup : running.cgroups) {
-    const CgroupPlan* later = next.find(cgroup.name.path);
-    for (WantedValue& want : cgroup.wants) {
-      const WantedValue* then = later == nullptr ? nullptr : later->find(want.attribute);
-      if (then != nullptr && then->value != want.value) want.next = then->value;
-    }
+Plan until_kubelet_restarts(Plan running, const Plan& next) {
+  for (Desired& desired : running.desired) {
+    const Desired* const then = next.find(desired.kind(), desired.resource.subject);
+    if (then != nullptr && then->value != desired.value) desired.next = then->value;
   }
-  for (const CgroupPlan& cgroup : next.cgroups) {
+  for (const Cgroup& cgroup : next.cgroups) {
     // If the pods cgroup moves, the kubelet creates the new one itself at its restart.
     if (!cgroup.kubelet_needs || cgroup.role == Role::kPods) continue;
-    const auto same = std::ranges::find_if(running.cgroups, [&](const CgroupPlan& c) { return c.name == cgroup.name; });
+    const auto same = std::ranges::find_if(running.cgroups, [&](const Cgroup& c) { return c.name == cgroup.name; });
     if (same != running.cgroups.end()) {
       same->kubelet_needs = true;
     } else {
@@ -34,25 +31,22 @@ KubeletSettings with_cpu_policy_of(const KubeletSettings& other, KubeletSettings
   return kubelet;
 }
 
-NodePlan essentials_of(NodePlan plan) {
+Plan essentials_of(Plan plan) {
   plan.restores_unlisted = false;
   plan.places_containers = plan.offers_isolated = false;
   plan.warnings.clear();
   plan.pods_cgroup.reset();
-  std::erase_if(plan.cgroups,
-                [](const CgroupPlan& cgroup) { return cgroup.role == Role::kPods || !cgroup.kubelet_needs; });
-  for (CgroupPlan& cgroup : plan.cgroups) cgroup.wants.clear();
+  std::erase_if(plan.cgroups, [](const Cgroup& cgroup) { return cgroup.role == Role::kPods || !cgroup.kubelet_needs; });
+  plan.desired.clear();
   return plan;
 }
 
-NodePlan hold_kubelet_values(NodePlan next, bool runs_static_policy) {
+Plan hold_kubelet_values(Plan next, bool runs_static_policy) {
   next.restores_unlisted = false;
   next.places_containers = next.places_containers && !runs_static_policy;
   next.offers_isolated = next.offers_isolated && next.places_containers;
-  for (CgroupPlan& cgroup : next.cgroups) {
-    for (WantedValue& want : cgroup.wants)
-      want.pending = want.from_kubelet || (runs_static_policy && want.attribute == Attribute::kCpus);
-  }
+  for (Desired& desired : next.desired)
+    desired.pending = desired.from_kubelet || (runs_static_policy && desired.kind() == Kind::kCpus);
   return next;
 }
 

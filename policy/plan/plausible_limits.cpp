@@ -20,52 +20,49 @@ constexpr std::int64_t kLeastMilli = 10;
 // A bare number from here on was more likely meant as thousandths, unless the machine has twice as many CPUs.
 constexpr std::int64_t kSuspectCpus = 50;
 
-bool is_too_little(Attribute limit, Quantity amount) {
+bool is_too_little(Kind limit, Quantity amount) {
   if (amount <= Quantity()) return false;
-  if (limit == Attribute::kCpuWeight) return amount.milli_value() < kLeastMilli;
-  return amount.value() < (limit == Attribute::kMemory ? kLeastMemory : kLeastPids);
+  if (limit == Kind::kCpuWeight) return amount.milli_value() < kLeastMilli;
+  return amount.value() < (limit == Kind::kMemory ? kLeastMemory : kLeastPids);
 }
 
-std::string in_words(Attribute limit, Quantity amount) {
+std::string in_words(Kind limit, Quantity amount) {
   const auto whole = static_cast<std::size_t>(amount.value());
-  if (limit == Attribute::kCpuWeight) return fmt::format("{}m of CPU", amount.milli_value());
-  if (limit == Attribute::kPids) return counted(whole, "task");
+  if (limit == Kind::kCpuWeight) return fmt::format("{}m of CPU", amount.milli_value());
+  if (limit == Kind::kPids) return counted(whole, "task");
   return lacks_its_unit(amount) ? counted(whole, "byte") : human_bytes(whole) + " of memory";
 }
 
 // One of the two reservations, with the amounts that count for its cgroup.
 struct Claim {
+  Plan& plan;
   const Amounts& own;
   const Amounts& budgeted;
-  std::string path{};            // empty if it has no cgroup
-  CgroupPlan* cgroup = nullptr;  // null if nothing is planned there
+  std::string path{};              // empty if it has no cgroup
+  const Cgroup* cgroup = nullptr;  // null if nothing is planned there
 
-  const MaybeSetting<Quantity>& amount(Attribute limit) const {
+  const MaybeSetting<Quantity>& amount(Kind limit) const {
     return amount_for(amount_for(own, limit) && !is_written_by_kubelet(limit) ? own : budgeted, limit);
   }
-  bool is_written_by_kubelet(Attribute limit) const {
-    return cgroup != nullptr && cgroup->kubelet_writes.contains(limit);
-  }
+  bool is_written_by_kubelet(Kind limit) const { return cgroup != nullptr && cgroup->kubelet_writes.contains(limit); }
   // Whether this amount, and not the other reservation's, becomes the cgroup's limit.
-  bool is_enforced(Attribute limit) const {
+  bool is_enforced(Kind limit) const {
     if (cgroup == nullptr || !amount(limit)) return false;
-    const WantedValue* const planned = cgroup->find(limit);
-    const std::optional<WantedValue> ours = limit_of(limit, amount(limit)->value, "");
+    const Desired* const planned = plan.find(limit, path);
+    const std::optional<Desired> ours = limit_of(limit, amount(limit)->value, "");
     return ours && (planned != nullptr ? planned->value == ours->value : is_written_by_kubelet(limit));
   }
 };
 
-std::array<Claim, 2> claims_of(NodePlan& plan, const HostInput& input) {
+std::array<Claim, 2> claims_of(Plan& plan, const HostInput& input) {
   const KubeletSettings kubelet = input.settings.kubelet.value_or(KubeletSettings());
   const auto claim = [&](Role role, const OwnReservation& own, const KubeletReservation& theirs,
                          const Amounts& budgeted) {
-    Claim found{own.amounts, budgeted};
+    Claim found{plan, own.amounts, budgeted};
     const MaybeSetting<CgroupName> name = reserved_cgroup(own, theirs, input.naming).value_or(std::nullopt);
     if (name) found.path = name->value.path;
-    if (!name && role == Role::kSystemReserved && input.naming.systemd_is_init) found.path = "/system.slice";
-    for (CgroupPlan& cgroup : plan.cgroups) {
-      if (cgroup.name.path == found.path) found.cgroup = &cgroup;
-    }
+    if (!name && role == Role::kSystemReserved && input.naming.systemd_is_init) found.path = kSystemSlice;
+    found.cgroup = plan.cgroup(found.path);
     return found;
   };
   const OwnSettings& own = input.settings.own;
@@ -73,16 +70,12 @@ std::array<Claim, 2> claims_of(NodePlan& plan, const HostInput& input) {
           claim(Role::kSystemReserved, own.system_reserved, kubelet.system_reserved, input.budget.system)};
 }
 
-void drop_want(CgroupPlan& cgroup, Attribute limit) {
-  std::erase_if(cgroup.wants, [&](const WantedValue& want) { return want.attribute == limit; });
-}
-
-void drop_if_too_little(const Claim& claim, Attribute limit, Diagnostics& warnings) {
+void drop_if_too_little(const Claim& claim, Kind limit, Diagnostics& warnings) {
   const MaybeSetting<Quantity>& amount = claim.amount(limit);
   if (!amount || !is_too_little(limit, amount->value)) return;
   if (!claim.is_enforced(limit)) {
     // Where it was read, such an amount of memory has drawn a warning already.
-    if (limit != Attribute::kCpuWeight) return;
+    if (limit != Kind::kCpuWeight) return;
     return warnings.push_back({kImplausibleAmount, fmt::format("{}: {} is next to nothing; check its unit",
                                                                amount->origin, in_words(limit, amount->value))});
   }
@@ -92,7 +85,7 @@ void drop_if_too_little(const Claim& claim, Attribute limit, Diagnostics& warnin
                    "reserve more",
                    amount->origin, in_words(limit, amount->value), claim.path,
                    claim.is_written_by_kubelet(limit) ? ", though the kubelet does" : "")});
-  drop_want(*claim.cgroup, limit);
+  claim.plan.drop(limit, claim.path);
 }
 
 void warn_if_too_many_cpus(const MaybeSetting<Quantity>& amount, const Budget& budget, Diagnostics& warnings) {
@@ -105,7 +98,7 @@ void warn_if_too_many_cpus(const MaybeSetting<Quantity>& amount, const Budget& b
 }
 
 // A limit binds all that is below it, so `inner` could never use its reservation.
-void make_room(const Claim& inner, const Claim& outer, Attribute limit, Diagnostics& warnings) {
+void make_room(const Claim& inner, const Claim& outer, Kind limit, Diagnostics& warnings) {
   if (inner.path.empty() || !outer.is_enforced(limit) || !is_within(inner.path, outer.path)) return;
   const MaybeSetting<Quantity>& needed = inner.amount(limit);
   const Setting<Quantity>& room = *outer.amount(limit);
@@ -121,44 +114,43 @@ void make_room(const Claim& inner, const Claim& outer, Attribute limit, Diagnost
            in_words(limit, room.value),
            is_ours ? ", so that limit is raised to " + in_words(limit, both) : ", and the kubelet enforces that")});
   if (!is_ours) return;
-  const bool from_kubelet = outer.cgroup->find(limit)->from_kubelet;
-  drop_want(*outer.cgroup, limit);
-  outer.cgroup->wants.emplace_back(*limit_of(limit, both, "both reservations")).from_kubelet = from_kubelet;
+  Desired& planned = *outer.plan.find(limit, outer.path);
+  Desired raised = *limit_of(limit, both, "both reservations");
+  planned.value = std::move(raised.value);
+  planned.reason = std::move(raised.reason);
 }
 
-void drop_if_pods_cannot_live(CgroupPlan& pods, Attribute limit, Diagnostics& warnings) {
-  const WantedValue* const want = pods.find(limit);
+void drop_if_pods_cannot_live(Plan& plan, const Cgroup& pods, Kind limit) {
+  const Desired* const want = plan.find(limit, pods.name.path);
   if (want == nullptr) return;
   const Quantity left = Quantity::whole(static_cast<std::int64_t>(std::get<std::uint64_t>(want->value)));
   if (!is_too_little(limit, left)) return;
-  warnings.push_back(
+  plan.warnings.push_back(
       {kImplausibleAmount,
        fmt::format("the reservations leave pods only {} ({}), so coreward does not give {} that limit{}; reserve less",
                    in_words(limit, left), want->reason, pods.name.path,
                    pods.kubelet_writes.contains(limit) ? ", though the kubelet does" : "")});
-  drop_want(pods, limit);
+  plan.drop(limit, pods.name.path);
 }
 
 }  // namespace
 
-void keep_limits_plausible(NodePlan& plan, const HostInput& input) {
+void keep_limits_plausible(Plan& plan, const HostInput& input) {
   const std::array<Claim, 2> claims = claims_of(plan, input);
-  for (const Attribute limit : {Attribute::kMemory, Attribute::kPids}) {
+  for (const Kind limit : {Kind::kMemory, Kind::kPids}) {
     make_room(claims[0], claims[1], limit, plan.warnings);
     make_room(claims[1], claims[0], limit, plan.warnings);
-    for (CgroupPlan& cgroup : plan.cgroups) {
-      if (cgroup.role == Role::kPods) drop_if_pods_cannot_live(cgroup, limit, plan.warnings);
-    }
+    if (plan.pods_cgroup) drop_if_pods_cannot_live(plan, plan.cgroups.front(), limit);
   }
   for (const Claim& claim : claims) {
-    for (const Attribute limit : kAmountAttributes) drop_if_too_little(claim, limit, plan.warnings);
+    for (const Kind limit : kAmountKinds) drop_if_too_little(claim, limit, plan.warnings);
   }
   const Settings& settings = input.settings;
   // A list of reserved CPUs takes the place of the amounts.
   if (settings.kubelet ? !settings.kubelet->reserved_cpus : input.pools.reserved_with_offline.empty()) {
     for (const Claim& claim : claims) warn_if_too_many_cpus(claim.budgeted.cpu, input.budget, plan.warnings);
   }
-  std::erase_if(plan.cgroups, [](const CgroupPlan& cgroup) { return cgroup.wants.empty() && !cgroup.kubelet_needs; });
+  plan.drop_unused_cgroups();
 }
 
 }  // namespace coreward

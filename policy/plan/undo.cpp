@@ -1,119 +1,195 @@
 #include "policy/plan/undo.h"
 
 #include <algorithm>
+#include <set>
+#include <utility>
 
 namespace coreward {
 namespace {
 
-// The kernel refuses to clear a cpuset that is in use, so it gets all that it may have instead.
-CpuSet widest_set(const NodePlan& plan, Role role, Attribute attribute, const Machine& machine) {
-  if (attribute == Attribute::kMems) return machine.memory_nodes;
-  if (plan.version == CgroupVersion::kV2) return machine.present;
-  // v1 refuses an offline CPU, and one that the parent lacks.
-  const CgroupPlan* pods = is_workload(role) && plan.pods_cgroup ? plan.find(plan.pods_cgroup->path) : nullptr;
-  const WantedValue* cpus = pods != nullptr ? pods->find(Attribute::kCpus) : nullptr;
-  return cpus != nullptr ? std::get<CpuSet>(cpus->value) : machine.online;
+constexpr const char* kNoLongerPlanned = "no longer planned";
+
+void note_cgroup_file(UndoEntry& entry, bool is_new, const Cgroup& cgroup, Kind kind, const std::optional<Value>& now,
+                      const CpuSet& online) {
+  entry.kubelet_writes = cgroup.kubelet_writes.contains(kind);
+  const bool is_known = now && !std::holds_alternative<std::string>(*now) && *now != Value(CpuSet());
+  if (kind == Kind::kCpuQuota && is_known && *now != Value(kUnlimited)) {
+    // The kubelet sets a new quota at every resize, so the latest counts, and not the first.
+    entry.earlier = now;
+  } else if (kind == Kind::kCpuQuota && cgroup.kubelet_quota && (is_new || cgroup.role == Role::kContainer)) {
+    entry.earlier = static_cast<std::uint64_t>(*cgroup.kubelet_quota);
+  } else if (is_new && is_known && !is_workload(cgroup.role) && (kind != Kind::kCpus || *now != Value(online))) {
+    // A container has no earlier cpuset, since the runtime gives it ours from its first moment.
+    entry.earlier = now;
+  }
 }
 
-AttributeValue earlier_value(const NodePlan& plan, const CgroupPlan& cgroup, const AttributeFile& file,
-                             const std::optional<std::string>& earlier, const Machine& machine) {
+void note_rules_choice(UndoEntry& entry, const Desired& desired, const Value& now, const CpuSet& online) {
+  if (std::exchange(entry.earlier, desired.earlier) != desired.earlier) entry.refusal.clear();
+  const bool can_be_read = row_of(desired.kind()).via != Via::kIrqbalance;
+  if (has_same_effect(now, desired.value, online)) {
+    if (can_be_read) entry.written.assign(now == desired.earlier ? 0 : 1, now);
+    return;
+  }
+  // If we are killed, the next run has to know each of these as ours.
+  if (!can_be_read && entry.written.empty()) entry.written = {now};
+  for (const Value& value : desired.fallbacks) {
+    if (!is_among(entry.written, value)) entry.written.push_back(value);
+  }
+  if (!is_among(entry.written, desired.value)) entry.written.push_back(desired.value);
+}
+
+// The kernel refuses to clear a cpuset that is in use, so it gets all that it may have instead.
+CpuSet widest_set(const Plan& plan, Role role, Kind kind, const Machine& machine) {
+  if (kind == Kind::kMems) return machine.memory_nodes;
+  if (plan.version == CgroupVersion::kV2) return machine.present;
+  // v1 refuses an offline CPU, and one that the parent lacks.
+  const Desired* pods =
+      is_workload(role) && plan.pods_cgroup ? plan.find(Kind::kCpus, plan.pods_cgroup->path) : nullptr;
+  return pods != nullptr ? pods->cpus() : machine.online;
+}
+
+Value earlier_value(const Plan& plan, const Cgroup& cgroup, Kind kind, const UndoEntry& entry, const Machine& machine) {
   // A resize gives a container a new quota, and may be the very reason why it has no CPUs of its own any more.
-  if (file.attribute == Attribute::kCpuQuota && cgroup.role == Role::kContainer && cgroup.kubelet_quota)
+  if (kind == Kind::kCpuQuota && cgroup.role == Role::kContainer && cgroup.kubelet_quota)
     return static_cast<std::uint64_t>(*cgroup.kubelet_quota);
-  if (!file.holds_cpu_list()) return earlier ? *file.parse(*earlier) : AttributeValue(file.initial);
-  CpuSet all = widest_set(plan, cgroup.role, file.attribute, machine);
-  if (!earlier || cgroup.role == Role::kPods) return all;
-  const CpuSet usable = std::get<CpuSet>(*file.parse(*earlier)) & all;
+  const KindRow& row = row_of(kind, plan.version);
+  if (!row.holds_cpus()) return entry.earlier.value_or(row.initial);
+  // Its files have been given AllowedCPUs= since we confined it, and that is what it would have without us.
+  const auto daemon = std::ranges::find(plan.daemons, cgroup.name.path, &HostDaemon::cgroup);
+  if (kind == Kind::kCpus && daemon != plan.daemons.end() && daemon->has_cpuset) return daemon->cpus;
+  const CpuSet all = widest_set(plan, cgroup.role, kind, machine);
+  const CpuSet usable = entry.earlier && cgroup.role != Role::kPods ? cpus_in(*entry.earlier) & all : all;
   return usable.empty() ? all : usable;
 }
 
-bool is_wanted_below(const NodePlan& plan, const std::string& path, Attribute attribute) {
-  return std::ranges::any_of(plan.cgroups, [&](const CgroupPlan& cgroup) {
-    return is_within(cgroup.name.path, path) && cgroup.find(attribute) != nullptr;
+bool is_wanted_below(const Plan& plan, const Resource& resource) {
+  return std::ranges::any_of(plan.cgroups, [&](const Cgroup& cgroup) {
+    return is_within(cgroup.name.path, resource.subject) && plan.find(resource.kind, cgroup.name.path) != nullptr;
   });
+}
+
+// `wanted` are the resources that the rules want.
+void undo_cgroups(Plan& plan, const UndoLog& log, const std::set<Resource>& wanted, const Machine& machine) {
+  std::map<std::string_view, Cgroup*> listed;
+  for (auto* cgroups : {&plan.cgroups, &plan.other_cgroups}) {
+    for (Cgroup& cgroup : *cgroups) listed.emplace(cgroup.name.path, &cgroup);
+  }
+  std::vector<Cgroup> unlisted;
+  for (const auto& [path, logged] : log.cgroups) {
+    const bool is_listed = listed.contains(path);
+    const bool of_workload = is_workload(logged.role);
+    const bool restores =
+        of_workload ? is_listed || plan.ends_placement() : plan.covers(Part::kHost) && plan.restores_unlisted;
+    if (!is_listed && !restores && !(of_workload && plan.covers(Part::kContainers))) continue;
+    if (!is_listed) unlisted.push_back({.role = logged.role, .name = logged.name, .workload = logged.workload});
+    Cgroup& cgroup = is_listed ? *listed.at(path) : unlisted.back();
+    cgroup.is_ours = logged.is_ours;
+    cgroup.stays_in_log = !restores;
+    // The static policy has set the containers' cgroups since, so they only leave the log.
+    if (!restores || (of_workload && plan.has_static_policy)) continue;
+    if (!is_listed && logged.role == Role::kPods && logged.is_ours && plan.pods_cgroup)
+      plan.desired.push_back({{Kind::kCgroup, path}, kAbsent, "the kubelet's pods are elsewhere", /*restoring=*/true});
+    for (const Resource& resource : log.files_of(path)) {
+      const UndoEntry& entry = log.entries.at(resource);
+      if (wanted.contains(resource) || cgroup.kubelet_writes.contains(resource.kind)) continue;
+      if (entry.was_widened && is_wanted_below(plan, resource)) continue;
+      plan.desired.push_back({.resource = resource,
+                              .value = earlier_value(plan, cgroup, resource.kind, entry, machine),
+                              .reason = of_workload && !is_listed ? "placement is off" : kNoLongerPlanned,
+                              .restoring = true});
+    }
+  }
+  std::ranges::move(unlisted, std::back_inserter(plan.other_cgroups));
+}
+
+Desired undo_of(const Resource& resource, const UndoEntry& entry, const std::optional<Value>& now,
+                const CpuSet& online) {
+  const KindRow& row = row_of(resource.kind);
+  Desired undo{.resource = resource, .reason = kNoLongerPlanned, .restoring = true};
+  // With nothing `seen`, it only leaves the log.
+  if (!now || entry.written.empty() || (row.undo == Undo::kUnlessSetSince && !is_among(entry.written, *now)))
+    return undo;
+  undo.seen = row.via == Via::kIrqbalance ? last_told(resource.kind, entry) : *now;
+  undo.value = row.undo == Undo::kBlank        ? CpuSet()
+               : row.undo == Undo::kOthersCpus ? cpus_of_others(&entry, *now)
+                                               : entry.earlier.value_or(*now);
+  // The kernel takes no mask whose CPUs are all offline.
+  if (row.undo == Undo::kEarlier && !undo.cpus().empty() && !undo.cpus().intersects(online)) undo.value = online;
+  return undo;
 }
 
 }  // namespace
 
-const RecordedValue* Record::find(const std::string& path, Attribute attribute) const {
-  const auto cgroup = cgroups.find(path);
-  if (cgroup == cgroups.end() || !cgroup->second.values.contains(attribute)) return nullptr;
-  return &cgroup->second.values.at(attribute);
+const UndoEntry* UndoLog::find(const Resource& resource) const {
+  const auto found = entries.find(resource);
+  return found == entries.end() ? nullptr : &found->second;
 }
 
-RecordedCgroup& Record::enter(const CgroupPlan& cgroup) {
-  RecordedCgroup& recorded = cgroups[cgroup.name.path];
-  recorded.role = cgroup.role;
-  recorded.unit = cgroup.name.unit;
-  recorded.kubelet_needs = cgroup.kubelet_needs;
-  if (!cgroup.workload.empty()) recorded.workload = cgroup.workload;
-  return recorded;
+bool UndoLog::has(Kind kind) const {
+  const auto first = entries.lower_bound({kind});
+  return first != entries.end() && first->first.kind == kind;
 }
 
-std::optional<std::string> earlier_to_record(const CgroupPlan& cgroup, const WantedValue& want,
-                                             const std::optional<std::string>& actual, const RecordedValue* recorded,
-                                             const Machine& machine) {
-  const std::optional<AttributeValue> value = actual.value_or("").empty() ? std::nullopt : want.file->parse(*actual);
-  if (want.attribute == Attribute::kCpuQuota) {
-    // The kubelet sets a new quota at every resize, so the latest counts, and not the first.
-    if (value && *value != AttributeValue(kUnlimited)) return actual;
-    if (cgroup.kubelet_quota && (recorded == nullptr || cgroup.role == Role::kContainer))
-      return want.file->format(static_cast<std::uint64_t>(*cgroup.kubelet_quota));
+std::vector<Resource> UndoLog::files_of(const std::string& path) const {
+  std::vector<Resource> resources;
+  for (const KindRow& row : all_rows()) {
+    if (row.via != Via::kCgroupFile || &row != &row_of(row.kind)) continue;
+    if (Resource resource{row.kind, path}; entries.contains(resource)) resources.push_back(std::move(resource));
   }
-  if (recorded != nullptr) return recorded->earlier;
-  // A container has our cpuset from its first moment, since the runtime sets it.
-  const bool confined_nothing = want.attribute == Attribute::kCpus && value == AttributeValue(machine.online);
-  return value && !confined_nothing && !is_workload(cgroup.role) ? actual : std::nullopt;
+  return resources;
 }
 
-std::vector<CgroupPlan> with_undo(const NodePlan& plan, const Record& record, const Machine& machine) {
-  std::vector<CgroupPlan> cgroups = plan.cgroups;
-  std::map<std::string_view, std::size_t> positions;
-  for (const CgroupPlan& cgroup : plan.cgroups) positions.emplace(cgroup.name.path, positions.size());
-
-  for (const auto& [path, recorded] : record.cgroups) {
-    const auto position = positions.find(path);
-    const bool is_listed = position != positions.end();
-    const bool of_workload = is_workload(recorded.role);
-    const bool restores = of_workload ? is_listed || plan.ends_placement() : plan.restores_unlisted;
-    if (!is_listed && !restores && !(of_workload && plan.lists_containers)) continue;
-    if (!is_listed)
-      cgroups.push_back({.role = recorded.role, .name = {path, recorded.unit}, .is_left_alone = !restores});
-    CgroupPlan& cgroup = is_listed ? cgroups[position->second] : cgroups.back();
-    cgroup.is_ours = recorded.created;
-    cgroup.is_superseded = !is_listed && recorded.role == Role::kPods && recorded.created && plan.pods_cgroup;
-    // The static policy has set the containers' cgroups since, so they only leave the record.
-    if (!restores || (of_workload && plan.has_static_policy)) continue;
-    for (const auto& [attribute, value] : recorded.values) {
-      if (cgroup.find(attribute) != nullptr || cgroup.kubelet_writes.contains(attribute)) continue;
-      if (value.was_widened && is_wanted_below(plan, path, attribute)) continue;
-      const AttributeFile& file = file_for(plan.version, attribute);
-      cgroup.wants.push_back(wanted_in(file, earlier_value(plan, cgroup, file, value.earlier, machine),
-                                       of_workload && !is_listed ? "placement is off" : "no longer planned"));
-      cgroup.wants.back().restoring = true;
-      // Its files have been given AllowedCPUs= since we confined it, and that is what it would have without us.
-      const auto daemon = std::ranges::find(plan.daemons, path, &HostDaemon::cgroup);
-      if (attribute == Attribute::kCpus && daemon != plan.daemons.end() && daemon->has_cpuset)
-        cgroup.wants.back().value = daemon->cpus;
-    }
-  }
-  return cgroups;
+Cgroup& UndoLog::enter(const Cgroup& cgroup) {
+  Cgroup& logged = cgroups[cgroup.name.path];
+  logged.role = cgroup.role;
+  logged.name = cgroup.name;
+  logged.kubelet_needs = cgroup.kubelet_needs;
+  if (!cgroup.workload.empty()) logged.workload = cgroup.workload;
+  return logged;
 }
 
-NodePlan plan_to_revert(const NodePlan& current, const Record& record) {
-  NodePlan plan;
-  plan.version = current.version;
-  plan.has_static_policy = current.has_static_policy;
-  for (const auto& [path, recorded] : record.cgroups) {
-    if (is_workload(recorded.role)) continue;
-    CgroupPlan cgroup{.role = recorded.role, .name = {path, recorded.unit}};
-    if (const CgroupPlan* planned = current.find(path)) cgroup.kubelet_writes = planned->kubelet_writes;
-    for (const auto& [attribute, value] : recorded.values) {
-      if (value.kubelet_writes) cgroup.kubelet_writes.insert(attribute);
-    }
-    plan.cgroups.push_back(std::move(cgroup));
+UndoEntry& UndoLog::enter(const Cgroup* cgroup, const Desired& desired, const std::optional<Value>& now,
+                          const CpuSet& online) {
+  const auto [entry, is_new] = entries.try_emplace(desired.resource);
+  if (cgroup != nullptr) note_cgroup_file(entry->second, is_new, *cgroup, desired.kind(), now, online);
+  if (cgroup == nullptr && now) note_rules_choice(entry->second, desired, *now, online);
+  return entry->second;
+}
+
+void UndoLog::merge(UndoLog other) {
+  entries.merge(other.entries);
+  cgroups.merge(other.cgroups);
+  for (const auto& [path, cgroup] : other.cgroups) {
+    if (cgroups.at(path).workload.empty()) cgroups.at(path).workload = cgroup.workload;
   }
-  return plan;
+}
+
+Value last_told(Kind kind, const UndoEntry& entry) {
+  if (!entry.written.empty()) return entry.written.size() == 1 ? entry.written.front() : "unknown";
+  return row_of(kind).undo == Undo::kBlank ? CpuSet() : entry.earlier.value_or("");
+}
+
+CpuSet cpus_of_others(const UndoEntry* entry, const Value& now) {
+  CpuSet others = cpus_in(now);
+  if (entry == nullptr) return others;
+  for (const Value& written : entry->written) others -= cpus_in(written) - cpus_in(entry->earlier.value_or(""));
+  return others;
+}
+
+void add_undo(Plan& plan, const UndoLog& log, const Readings& readings, const Machine& machine) {
+  std::set<Resource> wanted;
+  for (const Desired& desired : plan.desired) {
+    if (log.entries.contains(desired.resource)) wanted.insert(desired.resource);
+  }
+  undo_cgroups(plan, log, wanted, machine);
+  if (!plan.quiet || !plan.quiet->owners_are_known) return;
+  for (const auto& [resource, now] : readings) {
+    if (!now || !is_for_quiet_cpus(resource.kind) || wanted.contains(resource)) continue;
+    const UndoEntry* const entry = log.find(resource);
+    if (entry != nullptr && !plan.quiet->left_alone.contains(resource.kind))
+      plan.desired.push_back(undo_of(resource, *entry, *now, machine.online));
+  }
 }
 
 }  // namespace coreward

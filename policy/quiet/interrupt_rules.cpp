@@ -3,7 +3,7 @@
 
 #include <fmt/core.h>
 
-#include "policy/quiet/tunable_planner.h"
+#include "policy/quiet/quiet_planner.h"
 #include "topology/base/text.h"
 
 namespace coreward {
@@ -14,40 +14,40 @@ constexpr std::size_t kInterruptsThatFillACpu = 150;
 
 class InterruptPlanner {
  public:
-  InterruptPlanner(TunablePlanner& planner, const CpuSet& avoided, std::size_t count)
+  InterruptPlanner(QuietPlanner& planner, const CpuSet& avoided, std::size_t count)
       : planner_(planner), avoided_(avoided), count_(count) {}
 
   void add_default() {
-    const TunableId id{.tunable = Tunable::kDefaultAffinity};
-    if (avoided_.empty() && planner_.recorded(id) == nullptr) return;
-    const Result<CpuSet> actual = CpuSet::parse(planner_.read(id).value_or(""));
-    if (!actual || actual->empty()) return;
+    const Resource id{Kind::kDefaultAffinity};
+    if (avoided_.empty() && planner_.log.find(id) == nullptr) return;
+    if (planner_.is_unreadable(id)) return planner_.leave_alone({}, planner_.node.values.at(id).error());
+    default_now_ = cpus_in(planner_.value_of(id).value_or(""));
+    if (default_now_.empty()) return;
     const auto choices = [&](const CpuSet& earlier) { return planner_.narrowed(earlier); };
-    const WantedTunable& want =
-        planner_.keep_off(id, *actual, {.avoided = avoided_, .choices = choices}, "the default for new interrupts");
-    default_now_ = *actual;
-    default_before_ = *CpuSet::parse(want.earlier);
+    const Desired& want = planner_.keep_off(id, default_now_, {.avoided = avoided_, .choices = choices},
+                                            "the default for new interrupts");
+    default_before_ = cpus_in(want.earlier.value_or(""));
   }
 
   // Returns its wanted mask, or why it is left alone.
   tl::expected<CpuSet, std::string> add(const Interrupt& interrupt) {
     if (interrupt.is_per_cpu) return tl::unexpected<std::string>("each CPU has its own");
     if (!interrupt.is_movable) return tl::unexpected<std::string>("the kernel places them");
-    const TunableId id{.tunable = Tunable::kInterruptAffinity, .subject = std::to_string(interrupt.number)};
-    const RecordedTunable* known = planner_.recorded(id);
+    const Resource id = Resource::numbered(Kind::kInterruptAffinity, interrupt.number);
+    const UndoEntry* known = planner_.log.find(id);
     const bool is_kept_here = is_kept(planner_.settings, interrupt);
     const auto unless_kept = [&](const CpuSet& mask) -> tl::expected<CpuSet, std::string> {
       if (is_kept_here) return tl::unexpected<std::string>("quiet.keep_interrupts names them");
       return mask;
     };
     if (avoided_.empty() && known == nullptr && default_now_ == default_before_) return unless_kept(interrupt.allowed);
-    if (known != nullptr && !known->refusal.empty() && known->earlier == interrupt.allowed.str()) {
-      planner_.want({.id = id,
-                     .value = known->earlier,
-                     .actual = known->earlier,
-                     .earlier = known->earlier,
+    if (known != nullptr && !known->refusal.empty() && known->earlier == Value(interrupt.allowed)) {
+      planner_.want({.resource = id,
+                     .value = interrupt.allowed,
                      .reason = interrupt.label(),
-                     .restoring = !planner_.settings.is_enabled()});
+                     .restoring = !planner_.settings.is_enabled(),
+                     .seen = known->earlier,
+                     .earlier = known->earlier});
       return tl::unexpected(known->refusal);
     }
     // A kept interrupt gets the mask that it would have without us.
@@ -55,25 +55,24 @@ class InterruptPlanner {
     const MaskRule rule{.avoided = is_kept_here ? none : avoided_,
                         .choices = [&](const CpuSet& earlier) { return choices_for(interrupt, earlier); },
                         .without_us = [&](const CpuSet& actual) { return without_our_default(interrupt, actual); }};
-    WantedTunable& want = planner_.keep_off(id, interrupt.allowed, rule, interrupt.label());
+    Desired& want = planner_.keep_off(id, interrupt.allowed, rule, interrupt.label());
     want.restoring = want.restoring && avoided_.empty();
     if (known != nullptr && has_fallen_back(want, *known)) {
       want.value = want.fallbacks.front();
       want.fallbacks.erase(want.fallbacks.begin());
     }
-    return unless_kept(*CpuSet::parse(want.value));
+    return unless_kept(want.cpus());
   }
 
  private:
   CpuSet cpus_near(const Interrupt& interrupt) const {
     const std::vector<NumaNode>& nodes = planner_.machine.nodes;
-    if (nodes.size() < 2) return {};
-    const auto node = std::ranges::find(nodes, planner_.node.node_of(interrupt), &NumaNode::id);
-    return node == nodes.end() ? CpuSet() : node->cpus;
+    const auto node = std::ranges::find(nodes, interrupt.node, &NumaNode::id);
+    return nodes.size() < 2 || node == nodes.end() ? CpuSet() : node->cpus;
   }
 
   std::vector<CpuSet> choices_for(const Interrupt& interrupt, const CpuSet& earlier) const {
-    const CpuSet& housekeeping = planner_.plan.housekeeping;
+    const CpuSet& housekeeping = planner_.found.housekeeping;
     const CpuSet kept = earlier - avoided_;
     const CpuSet near = cpus_near(interrupt);
     const CpuSet kept_near = kept & near;
@@ -90,7 +89,7 @@ class InterruptPlanner {
   }
 
   bool must_move(const Interrupt& interrupt, const CpuSet& near) const {
-    return (near & avoided_).includes(planner_.node.effective_affinity(interrupt));
+    return (near & avoided_).includes(interrupt.effective.value_or(interrupt.allowed));
   }
 
   // A new interrupt starts with the default mask, which the kernel cuts down to its device's node if they overlap.
@@ -105,12 +104,12 @@ class InterruptPlanner {
   }
 
   // x86 may put a move off until the next interrupt. If it finds no vector then, the old mask returns without an error.
-  bool has_fallen_back(const WantedTunable& want, const RecordedTunable& known) const {
-    return !want.fallbacks.empty() && known.written == std::vector{want.value} && want.actual != want.value &&
-           count_ > kInterruptsThatFillACpu * static_cast<std::size_t>(CpuSet::parse(want.value)->size());
+  bool has_fallen_back(const Desired& want, const UndoEntry& known) const {
+    return !want.fallbacks.empty() && known.written == std::vector{want.value} && want.seen != want.value &&
+           count_ > kInterruptsThatFillACpu * static_cast<std::size_t>(want.cpus().size());
   }
 
-  TunablePlanner& planner_;
+  QuietPlanner& planner_;
   const CpuSet& avoided_;
   const std::size_t count_;
   CpuSet default_now_;
@@ -124,7 +123,7 @@ bool has_name_like(const Interrupt& interrupt, const std::string& pattern) {
 }
 
 // A pattern may wait for a device that comes later, so only one that nearly fits is worth a word.
-void warn_of_near_miss(TunablePlanner& planner, const std::vector<Interrupt>& interrupts, const std::string& pattern) {
+void warn_of_near_miss(QuietPlanner& planner, const std::vector<Interrupt>& interrupts, const std::string& pattern) {
   if (std::ranges::any_of(interrupts, [&](const Interrupt& one) { return has_name_like(one, pattern); })) return;
   const std::string in_any_case = lower_case(pattern);
   for (const Interrupt& interrupt : interrupts) {
@@ -148,14 +147,14 @@ bool is_kept(const QuietSettings& settings, const Interrupt& interrupt) {
                              [&](const std::string& pattern) { return has_name_like(interrupt, pattern); });
 }
 
-void plan_interrupts(TunablePlanner& planner) {
-  const std::initializer_list<Tunable> all{Tunable::kDefaultAffinity, Tunable::kInterruptAffinity,
-                                           Tunable::kIrqbalanceCpus, Tunable::kIrqbalanceInterrupts};
+void plan_interrupts(QuietPlanner& planner) {
+  const std::initializer_list<Kind> all{Kind::kDefaultAffinity, Kind::kInterruptAffinity, Kind::kIrqbalanceCpus,
+                                        Kind::kIrqbalanceInterrupts};
   const bool moves = planner.settings.is_enabled() && planner.settings.moves(QuietItem::kInterrupts);
-  const bool has_moved = std::ranges::any_of(all, [&](Tunable tunable) { return planner.has_recorded(tunable); });
+  const bool has_moved = std::ranges::any_of(all, [&](Kind kind) { return planner.log.has(kind); });
   if (!planner.settings.is_enabled() && !has_moved) return;
   const bool is_ours = (moves || has_moved) && planner.is_ours(QuietItem::kInterrupts, all);
-  const Result<std::vector<Interrupt>> interrupts = planner.node.interrupts();
+  const Result<std::vector<Interrupt>>& interrupts = planner.node.interrupts;
   if (!interrupts) return planner.leave_alone(all, interrupts.error());
 
   if (moves && planner.settings.keep_interrupts) {
@@ -169,18 +168,19 @@ void plan_interrupts(TunablePlanner& planner) {
   for (const Interrupt& interrupt : *interrupts) {
     const tl::expected<CpuSet, std::string> wanted = is_ours ? rules.add(interrupt) : tl::unexpected(std::string());
     PlannedInterrupt& planned =
-        planner.plan.interrupts.emplace_back(PlannedInterrupt{.number = interrupt.number, .name = interrupt.device});
+        planner.found.interrupts.emplace_back(PlannedInterrupt{.number = interrupt.number, .name = interrupt.device});
     if (!moves || !is_ours) {
       planned.reason = moves ? "a neighbour may manage it" : "quiet.move lacks interrupts";
     } else if (wanted) {
       planned.wanted = *wanted;
     } else {
       planned.reason = wanted.error();
-      if (interrupt.allowed.intersects(planner.plan.cpus)) planner.note_unmoved(planned.reason, interrupt.label());
+      if (interrupt.allowed.intersects(planner.found.cpus)) planner.note_unmoved(planned.reason, interrupt.label());
       if (interrupt.is_movable && is_kept(planner.settings, interrupt)) kept.insert(interrupt.number);
     }
   }
-  if (!planner.node.irqbalance) return planner.leave_alone({Tunable::kIrqbalanceCpus, Tunable::kIrqbalanceInterrupts});
+  if (planner.node.is_capture)
+    return planner.found.left_alone.insert({Kind::kIrqbalanceCpus, Kind::kIrqbalanceInterrupts});
   if (moves && is_ours) plan_irqbalance(planner, kept);
 }
 

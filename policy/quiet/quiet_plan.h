@@ -1,94 +1,68 @@
 #pragma once
 
-#include <functional>
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
-#include "policy/plan/cpu_owners.h"
+#include "policy/plan/container_plan.h"
 #include "policy/quiet/tuning.h"
 #include "topology/interrupts.h"
 #include "topology/kernel_threads.h"
 #include "topology/kernel_version.h"
 
-// The rules for quiet CPUs. All is computed from the containers that exist and from the record, and nothing from
+// The rules for quiet CPUs. All is computed from the containers that exist and from the undo log, and nothing from
 // events.
 namespace coreward {
 
-struct Irqbalance {
-  int pid = 0;
-  std::uint64_t start_ticks = 0;
-};
-
-// What it avoids by its administrator's choice or its own.
+// What irqbalance avoids by its administrator's choice or its own.
 struct IrqbalanceBans {
   CpuSet cpus{};
   std::set<int> interrupts{};
 };
 
+struct Irqbalance {
+  int pid = 0;
+  std::uint64_t start_ticks = 0;
+  Result<IrqbalanceBans> bans{};  // it is asked only while the undo log lacks them
+
+  Resource resource(Kind kind) const { return Resource::of_process(kind, pid, start_ticks); }
+};
+
+// From a CPU's cpufreq folder. Both are empty if it has none.
+struct Cpufreq {
+  std::string governors{};
+  std::string related_cpus{};
+};
+
 // Who else manages an item on this node, as a message names them.
 using Neighbours = std::map<QuietItem, std::string>;
 
-// What the rules may know of the node. agent/inputs/node supplies the functions, and each is called only where it is
-// needed.
-struct QuietEvidence {
-  Result<CpuOwners> owners{};
+// What these rules know of the node. A part that the settings and the undo log give no reason to read is empty.
+struct QuietInputs {
   Result<Tuning> tuning{};
   Result<Neighbours> neighbours{};
-  CgroupVersion version = CgroupVersion::kV2;
+  bool interrupts_are_crios = false;    // the neighbour that has them is CRI-O's hook
   std::optional<CpuSet> schedulable{};  // the online CPUs outside every cpuset partition
   std::optional<KernelVersion> kernel_version{};
   bool watchdog_is_off = false;
-
-  // Nothing if its file, interrupt or process is gone.
-  std::function<Result<std::optional<std::string>>(const TunableId&)> read{};
-  std::function<Result<std::vector<Interrupt>>()> interrupts{};
-  std::function<std::optional<int>(const Interrupt&)> node_of{};
-  std::function<CpuSet(const Interrupt&)> effective_affinity{};
-  std::function<Result<std::vector<KernelThread>>()> kernel_threads{};
-  std::function<Result<std::vector<std::string>>()> receive_queues{};  // such as "eth0/queues/rx-0"
-  // It fails where one runs and has no socket. A capture has no such function, since it has no sockets.
-  std::function<Result<std::optional<Irqbalance>>()> irqbalance{};
-  std::function<Result<IrqbalanceBans>(const Irqbalance&)> bans_of{};
-  std::function<bool(const std::string& cgroup)> is_populated{};
-  // A file in a CPU's cpufreq folder; empty if there is none.
-  std::function<Result<std::string>(int cpu, const char* file)> cpufreq{};
+  Readings values{};
+  Result<std::vector<Interrupt>> interrupts{};
+  Result<std::vector<KernelThread>> kernel_threads{};
+  Result<std::vector<std::string>> receive_queues{};  // such as "eth0/queues/rx-0"
+  bool is_capture = false;                            // it has no sockets, so irqbalance is left alone
+  Result<std::optional<Irqbalance>> irqbalance{};     // an error where one runs and has no socket
+  std::map<int, Result<Cpufreq>> cpufreq{};           // of the CPUs that a container may ask a governor for
+  ThreadCounts threads{};                             // of the containers that ask for tuning
 };
 
-struct PlannedInterrupt {
-  int number = 0;
-  std::string name{};
-  std::optional<CpuSet> wanted{};  // nothing if it is left alone
-  std::string reason{};            // why it is
-};
+// Adds the values for quiet CPUs, and sets the plan's `quiet`. With `settings` off, they only give masks back.
+void plan_quiet(Plan& plan, const Machine& machine, const QuietSettings& settings, const Result<CpuOwners>& owners,
+                const QuietInputs& node, const UndoLog& log);
 
-// What stays on quiet CPUs, and is no drift.
-struct Unmoved {
-  std::string reason;
-  std::vector<std::string> names;
-
-  // One line, with the first few names.
-  std::string str() const;
-};
-
-struct QuietPlan {
-  CpuSet cpus{};
-  CpuSet housekeeping{};
-  bool owners_are_known = true;  // else more CPUs may be exclusive than `cpus` has
-  bool is_complete = true;       // all that it goes by could be read
-  std::vector<PlannedInterrupt> interrupts{};
-  std::vector<Unmoved> unmoved{};
-  std::vector<WantedTunable> tunables{};  // in the order of writing, with those that are to be restored
-  Diagnostics warnings{};
-
-  std::string headline() const;
-};
-
-// Where `settings` are not enabled, the plan only restores what the record holds.
-QuietPlan plan_quiet(const Machine& machine, const Pools& pools, const QuietSettings& settings,
-                     const QuietEvidence& node, const Record& record);
-
+// Who manages the item in our place; null if nobody does, or if that is unknown.
+const std::string* neighbour_with(QuietItem item, const QuietInputs& node, const UndoLog& log);
 bool is_kept(const QuietSettings& settings, const Interrupt& interrupt);
 
 }  // namespace coreward

@@ -6,7 +6,7 @@
 
 #include <fmt/core.h>
 
-#include "policy/quiet/tunable_planner.h"
+#include "policy/quiet/quiet_planner.h"
 #include "topology/base/text.h"
 
 namespace coreward {
@@ -36,7 +36,7 @@ std::optional<std::string> resume_latency_for(std::string_view c_states) {
 
 class TuningPlanner {
  public:
-  explicit TuningPlanner(TunablePlanner& planner) : planner_(planner) {}
+  explicit TuningPlanner(QuietPlanner& planner) : planner_(planner) {}
 
   void add(const TunedContainer& container, const CpuSet& cpus) {
     label_ = printable(fmt::format("{}/{}/{}", container.namespace_name, container.pod, container.name));
@@ -51,12 +51,11 @@ class TuningPlanner {
   // A partition whose parent is none needs its CPUs in cpuset.cpus.exclusive at every level above it.
   void add_exclusive_cpus() {
     for (const auto& [cgroup, cpus] : exclusive_) {
-      const TunableId id{.tunable = Tunable::kExclusiveCpus, .subject = cgroup};
-      if (!planner_.set(id, "", "for the partitions at and below it")) continue;
-      WantedTunable& want = planner_.plan.tunables.back();
-      const CpuSet others = exclusive_cpus_of_others(planner_.recorded(id), want.actual);
-      want.earlier = others.str();
-      want.value = (others | cpus).str();
+      Desired* const desired = planner_.set({Kind::kExclusiveCpus, cgroup}, cpus, "for the partitions at and below it");
+      if (desired == nullptr) continue;
+      const CpuSet others = cpus_of_others(planner_.log.find(desired->resource), desired->seen.value_or(""));
+      desired->earlier = others;
+      desired->value = others | cpus;
     }
   }
 
@@ -70,52 +69,49 @@ class TuningPlanner {
       if (value != "enable" && value != "false") refuse(kLoadBalancing, in_quotes(value) + R"( is not "disable")");
       return;
     }
-    if (cgroup.empty() || !planner_.is_ours(QuietItem::kPartition, {Tunable::kPartition, Tunable::kExclusiveCpus}))
-      return;
-    const TunableId exclusive{.tunable = Tunable::kExclusiveCpus, .subject = cgroup};
-    const bool is_offered = planner_.node.version == CgroupVersion::kV2 && planner_.read(exclusive);
-    if (planner_.is_settled(exclusive)) return planner_.leave_alone({Tunable::kPartition, Tunable::kExclusiveCpus});
+    if (cgroup.empty() || !planner_.is_ours(QuietItem::kPartition, {Kind::kPartition, Kind::kExclusiveCpus})) return;
+    const Resource exclusive{Kind::kExclusiveCpus, cgroup};
+    if (planner_.is_unreadable(exclusive))
+      return planner_.leave_alone({Kind::kPartition, Kind::kExclusiveCpus}, planner_.node.values.at(exclusive).error());
+    const bool is_offered = planner_.plan.version == CgroupVersion::kV2 && planner_.value_of(exclusive);
     if (!is_offered) return refuse(kLoadBalancing, "a cpuset partition for a container needs cgroup v2 and Linux 6.7");
-    planner_.set({.tunable = Tunable::kPartition, .subject = cgroup}, "isolated", label_);
+    planner_.set({Kind::kPartition, cgroup}, "isolated", label_);
     for (const std::string& level : levels_of(cgroup)) exclusive_[level] |= cpus;
   }
 
   void add_latency(const CpuSet& cpus, const std::string& value) {
     const std::optional<std::string> latency = resume_latency_for(value);
     if (!latency) return refuse(kCStates, in_quotes(value) + R"( is not "disable", "enable" or like "max_latency:10")");
-    if (!planner_.is_ours(QuietItem::kLatency, {Tunable::kResumeLatency})) return;
+    if (!planner_.is_ours(QuietItem::kLatency, {Kind::kResumeLatency})) return;
     for (const int cpu : cpus) {
-      const TunableId id{.tunable = Tunable::kResumeLatency, .subject = std::to_string(cpu)};
-      if (!planner_.set(id, *latency, label_) && !planner_.is_settled(id))
+      const Resource id = Resource::numbered(Kind::kResumeLatency, cpu);
+      if (planner_.set(id, *latency, label_) == nullptr && !planner_.is_unreadable(id))
         return refuse(kCStates, fmt::format("CPU {} has no pm_qos_resume_latency_us", cpu));
     }
   }
 
   void add_governor(const CpuSet& cpus, const std::string& governor) {
-    if (!planner_.is_ours(QuietItem::kGovernor, {Tunable::kGovernor})) return;
+    if (!planner_.is_ours(QuietItem::kGovernor, {Kind::kGovernor})) return;
     for (const int cpu : cpus) {
-      const Result<std::string> governors = planner_.node.cpufreq(cpu, "scaling_available_governors");
-      const Result<std::string> related = planner_.node.cpufreq(cpu, "related_cpus");
-      if (!governors || !related)
-        return planner_.leave_alone({Tunable::kGovernor}, (governors ? related : governors).error());
-      const std::string& offered = *governors;
+      const Result<Cpufreq>& cpufreq = planner_.node.cpufreq.at(cpu);
+      if (!cpufreq) return planner_.leave_alone({Kind::kGovernor}, cpufreq.error());
+      const std::string& offered = cpufreq->governors;
       if (!is_among(words(offered), governor)) {
         return refuse(kGovernor, offered.empty()
                                      ? fmt::format("CPU {} has no frequency scaling", cpu)
                                      : fmt::format("{} is none of: {}", in_quotes(governor), printable(offered)));
       }
-      for (const std::string_view other : words(*related)) {
+      for (const std::string_view other : words(cpufreq->related_cpus)) {
         const CpuSet sharer = CpuSet::parse(other).value_or(CpuSet()) & planner_.machine.online;
         if (!cpus.includes(sharer))
           return refuse(kGovernor, fmt::format("CPU {} shares its governor with CPU {}, which is not the container's",
                                                cpu, sharer.str()));
       }
     }
-    for (const int cpu : cpus)
-      planner_.set({.tunable = Tunable::kGovernor, .subject = std::to_string(cpu)}, governor, label_);
+    for (const int cpu : cpus) planner_.set(Resource::numbered(Kind::kGovernor, cpu), governor, label_);
   }
 
-  TunablePlanner& planner_;
+  QuietPlanner& planner_;
   std::string label_;
   std::map<std::string, CpuSet> exclusive_;  // by cgroup
 };
@@ -157,32 +153,24 @@ TuningRequest TuningRequest::without(const TuningRequest& other) const {
           .governor = other.governor.empty() ? governor : ""};
 }
 
-CpuSet exclusive_cpus_of_others(const RecordedTunable* known, const std::string& actual) {
-  const auto cpus_in = [](const std::string& list) { return CpuSet::parse(list).value_or(CpuSet()); };
-  CpuSet others = cpus_in(actual);
-  if (known == nullptr) return others;
-  for (const std::string& written : known->written) others -= cpus_in(written) - cpus_in(known->earlier);
-  return others;
-}
-
-void plan_tuning(TunablePlanner& planner) {
-  const QuietEvidence& node = planner.node;
-  if (!planner.settings.allows_tuning() || !node.owners) return;
+void plan_tuning(QuietPlanner& planner) {
+  const QuietInputs& node = planner.node;
+  if (!planner.settings.allows_tuning() || !planner.owners) return;
   if (!node.tuning) {
-    return planner.leave_alone(
-        {Tunable::kExclusiveCpus, Tunable::kPartition, Tunable::kResumeLatency, Tunable::kGovernor},
-        node.tuning.error());
+    return planner.leave_alone({Kind::kExclusiveCpus, Kind::kPartition, Kind::kResumeLatency, Kind::kGovernor},
+                               node.tuning.error());
   }
   TuningPlanner rules(planner);
   CpuSet claimed;
   for (const TunedContainer& container : node.tuning->containers) {
-    const auto owned = node.owners->containers.find({container.uid, container.name});
-    if (owned == node.owners->containers.end() ||
+    const auto owned = planner.owners->containers.find({container.uid, container.name});
+    const auto threads = node.threads.find(container.cgroup);
+    if (owned == planner.owners->containers.end() ||
         !is_in_namespaces(planner.settings.tuning_namespaces, container.namespace_name) ||
-        (!container.cgroup.empty() && !node.is_populated(container.cgroup)))
+        (threads != node.threads.end() && threads->second == 0))
       continue;
     // The static policy lists an init container's CPUs for the next container too.
-    const CpuSet cpus = owned->second & planner.plan.cpus;
+    const CpuSet cpus = owned->second & planner.found.cpus;
     if (cpus.empty() || cpus.intersects(claimed)) continue;
     claimed |= cpus;
     rules.add(container, cpus);

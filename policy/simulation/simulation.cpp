@@ -213,7 +213,7 @@ Simulation run(const std::vector<PodSpec>& specs, Manager manager, const Allocat
 }
 
 // The CPUs that the static policy would reserve: by the kubelet's own settings if they tell, and otherwise by ours.
-CpuSet reserved_by_kubelet(const Machine& machine, const KubeletSettings& kubelet, const NodePlan& plan,
+CpuSet reserved_by_kubelet(const Machine& machine, const KubeletSettings& kubelet, const Plan& plan,
                            const CpuOptions& options) {
   if (kubelet.reserved_cpus) return kubelet.reserved_cpus->value;
   if (kubelet.static_policy.value) return plan.baseline.kubelet_picked;
@@ -225,7 +225,7 @@ CpuSet reserved_by_kubelet(const Machine& machine, const KubeletSettings& kubele
 }  // namespace
 
 Result<Simulation> simulate(const std::vector<PodSpec>& pods, const Machine& machine, const Settings& settings,
-                            const NodePlan& plan, Policy policy, const Result<DeviceCounts>& devices,
+                            const Plan& plan, Policy policy, const Result<DeviceCounts>& devices,
                             const PodLimits& limits) {
   constexpr const char* kNoReserved =
       "there is no reserved CPU, which placement and the static policy both need; set cpus.reserved or "

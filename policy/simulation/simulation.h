@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "policy/placement/refusal.h"
-#include "policy/plan/node_plan.h"
+#include "policy/plan/plan.h"
 #include "policy/settings.h"
 #include "policy/simulation/node_resources.h"
 #include "policy/simulation/pod_admission.h"
@@ -41,7 +41,7 @@ enum class Policy { kCoreward, kKubelet };
 
 // Admits the pods in order, as if placement were on, or as the stock static policy would.
 Result<Simulation> simulate(const std::vector<PodSpec>& pods, const Machine& machine, const Settings& settings,
-                            const NodePlan& plan, Policy policy, const Result<DeviceCounts>& devices = {},
+                            const Plan& plan, Policy policy, const Result<DeviceCounts>& devices = {},
                             const PodLimits& limits = {});
 
 }  // namespace coreward

@@ -10,6 +10,7 @@
 #include "policy/quiet/quiet_plan.h"
 #include "support/fake_kernel.h"
 #include "support/fake_runtime.h"
+#include "support/plans.h"
 #include "support/runtime_socket.h"
 
 namespace coreward {
@@ -36,24 +37,26 @@ void quiet(benchmark::State& state) {
   const Machine machine = regular_machine(2, 32, 2);
   const CpuSet before = machine.online - cpus("2-5");
   std::vector<Interrupt> interrupts;
-  Record record;
+  UndoLog log;
   for (int number = 0; number < state.range(0); ++number) {
-    interrupts.push_back({.number = number, .device = fmt::format("ice-eth0-TxRx-{}", number), .allowed = before});
-    record.tunables[{Tunable::kInterruptAffinity, std::to_string(number)}] = {.earlier = "0-127",
-                                                                              .written = {before.str()}};
+    interrupts.push_back({.number = number,
+                          .device = fmt::format("ice-eth0-TxRx-{}", number),
+                          .allowed = before,
+                          .node = number % 2,
+                          .effective = CpuSet{number % 128}});
+    log.entries[Resource::numbered(Kind::kInterruptAffinity, number)] = {.earlier = machine.online,
+                                                                         .written = {before}};
   }
   QuietSettings settings;
   settings.enable = {true, "toml"};
   settings.move = {{QuietItem::kInterrupts}, "toml"};
-  QuietEvidence node{.owners = CpuOwners{.exclusive = cpus("2-9")}};
-  node.read = [](const TunableId& /*id*/) { return std::optional<std::string>("0-127"); };
-  node.interrupts = [&] { return interrupts; };
-  node.node_of = [](const Interrupt& interrupt) { return interrupt.number % 2; };
-  node.effective_affinity = [](const Interrupt& interrupt) { return CpuSet{interrupt.number % 128}; };
-  node.irqbalance = [] { return std::optional<Irqbalance>(); };
+  const QuietInputs node{.values = {{{Kind::kDefaultAffinity}, machine.online}}, .interrupts = interrupts};
   for ([[maybe_unused]] const auto iteration : state) {
-    const QuietPlan plan = plan_quiet(machine, {cpus("0-1"), machine.online - cpus("0-1"), {}}, settings, node, record);
-    if (plan.tunables.size() != interrupts.size() + 1) std::abort();
+    Plan plan;
+    plan.pools = {{cpus("0-1"), machine.online - cpus("0-1"), {}}};
+    plan_quiet(plan, machine, settings, CpuOwners{.exclusive = cpus("2-9")}, node, log);
+    complete_plan(plan, log, node.values, machine);
+    if (plan.desired.size() != interrupts.size() + 1) std::abort();
   }
 }
 BENCHMARK(quiet)->Arg(2000)->Arg(20'000)->Unit(benchmark::kMicrosecond);
@@ -132,10 +135,10 @@ void blocked(benchmark::State& state) {
       std::this_thread::sleep_for(std::chrono::milliseconds(300));
       return system_failure("systemd does not answer");
     };
-    NodePlan plan;
-    plan.cgroups = {{.name = {"/a.slice", "a.slice"}, .kubelet_needs = true}};
+    const Plan plan =
+        plan_wanting({{{.name = {"/a.slice", "a.slice"}, .kubelet_needs = true}, {}}}, kernel.hierarchy(), machine);
     while (!stop.stop_requested()) {
-      benchmark::DoNotOptimize(plugin->reports().take());
+      benchmark::DoNotOptimize(plugin->take_report());
       if (lock_file(runtime.path() + ".lock", std::chrono::milliseconds(300))) std::abort();
       enforce(kernel, plan, {}, machine, {});
     }

@@ -5,9 +5,12 @@
 
 #include "cgroupfs/cpuset_move.h"
 #include "cgroupfs/host_tasks.h"
-#include "cgroupfs/lost_record.h"
-#include "cgroupfs/record_file.h"
-#include "cgroupfs/survey.h"
+#include "cgroupfs/lost_undo_log.h"
+#include "cgroupfs/observe.h"
+#include "cgroupfs/undo_file.h"
+#include "policy/node/make_plan.h"
+#include "policy/plan/diff.h"
+#include "support/plans.h"
 #include "support/support.h"
 
 namespace coreward {
@@ -17,7 +20,7 @@ using testing::ElementsAre;
 using testing::Pair;
 using Tree = std::vector<CpusetNode>;
 
-const AttributeFile& v2(Attribute limit) { return file_for(CgroupVersion::kV2, limit); }
+const KindRow& v2(Kind limit) { return row_of(limit, CgroupVersion::kV2); }
 
 // Carries out the first `count` writes, and fails on one that v1 would refuse.
 void write_as_the_kernel(Tree& tree, const std::vector<CpusetWrite>& writes, std::size_t count) {
@@ -93,20 +96,22 @@ TEST(Hierarchy, PrefersTheUsualMountOfAWholeTree) {
 }
 
 TEST(LimitTable, ComparesAsTheKernelReadsBack) {
-  const AttributeFile& memory = file_for(CgroupVersion::kV1, Attribute::kMemory);
+  const KindRow& memory = row_of(Kind::kMemory, CgroupVersion::kV1);
   EXPECT_EQ(memory.format(memory.in_kernel_units(std::uint64_t{1'000'000'000}, 4096)), "999997440");
   EXPECT_EQ(memory.format(memory.in_kernel_units(std::uint64_t{1'000'000'000}, 65536)), "999948288");
   EXPECT_EQ(memory.format(*memory.parse("9223372036854771712")), "-1");
-  EXPECT_EQ(v2(Attribute::kCpus).format(*v2(Attribute::kCpus).parse("0,1,2")), "0-2");
+  EXPECT_EQ(v2(Kind::kCpus).format(*v2(Kind::kCpus).parse("0,1,2")), "0-2");
 }
 
 class Survey : public testing::Test {
  protected:
-  std::vector<std::pair<std::string, State>> states(const WantedValue& want, bool force = false) const {
-    std::vector<std::pair<std::string, State>> found;
-    const std::vector<CgroupPlan> targets{{Role::kSystemReserved, {"/a.slice", "a.slice"}, {want}}};
-    for (const Difference& item : must(survey(tree.root(), Hierarchy::detect(tree.root()), targets, force)))
-      found.emplace_back(item.file, item.state);
+  std::vector<std::pair<std::string, Outcome>> states(const Desired& value, bool force = false) const {
+    const Hierarchy hierarchy = Hierarchy::detect(tree.root());
+    const Plan plan = plan_wanting({{{Role::kSystemReserved, {"/a.slice", "a.slice"}}, {value}}}, hierarchy,
+                                   regular_machine(1, 8, 1));
+    std::vector<std::pair<std::string, Outcome>> found;
+    for (const Change& change : must(survey(tree.root(), hierarchy, plan, force)))
+      found.emplace_back(change.file, change.outcome);
     return found;
   }
 
@@ -120,19 +125,19 @@ class Survey : public testing::Test {
 };
 
 TEST_F(Survey, HoldsAMemoryLimitBelowUseAndATenth) {
-  const auto limit = [](std::uint64_t bytes) { return wanted_in(v2(Attribute::kMemory), bytes); };
-  EXPECT_THAT(states(limit(1099)), ElementsAre(Pair("memory.max", State::kHeld)));
-  EXPECT_THAT(states(limit(1100)), ElementsAre(Pair("memory.max", State::kDiffers)));
-  EXPECT_THAT(states(limit(1099), /*force=*/true), ElementsAre(Pair("memory.max", State::kDiffers)));
+  const auto limit = [](std::uint64_t bytes) { return want(Kind::kMemory, bytes); };
+  EXPECT_THAT(states(limit(1099)), ElementsAre(Pair("memory.max", Outcome::kHeld)));
+  EXPECT_THAT(states(limit(1100)), ElementsAre(Pair("memory.max", Outcome::kDiffers)));
+  EXPECT_THAT(states(limit(1099), /*force=*/true), ElementsAre(Pair("memory.max", Outcome::kDiffers)));
   tree.write("/sys/fs/cgroup/a.slice/memory.max", "1000\n");
-  EXPECT_THAT(states(limit(1099)), ElementsAre(Pair("memory.max", State::kDiffers))) << "raising does no harm";
+  EXPECT_THAT(states(limit(1099)), ElementsAre(Pair("memory.max", Outcome::kDiffers))) << "raising does no harm";
 }
 
 TEST_F(Survey, SeesWhatAWriteCannotMend) {
-  EXPECT_THAT(states(wanted_in(v2(Attribute::kCpus), cpus("0-1"))), ElementsAre(Pair("cpuset.cpus", State::kFailed)));
-  EXPECT_THAT(states(wanted_in(v2(Attribute::kPids), std::uint64_t{5})), ElementsAre(Pair("pids.max", State::kFailed)));
-  EXPECT_THAT(states(wanted_in(v2(Attribute::kCpuWeight), std::uint64_t{5})),
-              ElementsAre(Pair("controllers", State::kDiffers), Pair("cpu.weight", State::kDiffers)));
+  EXPECT_THAT(states(want(Kind::kCpus, cpus("0-1"))), ElementsAre(Pair("cpuset.cpus", Outcome::kFailed)));
+  EXPECT_THAT(states(want(Kind::kPids, std::uint64_t{5})), ElementsAre(Pair("pids.max", Outcome::kFailed)));
+  EXPECT_THAT(states(want(Kind::kCpuWeight, std::uint64_t{5})),
+              ElementsAre(Pair("controllers", Outcome::kDiffers), Pair("cpu.weight", Outcome::kDiffers)));
 }
 
 TEST(StrayTasks, AreTheLiveUserThreadsThatNobodyHasPlaced) {
@@ -143,11 +148,15 @@ TEST(StrayTasks, AreTheLiveUserThreadsThatNobodyHasPlaced) {
     tree.write("/proc/" + std::to_string(task) + "/stat",
                std::string("1 (a) S 1 1 1 0 -1 ") + (task == 11 ? "2097152" : "0") + " 0 0 0 0 0 0 0 0 20 0 1 0 1");
   }
-  const WantedValue pin = wanted_in(file_for(CgroupVersion::kV1, Attribute::kCpus), cpus("0-1"));
-  const std::vector<CgroupPlan> targets{{Role::kSystemReserved, {"/system.slice", "system.slice"}, {pin}},
-                                        {Role::kPinned, {"/init.scope", "init.scope"}, {pin}}};
-  EXPECT_THAT(find_stray_tasks(tree.root(), Hierarchy::detect(tree.root()), targets),
+  const Desired pin = want(Kind::kCpus, cpus("0-1"));
+  const Hierarchy hierarchy = Hierarchy::detect(tree.root());
+  const Plan plan = plan_wanting({{{Role::kSystemReserved, {"/system.slice", "system.slice"}}, {pin}},
+                                  {{Role::kPinned, {"/init.scope", "init.scope"}}, {pin}}},
+                                 hierarchy, regular_machine(1, 8, 1));
+  EXPECT_THAT(must(find_stray_tasks(tree.root(), hierarchy, plan)),
               ElementsAre(Pair("/init.scope", ElementsAre(1)), Pair("/system.slice", ElementsAre(10))));
+  tree.make_directory("/sys/fs/cgroup/systemd/system.slice/b.service/tasks");
+  EXPECT_FALSE(find_stray_tasks(tree.root(), hierarchy, plan)) << "a list that cannot be read is not an empty one";
 }
 
 // As version 1 writes it. Every later release must still read this text.
@@ -159,14 +168,13 @@ constexpr const char* kRecordV1 = R"({"version": 1, "cgroups": {
     "cpuset.cpus": {"earlier": "0-3", "had_drop_in": true, "kubelet_writes": false, "followed": []},
     "cpu.weight": {"earlier": null, "had_drop_in": false, "kubelet_writes": false, "followed": []}}}}})";
 
-TEST(Record, RevertsToEarlierValuesButNotTheKubelets) {
-  const Record record = must(parse_record(kRecordV1));
-  EXPECT_TRUE(must(parse_record(format_record(record, CgroupVersion::kV1))).cgroups == record.cgroups);
+TEST(UndoLog, RevertsToEarlierValuesButNotTheKubelets) {
+  const UndoLog record = must(parse_undo_log(kRecordV1));
+  EXPECT_TRUE(must(parse_undo_log(format_undo_log(record, CgroupVersion::kV1))).cgroups == record.cgroups);
   std::vector<std::string> goals;
-  for (const CgroupPlan& cgroup : with_undo(plan_to_revert({}, record), record, regular_machine(1, 8, 1))) {
-    for (const WantedValue& want : cgroup.wants)
-      goals.push_back(cgroup.name.path + " " + want.file->name + " " + want.text());
-  }
+  const Plan plan = plan_to_revert({.machine = regular_machine(1, 8, 1)}, {}, record);
+  for (const Desired& one : plan.desired)
+    goals.push_back(one.resource.subject + " " + plan.row(one).file + " " + plan.text_of(one));
   EXPECT_THAT(goals, ElementsAre("/kubepods.slice cpuset.cpus 0-7", "/system.slice cpuset.cpus 0-3",
                                  "/system.slice cpu.weight 100"));
 }
@@ -176,14 +184,15 @@ constexpr const char* kRecordV2 = R"({"version": 2, "interrupts": {"24": "0-7"},
   "/a": {"role": "partition", "files": {"cpuset.cpus": 1}},
   "/kubepods/pod1": {"role": "pod", "unit": "", "files": {"cpu.max": {"earlier": "2000m"}, "cpu.idle": {"earlier": "1"}}}}})";
 
-TEST(Record, KeepsAndSkipsWhatItDoesNotKnow) {
-  Record record = must(parse_record(kRecordV2));
+TEST(UndoLog, KeepsAndSkipsWhatItDoesNotKnow) {
+  UndoLog record = must(parse_undo_log(kRecordV2));
   ASSERT_THAT(record.cgroups, ElementsAre(testing::Key("/kubepods/pod1")));
-  EXPECT_EQ(record.find("/kubepods/pod1", Attribute::kCpuQuota)->earlier, "2000m");
-  EXPECT_TRUE(must(parse_record(format_record(record, CgroupVersion::kV2))) == record);
+  EXPECT_EQ(record.find({Kind::kCpuQuota, "/kubepods/pod1"})->earlier, Value(std::uint64_t{2000}));
+  EXPECT_TRUE(must(parse_undo_log(format_undo_log(record, CgroupVersion::kV2))) == record);
   record.cgroups.clear();
+  record.entries.clear();
   EXPECT_FALSE(record.empty());
-  const std::string rest = format_record(record, CgroupVersion::kV2);
+  const std::string rest = format_undo_log(record, CgroupVersion::kV2);
   for (const char* kept : {"interrupts", "partition", "cpu.idle"}) EXPECT_THAT(rest, testing::HasSubstr(kept));
   EXPECT_THAT(rest, testing::Not(testing::HasSubstr("cpu.max")));
 }
@@ -195,14 +204,14 @@ TEST(LostRecord, NamesPinnedContainersAndGuaranteedPodsWithoutAQuota) {
                       {"/sys/fs/cgroup/kubepods/burstable/podb/narrow/cpuset.cpus", "4-7"},
                       {"/sys/fs/cgroup/kubepods/burstable/podb/wide/cpuset.cpus", "0-7"}};
   EXPECT_THAT(containers_of_unknown_origin(tree.root(), Hierarchy::detect(tree.root()), "/kubepods"),
-              ElementsAre(testing::Field(&Difference::cgroup, "/kubepods/burstable/podb/narrow"),
-                          testing::Field(&Difference::cgroup, "/kubepods/poda")));
+              ElementsAre(testing::Field(&Change::resource, Resource{Kind::kCpus, "/kubepods/burstable/podb/narrow"}),
+                          testing::Field(&Change::resource, Resource{Kind::kCpuQuota, "/kubepods/poda"})));
 }
 
-TEST(Record, ThatIsDamagedOrNewerIsRefused) {
+TEST(UndoLog, ThatIsDamagedOrNewerIsRefused) {
   for (const char* text : {"", "[]", R"({"version": 3, "cgroups": {}})", R"({"version": 1, "cgroups": {"/../x": {}}})",
                            R"({"version": 1, "cgroups": {"/a": {}}})"}) {
-    EXPECT_FALSE(parse_record(text)) << text;
+    EXPECT_FALSE(parse_undo_log(text)) << text;
   }
 }
 

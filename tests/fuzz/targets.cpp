@@ -15,8 +15,8 @@
 #include "agent/state/migration_file.h"
 #include "agent/state/tuning_file.h"
 #include "cgroupfs/irqbalance.h"
-#include "cgroupfs/record_file.h"
-#include "policy/plan/make_plan.h"
+#include "cgroupfs/undo_file.h"
+#include "policy/plan/plan_cgroups.h"
 #include "support/fake_runtime.h"
 #include "support/nri_calls.h"
 #include "topology/base/text.h"
@@ -40,8 +40,8 @@ const Machine& machine() {
 }
 
 // Whatever is accepted must also get through planning.
-Result<NodePlan> plan_for(const Settings& settings) {
-  Result<NodePlan> plan = make_plan(machine(), settings, {}, Baseline::of(machine()));
+Result<Plan> plan_for(const Settings& settings) {
+  Result<Plan> plan = plan_cgroups(machine(), settings, {}, Baseline::of(machine()));
   promise(!plan || (plan->pools.reserved | plan->pools.shared | plan->pools.isolated) == machine().online);
   return plan;
 }
@@ -100,11 +100,11 @@ bool configuration(std::string_view input) {
 }
 
 bool state_files(std::string_view input) {
-  const Result<Record> record = parse_record(input);
+  const Result<UndoLog> record = parse_undo_log(input);
   if (record) {
     for (const auto& [path, cgroup] : record->cgroups) promise(is_cgroup_path(path));
-    const std::string stored = format_record(*record, CgroupVersion::kV2);
-    promise(format_record(must(parse_record(stored)), CgroupVersion::kV2) == stored);
+    const std::string stored = format_undo_log(*record, CgroupVersion::kV2);
+    promise(format_undo_log(must(parse_undo_log(stored)), CgroupVersion::kV2) == stored);
   }
   const Result<KubeletBaseline> memo = parse_baseline(input);
   // With a right checksum too, or nothing behind it would be reached.
@@ -112,7 +112,7 @@ bool state_files(std::string_view input) {
     return parse_placement(std::string(R"({"version":)") + version + R"(,"checksum":)" + std::to_string(fnv1a(input)) +
                            R"(,"state":)" + std::string(input) + "}");
   };
-  const Result<PlacementState> placement = as_version('2') ? as_version('2') : as_version('1');
+  const Result<Placement> placement = as_version('2') ? as_version('2') : as_version('1');
   if (placement) {
     const std::string stored = format_placement(*placement);
     promise(format_placement(must(parse_placement(stored))) == stored);
@@ -151,7 +151,7 @@ bool manifests(std::string_view input) {
   if (!read_manifests(input, "f", kSettings.own, read)) return false;
   std::vector<PodSpec>& pods = read.pods;
   pods.resize(std::min(pods.size(), kMostSimulated));
-  static const NodePlan kPlan = must(plan_for(kSettings));
+  static const Plan kPlan = must(plan_for(kSettings));
   must(simulate(pods, machine(), kSettings, kPlan, Policy::kKubelet));
   CpuSet held;
   for (const PlacedPod& pod : must(simulate(pods, machine(), kSettings, kPlan, Policy::kCoreward)).pods) {
@@ -170,10 +170,9 @@ bool nri_wire(std::string_view input) {
   const bool accepted =
       session.receive(input.substr(0, input.size() / 3)) && session.receive(input.substr(input.size() / 3));
   placer.sweep();
-  const PlacementState state = placer.take_report().state.value();
+  const Placement state = placer.take_report().state.value();
   promise(state.reserved.empty() || kSettings.rules.pools.shared.includes(state.exclusive()));
-  for (const CgroupPlan& cgroup : plan_containers(state, CgroupVersion::kV2, [](const auto&) { return 1; }).cgroups)
-    promise(is_within(cgroup.name.path, "/kubepods.slice"));
+  for (const auto& [path, cgroup] : undo_log_of(state).cgroups) promise(is_within(path, "/kubepods.slice"));
   return accepted && session.is_synchronized();
 }
 

@@ -8,11 +8,11 @@
 #include <sys/wait.h>
 
 #include "cgroupfs/enforcer.h"
-#include "cgroupfs/record_file.h"
 #include "cgroupfs/state_file.h"
-#include "cgroupfs/tunables.h"
+#include "cgroupfs/undo_file.h"
 #include "policy/plan/container_plan.h"
 #include "support/fake_kernel.h"
+#include "support/plans.h"
 #include "support/support.h"
 #include "topology/base/text.h"
 #include "topology/interrupts.h"
@@ -59,12 +59,12 @@ class AnyKernel : public testing::TestWithParam<std::string> {
 
   const Hierarchy& hierarchy() const { return kernel->hierarchy(); }
   bool is_v1() const { return hierarchy().is_v1(); }
-  const AttributeFile& file(Attribute attribute) const { return file_for(hierarchy().version(), attribute); }
-  std::string read(const std::string& cgroup, Attribute attribute) const {
-    return kernel->root().attribute(hierarchy().path(file(attribute), cgroup)).value_or("(absent)");
+  const KindRow& file(Kind kind) const { return hierarchy().row(kind); }
+  std::string read(const std::string& cgroup, Kind kind) const {
+    return kernel->root().attribute(hierarchy().path(kind, cgroup)).value_or("(absent)");
   }
-  int write(const std::string& cgroup, Attribute attribute, const std::string& value) {
-    return error_of(kernel->write_attribute(hierarchy().path(file(attribute), cgroup), value));
+  int write(const std::string& cgroup, Kind kind, const std::string& value) {
+    return error_of(kernel->write_attribute(hierarchy().path(kind, cgroup), value));
   }
   int write(const std::string& cgroup, Controller controller, const char* name, const std::string& value) {
     return error_of(kernel->write_attribute(hierarchy().folder(controller, cgroup) + "/" + name, value));
@@ -82,8 +82,8 @@ class AnyKernel : public testing::TestWithParam<std::string> {
   }
   void create(const std::string& cgroup, const std::string& cpuset) {
     create(cgroup);
-    ASSERT_EQ(write(cgroup, Attribute::kMems, "0"), 0);
-    ASSERT_EQ(write(cgroup, Attribute::kCpus, cpuset), 0);
+    ASSERT_EQ(write(cgroup, Kind::kMems, "0"), 0);
+    ASSERT_EQ(write(cgroup, Kind::kCpus, cpuset), 0);
   }
   int put_process_in(const std::string& cgroup) {
     tasks.push_back(fake != nullptr ? fake->spawn() : ::fork());
@@ -91,19 +91,26 @@ class AnyKernel : public testing::TestWithParam<std::string> {
     return write(cgroup, Controller::kCpuset, "cgroup.procs", std::to_string(tasks.back()));
   }
 
-  WantedValue want(Attribute attribute, AttributeValue value) const {
-    return wanted_in(file(attribute), std::move(value));
-  }
-  // Returns "cgroup file outcome" for all that was not in place. An empty plan reverts.
-  std::vector<std::string> apply(std::vector<CgroupPlan> cgroups) {
-    NodePlan plan;
-    plan.version = hierarchy().version();
-    plan.cgroups = std::move(cgroups);
+  UndoLog log() const { return must(load_undo_log(kernel->root())); }
+  // Returns "cgroup file outcome" for all that was not in place.
+  std::vector<std::string> carry_out(const Plan& plan) {
     must(kernel->make_folder(kStateFolder));
     std::vector<std::string> outcomes;
-    for (const Difference& one : enforce(*kernel, plan, must(load_record(kernel->root())), machine, {}).items)
-      outcomes.push_back(one.cgroup + " " + one.file + " " + std::string(outcome_word(one.state)));
+    for (const Change& one : enforce(*kernel, plan, log(), machine, {}).changes)
+      outcomes.push_back(one.resource.folder() + " " + one.file + " " + std::string(outcome_word(one.outcome)));
     return outcomes;
+  }
+  std::vector<std::string> apply(const Cgroup& cgroup, const std::vector<Desired>& values) {
+    return carry_out(plan_wanting({{cgroup, values}}, hierarchy(), machine, log()));
+  }
+  std::vector<std::string> revert() { return carry_out(plan_wanting({}, hierarchy(), machine, log())); }
+  std::vector<std::string> move_to_cpu_1(const Resource& resource) {
+    Plan plan;
+    plan.parts = {Part::kQuiet};
+    plan.online = machine.online;
+    const std::optional<Value> now = CpuSet{0};
+    plan.desired = {{.resource = resource, .value = CpuSet{1}, .seen = now, .earlier = now}};
+    return carry_out(plan);
   }
 
   std::unique_ptr<Kernel> kernel;
@@ -128,16 +135,14 @@ TEST_P(AnyKernel, AManagedInterruptAndABoundThreadAreRefusedForGood) {
   const auto queue =
       std::ranges::find_if(interrupts, [](const Interrupt& one) { return one.device.ends_with("-req.0"); });
   ASSERT_NE(queue, interrupts.end());
-  const TunableId id{.tunable = Tunable::kInterruptAffinity, .subject = std::to_string(queue->number)};
-  const Result<std::string> moved = write_tunable(*kernel, {.id = id, .value = "1"});
-  ASSERT_FALSE(moved);
-  EXPECT_TRUE(is_lasting_refusal(id.tunable, moved.error())) << moved.error().message;
+  EXPECT_THAT(move_to_cpu_1(Resource::numbered(Kind::kInterruptAffinity, queue->number)),
+              ElementsAre(testing::EndsWith(" unmovable")));
 
   int thread = 1;
   while (thread < 1000 && read_process(kernel->root(), thread).value_or(Process()).name != "ksoftirqd/0") ++thread;
-  const Result<void> pinned = kernel->set_affinity(thread, {1});
-  ASSERT_FALSE(pinned);
-  EXPECT_TRUE(is_lasting_refusal(Tunable::kThreadAffinity, pinned.error())) << pinned.error().message;
+  const std::uint64_t start = read_process(kernel->root(), thread).value().start_ticks;
+  EXPECT_THAT(move_to_cpu_1(Resource::of_process(Kind::kThreadAffinity, thread, start)),
+              ElementsAre(testing::EndsWith(" unmovable")));
 }
 
 INSTANTIATE_TEST_SUITE_P(, AnyKernel, testing::ValuesIn(kernels()), [](const auto& test) { return test.param; });
@@ -153,20 +158,20 @@ TEST_P(AnyKernel, RemovesOnlyAnEmptyCgroup) {
   EXPECT_EQ(remove("/suite/pod"), EBUSY);
   EXPECT_EQ(write("", Controller::kCpuset, "cgroup.procs", std::to_string(tasks.back())), 0);
   EXPECT_EQ(remove("/suite/pod"), 0);
-  EXPECT_EQ(write("/suite/pod", Attribute::kCpus, "0"), ENOENT);
+  EXPECT_EQ(write("/suite/pod", Kind::kCpus, "0"), ENOENT);
 }
 
 TEST_P(AnyKernel, KeepsCpusetsNestedOnV1AndCutsThemOnV2) {
   create("/suite", "0-3");
   create("/suite/pod", "2-3");
-  EXPECT_EQ(write("/suite/pod", Attribute::kCpus, "3-5"), is_v1() ? EACCES : 0);
-  EXPECT_EQ(write("/suite", Attribute::kCpus, "0,3"), is_v1() ? EBUSY : 0);
+  EXPECT_EQ(write("/suite/pod", Kind::kCpus, "3-5"), is_v1() ? EACCES : 0);
+  EXPECT_EQ(write("/suite", Kind::kCpus, "0,3"), is_v1() ? EBUSY : 0);
   const char* effective = is_v1() ? "cpuset.effective_cpus" : "cpuset.cpus.effective";
   EXPECT_EQ(kernel->root().attribute(hierarchy().folder(Controller::kCpuset, "/suite/pod/") + effective),
             is_v1() ? "2-3" : "3");
   EXPECT_EQ(write("/suite/pod", Controller::kCpuset, effective, "3"), EINVAL);
-  EXPECT_EQ(write("/suite/pod", Attribute::kCpus, "x"), EINVAL);
-  EXPECT_EQ(write("/suite/pod", Attribute::kCpus, "8"), ERANGE);
+  EXPECT_EQ(write("/suite/pod", Kind::kCpus, "x"), EINVAL);
+  EXPECT_EQ(write("/suite/pod", Kind::kCpus, "8"), ERANGE);
 }
 
 TEST_P(AnyKernel, LeavesNoProcessWithoutACpu) {
@@ -175,7 +180,7 @@ TEST_P(AnyKernel, LeavesNoProcessWithoutACpu) {
   create("/suite", "1");
   ASSERT_EQ(put_process_in("/suite"), 0);
   // On v2, Linux 6.12 still refuses this. Newer kernels take it, and the cgroup then has its parent's CPUs.
-  const int emptied = write("/suite", Attribute::kCpus, "");
+  const int emptied = write("/suite", Kind::kCpus, "");
   if (emptied == 0 && !is_v1()) {
     EXPECT_EQ(kernel->root().attribute("/sys/fs/cgroup/suite/cpuset.cpus.effective"), "0-7");
   } else {
@@ -187,27 +192,27 @@ TEST_P(AnyKernel, LeavesNoProcessWithoutACpu) {
 TEST_P(AnyKernel, RoundsAndChecksNumbers) {
   create("/suite");
   create("/suite/pod");
-  EXPECT_EQ(read("/suite", Attribute::kMemory), is_v1() ? "9223372036854771712" : "max");
-  EXPECT_EQ(write("/suite", Attribute::kMemory, "1000000000"), 0);
-  EXPECT_EQ(read("/suite", Attribute::kMemory), "999997440");
-  EXPECT_EQ(write("/suite", Attribute::kCpuWeight, "20000"), is_v1() ? 0 : ERANGE);
-  EXPECT_EQ(write("/suite", Attribute::kPids, "many"), EINVAL);
-  EXPECT_EQ(write("/suite", Attribute::kCpuQuota, "50000"), 0);
-  EXPECT_EQ(read("/suite", Attribute::kCpuQuota), is_v1() ? "50000" : "50000 100000");
-  EXPECT_EQ(write("/suite/pod", Attribute::kCpuQuota, "60000"), is_v1() ? EINVAL : 0);
+  EXPECT_EQ(read("/suite", Kind::kMemory), is_v1() ? "9223372036854771712" : "max");
+  EXPECT_EQ(write("/suite", Kind::kMemory, "1000000000"), 0);
+  EXPECT_EQ(read("/suite", Kind::kMemory), "999997440");
+  EXPECT_EQ(write("/suite", Kind::kCpuWeight, "20000"), is_v1() ? 0 : ERANGE);
+  EXPECT_EQ(write("/suite", Kind::kPids, "many"), EINVAL);
+  EXPECT_EQ(write("/suite", Kind::kCpuQuota, "50000"), 0);
+  EXPECT_EQ(read("/suite", Kind::kCpuQuota), is_v1() ? "50000" : "50000 100000");
+  EXPECT_EQ(write("/suite/pod", Kind::kCpuQuota, "60000"), is_v1() ? EINVAL : 0);
 }
 
 TEST_P(AnyKernel, HasAControllersFilesOnlyWhereItIsEnabled) {
   must(kernel->create_cgroup("/suite", {Controller::kPids}));
   must(kernel->create_cgroup("/suite/pod", {Controller::kPids}));
-  EXPECT_EQ(write("/suite/pod", Attribute::kPids, "7"), 0);
-  EXPECT_EQ(read("/suite/pod", Attribute::kPids), "7");
-  EXPECT_EQ(write("/suite/pod", Attribute::kMemory, "1073741824"), ENOENT);
+  EXPECT_EQ(write("/suite/pod", Kind::kPids, "7"), 0);
+  EXPECT_EQ(read("/suite/pod", Kind::kPids), "7");
+  EXPECT_EQ(write("/suite/pod", Kind::kMemory, "1073741824"), ENOENT);
   if (is_v1()) return;
   EXPECT_EQ(write("/suite/pod", Controller::kCpu, "cgroup.subtree_control", "+memory"), ENOENT);
   EXPECT_EQ(write("", Controller::kCpu, "cgroup.subtree_control", "-pids"), EBUSY);
   EXPECT_EQ(write("/suite", Controller::kCpu, "cgroup.subtree_control", "-pids"), 0);
-  EXPECT_EQ(read("/suite/pod", Attribute::kPids), "(absent)");
+  EXPECT_EQ(read("/suite/pod", Kind::kPids), "(absent)");
 }
 
 TEST_P(AnyKernel, SystemdWritesWhatItIsToldAndRemembersIt) {
@@ -217,25 +222,24 @@ TEST_P(AnyKernel, SystemdWritesWhatItIsToldAndRemembersIt) {
   EXPECT_EQ(must(systemd.text("suite.slice", "ControlGroup")), "/suite.slice");
   EXPECT_EQ(must(systemd.number("suite.slice", "TasksMax")), kUnlimited);
   must(systemd.set_properties("suite.slice", {{"TasksMax", std::uint64_t{9}}}));
-  EXPECT_EQ(read("/suite.slice", Attribute::kPids), "9");
-  EXPECT_EQ(write("/suite.slice", Attribute::kPids, "5"), 0);
+  EXPECT_EQ(read("/suite.slice", Kind::kPids), "9");
+  EXPECT_EQ(write("/suite.slice", Kind::kPids, "5"), 0);
   EXPECT_EQ(must(systemd.number("suite.slice", "TasksMax")), 9U);
   EXPECT_EQ(error_of(systemd.stop("no-such.scope")), ENOENT);
 }
 
 TEST_P(AnyKernel, TheEnforcerCreatesSetsAndRestoresThroughBothDrivers) {
   for (const CgroupName& name : {CgroupName{"/suite", ""}, CgroupName{"/suite.slice", "suite.slice"}}) {
-    const CgroupPlan plan{.role = Role::kKubeReserved,
-                          .name = name,
-                          .wants = {want(Attribute::kCpus, cpus("0-1")), want(Attribute::kMems, cpus("0")),
-                                    want(Attribute::kPids, std::uint64_t{50})}};
-    EXPECT_THAT(apply({plan}), testing::Each(testing::EndsWith(" changed")));
-    EXPECT_EQ(read(name.path, Attribute::kCpus) + " " + read(name.path, Attribute::kPids), "0-1 50");
-    EXPECT_THAT(apply({plan}), IsEmpty());
-    ASSERT_EQ(write(name.path, Attribute::kPids, "9"), 0);
-    EXPECT_THAT(apply({plan}), ElementsAre(name.path + " pids.max changed"));
-    EXPECT_THAT(apply({}), testing::Each(testing::EndsWith(" changed")));
-    EXPECT_EQ(read(name.path, Attribute::kCpus) + " " + read(name.path, Attribute::kPids), "0-7 max");
+    const Cgroup cgroup{.role = Role::kKubeReserved, .name = name};
+    const std::vector values{want(Kind::kCpus, cpus("0-1")), want(Kind::kMems, cpus("0")),
+                             want(Kind::kPids, std::uint64_t{50})};
+    EXPECT_THAT(apply(cgroup, values), testing::Each(testing::EndsWith(" changed")));
+    EXPECT_EQ(read(name.path, Kind::kCpus) + " " + read(name.path, Kind::kPids), "0-1 50");
+    EXPECT_THAT(apply(cgroup, values), IsEmpty());
+    ASSERT_EQ(write(name.path, Kind::kPids, "9"), 0);
+    EXPECT_THAT(apply(cgroup, values), ElementsAre(name.path + " pids.max changed"));
+    EXPECT_THAT(revert(), testing::Each(testing::EndsWith(" changed")));
+    EXPECT_EQ(read(name.path, Kind::kCpus) + " " + read(name.path, Kind::kPids), "0-7 max");
     EXPECT_FALSE(kernel->root().exists(kRecordFile));
   }
 }
@@ -244,54 +248,61 @@ TEST_P(AnyKernel, TheEnforcerMovesABusyTreeToOtherCpusAndBack) {
   create("/suite", "0-1");
   create("/suite/pod", "0-1");
   ASSERT_EQ(put_process_in("/suite/pod"), 0);
-  EXPECT_THAT(apply({{.name = {"/suite", ""}, .wants = {want(Attribute::kCpus, cpus("4-5"))}}}),
+  EXPECT_THAT(apply({.name = {"/suite", ""}}, {want(Kind::kCpus, cpus("4-5"))}),
               ElementsAre("/suite cpuset.cpus changed"));
-  EXPECT_EQ(read("/suite/pod", Attribute::kCpus), is_v1() ? "4-5" : "0-1");
-  apply({});
-  EXPECT_EQ(read("/suite", Attribute::kCpus) + " " + read("/suite/pod", Attribute::kCpus), "0-1 0-1");
+  EXPECT_EQ(read("/suite/pod", Kind::kCpus), is_v1() ? "4-5" : "0-1");
+  revert();
+  EXPECT_EQ(read("/suite", Kind::kCpus) + " " + read("/suite/pod", Kind::kCpus), "0-1 0-1");
 }
 
 TEST_P(AnyKernel, TheEnforcerReportsARefusalAndStillWritesTheRest) {
   create("/suite", "0-3");
-  EXPECT_THAT(apply({{.name = {"/suite", ""},
-                      .wants = {want(Attribute::kCpus, cpus("8")), want(Attribute::kPids, std::uint64_t{50})}}}),
+  EXPECT_THAT(apply({.name = {"/suite", ""}}, {want(Kind::kCpus, cpus("8")), want(Kind::kPids, std::uint64_t{50})}),
               ElementsAre("/suite cpuset.cpus failed", "/suite pids.max changed"));
 }
 
 TEST_P(AnyKernel, TheEnforcerPinsAContainerAndLiftsItsQuotaWithTheSameUndo) {
   for (const char* cgroup : {"/suite", "/suite/pod", "/suite/pod/app"}) create(cgroup, "0-7");
-  for (const char* cgroup : {"/suite/pod", "/suite/pod/app"})
-    ASSERT_EQ(write(cgroup, Attribute::kCpuQuota, "200000"), 0);
+  for (const char* cgroup : {"/suite/pod", "/suite/pod/app"}) ASSERT_EQ(write(cgroup, Kind::kCpuQuota, "200000"), 0);
   Placement placement{.reserved = cpus("0-1"), .shared_pool = cpus("2-7"), .containers = {{"id", {"/suite/pod/app"}}}};
   placement.pods["uid"].running["id"].exclusive = cpus("2-3");
   const auto values = [&] {
-    const auto quota = [&](const char* cgroup) { return std::string(words(read(cgroup, Attribute::kCpuQuota))[0]); };
-    return std::vector{read("/suite/pod/app", Attribute::kCpus), quota("/suite/pod/app"), quota("/suite/pod")};
+    const auto quota = [&](const char* cgroup) { return std::string(words(read(cgroup, Kind::kCpuQuota))[0]); };
+    return std::vector{read("/suite/pod/app", Kind::kCpus), quota("/suite/pod/app"), quota("/suite/pod")};
   };
   const char* none = is_v1() ? "-1" : "max";
-  EXPECT_EQ(apply(plan_containers(placement, hierarchy().version(), {}).cgroups).size(), 3U);
+  Plan plan = plan_wanting({}, hierarchy(), machine);
+  plan.parts = {Part::kContainers};
+  plan_containers(plan, placement, {});
+  EXPECT_EQ(carry_out(plan).size(), 3U);
   EXPECT_THAT(values(), ElementsAre("2-3", none, none));
-  EXPECT_EQ(apply({}).size(), 3U);
+  EXPECT_EQ(revert().size(), 3U);
   EXPECT_THAT(values(), ElementsAre("0-7", "200000", "200000"));
 }
 
 // Only the fake kernel can put another writer between a write and its reading back.
 class WithAnotherWriter : public AnyKernel {
  protected:
-  // The enforcer writes the weight and then the limit, and the other writer comes between the two that many times.
+  // The other writer changes the weight just before the enforcer reads it back, that many times.
   std::vector<std::string> apply_overwritten(int times) {
     create("/suite", "0-7");
-    fake->before_change = [this, times](const std::string& path) mutable {
-      if (path.ends_with("/pids.max") && times-- > 0) write("/suite", Attribute::kCpuWeight, "77");
+    fake->before_change = [this](const std::string& path) {
+      weight_is_new = weight_is_new || path == hierarchy().path(Kind::kCpuWeight, "/suite");
       return Result<void>();
     };
-    return apply(
-        {{.name = {"/suite", ""},
-          .wants = {want(Attribute::kCpuWeight, std::uint64_t{20}), want(Attribute::kPids, std::uint64_t{50})}}});
+    fake->before_read = [this, times](const std::string& /*path*/) mutable {
+      if (weight_is_new && times-- > 0) write("/suite", Kind::kCpuWeight, "77");
+      weight_is_new = false;
+      return Result<void>();
+    };
+    return apply({.name = {"/suite", ""}},
+                 {want(Kind::kCpuWeight, std::uint64_t{20}), want(Kind::kPids, std::uint64_t{50})});
   }
   std::string weight(const char* outcome) const {
-    return std::string("/suite ") + file(Attribute::kCpuWeight).name + " " + outcome;
+    return std::string("/suite ") + file(Kind::kCpuWeight).file + " " + outcome;
   }
+
+  bool weight_is_new = false;
 };
 
 INSTANTIATE_TEST_SUITE_P(, WithAnotherWriter, testing::Values("fake_v1", "fake_v2"),
@@ -299,7 +310,7 @@ INSTANTIATE_TEST_SUITE_P(, WithAnotherWriter, testing::Values("fake_v1", "fake_v
 
 TEST_P(WithAnotherWriter, TheEnforcerOutlastsAShortBurstOfWrites) {
   EXPECT_THAT(apply_overwritten(2), ElementsAre(weight("changed"), "/suite pids.max changed"));
-  EXPECT_EQ(read("/suite", Attribute::kCpuWeight), "20");
+  EXPECT_EQ(read("/suite", Kind::kCpuWeight), "20");
 }
 
 TEST_P(WithAnotherWriter, TheEnforcerReportsAWriterThatGoesOn) {

@@ -32,43 +32,51 @@ FakeKernel::FakeKernel(CgroupVersion version) : version_(version) {
         fmt::format("1 0 0:1 / {} rw - cgroup cgroup rw,{}{}\n", mount, is_named ? "name=" : "", name);
   }
   files_["/proc/irq/default_smp_affinity"] = files_["/sys/devices/virtual/workqueue/cpumask"] = "ff";
+  files_["/sys/devices/system/cpu/online"] = files_["/sys/devices/system/cpu/present"] = online_.str();
   list_interrupts();
   hierarchy_ = Hierarchy::detect(root_);
-  folders_[hierarchy_.folder(Controller::kCpuset, "")].values = {{Attribute::kCpus, online_},
-                                                                 {Attribute::kMems, CpuSet{0}}};
+  folders_[hierarchy_.folder(Controller::kCpuset, "")].values = {{Kind::kCpus, online_}, {Kind::kMems, CpuSet{0}}};
 }
 
-const AttributeFile* FakeKernel::attribute_of(const Folder& folder, std::string_view name) const {
-  const AttributeFile* file = file_named(name);
-  if (file == nullptr || !folder.controllers.contains(file->controller)) return nullptr;
-  file = &file_for(version_, file->attribute);
-  return file->name == name ? file : nullptr;
+const KindRow* FakeKernel::row_for(const Folder& folder, std::string_view name) const {
+  const KindRow* file = row_named(name);
+  if (file == nullptr || file->via != Via::kCgroupFile || !folder.controllers.contains(file->controller))
+    return nullptr;
+  file = &row_of(file->kind, version_);
+  return file->is_for(version_) && file->file == name ? file : nullptr;
 }
 
-AttributeValue FakeKernel::value_of(const Folder& folder, Attribute attribute) const {
-  if (const auto found = folder.values.find(attribute); found != folder.values.end()) return found->second;
-  const AttributeFile& file = file_for(version_, attribute);
-  return file.holds_cpu_list() ? AttributeValue(CpuSet()) : AttributeValue(file.initial);
+Value FakeKernel::value_of(const Folder& folder, Kind kind) const {
+  if (const auto found = folder.values.find(kind); found != folder.values.end()) return found->second;
+  const KindRow& file = row_of(kind, version_);
+  return file.holds_cpus() ? Value(CpuSet()) : Value(file.initial);
 }
 
 CpuSet FakeKernel::effective_cpus(const std::string& folder) const {
-  CpuSet own = std::get<CpuSet>(value_of(folders_.at(folder), Attribute::kCpus));
+  CpuSet own = std::get<CpuSet>(value_of(folders_.at(folder), Kind::kCpus));
   if (is_v1() || folder == kTop) return own;
   const CpuSet inherited = effective_cpus(parent_of(folder));
   return own.intersects(inherited) ? own & inherited : inherited;
 }
 
 Result<std::string> FakeKernel::read(const std::string& path) const {
+  std::optional<std::string> content = content_of(path);
+  if (!content) return Failure(Error{Fault::kSystem, "cannot read " + path, ENOENT});
+  TRY(before_read(path));
+  return *std::move(content);
+}
+
+std::optional<std::string> FakeKernel::content_of(const std::string& path) const {
   const auto found = folders_.find(parent_of(path));
   if (const auto file = files_.find(path); file != files_.end()) return file->second;
-  if (found == folders_.end()) return Failure(Error{Fault::kSystem, "cannot read " + path, ENOENT});
+  if (found == folders_.end()) return std::nullopt;
   const auto& [folder_path, folder] = *found;
   const std::string_view name = leaf_of(path);
-  if (const AttributeFile* file = attribute_of(folder, name)) {
-    const AttributeValue value = value_of(folder, file->attribute);
-    const bool is_unlimited = value == AttributeValue(kUnlimited);
-    if (file->attribute == Attribute::kMemory && is_v1() && is_unlimited) return "9223372036854771712\n";
-    if (file->attribute != Attribute::kCpuQuota) return file->format(value) + "\n";
+  if (const KindRow* file = row_for(folder, name)) {
+    const Value value = value_of(folder, file->kind);
+    const bool is_unlimited = value == Value(kUnlimited);
+    if (file->kind == Kind::kMemory && is_v1() && is_unlimited) return "9223372036854771712\n";
+    if (file->kind != Kind::kCpuQuota) return file->format(value) + "\n";
     const std::string quota = !is_unlimited ? std::to_string(std::get<std::uint64_t>(value)) : is_v1() ? "-1" : "max";
     return quota + (is_v1() ? "\n" : " 100000\n");
   }
@@ -86,7 +94,7 @@ Result<std::string> FakeKernel::read(const std::string& path) const {
   if (has(Controller::kMemory) && name == (is_v1() ? "memory.usage_in_bytes" : "memory.current"))
     return fmt::format("{}\n", folder.memory_use);
   if (has(Controller::kPids) && name == "pids.current") return fmt::format("{}\n", folder.tasks.size());
-  return Failure(Error{Fault::kSystem, "cannot read " + path, ENOENT});
+  return std::nullopt;
 }
 
 Result<std::vector<DirectoryEntry>> FakeKernel::list(const std::string& path) const {
@@ -101,68 +109,71 @@ Result<std::vector<DirectoryEntry>> FakeKernel::list(const std::string& path) co
     if (entries.empty()) return Failure(Error{Fault::kSystem, "cannot list " + path, ENOENT});
     return entries;
   }
+  TRY(before_read(path));
   entries.reserve(found->second.children.size());
   for (const std::string& child : found->second.children) entries.push_back({std::string(leaf_of(child)), true});
   return entries;
 }
 
-bool FakeKernel::exists(const std::string& path) const { return folders_.contains(path) || read(path).has_value(); }
+bool FakeKernel::exists(const std::string& path) const {
+  const auto below = files_.lower_bound(path + "/");
+  return folders_.contains(path) || content_of(path) || (below != files_.end() && is_within(below->first, path));
+}
 
 int FakeKernel::write(const std::string& path, std::string_view value) {
   const std::string folder = parent_of(path);
   const std::string_view name = leaf_of(path);
-  if (files_.contains(path)) return write_tunable_file(path, value);
-  if (!folders_.contains(folder) || !read(path)) return ENOENT;
-  if (const AttributeFile* file = attribute_of(folders_.at(folder), name)) return write_value(folder, *file, value);
+  if (files_.contains(path)) return write_other_file(path, value);
+  if (!folders_.contains(folder) || !content_of(path)) return ENOENT;
+  on_inotify(path);
+  if (const KindRow* file = row_for(folders_.at(folder), name)) return write_value(folder, *file, value);
   if (name == "cgroup.subtree_control") return write_subtree_control(folder, value);
   if (name == "tasks" || name == "cgroup.procs") return attach(folder, parse_integer<int>(value).value_or(0));
   return EINVAL;
 }
 
-int FakeKernel::write_value(const std::string& path, const AttributeFile& file, std::string_view text) {
-  std::optional<AttributeValue> value = file.parse(text);
+int FakeKernel::write_value(const std::string& path, const KindRow& file, std::string_view text) {
+  std::optional<Value> value = file.parse(text);
   if (!value) return EINVAL;
-  if (file.holds_cpu_list()) return write_cpuset(path, file.attribute, std::get<CpuSet>(*value));
+  if (file.holds_cpus()) return write_cpuset(path, file.kind, std::get<CpuSet>(*value));
   Folder& folder = folders_.at(path);
   auto& number = std::get<std::uint64_t>(*value);
-  if (file.attribute == Attribute::kCpuWeight && !is_v1() && (number < 1 || number > 10'000)) return ERANGE;
-  if (file.attribute == Attribute::kMemory && number != kUnlimited) {
-    number -= number % kPageBytes;
+  if (file.kind == Kind::kCpuWeight && !is_v1() && (number < 1 || number > 10'000)) return ERANGE;
+  if (file.notation == Notation::kBytes && number != kUnlimited) number -= number % kPageBytes;
+  if (file.kind == Kind::kMemory) {
     if (number < folder.memory_use && is_v1()) return EBUSY;
     harms += number < folder.memory_use ? 1 : 0;
   }
-  if (file.attribute == Attribute::kCpuQuota && number != kUnlimited && is_v1()) {
+  if (file.kind == Kind::kCpuQuota && number != kUnlimited && is_v1()) {
     const auto quota_of = [&](const std::string& other) {
-      return std::get<std::uint64_t>(value_of(folders_.at(other), Attribute::kCpuQuota));
+      return std::get<std::uint64_t>(value_of(folders_.at(other), Kind::kCpuQuota));
     };
     const auto has_more = [&](const std::string& child) {
       return quota_of(child) != kUnlimited && quota_of(child) > number;
     };
     if (number > quota_of(parent_of(path)) || std::ranges::any_of(folder.children, has_more)) return EINVAL;
   }
-  folder.values[file.attribute] = number;
+  folder.values[file.kind] = number;
   return 0;
 }
 
-int FakeKernel::write_cpuset(const std::string& path, Attribute attribute, const CpuSet& set) {
+int FakeKernel::write_cpuset(const std::string& path, Kind kind, const CpuSet& set) {
   Folder& folder = folders_.at(path);
-  const bool is_cpus = attribute == Attribute::kCpus;
+  const bool is_cpus = kind == Kind::kCpus;
   if (is_cpus && !CpuSet::range(0, 7).includes(set)) return ERANGE;
   if (is_v1()) {
-    const auto set_of = [&](const std::string& other) {
-      return std::get<CpuSet>(value_of(folders_.at(other), attribute));
-    };
+    const auto set_of = [&](const std::string& other) { return std::get<CpuSet>(value_of(folders_.at(other), kind)); };
     if (!folders_.contains(parent_of(path))) return EACCES;
     if (is_cpus && !online_.includes(set)) return EINVAL;
     if (std::ranges::any_of(folder.children, [&](const std::string& child) { return !set.includes(set_of(child)); }))
       return EBUSY;
     if (!set_of(parent_of(path)).includes(set)) return EACCES;
   }
-  if (set.empty() && !folder.tasks.empty() && value_of(folder, attribute) != AttributeValue(set)) {
+  if (set.empty() && !folder.tasks.empty() && value_of(folder, kind) != Value(set)) {
     ++harms;
     return ENOSPC;
   }
-  folder.values[attribute] = set;
+  folder.values[kind] = set;
   return 0;
 }
 
@@ -184,7 +195,7 @@ int FakeKernel::write_subtree_control(const std::string& path, std::string_view 
     Folder& below = folders_.at(child);
     below.controllers = folder.subtree;
     std::erase_if(below.values, [&](const auto& entry) {
-      return !below.controllers.contains(file_for(version_, entry.first).controller);
+      return !below.controllers.contains(row_of(entry.first, version_).controller);
     });
   }
   return 0;
@@ -194,9 +205,8 @@ int FakeKernel::attach(const std::string& path, int task) {
   Folder& folder = folders_.at(path);
   if (!files_.contains(fmt::format("/proc/{}/stat", task))) return ESRCH;
   if (!is_v1() && path != kTop && folder.subtree.contains(Controller::kMemory)) return EBUSY;
-  const auto is_blank = [&](Attribute attribute) { return value_of(folder, attribute) == AttributeValue(CpuSet()); };
-  if (is_v1() && folder.controllers.contains(Controller::kCpuset) &&
-      (is_blank(Attribute::kCpus) || is_blank(Attribute::kMems)))
+  const auto is_blank = [&](Kind kind) { return value_of(folder, kind) == Value(CpuSet()); };
+  if (is_v1() && folder.controllers.contains(Controller::kCpuset) && (is_blank(Kind::kCpus) || is_blank(Kind::kMems)))
     return ENOSPC;
   for (auto& [other_path, other] : folders_) {
     if (!is_v1() || other.controllers == folder.controllers) other.tasks.erase(task);
@@ -211,6 +221,7 @@ int FakeKernel::mkdir(const std::string& path) {
   if (const int error_number = mkdir(parent_of(path))) return error_number;
   Folder& parent = folders_.at(parent_of(path));
   parent.children.insert(path);
+  on_inotify(path);
   folders_[path].controllers = is_v1() ? parent.controllers : parent.subtree;
   return 0;
 }
@@ -242,6 +253,7 @@ Result<void> FakeKernel::remove_path(const std::string& path) {
   if (!found->second.children.empty() || !found->second.tasks.empty()) return outcome_of(EBUSY, path);
   folders_.at(parent_of(path)).children.erase(path);
   folders_.erase(found);
+  on_inotify(path);
   return {};
 }
 
@@ -271,17 +283,17 @@ void FakeKernel::realize(const Unit& unit) {
   mkdir(hierarchy_.folder(Controller::kSystemd, unit.path));
   if (unit.properties.contains("MemoryAccounting")) enable_along(unit.path, Controller::kMemory);
   if (unit.properties.contains("TasksAccounting")) enable_along(unit.path, Controller::kPids);
-  for (const Attribute attribute : {Attribute::kCpus, Attribute::kMems, Attribute::kCpuWeight, Attribute::kMemory,
-                                    Attribute::kPids, Attribute::kCpuQuota}) {
-    const AttributeFile& file = file_for(version_, attribute);
-    const auto property = file.property != nullptr ? unit.properties.find(file.property) : unit.properties.end();
+  for (const KindRow& file : all_rows()) {
+    const Kind kind = file.kind;
+    const bool has_property = file.property != nullptr && file.is_for(version_);
+    const auto property = has_property ? unit.properties.find(file.property) : unit.properties.end();
     if (property == unit.properties.end()) continue;
-    const AttributeValue& value = property->second;
-    const bool is_unset = value == AttributeValue(kUnlimited);
-    if (is_unset && attribute == Attribute::kCpuWeight) continue;
+    const Value& value = property->second;
+    const bool is_unset = value == Value(kUnlimited);
+    if (is_unset && kind == Kind::kCpuWeight) continue;
     enable_along(unit.path, file.controller);
-    const bool is_quota = attribute == Attribute::kCpuQuota && !is_unset;
-    write(hierarchy_.path(file, unit.path),
+    const bool is_quota = kind == Kind::kCpuQuota && !is_unset;
+    write(hierarchy_.path(file.kind, unit.path),
           is_quota ? std::to_string(std::get<std::uint64_t>(value) / 10) : file.format(value));
   }
   // On v1 it moves the unit's processes into each of its trees.
@@ -300,7 +312,7 @@ Result<void> FakeKernel::set_properties(const std::string& name, const std::vect
   for (const Property& property : properties) {
     const auto* const number = std::get_if<std::uint64_t>(&property.value);
     const auto* const set = std::get_if<CpuSet>(&property.value);
-    unit->properties[property.name] = set != nullptr ? AttributeValue(*set) : number != nullptr ? *number : 1;
+    unit->properties[property.name] = set != nullptr ? Value(*set) : number != nullptr ? *number : 1;
     files_[fmt::format("/run/systemd/system.control/{}.d/50-{}.conf", name, property.name)];
   }
   realize(*unit);
@@ -331,8 +343,12 @@ Result<void> FakeKernel::stop(const std::string& name) {
 
 Result<std::uint64_t> FakeKernel::number(const std::string& name, const char* property) {
   const Unit* unit = load(name);
-  return unit != nullptr && unit->properties.contains(property) ? std::get<std::uint64_t>(unit->properties.at(property))
-                                                                : kUnlimited;
+  if (unit != nullptr && unit->properties.contains(property))
+    return std::get<std::uint64_t>(unit->properties.at(property));
+  for (const KindRow& row : all_rows()) {
+    if (row.property != nullptr && std::string_view(row.property) == property) return row.unset;
+  }
+  return kUnlimited;
 }
 
 Result<CpuSet> FakeKernel::list_property(const std::string& name, const char* property) {
@@ -361,11 +377,12 @@ void FakeKernel::end_task(int task) {
 // v1 takes an offline CPU out of every cpuset for good, and moves the tasks of one that is left empty upwards.
 void FakeKernel::set_online(int cpu, bool online) {
   online ? online_.insert(cpu) : online_.erase(cpu);
+  files_["/sys/devices/system/cpu/online"] = online_.str();
   const std::string top = hierarchy_.folder(Controller::kCpuset, "");
-  folders_.at(top).values[Attribute::kCpus] = online_;
+  folders_.at(top).values[Kind::kCpus] = online_;
   if (!is_v1() || online) return;
   for (auto& [path, folder] : folders_) {
-    if (folder.values.contains(Attribute::kCpus)) std::get<CpuSet>(folder.values.at(Attribute::kCpus)).erase(cpu);
+    if (folder.values.contains(Kind::kCpus)) std::get<CpuSet>(folder.values.at(Kind::kCpus)).erase(cpu);
   }
   for (auto entry = folders_.rbegin(); entry != folders_.rend(); ++entry) {
     if (is_within(entry->first, top) && effective_cpus(entry->first).empty())

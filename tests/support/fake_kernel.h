@@ -18,10 +18,18 @@ class FakeKernel final : public Kernel, private FileTree, private Systemd {
 
   const Root& root() const override { return root_; }
   const Hierarchy& hierarchy() const override { return hierarchy_; }
+  void reset(const Hierarchy& /*hierarchy*/) override {}
   Result<void> write_attribute(const std::string& path, std::string_view value) override;
   Result<void> make_folder(const std::string& path) override;
   Result<void> remove_path(const std::string& path) override;
   Result<void> replace_file(const std::string& path, std::string_view content) override;
+  Result<void> replace_lasting_file(const std::string& path, std::string_view content) override {
+    return replace_file(path, content);
+  }
+  Result<void> keep_damaged(const std::string& path) override { return replace_file(path + ".damaged", files_[path]); }
+  Result<Descriptor> lock_file(const std::string& /*path*/, std::chrono::milliseconds /*patience*/) override {
+    return {};
+  }
   Result<void> create_cgroup(const std::string& cgroup, const Controllers& controllers) override;
   Result<void> set_affinity(int pid, const CpuSet& cpus) override;
   Result<void> tell_irqbalance(const std::string& socket, const std::string& message) override;
@@ -30,6 +38,10 @@ class FakeKernel final : public Kernel, private FileTree, private Systemd {
 
   // Called before each change, with its file or unit. An error refuses the change, and an exception is a crash.
   std::function<Result<void>(const std::string&)> before_change = [](const std::string&) { return Result<void>(); };
+  // The same before each read of a file or folder.
+  std::function<Result<void>(const std::string&)> before_read = [](const std::string&) { return Result<void>(); };
+  // Called where inotify would report a path, whoever has written, made or removed it.
+  std::function<void(const std::string&)> on_inotify = [](const std::string&) {};
   // How often a write has killed a process, or has tried to leave one without a CPU.
   int harms = 0;
 
@@ -42,12 +54,15 @@ class FakeKernel final : public Kernel, private FileTree, private Systemd {
   void remove_cgroup(const std::string& cgroup);
   // Makes systemd write all its properties again.
   void daemon_reload();
-  // These three are in fake_tunables.cpp. An interrupt without a mask starts with the default one. Nodes 0 and 1 have
+  // These three are in fake_masks.cpp. An interrupt without a mask starts with the default one. Nodes 0 and 1 have
   // four CPUs each.
   void add_interrupt(int number, const std::string& name, std::optional<CpuSet> mask = {}, int node = -1);
   void remove_interrupt(int number);
   int add_kernel_thread(const std::string& name, const CpuSet& allowed, bool is_bound = false);
-  void put_file(const std::string& path, const std::string& text) { files_[path] = text; }
+  void put_file(const std::string& path, const std::string& text) {
+    files_[path] = text;
+    on_inotify(path);
+  }
   std::set<int> managed_interrupts;
   std::size_t vectors_per_cpu = 200;
   std::vector<std::string> told_irqbalance;
@@ -61,18 +76,19 @@ class FakeKernel final : public Kernel, private FileTree, private Systemd {
     Controllers subtree;  // v2
     std::set<std::string> children;
     std::set<int> tasks;
-    std::map<Attribute, AttributeValue> values;  // a quota is in microseconds
+    std::map<Kind, Value> values;  // a quota is in microseconds
     std::uint64_t memory_use = 0;
   };
   struct Unit {
     std::string path;
     bool is_active = false;
-    std::map<std::string, AttributeValue, std::less<>> properties;
+    std::map<std::string, Value, std::less<>> properties;
   };
 
   Result<std::string> read(const std::string& path) const override;
   Result<std::vector<DirectoryEntry>> list(const std::string& path) const override;
   bool exists(const std::string& path) const override;
+  std::optional<std::string> content_of(const std::string& path) const;
 
   Result<void> set_properties(const std::string& name, const std::vector<Property>& properties) override;
   Result<void> start_transient(const std::string& name, const std::vector<Property>& properties) override;
@@ -84,18 +100,18 @@ class FakeKernel final : public Kernel, private FileTree, private Systemd {
 
   // These return an error number, or 0.
   int write(const std::string& path, std::string_view value);
-  int write_tunable_file(const std::string& path, std::string_view value);
+  int write_other_file(const std::string& path, std::string_view value);
   int route_interrupt(int number, const CpuSet& mask);
-  int write_value(const std::string& path, const AttributeFile& file, std::string_view text);
-  int write_cpuset(const std::string& path, Attribute attribute, const CpuSet& set);
+  int write_value(const std::string& path, const KindRow& file, std::string_view text);
+  int write_cpuset(const std::string& path, Kind kind, const CpuSet& set);
   int write_subtree_control(const std::string& path, std::string_view change);
   int attach(const std::string& path, int task);
   int mkdir(const std::string& path);
 
   void list_interrupts();
   bool is_v1() const { return version_ == CgroupVersion::kV1; }
-  const AttributeFile* attribute_of(const Folder& folder, std::string_view name) const;
-  AttributeValue value_of(const Folder& folder, Attribute attribute) const;
+  const KindRow* row_for(const Folder& folder, std::string_view name) const;
+  Value value_of(const Folder& folder, Kind kind) const;
   CpuSet effective_cpus(const std::string& folder) const;
   void enable_along(const std::string& cgroup, Controller controller);
   Unit* load(const std::string& name);

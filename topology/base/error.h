@@ -25,6 +25,10 @@ template <class T>
 using Result = tl::expected<T, Error>;
 using Failure = tl::unexpected<Error>;
 
+// Whether a file could not be used because of its content. If not, it is a later release's or could not be read, and
+// may well be sound.
+inline bool is_damage(const Error& error) { return error.error_number == 0; }
+
 Failure bad_input(std::string message);
 // Appends the description of `error_number`, unless that is 0.
 Failure system_failure(std::string message, int error_number = 0);

@@ -145,14 +145,18 @@ Result<std::vector<DirectoryEntry>> Root::list(const std::string& path) const {
   return entries;
 }
 
-std::vector<std::string> Root::subdirectories(const std::string& path) const {
+Result<std::vector<DirectoryEntry>> Root::list_if_present(const std::string& path) const {
+  return TRY(if_present(list(path))).value_or(std::vector<DirectoryEntry>());
+}
+
+Result<std::vector<std::string>> Root::list_folders(const std::string& path) const {
   std::vector<std::string> names;
   // Most cgroups have dozens of files and no child, which their link count tells without a listing.
   struct stat status {};
   if (is_live() && recording_ == nullptr && path.starts_with("/sys/fs/cgroup/") && ::stat(path.c_str(), &status) == 0 &&
       status.st_nlink == 2)
     return names;
-  for (DirectoryEntry& entry : list(path).value_or(std::vector<DirectoryEntry>())) {
+  for (DirectoryEntry& entry : TRY(list(path))) {
     if (entry.is_directory) names.push_back(std::move(entry.name));
   }
   return names;

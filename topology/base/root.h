@@ -48,6 +48,7 @@ class Root {
   Root recorded_in(Recording& recording) const;
 
   bool is_live() const { return directory_ == nullptr && tree_ == nullptr; }
+  bool is_capture() const { return directory_ != nullptr; }
   // The path as the user of the command would have to type it.
   std::string display(std::string_view path) const;
 
@@ -59,8 +60,14 @@ class Root {
   std::optional<std::string> attribute(const std::string& path) const;
   // In byte order of name.
   Result<std::vector<DirectoryEntry>> list(const std::string& path) const;
-  // The names of the directories in one; none if it cannot be read.
-  std::vector<std::string> subdirectories(const std::string& path) const;
+  // None if the folder does not exist; any other failure is an error.
+  Result<std::vector<DirectoryEntry>> list_if_present(const std::string& path) const;
+  // The names of the directories in one.
+  Result<std::vector<std::string>> list_folders(const std::string& path) const;
+  // The same with none if it cannot be read, so only for where nothing follows from their absence.
+  std::vector<std::string> subdirectories(const std::string& path) const {
+    return list_folders(path).value_or(std::vector<std::string>());
+  }
   Result<std::chrono::system_clock::time_point> modified(const std::string& path) const;
   bool exists(const std::string& path) const;
   // `flags` are those of open(2). It is not recorded, and a FileTree has nothing to open.

@@ -3,7 +3,7 @@
 #include <optional>
 #include <string>
 
-#include "agent/inputs/node/node.h"
+#include "agent/inputs/node/read_inputs.h"
 
 namespace coreward {
 

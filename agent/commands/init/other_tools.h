@@ -4,7 +4,7 @@
 
 #include "agent/inputs/formats/config_files.h"
 #include "agent/inputs/formats/tree.h"
-#include "agent/inputs/node/node.h"
+#include "agent/inputs/node/read_inputs.h"
 #include "policy/advice/proposal.h"
 
 // Reads the settings of TuneD or OpenShift for `coreward init --from`.

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "agent/inputs/node/node.h"
+#include "agent/inputs/node/read_inputs.h"
 #include "agent/state/migration_file.h"
 
 // The files that a migration writes. Each is read back, before it is written, the way the node's own files are.

@@ -16,9 +16,9 @@
 #include "agent/inputs/node/migrated_kubelet.h"
 #include "cgroupfs/container_files.h"
 #include "cgroupfs/files.h"
-#include "cgroupfs/record_file.h"
 #include "cgroupfs/systemd.h"
-#include "policy/plan/driver_choice.h"
+#include "cgroupfs/undo_file.h"
+#include "policy/node/driver_choice.h"
 #include "policy/plan/host_cgroups.h"
 #include "topology/base/text.h"
 
@@ -110,15 +110,15 @@ std::vector<CgroupName> cgroups_for_the_kubelet(const Node& node) {
   };
   const Settings& settings = node.config.settings;
   if (settings.kubelet) {
-    const PodsLocation pods = locate_pods(evidence_of(node), settings);
+    const PodsLocation pods = locate_pods(node);
     for (const NamedCgroup& cgroup : named_cgroups(settings, pods.naming, pods.pods_cgroup)) {
       if (cgroup.kubelet_needs || cgroup.role == Role::kPods) add(cgroup.role, cgroup.name);
     }
     return cgroups;
   }
-  const Record record = load_record(node.root).value_or(Record());
-  for (const auto& [path, recorded] : record.cgroups) {
-    if (recorded.kubelet_needs) add(recorded.role, {path, recorded.unit});
+  const UndoLog log = load_undo_log(node.root).value_or(UndoLog());
+  for (const auto& [path, logged] : log.cgroups) {
+    if (logged.kubelet_needs) add(logged.role, logged.name);
   }
   return cgroups;
 }

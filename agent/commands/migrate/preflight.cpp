@@ -12,7 +12,7 @@
 #include "agent/inputs/node/migrated_kubelet.h"
 #include "agent/service/apply/apply.h"
 #include "cgroupfs/files.h"
-#include "policy/plan/make_plan.h"
+#include "policy/plan/plan_cgroups.h"
 #include "policy/plan/plan_in_force.h"
 #include "topology/base/text.h"
 
@@ -149,9 +149,9 @@ void check_options_can_be_cleared(const Node& node, const Migration& migration, 
 }
 
 // Nothing if the settings do not fit the node.
-std::optional<NodePlan> plan_after(const Facts& facts, const Settings& settings, MigrationReport& report) {
+std::optional<Plan> plan_after(const Facts& facts, const Settings& settings, MigrationReport& report) {
   const Node& node = facts.node;
-  Result<NodePlan> plan = make_plan(
+  Result<Plan> plan = plan_cgroups(
       node.machine, settings, {node.hierarchy.version(), {facts.decision->driver.value, systemd_is_init(node.root)}},
       next_baseline(node.machine, facts.decision->in_force.baseline, KubeletSince::kNew));
   if (!plan) {
@@ -169,7 +169,7 @@ std::optional<NodePlan> plan_after(const Facts& facts, const Settings& settings,
   return *std::move(plan);
 }
 
-void add_forecast(const Facts& facts, const Settings& settings, const NodePlan& later, Migration& migration,
+void add_forecast(const Facts& facts, const Settings& settings, const Plan& later, Migration& migration,
                   MigrationReport& report) {
   const std::vector<RunningPod> pods = running_pods(facts);
   Forecast result = forecast(pods, facts.node.machine, settings, facts.decision->in_force, later);
@@ -223,7 +223,7 @@ Result<std::optional<Preflight>> preflight(const Facts& facts, const ConfigOverr
         {"observe-mode",
          now.own.mode.origin + " is \"observe\", so the service writes nothing; set it to \"enforce\""});
   const Decision& decision = *facts.decision;
-  const NodePlan& in_force = decision.in_force;
+  const Plan& in_force = decision.in_force;
   if (to == MigrationTarget::kPlacement) {
     check_nri(node, report);
     check_starts_at_boot(node.root, report);
@@ -249,7 +249,7 @@ Result<std::optional<Preflight>> preflight(const Facts& facts, const ConfigOverr
                       .was_static = files_say_static,
                       .service_ran = service_runs,
                       .had_enforced = facts.has_enforced};
-  if (const std::optional<NodePlan> later = plan_after(facts, wanted, report))
+  if (const std::optional<Plan> later = plan_after(facts, wanted, report))
     add_forecast(facts, wanted, *later, migration, report);
   const Result<FileChange> toml = toml_change(node, overrides, wanted.own);
   const Result<void> kubelet = add_kubelet_files(node, overrides, *wanted.kubelet, migration);

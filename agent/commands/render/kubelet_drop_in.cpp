@@ -7,7 +7,7 @@
 #include "agent/inputs/kubelet/kubelet_json.h"
 #include "agent/inputs/kubelet/setting_names.h"
 #include "policy/plan/budget.h"
-#include "policy/plan/make_plan.h"
+#include "policy/plan/plan_cgroups.h"
 #include "topology/base/text.h"
 
 namespace coreward {
@@ -60,7 +60,7 @@ Result<CpuSet> cpus_to_reserve(const Pools& pools, const KubeletSettings& kubele
 }
 
 // The kubelet refuses a list that has an offline CPU.
-Result<void> warn_of_offline_cpus(const Node& node, const NodePlan& plan, Diagnostics& warnings) {
+Result<void> warn_of_offline_cpus(const Node& node, const Plan& plan, Diagnostics& warnings) {
   const Machine& machine = node.machine;
   for (const Diagnostic& warning : plan.warnings) {
     if (warning.id != "reserved-offline") continue;
@@ -139,7 +139,7 @@ Result<KubeletSettings> settings_with(const Config& config, const std::string& y
 
 // Runs the same checks on the drop-in as on the kubelet's own files, and returns the plan that the node would then
 // have.
-Result<NodePlan> plan_with_drop_in(const Node& node, const Decision& decision, const std::string& yaml) {
+Result<Plan> plan_with_drop_in(const Node& node, const Decision& decision, const std::string& yaml) {
   const Machine& machine = node.machine;
   Settings settings = node.config.settings;
   const KubeletSettings& kubelet =
@@ -154,7 +154,7 @@ Result<NodePlan> plan_with_drop_in(const Node& node, const Decision& decision, c
       return bad_input(flag.origin + ": only the static policy takes options; remove that flag");
   }
   const Platform platform{node.hierarchy.version(), {decision.driver.value, systemd_is_init(node.root)}};
-  NodePlan plan = TRY(make_plan(machine, settings, platform, Baseline::of(machine)));
+  Plan plan = TRY(plan_cgroups(machine, settings, platform, Baseline::of(machine)));
   if (plan.allocatable.memory_bytes == 0)
     return bad_input("the reservations, the eviction threshold and the huge pages leave pods no memory; reserve less");
   return plan;
@@ -171,8 +171,8 @@ void warn_of_overriding_flags(const Config& config, const std::string& yaml, Dia
   }
 }
 
-Result<std::string> cpu_fields(const Node& node, const NodePlan& plan, const KubeletSettings& kubelet,
-                               bool stays_static, Diagnostics& warnings) {
+Result<std::string> cpu_fields(const Node& node, const Plan& plan, const KubeletSettings& kubelet, bool stays_static,
+                               Diagnostics& warnings) {
   const Pools& pools = plan.pools;
   TRY(warn_of_offline_cpus(node, plan, warnings));
   if (!pools.reserved.empty()) {
@@ -237,7 +237,7 @@ Result<Rendering> render_kubelet(const Node& node, const Decision& decision) {
                                     kubelet.cpu_options.origin)});
   }
   warn_of_overriding_flags(node.config, yaml, warnings);
-  const NodePlan later =
+  const Plan later =
       TRY(blame("the kubelet would not work with this drop-in", plan_with_drop_in(node, decision, yaml)));
   return Rendering{.files = {{kDropInName, yaml}},
                    .text = yaml,

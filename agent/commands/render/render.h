@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "agent/inputs/node/node.h"
+#include "agent/inputs/node/read_inputs.h"
 
 // Configuration for the kubelet, systemd, the kernel and OpenShift. It is reproducible, so it can be kept in git.
 namespace coreward {

@@ -10,17 +10,17 @@ namespace coreward::checks {
 namespace {
 
 // The value in the syntax of `systemctl set-property`.
-std::string unit_value_of(const AttributeValue& value) {
+std::string unit_value_of(const Value& value) {
   if (const CpuSet* cpus = std::get_if<CpuSet>(&value)) return cpus->str();
-  return value == AttributeValue(kUnlimited) ? "infinity" : std::to_string(std::get<std::uint64_t>(value));
+  return value == Value(kUnlimited) ? "infinity" : std::to_string(std::get<std::uint64_t>(value));
 }
 
-bool confines(const AttributeValue& value, const CpuSet& online) {
+bool confines(const Value& value, const CpuSet& online) {
   const CpuSet* cpus = std::get_if<CpuSet>(&value);
-  return cpus != nullptr ? !cpus->empty() && !cpus->includes(online) : value != AttributeValue(kUnlimited);
+  return cpus != nullptr ? !cpus->empty() && !cpus->includes(online) : value != Value(kUnlimited);
 }
 
-bool agrees_with_unit(const AttributeValue& actual, const UnitLimit& unit, const CpuSet& online) {
+bool agrees_with_unit(const Value& actual, const UnitLimit& unit, const CpuSet& online) {
   if (const CpuSet* cpus = std::get_if<CpuSet>(&actual))
     return (cpus->empty() ? online : *cpus & online) == (std::get<CpuSet>(unit.value) & online);
   const std::uint64_t ours = std::get<std::uint64_t>(actual);
@@ -48,19 +48,16 @@ std::string overriding_drop_in(const std::string& slice, const UnitLimit& unit, 
 
 Verdict drift(const Facts& facts) {
   TRY(seen(facts.layout));
-  const std::vector<Difference>& items = *TRY(seen(facts.items));
+  const Changes& items = *TRY(seen(facts.items));
   // Where coreward is not asked to enforce, only the kubelet's own values can have drifted.
   const bool is_ours = facts.has_enforced || facts.quiet || facts.node.config.settings.own.divides_node();
   std::vector<std::string> evidence;
-  for (const Difference& item : items) {
-    const CgroupPlan* cgroup = facts.decision->in_force.find(item.cgroup);
-    const AttributeFile* file = file_named(item.file);
-    const bool is_kubelets =
-        cgroup != nullptr && file != nullptr && item.actual && cgroup->kubelet_writes.contains(file->attribute);
+  for (const Change& item : items) {
+    const Cgroup* cgroup = facts.decision->in_force.cgroup(item.resource.subject);
+    const bool is_kubelets = cgroup != nullptr && item.from && cgroup->kubelet_writes.contains(item.resource.kind);
     if (!item.is_drift() || (!is_ours && !is_kubelets)) continue;
-    evidence.push_back(
-        printable(fmt::format("{} {} is {}, and should be {}{}{}", item.cgroup, item.file, item.shown_actual(),
-                              item.wanted, item.note.empty() ? "" : ": ", item.note)));
+    evidence.push_back(printable(fmt::format("{} {} is {}, and should be {}{}{}", item.resource.folder(), item.file,
+                                             item.shown_from(), item.to, item.note.empty() ? "" : ": ", item.note)));
   }
   if (evidence.empty()) return {};
   return Diagnostics{
@@ -91,22 +88,22 @@ Verdict systemd_disagrees(const Facts& facts) {
       continue;
     }
     for (const auto& [limit, actual] : cgroup.values) {
-      const AttributeFile& file = file_for(facts.node.hierarchy.version(), limit);
-      if (file.property == nullptr || (limit == Attribute::kCpuWeight && facts.node.hierarchy.is_v1())) continue;
+      const KindRow& file = row_of(limit, facts.node.hierarchy.version());
+      if (file.property == nullptr || (limit == Kind::kCpuWeight && facts.node.hierarchy.is_v1())) continue;
       const UnitLimit* unit = cgroup.set_by_unit->contains(limit) ? &cgroup.set_by_unit->at(limit) : nullptr;
       const bool is_administrators = unit != nullptr && !is_from_set_property(*unit);
       const bool agrees = unit != nullptr ? agrees_with_unit(actual, *unit, online)
-                                          : limit == Attribute::kCpuWeight || !confines(actual, online);
+                                          : limit == Kind::kCpuWeight || !confines(actual, online);
       if (agrees || (is_pods && !is_administrators)) continue;
-      const std::string value = unit_value_of(actual == AttributeValue(CpuSet()) ? AttributeValue(online) : actual);
-      finding.evidence.push_back(fmt::format(
-          "{} {} is {}, and {}", cgroup.name.path, file.name, actual == AttributeValue(kUnlimited) ? "max" : value,
-          unit != nullptr ? fmt::format("{} says {}", unit->file, unit->assignment)
-                          : fmt::format("{} has no {}", cgroup.name.unit, file.property)));
+      const std::string value = unit_value_of(actual == Value(CpuSet()) ? Value(online) : actual);
+      finding.evidence.push_back(
+          fmt::format("{} {} is {}, and {}", cgroup.name.path, file.file, actual == Value(kUnlimited) ? "max" : value,
+                      unit != nullptr ? fmt::format("{} says {}", unit->file, unit->assignment)
+                                      : fmt::format("{} has no {}", cgroup.name.unit, file.property)));
       if (is_administrators) {
         overrides += overriding_drop_in(cgroup.name.unit, *unit, file.property, value);
       } else {
-        finding.fix += fixes::set_limit(facts, cgroup.name.path, file.controller, file.name, value,
+        finding.fix += fixes::set_limit(facts, cgroup.name.path, file.controller, file.file, value,
                                         fmt::format("{}={}", file.property, value));
       }
     }

@@ -129,7 +129,7 @@ class IntruderFix {
     const OwnReservation& host = facts_.node.config.settings.own.system_reserved;
     if (pools.reserved.empty() || pins(host, pools)) return fixes::confine_to_pools(facts_);
     std::string names = R"("cpuset")";
-    for (const Attribute limit : host.enforce ? host.enforce->value : std::set<Attribute>())
+    for (const Kind limit : host.enforce ? host.enforce->value : std::set<Kind>())
       names += fmt::format(", \"{}\"", spelling_of(kEnforceNames, limit));
     return comment("First see that " + pools.reserved.str() + " is enough for the whole host.") +
            fixes::set_and_apply(facts_, "system_reserved.enforce", "[" + names + "]");

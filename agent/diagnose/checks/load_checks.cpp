@@ -14,27 +14,26 @@ bool is_high(const std::optional<Pressure>& pressure, double percent) {
   return pressure && pressure->last_10s >= percent && pressure->last_60s >= percent / 2;
 }
 
-std::string raise_limit(const Facts& facts, const SeenCgroup& cgroup, Attribute limit) {
-  const CgroupPlan* planned = facts.decision ? facts.decision->in_force.find(cgroup.name.path) : nullptr;
+std::string raise_limit(const Facts& facts, const SeenCgroup& cgroup, Kind limit) {
   if (cgroup.role == Role::kPods)
     return comment("Move pods away, or reserve less. This shows the arithmetic:") + "coreward plan\n";
-  if (planned != nullptr && planned->find(limit) != nullptr)
+  if (facts.decision && facts.decision->in_force.find(limit, cgroup.name.path) != nullptr)
     return comment(
                "Reserve more, or enforce only the CPU: the -compressible item of enforceNodeAllocatable, or `enforce` "
                "in our TOML.") +
            "coreward config\n";
-  const AttributeFile& file = file_for(facts.node.hierarchy.version(), limit);
-  return fixes::set_limit(facts, cgroup.name.path, file.controller, file.name, file.unlimited,
+  const KindRow& file = row_of(limit, facts.node.hierarchy.version());
+  return fixes::set_limit(facts, cgroup.name.path, file.controller, file.file, file.unlimited,
                           fmt::format("{}=infinity", file.property));
 }
 
-std::vector<std::string> signs_of_shortage(const SeenCgroup& cgroup, Attribute limit, std::uint64_t used) {
+std::vector<std::string> signs_of_shortage(const SeenCgroup& cgroup, Kind limit, std::uint64_t used) {
   const std::uint64_t most = cgroup.limits.at(limit);
   std::vector<std::string> signs;
   if (used >= most - most / 10)
-    signs.push_back(limit == Attribute::kMemory ? fmt::format("it uses {} of {}", human_bytes(used), human_bytes(most))
-                                                : fmt::format("it has {} of {} tasks", used, most));
-  if (limit != Attribute::kMemory) return signs;
+    signs.push_back(limit == Kind::kMemory ? fmt::format("it uses {} of {}", human_bytes(used), human_bytes(most))
+                                           : fmt::format("it has {} of {} tasks", used, most));
+  if (limit != Kind::kMemory) return signs;
   if (cgroup.out_of_memory > 0)
     signs.push_back(
         fmt::format("it has run out of memory {}, and the kernel then kills", counted(cgroup.out_of_memory, "time")));
@@ -114,7 +113,7 @@ Verdict near_limit(const Facts& facts) {
   Verdict if_none_found;
   for (const SeenCgroup& cgroup : TRY(seen(facts.layout))->named) {
     if (!cgroup.is_legible) if_none_found = Failure(cgroup.is_legible.error());
-    for (const Attribute limit : {Attribute::kMemory, Attribute::kPids}) {
+    for (const Kind limit : {Kind::kMemory, Kind::kPids}) {
       if (!cgroup.limits.contains(limit)) continue;
       const bool is_measured = cgroup.in_use.contains(limit);
       if (!is_measured) if_none_found = system_failure("the kernel does not tell what " + cgroup.name.path + " uses");
@@ -126,7 +125,7 @@ Verdict near_limit(const Facts& facts) {
           signs.size() == 1 && cgroup.out_of_memory > 0 && used > 0 && used < cgroup.limits.at(limit) / 2;
       findings.push_back(
           {.message = fmt::format("{} {} near its {} limit: {}", cgroup.name.path, has_passed ? "was" : "is",
-                                  limit == Attribute::kMemory ? "memory" : "pids", signs[0]),
+                                  limit == Kind::kMemory ? "memory" : "pids", signs[0]),
            .severity = has_passed ? Severity::kInfo : Severity::kWarning,
            .evidence = {signs.begin() + 1, signs.end()},
            .fix = raise_limit(facts, cgroup, limit)});
@@ -144,21 +143,21 @@ Verdict host_outweighed(const Facts& facts) {
   TRY(pods.is_legible);
   if (host == named.end()) return {};
   TRY(host->is_legible);
-  if (!host->limits.contains(Attribute::kCpuWeight) || !pods.limits.contains(Attribute::kCpuWeight)) return {};
+  if (!host->limits.contains(Kind::kCpuWeight) || !pods.limits.contains(Kind::kCpuWeight)) return {};
   const CpuSet& online = facts.node.machine.online;
-  const AttributeFile& file = file_for(facts.node.hierarchy.version(), Attribute::kCpuWeight);
+  const KindRow& file = row_of(Kind::kCpuWeight, facts.node.hierarchy.version());
   const std::int64_t reserved = online.size() * std::int64_t{1000} - facts.decision->in_force.allocatable.cpu_milli -
                                 facts.pools.isolated.size() * std::int64_t{1000};
-  const std::uint64_t due = file.to_kernel(shares_of_milli(reserved), 0);
-  const std::uint64_t weight = host->limits.at(Attribute::kCpuWeight);
+  const std::uint64_t due = file.weight_of_milli(reserved);
+  const std::uint64_t weight = host->limits.at(Kind::kCpuWeight);
   if (weight != file.initial || due < 2 * weight || !pods.effective.value_or(online).includes(facts.pools.reserved))
     return {};
   return Diagnostics{
       {.message = fmt::format(
            "{}m is reserved, but under load system.slice gets far less: its weight is {}, against {} for the pods",
-           reserved, weight, pods.limits.at(Attribute::kCpuWeight)),
+           reserved, weight, pods.limits.at(Kind::kCpuWeight)),
        .severity = Severity::kInfo,
-       .fix = fixes::set_limit(facts, host->name.path, file.controller, file.name, std::to_string(due),
+       .fix = fixes::set_limit(facts, host->name.path, file.controller, file.file, std::to_string(due),
                                fmt::format("{}={}", file.property, due))}};
 }
 

@@ -18,7 +18,7 @@ bool any_container(const Facts& facts, Test test) {
                            *facts.pods, [&](const SeenPod& pod) { return std::ranges::any_of(pod.containers, test); });
 }
 
-bool has_weight(const SeenCgroup& cgroup) { return cgroup.limits.contains(Attribute::kCpuWeight); }
+bool has_weight(const SeenCgroup& cgroup) { return cgroup.limits.contains(Kind::kCpuWeight); }
 
 }  // namespace
 
@@ -69,7 +69,7 @@ bool slice(const Facts& facts) {
 
 bool limited_cgroup(const Facts& facts) {
   return any_cgroup(facts, [](const SeenCgroup& cgroup) {
-    return cgroup.limits.contains(Attribute::kMemory) || cgroup.limits.contains(Attribute::kPids);
+    return cgroup.limits.contains(Kind::kMemory) || cgroup.limits.contains(Kind::kPids);
   });
 }
 

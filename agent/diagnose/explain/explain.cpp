@@ -37,14 +37,14 @@ Rows levels_for(const Facts& facts, const Membership& cgroups, CpuSet& cpus) {
     const CpuSet left = nodes & CgroupFiles{node.root, node.hierarchy, path}.cpuset("cpuset.mems").value_or(nodes);
     if (!left.empty() && left != nodes) rows.push_back(level(path, "memory nodes", (nodes = left).str()));
   }
-  for (const Attribute limit : {Attribute::kMemory, Attribute::kPids}) {
+  for (const Kind limit : {Kind::kMemory, Kind::kPids}) {
     std::uint64_t least = kUnlimited;
-    for (const std::string& path : levels_of(limit == Attribute::kMemory ? cgroups.memory : cgroups.pids)) {
+    for (const std::string& path : levels_of(limit == Kind::kMemory ? cgroups.memory : cgroups.pids)) {
       const std::uint64_t value = CgroupFiles{node.root, node.hierarchy, path}.limit(limit).value_or(kUnlimited);
       if (value >= least) continue;
       least = value;
-      rows.push_back(limit == Attribute::kMemory ? level(path, "memory", human_bytes(value))
-                                                 : level(path, "pids", std::to_string(value)));
+      rows.push_back(limit == Kind::kMemory ? level(path, "memory", human_bytes(value))
+                                            : level(path, "pids", std::to_string(value)));
     }
   }
   return rows;
@@ -212,18 +212,19 @@ Rows other_threads_on(const Facts& facts, int cpu) {
   return rows;
 }
 
-Rows tuning_of(const QuietPlan& plan, int cpu) {
+Rows tuning_of(const Plan& plan, int cpu) {
   std::set<std::string> cgroups;
   Rows rows;
-  for (const WantedTunable& want : plan.tunables) {
-    const Tunable tunable = want.id.tunable;
-    if (tunable == Tunable::kExclusiveCpus && CpuSet::parse(want.value).value_or(CpuSet()).contains(cpu))
-      cgroups.insert(want.id.subject);
-    const bool is_here = tunable == Tunable::kPartition
-                             ? cgroups.contains(want.id.subject)
-                             : tunable >= Tunable::kResumeLatency && want.id.subject == std::to_string(cpu);
-    if (is_here && !want.restoring)
-      rows.push_back({{"setting", file_for(tunable).name}, {"wanted", want.value}, {"actual", want.actual}});
+  for (const Desired& desired : plan.desired) {
+    const auto& [kind, subject] = desired.resource;
+    const KindRow& row = plan.row(desired);
+    if (kind == Kind::kExclusiveCpus && desired.cpus().contains(cpu)) cgroups.insert(subject);
+    const bool is_here = kind == Kind::kPartition ? cgroups.contains(subject)
+                                                  : kind >= Kind::kResumeLatency && subject == std::to_string(cpu);
+    if (is_here && !desired.restoring)
+      rows.push_back({{"setting", row.name},
+                      {"wanted", row.format(desired.value)},
+                      {"actual", row.format(desired.seen.value_or(""))}});
   }
   return rows;
 }
@@ -267,7 +268,7 @@ Explanation explain_cpu(const Facts& facts, int cpu) {
     return rows;
   });
   if (facts.quiet)
-    explanation.sections.push_back({"tuning", "What its pod has asked for", tuning_of(*facts.quiet, cpu)});
+    explanation.sections.push_back({"tuning", "What its pod has asked for", tuning_of(facts.decision->in_force, cpu)});
   return explanation;
 }
 

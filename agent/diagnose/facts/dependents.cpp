@@ -15,7 +15,7 @@ using Sign = Result<std::optional<Dependent>>;
 
 // The path of the first device plugin's socket whose name starts so.
 Result<std::optional<std::string>> plugin_socket(const Root& root, std::string_view prefix) {
-  const auto entries = TRY(if_present(root.list(kDevicePluginFolder))).value_or(std::vector<DirectoryEntry>());
+  const auto entries = TRY(root.list_if_present(kDevicePluginFolder));
   for (const DirectoryEntry& entry : entries) {
     if (entry.name.starts_with(prefix) && entry.name.ends_with(".sock"))
       return printable(fmt::format("{}/{}", kDevicePluginFolder, entry.name));

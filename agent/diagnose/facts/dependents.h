@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "agent/diagnose/facts/tasks.h"
-#include "agent/inputs/node/node.h"
+#include "agent/inputs/node/read_inputs.h"
 
 // Finds the programs that depend on the kubelet's static policy, or on containers never being updated, and that
 // placement therefore breaks.

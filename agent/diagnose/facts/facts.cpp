@@ -3,7 +3,9 @@
 #include <algorithm>
 #include <utility>
 
-#include "cgroupfs/record_file.h"
+#include "agent/state/placement_file.h"
+#include "cgroupfs/observe.h"
+#include "cgroupfs/undo_file.h"
 #include "policy/plan/unknown.h"
 #include "topology/read_machine.h"
 
@@ -36,7 +38,7 @@ void read_plan(Facts& facts) {
   const Machine& machine = node.machine;
   const Result<void>& has_cgroups = node.hierarchy.is_known();
   const bool is_whole = facts.faults.empty() && has_cgroups;
-  facts.decision = is_whole ? decide(node) : system_failure("there is no plan");
+  facts.decision = is_whole ? decide(node, {Part::kHost, Part::kQuiet}) : system_failure("there is no plan");
   facts.items = system_failure("the configuration gives no plan");
   if (!has_cgroups) facts.items = Failure(has_cgroups.error());
   if (is_whole && !facts.decision) facts.faults.push_back(facts.decision.error());
@@ -51,31 +53,27 @@ void read_plan(Facts& facts) {
   if (!has_cgroups) facts.warnings.push_back({kNodeUnreadable, has_cgroups.error().message});
   if (!facts.decision) return;
 
-  const NodePlan& plan = facts.decision->in_force;
+  const Plan& plan = facts.decision->in_force;
   facts.pools = plan.pools;
   facts.warnings = facts.decision->all_warnings(plan);
   if (plan.places_containers) {
     facts.placement = placement_status(node.root, facts.warnings);
     if (!load_placement(node.root)) facts.placement_is_known = system_failure("placement.json cannot be used");
   }
-  facts.items = compare(node, plan, /*force=*/false, facts.warnings);
-  facts.owners = read_cpu_owners(node, plan);
-  const std::optional<QuietPlan> quiet = plan_quiet(node, plan);
-  if (!quiet) return;
-  std::ranges::copy(quiet->warnings, std::back_inserter(facts.warnings));
-  if (facts.items) std::ranges::move(compare(*quiet, machine), std::back_inserter(*facts.items));
-  if (node.config.settings.own.quiet.is_enabled()) facts.quiet = quiet;
+  facts.items = survey(node.root, node.hierarchy, plan, /*force=*/false);
+  facts.owners = facts.decision->owners;
+  if (plan.keeps_cpus_quiet()) facts.quiet = plan.quiet;
 }
 
 Result<std::vector<Interrupt>> read_interrupt_facts(Facts& facts) {
   const Root& root = facts.node.root;
   std::vector<Interrupt> interrupts = TRY(read_interrupts(root));
-  const Record record = load_record(root).value_or(Record());
+  const UndoLog log = load_undo_log(root).value_or(UndoLog());
   const CpuSet pinned = facts.pinned();
   for (Interrupt& interrupt : interrupts) {
     // On Linux 6.1 only a refused write shows that an interrupt is managed.
-    const auto recorded = record.tunables.find({Tunable::kInterruptAffinity, std::to_string(interrupt.number)});
-    if (recorded != record.tunables.end() && !recorded->second.refusal.empty()) interrupt.is_movable = false;
+    const UndoEntry* const entry = log.find(Resource::numbered(Kind::kInterruptAffinity, interrupt.number));
+    if (entry != nullptr && !entry->refusal.empty()) interrupt.is_movable = false;
     if (interrupt.allowed.intersects(pinned))
       facts.effective_affinities[interrupt.number] = TRY(read_effective_affinity(root, interrupt));
   }
@@ -226,10 +224,10 @@ Result<Facts> gather_facts(const Root& root, const ConfigOverrides& overrides, D
     facts.node.config.settings = facts.decision->settings;
   if (const std::optional<std::string>& cause = facts.node.config.settings.unknown_kubelet)
     facts.kubelet_is_known = system_failure(*cause);
-  static_cast<PodsLocation&>(facts) = locate_pods(evidence_of(facts.node), facts.node.config.settings);
+  static_cast<PodsLocation&>(facts) = locate_pods(facts.node);
   facts.is_starlingx = root.exists(kStarlingxFile);
   // A record that cannot be used was still written by an enforcement.
-  const Result<Record> record = load_record(root);
+  const Result<UndoLog> record = load_undo_log(root);
   facts.has_enforced = !record || !record->empty();
 
   const Hierarchy& hierarchy = facts.node.hierarchy;

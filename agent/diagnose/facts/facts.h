@@ -14,10 +14,11 @@
 #include "agent/inputs/kubelet/device_checkpoint.h"
 #include "agent/inputs/kubelet/memory_manager_state.h"
 #include "agent/inputs/node/neighbours.h"
-#include "agent/inputs/node/quiet.h"
+#include "agent/inputs/node/read_inputs.h"
 #include "agent/state/migration_file.h"
 #include "agent/state/placement_file.h"
-#include "policy/plan/driver_choice.h"
+#include "policy/node/driver_choice.h"
+#include "policy/plan/diff.h"
 #include "topology/interrupts.h"
 
 namespace coreward {
@@ -45,8 +46,8 @@ struct Facts : PodsLocation {
   bool is_starlingx = false;
   bool has_enforced = false;  // coreward has, since the boot
   Diagnostics warnings;       // those that `status` gives
-  Result<std::vector<Difference>> items;
-  std::optional<PlacementState> placement;
+  Result<Changes> items;
+  std::optional<Placement> placement;
   Result<void> placement_is_known;  // else `placement` is empty for want of its file
 
   Result<std::optional<CpuManagerState>> cpu_state;
@@ -60,7 +61,7 @@ struct Facts : PodsLocation {
   Result<std::vector<Task>> tasks;
   Result<std::vector<Interrupt>> interrupts;
   std::map<int, CpuSet> effective_affinities;  // of the interrupts that may fire on a pinned CPU
-  std::optional<QuietPlan> quiet;              // where it is enabled
+  std::optional<QuietCpus> quiet;              // where it is enabled
   Result<Neighbours> neighbours;
   Result<CpuOwners> owners;       // as quiet CPUs go by them
   Result<CpuSet> workqueue_cpus;  // where unbound work may run

@@ -46,19 +46,19 @@ void find_withheld(const Root& root, const Hierarchy& hierarchy, SeenCgroup& cgr
 
 Result<void> read_limits(const CgroupFiles& files, SeenCgroup& cgroup) {
   const Hierarchy& hierarchy = files.hierarchy;
-  for (const Attribute limit : {Attribute::kCpus, Attribute::kCpuWeight, Attribute::kMemory, Attribute::kPids}) {
-    const AttributeFile& file = file_for(hierarchy.version(), limit);
+  for (const Kind limit : {Kind::kCpus, Kind::kCpuWeight, Kind::kMemory, Kind::kPids}) {
+    const KindRow& file = row_of(limit, hierarchy.version());
     if (hierarchy.is_v1() && !hierarchy.has(file.controller)) continue;
-    const std::string path = hierarchy.path(file, files.path);
+    const std::string path = hierarchy.path(limit, files.path);
     const Result<std::optional<std::string>> text = read_cgroup_file(files.root, path);
     if (text && !*text) continue;
-    const std::optional<AttributeValue> value = text ? file.parse(text->value_or("")) : std::nullopt;
+    const std::optional<Value> value = text ? file.parse(text->value_or("")) : std::nullopt;
     if (!value) return system_failure("cannot read " + printable(path));
     cgroup.values[limit] = *value;
-    if (file.holds_cpu_list() || *value == AttributeValue(kUnlimited)) continue;
+    if (file.holds_cpus() || *value == Value(kUnlimited)) continue;
     cgroup.limits[limit] = std::get<std::uint64_t>(*value);
-    if (limit == Attribute::kCpuWeight) continue;
-    const auto use = read_use(files.root, parent_of(path), limit, hierarchy.is_v1()).value_or(std::nullopt);
+    if (file.use.file == nullptr) continue;
+    const auto use = read_use(files.root, parent_of(path), file).value_or(std::nullopt);
     if (use) cgroup.in_use[limit] = *use;
   }
   return {};

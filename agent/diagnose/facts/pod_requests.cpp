@@ -7,7 +7,7 @@
 
 #include "agent/diagnose/facts/pod_tree.h"
 #include "cgroupfs/observe.h"
-#include "policy/plan/driver_choice.h"
+#include "policy/node/driver_choice.h"
 #include "topology/process.h"
 
 namespace coreward {
@@ -61,7 +61,7 @@ bool waits_to_restart_a_container(const Node& node, const SeenPod& pod) {
 Result<RequestRange> memory_request_of(const Node& node, const SeenPod& pod) {
   Result<void> read_status;
   const CgroupFiles files{node.root, node.hierarchy, pod.cgroup, &read_status};
-  const auto limit = static_cast<std::int64_t>(files.limit(Attribute::kMemory).value_or(0));
+  const auto limit = static_cast<std::int64_t>(files.limit(Kind::kMemory).value_or(0));
   TRY(read_status);
   if (pod.guaranteed && limit > 0) return RequestRange{limit, limit};
   if (const std::optional<RequestRange> range = memory_request_by_scores(node, pod)) {
@@ -72,7 +72,7 @@ Result<RequestRange> memory_request_of(const Node& node, const SeenPod& pod) {
   if (limit > 0 || !node.hierarchy.has(Controller::kMemory)) return RequestRange{0, limit};
   // Nothing on the node shows the request of a critical pod that has no limit, so what it uses stands in.
   const std::string folder = node.hierarchy.folder(Controller::kMemory, pod.cgroup);
-  const std::optional<std::uint64_t> use = TRY(read_use(node.root, folder, Attribute::kMemory, node.hierarchy.is_v1()));
+  const std::optional<std::uint64_t> use = TRY(read_use(node.root, folder, node.hierarchy.row(Kind::kMemory)));
   return RequestRange{0, static_cast<std::int64_t>(use.value_or(0))};
 }
 
@@ -102,7 +102,7 @@ void narrow_to_sum(const std::vector<RequestRange*>& requests, std::int64_t most
 Result<std::vector<PodRequest>> read_pod_requests(const Node& node) {
   std::vector<PodRequest> requests;
   if (!node.root.exists("/sys/fs/cgroup")) return requests;
-  const CgroupName top = locate_pods(evidence_of(node), node.config.settings).pods_cgroup;
+  const CgroupName top = locate_pods(node).pods_cgroup;
   const std::vector<SeenPod> pods = TRY(read_pods(node.root, node.hierarchy, top));
   requests.reserve(pods.size());
   std::vector<RequestRange*> burstable;

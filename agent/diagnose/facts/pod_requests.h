@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "agent/inputs/node/node.h"
+#include "agent/inputs/node/read_inputs.h"
 #include "policy/plan/admission.h"
 
 namespace coreward {

@@ -128,14 +128,14 @@ class TreeReader {
 std::optional<RequestRange> request_of(const CgroupFiles& pod) {
   // cpu.shares is capped at 256 CPUs, so a larger request cannot be told from the weight.
   constexpr std::int64_t kMostMilliInShares = 256'000;
-  const std::optional<std::uint64_t> weight = pod.limit(Attribute::kCpuWeight);
+  const std::optional<std::uint64_t> weight = pod.limit(Kind::kCpuWeight);
   if (!weight) return std::nullopt;
-  const AttributeFile& file = file_for(pod.hierarchy.version(), Attribute::kCpuWeight);
+  const KindRow& file = row_of(Kind::kCpuWeight, pod.hierarchy.version());
   const auto first_with = [&](std::uint64_t wanted) {
     std::int64_t low = 0;
     for (std::int64_t high = kMostMilliInShares + 1; low < high;) {
       const std::int64_t middle = (low + high) / 2;
-      if (file.to_kernel(shares_of_milli(middle), 0) < wanted) {
+      if (file.weight_of_milli(middle) < wanted) {
         low = middle + 1;
       } else {
         high = middle;

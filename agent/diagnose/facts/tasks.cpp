@@ -12,7 +12,7 @@ namespace {
 
 Result<std::vector<int>> ids_in(const Root& root, const std::string& folder) {
   std::vector<int> ids;
-  for (const DirectoryEntry& entry : TRY(if_present(root.list(folder))).value_or(std::vector<DirectoryEntry>())) {
+  for (const DirectoryEntry& entry : TRY(root.list_if_present(folder))) {
     if (const std::optional<int> id = parse_integer<int>(entry.name)) ids.push_back(*id);
   }
   std::ranges::sort(ids);

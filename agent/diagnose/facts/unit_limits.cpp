@@ -14,15 +14,15 @@ namespace {
 
 struct UnitProperty {
   std::string_view name;
-  Attribute limit;
+  Kind limit;
 };
 
 // Where two properties set the same limit, the earlier row wins: MemoryMax= overrides the older MemoryLimit=.
-constexpr std::array<UnitProperty, 5> kUnitProperties{{{"AllowedCPUs", Attribute::kCpus},
-                                                       {"CPUWeight", Attribute::kCpuWeight},
-                                                       {"MemoryMax", Attribute::kMemory},
-                                                       {"MemoryLimit", Attribute::kMemory},
-                                                       {"TasksMax", Attribute::kPids}}};
+constexpr std::array<UnitProperty, 5> kUnitProperties{{{"AllowedCPUs", Kind::kCpus},
+                                                       {"CPUWeight", Kind::kCpuWeight},
+                                                       {"MemoryMax", Kind::kMemory},
+                                                       {"MemoryLimit", Kind::kMemory},
+                                                       {"TasksMax", Kind::kPids}}};
 
 struct UnitAssignment {
   UnitProperty property;
@@ -57,25 +57,24 @@ constexpr std::array kSliceFolders{
 // Nothing for a value that systemd ignores with a warning.
 Result<std::optional<UnitLimit>> limit_assigned(const UnitAssignment& assignment, const Machine& machine,
                                                 const std::string& file) {
-  const Attribute limit = assignment.property.limit;
+  const Kind limit = assignment.property.limit;
   UnitLimit assigned{.value = kUnlimited, .assignment = assignment.text(), .file = file};
-  if (limit == Attribute::kCpus) {
+  if (limit == Kind::kCpus) {
     const std::optional<CpuSet> cpus = systemd_values::cpus(assignment.value);
     if (!cpus) return std::nullopt;
     assigned.value = *cpus;
     return assigned;
   }
-  std::optional<std::uint64_t> number = limit == Attribute::kMemory ? systemd_values::bytes(assignment.value)
-                                                                    : parse_integer<std::uint64_t>(assignment.value);
-  if (const std::optional<double> share = systemd_values::share(assignment.value);
-      share && limit != Attribute::kCpuWeight) {
-    const std::optional<std::uint64_t> whole = limit == Attribute::kMemory ? machine.memory_bytes : machine.pid_limit;
+  std::optional<std::uint64_t> number =
+      limit == Kind::kMemory ? systemd_values::bytes(assignment.value) : parse_integer<std::uint64_t>(assignment.value);
+  if (const std::optional<double> share = systemd_values::share(assignment.value); share && limit != Kind::kCpuWeight) {
+    const std::optional<std::uint64_t> whole = limit == Kind::kMemory ? machine.memory_bytes : machine.pid_limit;
     if (!whole) return system_failure("/proc does not give the whole of which " + assignment.text() + " is a part");
     number = static_cast<std::uint64_t>(static_cast<double>(*whole) * *share);
     assigned.tolerance = 1 + *whole / 10'000;
   }
-  if (!number || *number == 0 || (limit == Attribute::kCpuWeight && *number > 10'000)) return std::nullopt;
-  assigned.value = limit == Attribute::kMemory ? *number - *number % machine.page_bytes : *number;
+  if (!number || *number == 0 || (limit == Kind::kCpuWeight && *number > 10'000)) return std::nullopt;
+  assigned.value = limit == Kind::kMemory ? *number - *number % machine.page_bytes : *number;
   return assigned;
 }
 
@@ -99,7 +98,7 @@ Result<UnitLimits> read_unit_limits(const Root& root, const Machine& machine, co
         by_property.erase(name);
       } else if (std::optional<UnitLimit> assigned = TRY(limit_assigned(assignment, machine, file))) {
         // Lists of CPUs add up until an empty one clears them.
-        if (assignment.property.limit == Attribute::kCpus && by_property.contains(name))
+        if (assignment.property.limit == Kind::kCpus && by_property.contains(name))
           std::get<CpuSet>(assigned->value) |= std::get<CpuSet>(by_property.at(name).value);
         by_property[name] = *std::move(assigned);
       }

@@ -4,7 +4,7 @@
 #include <string>
 #include <string_view>
 
-#include "policy/attribute.h"
+#include "policy/kind.h"
 #include "topology/base/root.h"
 #include "topology/machine.h"
 
@@ -12,12 +12,12 @@ namespace coreward {
 
 // What systemd writes to a cgroup's file at a reload.
 struct UnitLimit {
-  AttributeValue value;
+  Value value;
   std::string assignment;  // the last one, as spelled
   std::string file;
   std::uint64_t tolerance = 0;  // systemd's versions round a percentage differently
 };
-using UnitLimits = std::map<Attribute, UnitLimit>;
+using UnitLimits = std::map<Kind, UnitLimit>;
 
 // The limits that a slice's files set. It fails where systemd's runtime files cannot be seen, since most are set there.
 Result<UnitLimits> read_unit_limits(const Root& root, const Machine& machine, const std::string& unit);

@@ -18,7 +18,7 @@
 #include "agent/state/daemons_file.h"
 #include "agent/state/migration_file.h"
 #include "agent/state/tuning_file.h"
-#include "cgroupfs/record_file.h"
+#include "cgroupfs/undo_file.h"
 #include "topology/base/text.h"
 #include "topology/devices.h"
 #include "topology/read_machine.h"
@@ -164,19 +164,17 @@ void add_unmovable_interrupts(const Facts& facts, Recording& snapshot) {
 
 // Reads what quiet CPUs go by even where they are off, so that they can be tried on the snapshot.
 void read_for_quiet_cpus(const Facts& facts) {
-  QuietHints none;
-  const QuietEvidence node = quiet_evidence_of(facts.node, none);
+  Node node = facts.node;
+  // With interrupts among the items, irqbalance would be asked.
+  QuietSettings& quiet = node.config.settings.own.quiet;
+  quiet.enable = {true};
+  quiet.move = {{QuietItem::kRps}};
+  quiet.housekeeping = {Housekeeping::kReserved};
+  read_inputs(node, {Part::kQuiet});
   for (const Interrupt& interrupt : facts.interrupts.value_or(std::vector<Interrupt>())) {
-    node.node_of(interrupt);
-    node.effective_affinity(interrupt);
+    read_node_of(node.root, interrupt);
+    (void)read_effective_affinity(node.root, interrupt);
   }
-  for (const std::string& queue : node.receive_queues().value_or(std::vector<std::string>()))
-    (void)node.read({.tunable = Tunable::kRpsCpus, .subject = queue});
-  for (const Tunable tunable : {Tunable::kDefaultAffinity, Tunable::kWorkqueueCpus, Tunable::kWatchdogCpus,
-                                Tunable::kStatInterval, Tunable::kTimerMigration})
-    (void)node.read({.tunable = tunable});
-  for (const char* protocol : kNeighbourProtocols)
-    (void)node.read({.tunable = Tunable::kProbeInterval, .subject = protocol});
 }
 
 Result<Config> neighbours_config(const Facts& facts) {
@@ -209,7 +207,8 @@ Result<Recording> take_snapshot(const Root& root, const ConfigOverrides& overrid
   if (!facts.memory_state) snapshot[path_from("/", facts.memory_state_file())] = std::nullopt;
   add_unmovable_interrupts(facts, snapshot);
   // The units' files may hold secrets, so the snapshot has only the affinities, in the file that remembers such.
-  if (const Result<HostUnits> units = read_host_units(facts.node, {}); !units || !units->affinities.empty())
+  if (const Result<HostUnits> units = read_host_units(facts.node, {.undo = load_undo_log(root)});
+      !units || !units->affinities.empty())
     snapshot[kDaemonsFile] = units ? std::optional(format_daemons(units->affinities)) : std::nullopt;
 
   const std::string self = root.is_live() ? fmt::format("/proc/{}", ::getpid()) : "/proc/self/smaps";

@@ -14,16 +14,17 @@
 namespace coreward {
 namespace {
 
-using Kind = TreeNode::Kind;
 using Texts = std::vector<std::string>;
 
 Result<std::string> read_text(const TreeNode& value) {
-  if (value.kind != Kind::kQuoted) return bad_input("it must be text; write it in quotes");
+  if (value.kind != TreeNode::Kind::kQuoted) return bad_input("it must be text; write it in quotes");
   return value.text;
 }
 
 Result<Texts> read_texts(const TreeNode& value) {
-  const auto is_text = [](const TreeNode& item) { return item.kind == Kind::kQuoted && !trim(item.text).empty(); };
+  const auto is_text = [](const TreeNode& item) {
+    return item.kind == TreeNode::Kind::kQuoted && !trim(item.text).empty();
+  };
   if (!value.is_list() || !std::ranges::all_of(value.children, is_text)) {
     return bad_input(R"(it must be a list of names; write it like ["a", "b"])");
   }
@@ -73,7 +74,7 @@ Result<std::optional<CgroupDriver>> read_driver(const TreeNode& value) {
 }
 
 Result<CpuSet> read_cpus(const TreeNode& value) {
-  if (value.kind == Kind::kBare && parse_integer<unsigned>(value.text)) {
+  if (value.kind == TreeNode::Kind::kBare && parse_integer<unsigned>(value.text)) {
     return bad_input(fmt::format(
         "{0} could be an id or a count; write reserved = \"{0}\" for that CPU, or reserved_count = {0} for that many",
         value.text));
@@ -105,7 +106,7 @@ Result<Quantity> read_amount(const TreeNode& value) {
 
 Result<Quantity> read_memory(const TreeNode& value) {
   const Quantity bytes = TRY(read_amount(value));
-  const bool is_fraction = value.kind == Kind::kBare && bytes != Quantity::whole(bytes.value());
+  const bool is_fraction = value.kind == TreeNode::Kind::kBare && bytes != Quantity::whole(bytes.value());
   if (is_fraction || trim(value.text).ends_with('m')) {
     return bad_input(in_quotes(value.text) + R"( counts fractions of a byte; write a size like "100Mi" or "0.5Gi")");
   }
@@ -124,15 +125,15 @@ Result<Quantity> read_pids(const TreeNode& value) {
   return count;
 }
 
-Result<std::set<Attribute>> read_limits(const TreeNode& value) {
+Result<std::set<Kind>> read_limits(const TreeNode& value) {
   const Texts names = TRY(read_texts(value));
-  std::set<Attribute> limits;
+  std::set<Kind> limits;
   for (const std::string& name : names) limits.insert(TRY(value_spelled(kEnforceNames, name)));
   return limits;
 }
 
 Result<bool> read_boolean(const TreeNode& value) {
-  if (value.kind != Kind::kBare || (value.text != "true" && value.text != "false")) {
+  if (value.kind != TreeNode::Kind::kBare || (value.text != "true" && value.text != "false")) {
     return bad_input("it must be true or false, without quotes");
   }
   return value.text == "true";
@@ -206,9 +207,9 @@ std::string shown(int count) { return std::to_string(count); }
 std::string shown(const CpuSet& cpus) { return cpus.str(); }
 std::string shown(const Quantity& amount) { return amount.str(); }
 std::string shown(CgroupDriver driver) { return std::string(name_of(driver)); }
-std::string shown(const std::set<Attribute>& limits) {
+std::string shown(const std::set<Kind>& limits) {
   Texts names;
-  for (const Attribute limit : limits) names.emplace_back(spelling_of(kEnforceNames, limit));
+  for (const Kind limit : limits) names.emplace_back(spelling_of(kEnforceNames, limit));
   return comma_separated(names);
 }
 std::string shown(Housekeeping choice) { return std::string(spelling_of(kHousekeepingNames, choice)); }
@@ -244,7 +245,7 @@ ValueForm form_of() {
   if constexpr (std::is_same_v<T, Alignment>) return with_choices("text", kAlignmentNames);
   if constexpr (std::is_same_v<T, Housekeeping>) return with_choices("text", kHousekeepingNames);
   if constexpr (std::is_same_v<T, CpuOptions>) return with_choices("texts", kCpuOptionNames);
-  if constexpr (std::is_same_v<T, std::set<Attribute>>) return with_choices("texts", kEnforceNames);
+  if constexpr (std::is_same_v<T, std::set<Kind>>) return with_choices("texts", kEnforceNames);
   if constexpr (std::is_same_v<T, std::set<QuietItem>>) return with_choices("texts", kMoveNames);
   if constexpr (std::is_same_v<T, CgroupDriver>) {
     ValueForm form = with_choices("text", kDriverNames);

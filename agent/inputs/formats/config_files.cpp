@@ -36,10 +36,6 @@ Failure too_many_files(const std::string& folder) {
 
 std::string TextFile::name() const { return printable(path); }
 
-Result<std::vector<DirectoryEntry>> list_if_present(const Root& root, const std::string& folder) {
-  return TRY(if_present(root.list(folder))).value_or(std::vector<DirectoryEntry>());
-}
-
 void ConfigFiles::consult(const std::string& path) {
   if (!is_among(consulted_, path)) consulted_.push_back(path);
 }
@@ -94,7 +90,7 @@ Result<TextFile> ConfigFiles::read_named(const std::string& path, std::string_vi
 
 Result<std::vector<DirectoryEntry>> ConfigFiles::list(const std::string& folder) {
   consult(folder);
-  std::vector<DirectoryEntry> entries = TRY(list_if_present(root_, folder).map_error(with_advice));
+  std::vector<DirectoryEntry> entries = TRY(root_.list_if_present(folder).map_error(with_advice));
   for (const auto& [path, content] : drafts_) {
     if (folder_of(path) != path_from("/", folder)) continue;
     const std::string name = file_name_of(path);

@@ -23,9 +23,6 @@ struct TextFile {
   std::string name() const;
 };
 
-// Lists a folder. One that does not exist counts as empty.
-Result<std::vector<DirectoryEntry>> list_if_present(const Root& root, const std::string& folder);
-
 // Files as they are about to be written, by path; one with no content is about to be removed.
 using Drafts = std::map<std::string, std::optional<std::string>>;
 

@@ -43,10 +43,10 @@ std::set<std::string> units_that_run_kubernetes(const Root& root) {
 
 Result<bool> is_wanted_by_a_target(ConfigFiles& files, const std::string& unit) {
   for (const char* const folder : kUnitFolders) {
-    for (const DirectoryEntry& entry : TRY(list_if_present(files.root(), folder))) {
+    for (const DirectoryEntry& entry : TRY(files.root().list_if_present(folder))) {
       if (!entry.name.ends_with(".target.wants") && !entry.name.ends_with(".target.requires")) continue;
       // systemd goes by the link's name, wherever it leads.
-      const std::vector<DirectoryEntry> links = TRY(list_if_present(files.root(), path_from(folder, entry.name)));
+      const std::vector<DirectoryEntry> links = TRY(files.root().list_if_present(path_from(folder, entry.name)));
       if (std::ranges::count(links, unit, &DirectoryEntry::name) > 0) return true;
     }
   }

@@ -17,10 +17,8 @@ namespace coreward {
 inline constexpr Spellings<Mode, 2> kModeNames{{{"enforce", Mode::kEnforce}, {"observe", Mode::kObserve}}};
 inline constexpr Spellings<CgroupDriver, 2> kDriverNames{
     {{"systemd", CgroupDriver::kSystemd}, {"cgroupfs", CgroupDriver::kCgroupfs}}};
-inline constexpr Spellings<Attribute, 4> kEnforceNames{{{"cpuset", Attribute::kCpus},
-                                                        {"cpu", Attribute::kCpuWeight},
-                                                        {"memory", Attribute::kMemory},
-                                                        {"pids", Attribute::kPids}}};
+inline constexpr Spellings<Kind, 4> kEnforceNames{
+    {{"cpuset", Kind::kCpus}, {"cpu", Kind::kCpuWeight}, {"memory", Kind::kMemory}, {"pids", Kind::kPids}}};
 inline constexpr Spellings<InitCpus, 2> kInitCpusNames{
     {{"repack", InitCpus::kRepack}, {"reuse-first", InitCpus::kReuseFirst}}};
 inline constexpr Spellings<Alignment, 2> kAlignmentNames{

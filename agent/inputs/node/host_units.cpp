@@ -8,7 +8,6 @@
 #include "cgroupfs/cgroup_files.h"
 #include "cgroupfs/files.h"
 #include "cgroupfs/pinned_threads.h"
-#include "cgroupfs/record_file.h"
 #include "cgroupfs/state_file.h"
 #include "topology/process.h"
 
@@ -52,38 +51,42 @@ bool has_run_for_half_an_hour(const Node& node, const std::string& cgroup) {
 // A template's affinity is that of each of its instances.
 void add_instances(HostUnits& units) {
   for (const HostDaemon& affinity : std::vector(units.affinities)) {
-    for (const std::string& cgroup : units.cgroups) {
+    for (const auto& [cgroup, cpuset] : units.cgroups) {
       if (cgroup == affinity.cgroup || template_of(cgroup) != affinity.cgroup) continue;
       units.affinities.emplace_back(affinity).cgroup = cgroup;
     }
   }
 }
 
-bool is_confined(const Node& node, const std::string& cgroup, const CpuSet& reserved) {
-  const std::optional<CpuSet> cpus = CgroupFiles{node.root, node.hierarchy, cgroup}.effective_cpus();
-  return !node.hierarchy.is_v1() && cpus && reserved.includes(*cpus);
+// No thread in these can be pinned outside the reserved CPUs, which spares reading them.
+std::vector<std::string> confined_cgroups(const Node& node, const Inputs& inputs) {
+  std::vector<std::string> confined;
+  Baseline baseline = inputs.last ? inputs.last->capacity : Baseline::of(node.machine);
+  Diagnostics unheeded;
+  const CpuSet reserved = divide_cpus(node.machine, inputs.settings, baseline, unheeded).value_or(CpuPools()).reserved;
+  for (const std::string& cgroup : node.hierarchy.is_v1() ? std::set<std::string>() : possible_host_cgroups(inputs)) {
+    const std::optional<CpuSet> cpus = CgroupFiles{node.root, node.hierarchy, cgroup}.effective_cpus();
+    if (cpus && reserved.includes(*cpus)) confined.push_back(cgroup);
+  }
+  return confined;
 }
 
 // A capture has no unit files, so there nothing is forgotten.
 bool still_exists(const Node& node, const std::string& cgroup, const UnitAffinities& files) {
   const std::string unit = file_name_of(cgroup);
-  return !node.root.is_live() || files.installed.contains(template_of(unit)) ||
+  return node.root.is_capture() || files.installed.contains(template_of(unit)) ||
          node.root.exists("/run/systemd/transient/" + unit) || node.root.exists("/run/systemd/generator.late/" + unit);
 }
 
-Result<void> add_threads(const Node& node, const NodePlan& plan, const UnitAffinities& files,
+Result<void> add_threads(const Node& node, const Inputs& inputs, const UnitAffinities& files,
                          std::vector<std::string> cpusets, HostUnits& units) {
-  std::vector<std::string> confined;
-  for (const CgroupPlan& cgroup : plan.cgroups) {
-    if (cgroup.role == Role::kPods || cgroup.find(Attribute::kCpus) == nullptr) continue;
-    cpusets.push_back(cgroup.name.path);
-    if (is_confined(node, cgroup.name.path, plan.pools.reserved)) confined.push_back(cgroup.name.path);
+  std::ranges::copy(possible_host_cgroups(inputs), std::back_inserter(cpusets));
+  const std::vector<std::string> confined = confined_cgroups(node, inputs);
+  std::vector<std::string> free;
+  for (const auto& [unit, cpuset] : units.cgroups) {
+    const auto holds_it = [&path = unit](const std::string& above) { return is_within(path, above); };
+    if (!unit.ends_with(".mount") && std::ranges::none_of(confined, holds_it)) free.push_back(unit);
   }
-  std::vector<std::string> free = units.cgroups;
-  std::erase_if(free, [&](const std::string& unit) {
-    return unit.ends_with(".mount") ||
-           std::ranges::any_of(confined, [&](const std::string& above) { return is_within(unit, above); });
-  });
   if (free.empty()) return {};
   const std::vector<CpuSet> inherited{node.machine.online, files.of_manager, files.of_every_service};
   const std::vector<PinnedThread> threads =
@@ -100,7 +103,7 @@ Result<void> add_threads(const Node& node, const NodePlan& plan, const UnitAffin
 
 }  // namespace
 
-Result<HostUnits> read_host_units(const Node& node, const NodePlan& plan) {
+Result<HostUnits> read_host_units(const Node& node, const Inputs& inputs) {
   if (!node.unit_affinities)
     node.unit_affinities = read_unit_affinities(node.root, node.machine, node.hierarchy.version());
   if (!*node.unit_affinities) return Failure(node.unit_affinities->error());
@@ -110,37 +113,37 @@ Result<HostUnits> read_host_units(const Node& node, const NodePlan& plan) {
   // A damaged file is as good as none, and the next save keeps it.
   Result<std::vector<HostDaemon>> remembered = load_daemons(node.root);
   if (!remembered && !is_damage(remembered.error())) return Failure(remembered.error());
-  for (const HostDaemon& daemon : remembered.value_or(std::vector<HostDaemon>())) {
-    // A thread that has all the reserved CPUs too may look as if it only had its cpuset's.
-    const bool is_outdated =
-        has_run_for_half_an_hour(node, daemon.cgroup) && !daemon.cpus.includes(plan.pools.reserved);
-    if (still_exists(node, daemon.cgroup, files) && !is_outdated) units.affinities.push_back(daemon);
+  for (HostDaemon& daemon : remembered.value_or(std::vector<HostDaemon>())) {
+    daemon.has_run_long = has_run_for_half_an_hour(node, daemon.cgroup);
+    if (still_exists(node, daemon.cgroup, files)) units.affinities.push_back(std::move(daemon));
   }
-  units.cgroups = TRY(list_host_units(node.root, node.hierarchy));
+  for (const std::string& cgroup : TRY(list_host_units(node.root, node.hierarchy))) units.cgroups[cgroup];
   add_instances(units);
-  const std::vector<std::string> ours = host_cpusets_in(load_record(node.root).value_or(Record()));
-  TRY(add_threads(node, plan, files, ours, units));
-  if (units.affinities.empty() && !node.config.settings.own.leave_alone) return units;
+  const std::vector<std::string> ours = inputs.undo ? host_cpusets_in(*inputs.undo) : std::vector<std::string>();
+  TRY(add_threads(node, inputs, files, ours, units));
+  if (units.affinities.empty() && !node.own().leave_alone) return units;
 
-  std::erase_if(units.cgroups, [&](const std::string& cgroup) {
-    const CgroupFiles own_files{node.root, node.hierarchy, cgroup};
-    // Only a file system in user space leaves a process in its mount's cgroup.
-    if (cgroup.ends_with(".mount") && own_files.text(Controller::kSystemd, "cgroup.procs") == "") return true;
-    const std::optional<CpuSet> own = own_files.cpuset("cpuset.cpus");
-    return own && plan.pools.reserved.includes(*own) && !is_among(ours, cgroup);
+  // Only a file system in user space leaves a process in its mount's cgroup.
+  std::erase_if(units.cgroups, [&](const auto& unit) {
+    return unit.first.ends_with(".mount") &&
+           CgroupFiles{node.root, node.hierarchy, unit.first}.text(Controller::kSystemd, "cgroup.procs") == "";
   });
+  for (auto& [cgroup, cpuset] : units.cgroups) {
+    if (!is_among(ours, cgroup))
+      cpuset = CgroupFiles{node.root, node.hierarchy, cgroup}.cpuset("cpuset.cpus").value_or(CpuSet());
+  }
   return units;
 }
 
-Result<void> remember_daemons(const Node& node, const NodePlan& plan) {
+Result<void> remember_daemons(Kernel& kernel, const Plan& plan) {
   if (!plan.restores_unlisted) return {};
   std::vector<HostDaemon> daemons;
   for (const HostDaemon& daemon : plan.daemons) {
     if (daemon.pins_itself && !daemon.is_left_alone)
       daemons.push_back({.cgroup = daemon.cgroup, .cpus = daemon.cpus, .reason = kPinsItself, .pins_itself = true});
   }
-  if (load_daemons(node.root) == daemons) return {};
-  return save_state(kDaemonsFile, format_daemons(daemons));
+  if (load_daemons(kernel.root()) == daemons) return {};
+  return save_state(kernel, kDaemonsFile, format_daemons(daemons));
 }
 
 }  // namespace coreward

@@ -1,141 +1,151 @@
 #include "agent/inputs/node/quiet.h"
 
+#include <algorithm>
+
 #include <fmt/core.h>
 
-#include "agent/inputs/kubelet/cpu_manager_state.h"
 #include "agent/inputs/node/neighbours.h"
-#include "agent/state/migration_file.h"
 #include "agent/state/tuning_file.h"
 #include "cgroupfs/container_files.h"
 #include "cgroupfs/irqbalance.h"
-#include "cgroupfs/record_file.h"
-#include "cgroupfs/tunables.h"
+#include "cgroupfs/observe.h"
 
 namespace coreward {
 namespace {
 
-Result<IrqbalanceBans> ask_for_bans(const Irqbalance& irqbalance) {
-  const TunableId id = TunableId::of_process(Tunable::kIrqbalanceCpus, irqbalance.pid, irqbalance.start_ticks);
-  return parse_irqbalance_setup(TRY(call_irqbalance(id.folder(), "setup")));
-}
-
-// While the kubelet and placement hand over, each starts from empty books. The containers run on meanwhile, on the CPUs
-// that they had before.
-Result<CpuOwners> with_migrating_containers(const Root& root, Result<CpuOwners> owners) {
-  if (!owners) return owners;
-  const Migration migration = TRY(load_migration(root)).value_or(Migration());
-  for (const Migration::Container& container : migration.containers) {
-    if (!container.has_own_cpus) continue;
-    owners->exclusive |= container.cpus;
-    owners->containers.try_emplace({container.uid, container.name}, container.cpus);
+// Whichever policy turns out to be in force, no other CPU is exclusive.
+CpuSet possibly_exclusive(const Inputs& inputs) {
+  CpuSet cpus = inputs.migrating.value_or(CpuOwners()).exclusive;
+  if (inputs.placement && *inputs.placement) {
+    for (const auto& [uid, pod] : (*inputs.placement)->pods) cpus |= pod.held;
   }
-  return owners;
+  if (inputs.checkpoint && *inputs.checkpoint) cpus |= (*inputs.checkpoint)->owners.exclusive;
+  return cpus;
 }
 
-// CRI-O's hook takes some of the quiet CPUs out of the same masks, so it never undoes our work. Once we have moved
-// interrupts they stay ours, so that they get their masks back.
-void take_interrupts_that_crio_misses(const Node& node, const Record& record, const QuietHints& hints,
-                                      Neighbours& neighbours) {
-  const auto other = neighbours.find(QuietItem::kInterrupts);
-  if (other == neighbours.end() || !other->second.starts_with(kCrioHook)) return;
-  const Tuning tuning = hints.tuning ? *hints.tuning : load_tuning(node.root).value_or(Tuning());
-  if (tuning.crio_misses_interrupts || record.tunables.contains({.tunable = Tunable::kDefaultAffinity}))
-    neighbours.erase(other);
+// Each costs a read, and matters only to an interrupt that may have to move on a machine with several nodes.
+void read_whereabouts(const Node& node, const CpuSet& avoided, std::vector<Interrupt>& interrupts) {
+  for (Interrupt& interrupt : interrupts) {
+    if (!interrupt.is_movable) continue;
+    interrupt.node = read_node_of(node.root, interrupt);
+    const auto near = std::ranges::find(node.machine.nodes, interrupt.node, &NumaNode::id);
+    if (near != node.machine.nodes.end() && (near->cpus & avoided).intersects(interrupt.allowed))
+      interrupt.effective = read_effective_affinity(node.root, interrupt).value_or(interrupt.allowed);
+  }
+}
+
+// It may take seconds to answer, so it is asked only for bans that the undo log lacks and the rules need.
+void read_irqbalance(const Node& node, const UndoLog& log, QuietInputs& quiet) {
+  quiet.irqbalance = find_irqbalance(node.root, node.hierarchy);
+  if (!quiet.irqbalance || !*quiet.irqbalance || !quiet.interrupts) return;
+  Irqbalance& irqbalance = **quiet.irqbalance;
+  const auto lacks = [&](Kind kind) { return log.find(irqbalance.resource(kind)) == nullptr; };
+  const auto has_to_stay = [&](const Interrupt& one) { return one.is_movable && is_kept(node.own().quiet, one); };
+  if (lacks(Kind::kIrqbalanceCpus) ||
+      (lacks(Kind::kIrqbalanceInterrupts) && std::ranges::any_of(*quiet.interrupts, has_to_stay)))
+    irqbalance.bans =
+        call_irqbalance(irqbalance.resource(Kind::kIrqbalanceCpus).folder(), "setup").and_then(parse_irqbalance_setup);
+}
+
+Result<Cpufreq> read_cpufreq(const Root& root, int cpu) {
+  const std::string folder = Resource::numbered(Kind::kGovernor, cpu).folder();
+  const std::string governors = TRY(read_cgroup_file(root, folder + "/scaling_available_governors")).value_or("");
+  const std::string related = TRY(read_cgroup_file(root, folder + "/related_cpus")).value_or("");
+  return Cpufreq{governors, related};
+}
+
+// Returns the resources that the containers' requests concern.
+std::vector<Resource> read_for_tuning(const Node& node, const CpuSet& cpus, QuietInputs& quiet) {
+  std::vector<Resource> resources;
+  for (const TunedContainer& container : quiet.tuning->containers) {
+    for (const int cpu : container.request.c_states.empty() ? CpuSet() : cpus)
+      resources.push_back(Resource::numbered(Kind::kResumeLatency, cpu));
+    for (const int cpu : container.request.governor.empty() ? CpuSet() : cpus) {
+      if (!quiet.cpufreq.contains(cpu)) quiet.cpufreq.emplace(cpu, read_cpufreq(node.root, cpu));
+      resources.push_back(Resource::numbered(Kind::kGovernor, cpu));
+    }
+    if (container.cgroup.empty()) continue;
+    if (const auto threads = count_threads(node.root, node.hierarchy, container.cgroup))
+      quiet.threads[container.cgroup] = *threads;
+    if (container.request.load_balancing.empty() || node.hierarchy.is_v1()) continue;
+    resources.push_back({Kind::kPartition, container.cgroup});
+    for (const std::string& level : levels_of(container.cgroup)) resources.push_back({Kind::kExclusiveCpus, level});
+  }
+  return resources;
+}
+
+void read_values(const Root& root, std::vector<Resource> resources, const UndoLog& log, QuietInputs& quiet) {
+  const auto add_known = [&](const Resource& resource, const CpuSet& allowed) {
+    if (log.find(resource) != nullptr) quiet.values.emplace(resource, allowed);
+  };
+  if (quiet.interrupts && log.has(Kind::kInterruptAffinity)) {
+    for (const Interrupt& one : *quiet.interrupts)
+      add_known(Resource::numbered(Kind::kInterruptAffinity, one.number), one.allowed);
+  }
+  if (quiet.kernel_threads) {
+    for (const auto& [process, allowed] : *quiet.kernel_threads)
+      add_known(Resource::of_process(Kind::kThreadAffinity, process.pid, process.start_ticks), allowed);
+  }
+  for (const KindRow& row : all_rows()) {
+    // The node has just one of these.
+    if (row.folder != nullptr && !has_part(row.folder, "{}")) resources.push_back({row.kind});
+  }
+  for (const char* protocol : kNeighbourProtocols) resources.push_back({Kind::kProbeInterval, protocol});
+  for (const std::string& queue : quiet.receive_queues.value_or(std::vector<std::string>()))
+    resources.push_back({Kind::kRpsCpus, queue});
+  for (const auto& [resource, entry] : log.entries) {
+    if (is_for_quiet_cpus(resource.kind)) resources.push_back(resource);
+  }
+  for (const Resource& resource : resources) {
+    if (!quiet.values.contains(resource)) quiet.values.emplace(resource, read_value(root, resource));
+  }
 }
 
 }  // namespace
 
 Result<std::vector<std::string>> read_receive_queues(const Root& root) {
   std::vector<std::string> queues;
-  const auto devices = TRY(if_present(root.list("/sys/class/net"))).value_or(std::vector<DirectoryEntry>());
-  for (const DirectoryEntry& device : devices) {
-    const std::string folder = fmt::format("/sys/class/net/{}/queues", device.name);
-    for (const DirectoryEntry& queue : TRY(if_present(root.list(folder))).value_or(std::vector<DirectoryEntry>())) {
+  for (const DirectoryEntry& device : TRY(root.list_if_present("/sys/class/net"))) {
+    for (const DirectoryEntry& queue :
+         TRY(root.list_if_present(fmt::format("/sys/class/net/{}/queues", device.name)))) {
       if (queue.name.starts_with("rx-")) queues.push_back(fmt::format("{}/queues/{}", device.name, queue.name));
     }
   }
   return queues;
 }
 
-Result<CpuOwners> owners_in(const PlacementState& state) {
-  if (state.has_other_placer)
-    return system_failure("another plugin places containers, so the exclusive CPUs are unknown");
-  return CpuOwners::of(state);
-}
-
-Result<CpuOwners> read_cpu_owners(const Node& node, const NodePlan& host) {
-  if (host.places_containers) return owners_in(TRY(load_placement(node.root)).value_or(PlacementState()));
-  const Settings& settings = node.config.settings;
-  // While a change of policy is pending, the running kubelet's is not in its files.
-  const bool may_be_static = host.has_static_policy || !host.restores_unlisted || !settings.kubelet;
-  if (!may_be_static) return CpuOwners();
-  const std::optional<CpuManagerState> state = TRY(read_cpu_manager_state(node.root, node.config.cpu_state_file()));
-  // The kubelet advises deleting the file, and its containers run on meanwhile.
-  if (!state && (host.kubelet_is_unknown || (host.has_static_policy && host.pods_cgroup &&
-                                             has_qos_children(node.root, node.hierarchy, *host.pods_cgroup))))
-    return system_failure("without the kubelet's cpu_manager_state, the exclusive CPUs are unknown");
-  if (!state) return CpuOwners();
-  if (state->damage && state->policy.empty())
-    return system_failure(node.root.display(node.config.cpu_state_file()) +
-                          " is damaged, so the exclusive CPUs are unknown");
-  if (host.has_static_policy && !state->is_static())
-    return system_failure("the kubelet's cpu_manager_state is of another policy, so the exclusive CPUs are unknown");
-  CpuOwners owners{.exclusive = state->held()};
-  for (const auto& [uid, holdings] : state->pods) {
-    for (const auto& [name, cpus] : holdings) owners.containers[{uid, name}] = cpus;
-  }
-  return owners;
-}
-
-QuietEvidence quiet_evidence_of(const Node& node, QuietHints& hints) {
+QuietInputs read_quiet_inputs(const Node& node, const Inputs& inputs, const std::optional<Tuning>& tuning,
+                              std::set<int>& bound_threads) {
   const Root& root = node.root;
-  QuietEvidence evidence{.neighbours = find_neighbours(root, node.config), .version = node.hierarchy.version()};
-  if (!node.hierarchy.is_v1()) evidence.schedulable = CgroupFiles{root, node.hierarchy, ""}.effective_cpus();
-  evidence.kernel_version = read_kernel_version(root);
-  evidence.watchdog_is_off = root.attribute("/proc/sys/kernel/watchdog") == "0";
-  evidence.read = [&](const TunableId& id) { return read_tunable(root, id); };
-  evidence.interrupts = [&] { return read_interrupts(root); };
-  evidence.node_of = [&](const Interrupt& interrupt) { return read_node_of(root, interrupt); };
-  evidence.effective_affinity = [&](const Interrupt& interrupt) {
-    return read_effective_affinity(root, interrupt).value_or(interrupt.allowed);
-  };
-  evidence.kernel_threads = [&] { return read_movable_kernel_threads(root, hints.bound_threads); };
-  evidence.receive_queues = [&] { return read_receive_queues(root); };
-  if (root.is_live()) evidence.irqbalance = [&] { return find_irqbalance(root, node.hierarchy); };
-  evidence.bans_of = ask_for_bans;
-  evidence.is_populated = [&](const std::string& cgroup) {
-    return count_threads(root, node.hierarchy, cgroup) != std::size_t{0};
-  };
-  evidence.cpufreq = [&](int cpu, const char* file) {
-    return read_cgroup_file(root, fmt::format("/sys/devices/system/cpu/cpu{}/cpufreq/{}", cpu, file))
-        .map([](const std::optional<std::string>& text) { return text.value_or(""); });
-  };
-  return evidence;
-}
+  const QuietSettings& settings = node.own().quiet;
+  const UndoLog none;
+  const UndoLog& log = inputs.undo ? *inputs.undo : none;
+  const auto moves = [&](QuietItem item) { return settings.is_enabled() && settings.moves(item); };
+  QuietInputs quiet{.tuning = tuning ? *tuning : load_tuning(root),
+                    .neighbours = find_neighbours(root, node.config),
+                    .kernel_version = read_kernel_version(root),
+                    .watchdog_is_off = root.attribute("/proc/sys/kernel/watchdog") == "0",
+                    .interrupts = read_interrupts(root),
+                    .is_capture = root.is_capture()};
+  quiet.interrupts_are_crios = quiet.neighbours && quiet.neighbours->contains(QuietItem::kInterrupts) &&
+                               quiet.neighbours->at(QuietItem::kInterrupts).starts_with(kCrioHook);
+  if (!node.hierarchy.is_v1()) quiet.schedulable = CgroupFiles{root, node.hierarchy, ""}.effective_cpus();
 
-std::optional<QuietPlan> plan_quiet(const Node& node, const NodePlan& host, const Record& record, QuietHints& hints) {
-  const QuietSettings& settings = node.config.settings.own.quiet;
-  if (node.essentials_only || (!settings.is_enabled() && record.tunables.empty())) return std::nullopt;
-  QuietEvidence evidence = quiet_evidence_of(node, hints);
-  if (settings.is_enabled())
-    evidence.owners = with_migrating_containers(node.root, hints.owners ? *hints.owners : read_cpu_owners(node, host));
-  if (settings.allows_tuning()) evidence.tuning = hints.tuning ? *hints.tuning : load_tuning(node.root);
-  if (evidence.neighbours) take_interrupts_that_crio_misses(node, record, hints, *evidence.neighbours);
-  return plan_quiet(node.machine, host.pools, settings, evidence, record);
-}
-
-std::optional<QuietPlan> plan_quiet(const Node& node, const NodePlan& host) {
-  QuietHints none;
-  return plan_quiet(node, host, load_record(node.root).value_or(Record()), none);
-}
-
-std::vector<Difference> compare(const QuietPlan& plan, const Machine& machine) {
-  std::vector<Difference> differences;
-  for (const WantedTunable& want : plan.tunables) {
-    Difference difference = compare_tunable(want, machine.online);
-    if (!want.restoring || difference.is_drift()) differences.push_back(std::move(difference));
-  }
-  return differences;
+  const CpuSet quiet_cpus = node.machine.isolated_online_or_not() | possibly_exclusive(inputs);
+  const bool avoids_shared = settings.housekeeping && settings.housekeeping->value == Housekeeping::kReserved;
+  const CpuSet& avoided = avoids_shared ? node.machine.present : quiet_cpus;
+  const auto needs = [&](QuietItem item, Kind kind) { return (moves(item) && !avoided.empty()) || log.has(kind); };
+  if (quiet.interrupts && node.machine.nodes.size() > 1 && needs(QuietItem::kInterrupts, Kind::kDefaultAffinity))
+    read_whereabouts(node, avoided, *quiet.interrupts);
+  if (moves(QuietItem::kInterrupts) && !quiet.is_capture && quiet.neighbours &&
+      neighbour_with(QuietItem::kInterrupts, quiet, log) == nullptr)
+    read_irqbalance(node, log, quiet);
+  if (needs(QuietItem::kKernelThreads, Kind::kThreadAffinity))
+    quiet.kernel_threads = read_movable_kernel_threads(root, bound_threads);
+  if (needs(QuietItem::kRps, Kind::kRpsCpus)) quiet.receive_queues = read_receive_queues(root);
+  const bool tunes = settings.allows_tuning() && quiet.tuning;
+  read_values(root, tunes ? read_for_tuning(node, quiet_cpus, quiet) : std::vector<Resource>(), log, quiet);
+  return quiet;
 }
 
 }  // namespace coreward

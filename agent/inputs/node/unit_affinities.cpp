@@ -66,7 +66,7 @@ Result<std::set<std::string>> find_candidates(const Root& root, UnitAffinities& 
   for (const char* const folder : kServiceFolders) {
     // systemd writes the generators' folder anew at each reload.
     if (!std::string_view(folder).ends_with("generator")) result.folders.insert(folder);
-    const std::vector<DirectoryEntry> entries = TRY(list_if_present(root, folder));
+    const std::vector<DirectoryEntry> entries = TRY(root.list_if_present(folder));
     for (const DirectoryEntry& entry : entries) {
       const std::string path = path_from(folder, entry.name);
       if (entry.name.ends_with(".service") && !entry.is_directory && result.installed.insert(entry.name).second &&
@@ -74,7 +74,7 @@ Result<std::set<std::string>> find_candidates(const Root& root, UnitAffinities& 
         candidates.insert(entry.name);
       if (!entry.name.ends_with(".service.d")) continue;
       if (result.folders.contains(folder)) result.folders.insert(path);
-      const std::vector<DirectoryEntry> drop_ins = TRY(list_if_present(root, path));
+      const std::vector<DirectoryEntry> drop_ins = TRY(root.list_if_present(path));
       for (const DirectoryEntry& drop_in : drop_ins) {
         if (drop_in.name.ends_with(".conf") && names_cpus(TRY(text_of(root, path_from(path, drop_in.name)))))
           candidates.insert(entry.name.substr(0, entry.name.size() - 2));
@@ -114,7 +114,7 @@ Result<CpuSet> affinity_in(const Root& root, std::vector<std::string> files, con
                            std::string_view section) {
   std::map<std::string, std::string> drop_ins;
   for (const std::string& folder : folders) {
-    const std::vector<DirectoryEntry> entries = TRY(list_if_present(root, folder));
+    const std::vector<DirectoryEntry> entries = TRY(root.list_if_present(folder));
     for (const DirectoryEntry& entry : entries) {
       if (entry.name.ends_with(".conf")) drop_ins[entry.name] = path_from(folder, entry.name);
     }

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "policy/plan/node_plan.h"
+#include "policy/plan/plan.h"
 #include "topology/base/root.h"
 #include "topology/machine.h"
 

@@ -99,7 +99,7 @@ resource = "example.com/isolcpus"
   EXPECT_EQ(own.system_reserved.amounts.cpu.value().value.milli_value(), 500);
   EXPECT_EQ(own.system_reserved.amounts.memory.value().value.value(), 1 << 30);
   EXPECT_EQ(own.system_reserved.amounts.pids.value().value.value(), 1000);
-  EXPECT_THAT(own.system_reserved.enforce.value().value, ElementsAre(Attribute::kCpus, Attribute::kCpuWeight));
+  EXPECT_THAT(own.system_reserved.enforce.value().value, ElementsAre(Kind::kCpus, Kind::kCpuWeight));
   const Described kube{{"kube_reserved.cgroup", "/kube.slice"},
                        {"kube_reserved.cpu", "2"},
                        {"kube_reserved.memory", "4096000"},

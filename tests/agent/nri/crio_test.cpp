@@ -84,7 +84,7 @@ TEST_F(Crio, AResizeBackReturnsToThePartitionAndARestartOfOursKeepsBoth) {
     EXPECT_EQ(held_by(fast), cpus("4-5")) << milli;
   }
   resize(tuned, 1000);
-  const PlacementState before = placer.state();
+  const Placement before = placer.state();
   placer.synchronize({fast}, {tuned});
   EXPECT_EQ(held_by(fast), before.exclusive());
   EXPECT_EQ(placer.state().free(), cpus("2-3,6-7"));
@@ -144,7 +144,7 @@ TEST_F(Crio, ThePauseContainersConmonRunsOnTheReservedCpusAndIsNoWorkOfThePod) {
   cgroups.cpusets[conmon];
   cgroups.exited.insert(run(pod, "init", 2000).cgroups_path);
   EXPECT_EQ(cgroups.cpusets[conmon], cpus("0-1"));
-  EXPECT_NE(record_of(placer.state()).find(conmon, Attribute::kCpus), nullptr);
+  EXPECT_NE(undo_log_of(placer.state()).find({Kind::kCpus, conmon}), nullptr);
   cgroups.threads[pod.cgroup_parent] = 2;
   EXPECT_EQ(run(pod, "app", 2000).cpus, "2-3");
 }

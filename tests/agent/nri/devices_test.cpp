@@ -11,7 +11,7 @@ class Devices : public testing::Test {
     settings.root = tree.root();
     settings.rules.offered = cpus("6-7");
     settings.isolated_resource = "x.org/cpus";
-    placer.emplace(settings, cgroups.probe(), PlacementState());
+    placer.emplace(settings, cgroups.probe(), Placement());
     placer->synchronize({}, {});
   }
 
@@ -76,7 +76,7 @@ TEST_F(Devices, ARefusalIsListedUntilTheContainerFitsOrItsPodGoes) {
   EXPECT_EQ(create("a", 3000), "InsufficientCPUs");
   EXPECT_EQ(create("b", 3000), "InsufficientCPUs");
   placer->forget("a-app");
-  const PlacementState saved = must(parse_placement(format_placement(placer->state())));
+  const Placement saved = must(parse_placement(format_placement(placer->state())));
   EXPECT_EQ(saved, placer->state());
   ASSERT_EQ(saved.refusals.size(), 2U);
   Placer restarted(settings, cgroups.probe(), saved);

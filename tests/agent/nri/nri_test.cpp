@@ -205,11 +205,13 @@ TEST_F(Placing, QuotasReturnWhenTheExclusiveCpusGo) {
   Sandbox pod = fast;
   pod.quota_milli = 2000;
   const RuntimeContainer container = run(pod, "c", 2000);
-  const Record record = record_of(placer.state());
+  const UndoLog record = undo_log_of(placer.state());
   ASSERT_TRUE(placer.update(container.id, container_in(pod, "c", 500)));
   std::map<std::string, std::string> restored;
-  for (const CgroupPlan& cgroup : with_undo(plan_of(placer.state()), record, machine)) {
-    if (const WantedValue* quota = cgroup.find(Attribute::kCpuQuota)) restored[cgroup.name.path] = quota->text();
+  Plan plan = plan_of(placer.state());
+  add_undo(plan, record, {}, machine);
+  for (const Desired& desired : plan.desired) {
+    if (desired.kind() == Kind::kCpuQuota) restored[desired.resource.subject] = plan.text_of(desired);
   }
   EXPECT_THAT(restored,
               ElementsAre(testing::Pair(pod.cgroup_parent, "2000m"), testing::Pair(container.cgroups_path, "500m")));
@@ -272,10 +274,10 @@ TEST_F(Placing, RebuildsFromTheRuntimeWithOrWithoutItsState) {
   run(idle, "c", 2000);
   placer.forget("idle-c");
   const RuntimeContainer kept = run(fast, "c", 2000);
-  const PlacementState saved = must(parse_placement(format_placement(placer.state())));
+  const Placement saved = must(parse_placement(format_placement(placer.state())));
   EXPECT_TRUE(saved == placer.state());
 
-  for (const auto& [state, expected] : {std::pair(saved, "6"), std::pair(PlacementState(), "2")}) {
+  for (const auto& [state, expected] : {std::pair(saved, "6"), std::pair(Placement(), "2")}) {
     Placer restarted(placer_settings(machine), cgroups.probe(), state);
     EXPECT_THAT(restarted.synchronize({idle, fast, late}, {container_in(late, "c", 1000), kept}),
                 ElementsAre(Assignment{"a-late-one-c", expected, true}));
@@ -314,7 +316,7 @@ TEST_F(Placing, CriosMonitorInThePodsCgroupGoesToTheReservedCpus) {
   run(web, "crio-1f", 100);
   audit();
   EXPECT_EQ(cgroups.cpusets[conmon], cpus("0-1"));
-  EXPECT_NE(record_of(placer.state()).find(conmon, Attribute::kCpus), nullptr);
+  EXPECT_NE(undo_log_of(placer.state()).find({Kind::kCpus, conmon}), nullptr);
 }
 
 TEST_F(Placing, ACgroupThatCannotBeReadIsNoExit) {
@@ -335,8 +337,10 @@ TEST(CgroupProbe, TellsAnEmptyOrVanishedCgroupFromAnUnreadableOne) {
               ElementsAre(2U, 0U, 0U, std::nullopt));
   tree.make_directory("/sys/fs/cgroup/unreadable/cpu.max");
   const auto is_legible = [&](const char* path) {
-    const WantedValue quota = wanted_in(file_for(CgroupVersion::kV2, Attribute::kCpuQuota), kUnlimited);
-    return observe(tree.root(), Hierarchy::detect(tree.root()), {Role::kPod, {path, ""}, {quota}}).has_value();
+    Plan plan;
+    plan.parts = {Part::kContainers};
+    plan.add({Role::kPod, {path, ""}}, {{{Kind::kCpuQuota}, kUnlimited}});
+    return survey(tree.root(), Hierarchy::detect(tree.root()), plan, /*force=*/false).has_value();
   };
   EXPECT_TRUE(is_legible("/gone"));
   EXPECT_FALSE(is_legible("/unreadable"));
@@ -365,6 +369,7 @@ TEST_F(Placing, TheStopOfAPodsOldSandboxFreesNothing) {
 }
 
 TEST_F(Placing, AResizeOutlastsARuntimeThatListsTheOldSizeButNotALaterResize) {
+  placer.set_runtime("cri-o");
   RuntimeContainer listed = run(fast, "c", 2000);
   ASSERT_TRUE(placer.update(listed.id, container_in(fast, "c", 3000)));
   EXPECT_THAT(placer.synchronize({fast}, {listed}), ElementsAre(Assignment{"fast-c", "2-4"}));
@@ -382,10 +387,12 @@ TEST_F(Placing, LiftedQuotasAreKnownAgainAfterTheStateIsLost) {
     if (kubelet_sets_quotas) pod.quota_milli = 2100;
     Placer restarted(placer_settings(machine), cgroups.probe(), {});
     restarted.synchronize({pod}, {container});
-    const Record record = record_of(restarted.state());
-    const auto earlier = [&](const std::string& cgroup) { return record.find(cgroup, Attribute::kCpuQuota)->earlier; };
-    EXPECT_EQ(earlier(pod.cgroup_parent).value_or(""), kubelet_sets_quotas ? "2100m" : "");
-    EXPECT_EQ(earlier(container.cgroups_path).value_or(""), kubelet_sets_quotas ? "2000m" : "");
+    const UndoLog record = undo_log_of(restarted.state());
+    const auto earlier = [&](const std::string& cgroup) {
+      return row_of(Kind::kCpuQuota).format(record.find({Kind::kCpuQuota, cgroup})->earlier.value_or(""));
+    };
+    EXPECT_EQ(earlier(pod.cgroup_parent), kubelet_sets_quotas ? "2100m" : "");
+    EXPECT_EQ(earlier(container.cgroups_path), kubelet_sets_quotas ? "2000m" : "");
   }
 }
 
@@ -432,7 +439,7 @@ constexpr std::string_view kStateV1 =
     R"("milli":2000,"name":"a","namespace":"default","peak":2,"running":[{"cpus":"2-3","id":"1","milli":2000,"name":"c","nodes":""}],)"
     R"("uid":"a"}],"refused":0,"reserved":"0-1","unplaced":0}})";
 
-TEST(PlacementState, OpensAsWrittenAndNotOnceDamaged) {
+TEST(Placement, OpensAsWrittenAndNotOnceDamaged) {
   std::string text(kStateV1);
   EXPECT_EQ(must(parse_placement(text)).exclusive(), cpus("2-3"));
   EXPECT_FALSE(parse_placement(text.substr(0, 100)));

@@ -26,17 +26,23 @@ class Placing : public testing::Test {
     return container;
   }
 
-  NodePlan plan_of(const Placement& placement) const {
-    return plan_containers(placement, CgroupVersion::kV2,
-                           [this](const std::string& cgroup) { return cgroups.thread_count(cgroup); });
+  Plan plan_of(const Placement& placement) const {
+    ThreadCounts threads;
+    for (const auto& [uid, sandbox] : placement.sandboxes) {
+      if (const std::optional<std::size_t> count = cgroups.thread_count(sandbox.path)) threads[sandbox.path] = *count;
+    }
+    Plan plan;
+    plan.parts = {Part::kContainers};
+    plan_containers(plan, placement, threads);
+    return plan;
   }
 
   // Puts the plan for the placer's report in place. tests/kernel shows that the enforcer does that.
   void audit() {
-    for (const CgroupPlan& cgroup : plan_of(placer.take_report().state.value()).cgroups) {
-      if (const WantedValue* want = cgroup.find(Attribute::kCpus); want != nullptr && cgroups.exists(cgroup.name.path))
-        cgroups.cpusets[cgroup.name.path] = std::get<CpuSet>(want->value);
-      if (cgroup.find(Attribute::kCpuQuota) != nullptr) cgroups.quotas.erase(cgroup.name.path);
+    for (const Desired& desired : plan_of(placer.take_report().state.value()).desired) {
+      const std::string& cgroup = desired.resource.subject;
+      if (desired.kind() == Kind::kCpus && cgroups.exists(cgroup)) cgroups.cpusets[cgroup] = desired.cpus();
+      if (desired.kind() == Kind::kCpuQuota) cgroups.quotas.erase(cgroup);
     }
   }
 

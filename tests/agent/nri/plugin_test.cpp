@@ -28,10 +28,10 @@ class PluginThread : public testing::Test {
   }
 
   // The first report that is as described, with the log of those before it.
-  PlacerReport report_where(const std::function<bool(const PlacementState&)>& is_so) {
+  PlacerReport report_where(const std::function<bool(const Placement&)>& is_so) {
     Diagnostics log;
-    for (pollfd ready{plugin->reports().fd(), POLLIN, 0}; ::poll(&ready, 1, 60'000) == 1;) {
-      PlacerReport report = plugin->reports().take();
+    for (pollfd ready{plugin->report_fd(), POLLIN, 0}; ::poll(&ready, 1, 60'000) == 1;) {
+      PlacerReport report = plugin->take_report();
       log.insert(log.end(), report.log.begin(), report.log.end());
       report.log = log;
       if (is_so(report.state.value())) return report;
@@ -50,14 +50,14 @@ TEST_F(PluginThread, AnswersWhileNobodyTakesItsReportsAndLosesNoLineOfTheLog) {
     send("StopPodSandbox", "a");
   }
   send("CreateContainer", "last");
-  const PlacerReport report = report_where([](const PlacementState& state) { return state.pods.contains("last"); });
+  const PlacerReport report = report_where([](const Placement& state) { return state.pods.contains("last"); });
   const auto is_placement = [](const Diagnostic& entry) { return entry.message.ends_with("gets CPUs 2-3"); };
   EXPECT_EQ(std::ranges::count_if(report.log, is_placement), 101);
 }
 
 TEST_F(PluginThread, AReportIsOutdatedBeforeTheRuntimeHasTheReplyThatOvertakesIt) {
   send("CreateContainer", "shared", 100);
-  const PlacerReport report = report_where([](const PlacementState& state) { return state.pods.contains("shared"); });
+  const PlacerReport report = report_where([](const Placement& state) { return state.pods.contains("shared"); });
   EXPECT_EQ(plugin->generation(), report.generation);
   send("CreateContainer", "exclusive");
   EXPECT_GT(plugin->generation(), report.generation);
@@ -70,7 +70,7 @@ TEST_F(PluginThread, AContainerWithQuietCpusStartsOnceThatIsConfirmedOrElseAllTh
   std::atomic<std::uint64_t> seen = 0;
   std::jthread service([&](const std::stop_token& stop) {
     while (!stop.stop_requested()) {
-      const PlacerReport report = plugin->reports().take();
+      const PlacerReport report = plugin->take_report();
       if (report.quiet_starts > seen) plugin->confirm_quiet(seen = report.quiet_starts);
       std::this_thread::yield();
     }
@@ -85,7 +85,7 @@ TEST_F(PluginThread, AContainerWithQuietCpusStartsOnceThatIsConfirmedOrElseAllTh
   service = {};
   send("CreateContainer", "b");
   send("StartContainer", "b");
-  EXPECT_GT(plugin->reports().take().quiet_starts, seen);
+  EXPECT_GT(plugin->take_report().quiet_starts, seen);
 }
 
 TEST(Registration, HasADeadlineOnlyUntilConfigureHasCome) {
@@ -105,10 +105,10 @@ TEST(Registration, HasADeadlineOnlyUntilConfigureHasCome) {
       continue;
     }
   }
-  plugin->check();
+  plugin->reconfigure(placer_settings(regular_machine(1, 8, 1)));
   EXPECT_FALSE(runtime.sees_hang_up_within(5 * kPatience));
   plugin->stop();
-  EXPECT_EQ(plugin->reports().take().state.value().inactive, "waiting for the runtime to list its containers");
+  EXPECT_EQ(plugin->take_report().state.value().inactive, "waiting for the runtime to list its containers");
 }
 
 TEST(ListeningPlacer, ChangesNoContainerAndReportsWhatItsNamespacesAskFor) {
@@ -142,8 +142,7 @@ TEST_F(PluginThread, TakesOrdersWhileItAnswersAndConnectsAgain) {
   std::jthread service([this](const std::stop_token& stop) {
     while (!stop.stop_requested()) {
       plugin->reconfigure(settings());
-      plugin->check();
-      (void)plugin->reports().take();
+      (void)plugin->take_report();
       std::this_thread::yield();
     }
   });

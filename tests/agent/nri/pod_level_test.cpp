@@ -13,7 +13,7 @@ class PodLevel : public Placing {
  protected:
   // Of the running containers that have exclusive CPUs.
   static Counts counts_in(const Placer& one) {
-    const PlacementState state = one.state();
+    const Placement state = one.state();
     Counts counts;
     for (const auto& [id, container] : state.pods.at("router").running) {
       if (!container.exclusive.empty()) counts[container.facts.name] = container.exclusive.size();
@@ -77,14 +77,15 @@ TEST_F(PodLevel, AResizeThatOnlyThePodHearsOfCountsToo) {
   placer.resize_sandbox(router.id, 3000, 0);
   run(router, "debugger", 3000);
   EXPECT_EQ(counts_in(placer), (Counts{{"forwarder", 2}}));
-  EXPECT_EQ(record_of(placer.state()).find(router.cgroup_parent, Attribute::kCpuQuota)->earlier, "3000m");
+  EXPECT_EQ(undo_log_of(placer.state()).find({Kind::kCpuQuota, router.cgroup_parent})->earlier,
+            Value(std::uint64_t{3000}));
 }
 
 TEST_F(PodLevel, ItHoldsAfterOurRestartWithOrWithoutTheState) {
   const RuntimeContainer forwarder = run(router, "forwarder", 2000);
   // The shared pool happens to have the size of its request.
   const RuntimeContainer logger = run(router, "logger", 4000);
-  for (const PlacementState& state : {must(parse_placement(format_placement(placer.state()))), PlacementState()}) {
+  for (const Placement& state : {must(parse_placement(format_placement(placer.state()))), Placement()}) {
     for (const auto& listed : {std::vector{forwarder, logger}, std::vector{logger, forwarder}}) {
       Placer restarted(placer_settings(machine), cgroups.probe(), state);
       EXPECT_THAT(restarted.synchronize({router}, listed), testing::IsEmpty());

@@ -22,13 +22,13 @@ TEST_F(Masks, AllMovesOffExclusiveCpusAndBack) {
   kernel.put_file("/sys/class/net/eth0/queues/rx-1/rps_cpus", "00");
   const auto all = [&] {
     return std::vector{irq(24),
-                       value(Tunable::kDefaultAffinity),
-                       value(Tunable::kWorkqueueCpus),
+                       value(Kind::kDefaultAffinity),
+                       value(Kind::kWorkqueueCpus),
                        thread(kswapd),
                        thread(rcu),
                        thread(follower),
-                       value(Tunable::kRpsCpus, "eth0/queues/rx-0"),
-                       value(Tunable::kRpsCpus, "eth0/queues/rx-1")};
+                       value(Kind::kRpsCpus, "eth0/queues/rx-0"),
+                       value(Kind::kRpsCpus, "eth0/queues/rx-1")};
   };
   const std::vector<std::string> before = all();
   EXPECT_THAT(apply(), IsEmpty());
@@ -88,7 +88,7 @@ TEST_F(Masks, ANeighboursMaskStaysUnlessItHasAQuietCpu) {
   kernel.add_interrupt(24, "eth0");
   pin("4-5");
   set_irq(24, "4");
-  EXPECT_FALSE(in_sync(compare(plan(), node.machine)));
+  EXPECT_FALSE(in_sync(must(survey(node.root, node.hierarchy, whole_plan(), /*force=*/false))));
   apply();
   EXPECT_EQ(irq(24), "0-3,6-7");
   set_irq(24, "2-3");
@@ -104,11 +104,11 @@ TEST_F(Masks, WhenVectorsRunOutSharedCpusTakeTheRestAndThenItFails) {
   kernel.vectors_per_cpu = 2;
   for (int number = 0; number < 9; ++number)
     kernel.add_interrupt(number, "queue", CpuSet{number < 8 ? 4 + number / 2 : 3});
-  const std::vector<Difference> items = pin("4-7");
+  const std::vector<Change> items = pin("4-7");
   std::map<std::string, int> masks;
   for (int number = 0; number < 9; ++number) ++masks[irq(number)];
   EXPECT_EQ(masks, (std::map<std::string, int>{{"0-1", 4}, {"0-3", 4}, {"7", 1}}));
-  const auto failure = std::ranges::find(items, State::kFailed, &Difference::state);
+  const auto failure = std::ranges::find(items, Outcome::kFailed, &Change::outcome);
   ASSERT_NE(failure, items.end());
   EXPECT_THAT(failure->note, HasSubstr("no free interrupt vector"));
   EXPECT_EQ(apply().size(), 1U);
@@ -162,9 +162,9 @@ TEST_F(Masks, AFileThatIsUnreadableOrTurnedOffNeverBecomesAnEmptyMask) {
   kernel.put_file("/sys/devices/virtual/workqueue/cpumask", "cf");
   kernel.put_file(rps, "70");
   apply();
-  EXPECT_EQ(value(Tunable::kRpsCpus, "eth0/queues/rx-0"), "6");
+  EXPECT_EQ(value(Kind::kRpsCpus, "eth0/queues/rx-0"), "6");
   revert();
-  EXPECT_EQ(value(Tunable::kWorkqueueCpus), "0-7");
+  EXPECT_EQ(value(Kind::kWorkqueueCpus), "0-7");
 }
 
 TEST_F(Masks, AKeptInterruptDoesNotKeepOurDefault) {
@@ -204,11 +204,11 @@ TEST_F(Masks, AnItemThatLeavesTheListIsRestoredAlone) {
   pin("4-5");
   settings.move = {{QuietItem::kWorkqueues, QuietItem::kWatchdog, QuietItem::kVmstat}, "toml"};
   apply();
-  EXPECT_THAT((std::vector{irq(24), value(Tunable::kWorkqueueCpus), value(Tunable::kWatchdogCpus),
-                           value(Tunable::kStatInterval)}),
-              ElementsAre("0-7", "0-3,6-7", "0-3,6-7", "60"));
+  EXPECT_THAT(
+      (std::vector{irq(24), value(Kind::kWorkqueueCpus), value(Kind::kWatchdogCpus), value(Kind::kStatInterval)}),
+      ElementsAre("0-7", "0-3,6-7", "0-3,6-7", "60"));
   pin("");
-  EXPECT_THAT((std::vector{value(Tunable::kWatchdogCpus), value(Tunable::kStatInterval)}), ElementsAre("0-7", "1"));
+  EXPECT_THAT((std::vector{value(Kind::kWatchdogCpus), value(Kind::kStatInterval)}), ElementsAre("0-7", "1"));
 }
 
 TEST_F(Masks, AnIntervalThatSomebodySetsAfterTheLastPassStays) {
@@ -217,7 +217,7 @@ TEST_F(Masks, AnIntervalThatSomebodySetsAfterTheLastPassStays) {
   pin("4-5");
   kernel.put_file("/proc/sys/vm/stat_interval", "120");
   revert();
-  EXPECT_EQ(value(Tunable::kStatInterval), "120");
+  EXPECT_EQ(value(Kind::kStatInterval), "120");
   EXPECT_FALSE(has_record());
 }
 
@@ -228,10 +228,10 @@ TEST_F(Masks, ALongerIntervalThatSomebodySetsMeanwhileStays) {
   for (const auto& [set, kept] : {std::pair("2", "60"), std::pair("120", "120")}) {
     kernel.put_file("/proc/sys/vm/stat_interval", set);
     apply();
-    EXPECT_EQ(value(Tunable::kStatInterval), kept);
+    EXPECT_EQ(value(Kind::kStatInterval), kept);
   }
   revert();
-  EXPECT_EQ(value(Tunable::kStatInterval), "120");
+  EXPECT_EQ(value(Kind::kStatInterval), "120");
 }
 
 TEST_F(Masks, ALongerIntervalThatIsTakenBackIsForgotten) {
@@ -239,10 +239,10 @@ TEST_F(Masks, ALongerIntervalThatIsTakenBackIsForgotten) {
   for (const auto& [set, kept] : {std::pair("1", "60"), std::pair("120", "120"), std::pair("1", "60")}) {
     kernel.put_file("/proc/sys/vm/stat_interval", set);
     pin("4-5");
-    EXPECT_EQ(value(Tunable::kStatInterval), kept);
+    EXPECT_EQ(value(Kind::kStatInterval), kept);
   }
   revert();
-  EXPECT_EQ(value(Tunable::kStatInterval), "1");
+  EXPECT_EQ(value(Kind::kStatInterval), "1");
 }
 
 TEST_F(Masks, TimersMayMigrateWhileAnyQuietCpuIsTickless) {
@@ -251,7 +251,7 @@ TEST_F(Masks, TimersMayMigrateWhileAnyQuietCpuIsTickless) {
   settings.move = {{QuietItem::kTimers}, "toml"};
   for (const auto& [pinned, migrates] : {std::pair("4-5", "1"), std::pair("6-7", "0"), std::pair("4-6", "1")}) {
     pin(pinned);
-    EXPECT_EQ(value(Tunable::kTimerMigration), migrates) << pinned;
+    EXPECT_EQ(value(Kind::kTimerMigration), migrates) << pinned;
   }
 }
 
@@ -299,11 +299,11 @@ TEST(Irqbalance, ItsSetupIsRead) {
 }
 
 TEST(QuietRecord, AKindOfALaterReleaseIsKept) {
-  Record record = must(parse_record(
+  UndoLog record = must(parse_undo_log(
       R"({"version": 2, "cgroups": {}, "tunables": {"later": {"3": {"old": 1}}, "interrupt": {"24": {"earlier": "0-7"}}}})"));
-  EXPECT_EQ(record.tunables.size(), 1U);
-  record.tunables.clear();
-  EXPECT_THAT(format_record(record, CgroupVersion::kV2),
+  EXPECT_EQ(record.entries.size(), 1U);
+  record.entries.clear();
+  EXPECT_THAT(format_undo_log(record, CgroupVersion::kV2),
               testing::AllOf(HasSubstr("later"), testing::Not(HasSubstr("interrupt"))));
 }
 
@@ -328,12 +328,12 @@ class QuietHistory : QuietNode {
       }
       settle();
       for (const auto& [id, start] : starts_)
-        EXPECT_FALSE(cpus(value(id.tunable, id.subject).c_str()).intersects(owners->exclusive)) << id.path();
+        EXPECT_FALSE(cpus(value(id.kind, id.subject).c_str()).intersects(owners->exclusive)) << id.path();
       EXPECT_THAT(apply(), IsEmpty());
     }
     settings = {};
     settle();
-    for (const auto& [id, start] : starts_) EXPECT_EQ(value(id.tunable, id.subject), start) << id.path();
+    for (const auto& [id, start] : starts_) EXPECT_EQ(value(id.kind, id.subject), start) << id.path();
     EXPECT_FALSE(has_record());
     EXPECT_EQ(kernel.harms, 0);
   }
@@ -346,9 +346,9 @@ class QuietHistory : QuietNode {
   void add_device(const std::optional<CpuSet>& mask) {
     const int number = next_interrupt_++;
     kernel.add_interrupt(number, "device", mask, mask ? static_cast<int>(random_() % 3) - 1 : -1);
-    starts_[{Tunable::kInterruptAffinity, std::to_string(number)}] = mask ? mask->str() : "0-7";
+    starts_[{Kind::kInterruptAffinity, std::to_string(number)}] = mask ? mask->str() : "0-7";
     const CpuSet allowed = some_cpus();
-    starts_[TunableId::of_process(Tunable::kThreadAffinity, kernel.add_kernel_thread("helper", allowed), 1)] =
+    starts_[Resource::of_process(Kind::kThreadAffinity, kernel.add_kernel_thread("helper", allowed), 1)] =
         allowed.str();
   }
 
@@ -373,7 +373,7 @@ class QuietHistory : QuietNode {
 
   std::mt19937 random_;
   int next_interrupt_ = 0;
-  std::map<TunableId, std::string> starts_{{{Tunable::kDefaultAffinity}, "0-7"}, {{Tunable::kWorkqueueCpus}, "0-7"}};
+  std::map<Resource, std::string> starts_{{{Kind::kDefaultAffinity}, "0-7"}, {{Kind::kWorkqueueCpus}, "0-7"}};
 };
 
 TEST(QuietSimulation, NoMaskHasAQuietCpuAndRevertRestoresEach) {

@@ -10,14 +10,13 @@ namespace {
 struct Probe : QuietNode, testing::Test {
   bool sees(const std::function<void()>& change) {
     pin("4-5");
-    hints.owners = owners;
-    QuietProbe probe(node, {}, hints);
-    probe.expect(plan());
+    QuietProbe probe(node.root);
+    probe.expect(whole_plan());
     change();
-    return probe.sees_change(node, {}, hints);
+    return probe.sees_change(node.root, bound_threads);
   }
 
-  QuietHints hints;
+  std::set<int> bound_threads;
 };
 
 TEST_F(Probe, SeesEachDriftThatSendsNoEvent) {
@@ -29,27 +28,18 @@ TEST_F(Probe, SeesEachDriftThatSendsNoEvent) {
   EXPECT_TRUE(sees([&] { must(kernel.write_attribute("/sys/devices/virtual/workqueue/cpumask", "ff")); }));
   EXPECT_TRUE(sees([&] { kernel.add_interrupt(25, "eth1"); }));
   EXPECT_TRUE(sees([&] { kernel.put_file("/proc/sys/net/ipv6/neigh/default/interval_probe_time_ms", "5000"); }));
-  EXPECT_TRUE(sees([&] { hints.owners = CpuOwners{.exclusive = cpus("4-7")}; }));
 }
 
-// The probe asks the real kernel for a thread's CPUs, so this process stands for one that is on the quiet CPUs.
 TEST_F(Probe, SeesAThreadOnQuietCpusUnlessTheKernelRefusedToMoveIt) {
-  const CpuSet quiet = live_affinity_of(::getpid());
-  const CpuSet housekeeping{kMaxCpus - 1};
-  node.machine.online = quiet | housekeeping;
-  hints.owners = CpuOwners{.exclusive = quiet};
-  kernel.put_file("/proc/2/task/2/children", "");
-  const auto sees_when_wanted_on = [&](const CpuSet& wanted) {
-    QuietPlan expected;
-    expected.housekeeping = housekeeping;
-    expected.tunables.push_back(
-        {.id = {Tunable::kThreadAffinity, fmt::format("{}@1", ::getpid())}, .value = wanted.str()});
-    QuietProbe probe(node, {}, hints);
-    probe.expect(expected);
-    return probe.sees_change(node, {}, hints);
+  settings.move = {{QuietItem::kKernelThreads}, "toml"};
+  const int movable = kernel.add_kernel_thread("kswapd0", cpus("0-7"));
+  const int refused = kernel.add_kernel_thread("stubborn", cpus("0-7"));
+  kernel.before_change = [&](const std::string& path) -> Result<void> {
+    if (path == fmt::format("/proc/{}/status", refused)) return system_failure("cannot move it", EINVAL);
+    return {};
   };
-  EXPECT_TRUE(sees_when_wanted_on(housekeeping));
-  EXPECT_FALSE(sees_when_wanted_on(quiet));
+  EXPECT_FALSE(sees([] {}));
+  EXPECT_TRUE(sees([&] { must(kernel.set_affinity(movable, cpus("4"))); }));
 }
 
 TEST(KernelThreads, OneThatWorksForAPodIsNewOnlyOnce) {

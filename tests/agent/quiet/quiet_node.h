@@ -5,8 +5,9 @@
 
 #include "agent/inputs/node/quiet.h"
 #include "cgroupfs/enforcer.h"
-#include "cgroupfs/record_file.h"
-#include "cgroupfs/tunables.h"
+#include "cgroupfs/observe.h"
+#include "cgroupfs/undo_file.h"
+#include "policy/plan/complete_plan.h"
 #include "support/fake_kernel.h"
 #include "support/support.h"
 
@@ -21,41 +22,42 @@ struct QuietNode {
     settings.enable = {true, "toml"};
   }
 
-  // Each pass starts from the saved record alone, as after a kill.
-  QuietPlan plan() {
+  // Each pass starts from the saved undo log alone, as after a kill.
+  Plan whole_plan() {
     node.machine.online = kernel.online();
-    QuietHints hints;
-    QuietEvidence evidence = quiet_evidence_of(node, hints);
-    evidence.owners = settings.is_enabled() ? owners : CpuOwners();
-    evidence.tuning = tuning;
-    evidence.irqbalance = [this]() -> Result<std::optional<Irqbalance>> {
-      if (irqbalance_fault) return Failure(*irqbalance_fault);
-      return irqbalance;
-    };
-    evidence.bans_of = [this](const Irqbalance& /*running*/) { return bans; };
-    const Pools pools{.reserved = reserved & kernel.online(), .shared = kernel.online() - reserved, .isolated = {}};
-    return plan_quiet(node.machine, pools, settings, evidence, must(load_record(node.root)));
+    node.config.settings.own.quiet = settings;
+    const UndoLog log = must(load_undo_log(node.root));
+    const Inputs inputs{.checkpoint = CpuCheckpoint{.file = "", .owners = owners.value_or(CpuOwners())}, .undo = log};
+    std::set<int> bound_threads;
+    QuietInputs quiet = read_quiet_inputs(node, inputs, tuning, bound_threads);
+    quiet.irqbalance = irqbalance;
+    if (irqbalance) (*quiet.irqbalance)->bans = bans;
+    if (irqbalance_fault) quiet.irqbalance = Failure(*irqbalance_fault);
+    Plan plan;
+    plan.parts = {Part::kQuiet};
+    plan.pools = {{.reserved = reserved & kernel.online(), .shared = kernel.online() - reserved, .isolated = {}}};
+    plan_quiet(plan, node.machine, settings, settings.is_enabled() ? owners : CpuOwners(), quiet, log);
+    complete_plan(plan, log, quiet.values, node.machine);
+    return plan;
   }
-  std::vector<Difference> apply() {
-    NodePlan enforced;
-    enforced.restores_unlisted = false;
-    enforced.tunables = plan().tunables;
-    return enforce(kernel, enforced, must(load_record(node.root)), node.machine, {}).items;
+  QuietCpus plan() { return whole_plan().quiet.value(); }
+  std::vector<Change> apply() {
+    return enforce(kernel, whole_plan(), must(load_undo_log(node.root)), node.machine, {}).changes;
   }
-  std::vector<Difference> pin(const char* list) {
+  std::vector<Change> pin(const char* list) {
     owners = CpuOwners{.exclusive = cpus(list)};
     return apply();
   }
-  std::vector<Difference> revert() {
+  std::vector<Change> revert() {
     settings = {};
     return apply();
   }
 
-  std::string value(Tunable tunable, const std::string& subject = "") const {
-    return must(read_tunable(node.root, {tunable, subject})).value_or("(absent)");
+  std::string value(Kind kind, const std::string& subject = "") const {
+    return row_of(kind).format(must(read_value(node.root, {kind, subject})).value_or("(absent)"));
   }
-  std::string irq(int number) const { return value(Tunable::kInterruptAffinity, std::to_string(number)); }
-  std::string thread(int pid) const { return value(Tunable::kThreadAffinity, fmt::format("{}@1", pid)); }
+  std::string irq(int number) const { return value(Kind::kInterruptAffinity, std::to_string(number)); }
+  std::string thread(int pid) const { return value(Kind::kThreadAffinity, fmt::format("{}@1", pid)); }
   void set_irq(int number, const char* list) {
     must(kernel.write_attribute(fmt::format("/proc/irq/{}/smp_affinity_list", number), list));
   }

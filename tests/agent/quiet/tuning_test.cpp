@@ -27,7 +27,7 @@ struct Tuned : testing::Test, QuietNode {
     const std::string cgroup = fmt::format("/pods/{}/{}", pod, id);
     must(kernel.make_folder("/sys/fs/cgroup" + cgroup));
     for (const std::string& level : levels_of(cgroup)) {
-      if (value(Tunable::kPartition, level) != "(absent)") continue;
+      if (value(Kind::kPartition, level) != "(absent)") continue;
       kernel.put_file("/sys/fs/cgroup" + level + "/cpuset.cpus.exclusive", "");
       kernel.put_file("/sys/fs/cgroup" + level + "/cpuset.cpus.partition", "member");
     }
@@ -48,7 +48,7 @@ struct Tuned : testing::Test, QuietNode {
     if (const auto owned = owners->containers.extract({pod, "app"})) owners->exclusive -= owned.mapped();
   }
   std::vector<std::string> power_of(int cpu) const {
-    return {value(Tunable::kResumeLatency, std::to_string(cpu)), value(Tunable::kGovernor, std::to_string(cpu))};
+    return {value(Kind::kResumeLatency, std::to_string(cpu)), value(Kind::kGovernor, std::to_string(cpu))};
   }
 
   static inline const TuningRequest kAll{
@@ -61,12 +61,12 @@ TEST_F(Tuned, APodGetsAllThreeAndLosesThemWithItsCpus) {
   EXPECT_TRUE(in_sync(apply()));
   EXPECT_THAT(power_of(5), ElementsAre("10", "performance"));
   EXPECT_THAT(power_of(3), ElementsAre("0", "powersave"));
-  EXPECT_EQ(value(Tunable::kPartition, "/pods/a/1"), "isolated");
-  for (const char* cgroup : {"/pods", "/pods/a", "/pods/a/1"}) EXPECT_EQ(value(Tunable::kExclusiveCpus, cgroup), "4-5");
+  EXPECT_EQ(value(Kind::kPartition, "/pods/a/1"), "isolated");
+  for (const char* cgroup : {"/pods", "/pods/a", "/pods/a/1"}) EXPECT_EQ(value(Kind::kExclusiveCpus, cgroup), "4-5");
   remove("a");
   apply();
   EXPECT_THAT(power_of(5), ElementsAre("0", "powersave"));
-  EXPECT_EQ(value(Tunable::kExclusiveCpus, "/pods"), "");
+  EXPECT_EQ(value(Kind::kExclusiveCpus, "/pods"), "");
   EXPECT_FALSE(has_record());
 }
 
@@ -79,22 +79,22 @@ TEST_F(Tuned, TheCpusOfCriosPartitionsStayInTheCgroupsThatWeShareWithIt) {
   crio_writes("2,6");
   start("b", "1", "3");
   apply();
-  EXPECT_EQ(value(Tunable::kExclusiveCpus, "/pods"), "2-3,6");
+  EXPECT_EQ(value(Kind::kExclusiveCpus, "/pods"), "2-3,6");
   crio_writes("2-3,7");
   remove("a");
   apply();
-  EXPECT_EQ(value(Tunable::kExclusiveCpus, "/pods"), "3,7");
+  EXPECT_EQ(value(Kind::kExclusiveCpus, "/pods"), "3,7");
   crio_writes("3,5,7");
   remove("b");
   apply();
-  EXPECT_EQ(value(Tunable::kExclusiveCpus, "/pods"), "5,7");
+  EXPECT_EQ(value(Kind::kExclusiveCpus, "/pods"), "5,7");
 }
 
 TEST_F(Tuned, APodElsewhereGetsNothingAndNoWarning) {
   start("a", "1", "4-5", kAll, "default");
   apply();
   EXPECT_THAT(power_of(5), ElementsAre("0", "powersave"));
-  EXPECT_EQ(value(Tunable::kPartition, "/pods/a/1"), "member");
+  EXPECT_EQ(value(Kind::kPartition, "/pods/a/1"), "member");
   EXPECT_THAT(warning_ids(), IsEmpty());
 }
 
@@ -125,8 +125,8 @@ TEST_F(CrioFaults, TwoStartsAtOnceKeepEachOthersChange) {
   start("a", "1", "2-3");
   start("b", "1", "4-5");
   apply();
-  EXPECT_EQ(value(Tunable::kDefaultAffinity), "0-1,6-7");
-  EXPECT_EQ(value(Tunable::kExclusiveCpus, "/pods"), "2-5");
+  EXPECT_EQ(value(Kind::kDefaultAffinity), "0-1,6-7");
+  EXPECT_EQ(value(Kind::kExclusiveCpus, "/pods"), "2-5");
 }
 
 TEST_F(CrioFaults, APredecessorThatStopsLateTakesNothingFromItsReplacement) {
@@ -134,7 +134,8 @@ TEST_F(CrioFaults, APredecessorThatStopsLateTakesNothingFromItsReplacement) {
   apply();
   start("a", "2", "4-5");
   std::vector<std::string> order;
-  for (const Difference& item : apply()) order.push_back(fmt::format("{} {}", file_name_of(item.cgroup), item.wanted));
+  for (const Change& item : apply())
+    order.push_back(fmt::format("{} {}", file_name_of(item.resource.subject), item.to));
   EXPECT_THAT(order, ElementsAre("1 member", "1 ", "2 4-5", "2 isolated"));
   kernel.end_task(old);
   EXPECT_THAT(apply(), IsEmpty());
@@ -185,7 +186,7 @@ TEST_F(CrioFaults, AContainerThatExitsByItselfLosesItsTuningThoughNoEventTells) 
   apply();
   kernel.end_task(init);
   apply();
-  EXPECT_EQ(value(Tunable::kPartition, "/pods/a/1"), "member");
+  EXPECT_EQ(value(Kind::kPartition, "/pods/a/1"), "member");
   EXPECT_THAT(power_of(4), ElementsAre("0", "powersave"));
 }
 
@@ -199,7 +200,7 @@ TEST_F(CrioFaults, AnInitContainersPartitionPassesToTheNextContainer) {
   owners->containers[{"a", "init"}] = cpus("4-5");
   tuning.containers.insert(tuning.containers.begin(), init);
   const auto partitions = [&] {
-    return std::vector{value(Tunable::kPartition, "/pods/a/1"), value(Tunable::kPartition, "/pods/a/2")};
+    return std::vector{value(Kind::kPartition, "/pods/a/1"), value(Kind::kPartition, "/pods/a/2")};
   };
   EXPECT_TRUE(in_sync(apply()));
   EXPECT_THAT(partitions(), ElementsAre("isolated", "member"));

@@ -5,9 +5,9 @@
 #include <gmock/gmock.h>
 #include <poll.h>
 
-#include "agent/inputs/node/inputs.h"
+#include "agent/inputs/node/usable_node.h"
 #include "agent/service/backoff.h"
-#include "agent/service/loop/watcher.h"
+#include "agent/service/events/watcher.h"
 #include "agent/service/metrics.h"
 #include "support/support.h"
 #include "topology/read_machine.h"
@@ -18,11 +18,13 @@ namespace {
 using namespace std::chrono_literals;
 using testing::HasSubstr;
 
-Difference item(State state, const std::string& from = "50") { return {"/a", "cpu.weight", from, "157", state, "why"}; }
+Change item(Outcome outcome, const std::string& from = "50") {
+  return {{Kind::kCpuWeight, "/a"}, "cpu.weight", from, "157", outcome, "why"};
+}
 
 class BackingOff : public testing::Test {
  protected:
-  void repair(const std::string& from = "50") { backoff.learn({item(State::kChanged, from)}, now += 100ms); }
+  void repair(const std::string& from = "50") { backoff.learn({item(Outcome::kChanged, from)}, now += 100ms); }
 
   Backoff backoff;
   Backoff::Time now;
@@ -35,7 +37,7 @@ TEST_F(BackingOff, FromAFightDoublesAndEndsWhenTheOtherWriterStops) {
   EXPECT_EQ(backoff.contested().size(), 1U);
   EXPECT_EQ(backoff.postponed(now + 4s).size(), 1U);
   EXPECT_EQ(backoff.next_look(now), now + 5s);
-  backoff.learn({item(State::kHeld)}, now += 5s);
+  backoff.learn({item(Outcome::kHeld)}, now += 5s);
   repair();
   EXPECT_EQ(backoff.next_look(now), now + 10s);
   backoff.learn({}, now = *backoff.next_look(now + 10s));
@@ -44,7 +46,7 @@ TEST_F(BackingOff, FromAFightDoublesAndEndsWhenTheOtherWriterStops) {
 }
 
 TEST_F(BackingOff, CountsAWriteThatWasUndoneBeforeItCouldBeReadBack) {
-  Difference undone = item(State::kFailed);
+  Change undone = item(Outcome::kFailed);
   undone.was_overwritten = true;
   for (int round = 0; round < Backoff::kRoundsOfAFight; round += 2) {
     repair();
@@ -62,8 +64,8 @@ TEST_F(BackingOff, IsNotForEditsThatDifferOrComeSeldom) {
 
 TEST_F(BackingOff, FromAFailureDoublesUpToALimit) {
   for (const auto wait : {1s, 2s, 4s, 8s, 16s, 32s, 64s, 128s, 256s, 300s, 300s}) {
-    backoff.learn({item(State::kFailed)}, now);
-    EXPECT_EQ(backoff.postponed(now).at({"/a", "cpu.weight"}), "why");
+    backoff.learn({item(Outcome::kFailed)}, now);
+    EXPECT_EQ(backoff.postponed(now).at({Kind::kCpuWeight, "/a"}), "why");
     ASSERT_EQ(backoff.next_look(now), now + wait);
     EXPECT_TRUE(backoff.postponed(now += wait).empty());
   }
@@ -110,7 +112,9 @@ TEST(Metrics, GiveEachPinnedContainerOneSampleOfValidText) {
 TEST(Watcher, FollowsAFileWhoseFoldersDoNotExistYet) {
   const TempTree tree;
   const std::set<std::string> paths{tree.path() + "/a/b/file", tree.path() + "/conf.d"};
-  Watcher watcher = must(Watcher::create(Watcher::Kind::kFiles));
+  EventLoop loop = must(EventLoop::create());
+  const std::unique_ptr<Watcher> owned = must(Watcher::create(loop, Watcher::Paths::kFiles, [] {}));
+  Watcher& watcher = *owned;
   EXPECT_TRUE(must(watcher.watch(paths)));
   tree.write("/other", "");
   EXPECT_FALSE(watcher.drain());
@@ -124,25 +128,33 @@ TEST(Watcher, FollowsAFileWhoseFoldersDoNotExistYet) {
   EXPECT_FALSE(must(watcher.watch(paths)));
   std::filesystem::remove_all(tree.path() + "/a");
   EXPECT_TRUE(watcher.drain());
+  // A file system may give the new folder the old one's inode.
+  tree.write("/a/b/file", "again");
+  EXPECT_TRUE(must(watcher.watch(paths)));
+  tree.write("/a/b/file", "changed");
+  EXPECT_TRUE(watcher.drain());
 }
 
 TEST(Watcher, PollsWhileInotifyRefusesAPath) {
-  for (const Watcher::Kind kind : {Watcher::Kind::kFiles, Watcher::Kind::kCgroups}) {
+  for (const Watcher::Paths kind : {Watcher::Paths::kFiles, Watcher::Paths::kCgroups}) {
     const TempTree tree{{"/file", "1"}};
     std::filesystem::create_symlink("loop", tree.path() + "/loop");
     const std::set<std::string> paths{tree.path() + "/loop/file", tree.path() + "/file", tree.path() + "/new"};
-    Watcher watcher = must(Watcher::create(kind));
+    EventLoop loop = must(EventLoop::create());
+    bool has_told = false;
+    const std::unique_ptr<Watcher> owned = must(Watcher::create(loop, kind, [&] { has_told = true; }));
+    Watcher& watcher = *owned;
+    const auto tells = [&] {
+      for (int events = 0; !has_told && events < 10'000 && loop.run_once(60s);) ++events;
+      return std::exchange(has_told, false);
+    };
     EXPECT_THAT(watcher.watch(paths).error().message, HasSubstr("polling"));
-    pollfd ready{watcher.fd(), POLLIN, 0};
-    ASSERT_EQ(::poll(&ready, 1, 60'000), 1);
-    EXPECT_TRUE(watcher.drain());
-    EXPECT_FALSE(watcher.drain());
+    EXPECT_TRUE(tells());
     // inotify does not report a write through another link, so only polling can see this one.
     tree.make_directory("/elsewhere");
     std::filesystem::create_hard_link(tree.path() + "/file", tree.path() + "/elsewhere/link");
     std::ofstream(tree.path() + "/elsewhere/link") << "22";
-    EXPECT_TRUE(watcher.drain());
-    EXPECT_FALSE(watcher.drain());
+    EXPECT_TRUE(tells());
     std::filesystem::remove(tree.path() + "/loop");
     EXPECT_TRUE(must(watcher.watch(paths)));
     EXPECT_FALSE(must(watcher.watch(paths)));
@@ -156,13 +168,13 @@ class LastGood : public testing::Test {
     tree.write("/var/lib/kubelet/config.yaml",
                "apiVersion: kubelet.config.k8s.io/v1beta1\nkind: KubeletConfiguration\n" + text);
   }
-  NodePlan plan() {
-    inputs = read_inputs(tree.root(), {}, inputs);
-    return must(decide(inputs.node.value(), CgroupVersion::kV2)).in_force;
+  Plan plan() {
+    inputs = read_usable_node(tree.root(), {}, inputs, [](const Node& node) { return decide(node); });
+    return must(decide(inputs.node.value(), {}, CgroupVersion::kV2)).in_force;
   }
 
   TempTree tree{{"/sys/devices/system/cpu/online", "0-7"}};
-  Inputs inputs;
+  UsableNode inputs;
 };
 
 TEST_F(LastGood, TomlStaysWhileTheKubeletsFilesAreStillFollowed) {
@@ -223,10 +235,10 @@ TEST_F(LastGood, TomlYieldsOnceAKubeletRunsWithSettingsThatItDoesNotFit) {
 TEST_F(LastGood, WithNoneOnlyWhatTheKubeletDemandsIsCreated) {
   write_toml("nonsense");
   write_kubelet("enforceNodeAllocatable: [pods, kube-reserved]\nkubeReserved: {cpu: '1'}\nkubeReservedCgroup: /kube");
-  const NodePlan bare = plan();
+  const Plan bare = plan();
   ASSERT_EQ(bare.cgroups.size(), 1U);
   EXPECT_EQ(bare.cgroups[0].name.path, "/kube.slice");
-  EXPECT_TRUE(bare.cgroups[0].wants.empty());
+  EXPECT_TRUE(bare.values_of("/kube.slice").empty());
   EXPECT_FALSE(bare.restores_unlisted);
 }
 

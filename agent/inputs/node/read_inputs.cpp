@@ -1,0 +1,144 @@
+#include "agent/inputs/node/read_inputs.h"
+
+#include "agent/inputs/kubelet/cpu_manager_state.h"
+#include "agent/inputs/kubelet/kubelet_process.h"
+#include "agent/inputs/kubelet/runtime_driver.h"
+#include "agent/inputs/node/host_units.h"
+#include "agent/inputs/node/migrated_kubelet.h"
+#include "agent/inputs/node/quiet.h"
+#include "agent/state/baseline_file.h"
+#include "agent/state/migration_file.h"
+#include "agent/state/placement_file.h"
+#include "cgroupfs/container_files.h"
+#include "cgroupfs/observe.h"
+#include "cgroupfs/state_file.h"
+#include "cgroupfs/undo_file.h"
+#include "policy/plan/unknown.h"
+
+namespace coreward {
+namespace {
+
+Result<std::optional<CpuCheckpoint>> read_checkpoint(const Node& node) {
+  const std::string file = node.config.cpu_state_file();
+  const std::optional<CpuManagerState> state = TRY(read_cpu_manager_state(node.root, file));
+  if (!state) return std::nullopt;
+  CpuCheckpoint checkpoint{
+      .file = node.root.display(file), .is_damaged = state->damage.has_value(), .owners = {state->held()}};
+  if (!state->policy.empty()) checkpoint.is_static = state->is_static();
+  for (const auto& [uid, holdings] : state->pods) {
+    for (const auto& [name, cpus] : holdings) checkpoint.owners.containers[{uid, name}] = cpus;
+  }
+  return checkpoint;
+}
+
+Result<CpuOwners> read_migrating_containers(const Root& root) {
+  const Migration migration = TRY(load_migration(root)).value_or(Migration());
+  CpuOwners owners;
+  for (const Migration::Container& container : migration.containers) {
+    if (!container.has_own_cpus) continue;
+    owners.exclusive |= container.cpus;
+    owners.containers.try_emplace({container.uid, container.name}, container.cpus);
+  }
+  return owners;
+}
+
+// All that tells the cgroup driver.
+void read_pods_trees(const Node& node, Inputs& inputs) {
+  const MaybeSetting<CgroupDriver>& driver = node.config.runtime_driver;
+  const bool runtime_names_driver = driver && !is_assumed(*driver);
+  inputs.settings = node.config.settings;
+  inputs.systemd_is_init = systemd_is_init(node.root);
+  inputs.runtime_driver = runtime_names_driver ? driver : std::nullopt;
+  inputs.runtime_tells_kubelet = runtime_names_driver && !is_kept_from_kubelet(*driver);
+  inputs.pods_trees.clear();
+  for (const CgroupName& pods : possible_pods_cgroups(inputs)) {
+    if (has_qos_children(node.root, node.hierarchy, pods)) inputs.pods_trees.insert(pods.path);
+  }
+}
+
+}  // namespace
+
+// Parsing costs far more than reading, and most passes find the text as it was.
+void InputReader::read_undo_log(const Root& root) {
+  std::string text = root.read(kRecordFile, kLargestStateFile).value_or("");
+  if (text.empty() || text != undo_text_ || !inputs_.undo) inputs_.undo = load_undo_log(root);
+  undo_text_ = std::move(text);
+}
+
+void InputReader::read_host(const Node& node) {
+  const Config& config = node.config;
+  inputs_.machine = node.machine;
+  inputs_.warnings = config.warnings;
+  inputs_.essentials_only = node.essentials_only;
+  inputs_.version = node.hierarchy.version();
+  inputs_.controllers = node.hierarchy.controllers();
+  inputs_.kubelet = config.kubelet_run;
+  inputs_.kubelet_may_be_hidden = !config.kubelet_run && tells_of_unknown(config.warnings);
+  inputs_.kubelet_files = config.kubelet_files;
+  inputs_.is_from_process = config.is_from_process;
+  inputs_.changed_file = !config.kubelet_run ? std::nullopt
+                         : config.is_saved   ? config.saved_change
+                                           : changed_since_start(node.root, *config.kubelet_run, config.kubelet_files);
+  // It reads the kubelet's unit again, which is too dear for each pass of the service.
+  if (const auto fault = inputs_.is_service ? std::nullopt : check_migrated_kubelet(node.root, config))
+    inputs_.warnings.push_back(*fault);
+  const Result<std::optional<KubeletBaseline>> last = load_baseline(node.root);
+  if (!last) inputs_.warnings.push_back({"state-unusable", last.error().message});
+  inputs_.last = last.value_or(std::nullopt);
+  read_pods_trees(node, inputs_);
+
+  inputs_.values.clear();
+  const auto read = [&](const Resource& resource) {
+    inputs_.values.emplace(resource, read_value(node.root, node.hierarchy, resource));
+  };
+  for (const std::string& pods : inputs_.pods_trees) read({Kind::kMemory, pods});
+  if (node.own().pods.places() || inputs_.placed() != nullptr) {
+    for (const std::string& cgroup : possible_host_cgroups(inputs_)) read({Kind::kCpuWeight, cgroup});
+  }
+  inputs_.units = may_confine_or_place(inputs_) ? read_host_units(node, inputs_) : HostUnits();
+}
+
+const Inputs& InputReader::read(const Node& node, const Parts& parts, const PluginState* plugin) {
+  inputs_.parts = parts;
+  inputs_.is_service = plugin != nullptr;
+  read_undo_log(node.root);
+  inputs_.placement = plugin != nullptr && plugin->placement ? plugin->placement : load_placement(node.root);
+  const bool reads_host = !std::exchange(has_host_, true) || parts.contains(Part::kHost);
+  if (reads_host || parts.contains(Part::kQuiet)) {
+    inputs_.checkpoint = read_checkpoint(node);
+    inputs_.migrating = read_migrating_containers(node.root);
+  }
+  if (reads_host) read_host(node);
+
+  inputs_.sandbox_threads.clear();
+  if (parts.contains(Part::kContainers) && inputs_.placement && *inputs_.placement) {
+    for (const auto& [uid, sandbox] : (*inputs_.placement)->sandboxes) {
+      if (const auto threads = count_threads(node.root, node.hierarchy, sandbox.path))
+        inputs_.sandbox_threads[sandbox.path] = *threads;
+    }
+  }
+  inputs_.quiet.reset();
+  const bool has_quiet = node.own().quiet.is_enabled() || (inputs_.undo && inputs_.undo->has_quiet_entries());
+  if (parts.contains(Part::kQuiet) && has_quiet && !node.essentials_only)
+    inputs_.quiet = read_quiet_inputs(node, inputs_, plugin != nullptr ? plugin->tuning : std::nullopt, bound_threads);
+  return inputs_;
+}
+
+Inputs read_inputs(const Node& node, const Parts& parts) {
+  InputReader reader;
+  reader.read(node, parts, nullptr);
+  return std::move(reader).inputs();
+}
+
+Result<Decision> decide(const Node& node, const Parts& parts, std::optional<CgroupVersion> version) {
+  TRY(node.hierarchy.is_known());
+  return make_plan(read_inputs(node, parts), version);
+}
+
+PodsLocation locate_pods(const Node& node) {
+  Inputs inputs;
+  read_pods_trees(node, inputs);
+  return locate_pods(inputs, inputs.settings);
+}
+
+}  // namespace coreward

@@ -1,0 +1,1 @@
+add_layer(events PUBLIC topology PRIVATE lib::systemd)

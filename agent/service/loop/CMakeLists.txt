@@ -1,1 +1,0 @@
-add_layer(loop PUBLIC topology PRIVATE lib::systemd)

@@ -1,0 +1,1 @@
+add_layer(node_plan PUBLIC quiet)
