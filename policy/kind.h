@@ -35,6 +35,7 @@ enum class Kind {
   kMems,
   kCpuWeight,
   kMemory,
+  kMemoryMin,
   kPids,
   kCpuQuota,
   kTasks,

@@ -106,6 +106,7 @@ struct OwnReservation {
   Amounts amounts;
   MaybeSetting<std::string> cgroup;      // as spelled; never empty
   MaybeSetting<std::set<Kind>> enforce;  // "cpuset" is kCpus, "cpu" is kCpuWeight; never kMems
+  MaybeSetting<Quantity> memory_min{};
 
   bool operator==(const OwnReservation&) const = default;
 };

@@ -296,6 +296,8 @@ void add_reservation(std::vector<Key>& keys, const std::string& table, OwnReserv
   keys.push_back(stored(
       table + ".memory", reservation.amounts.memory, read_memory,
       {R"("1Gi")", "The memory that is kept from pods. A bare number counts bytes, and less than 1Mi is refused."}));
+  keys.push_back(stored(table + ".memory_min", reservation.memory_min, read_memory,
+                        {R"("512Mi")", "The memory that the kernel never takes from that cgroup, on cgroup v2."}));
   keys.push_back(stored(table + ".pids", reservation.amounts.pids, read_pids,
                         {"1000", "The process IDs that are kept from pods."}));
   keys.push_back(
