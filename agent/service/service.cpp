@@ -47,8 +47,10 @@ class Service final : private Events {
 
   // A pass runs only from the timer, since it may end the source that has woken us.
   void notice(Event event, const CpuSet& returned = {}) {
+    const Instant was_due = loop_.next_due();
     loop_.notice(event, returned);
-    timer_.fire_at(loop_.next_due());
+    // Setting a timer sends it to the back of sd-event's queue, so a steady stream of events would keep it from firing.
+    if (loop_.next_due() != was_due) timer_.fire_at(loop_.next_due());
   }
   void run_due() {
     loop_.run_due();
