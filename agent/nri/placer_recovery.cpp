@@ -117,7 +117,6 @@ void Placer::adopt(const PodEntry& pod, const RuntimeContainer& container, const
   const Ledger::Container* before = known != nullptr ? find_in(known->running, container.id) : nullptr;
   const RuntimeCgroup* saved = find_in(remembered.containers, container.id);
   const bool was_lifted = before != nullptr && !before->own().empty() && saved != nullptr && saved->quota_milli;
-  if (was_lifted && !entry.quota) entry.quota = saved->quota_milli;
 
   const std::int64_t milli_before = before != nullptr ? before->facts.request_milli : 0;
   if (runtime_is_crio_ && pod.facts.guaranteed && entry.cgroup && milli_before != 0 &&
@@ -126,6 +125,9 @@ void Placer::adopt(const PodEntry& pod, const RuntimeContainer& container, const
     facts.request_milli = milli_before;
     if (entry.quota_is_set) entry.quota = milli_before;
   }
+  // A Guaranteed container's quota equals its request, which may have changed since our state was saved.
+  if (was_lifted && !entry.quota)
+    entry.quota = facts.request_milli == milli_before ? saved->quota_milli : facts.request_milli;
   const Ledger::Run* last_run = known != nullptr ? find_in(known->last_runs, container.name) : nullptr;
   const bool inherits =
       last_run != nullptr ? known->inheritors.contains(container.name) : seems_to_inherit(pod, container);
