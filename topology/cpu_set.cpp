@@ -177,10 +177,11 @@ int CpuSet::highest() const {
 std::string CpuSet::str() const {
   std::string list;
   for (int first = next_from(0); first < kMaxCpus;) {
-    int last = first;
-    while (contains(last + 1)) ++last;
+    int last = first - 1;
+    while (contains(last + 1)) last += std::countr_one(words_[word_of(last + 1)] >> ((last + 1) % kWordBits));
     if (!list.empty()) list += ',';
-    list += first == last ? fmt::format("{}", first) : fmt::format("{}-{}", first, last);
+    list += std::to_string(first);
+    if (last != first) list.append("-").append(std::to_string(last));
     first = next_from(last + 1);
   }
   return list;

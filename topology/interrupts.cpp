@@ -2,9 +2,7 @@
 
 #include <algorithm>
 
-#include <fcntl.h>
 #include <fmt/core.h>
-#include <sys/stat.h>
 
 #include "topology/base/path.h"
 #include "topology/base/text.h"
@@ -53,21 +51,18 @@ bool belongs_to_each_cpu(const InterruptSource& source) {
          fits_any(source.devices, {"arch_timer", "kvm guest ?timer", "vgic", "arm-pmu", "riscv-timer", "IPI", "IPI-*"});
 }
 
-// Recent kernels make an unmovable interrupt's affinity file read-only, and debug kernels show its flags in debugfs.
-bool is_marked_unmovable(const Root& root, int number, bool has_debugfs) {
-  const std::string file = fmt::format("/proc/irq/{}/smp_affinity_list", number);
-  const Result<Descriptor> opened = root.open_path(file, O_PATH);
-  struct stat status {};
-  if (opened && ::fstat(opened->get(), &status) == 0 && (status.st_mode & S_IWUSR) == 0) return true;
-  const std::optional<std::string> flags = has_debugfs ? root.attribute(interrupt_flags_file(number)) : std::nullopt;
+// Debug kernels show an interrupt's flags in debugfs.
+bool is_flagged_unmovable(const Root& root, int number) {
+  const std::optional<std::string> flags = root.attribute(interrupt_flags_file(number));
   return flags && (flags->find("IRQD_AFFINITY_MANAGED") != std::string::npos ||
                    flags->find(kUnmovableInterruptFlag) != std::string::npos);
 }
 
 // Nothing if the interrupt has been freed, or the list is empty.
-Result<std::optional<CpuSet>> read_cpus(const Root& root, int interrupt, const char* name) {
+Result<std::optional<CpuSet>> read_cpus(const Root& root, int interrupt, const char* name,
+                                        bool* is_read_only = nullptr) {
   const std::string file = fmt::format("/proc/irq/{}/{}", interrupt, name);
-  const Result<CpuSet> cpus = root.read(file).and_then(CpuSet::parse);
+  const Result<CpuSet> cpus = root.read(file, Root::kLargestFile, is_read_only).and_then(CpuSet::parse);
   if (!cpus && !is_absent(cpus.error())) return system_failure("cannot read " + file);
   return cpus && !cpus->empty() ? std::optional(*cpus) : std::nullopt;
 }
@@ -98,13 +93,15 @@ Result<std::vector<Interrupt>> read_interrupts(const Root& root) {
     const std::vector<std::string_view> fields = words(line.substr(colon + 1));
     if (fields.size() < columns.size()) return system_failure("/proc/interrupts lacks a count for some CPU");
     has_numbered = true;
-    const std::optional<CpuSet> allowed = TRY(read_cpus(root, *number, "smp_affinity_list"));
+    // Recent kernels make an unmovable interrupt's affinity file read-only.
+    bool is_read_only = false;
+    const std::optional<CpuSet> allowed = TRY(read_cpus(root, *number, "smp_affinity_list", &is_read_only));
     if (!allowed) continue;
     const InterruptSource source = source_in({fields.begin() + std::ssize(columns), fields.end()});
     Interrupt interrupt{.number = *number,
                         .device = printable(source.devices),
                         .allowed = *allowed,
-                        .is_movable = !is_marked_unmovable(root, *number, has_debugfs),
+                        .is_movable = !is_read_only && !(has_debugfs && is_flagged_unmovable(root, *number)),
                         .is_per_cpu = belongs_to_each_cpu(source)};
     for (std::size_t i = 0; i < columns.size(); ++i) {
       if (fields[i] != "0") interrupt.fired.insert(columns[i]);

@@ -83,18 +83,20 @@ Root Root::recorded_in(Recording& recording) const {
   return root;
 }
 
-Result<std::string> Root::read(const std::string& path, std::size_t limit) const {
+Result<std::string> Root::read(const std::string& path, std::size_t limit, bool* is_read_only) const {
   if (tree_ != nullptr) return tree_->read(path);
-  if (recording_ == nullptr) return read_uncached(path, limit);
+  if (recording_ == nullptr) return read_uncached(path, limit, is_read_only);
   // A file that was only seen is recorded as empty.
-  if (const auto known = recording_->find(path); known != recording_->end() && !known->second.value_or("").empty())
+  if (const auto known = recording_->find(path); known != recording_->end() && !known->second.value_or("").empty()) {
+    if (is_read_only != nullptr) (void)read_uncached(path, limit, is_read_only);
     return *known->second;
-  std::string content = TRY(read_uncached(path, limit));
+  }
+  std::string content = TRY(read_uncached(path, limit, is_read_only));
   (*recording_)[path] = content;
   return content;
 }
 
-Result<std::string> Root::read_uncached(const std::string& path, std::size_t limit) const {
+Result<std::string> Root::read_uncached(const std::string& path, std::size_t limit, bool* is_read_only) const {
   const Descriptor file = TRY(open_path(path, kReadFlags));
   // One pass reads hundreds of attributes and masks, so it skips the fstat and the final empty read for them.
   // None is a pipe or a device, and the kernel returns them a page at a time, so a much shorter read is the last.
@@ -102,10 +104,13 @@ Result<std::string> Root::read_uncached(const std::string& path, std::size_t lim
   const bool is_attribute =
       is_live() && (path.starts_with("/sys/") || path.starts_with("/proc/sys/") || path.starts_with("/proc/irq/"));
   struct stat status {};
-  if (!is_attribute && (::fstat(file.get(), &status) != 0 || !S_ISREG(status.st_mode))) {
+  if ((!is_attribute || is_read_only != nullptr) && (::fstat(file.get(), &status) != 0 || !S_ISREG(status.st_mode))) {
     return system_failure(fmt::format("cannot read {}: it is not a regular file", display(path)));
   }
-  tl::expected<std::string, int> content = read_to_end(file, limit, is_attribute ? kWholeAttribute : 1);
+  if (is_read_only != nullptr) *is_read_only = (status.st_mode & S_IWUSR) == 0;
+  // The same holds for a small file that tells its size, which those in /proc do not.
+  const bool is_small = is_capture() && status.st_size > 0 && status.st_size < kWholeAttribute;
+  tl::expected<std::string, int> content = read_to_end(file, limit, is_attribute || is_small ? kWholeAttribute : 1);
   if (content) return *std::move(content);
   const std::string excess = content.error() == EFBIG ? fmt::format(" past its limit of {}B", human_bytes(limit)) : "";
   return system_failure("cannot read " + display(path) + excess, content.error());

@@ -52,8 +52,10 @@ class Root {
   // The path as the user of the command would have to type it.
   std::string display(std::string_view path) const;
 
-  // A regular file's bytes. Past `limit` the error number is EFBIG.
-  Result<std::string> read(const std::string& path, std::size_t limit = kLargestFile) const;
+  // A regular file's bytes. Past `limit` the error number is EFBIG. Where given, `is_read_only` gets whether the
+  // file's mode forbids its owner to write.
+  Result<std::string> read(const std::string& path, std::size_t limit = kLargestFile,
+                           bool* is_read_only = nullptr) const;
   // Nothing if the file does not exist; any other failure is an error.
   Result<std::optional<std::string>> read_if_present(const std::string& path, std::size_t limit = kLargestFile) const;
   // The trimmed text of a kernel attribute, or nothing if it cannot be read for any reason.
@@ -74,7 +76,7 @@ class Root {
   Result<Descriptor> open_path(const std::string& path, int flags) const;
 
  private:
-  Result<std::string> read_uncached(const std::string& path, std::size_t limit) const;
+  Result<std::string> read_uncached(const std::string& path, std::size_t limit, bool* is_read_only) const;
 
   const FileTree* tree_ = nullptr;
   Recording* recording_ = nullptr;

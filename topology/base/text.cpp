@@ -2,6 +2,8 @@
 
 #include <array>
 #include <bit>
+#include <bitset>
+#include <cctype>
 
 #include <fmt/core.h>
 #include <fnmatch.h>
@@ -71,13 +73,15 @@ std::vector<std::string_view> split(std::string_view text, char separator) {
 }
 
 std::vector<std::string_view> words(std::string_view text, std::string_view separators) {
-  const std::string gaps = std::string(kBlank).append(separators);
-  std::vector<std::string_view> found;
-  for (std::size_t first = 0; (first = text.find_first_not_of(gaps)) != std::string_view::npos;) {
-    text.remove_prefix(first);
-    found.push_back(text.substr(0, text.find_first_of(gaps)));
-    text.remove_prefix(found.back().size());
+  // /proc/interrupts has a word for each CPU in each line, so each byte costs one look into a table.
+  std::bitset<256> gaps;
+  for (const std::string_view bytes : {kBlank, separators}) {
+    for (const char byte : bytes) gaps[static_cast<unsigned char>(byte)] = true;
   }
+  const auto is_gap = [&gaps](char byte) { return gaps[static_cast<unsigned char>(byte)]; };
+  std::vector<std::string_view> found;
+  for (const char* at = text.begin(); (at = std::find_if_not(at, text.end(), is_gap)) != text.end();)
+    at = found.emplace_back(at, std::find_if(at, text.end(), is_gap)).end();
   return found;
 }
 
@@ -131,7 +135,11 @@ std::string lower_case(std::string_view text) {
   return lower;
 }
 
-bool fits_glob(const std::string& text, const char* pattern) { return ::fnmatch(pattern, text.c_str(), 0) == 0; }
+bool fits_glob(const std::string& text, const char* pattern) {
+  // Most patterns fail at their first letter, and fnmatch is slow to start.
+  const bool starts_with_letter = std::isalpha(static_cast<unsigned char>(*pattern)) != 0;
+  return (!starts_with_letter || text.starts_with(*pattern)) && ::fnmatch(pattern, text.c_str(), 0) == 0;
+}
 
 std::uint32_t fnv1a(std::string_view text) {
   std::uint32_t hash = 2'166'136'261;
