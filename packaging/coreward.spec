@@ -33,7 +33,7 @@ BuildRequires:  cmake(utf8cpp)
 BuildRequires:  pkgconfig(grpc++)
 BuildRequires:  pkgconfig(libarchive)
 BuildRequires:  pkgconfig(libcgroup)
-BuildRequires:  pkgconfig(libsystemd)
+BuildRequires:  pkgconfig(libsystemd) >= 248
 BuildRequires:  pkgconfig(protobuf-lite)
 BuildRequires:  pkgconfig(tomlplusplus)
 BuildRequires:  pkgconfig(yaml-cpp)

@@ -35,6 +35,13 @@ class Contents(Scratch):
         self.assertEqual(output("dpkg-deb", "--field", package("coreward_*.deb"), "Depends"),
                          "libc6 (>= 2.34), libgcc-s1, libsystemd0 (>= 249)\n")
 
+    def test_each_format_has_the_schema_of_the_toml(self):
+        for listing in (output("dpkg-deb", "--contents", package("coreward_*.deb")),
+                        output("rpm", "-qp", "--list", package("coreward-[0-9]*.x86_64.rpm")),
+                        output("tar", "-tf", package("coreward-*-linux-x86_64.tar.gz")),
+                        output("unsquashfs", "-ls", package("coreward-*-x86_64.raw"))):
+            self.assertIn("/share/coreward/coreward.schema.json\n", listing)
+
     def test_each_format_names_the_libraries_inside_with_their_versions_and_licences(self):
         for name, libraries in INSIDE.items():
             deb, rpm = package(f"{name}_*.deb"), package(f"{name}-[0-9]*.x86_64.rpm")
