@@ -6,13 +6,14 @@ _coreward() {
   local -A offers has_commands takes_files values
   # BEGIN generated tables
   local with_values='--as --cgroup-version --config --for --from --ignore --isolated --kubelet-config --output --output-dir --reserved --root --to -o'
-  offers[coreward]='-h --help --version --config --kubelet-config --root -o --output init topology config plan status apply run revert migrate simulate doctor explain snapshot render'
+  offers[coreward]='-h --help --version --config --kubelet-config --root -o --output init topology config plan status usage apply run revert migrate simulate doctor explain snapshot render'
   has_commands[coreward]=yes
   offers['coreward init']='-h --help --version --config --kubelet-config --root -o --output --for --from --output-dir'
   offers['coreward topology']='-h --help --version --config --kubelet-config --root -o --output'
   offers['coreward config']='-h --help --version --config --kubelet-config --root -o --output'
   offers['coreward plan']='-h --help --version --config --kubelet-config --root -o --output --cgroup-version'
   offers['coreward status']='-h --help --version --config --kubelet-config --root -o --output'
+  offers['coreward usage']='-h --help --version --config --kubelet-config --root -o --output'
   offers['coreward apply']='-h --help --version --config --kubelet-config --root -o --output --dry-run --force'
   offers['coreward run']='-h --help --version --config --kubelet-config --root -o --output'
   offers['coreward revert']='-h --help --version --config --kubelet-config --root -o --output'

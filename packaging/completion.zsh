@@ -40,6 +40,7 @@ case $command in
       'config:Show each setting and where it came from'
       'plan:Show the pools, and each cgroup'"'"'s values with their arithmetic'
       'status:Compare the cgroups with the plan'
+      'usage:Show what the host and the pods use, and how much to reserve'
       'apply:Enforce the plan once, and print what changed'
       'run:The service: apply the plan, and keep it so'
       'revert:Leave the node as the kubelet alone would have it'
@@ -80,6 +81,12 @@ case $command in
     )
     ;;
   status)
+    specs=(
+      '(-o --output)-o+[How to print the result; prometheus is for doctor]:text:(text json)'
+      '(-o --output)--output=[How to print the result; prometheus is for doctor]:text:(text json)'
+    )
+    ;;
+  usage)
     specs=(
       '(-o --output)-o+[How to print the result; prometheus is for doctor]:text:(text json)'
       '(-o --output)--output=[How to print the result; prometheus is for doctor]:text:(text json)'

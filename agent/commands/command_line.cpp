@@ -125,6 +125,9 @@ ExitStatus run_command_line(int argc, const char* const* argv) {
   const auto set_version = [&](bool v2) { invocation.cgroup_version = v2 ? CgroupVersion::kV2 : CgroupVersion::kV1; };
   add_choice(*plan, "--cgroup-version", "1", "2", set_version, "Plan for this version in place of the node's");
   add_command(app, chosen, "status", show_status, "Compare the cgroups with the plan");
+  add_command(app, chosen, "usage", show_usage, "Show what the host and the pods use, and how much to reserve",
+              "Memory counts without plain cache.\n"
+              "The service keeps the peaks; without it, this shows the present.");
   CLI::App* enforce = add_command(app, chosen, "apply", apply, "Enforce the plan once, and print what changed",
                                   "It writes only what differs, and is safe while the service runs.\n"
                                   "A memory or pids limit that is below what is in use is held back.");

@@ -37,6 +37,7 @@ Result<ExitStatus> show_topology(const Invocation& invocation, const Root& root)
 Result<ExitStatus> show_config(const Invocation& invocation, const Root& root);
 Result<ExitStatus> show_plan(const Invocation& invocation, const Root& root);
 Result<ExitStatus> show_status(const Invocation& invocation, const Root& root);
+Result<ExitStatus> show_usage(const Invocation& invocation, const Root& root);
 Result<ExitStatus> show_simulation(const Invocation& invocation, const Root& root);
 Result<ExitStatus> apply(const Invocation& invocation, const Root& root);
 Result<ExitStatus> serve(const Invocation& invocation, const Root& root);

@@ -246,6 +246,30 @@ std::string as_json(const StatusReport& report) {
                {"warnings", to_json(report.warnings)}});
 }
 
+std::string as_json(const UsageReport& report) {
+  Json cgroups = Json::array();
+  for (const CgroupUsage& cgroup : report.usage.cgroups) {
+    Json entry{{"role", cgroup.role ? name_of(*cgroup.role) : "host"}, {"path", cgroup.path}};
+    for (const Measure& measure : kMeasures) {
+      entry[measure.name] = {{"reserved", or_null(cgroup.reserved.*measure.figure)},
+                             {"used", or_null(cgroup.used.*measure.figure)},
+                             {"peak", or_null(cgroup.peak.*measure.figure)}};
+    }
+    cgroups.push_back(std::move(entry));
+  }
+  Json pods = report.pods ? Json::array() : Json();
+  for (const PodUsage& pod : report.pods.value_or(std::vector<PodUsage>())) {
+    pods.push_back({{"namespace", pod.name.empty() ? Json() : Json(pod.namespace_name)},
+                    {"pod", pod.name.empty() ? Json() : Json(pod.name)},
+                    {"memory", or_null(pod.used.memory)},
+                    {"pids", or_null(pod.used.pids)}});
+  }
+  Json recommended;
+  for (const Measure& measure : kMeasures) recommended[measure.name] = or_null(report.recommended().*measure.figure);
+  return dump(
+      {{"cgroups", cgroups}, {"pods", pods}, {"recommended", recommended}, {"warnings", to_json(report.warnings)}});
+}
+
 std::string as_json(const ChangeReport& report) {
   Json changes = Json::array();
   for (const Change& item : report.items) {

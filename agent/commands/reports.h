@@ -9,6 +9,7 @@
 #include "agent/commands/render/render.h"
 #include "agent/diagnose/checks/doctor.h"
 #include "agent/diagnose/explain/explain.h"
+#include "agent/diagnose/usage/usage.h"
 #include "agent/inputs/node/read_inputs.h"
 #include "agent/state/placement_file.h"
 #include "policy/plan/diff.h"
@@ -53,6 +54,14 @@ struct StatusReport {
   bool is_in_sync() const { return in_sync(items) && !tells_of_unknown(warnings) && !lacks_placement(); }
 };
 
+struct UsageReport {
+  NodeUsage usage;
+  Result<std::vector<PodUsage>> pods;
+  Diagnostics warnings;
+
+  Figures recommended() const { return recommend_reservation(highest_use(usage.host)); }
+};
+
 // Of apply and revert.
 struct ChangeReport {
   bool dry_run = false;
@@ -77,6 +86,7 @@ std::string as_text(const TopologyReport& report);
 std::string as_text(const ConfigReport& report);
 std::string as_text(const PlanReport& report);
 std::string as_text(const StatusReport& report);
+std::string as_text(const UsageReport& report);
 std::string as_text(const ChangeReport& report);
 std::string as_text(const Placement& state);
 // Empty if there is nothing to tell.
@@ -92,6 +102,7 @@ std::string as_json(const TopologyReport& report);
 std::string as_json(const ConfigReport& report);
 std::string as_json(const PlanReport& report);
 std::string as_json(const StatusReport& report);
+std::string as_json(const UsageReport& report);
 std::string as_json(const ChangeReport& report);
 std::string as_json(const Simulation& simulation);
 std::string as_json(const MigrationReport& report);

@@ -54,6 +54,28 @@ void add_quiet(Exposition& out, const QuietMetrics& quiet) {
   for (const auto& [kind, count] : quiet.errors) out.sample({{"setting", row_of(kind).name}}, count);
 }
 
+// The host is one sum, and only the daemons' cgroups have a label, since anybody may make others.
+void add_usage(Exposition& out, const NodeUsage& usage) {
+  const auto add = [&](const char* name, const char* help, const Figures& figures) {
+    out.begin(name, help);
+    for (const Measure& measure : kMeasures) {
+      if (const Figure& figure = figures.*measure.figure) out.sample({{"resource", measure.name}}, *figure);
+    }
+  };
+  add("host_reserved", "What is kept from pods, in bytes, millicores and process ids.", usage.host.reserved);
+  add("host_used", "What all cgroups but those of pods use, without plain cache.", usage.host.used);
+  add("host_peak", "The highest such use that was seen since the boot.", usage.host.peak);
+  out.begin("host_stalled_seconds_total", "How long the daemons in a cgroup have waited for memory or a CPU.");
+  for (const CgroupUsage& cgroup : usage.cgroups) {
+    const bool has_daemons = cgroup.role || cgroup.path == kSystemSlice || cgroup.path == kInitScope;
+    if (!has_daemons || cgroup.role == Role::kPods) continue;
+    for (const Measure& measure : kMeasures) {
+      if (const Figure& stalled = cgroup.stalled_microseconds.*measure.figure)
+        out.sample({{"cgroup", cgroup.path}, {"resource", measure.name}}, static_cast<double>(*stalled) / 1e6);
+    }
+  }
+}
+
 }  // namespace
 
 std::string format_metrics(const Metrics& metrics) {
@@ -78,6 +100,7 @@ std::string format_metrics(const Metrics& metrics) {
   for (const auto& [key, count] : metrics.errors) out.sample({{"cgroup", key.first}, {"file", key.second}}, count);
   out.begin("contested", "Files that another writer keeps changing back.");
   for (const CgroupFile& key : metrics.contested) out.sample({{"cgroup", key.first}, {"file", key.second}}, 1);
+  add_usage(out, metrics.usage);
   if (metrics.wants_placement || metrics.placement)
     out.single("placement_active", "Whether new containers are being placed.", metrics.is_placing() ? 1 : 0);
   if (metrics.placement) {

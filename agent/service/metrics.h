@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "policy/advice/usage.h"
 #include "policy/plan/placement.h"
 
 namespace coreward {
@@ -34,6 +35,7 @@ struct Metrics {
   bool wants_placement = false;
   bool containers_in_sync = true;  // by the last audit
   QuietMetrics quiet;
+  NodeUsage usage;
 
   bool is_placing() const { return placement && placement->inactive.empty(); }
   bool placement_in_sync() const { return !wants_placement || (is_placing() && containers_in_sync); }

@@ -125,6 +125,9 @@ void Reporter::take_host(const Node& node, const Decision& decision, const Enfor
   for (const Change& change : contested) metrics.contested.emplace_back(change.resource.subject, change.file);
   metrics.in_sync = drift == enforced.changes.end() && !node.essentials_only && !could_not_read && !has_unknown;
   if (metrics.in_sync) metrics.last_success = events_.seconds_since_1970();
+  usage_.sample(kernel_, node, decision, events_.now());
+  metrics.usage = usage_.usage();
+  if (!usage_.is_saved()) condition(Part::kHost, {"state-not-saved", usage_.is_saved().error().message});
 
   trouble_.reset();
   details_.clear();

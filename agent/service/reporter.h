@@ -8,6 +8,7 @@
 #include "agent/inputs/node/usable_node.h"
 #include "agent/service/events.h"
 #include "agent/service/metrics.h"
+#include "agent/service/usage_keeper.h"
 #include "cgroupfs/enforcer.h"
 
 namespace coreward {
@@ -45,6 +46,7 @@ class Reporter {
 
   Kernel& kernel_;
   Events& events_;
+  UsageKeeper usage_;
   Diagnostics unsent_;
   std::map<std::string, Part> conditions_;  // by message
   std::set<std::string> still_true_;

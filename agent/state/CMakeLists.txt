@@ -1,1 +1,1 @@
-add_layer(state PUBLIC cgroupfs kubelet migration PRIVATE lib::json)
+add_layer(state PUBLIC advice cgroupfs kubelet migration PRIVATE lib::json)

@@ -14,6 +14,7 @@
 #include "agent/state/daemons_file.h"
 #include "agent/state/last_good.h"
 #include "agent/state/migration_file.h"
+#include "agent/state/peaks_file.h"
 #include "agent/state/placement_file.h"
 #include "agent/state/tuning_file.h"
 #include "cgroupfs/lost_undo_log.h"
@@ -193,7 +194,7 @@ Result<Enforced> revert_all(Kernel& kernel, const ConfigOverrides& overrides) {
   enforced.warnings.insert(enforced.warnings.begin(), warnings.begin(), warnings.end());
   enforced.changes.insert(enforced.changes.end(), doubtful.begin(), doubtful.end());
   TRY(remove_metrics(kernel, node));
-  for (const char* file : {kBaselineFile, kLastGoodFile, kLastingGoodFile, kDaemonsFile, kTuningFile}) {
+  for (const char* file : {kBaselineFile, kLastGoodFile, kLastingGoodFile, kDaemonsFile, kTuningFile, kPeaksFile}) {
     if (node.root.exists(file)) TRY(kernel.remove_path(file));
   }
   if (has_cgroups_drop_in(node.root)) return enforced;

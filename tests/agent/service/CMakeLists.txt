@@ -1,1 +1,1 @@
-add_unit_test(service service service_test.cpp)
+add_unit_test(service "service;fake_kernel" service_test.cpp usage_test.cpp)

@@ -1,0 +1,1 @@
+add_layer(usage PUBLIC node PRIVATE facts)
