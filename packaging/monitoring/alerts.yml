@@ -59,6 +59,27 @@ groups:
         annotations:
           summary: Infrastructure pods request more than the reserved CPUs have.
           runbook: alerts.md#corewardreservedoverloaded
+      - alert: CorewardHostOverReservation
+        expr: coreward_host_used > (coreward_host_reserved > 0)
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: The host uses more {{ $labels.resource }} than is reserved for it.
+          runbook: alerts.md#corewardhostoverreservation
+      - alert: CorewardDaemonsWaitForMemory
+        expr: rate(coreward_host_stalled_seconds_total{resource="memory"}[5m]) > 0.05
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: The daemons in {{ $labels.cgroup }} stand still for lack of memory.
+          runbook: alerts.md#corewarddaemonswaitformemory
+      - alert: CorewardDaemonsWaitForCpu
+        expr: rate(coreward_host_stalled_seconds_total{resource="cpu"}[5m]) > 0.25
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: The daemons in {{ $labels.cgroup }} wait for a CPU.
+          runbook: alerts.md#corewarddaemonswaitforcpu
       - alert: CorewardDoctorSilent
         expr: time() - node_textfile_mtime_seconds{file=~"(.*/)?doctor.prom"} > 1200
         for: 5m

@@ -174,3 +174,47 @@ tests:
             exp_annotations:
               summary: The findings of coreward doctor are more than twenty minutes old.
               runbook: alerts.md#corewarddoctorsilent
+  - interval: 1m
+    input_series:
+      - {series: 'coreward_host_used{instance="bad",resource="memory"}', values: 900x40}
+      - {series: 'coreward_host_reserved{instance="bad",resource="memory"}', values: 500x40}
+      - {series: 'coreward_host_used{instance="good",resource="memory"}', values: 400x40}
+      - {series: 'coreward_host_reserved{instance="good",resource="memory"}', values: 500x40}
+      - {series: 'coreward_host_used{instance="good",resource="cpu"}', values: 100x40}
+      - {series: 'coreward_host_reserved{instance="good",resource="cpu"}', values: 0x40}
+    alert_rule_test:
+      - {alertname: CorewardHostOverReservation, eval_time: 29m}
+      - alertname: CorewardHostOverReservation
+        eval_time: 31m
+        exp_alerts:
+          - exp_labels: {instance: bad, severity: warning, resource: memory}
+            exp_annotations:
+              summary: The host uses more memory than is reserved for it.
+              runbook: alerts.md#corewardhostoverreservation
+  - interval: 1m
+    input_series:
+      - series: coreward_host_stalled_seconds_total{instance="bad",cgroup="/system.slice",resource="memory"}
+        values: 0+6x30
+      - series: coreward_host_stalled_seconds_total{instance="bad",cgroup="/system.slice",resource="cpu"}
+        values: 0+30x30
+      - series: coreward_host_stalled_seconds_total{instance="good",cgroup="/system.slice",resource="memory"}
+        values: 0+1x30
+      - series: coreward_host_stalled_seconds_total{instance="good",cgroup="/system.slice",resource="cpu"}
+        values: 0+6x30
+    alert_rule_test:
+      - {alertname: CorewardDaemonsWaitForMemory, eval_time: 5m}
+      - alertname: CorewardDaemonsWaitForMemory
+        eval_time: 11m
+        exp_alerts:
+          - exp_labels: {instance: bad, severity: critical, cgroup: /system.slice, resource: memory}
+            exp_annotations:
+              summary: The daemons in /system.slice stand still for lack of memory.
+              runbook: alerts.md#corewarddaemonswaitformemory
+      - {alertname: CorewardDaemonsWaitForCpu, eval_time: 15m}
+      - alertname: CorewardDaemonsWaitForCpu
+        eval_time: 21m
+        exp_alerts:
+          - exp_labels: {instance: bad, severity: warning, cgroup: /system.slice, resource: cpu}
+            exp_annotations:
+              summary: The daemons in /system.slice wait for a CPU.
+              runbook: alerts.md#corewarddaemonswaitforcpu
