@@ -103,7 +103,9 @@ Result<ExitStatus> show_initial_config(const Invocation& invocation, const Root&
   if (!invocation.output_folder.value_or("").empty()) {
     const std::string path = std::filesystem::absolute(*invocation.output_folder) / kName;
     const std::string earlier = TRY(Root().read_if_present(path)).value_or("");
-    if (earlier != toml && !trim(toml_without_comments(earlier)).empty())
+    // The comments tell what was measured, and so differ from one run to the next.
+    const std::string settings = toml_without_comments(earlier);
+    if (!trim(settings).empty() && words(settings) != words(toml_without_comments(toml)))
       return bad_input(printable(path) + " has settings, which this would replace; move it away first");
     const std::string pattern = std::filesystem::absolute(*invocation.output_folder) / "conf.d/*.toml";
     const std::vector<std::string> drop_ins = TRY(ConfigFiles(Root()).glob(pattern));

@@ -4,6 +4,7 @@
 
 #include <fmt/format.h>
 
+#include "policy/plan/budget.h"
 #include "policy/plan/cpu_pools.h"
 #include "topology/base/text.h"
 
@@ -21,12 +22,19 @@ class Proposer {
         settings_(settings),
         kubelet_(settings.kubelet.value_or(KubeletSettings())),
         max_pods_(max_pods),
-        intent_(intent) {}
+        intent_(intent),
+        enough_(recommend_reservation(highest_use(intent.usage.host))) {}
 
   Proposal propose() && {
     result_.not_carried_over = intent_.not_carried_over;
+    tell_what_was_measured();
     choose_cpus();
+    if (reserved_.empty()) choose_cpu_amount();
     choose_memory();
+    choose_pids();
+    // TOML lets a table begin only once.
+    std::ranges::stable_partition(
+        result_.entries, [](const Proposal::Entry& entry) { return !entry.key.starts_with("kube_reserved."); });
     choose_placement();
     if (intent_.low_latency && !reserved_.empty()) choose_quiet();
     list_next_commands();
@@ -34,8 +42,93 @@ class Proposer {
   }
 
  private:
-  void set(const char* key, std::string value, std::string reason) {
-    result_.entries.push_back({key, std::move(value), std::move(reason)});
+  void set(std::string key, std::string value, std::string reason) {
+    result_.entries.push_back({std::move(key), std::move(value), std::move(reason)});
+  }
+
+  void tell_what_was_measured() {
+    const Usage& host = intent_.usage.host;
+    result_.notes.push_back(enough_ == Figures()
+                                ? "What the host uses could not be measured, so the amounts are rules of thumb."
+                                : fmt::format("Measured {}, the host uses {}. For that it is enough to reserve {}.",
+                                              host.peak == Figures() ? "just now" : "at its peak",
+                                              in_prose(highest_use(host)), in_prose(enough_)));
+    if (!intent_.has_floors)
+      result_.notes.emplace_back(
+          "cgroup v1 has no memory.min, so the memory reservation does the floor's job: the pods reach their limit "
+          "before the kernel drops the daemons' code.");
+  }
+
+  static std::uint64_t amount_in(const KubeletReservation& reservation, const Measure& measure) {
+    return figure_of(amount_for(reservation.amounts, measure.limit), measure);
+  }
+  std::uint64_t reserved_by_kubelet(const Measure& measure) const {
+    return amount_in(kubelet_.system_reserved, measure) + amount_in(kubelet_.kube_reserved, measure);
+  }
+
+  // Raises one of the kubelet's reservations so that both come to `wanted`, but by no more than `room`.
+  void reserve_at_least(const Measure& measure, std::uint64_t wanted, Figure room, std::string reason) {
+    const KubeletReservation& system = kubelet_.system_reserved;
+    const KubeletReservation& kube = kubelet_.kube_reserved;
+    // A new amount in a reservation that the kubelet enforces would become a limit on the daemons.
+    const auto is_free = [&](const KubeletReservation& one) {
+      const Enforcement enforcement = one.enforcement.value;
+      return amount_in(one, measure) > 0 || enforcement == Enforcement::kNone ||
+             (enforcement == Enforcement::kCompressible && measure.limit != Kind::kCpuWeight);
+    };
+    const bool takes_kube = !is_free(system) || (amount_in(system, measure) == 0 && amount_in(kube, measure) > 0);
+    const KubeletReservation& raised = takes_kube ? kube : system;
+    const std::string key = fmt::format("{}_reserved.{}", takes_kube ? "kube" : "system", measure.name);
+    const MaybeSetting<Quantity>& theirs = amount_for(raised.amounts, measure.limit);
+    const std::uint64_t present = reserved_by_kubelet(measure);
+    if (wanted <= present)
+      return set(
+          key, "",
+          fmt::format("The kubelet reserves {} already, by {}.", measure.name, theirs ? theirs->origin : "default"));
+    if (!is_free(raised))
+      return set(
+          key, "",
+          fmt::format("No {} amount is set, since the kubelet would make it a limit on the daemons.", measure.name));
+
+    const std::uint64_t more = std::min(wanted - present, room.value_or(wanted));
+    if (more < wanted - present) {
+      const std::string why =
+          fmt::format("the running pods leave no room for all the {} that the host needs", measure.name);
+      result_.warnings.push_back({"pods-leave-no-room", why + "; move pods away, and run `coreward init` again"});
+      reason += " It is less, because " + why + ".";
+    }
+    if (theirs) reason += fmt::format(" {} has only {}.", theirs->origin, theirs->value.str());
+    const std::uint64_t amount = amount_in(raised, measure) + more;
+    const bool is_memory = measure.limit == Kind::kMemory;
+    // A step that is too small to help is not worth a restart of the kubelet.
+    if (more < (is_memory ? std::uint64_t{1} << 20 : 10)) return set(key, "", std::move(reason));
+    needs_drop_in_ = true;
+    set(key,
+        measure.limit == Kind::kPids
+            ? std::to_string(amount)
+            : fmt::format(R"("{}{}")", is_memory ? amount >> 20 : amount, is_memory ? "Mi" : "m"),
+        std::move(reason));
+  }
+
+  void choose_cpu_amount() {
+    const std::uint64_t total = static_cast<std::uint64_t>(machine_.online.size()) * 1000;
+    const std::uint64_t wanted = std::clamp(enough_.cpu.value_or(0), total / 20, total / 4);
+    reserve_at_least(kCpuMeasure, wanted, intent_.headroom ? Figure(intent_.headroom->cpu_milli) : std::nullopt,
+                     "What the host's use of CPU calls for, from a twentieth to a quarter of the machine.");
+  }
+
+  // Any amount turns off the default that leaves the host a twentieth, so this one is never less.
+  void choose_pids() {
+    if (!machine_.pid_limit) return;
+    const std::uint64_t total = *machine_.pid_limit;
+    const std::uint64_t present = reserved_by_kubelet(kPidsMeasure);
+    const std::uint64_t least = present > 0 ? 0 : std::max<std::uint64_t>(total / 20, 1000);
+    const std::uint64_t taken = present + highest_use(intent_.usage.pods()).pids.value_or(0);
+    reserve_at_least(kPidsMeasure, std::min(std::max(enough_.pids.value_or(0), least), total / 2),
+                     total - std::min(total, taken),
+                     fmt::format("So that a fork bomb in a pod spares the host: {}.",
+                                 enough_.pids > least ? "twice the process ids that it uses, rounded up"
+                                                      : "a twentieth of the process ids, and at least 1000"));
   }
 
   std::int64_t withheld_milli() const {
@@ -72,14 +165,19 @@ class Proposer {
                                                        intent_.reserved->value.str(), pools.reserved_source));
       return;
     }
-    std::optional<Sized<CpuSet>> chosen =
-        intent_.reserved
-            ? intent_.reserved
-            : size_reserved_cpus(machine_, max_pods_, intent_.low_latency, withheld_cpus(), intent_.of_daemons);
-    if (!chosen) {
-      const std::string why = fmt::format(
-          "this machine is too small to divide: it has {}, and the host and the pods each need two, in whole cores",
-          counted(static_cast<std::size_t>(machine_.online.size()), "CPU"));
+    // One second's use is too little to go by when CPUs are taken from pods for good, so only a kept peak counts.
+    const std::uint64_t peak_milli = recommend_reservation(intent_.peaks.host).cpu.value_or(0);
+    const int measured = static_cast<int>(std::min<std::uint64_t>((peak_milli + 999) / 1000, kMaxCpus));
+    std::optional<Sized<CpuSet>> chosen = intent_.reserved
+                                              ? intent_.reserved
+                                              : size_reserved_cpus(machine_, max_pods_, intent_.low_latency,
+                                                                   withheld_cpus(), measured, intent_.of_daemons);
+    const bool must_divide = intent_.reserved || intent_.low_latency || !machine_.isolated().empty();
+    if (!chosen || (!must_divide && machine_.online.size() < kFewestCpusToDivide)) {
+      const std::string why = fmt::format("this machine is too small to divide: it has {}, and {}",
+                                          counted(static_cast<std::size_t>(machine_.online.size()), "CPU"),
+                                          chosen ? "the two that the host needs would be over a quarter of them"
+                                                 : "the host and the pods each need two, in whole cores");
       result_.warnings.push_back({"too-small", why});
       return set("cpus.reserved", "", "No CPU is reserved, because " + why + ".");
     }
@@ -102,17 +200,20 @@ class Proposer {
   }
 
   void choose_memory() {
-    const MaybeSetting<Quantity>& theirs = kubelet_.system_reserved.amounts.memory
-                                               ? kubelet_.system_reserved.amounts.memory
-                                               : kubelet_.kube_reserved.amounts.memory;
-    if (theirs || kubelet_.static_memory_policy.value) {
+    if (reserved_by_kubelet(kMemoryMeasure) > 0 || kubelet_.static_memory_policy.value) {
       list_if_different(intent_.system_memory, kubelet_.system_reserved);
       list_if_different(intent_.kube_memory, kubelet_.kube_reserved);
-      return set("system_reserved.memory", "",
-                 fmt::format("The kubelet reserves memory already, by {}.",
-                             theirs ? theirs->origin : kubelet_.reserved_memory.origin));
+      // To raise the memory manager's reservation, the operator has to choose NUMA nodes and delete its state.
+      if (kubelet_.static_memory_policy.value)
+        return set("system_reserved.memory", "",
+                   fmt::format(
+                       "The kubelet reserves memory already, by {}{}.", kubelet_.reserved_memory.origin,
+                       enough_.memory > reserved_by_kubelet(kMemoryMeasure) ? ", but too little; raise it there" : ""));
+      return reserve_at_least(kMemoryMeasure, std::min(enough_.memory.value_or(0), most_reserved_memory(machine_)),
+                              intent_.headroom ? Figure(intent_.headroom->memory_bytes) : std::nullopt,
+                              "For the memory that the host was measured to use.");
     }
-    std::optional<MemorySizes> sizes = size_reserved_memory(machine_, max_pods_);
+    std::optional<MemorySizes> sizes = size_reserved_memory(machine_, max_pods_, enough_.memory.value_or(0));
     drop_memory_that_does_not_fit(sizes);
     if (!sizes && !intent_.system_memory && !intent_.kube_memory)
       return set("system_reserved.memory", "",
@@ -258,6 +359,7 @@ class Proposer {
   const KubeletSettings kubelet_;
   const int max_pods_;
   Intent intent_;
+  const Figures enough_;
   CpuSet reserved_;
   bool needs_drop_in_ = false;
   bool places_ = false;

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "policy/advice/sizing.h"
+#include "policy/advice/usage.h"
 #include "policy/plan/admission.h"
 #include "policy/settings.h"
 #include "topology/base/diagnostic.h"
@@ -29,6 +30,9 @@ struct Intent {
   std::optional<int> max_pods{};
   CpuSet of_daemons{};                          // those that daemons of the host are pinned to
   std::optional<Headroom> headroom{};           // what the running pods leave of allocatable, if there are any
+  NodeUsage usage{};                            // as far as it could be measured
+  Peaks peaks{};                                // as the service has kept them
+  bool has_floors = true;                       // the cgroups have memory.min
   std::vector<std::string> not_carried_over{};  // each names a setting, and why
 };
 
@@ -39,6 +43,7 @@ struct Proposal {
     std::string reason;
   };
 
+  std::vector<std::string> notes;  // what holds for all entries
   std::vector<Entry> entries;
   std::vector<std::string> not_carried_over;
   std::vector<std::string> next_commands;

@@ -56,10 +56,15 @@ std::pair<std::vector<Core>, int> dealt_by(std::vector<Core> cores, int Core::*g
   return {std::move(cores), seen.size() > 1 ? first_round : 0};
 }
 
+std::uint64_t bytes_outside_huge_pages(const Machine& machine) {
+  if (!machine.memory_bytes || !machine.huge_pages_are_known) return 0;
+  return *machine.memory_bytes - std::min(*machine.memory_bytes, machine.huge_page_bytes());
+}
+
 }  // namespace
 
 std::optional<Sized<CpuSet>> size_reserved_cpus(const Machine& machine, int max_pods, bool for_low_latency,
-                                                int withheld, const CpuSet& avoided) {
+                                                int withheld, int measured, const CpuSet& avoided) {
   const int total = machine.online.size();
   const CpuSet usable = machine.online - machine.isolated();
   int wanted =
@@ -68,6 +73,10 @@ std::optional<Sized<CpuSet>> size_reserved_cpus(const Machine& machine, int max_
   wanted = std::max(std::min(wanted, total / 4), kFewestOnEachSide);
   std::string reason = fmt::format("It has {} and may run {} pods, so its daemons get at least {}, in whole cores.",
                                    counted(static_cast<std::size_t>(total), "CPU"), max_pods, wanted);
+  if (const int affordable = std::min(measured, total / 2); affordable > wanted) {
+    wanted = affordable;
+    reason = fmt::format("For the peak of their use they get {}, in whole cores.", wanted);
+  }
   if (withheld > wanted) {
     wanted = withheld;
     reason = fmt::format("The kubelet's reservations come to {} CPUs, so it gets those in whole cores.", withheld);
@@ -114,11 +123,11 @@ bool MemorySizes::scale_down_to(std::uint64_t most, std::string_view aim) {
   return true;
 }
 
-std::optional<MemorySizes> size_reserved_memory(const Machine& machine, int max_pods) {
+std::uint64_t most_reserved_memory(const Machine& machine) { return bytes_outside_huge_pages(machine) / 4 * 3; }
+
+std::optional<MemorySizes> size_reserved_memory(const Machine& machine, int max_pods, std::uint64_t enough) {
   constexpr std::uint64_t kLeastMebibytes = 1024;
-  if (!machine.memory_bytes || !machine.huge_pages_are_known) return std::nullopt;
-  const std::uint64_t total =
-      (*machine.memory_bytes - std::min(*machine.memory_bytes, machine.huge_page_bytes())) >> 20;
+  const std::uint64_t total = bytes_outside_huge_pages(machine) >> 20;
   if (total < kLeastMebibytes) return std::nullopt;
   // The kubelet's share follows GKE's rule from 1.37.
   MemorySizes sizes{{512 + total / 100,
@@ -126,6 +135,10 @@ std::optional<MemorySizes> size_reserved_memory(const Machine& machine, int max_
                     {500 + 15 * static_cast<std::uint64_t>(max_pods),
                      fmt::format("For the kubelet and the runtime: 500Mi, and 15Mi for each of {} pods.", max_pods)}};
   sizes.scale_down_to(total / 4, "both reservations take a quarter of the memory");
+  const std::uint64_t needed = std::min(enough, most_reserved_memory(machine)) >> 20;
+  if (needed > sizes.system.value + sizes.kube.value)
+    sizes.system = {needed - sizes.kube.value,
+                    fmt::format("For what the host was measured to use, both reservations come to {}Mi.", needed)};
   return sizes;
 }
 

@@ -90,10 +90,10 @@ class Admission(RunningNode):
         self.guaranteed("second", 500, memory=4 << 30)
         settings, warnings = self.follow_init("--for", "low-latency")
         self.assertEqual((settings["cpus"], settings["system_reserved"], settings["kube_reserved"]),
-                         ({"reserved": "0"}, {"memory": "372Mi"}, {"memory": "1191Mi"}))
+                         ({"reserved": "0"}, {"memory": "372Mi", "pids": 6350}, {"memory": "1191Mi"}))
         self.assertIn("pods-leave-no-room", warnings)
         settings, _ = self.follow_init("--from", str(self.write("/from", "isolated_cores=4-7")))
         self.assertEqual(settings["cpus"], {"reserved": "0"})
 
         self.guaranteed("third", 1000, memory=1500 << 20)
-        self.assertEqual(self.follow_init()[0], {"cpus": {}, "system_reserved": {}})
+        self.assertEqual(self.follow_init()[0], {"cpus": {}, "system_reserved": {"cpu": "400m", "pids": 6350}})

@@ -50,7 +50,7 @@ class Sizing(InitTest):
     def test_it_grows_with_the_machine_and_its_pods(self):
         self.write(TOML, "a broken file is no obstacle")
         self.assertEqual(self.init(), {"cpus.reserved": "0-1", "system_reserved.memory": "672Mi",
-                                       "kube_reserved.memory": "2150Mi"})
+                                       "system_reserved.pids": 6350, "kube_reserved.memory": "2150Mi"})
         self.assertEqual(self.plan_warnings(), set())
         self.make_machine(cores=16)
         self.assertEqual(self.init()["cpus.reserved"], "0-1,32-33")
@@ -70,7 +70,7 @@ class Sizing(InitTest):
         self.assertIn("is reserved", self.coreward("render", "kernel-args", "--no-domain", "0-3", expect=2).stderr)
 
     def test_it_sets_nothing_against_the_kubelet(self):
-        self.configure_kubelet(cpuManagerPolicy="static", kubeReserved={"cpu": "2", "memory": "1Gi"})
+        self.configure_kubelet(cpuManagerPolicy="static", kubeReserved={"cpu": "2", "memory": "1Gi", "pid": "1000"})
         self.assertEqual(self.init("--for", "low-latency"), {"quiet.enable": True})
         self.assertLessEqual(self.plan_warnings(), {"quiet-unknown"})
 
@@ -158,7 +158,7 @@ class Converting(InitTest):
 
     def test_a_performance_profile_whose_isolated_is_not_our_pool(self):
         settings = self.convert(PROFILE)
-        self.assertEqual({key: value for key, value in settings.items() if "memory" not in key},
+        self.assertEqual({key: value for key, value in settings.items() if "_reserved." not in key},
                          {"cpus.reserved": "0-1", "pods.placement": True,
                           "pods.align": "required", "pods.options": ["full-pcpus-only"], "quiet.enable": True,
                           "quiet.housekeeping": "reserved"})

@@ -1,1 +1,1 @@
-add_layer(init EXPORTS init.h PUBLIC node PRIVATE advice facts)
+add_layer(init EXPORTS init.h PUBLIC node PRIVATE advice facts usage)

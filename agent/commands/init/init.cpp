@@ -1,15 +1,18 @@
 #include "agent/commands/init/init.h"
 
+#include <algorithm>
 #include <utility>
 
 #include <fmt/core.h>
 
 #include "agent/commands/init/other_tools.h"
 #include "agent/diagnose/facts/pod_requests.h"
+#include "agent/diagnose/usage/usage.h"
 #include "agent/inputs/config/own_config.h"
 #include "agent/inputs/formats/spelling.h"
 #include "agent/inputs/node/host_units.h"
 #include "agent/inputs/node/neighbours.h"
+#include "agent/state/peaks_file.h"
 #include "topology/base/text.h"
 
 namespace coreward {
@@ -33,6 +36,7 @@ std::string as_comment(std::string_view text, std::string_view first_prefix = "#
 
 std::string as_toml(const Proposal& proposal) {
   std::string text = "# From `coreward init`. Save it as /etc/coreward/coreward.toml.\n";
+  for (const std::string& note : proposal.notes) text += as_comment(note);
   std::string table;
   for (const Proposal::Entry& entry : proposal.entries) {
     const std::size_t dot = entry.key.find('.');
@@ -59,11 +63,20 @@ Result<CpuSet> cpus_of_daemons(const Node& node) {
 }
 
 // Nothing on a node without pods.
-Result<std::optional<Headroom>> read_headroom(const Node& node) {
+Result<std::optional<Headroom>> read_headroom(const Node& node, const Result<Decision>& decision,
+                                              const Usage& of_pods) {
   const std::vector<PodRequest> pods =
       TRY(blame("the settings have to leave room for the running pods", read_pod_requests(node)));
   if (pods.empty()) return std::optional<Headroom>();
-  return std::optional(headroom_of(pods, TRY(decide(node)).next.allocatable));
+  if (!decision) return Failure(decision.error());
+  const Allocatable& allocatable = decision->next.allocatable;
+  Headroom headroom = headroom_of(pods, allocatable);
+  // Pods may use more than they request, and the kernel would kill some if their limit fell below that.
+  if (allocatable.memory_bytes && of_pods.used.memory) {
+    const std::int64_t unused = *allocatable.memory_bytes - static_cast<std::int64_t>(*of_pods.used.memory);
+    headroom.memory_bytes = std::clamp<std::int64_t>(unused, 0, headroom.memory_bytes);
+  }
+  return std::optional(headroom);
 }
 
 }  // namespace
@@ -77,10 +90,15 @@ Result<InitialConfig> initial_config(const Node& node, bool for_low_latency, con
   // A tool whose file is converted is about to be turned off.
   if (!from && for_low_latency) intent.left_to = TRY(find_neighbours(node.root, node.config));
   intent.of_daemons = TRY(cpus_of_daemons(node));
-  intent.headroom = TRY(read_headroom(node));
+  const Result<Decision> present = decide(node);
+  if (present) intent.usage = measure_usage(node, *present).value_or(NodeUsage());
+  intent.peaks = load_peaks(node.root).value_or(std::nullopt).value_or(Peaks());
+  intent.headroom = TRY(read_headroom(node, present, intent.usage.pods()));
+  intent.has_floors = !node.hierarchy.is_v1();
   const int max_pods = intent.max_pods.value_or(node.config.max_pods.value_or(kDefaultMaxPods));
   const Proposal proposal = propose(node.machine, settings, max_pods, intent);
   InitialConfig config{as_toml(proposal), proposal.warnings};
+  config.warnings.insert(config.warnings.end(), intent.usage.warnings.begin(), intent.usage.warnings.end());
   for (const std::string& setting : proposal.not_carried_over) config.warnings.push_back({"not-carried-over", setting});
 
   // A profile may be meant for another machine than this one.
