@@ -1,6 +1,7 @@
 #include "agent/diagnose/explain/explain.h"
 
 #include <algorithm>
+#include <iterator>
 
 #include <fmt/core.h>
 
@@ -16,6 +17,34 @@ using Rows = std::vector<Row>;
 
 Row level(std::string where, const char* limit, std::string value) {
   return {{"limit", limit}, {"value", std::move(value)}, {"level", std::move(where)}};
+}
+
+// One row for each cgroup below `top` that has a lower memory or pids limit than all above it.
+Rows limits_below(const Node& node, const Membership& cgroups, const std::string& top) {
+  Rows rows;
+  for (const Kind limit : {Kind::kMemory, Kind::kPids}) {
+    std::uint64_t least = kUnlimited;
+    for (const std::string& path : levels_of(limit == Kind::kMemory ? cgroups.memory : cgroups.pids)) {
+      const std::uint64_t value = CgroupFiles{node.root, node.hierarchy, path}.limit(limit).value_or(kUnlimited);
+      if (value >= least) continue;
+      least = value;
+      if (is_within(top, path)) continue;
+      rows.push_back(limit == Kind::kMemory ? level(path, "memory", human_bytes(value))
+                                            : level(path, "pids", std::to_string(value)));
+    }
+  }
+  return rows;
+}
+
+Rows limits_of_containers(const Node& node, const SeenPod& pod) {
+  Rows rows;
+  for (const SeenContainer& container : pod.containers) {
+    for (Row& row : limits_below(node, Membership::all_in(container.subgroup.value_or(container.cgroup)), pod.cgroup)) {
+      row.insert(row.begin(), Explanation::Field{"container", container.label()});
+      rows.push_back(std::move(row));
+    }
+  }
+  return rows;
 }
 
 // One row for each cgroup, from the root down, that is more limited than its parent. Sets `cpus` to the effective CPUs.
@@ -37,16 +66,7 @@ Rows levels_for(const Facts& facts, const Membership& cgroups, CpuSet& cpus) {
     const CpuSet left = nodes & CgroupFiles{node.root, node.hierarchy, path}.cpuset("cpuset.mems").value_or(nodes);
     if (!left.empty() && left != nodes) rows.push_back(level(path, "memory nodes", (nodes = left).str()));
   }
-  for (const Kind limit : {Kind::kMemory, Kind::kPids}) {
-    std::uint64_t least = kUnlimited;
-    for (const std::string& path : levels_of(limit == Kind::kMemory ? cgroups.memory : cgroups.pids)) {
-      const std::uint64_t value = CgroupFiles{node.root, node.hierarchy, path}.limit(limit).value_or(kUnlimited);
-      if (value >= least) continue;
-      least = value;
-      rows.push_back(limit == Kind::kMemory ? level(path, "memory", human_bytes(value))
-                                            : level(path, "pids", std::to_string(value)));
-    }
-  }
+  std::ranges::move(limits_below(node, cgroups, ""), std::back_inserter(rows));
   return rows;
 }
 
@@ -140,7 +160,8 @@ Explanation explain_pod(const Facts& facts, const SeenPod& pod) {
   return {{{"pod", pod.label()}, {"uid", pod.uid}, {"qos", qos}, {"cgroup", pod.cgroup}},
           {{"containers", "Its containers", containers},
            {"refused", "What coreward has refused", refusals},
-           {"levels", "What narrows them all", levels}}};
+           {"levels", "What narrows them all", levels},
+           {"container_levels", "What narrows one of them further", limits_of_containers(facts.node, pod)}}};
 }
 
 std::string reason_for(const Facts& facts, int cpu) {
@@ -330,7 +351,10 @@ Result<Explanation> explain(const Facts& facts, std::string_view subject) {
 void read_all_levels(const Facts& facts) {
   CpuSet cpus;
   for (const Task& task : if_known(facts.tasks)) levels_for(facts, task.cgroups, cpus);
-  for (const SeenPod& pod : if_known(facts.pods)) levels_for(facts, Membership::all_in(pod.cgroup), cpus);
+  for (const SeenPod& pod : if_known(facts.pods)) {
+    levels_for(facts, Membership::all_in(pod.cgroup), cpus);
+    limits_of_containers(facts.node, pod);
+  }
 }
 
 }  // namespace coreward
