@@ -60,7 +60,8 @@ class DoctorTest(NodeTest):
         for command in ("topology", "plan", "status"):
             self.assertEqual(*both(command))
         # Who last ran where, and the load, change from one moment to the next.
-        restless = ("intruder", "irq-on-pinned-cpu", "reserved-overloaded")
+        restless = ("intruder", "irq-on-pinned-cpu", "reserved-overloaded", "reservation-exceeded",
+                    "host-short-of-memory", "code-outside-floor")
         self.assertEqual(*([one for one in json.loads(text)["findings"] if one["id"] not in restless]
                            for text in both("doctor", "-o", "json")))
 

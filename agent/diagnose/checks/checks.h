@@ -70,8 +70,19 @@ Verdict irq_on_pinned_cpu(const Facts& facts);
 Verdict inherited_affinity(const Facts& facts);
 
 Verdict throttled_exclusive(const Facts& facts);
-Verdict reserved_overloaded(const Facts& facts);
-Verdict near_limit(const Facts& facts);
 Verdict host_outweighed(const Facts& facts);
+
+// The percentage of time for which a cgroup may wait for memory.
+inline constexpr double kHighMemoryPressure = 10;
+
+Verdict near_limit(const Facts& facts);
+
+Verdict host_short_of_memory(const Facts& facts);
+Verdict reservation_exceeded(const Facts& facts);
+Verdict host_short_of_pids(const Facts& facts);
+Verdict reserved_overloaded(const Facts& facts);
+Verdict no_memory_eviction(const Facts& facts);
+
+Verdict code_outside_floor(const Facts& facts);
 
 }  // namespace coreward::checks

@@ -39,6 +39,17 @@ std::string show_config(std::string_view advice) {
   return comment(fmt::format("{}This shows which file has each setting:", advice)) + "coreward config\n";
 }
 
+std::string show_usage() {
+  return comment("This shows who uses what, and the reservation that would do:") + "coreward usage\n";
+}
+
+std::string restrain_pods(Kind kind) {
+  return comment(
+      kind == Kind::kMemory
+          ? "Move pods away, or give the largest ones a memory limit."
+          : "Restart the pod that leaks tasks. With podPidsLimit, the kubelet keeps one pod from taking all.");
+}
+
 std::string restart_kubelet(const Facts& facts) {
   if (facts.decision && facts.decision->checkpoint_overrules) return reconcile_cpu_policy(facts);
   return fmt::format("systemctl restart {}\n", kubelet_unit(facts));

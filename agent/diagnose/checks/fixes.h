@@ -11,6 +11,10 @@ namespace coreward::fixes {
 std::string comment(std::string_view text);
 // A comment that ends by pointing at `coreward config`, and that command.
 std::string show_config(std::string_view advice = "");
+// A comment that points at `coreward usage`, and that command.
+std::string show_usage();
+// Only describes how to make the pods use less memory or fewer pids, because each way ends a pod.
+std::string restrain_pods(Kind kind);
 // Where the kubelet would refuse its checkpoint's policy, it mends that first.
 std::string restart_kubelet(const Facts& facts);
 // These move a checkpoint aside. The kubelet then writes a new one, and allocates again for each running container.

@@ -7,43 +7,6 @@
 #include "topology/base/text.h"
 
 namespace coreward::checks {
-namespace {
-
-// Both averages must be high, so that neither a short burst nor a load that has ended counts.
-bool is_high(const std::optional<Pressure>& pressure, double percent) {
-  return pressure && pressure->last_10s >= percent && pressure->last_60s >= percent / 2;
-}
-
-std::string raise_limit(const Facts& facts, const SeenCgroup& cgroup, Kind limit) {
-  if (cgroup.role == Role::kPods)
-    return comment("Move pods away, or reserve less. This shows the arithmetic:") + "coreward plan\n";
-  if (facts.decision && facts.decision->in_force.find(limit, cgroup.name.path) != nullptr)
-    return comment(
-               "Reserve more, or enforce only the CPU: the -compressible item of enforceNodeAllocatable, or `enforce` "
-               "in our TOML.") +
-           "coreward config\n";
-  const KindRow& file = row_of(limit, facts.node.hierarchy.version());
-  return fixes::set_limit(facts, cgroup.name.path, file.controller, file.file, file.unlimited,
-                          fmt::format("{}=infinity", file.property));
-}
-
-std::vector<std::string> signs_of_shortage(const SeenCgroup& cgroup, Kind limit, std::uint64_t used) {
-  const std::uint64_t most = cgroup.limits.at(limit);
-  std::vector<std::string> signs;
-  if (used >= most - most / 10)
-    signs.push_back(limit == Kind::kMemory ? fmt::format("it uses {} of {}", human_bytes(used), human_bytes(most))
-                                           : fmt::format("it has {} of {} tasks", used, most));
-  if (limit != Kind::kMemory) return signs;
-  if (cgroup.out_of_memory > 0)
-    signs.push_back(
-        fmt::format("it has run out of memory {}, and the kernel then kills", counted(cgroup.out_of_memory, "time")));
-  // The pods cgroup's pressure also rises when a container hits its own limit, which is no shortage of the node's.
-  if (cgroup.role != Role::kPods && is_high(cgroup.memory_pressure, 10))
-    signs.push_back(fmt::format("it waits for memory {:.0f}% of the time", cgroup.memory_pressure->last_10s));
-  return signs;
-}
-
-}  // namespace
 
 Verdict throttled_exclusive(const Facts& facts) {
   TRY(facts.owners_are_known);
@@ -79,59 +42,6 @@ Verdict throttled_exclusive(const Facts& facts) {
   }
   if (findings.empty()) TRY(facts.pods_are_legible());
   return findings;
-}
-
-Verdict reserved_overloaded(const Facts& facts) {
-  const CpuSet& reserved = facts.pools.reserved;
-  std::vector<std::string> evidence;
-  if (facts.placement && facts.placement->infrastructure_milli() > reserved.size() * std::int64_t{1000})
-    evidence.push_back(fmt::format("infrastructure pods request {}m of {}m", facts.placement->infrastructure_milli(),
-                                   reserved.size() * 1000));
-  bool lacks_pressure = false;
-  for (const SeenCgroup& cgroup : TRY(seen(facts.layout))->named) {
-    if (cgroup.role == Role::kPods || !cgroup.exists || cgroup.name.unit == "user.slice" ||
-        (reserved.empty() && cgroup.origin.empty()))
-      continue;
-    lacks_pressure = lacks_pressure || !cgroup.cpu_pressure;
-    if (is_high(cgroup.cpu_pressure, 40))
-      evidence.push_back(
-          fmt::format("{} waits for a CPU {:.0f}% of the time", cgroup.name.path, cgroup.cpu_pressure->last_10s));
-  }
-  if (evidence.empty() && !lacks_pressure) return {};
-  if (evidence.empty()) return system_failure("the kernel reports no CPU pressure, which takes cgroup v2 and psi=1");
-  return Diagnostics{
-      {.message =
-           fmt::format("what is reserved{} is too little for the host; the kubelet's probes and heartbeats may be late",
-                       reserved.empty() ? "" : ", CPU " + reserved.str() + ","),
-       .evidence = evidence,
-       .fix = comment("Reserve another core, or stop what is busy there. This shows who that is:") +
-              "systemd-cgtop --order=cpu --iterations=2 --batch\n"}};
-}
-
-Verdict near_limit(const Facts& facts) {
-  Diagnostics findings;
-  Verdict if_none_found;
-  for (const SeenCgroup& cgroup : TRY(seen(facts.layout))->named) {
-    if (!cgroup.is_legible) if_none_found = Failure(cgroup.is_legible.error());
-    for (const Kind limit : {Kind::kMemory, Kind::kPids}) {
-      if (!cgroup.limits.contains(limit)) continue;
-      const bool is_measured = cgroup.in_use.contains(limit);
-      if (!is_measured) if_none_found = system_failure("the kernel does not tell what " + cgroup.name.path + " uses");
-      const std::uint64_t used = is_measured ? cgroup.in_use.at(limit) : 0;
-      const std::vector<std::string> signs = signs_of_shortage(cgroup, limit, used);
-      if (signs.empty()) continue;
-      // The OOM counter is never reset, so with low use now it only tells of the past.
-      const bool has_passed =
-          signs.size() == 1 && cgroup.out_of_memory > 0 && used > 0 && used < cgroup.limits.at(limit) / 2;
-      findings.push_back(
-          {.message = fmt::format("{} {} near its {} limit: {}", cgroup.name.path, has_passed ? "was" : "is",
-                                  limit == Kind::kMemory ? "memory" : "pids", signs[0]),
-           .severity = has_passed ? Severity::kInfo : Severity::kWarning,
-           .evidence = {signs.begin() + 1, signs.end()},
-           .fix = raise_limit(facts, cgroup, limit)});
-    }
-  }
-  return findings.empty() ? if_none_found : findings;
 }
 
 // The pods' weight grows with the machine, and system.slice keeps systemd's default.

@@ -68,9 +68,11 @@ bool slice(const Facts& facts) {
 }
 
 bool limited_cgroup(const Facts& facts) {
-  return any_cgroup(facts, [](const SeenCgroup& cgroup) {
-    return cgroup.limits.contains(Kind::kMemory) || cgroup.limits.contains(Kind::kPids);
-  });
+  const auto is_limited = [](const CgroupLoad& cgroup) {
+    return cgroup.memory.limit || cgroup.memory_high || cgroup.pids.limit || cgroup.quota.milli;
+  };
+  return facts.load && (is_limited(facts.load->pods) ||
+                        std::ranges::any_of(facts.load->host, [&](const auto& one) { return is_limited(one.second); }));
 }
 
 bool weights_of_host_and_pods(const Facts& facts) {
@@ -99,14 +101,29 @@ bool reserved_cpus_open_to_pods(const Facts& facts) {
          !settings_of(facts).workload_partitioning;
 }
 
-bool reservation(const Facts& facts) {
-  return !facts.pools.reserved.empty() ||
+bool reservation_or_kubelet(const Facts& facts) {
+  return kubelet_or_pods(facts) || !facts.pools.reserved.empty() ||
          any_cgroup(facts, [](const SeenCgroup& cgroup) { return cgroup.exists && !cgroup.origin.empty(); });
 }
 
 bool pinned_cpus(const Facts& facts) { return !facts.pinned().empty(); }
 
 bool reserved_or_pinned_cpus(const Facts& facts) { return !facts.pools.reserved.empty() || pinned_cpus(facts); }
+
+bool available_memory(const Facts& facts) { return facts.load && facts.load->meminfo_bytes("MemAvailable:"); }
+
+bool counted_tasks(const Facts& facts) {
+  return facts.load && facts.node.machine.pid_limit &&
+         (facts.load->threads > 0 || facts.load->pods.pids.used || facts.load->used_by_host(Kind::kPids));
+}
+
+bool memory_reservation(const Facts& facts) { return facts.reserved_memory_bytes() > 0; }
+
+bool daemon_under_floor(const Facts& facts) {
+  return facts.load && std::ranges::any_of(facts.daemons(), [&](const Task* daemon) {
+           return facts.load->floor_above(daemon->cgroups.memory) > 0;
+         });
+}
 
 bool containers(const Facts& facts) {
   return any_container(facts, [](const SeenContainer& container) { return !container.is_sandbox; });

@@ -30,9 +30,14 @@ bool planned_pods_cgroup(const Facts& facts);
 bool kernel_isolated_cpus(const Facts& facts);
 bool isolated_cpus_beside_pods(const Facts& facts);
 bool reserved_cpus_open_to_pods(const Facts& facts);
-bool reservation(const Facts& facts);
+bool reservation_or_kubelet(const Facts& facts);
 bool pinned_cpus(const Facts& facts);
 bool reserved_or_pinned_cpus(const Facts& facts);
+
+bool available_memory(const Facts& facts);
+bool counted_tasks(const Facts& facts);
+bool memory_reservation(const Facts& facts);
+bool daemon_under_floor(const Facts& facts);
 
 bool containers(const Facts& facts);
 bool pinned_container(const Facts& facts);

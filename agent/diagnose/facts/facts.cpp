@@ -1,8 +1,10 @@
 #include "agent/diagnose/facts/facts.h"
 
 #include <algorithm>
+#include <array>
 #include <utility>
 
+#include "agent/inputs/kubelet/kubelet_process.h"
 #include "agent/state/placement_file.h"
 #include "cgroupfs/observe.h"
 #include "cgroupfs/undo_file.h"
@@ -160,6 +162,28 @@ void mark_sandboxed_pods(Facts& facts) {
   }
 }
 
+// A daemon that its limit has just killed has no process, so the names of units count too.
+void mark_cgroups_of_daemons(Facts& facts) {
+  if (!facts.load) return;
+  constexpr std::array kUnitWords{"kubelet", "kubelite",      "containerd", "crio", "k3s",
+                                  "rke2",    "k0scontroller", "k0sworker",  "ssh",  "sshd"};
+  std::vector<std::string> homes{"/init.scope"};
+  for (const Task* daemon : facts.daemons())
+    homes.insert(homes.end(), {daemon->cgroups.path, daemon->cgroups.memory, daemon->cgroups.pids});
+  for (const auto& [path, cgroup] : facts.load->host) {
+    if (!path.ends_with(".service") || is_within(path, "/user.slice")) continue;
+    const std::string unit = file_name_of(path);
+    if (std::ranges::any_of(words(unit, ".-"), [&](std::string_view word) { return is_among(kUnitWords, word); }))
+      homes.push_back(path);
+  }
+  for (const std::string& home : homes) {
+    for (const std::string& level : levels_of(home)) {
+      if (const auto found = facts.load->host.find(level); found != facts.load->host.end())
+        found->second.holds_daemon = true;
+    }
+  }
+}
+
 bool withholds_cpu_controller(const Facts& facts) {
   return facts.layout && std::ranges::any_of(facts.layout->named, [](const SeenCgroup& cgroup) {
            return cgroup.role == Role::kPods && cgroup.withheld.contains(Controller::kCpu);
@@ -199,6 +223,31 @@ const Task* Facts::host_process(std::string_view name) const {
   return found == tasks->end() ? nullptr : &*found;
 }
 
+std::vector<const Task*> Facts::daemons() const {
+  std::vector<const char*> names(kKubeletNames.begin(), kKubeletNames.end());
+  names.insert(names.end(), {"containerd", "crio", "dockerd", "cri-dockerd", "sshd", "systemd-journal"});
+  std::vector<const Task*> found;
+  for (const char* name : names) {
+    if (const Task* task = host_process(name)) found.push_back(task);
+  }
+  return found;
+}
+
+const SeenCgroup* Facts::named_cgroup(std::string_view path) const {
+  if (!layout) return nullptr;
+  const auto found = std::ranges::find_if(layout->named, [&](const SeenCgroup& one) { return one.name.path == path; });
+  return found == layout->named.end() ? nullptr : &*found;
+}
+
+std::uint64_t Facts::reserved_memory_bytes() const {
+  const std::optional<KubeletSettings>& kubelet = node.config.settings.kubelet;
+  if (!kubelet) return 0;
+  Quantity sum;
+  for (const Amounts* amounts : {&kubelet->kube_reserved.amounts, &kubelet->system_reserved.amounts})
+    sum = sum + amounts->memory.value_or(Setting<Quantity>()).value;
+  return static_cast<std::uint64_t>(sum.value());
+}
+
 Result<void> Facts::pods_are_legible() const {
   if (!pods) return Failure(pods.error());
   for (const SeenPod& pod : *pods) TRY(pod.is_legible);
@@ -236,6 +285,7 @@ Result<Facts> gather_facts(const Root& root, const ConfigOverrides& overrides, D
   facts.numa_memory = read_numa_memory(root, facts.node.machine);
   facts.layout = read_layout(root, hierarchy, facts.node.machine,
                              named_cgroups(facts.node.config.settings, facts.naming, facts.pods_cgroup));
+  facts.load = facts.layout ? read_node_load(root, hierarchy, facts.pods_cgroup.path) : Failure(facts.layout.error());
   facts.pods = read_pods(root, hierarchy, facts.pods_cgroup);
   index_residents(facts);
   find_owners(facts);
@@ -244,6 +294,7 @@ Result<Facts> gather_facts(const Root& root, const ConfigOverrides& overrides, D
       root, depth == Depth::kAll || withholds_cpu_controller(facts) ? facts.node.machine.present : facts.pinned());
   mark_pause_containers(facts);
   mark_sandboxed_pods(facts);
+  mark_cgroups_of_daemons(facts);
   facts.interrupts = read_interrupt_facts(facts);
   facts.devices = read_device_checkpoint(root);
   facts.dependents = find_dependents(facts.node, facts.tasks);

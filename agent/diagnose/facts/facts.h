@@ -7,6 +7,7 @@
 
 #include "agent/diagnose/facts/dependents.h"
 #include "agent/diagnose/facts/host_cgroups.h"
+#include "agent/diagnose/facts/node_load.h"
 #include "agent/diagnose/facts/numa_memory.h"
 #include "agent/diagnose/facts/pod_tree.h"
 #include "agent/diagnose/facts/tasks.h"
@@ -57,6 +58,7 @@ struct Facts : PodsLocation {
   Dependents dependents;
   Result<std::optional<Migration>> migration;  // `coreward migrate` runs, or was cut off
   Result<CgroupLayout> layout;
+  Result<NodeLoad> load;
   Result<std::vector<SeenPod>> pods;
   Result<std::vector<Task>> tasks;
   Result<std::vector<Interrupt>> interrupts;
@@ -71,6 +73,12 @@ struct Facts : PodsLocation {
   // The pod and container to which a cgroup belongs, as far as it does.
   Resident resident_of(std::string_view cgroup) const;
   const Task* host_process(std::string_view name) const;
+  // The host's processes without which the node is lost: the kubelet, the runtime, sshd and journald.
+  std::vector<const Task*> daemons() const;
+  // Null unless a configuration or systemd gives that cgroup a role.
+  const SeenCgroup* named_cgroup(std::string_view path) const;
+  // What the kubelet keeps from the pods.
+  std::uint64_t reserved_memory_bytes() const;
   std::string memory_state_file() const { return node.config.kubelet_folder + "/memory_manager_state"; }
   Result<void> pods_are_legible() const;
   CpuSet pinned() const { return exclusive | pools.isolated; }

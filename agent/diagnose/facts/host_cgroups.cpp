@@ -1,35 +1,16 @@
 #include "agent/diagnose/facts/host_cgroups.h"
 
 #include <array>
-#include <cstdlib>
 #include <set>
 
 #include <fmt/core.h>
 
 #include "cgroupfs/cgroup_files.h"
-#include "cgroupfs/observe.h"
 
 namespace coreward {
 namespace {
 
 constexpr std::array kEssential{Controller::kCpu, Controller::kCpuset, Controller::kMemory, Controller::kPids};
-
-std::optional<Pressure> read_pressure(const CgroupFiles& files, const char* name, std::string_view kind) {
-  // With cgroup v1, the pressure files exist only in the v2 tree of a hybrid node.
-  const std::string text =
-      files.root
-          .attribute(fmt::format("/sys/fs/cgroup{}{}/{}", files.hierarchy.is_v1() ? "/unified" : "", files.path, name))
-          .value_or("");
-  for (const std::string_view line : split(text, '\n')) {
-    const std::vector<std::string_view> fields = words(line);
-    if (fields.size() < 3 || fields[0] != kind) continue;
-    const auto share = [](std::string_view field) {
-      return std::strtod(std::string(split(field, '=').back()).c_str(), nullptr);
-    };
-    return Pressure{share(fields[1]), share(fields[2])};
-  }
-  return std::nullopt;
-}
 
 void find_withheld(const Root& root, const Hierarchy& hierarchy, SeenCgroup& cgroup) {
   for (const std::string& level : levels_of(cgroup.name.path)) {
@@ -57,9 +38,6 @@ Result<void> read_limits(const CgroupFiles& files, SeenCgroup& cgroup) {
     cgroup.values[limit] = *value;
     if (file.holds_cpus() || *value == Value(kUnlimited)) continue;
     cgroup.limits[limit] = std::get<std::uint64_t>(*value);
-    if (file.use.file == nullptr) continue;
-    const auto use = read_use(files.root, parent_of(path), file).value_or(std::nullopt);
-    if (use) cgroup.in_use[limit] = *use;
   }
   return {};
 }
@@ -81,13 +59,6 @@ SeenCgroup read_cgroup(const Root& root, const Hierarchy& hierarchy, const Machi
   cgroup.effective = files.effective_cpus();
   cgroup.is_legible = read_limits(files, cgroup);
   cgroup.partition = files.partition();
-  // For the pods cgroup only local events count, because a container that hits its own limit is no fault of the node.
-  cgroup.out_of_memory = hierarchy.is_v1() ? files.counter(Controller::kMemory, "memory.oom_control", "oom_kill")
-                         : named.role == Role::kPods || files.text(Controller::kMemory, "memory.events.local")
-                             ? files.counter(Controller::kMemory, "memory.events.local", "oom")
-                             : files.counter(Controller::kMemory, "memory.events", "oom_kill");
-  cgroup.cpu_pressure = read_pressure(files, "cpu.pressure", "some");
-  cgroup.memory_pressure = read_pressure(files, "memory.pressure", "full");
   if (cgroup.is_legible) cgroup.is_legible = read_status;
   if (named.name.is_slice()) cgroup.set_by_unit = read_unit_limits(root, machine, named.name.unit);
   return cgroup;

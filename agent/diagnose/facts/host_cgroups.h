@@ -12,12 +12,6 @@
 
 namespace coreward {
 
-// Pressure stall information: the percentage of time in which tasks waited.
-struct Pressure {
-  double last_10s = 0;
-  double last_60s = 0;
-};
-
 struct SeenCgroup : NamedCgroup {
   std::vector<std::string> missing_folders;
   bool exists = false;                         // in any hierarchy
@@ -25,14 +19,10 @@ struct SeenCgroup : NamedCgroup {
   std::optional<CpuSet> cpus;
   std::optional<CpuSet> effective;
   std::map<Kind, std::uint64_t> limits;  // those that are set
-  std::map<Kind, std::uint64_t> in_use;  // where the kernel tells it
   std::map<Kind, Value> values;          // every file's value, "max" included
   Result<void> is_legible;               // if this failed, a limit may be set and yet be missing here
   std::optional<std::string> partition;  // v2: what cpuset.cpus.partition says
-  std::uint64_t out_of_memory = 0;       // how often it has hit its own limit with nothing to reclaim
-  std::optional<Pressure> cpu_pressure;
-  std::optional<Pressure> memory_pressure;
-  Result<UnitLimits> set_by_unit;  // what systemd's files set, for a slice
+  Result<UnitLimits> set_by_unit;        // what systemd's files set, for a slice
 };
 
 struct CgroupLayout {

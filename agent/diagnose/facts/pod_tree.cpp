@@ -40,13 +40,6 @@ std::optional<std::string> uid_in(std::string_view folder) {
   return uid;
 }
 
-Quota read_quota(const CgroupFiles& files) {
-  const std::optional<std::int64_t> milli = files.quota();
-  if (!milli) return {};
-  const std::string stat = files.text(Controller::kCpu, "cpu.stat").value_or("");
-  return {.milli = milli, .periods = number_after(stat, "nr_periods"), .throttled = number_after(stat, "nr_throttled")};
-}
-
 class TreeReader {
  public:
   TreeReader(const Root& root, const Hierarchy& hierarchy)
@@ -87,6 +80,7 @@ class TreeReader {
     Result<void> read_status;
     const CgroupFiles files{root_, hierarchy_, path, &read_status};
     SeenPod pod{.uid = uid, .cgroup = path, .request = request_of(files), .quota = read_quota(files)};
+    pod.footprint = read_footprint({root_, hierarchy_, path});
     if (const auto named = names_.pods.find(uid); named != names_.pods.end())
       std::tie(pod.namespace_name, pod.name) = named->second;
     for (const std::string& child : children(path)) {
@@ -108,6 +102,11 @@ class TreeReader {
         if (const std::optional<std::string> type = level->partition()) container.partitions[level->path] = *type;
       }
       container.quota = read_quota(limits.with_lowest_quota());
+      container.pids = read_pids(own);
+      if (container.subgroup) {
+        const Allowance inner = read_pids(limits.innermost());
+        if (inner.limit && inner.limit <= container.pids.limit.value_or(kUnlimited)) container.pids = inner;
+      }
     }
     pod.is_legible = read_status;
     // The pause container is the only one for which the kubelet keeps no log.

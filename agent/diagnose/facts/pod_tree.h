@@ -6,17 +6,12 @@
 #include <string>
 #include <vector>
 
+#include "agent/diagnose/facts/cgroup_load.h"
 #include "cgroupfs/cgroup_files.h"
 #include "policy/cgroup_name.h"
 #include "policy/plan/admission.h"
 
 namespace coreward {
-
-struct Quota {
-  std::optional<std::int64_t> milli;
-  std::optional<std::uint64_t> periods;
-  std::optional<std::uint64_t> throttled;
-};
 
 struct SeenContainer {
   std::string id;
@@ -27,6 +22,7 @@ struct SeenContainer {
   CpuSet effective;                     // empty without the cpuset controller
   CpuSet mems;
   Quota quota;
+  Allowance pids;
   std::map<std::string, std::string> partitions;  // what cpuset.cpus.partition says, by cgroup
   bool is_sandbox = false;                        // the pause container, which does no work
   bool holds_workload = false;                    // a Kata or gVisor sandbox, which runs the whole pod
@@ -43,6 +39,7 @@ struct SeenPod {
   bool guaranteed = false;
   std::optional<RequestRange> request;
   Quota quota;
+  Footprint footprint{};
   std::vector<SeenContainer> containers{};  // those that run
   CpuSet own_cpus{};                        // by the kubelet's checkpoint or our ledger
   Result<void> is_legible{};                // whether its files and its containers' could all be read

@@ -25,9 +25,12 @@ Result<std::optional<Task>> read_task(const Root& root, int pid, const CpuSet& o
   if (!process || (process->has_exited && process->threads <= 1)) return std::nullopt;
   // Guessing the root cgroup instead would make doctor's fix move a container's process off its own CPUs.
   const std::optional<std::string> cgroups = TRY(read_process_file(root, pid, "cgroup"));
-  std::optional<CpuSet> allowed = parse_allowed_cpus(TRY(read_process_file(root, pid, "status")).value_or(""));
+  const std::string status = TRY(read_process_file(root, pid, "status")).value_or("");
+  std::optional<CpuSet> allowed = parse_allowed_cpus(status);
   if (!allowed || !cgroups) return std::nullopt;
   Task task{.process = *process, .cgroups = parse_membership(*cgroups), .threads = {{*process, std::move(*allowed)}}};
+  if (const std::optional<std::uint64_t> kibibytes = number_after(status, "RssFile:"))
+    task.rss_file_bytes = *kibibytes * 1024;
   if (process->threads == 1) return task;
 
   for (const int id : TRY(ids_in(root, fmt::format("/proc/{}/task", pid)))) {

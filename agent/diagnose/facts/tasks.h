@@ -1,5 +1,7 @@
 #pragma once
 
+#include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -29,7 +31,8 @@ struct Thread {
 struct Task {
   Process process;
   Membership cgroups;
-  std::vector<Thread> threads;  // the main one first; never empty
+  std::vector<Thread> threads;                    // the main one first; never empty
+  std::optional<std::uint64_t> rss_file_bytes{};  // the resident part of the files that it maps
 
   const CpuSet& allowed() const { return threads.front().allowed; }
   // Whether an operator can take it off a CPU. A kernel worker that is bound to no CPU follows the workqueue mask.

@@ -84,6 +84,7 @@ bool is_unreadable(const Root& root, const std::string& path) {
 // What a snapshot may keep of a file. This is an allow list, so a file that we start to read later is not leaked.
 std::optional<std::string> shareable_content(const std::string& path, const std::string& text) {
   constexpr std::array kSharedWhole{"/proc/meminfo",
+                                    "/proc/loadavg",
                                     "/proc/cgroups",
                                     "/proc/interrupts",
                                     kWorkloadPinningFile,
@@ -101,7 +102,8 @@ std::optional<std::string> shareable_content(const std::string& path, const std:
   if (path.starts_with("/proc/") && path.ends_with("/stat")) return redact_stat(text);
   if (path.starts_with("/proc/") && path.ends_with("/status")) {
     return lines_where(text, [](std::string_view line) {
-      return line.starts_with("Uid:") || line.starts_with("NSpid:") || line.starts_with("Cpus_allowed_list:");
+      return line.starts_with("Uid:") || line.starts_with("NSpid:") || line.starts_with("RssFile:") ||
+             line.starts_with("Cpus_allowed_list:");
     });
   }
   if (path.starts_with("/sys/") || path.ends_with("/cpu_manager_state") || path.ends_with("/memory_manager_state") ||
