@@ -31,9 +31,14 @@ class CgroupFileWriter final : public Writer {
     const bool had_no_tasks =
         is_new && moves_tree && desired.kind() == Kind::kCpus && TRY(tasks_in_cpuset(cgroup)).empty();
 
+    const std::optional<Value> earlier = is_new ? std::nullopt : log.find(desired.resource)->earlier;
     log.enter(cgroup);
     UndoEntry& entry = log.enter(&cgroup, desired, item.reading.value, plan().online);
     if (cleared) entry.cleared = cleared;
+    // Somebody else has set the floor since, through systemd, so the drop-in is theirs now.
+    if (!is_new && entry.earlier != earlier && entry.earlier != Value(plan().row(desired).initial) &&
+        !is_workload(cgroup.role))
+      entry.had_drop_in = driver.remembers(cgroup.name, {desired.resource, *entry.earlier}).value_or(true);
     if (!is_new) return {};
     entry.had_drop_in = driver.has_drop_in(cgroup.name, plan().row(desired));
     entry.had_no_tasks = had_no_tasks && entry.earlier;
@@ -52,7 +57,7 @@ class CgroupFileWriter final : public Writer {
     const Desired& desired = *item.desired;
     if (desired.pending || !desired.held_because.empty() || is_workload(subject.cgroup->role)) return std::nullopt;
     const UndoEntry* const entry = writing_.undo.log.find(desired.resource);
-    if (entry != nullptr && entry->written.size() > 1 && item.reading.value)
+    if (is_v1_cpuset(desired) && entry != nullptr && entry->written.size() > 1 && item.reading.value)
       return "the cgroups below it had not all followed";
     // A stopped service has no file, and systemd still holds our value for its next start.
     if (desired.restoring)
@@ -121,7 +126,11 @@ class CgroupFileWriter final : public Writer {
     const bool holds_controller = writing_.undo.log.cgroups.at(cgroup.name.path).kubelet_needs &&
                                   (desired.kind() == Kind::kCpus || desired.kind() == Kind::kCpuWeight);
     if (entry.cleared) TRY(driver.put_back(cgroup.name, row, *entry.cleared));
-    if (!entry.had_drop_in && !holds_controller) TRY(driver.remove_drop_in(cgroup.name, row));
+    // `systemctl set-property --runtime` writes the same drop-in as we do, so it may be somebody else's by now.
+    const std::optional<Value>& now = subject.find(desired.kind())->reading.value;
+    const bool is_set_since = !desired.replaces.empty() && now && *now != Value(row.initial) &&
+                              TRY(driver.remembers(cgroup.name, {desired.resource, *now})) && *now != desired.value;
+    if (!entry.had_drop_in && !holds_controller && !is_set_since) TRY(driver.remove_drop_in(cgroup.name, row));
     const bool has_our_tasks = desired.kind() == Kind::kCpus && is_v1_cpuset(desired) && cgroup.is_of_host() &&
                                !cgroup.name.unit.empty() && (!entry.earlier || entry.had_no_tasks);
     if (!has_our_tasks) return {};

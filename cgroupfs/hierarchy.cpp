@@ -11,6 +11,8 @@ namespace coreward {
 namespace {
 
 constexpr const char* kStandardMount = "/sys/fs/cgroup";
+// A node with thousands of containers has a long mount table.
+constexpr std::size_t kLongestMountTable = std::size_t{64} << 20;
 
 // The kernel writes a space, a tab, a newline or a backslash as a backslash and three octal digits.
 std::string unescaped_mount_path(std::string_view field) {
@@ -74,8 +76,6 @@ Result<Hierarchy> Hierarchy::read(const Root& root) {
     hierarchy.controllers_ = parse_controllers(*list);
     return hierarchy;
   }
-  // A node with thousands of containers has a long mount table.
-  constexpr std::size_t kLongestMountTable = std::size_t{64} << 20;
   const std::optional<std::string> mount_table = TRY(root.read_if_present("/proc/self/mountinfo", kLongestMountTable));
   hierarchy.mounts_ = v1_mounts(mount_table.value_or(""), hierarchy.extra_mounts_);
   if (hierarchy.mounts_.empty()) {
@@ -103,6 +103,14 @@ std::vector<std::string> Hierarchy::folders(std::string_view cgroup) const {
   std::set<std::string> distinct;
   for (const Controller controller : controllers_) distinct.insert(folder(controller, cgroup));
   return {distinct.begin(), distinct.end()};
+}
+
+Result<bool> has_recursive_floors(const Root& root) {
+  const std::string table = TRY(root.read_if_present("/proc/self/mountinfo", kLongestMountTable)).value_or("");
+  // The option belongs to the one v2 hierarchy, so every mount of it shows the same.
+  return std::ranges::any_of(split(table, '\n'), [](std::string_view line) {
+    return has_part(line, " - cgroup2 ") && is_among(split(split(line, ' ').back(), ','), "memory_recursiveprot");
+  });
 }
 
 Result<std::optional<std::string>> read_cgroup_file(const Root& root, const std::string& path) {

@@ -52,6 +52,9 @@ class Hierarchy {
   std::vector<std::string> extra_mounts_;
 };
 
+// Whether cgroup v2 is mounted with memory_recursiveprot, under which a cgroup's memory.min covers its children too.
+Result<bool> has_recursive_floors(const Root& root);
+
 // These three take a file or cgroup that is gone for an empty one, and fail on any other error.
 // Trimmed, and nothing if it is gone.
 Result<std::optional<std::string>> read_cgroup_file(const Root& root, const std::string& path);

@@ -37,7 +37,7 @@ constexpr auto kRows = [] {
     {.kind = Kind::kMemory, .via = kCgroupFile, .notation = kBytes, .file = "memory.limit_in_bytes", .only = kV1,
      .controller = Controller::kMemory, .property = "MemoryLimit", .overridden_by = "MemoryMax", .unlimited = "-1",
      .use = {"memory.usage_in_bytes", "total_inactive_file"}},
-    {.kind = Kind::kMemoryMin, .via = kCgroupFile, .notation = kBytes, .file = "memory.min", .only = kV2,
+    {.kind = Kind::kMemoryMin, .via = kCgroupFile, .notation = kBytes, .file = "memory.min", .undo = Undo::kUnlessSetSince, .only = kV2,
      .controller = Controller::kMemory, .property = "MemoryMin", .initial = 0, .unset = 0},
     {.kind = Kind::kPids, .via = kCgroupFile, .notation = kNumber, .file = "pids.max",
      .controller = Controller::kPids, .property = "TasksMax", .use = {"pids.current"}},

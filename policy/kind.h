@@ -98,9 +98,10 @@ struct KindRow {
   Notation notation = Notation::kText;
   const char* file = "";
 
-  // For the kinds that keep CPUs quiet.
+  // These two are for the kinds that keep CPUs quiet.
   const char* name = nullptr;    // in the undo log, the metrics and JSON
   const char* folder = nullptr;  // "{}" stands for the subject
+
   Undo undo = Undo::kEarlier;
   std::array<int, 2> refusals{};  // the errors with which the kernel says that it will never allow the change
 

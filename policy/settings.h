@@ -101,12 +101,18 @@ struct KubeletSettings {
   bool operator==(const KubeletSettings&) const = default;
 };
 
+struct MemoryFloor {
+  std::optional<Quantity> fixed{};  // nothing for "auto", and 0 for none
+
+  bool operator==(const MemoryFloor&) const = default;
+};
+
 // `[system_reserved]` or `[kube_reserved]`.
 struct OwnReservation {
   Amounts amounts;
   MaybeSetting<std::string> cgroup;      // as spelled; never empty
   MaybeSetting<std::set<Kind>> enforce;  // "cpuset" is kCpus, "cpu" is kCpuWeight; never kMems
-  MaybeSetting<Quantity> memory_min{};
+  MaybeSetting<MemoryFloor> memory_min{};
 
   bool operator==(const OwnReservation&) const = default;
 };

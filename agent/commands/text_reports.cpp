@@ -129,6 +129,11 @@ std::string as_text(const PlanReport& report) {
              allocatable.memory_bytes ? std::to_string(*allocatable.memory_bytes) : "unknown",
              {allocatable.memory_why, Colour::kDim}});
   std::string text = table.str() + after_a_gap(daemons_text(plan.daemons));
+  if (plan.version == CgroupVersion::kV1 && plan.pods_cgroup) {
+    text +=
+        "\ncgroup v1 has no memory floor (memory.min), so only a memory reservation protects the host's daemons.\n"
+        "`coreward init` proposes one.\n";
+  }
   if (beside_daemons > 0)
     text += fmt::format("The reserved pool is set on {} beside them.\n", counted(beside_daemons, "unit"));
   text += after_a_gap(as_text(report.moves.value_or(Moves()), report.decision.waits_for));

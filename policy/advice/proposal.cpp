@@ -122,7 +122,7 @@ class Proposer {
     if (!machine_.pid_limit) return;
     const std::uint64_t total = *machine_.pid_limit;
     const std::uint64_t present = reserved_by_kubelet(kPidsMeasure);
-    const std::uint64_t least = present > 0 ? 0 : std::max<std::uint64_t>(total / 20, 1000);
+    const std::uint64_t least = present > 0 ? 0 : default_host_pids(total);
     const std::uint64_t taken = present + highest_use(intent_.usage.pods()).pids.value_or(0);
     reserve_at_least(kPidsMeasure, std::min(std::max(enough_.pids.value_or(0), least), total / 2),
                      total - std::min(total, taken),

@@ -1,11 +1,14 @@
 #pragma once
 
+#include <cstdint>
+#include <map>
 #include <optional>
 #include <set>
 #include <string>
 #include <vector>
 
 #include "policy/plan/host_daemons.h"
+#include "policy/plan/memory_floors.h"
 #include "policy/quiet/quiet_plan.h"
 
 namespace coreward {
@@ -30,11 +33,13 @@ struct Inputs {
   CgroupVersion version = CgroupVersion::kV2;
   Controllers controllers{};
   bool systemd_is_init = true;
-  MaybeSetting<CgroupDriver> runtime_driver{};  // where the runtime's files name one
-  bool runtime_tells_kubelet = false;           // through the CRI call RuntimeConfig
-  std::set<std::string> pods_trees{};           // the pods cgroups below which a kubelet has built its tree
-  Readings values{};                            // the memory limits of those, and the weights of the host's cgroups
+  MaybeSetting<CgroupDriver> runtime_driver{};       // where the runtime's files name one
+  bool runtime_tells_kubelet = false;                // through the CRI call RuntimeConfig
+  std::set<std::string> pods_trees{};                // the pods cgroups below which a kubelet has built its tree
+  Readings values{};                                 // the limits of those, and the weights of the host's cgroups
+  std::map<std::string, std::uint64_t> pods_pids{};  // the process ids that are in use in each of those
   Result<HostUnits> units{};
+  Result<HostMemory> host_memory{};
 
   std::optional<KubeletRun> kubelet{};
   bool kubelet_may_be_hidden = false;  // none was found, but /proc could not be read in full

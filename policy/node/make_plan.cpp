@@ -92,7 +92,13 @@ Result<Decision> make_plan(const Inputs& inputs, std::optional<CgroupVersion> ve
   Decision decision = TRY(decide_on_host(inputs, version.value_or(inputs.version)));
   const OwnSettings& own = inputs.settings.own;
   const CpuSet kept = cpus_to_keep(inputs);
-  for (Plan* plan : {&decision.next, &decision.in_force}) spare_daemons(*plan, inputs.machine, own, inputs.units, kept);
+  const Naming naming{decision.driver.value, inputs.systemd_is_init};
+  for (Plan* plan : {&decision.next, &decision.in_force}) {
+    spare_daemons(*plan, inputs.machine, own, inputs.units, kept);
+    if (inputs.essentials_only) continue;
+    TRY(plan_memory_floors(*plan, inputs.machine, plan == &decision.next ? inputs.settings : decision.settings, naming,
+                           inputs.host_memory, inputs.undo ? &*inputs.undo : nullptr));
+  }
 
   Plan& plan = decision.in_force;
   plan.parts = inputs.parts;

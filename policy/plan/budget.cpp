@@ -82,12 +82,23 @@ void reserve_cpu_count(Budget& budget, int count, const std::string& origin) {
   budget.system.cpu = Setting<Quantity>{Quantity::whole(count), origin};
 }
 
-void warn_of_differences(const Amounts& own, const Amounts& configured, bool has_reserved_cpus, Diagnostics& warnings) {
+// The scheduler does not count process ids, so they can be kept from pods without the kubelet's knowing.
+std::uint64_t pids_to_spare(const Budget& budget, const OwnSettings& own) {
+  if (!budget.capacity.pids || !budget.limits_pods || budget.reserves_pids()) return 0;
+  const MaybeSetting<Quantity>& system = own.system_reserved.amounts.pids;
+  const MaybeSetting<Quantity>& kube = own.kube_reserved.amounts.pids;
+  if (!system && !kube) return default_host_pids(*budget.capacity.pids);
+  return static_cast<std::uint64_t>((system ? system->value.value() : 0) + (kube ? kube->value.value() : 0));
+}
+
+void warn_of_differences(const Amounts& own, const Amounts& configured, const Budget& budget, bool has_reserved_cpus,
+                         Diagnostics& warnings) {
   for (const Kind limit : kAmountKinds) {
     const MaybeSetting<Quantity>& ours = amount_for(own, limit);
     const MaybeSetting<Quantity>& theirs = amount_for(configured, limit);
     // With reservedSystemCPUs the kubelet ignores its CPU amounts, so ours cannot differ from them.
     if (!ours || ours == theirs || (limit == Kind::kCpuWeight && has_reserved_cpus)) continue;
+    if (limit == Kind::kPids && !budget.reserves_pids()) continue;
     warnings.push_back({"differs-from-kubelet",
                         fmt::format("{} is {}, but the kubelet reserves {}, and its figure decides what pods get; "
                                     "`coreward render kubelet` prints a configuration that agrees",
@@ -100,6 +111,10 @@ void warn_of_differences(const Amounts& own, const Amounts& configured, bool has
 
 const MaybeSetting<Quantity>& amount_for(const Amounts& amounts, Kind limit) {
   return limit == Kind::kCpuWeight ? amounts.cpu : limit == Kind::kMemory ? amounts.memory : amounts.pids;
+}
+
+bool Budget::reserves_pids() const {
+  return (kube.pids && kube.pids->value > Quantity()) || (system.pids && system.pids->value > Quantity());
 }
 
 std::optional<Desired> limit_of(Kind limit, Quantity amount, const std::string& why) {
@@ -132,8 +147,9 @@ Result<Budget> make_budget(const Machine& machine, const Settings& settings, con
     budget.eviction = eviction.value;
     budget.limits_pods = kubelet.enforce_pods.value;
     budget.from_kubelet = true;
-    warn_of_differences(own.kube_reserved.amounts, budget.kube, kubelet.reserved_cpus.has_value(), warnings);
-    warn_of_differences(own.system_reserved.amounts, budget.system, kubelet.reserved_cpus.has_value(), warnings);
+    warn_of_differences(own.kube_reserved.amounts, budget.kube, budget, kubelet.reserved_cpus.has_value(), warnings);
+    warn_of_differences(own.system_reserved.amounts, budget.system, budget, kubelet.reserved_cpus.has_value(),
+                        warnings);
     if (kubelet.reserved_cpus)
       reserve_cpu_count(budget, kubelet.reserved_cpus->value.size(), kubelet.reserved_cpus->origin);
   } else if (!pools.reserved_with_offline.empty()) {
@@ -142,6 +158,7 @@ Result<Budget> make_budget(const Machine& machine, const Settings& settings, con
     reserve_cpu_count(budget, (withheld & capacity.cpus).size(), pools.reserved_source);
   }
   TRY(check_fit(budget, eviction, warnings));
+  budget.spared_pids = pids_to_spare(budget, own);
 
   if (!capacity.memory_bytes)
     warnings.push_back({"unknown-capacity", "/proc/meminfo gives no MemTotal, so pods get no memory limit"});
@@ -185,6 +202,7 @@ std::vector<Desired> pods_limits(const Budget& budget) {
     if (!total) continue;
     Remainder remainder(limit, *total);
     if (budget.limits_pods) remainder.subtract_reservations(budget);
+    if (limit == Kind::kPids) remainder.subtract(of_bytes(budget.spared_pids), "for the host");
     if (std::optional<Desired> want = limit_of(limit, remainder.left, remainder.text)) {
       want->from_kubelet = budget.from_kubelet;
       wants.push_back(std::move(*want));

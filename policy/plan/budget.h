@@ -1,6 +1,8 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
+#include <cstdint>
 #include <vector>
 
 #include "policy/plan/plan.h"
@@ -22,7 +24,15 @@ struct Budget {
   bool limits_pods = true;
   bool from_kubelet = false;
   bool huge_pages_are_known = true;
+  std::uint64_t spared_pids = 0;  // those that we keep for the host where the kubelet keeps none
+
+  bool reserves_pids() const;
 };
+
+// A twentieth and at least 1000, but never more than half of a tiny limit.
+constexpr std::uint64_t default_host_pids(std::uint64_t capacity) {
+  return std::min(std::max<std::uint64_t>(capacity / 20, 1000), capacity / 2);
+}
 
 // Takes the reservations from the kubelet's configuration, or from our TOML if there is none. Fails if they exceed the
 // capacity or leave pods no CPU.

@@ -56,7 +56,7 @@ void put_in_order(Plan& plan) {
 Controllers needed_controllers(const Plan& plan, const Cgroup& cgroup, bool is_ours) {
   // What we create is fit for the kubelet to enforce later. An existing slice gets no more than it needs, because
   // the cpu controller changes how its processes are scheduled.
-  if (cgroup.kubelet_needs || (is_ours && cgroup.role != Role::kPinned)) return plan.controllers;
+  if (cgroup.kubelet_needs || (is_ours && cgroup.role < Role::kPinned)) return plan.controllers;
   Controllers needed;
   for (const Desired* desired : plan.values_of(cgroup.name.path)) {
     const Controller controller = plan.row(*desired).controller;

@@ -113,6 +113,7 @@ bool is_in_place(const Desired& desired, const Reading& reading, const CpuSet& o
   if (!reading.value) return desired.restoring || kind == Kind::kControllers;
   const Value& now = *reading.value;
   if (kind == Kind::kControllers) return Value(with_missing_controllers(desired, now)) == now;
+  if (desired.restoring && !desired.replaces.empty() && !is_among(desired.replaces, now)) return true;
   // A restored mask gets its offline CPUs back too.
   if (is_for_quiet_cpus(kind) && !desired.restoring) return has_same_effect(now, desired.value, online);
   // A blank cpuset confines nothing, and on v2 it follows its parent's.
@@ -169,6 +170,9 @@ Changes diff(const Plan& plan, const std::vector<Subject>& observed, bool force)
   changes.reserve(items.size());
   for (const auto& [item, subject] : items) {
     Change change = compare(plan, *subject, *item, force);
+    const Value now = item->reading.value.value_or("");
+    if (change.outcome == Outcome::kDiffers && !item->desired->restoring && is_among(item->desired->replaces, now))
+      change = change.with(Outcome::kPending, "the use has changed, and the next pass follows it");
     const Via via = plan.row(*item->desired).via;
     const bool is_always_listed =
         !item->desired->restoring && subject->part != Part::kContainers && via != Via::kStructure && via != Via::kTasks;

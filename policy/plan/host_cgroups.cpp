@@ -83,14 +83,6 @@ void add_amounts(std::vector<Desired>& values, const Cgroup& cgroup, const Reser
   }
 }
 
-void add_floor(std::vector<Desired>& values, const MaybeSetting<Quantity>& floor, Plan& plan) {
-  if (!floor) return;
-  if (plan.version == CgroupVersion::kV1)
-    return plan.warnings.push_back({"nothing-to-enforce", floor->origin + ": cgroup v1 has no memory.min"});
-  if (std::optional<Desired> desired = limit_of(Kind::kMemoryMin, floor->value, "memory_min"))
-    values.push_back(*desired);
-}
-
 // Two roles may name one cgroup. The earlier wins, as kube-reserved does with the kubelet, which writes it last.
 void merge_into(Plan& plan, Cgroup added, std::vector<Desired> values) {
   if (values.empty() && !added.kubelet_needs) return;
@@ -113,7 +105,6 @@ Result<void> add_reserved(Plan& plan, const Reservation& reservation, const Host
   std::vector<Desired> values;
   if (pins(reservation.own, input.pools)) pin(values, input.pools);
   add_amounts(values, cgroup, reservation, input.settings.kubelet.has_value(), plan.warnings);
-  add_floor(values, reservation.own.memory_min, plan);
 
   MaybeName name = TRY(named_cgroup(reservation, input, plan.warnings));
   if (!name && reservation.role == Role::kSystemReserved && input.naming.systemd_is_init && !values.empty()) {

@@ -9,7 +9,7 @@
 namespace coreward {
 namespace {
 
-constexpr std::array kRoleNames{"pods", "kube-reserved", "system-reserved", "pinned", "pod", "container"};
+constexpr std::array kRoleNames{"pods", "kube-reserved", "system-reserved", "pinned", "host", "pod", "container"};
 
 }  // namespace
 

@@ -21,7 +21,8 @@ enum class Part { kHost, kContainers, kQuiet };
 using Parts = std::set<Part>;
 
 // kPods is the cgroup above all pods, and kPod that of one. kContainer includes pause containers and CRI-O's conmon.
-enum class Role { kPods, kKubeReserved, kSystemReserved, kPinned, kPod, kContainer };
+// kHost is a cgroup of the host that only gets a memory floor.
+enum class Role { kPods, kKubeReserved, kSystemReserved, kPinned, kHost, kPod, kContainer };
 
 std::string_view name_of(Role role);
 std::optional<Role> role_named(std::string_view name);
@@ -48,6 +49,9 @@ struct Desired {
   std::optional<Value> next{};  // what that start will change it to
   bool yields = false;          // it gives way to a value that the administrator has set
   std::string held_because{};   // why writing it now could do harm, if it could
+
+  // Our own earlier values. One of those is no drift, only out of date; and restoring writes over no other value.
+  std::vector<Value> replaces{};
 
   // A rule for quiet CPUs derives the value from the present one, and so knows more.
   std::optional<Value> seen{};     // the present one; nothing if the resource is gone
@@ -149,6 +153,7 @@ struct Plan {
   bool restores_unlisted = true;         // a limit that we set earlier and no longer want may be put back
   bool kubelet_is_unknown = false;       // the node has one whose settings cannot be had, so `allocatable` is a guess
   bool has_static_policy = false;        // the kubelet sets the containers' cpusets
+  bool spares_pids = false;              // the pods' pids limit is lower than the kubelet's, to leave the host some
   bool places_containers = false;
   bool offers_isolated = false;  // only while it places
   Diagnostics warnings;

@@ -48,6 +48,9 @@ Desired with_management_cpus(Desired cpuset, const Machine& machine, const Setti
 void add_pods_cgroup(Plan& plan, const CgroupName& name, Desired cpuset, const Budget& budget) {
   Cgroup pods{.role = Role::kPods, .name = name, .kubelet_needs = true};
   if (budget.from_kubelet) pods.kubelet_writes.insert(kAmountKinds.begin(), kAmountKinds.end());
+  // The kubelet writes the file too, but a lower limit than its own is ours to restore.
+  plan.spares_pids = budget.spared_pids > 0;
+  if (plan.spares_pids) pods.kubelet_writes.erase(Kind::kPids);
   std::vector<Desired> values = pods_limits(budget);
   values.push_back(std::move(cpuset));
   plan.add(std::move(pods), std::move(values));

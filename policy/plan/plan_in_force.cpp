@@ -33,7 +33,7 @@ KubeletSettings with_cpu_policy_of(const KubeletSettings& other, KubeletSettings
 
 Plan essentials_of(Plan plan) {
   plan.restores_unlisted = false;
-  plan.places_containers = plan.offers_isolated = false;
+  plan.places_containers = plan.offers_isolated = plan.spares_pids = false;
   plan.warnings.clear();
   plan.pods_cgroup.reset();
   std::erase_if(plan.cgroups, [](const Cgroup& cgroup) { return cgroup.role == Role::kPods || !cgroup.kubelet_needs; });

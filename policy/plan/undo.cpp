@@ -24,6 +24,19 @@ void note_cgroup_file(UndoEntry& entry, bool is_new, const Cgroup& cgroup, Kind 
   }
 }
 
+// A value that is none of ours is the one to restore, even if somebody has set it after our first write.
+void note_shared_file(UndoEntry& entry, const Desired& desired, const std::optional<Value>& now) {
+  const bool is_ours = now && is_among(entry.written, *now);
+  if (now && !is_ours && !std::holds_alternative<std::string>(*now)) entry.earlier = now;
+  // Should the write fail, the file or systemd still has our last value.
+  const std::optional<Value> last = is_ours                 ? now
+                                    : entry.written.empty() ? std::nullopt
+                                                            : std::optional(entry.written.back());
+  entry.written.clear();
+  if (last && last != desired.value) entry.written.push_back(*last);
+  entry.written.push_back(desired.value);
+}
+
 void note_rules_choice(UndoEntry& entry, const Desired& desired, const Value& now, const CpuSet& online) {
   if (std::exchange(entry.earlier, desired.earlier) != desired.earlier) entry.refusal.clear();
   const bool can_be_read = row_of(desired.kind()).via != Via::kIrqbalance;
@@ -98,6 +111,7 @@ void undo_cgroups(Plan& plan, const UndoLog& log, const std::set<Resource>& want
                               .value = earlier_value(plan, cgroup, resource.kind, entry, machine),
                               .reason = of_workload && !is_listed ? "placement is off" : kNoLongerPlanned,
                               .restoring = true});
+      if (row_of(resource.kind).undo == Undo::kUnlessSetSince) plan.desired.back().replaces = entry.written;
     }
   }
   std::ranges::move(unlisted, std::back_inserter(plan.other_cgroups));
@@ -153,6 +167,8 @@ UndoEntry& UndoLog::enter(const Cgroup* cgroup, const Desired& desired, const st
                           const CpuSet& online) {
   const auto [entry, is_new] = entries.try_emplace(desired.resource);
   if (cgroup != nullptr) note_cgroup_file(entry->second, is_new, *cgroup, desired.kind(), now, online);
+  if (cgroup != nullptr && row_of(desired.kind()).undo == Undo::kUnlessSetSince)
+    note_shared_file(entry->second, desired, now);
   if (cgroup == nullptr && now) note_rules_choice(entry->second, desired, *now, online);
   return entry->second;
 }

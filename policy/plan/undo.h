@@ -22,7 +22,7 @@ struct UndoEntry {
   // The value before we first wrote it. Nothing if there was no such file, or if a cpuset confined nothing.
   std::optional<Value> earlier{};
   // The value that we last wrote, which tells ours from a neighbour's. During a write it holds the old and the new
-  // value, since a crash can leave either. Of a cgroup's files only a v1 cpuset has it, for the sake of its children.
+  // value, since a crash can leave either. Of a cgroup's files only a floor and a v1 cpuset have it.
   std::vector<Value> written{};
   std::string refusal{};  // the kernel has refused to change it, so we do not try again
 

@@ -1,4 +1,4 @@
-"""A capture of a node at work: cgroups, processes, pods and interrupts, as a stock kubeadm node has them."""
+"""A capture of a node at work: cgroups, processes, pods and interrupts, as a kubeadm node has them."""
 import json
 import re
 import shutil
@@ -36,7 +36,7 @@ class RunningNode(CaptureTest):
         (self.root / "run/systemd/transient").mkdir(parents=True)
         for path in ("", "/system.slice", PODS, f"{PODS}/kubepods-burstable.slice"):
             self.cgroup(path)
-        self.cgroup(PODS, {"cpu.weight": weight(8000), "memory.max": 16777216000, "pids.max": 127000,
+        self.cgroup(PODS, {"cpu.weight": weight(8000), "memory.max": 16777216000, "pids.max": 120650,
                            "memory.current": 1 << 30, "pids.current": 100})
         self.write("/proc/interrupts", " ".join(f"CPU{cpu}" for cpu in range(8)))
         self.process(1, "systemd", "/init.scope")

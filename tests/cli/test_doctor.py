@@ -351,6 +351,8 @@ class Cgroups(DoctorTest):
         self.assert_found("duplicate-cgroup-mounts", "umount -- /run/c/rootfs/sys")
 
     def test_drift_from_the_kubelets_values_or_from_the_plan(self):
+        self.cgroup(PODS, {"pids.max": 127000})
+        self.assert_passed("drift")
         self.cgroup(PODS, {"pids.max": 77000})
         self.assert_found("drift", "pids.max is 77000, and should be 127000", "systemctl restart kubelet")
         self.write(TOML, 'cpus.reserved = "0-1"')

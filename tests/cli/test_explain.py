@@ -19,7 +19,7 @@ class Explain(RunningNode):
         self.assertEqual([tuple(level.values()) for level in found["levels"]],
                          [("cpus", "0-7", "the machine"), ("cpus", "1-7", PODS), ("cpus", "2-3", app),
                           ("memory", "15.6Gi", PODS), ("memory", "64Mi", pod), ("memory", "32Mi", app),
-                          ("pids", "127000", PODS), ("cpu quota", "2000m", app), ("cpus", "3", "its own affinity")])
+                          ("pids", "120650", PODS), ("cpu quota", "2000m", app), ("cpus", "3", "its own affinity")])
 
     def test_a_pod_by_any_of_its_names(self):
         for name in ("a", "default/a", "uid-a", "pod:a"):

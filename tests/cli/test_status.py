@@ -21,7 +21,7 @@ class Status(CaptureTest):
         for folder in ("/sys/fs/cgroup", PODS):
             self.write(f"{folder}/cgroup.controllers", "cpuset cpu io memory hugetlb pids")
         for name, value in (("cpuset.cpus", "0-7"), ("cpu.weight", 313), ("memory.max", 16777216000),
-                            ("pids.max", 127000)):
+                            ("pids.max", 120650)):
             self.write(f"{PODS}/{name}", value)
 
     def start_kubelet(self, status="Uid:\t0\t0\t0\t0\nNSpid:\t50"):

@@ -102,13 +102,13 @@ TEST_F(Planning, FromTomlAloneHidesReservedAndIsolatedCpusFromTheScheduler) {
   machine.kernel_isolated = cpus("6-7");
   settings.own.reserved_cpus = list("0-1");
   EXPECT_THAT(summary(plan()),
-              ElementsAre("/kubepods.slice: 2-5 - 157 16777216000 127000", "/system.slice: 0-1 - - - -",
+              ElementsAre("/kubepods.slice: 2-5 - 157 16777216000 120650", "/system.slice: 0-1 - - - -",
                           "/user.slice: 0-1 - - - -", "/init.scope: 0-1 - - - -"));
   EXPECT_EQ(plan().allocatable.cpu_milli, 4000);
 
   machine.ignore_isolcpus = true;
   platform = {CgroupVersion::kV1, {CgroupDriver::kCgroupfs, false}};
-  EXPECT_THAT(summary(plan()), ElementsAre("/kubepods: 2-7 0-1 6144 16777216000 127000"));
+  EXPECT_THAT(summary(plan()), ElementsAre("/kubepods: 2-7 0-1 6144 16777216000 120650"));
 }
 
 TEST_F(Planning, TakesTheKubeletsListLessTheIsolatedCpusOverrideOrNot) {
@@ -187,7 +187,7 @@ TEST_F(Planning, OnV1NeverPinsAboveACgroupThatTheKubeletWidens) {
 TEST_F(Planning, LeavesOutWhatItCannotKnow) {
   machine.memory_bytes.reset();
   kubelet().kube_reserved.amounts.memory = amount("1Gi");
-  EXPECT_THAT(summary(plan()), ElementsAre("/kubepods.slice: 0-7 - 313 - 127000"));
+  EXPECT_THAT(summary(plan()), ElementsAre("/kubepods.slice: 0-7 - 313 - 120650"));
   EXPECT_EQ(plan().allocatable.memory_bytes, std::nullopt);
   EXPECT_THAT(warning_ids(plan()), ElementsAre("unknown-capacity"));
 }
@@ -195,7 +195,7 @@ TEST_F(Planning, LeavesOutWhatItCannotKnow) {
 TEST_F(Planning, NeitherPicksAnewNorChangesAWeightOnHotplug) {
   settings.own.reserved_count = {{2}};
   take_offline("1,5");
-  EXPECT_THAT(summary(plan()), AllOf(Contains("/kubepods.slice: 2-4,6-7 - 235 16777216000 127000"),
+  EXPECT_THAT(summary(plan()), AllOf(Contains("/kubepods.slice: 2-4,6-7 - 235 16777216000 120650"),
                                      Contains("/system.slice: 0 - - - -")));
   EXPECT_THAT(warning_ids(plan()), Contains("reserved-offline"));
   take_offline("2-7");
@@ -205,7 +205,7 @@ TEST_F(Planning, NeitherPicksAnewNorChangesAWeightOnHotplug) {
 TEST_F(Planning, UnpinsTheHostWhenNoReservedCpuIsOnline) {
   settings.own.reserved_cpus = list("2-3");
   take_offline("2-3");
-  EXPECT_THAT(summary(plan()), ElementsAre("/kubepods.slice: 0-1,4-7 - 235 16777216000 127000"));
+  EXPECT_THAT(summary(plan()), ElementsAre("/kubepods.slice: 0-1,4-7 - 235 16777216000 120650"));
 }
 
 TEST_F(Planning, RefusesReservedCpusThatCannotBe) {
@@ -246,7 +246,7 @@ TEST_F(Planning, WhileAChangeIsPendingKeepsTheOldValuesAndPreparesTheNewCgroups)
   const Plan running = plan();
   use_the_example();
   const Plan in_force = until_kubelet_restarts(running, plan());
-  EXPECT_THAT(summary(in_force), ElementsAre("/kubepods.slice: 0-7 - 274 16777216000 127000", "/kube.slice: - - - - -",
+  EXPECT_THAT(summary(in_force), ElementsAre("/kubepods.slice: 0-7 - 274 16777216000 120650", "/kube.slice: - - - - -",
                                              "/system.slice: - - - - -"));
   EXPECT_TRUE(in_force.cgroups[1].kubelet_needs);
   EXPECT_TRUE(of_pods(in_force, Kind::kCpuWeight).next == Value(std::uint64_t{305}));

@@ -25,13 +25,17 @@ bool is_state(const std::string& path) { return has_part(path, "/coreward"); }
 }  // namespace
 
 std::vector<std::string> names_to_reach() {
-  std::vector<std::string> names{"a pod starts",     "a pod gets CPUs",  "a pod is refused",
-                                 "a pod stops",      "a pod is resized", "a pod changes while we are away",
-                                 "a CPU goes",       "a CPU returns",    "a new TOML",
-                                 "a broken TOML",    "a change waits",   "a neighbour writes",
-                                 "a new device",     "systemd reloads",  "the runtime restarts",
-                                 "we restart",       "a write fails",    "a read fails",
-                                 "the disk is full", "we are killed",    "out of sync"};
+  std::vector<std::string> names{"a pod starts",         "a pod gets CPUs",
+                                 "a pod is refused",     "a pod stops",
+                                 "a pod is resized",     "a pod changes while we are away",
+                                 "a CPU goes",           "a CPU returns",
+                                 "a new TOML",           "a broken TOML",
+                                 "a change waits",       "a neighbour writes",
+                                 "a new device",         "systemd reloads",
+                                 "the runtime restarts", "we restart",
+                                 "a write fails",        "a read fails",
+                                 "the disk is full",     "we are killed",
+                                 "out of sync",          "the host's need changes"};
   for (const KindRow& row : all_rows()) {
     if (row.via == Via::kCgroupFile) names.push_back(std::string("we write ") + row.file);
   }
@@ -66,7 +70,7 @@ void History::run() {
 
 // The administrator may have set limits of their own, which `revert` has to bring back.
 void History::boot() {
-  kernel_.put_file("/proc/meminfo", "MemTotal: 16777216 kB\n");
+  kernel_.put_file("/proc/meminfo", "MemTotal: 16777216 kB\nMemAvailable: 8000000 kB\n");
   kernel_.put_file("/proc/sys/kernel/pid_max", "30000");
   kernel_.put_file("/proc/sys/kernel/threads-max", "60000");
   for (const char* unit : {"/init.scope", "/system.slice", "/system.slice/a.service", "/user.slice"})
@@ -76,9 +80,12 @@ void History::boot() {
     must(kernel_.write_attribute(kernel_.hierarchy().folder(Controller::kSystemd, unit) + "/cgroup.procs",
                                  std::to_string(host_tasks_.back())));
   }
+  kernel_.put_file(fmt::format("/proc/{}/stat", host_tasks_.back()),
+                   "1 (sshd) S 1 1 1 0 -1 0 0 0 0 0 0 0 0 0 20 0 1 0 1");
   std::vector<Property> properties{{"MemoryAccounting", true}, {"TasksAccounting", true}};
   if (chance(2)) properties.emplace_back(kernel_.hierarchy().row(Kind::kCpuWeight).property, std::uint64_t{300});
   if (chance(2)) properties.emplace_back("TasksMax", std::uint64_t{4000});
+  if (!kernel_.hierarchy().is_v1() && chance(3)) properties.emplace_back("MemoryMin", std::uint64_t{700} << 20);
   if (!kernel_.hierarchy().is_v1() && chance(2)) properties.emplace_back("AllowedCPUs", cpus("0-4"));
   must(kernel_.systemd().set_properties("system.slice", properties));
   kernel_.set_memory_use("/system.slice", 600 << 20);
@@ -134,6 +141,8 @@ void History::act() {
       count("systemd reloads");
       return kernel_.daemon_reload();
     case 6:
+      count("the host's need changes");
+      kernel_.set_memory_use("/system.slice/a.service", (1 + random_() % 6) * (100 << 20));
       count("a new device");
       return add_device(std::nullopt);
     case 7:

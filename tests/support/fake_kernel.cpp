@@ -93,6 +93,7 @@ std::optional<std::string> FakeKernel::content_of(const std::string& path) const
   if (has(Controller::kCpu) && is_v1() && name == "cpu.cfs_period_us") return "100000\n";
   if (has(Controller::kMemory) && name == (is_v1() ? "memory.usage_in_bytes" : "memory.current"))
     return fmt::format("{}\n", folder.memory_use);
+  if (has(Controller::kMemory) && !is_v1() && name == "memory.stat") return fmt::format("anon {}\n", folder.memory_use);
   if (has(Controller::kPids) && name == "pids.current") return fmt::format("{}\n", folder.tasks.size());
   return std::nullopt;
 }

@@ -52,9 +52,15 @@ Verdict drift(const Facts& facts) {
   // Where coreward is not asked to enforce, only the kubelet's own values can have drifted.
   const bool is_ours = facts.has_enforced || facts.quiet || facts.node.config.settings.own.divides_node();
   std::vector<std::string> evidence;
-  for (const Change& item : items) {
-    const Cgroup* cgroup = facts.decision->in_force.cgroup(item.resource.subject);
-    const bool is_kubelets = cgroup != nullptr && item.from && cgroup->kubelet_writes.contains(item.resource.kind);
+  const Plan& plan = facts.decision->in_force;
+  for (Change item : items) {
+    const Cgroup* cgroup = plan.cgroup(item.resource.subject);
+    bool is_kubelets = cgroup != nullptr && item.from && cgroup->kubelet_writes.contains(item.resource.kind);
+    if (!is_ours && plan.spares_pids && item.resource == Resource{Kind::kPids, plan.pods_cgroup->path}) {
+      // The kubelet gave the pods all process ids.
+      item.to = std::to_string(plan.baseline.pids.value_or(0));
+      is_kubelets = item.from && item.from != item.to;
+    }
     if (!item.is_drift() || (!is_ours && !is_kubelets)) continue;
     evidence.push_back(printable(fmt::format("{} {} is {}, and should be {}{}{}", item.resource.folder(), item.file,
                                              item.shown_from(), item.to, item.note.empty() ? "" : ": ", item.note)));

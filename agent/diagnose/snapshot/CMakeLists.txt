@@ -1,1 +1,1 @@
-add_layer(snapshot PUBLIC node PRIVATE explain lib::archive)
+add_layer(snapshot PUBLIC node PRIVATE explain usage lib::archive)

@@ -9,6 +9,7 @@
 #include "agent/diagnose/facts/facts.h"
 #include "agent/diagnose/facts/pod_requests.h"
 #include "agent/diagnose/facts/unit_limits.h"
+#include "agent/diagnose/usage/usage.h"
 #include "agent/inputs/formats/read_toml.h"
 #include "agent/inputs/kubelet/distributions.h"
 #include "agent/inputs/kubelet/runtime_driver.h"
@@ -17,6 +18,7 @@
 #include "agent/state/baseline_file.h"
 #include "agent/state/daemons_file.h"
 #include "agent/state/migration_file.h"
+#include "agent/state/peaks_file.h"
 #include "agent/state/tuning_file.h"
 #include "cgroupfs/undo_file.h"
 #include "topology/base/text.h"
@@ -92,12 +94,13 @@ std::optional<std::string> shareable_content(const std::string& path, const std:
                                     kBaselineFile,
                                     kPlacementFile,
                                     kTuningFile,
+                                    kPeaksFile,
                                     kTunedProfileFile,
                                     kTunedLastProfileFile,
                                     "/proc/sys/vm/stat_interval",
                                     "/proc/2/task/2/children"};
   if (path == "/proc/self/mountinfo")
-    return lines_where(text, [](std::string_view line) { return line.find(" - cgroup ") != std::string_view::npos; });
+    return lines_where(text, [](std::string_view line) { return has_part(line, " - cgroup"); });
   if (path == "/proc/cmdline") return cpu_and_cgroup_arguments(text);
   if (path.starts_with("/proc/") && path.ends_with("/stat")) return redact_stat(text);
   if (path.starts_with("/proc/") && path.ends_with("/status")) {
@@ -195,6 +198,9 @@ Result<Recording> take_snapshot(const Root& root, const ConfigOverrides& overrid
   const Facts facts = TRY(gather_facts(root.recorded_in(seen), overrides, Depth::kAll));
   read_all_levels(facts);
   read_for_quiet_cpus(facts);
+  if (facts.decision) (void)read_usage(facts.node, *facts.decision);
+  (void)measure_pods(facts.node);
+  (void)load_peaks(facts.node.root);
   (void)read_pod_requests(facts.node);
   (void)read_pci_devices(facts.node.root);
   for (const NumaNode& node : facts.node.machine.nodes)

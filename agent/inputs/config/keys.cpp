@@ -117,6 +117,13 @@ Result<Quantity> read_memory(const TreeNode& value) {
   return bytes;
 }
 
+Result<MemoryFloor> read_floor(const TreeNode& value) {
+  if (value.is_scalar() && trim(value.text) == "auto") return MemoryFloor();
+  if (value.text.find_first_of("0123456789") == std::string::npos)
+    return bad_input(R"(it must be "auto" or a quantity; write a size like "512Mi", or 0 for no floor)");
+  return MemoryFloor{TRY(read_memory(value))};
+}
+
 Result<Quantity> read_pids(const TreeNode& value) {
   const Quantity count = TRY(read_amount(value));
   if (count != Quantity::whole(count.value())) {
@@ -206,6 +213,7 @@ std::string shown(const CpuOptions& options) { return comma_separated(cpu_option
 std::string shown(int count) { return std::to_string(count); }
 std::string shown(const CpuSet& cpus) { return cpus.str(); }
 std::string shown(const Quantity& amount) { return amount.str(); }
+std::string shown(const MemoryFloor& floor) { return floor.fixed ? floor.fixed->str() : "auto"; }
 std::string shown(CgroupDriver driver) { return std::string(name_of(driver)); }
 std::string shown(const std::set<Kind>& limits) {
   Texts names;
@@ -237,7 +245,7 @@ ValueForm form_of() {
   if constexpr (std::is_same_v<T, bool>) return {"boolean"};
   if constexpr (std::is_same_v<T, int>) return {"count"};
   if constexpr (std::is_same_v<T, CpuSet>) return {"cpus"};
-  if constexpr (std::is_same_v<T, Quantity>) return {"quantity"};
+  if constexpr (std::is_same_v<T, Quantity> || std::is_same_v<T, MemoryFloor>) return {"quantity"};
   if constexpr (std::is_same_v<T, std::string>) return {"text"};
   if constexpr (std::is_same_v<T, Texts>) return {"texts"};
   if constexpr (std::is_same_v<T, Mode>) return with_choices("text", kModeNames);
@@ -296,10 +304,17 @@ void add_reservation(std::vector<Key>& keys, const std::string& table, OwnReserv
   keys.push_back(stored(
       table + ".memory", reservation.amounts.memory, read_memory,
       {R"("1Gi")", "The memory that is kept from pods. A bare number counts bytes, and less than 1Mi is refused."}));
-  keys.push_back(stored(table + ".memory_min", reservation.memory_min, read_memory,
-                        {R"("512Mi")", "The memory that the kernel never takes from that cgroup, on cgroup v2."}));
-  keys.push_back(stored(table + ".pids", reservation.amounts.pids, read_pids,
-                        {"1000", "The process IDs that are kept from pods."}));
+  keys.push_back(stored(table + ".memory_min", reservation.memory_min, read_floor,
+                        {R"("512Mi")",
+                         "The memory that the kernel never takes from that cgroup, on cgroup v2.\n"
+                         "auto is the larger of the reservation and what its daemons need. 0 sets no floor.\n"
+                         "0 under system_reserved turns off all floors, unless kube_reserved has a value of its own."},
+                        "auto"));
+  keys.push_back(
+      stored(table + ".pids", reservation.amounts.pids, read_pids,
+             {"1000",
+              "The process IDs that are kept from pods.\n"
+              "Where nobody reserves any, the host gets a twentieth of them, and at least 1000. 0 turns that off."}));
   keys.push_back(
       stored(table + ".enforce", reservation.enforce, read_limits,
              {R"(["cpuset", "cpu"])",

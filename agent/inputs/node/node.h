@@ -18,6 +18,8 @@ struct Node {
   bool essentials_only = false;
   // It takes hundreds of files, so it is read at its first use.
   mutable std::optional<Result<UnitAffinities>> unit_affinities{};
+  // It takes the whole mount table, so it is read at its first use too.
+  mutable std::optional<bool> has_recursive_floors{};
 
   const OwnSettings& own() const { return config.settings.own; }
   bool only_observes() const { return own().mode.value == Mode::kObserve; }

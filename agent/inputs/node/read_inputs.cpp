@@ -3,6 +3,7 @@
 #include "agent/inputs/kubelet/cpu_manager_state.h"
 #include "agent/inputs/kubelet/kubelet_process.h"
 #include "agent/inputs/kubelet/runtime_driver.h"
+#include "agent/inputs/node/host_memory.h"
 #include "agent/inputs/node/host_units.h"
 #include "agent/inputs/node/migrated_kubelet.h"
 #include "agent/inputs/node/quiet.h"
@@ -94,6 +95,14 @@ void InputReader::read_host(const Node& node) {
   for (const std::string& pods : inputs_.pods_trees) read({Kind::kMemory, pods});
   if (node.own().pods.places() || inputs_.placed() != nullptr) {
     for (const std::string& cgroup : possible_host_cgroups(inputs_)) read({Kind::kCpuWeight, cgroup});
+  }
+  inputs_.host_memory = read_host_memory(node, inputs_);
+  inputs_.pods_pids.clear();
+  for (const std::string& pods : inputs_.pods_trees) {
+    read({Kind::kPids, pods});
+    if (!node.hierarchy.has(Controller::kPids)) continue;
+    const std::string folder = node.hierarchy.folder(Controller::kPids, pods);
+    inputs_.pods_pids[pods] = read_use(node.root, folder, row_of(Kind::kPids)).value_or(std::nullopt).value_or(0);
   }
   inputs_.units = may_confine_or_place(inputs_) ? read_host_units(node, inputs_) : HostUnits();
 }

@@ -28,6 +28,8 @@ TEST(OwnConfig, AnEmptyNodeHasOnlyDefaults) {
       {"mode", "enforce"},
       {"cpus.reserved_spread", "false"},
       {"cgroups.driver", "auto"},
+      {"system_reserved.memory_min", "auto"},
+      {"kube_reserved.memory_min", "auto"},
       {"metrics.textfile", "/run/coreward/coreward.prom"},
       {"pods.placement", "false"},
       {"pods.infra_namespaces",
