@@ -31,14 +31,9 @@ class CgroupFileWriter final : public Writer {
     const bool had_no_tasks =
         is_new && moves_tree && desired.kind() == Kind::kCpus && TRY(tasks_in_cpuset(cgroup)).empty();
 
-    const std::optional<Value> earlier = is_new ? std::nullopt : log.find(desired.resource)->earlier;
     log.enter(cgroup);
     UndoEntry& entry = log.enter(&cgroup, desired, item.reading.value, plan().online);
     if (cleared) entry.cleared = cleared;
-    // Somebody else has set the floor since, through systemd, so the drop-in is theirs now.
-    if (!is_new && entry.earlier != earlier && entry.earlier != Value(plan().row(desired).initial) &&
-        !is_workload(cgroup.role))
-      entry.had_drop_in = driver.remembers(cgroup.name, {desired.resource, *entry.earlier}).value_or(true);
     if (!is_new) return {};
     entry.had_drop_in = driver.has_drop_in(cgroup.name, plan().row(desired));
     entry.had_no_tasks = had_no_tasks && entry.earlier;

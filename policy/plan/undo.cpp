@@ -24,14 +24,10 @@ void note_cgroup_file(UndoEntry& entry, bool is_new, const Cgroup& cgroup, Kind 
   }
 }
 
-// A value that is none of ours is the one to restore, even if somebody has set it after our first write.
-void note_shared_file(UndoEntry& entry, const Desired& desired, const std::optional<Value>& now) {
-  const bool is_ours = now && is_among(entry.written, *now);
-  if (now && !is_ours && !std::holds_alternative<std::string>(*now)) entry.earlier = now;
-  // Should the write fail, the file or systemd still has our last value.
-  const std::optional<Value> last = is_ours                 ? now
-                                    : entry.written.empty() ? std::nullopt
-                                                            : std::optional(entry.written.back());
+// Should the write fail, the file or systemd still has our last value, so that stays ours too.
+void note_written(UndoEntry& entry, const Desired& desired, const std::optional<Value>& now) {
+  std::optional<Value> last = entry.written.empty() ? std::nullopt : std::optional(entry.written.back());
+  if (now && is_among(entry.written, *now)) last = now;
   entry.written.clear();
   if (last && last != desired.value) entry.written.push_back(*last);
   entry.written.push_back(desired.value);
@@ -168,7 +164,7 @@ UndoEntry& UndoLog::enter(const Cgroup* cgroup, const Desired& desired, const st
   const auto [entry, is_new] = entries.try_emplace(desired.resource);
   if (cgroup != nullptr) note_cgroup_file(entry->second, is_new, *cgroup, desired.kind(), now, online);
   if (cgroup != nullptr && row_of(desired.kind()).undo == Undo::kUnlessSetSince)
-    note_shared_file(entry->second, desired, now);
+    note_written(entry->second, desired, now);
   if (cgroup == nullptr && now) note_rules_choice(entry->second, desired, *now, online);
   return entry->second;
 }

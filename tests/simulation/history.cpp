@@ -51,6 +51,13 @@ History::History(unsigned seed, Tally& tally, std::optional<int> kill_at)
       driver_(seed / 2 % 2 == 0 ? CgroupDriver::kSystemd : CgroupDriver::kCgroupfs),
       kernel_(seed % 2 == 0 ? CgroupVersion::kV1 : CgroupVersion::kV2) {
   kernel_.before_change = [this](const std::string& path) { return before_change(path); };
+  kernel_.on_property = [this](std::string_view name) {
+    for (const KindRow& row : all_rows()) {
+      if (service_.is_busy() && row.property != nullptr && row.property == name &&
+          row.is_for(kernel_.hierarchy().version()))
+        count(std::string("we write ") + row.file);
+    }
+  };
   kernel_.before_read = [this](const std::string& path) { return before_read(path); };
 }
 
@@ -142,7 +149,7 @@ void History::act() {
       return kernel_.daemon_reload();
     case 6:
       count("the host's need changes");
-      kernel_.set_memory_use("/system.slice/a.service", (1 + random_() % 6) * (100 << 20));
+      kernel_.set_memory_use("/system.slice", (3 + random_() % 4) * (100 << 20));
       count("a new device");
       return add_device(std::nullopt);
     case 7:
@@ -338,6 +345,11 @@ void History::check_has_converged() {
   EXPECT_THAT(
       service_.status,
       testing::ContainsRegex("^(In sync|Broken configuration, keeping|Not in sync: /system.slice memory.(max|limit))"));
+  if (!kernel_.hierarchy().is_v1()) {
+    const Value floor =
+        must(read_value(kernel_.root(), kernel_.hierarchy(), {Kind::kMemoryMin, "/system.slice"})).value();
+    EXPECT_GE(std::get<std::uint64_t>(floor), 300U << 20) << "sshd has no floor";
+  }
   const std::map<std::string, CpuSet> owned = exclusive_cpus();
   for (const auto& [uid, own] : must_stay_)
     EXPECT_TRUE(kernel_.cpus_of(runtime_.pods.at(uid).task).includes(own) && owned.contains(uid))

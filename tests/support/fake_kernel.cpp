@@ -311,6 +311,7 @@ Result<void> FakeKernel::set_properties(const std::string& name, const std::vect
   Unit* const unit = load(name);
   if (unit == nullptr) return outcome_of(ENOENT, name);
   for (const Property& property : properties) {
+    on_property(property.name);
     const auto* const number = std::get_if<std::uint64_t>(&property.value);
     const auto* const set = std::get_if<CpuSet>(&property.value);
     unit->properties[property.name] = set != nullptr ? Value(*set) : number != nullptr ? *number : 1;

@@ -42,6 +42,7 @@ class FakeKernel final : public Kernel, private FileTree, private Systemd {
   std::function<Result<void>(const std::string&)> before_read = [](const std::string&) { return Result<void>(); };
   // Called where inotify would report a path, whoever has written, made or removed it.
   std::function<void(const std::string&)> on_inotify = [](const std::string&) {};
+  std::function<void(std::string_view)> on_property = [](std::string_view /*name*/) {};
   // How often a write has killed a process, or has tried to leave one without a CPU.
   int harms = 0;
 
