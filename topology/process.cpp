@@ -119,6 +119,19 @@ std::optional<CpuSet> parse_allowed_cpus(const Result<std::string>& status_file)
   return allowed ? std::optional(std::move(*allowed)) : std::nullopt;
 }
 
+bool is_in_pid_namespace(std::string_view status_file) {
+  return std::ranges::any_of(split(status_file, '\n'), [](std::string_view line) {
+    return line.starts_with("NSpid:") && words(line).size() > 2;
+  });
+}
+
+std::optional<std::uint64_t> count_all_threads(const Root& root) {
+  // The file's text is like "0.10 0.20 0.30 2/345 6789", with 345 threads.
+  const std::string loadavg = root.attribute("/proc/loadavg").value_or("");
+  const std::vector<std::string_view> fields = words(loadavg, "/");
+  return fields.size() > 4 ? parse_integer<std::uint64_t>(fields[4]) : std::nullopt;
+}
+
 CpuSet live_affinity_of(int pid) {
   std::array<std::uint64_t, kMaxCpus / 64> mask{};
   ::sched_getaffinity(pid, sizeof mask, reinterpret_cast<cpu_set_t*>(mask.data()));

@@ -53,6 +53,13 @@ class Proposer {
                                 : fmt::format("Measured {}, the host uses {}. For that it is enough to reserve {}.",
                                               host.peak == Figures() ? "just now" : "at its peak",
                                               in_prose(highest_use(host)), in_prose(enough_)));
+    for (const CgroupUsage& cgroup : intent_.usage.cgroups) {
+      const std::uint64_t memory = highest_use(cgroup).memory.value_or(0);
+      if (cgroup.path != "/user.slice" || 4 * memory <= highest_use(host).memory.value_or(0)) continue;
+      result_.notes.push_back(fmt::format(
+          "{} of that memory belongs to logins, in /user.slice. If that was an exception, reserve so much less.",
+          human_bytes(memory)));
+    }
     if (!intent_.has_floors)
       result_.notes.emplace_back(
           "cgroup v1 has no memory.min, so the memory reservation does the floor's job: the pods reach their limit "

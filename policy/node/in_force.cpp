@@ -1,10 +1,7 @@
 #include "policy/node/in_force.h"
 
-#include <algorithm>
-
-#include <fmt/core.h>
-
 #include "policy/node/driver_choice.h"
+#include "policy/node/spare_pids.h"
 #include "policy/plan/plan_cgroups.h"
 #include "policy/plan/plan_in_force.h"
 #include "topology/base/text.h"
@@ -28,22 +25,6 @@ void yield_to_administrator(const Inputs& node, Plan& plan) {
     // If the log is damaged, a file that holds the planned value counts as ours.
     return node.undo || *first != desired.value;
   });
-}
-
-// A kubelet that starts lifts the pods' pids limit to the capacity, and a fork bomb may pass ours before we are back.
-// The limit then stops it a third of the way through what is left, and returns to its place once the use has fallen.
-void keep_pids_above_use(const Inputs& node, Plan& plan) {
-  const std::string& pods = plan.pods_cgroup->path;
-  Desired* const limit = plan.find(Kind::kPids, pods);
-  const auto use = node.pods_pids.find(pods);
-  if (limit == nullptr || use == node.pods_pids.end()) return;
-  const Value present = value_of(node, limit->resource).value_or(kUnlimited);
-  const std::uint64_t capacity = std::max(plan.baseline.pids.value_or(0), use->second);
-  std::uint64_t reachable = use->second + (capacity - use->second) / 3;
-  if (const auto* const number = std::get_if<std::uint64_t>(&present)) reachable = std::min(reachable, *number);
-  if (reachable <= std::get<std::uint64_t>(limit->value)) return;
-  limit->value = reachable;
-  limit->reason += fmt::format(", and more while the pods use {}", use->second);
 }
 
 // Also true if cpu_manager_state cannot be read, since that answer leaves the cpusets alone.
@@ -83,7 +64,7 @@ Result<Planned> plan_for(const Machine& machine, const Settings& settings, const
   Plan plan = TRY(plan_cgroups(machine, settings, {version, {driver.value, node.systemd_is_init}}, baseline));
   plan.warnings.insert(plan.warnings.end(), warnings.begin(), warnings.end());
   if (plan.places_containers) yield_to_administrator(node, plan);
-  if (plan.pods_cgroup && plan.spares_pids) keep_pids_above_use(node, plan);
+  if (plan.spares_pids) fit_pids_limit_to_use(node, plan);
   return Planned{driver, std::move(plan)};
 }
 

@@ -38,6 +38,7 @@ struct Inputs {
   std::set<std::string> pods_trees{};                // the pods cgroups below which a kubelet has built its tree
   Readings values{};                                 // the limits of those, and the weights of the host's cgroups
   std::map<std::string, std::uint64_t> pods_pids{};  // the process ids that are in use in each of those
+  std::optional<std::uint64_t> threads{};            // of the whole machine
   Result<HostUnits> units{};
   Result<HostMemory> host_memory{};
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <functional>
 #include <ranges>
 
 #include <fmt/core.h>
@@ -26,6 +27,18 @@ std::uint64_t with_margin(std::uint64_t need) {
   return (bytes + step - 1) / step * step;
 }
 
+// Cuts the wishes down to what is `left`, and takes them from it. The smaller ones are served first.
+void share_out(std::vector<std::uint64_t>& wishes, std::uint64_t& left) {
+  std::vector<std::reference_wrapper<std::uint64_t>> smallest_first(wishes.begin(), wishes.end());
+  std::ranges::stable_sort(smallest_first, std::less<std::uint64_t>());
+  std::size_t waiting = wishes.size();
+  for (std::uint64_t& wish : smallest_first) {
+    if (wish > left / waiting) wish = left / waiting / kMebibyte * kMebibyte;
+    left -= wish;
+    --waiting;
+  }
+}
+
 // What one of the two reservations asks for its cgroup.
 struct FloorClaim {
   Role role;
@@ -41,8 +54,8 @@ struct FloorClaim {
 // The floor of one cgroup while it is being worked out.
 struct Floor {
   std::uint64_t bytes = 0;
-  std::uint64_t assured = 0;  // the part of `bytes` that the bound on all floors does not touch
-  std::uint64_t enough = 0;   // a floor of somebody else's from here on stays
+  std::uint64_t needed = 0;  // the part of `bytes` that is not just the reservation
+  std::uint64_t enough = 0;  // a floor of somebody else's from here on stays
   std::string reason{};
   bool follows_use = false;
 };
@@ -63,8 +76,7 @@ class FloorRules {
     system_ = claim(Role::kSystemReserved, settings.own.system_reserved, kubelet.system_reserved);
     kube_ = claim(Role::kKubeReserved, settings.own.kube_reserved, kubelet.kube_reserved);
     if (system_.home.path.empty() && naming.systemd_is_init) system_.home = name_of_cgroup(kSystemSlice);
-    // Before the kubelet starts, its place is unknown. On most nodes it is beside the other services.
-    if (kube_.home.path.empty()) kube_.home = memory.kubelet ? name_of_cgroup(topmost(*memory.kubelet)) : system_.home;
+    if (kube_.home.path.empty()) kube_.home = place_of_kubelet();
     // Unless it has a setting of its own, it is off or fixed together with the cgroup that it shares.
     const bool is_shared = topmost(kube_.home.path) == topmost(system_.home.path);
     if (!kube_.setting && (is_off(system_.setting) || (is_shared && !system_.is_automatic())))
@@ -81,6 +93,12 @@ class FloorRules {
     if (!memory_.is_recursive) add_below(floors);
     add_above(floors);
     for (auto& [path, floor] : floors) want(path, std::move(floor));
+    for (const FloorClaim* claim : {&system_, &kube_}) {
+      if (claim->fixed() == 0 || !claim->home.path.empty()) continue;
+      plan_.warnings.push_back(
+          {"nothing-to-enforce",
+           claim->setting->origin + ": there is no cgroup for that floor; name one with the key `cgroup` beside it"});
+    }
   }
 
  private:
@@ -100,6 +118,16 @@ class FloorRules {
     const bool is_unit = naming_.systemd_is_init && (parent.empty() || parent.ends_with(".slice")) &&
                          (path.ends_with(".slice") || path.ends_with(".service") || path.ends_with(".scope"));
     return {path, is_unit ? file_name_of(path) : ""};
+  }
+
+  // While it is down, the undo log tells where it was. Before its first start we go by most nodes.
+  CgroupName place_of_kubelet() const {
+    if (memory_.kubelet) return name_of_cgroup(topmost(*memory_.kubelet));
+    if (log_ == nullptr) return system_.home;
+    for (const auto& [path, cgroup] : log_->cgroups) {
+      if (cgroup.role == Role::kKubeReserved && entry_of(path) != nullptr && use_of(path).need) return cgroup.name;
+    }
+    return system_.home;
   }
 
   bool is_automatic(const std::string& top) const {
@@ -126,42 +154,43 @@ class FloorRules {
     const HostMemory::Use use = use_of(path);
     const std::uint64_t last = last_floor(path);
     // A stopped service keeps its floor for its next start.
-    if (!use.need) return {.bytes = last, .assured = last, .enough = last, .reason = "as when it last ran"};
+    if (!use.need) return {.bytes = last, .needed = last, .enough = last, .reason = "as when it last ran"};
     std::uint64_t reserved = 0;
     for (const FloorClaim* claim : {&system_, &kube_}) reserved += claim->is_in(path) ? claim->reserved : 0;
     Floor floor{.bytes = std::max(reserved, with_margin(*use.need)),
-                .assured = reserved,
+                .needed = with_margin(*use.need),
                 .enough = std::max(reserved, *use.need + *use.need / 8),
                 .follows_use = true};
     // Under pressure the need seems to fall, because the kernel takes away the very pages that count.
     const bool is_pressed = memory_.is_short || use.has_stalled;
     const bool still_fits = last >= floor.enough && last <= floor.bytes + floor.bytes / 2;
     if (still_fits || (is_pressed && last > floor.bytes)) floor.bytes = last;
-    if (is_pressed) floor.assured = std::max(reserved, std::min(last, floor.bytes));
+    floor.needed = std::min(floor.bytes, std::max(floor.needed, is_pressed || floor.bytes > reserved ? last : 0));
     floor.reason = floor.bytes == reserved ? "the reservation = " + human_bytes(reserved)
                                            : fmt::format("its need of {}, with a margin = {}", human_bytes(*use.need),
                                                          human_bytes(floor.bytes));
     return floor;
   }
 
-  // A daemon that leaks must not take the machine. The smaller floors are served first, so it cannot take theirs
-  // either.
+  // A daemon that leaks must not take the machine. Every need comes before any reservation that exceeds its need.
   static void bound(std::map<std::string, Floor>& floors, std::uint64_t most) {
-    std::vector<Floor*> smallest_first;
-    for (Floor& floor : std::views::values(floors)) {
-      most -= std::min(most, floor.assured);
-      smallest_first.push_back(&floor);
+    std::vector<std::uint64_t> needs;
+    std::vector<std::uint64_t> extras;
+    for (const Floor& floor : std::views::values(floors)) {
+      needs.push_back(floor.needed);
+      extras.push_back(floor.bytes - floor.needed);
     }
-    std::ranges::stable_sort(smallest_first, {}, [](const Floor* floor) { return floor->bytes - floor->assured; });
-    std::size_t waiting = floors.size();
-    for (Floor* floor : smallest_first) {
-      const std::uint64_t share = most / waiting-- / kMebibyte * kMebibyte;
-      if (floor->bytes - floor->assured > share) {
-        floor->bytes = floor->assured + share;
-        floor->enough = std::min(floor->enough, floor->bytes);
-        floor->reason = "less than its need, which would take too much of the memory = " + human_bytes(floor->bytes);
-      }
-      most -= floor->bytes - floor->assured;
+    share_out(needs, most);
+    share_out(extras, most);
+    std::size_t index = 0;
+    for (Floor& floor : std::views::values(floors)) {
+      const std::uint64_t granted = needs[index] + extras[index];
+      ++index;
+      if (granted == floor.bytes) continue;
+      floor.reason = fmt::format("less than its {}, to keep all floors within their bound = {}",
+                                 granted < floor.needed ? "need" : "reservation", human_bytes(granted));
+      floor.bytes = granted;
+      floor.enough = std::min(floor.enough, granted);
     }
   }
 
@@ -270,13 +299,12 @@ Result<void> plan_memory_floors(Plan& plan, const Machine& machine, const Settin
   if (plan.version == CgroupVersion::kV1 || !wants_floors(settings.own)) return {};
   const bool is_node = plan.pods_cgroup || settings.kubelet || settings.unknown_kubelet;
   const std::optional<std::uint64_t> total = machine.memory_bytes ? machine.memory_bytes : plan.baseline.memory_bytes;
-  if (memory && total) {
-    const std::uint64_t usable = *total - std::min(*total, machine.huge_page_bytes());
-    FloorRules(plan, machine, settings, naming, *memory, log).add(usable, is_node);
-    return {};
-  }
+  // Without a kubelet its files may be on their way, as during a `kubeadm reset` and `join`.
+  plan.restores_floors = memory && total && is_node;
   if (!memory) plan.warnings.push_back({kNodeUnreadable, memory.error().message + ", so no memory floor changes"});
-  if (log != nullptr && log->has(Kind::kMemoryMin)) plan.restores_unlisted = false;
+  if (!memory || !total) return {};
+  const std::uint64_t usable = *total - std::min(*total, machine.huge_page_bytes());
+  FloorRules(plan, machine, settings, naming, *memory, log).add(usable, is_node);
   return {};
 }
 

@@ -151,6 +151,7 @@ struct Plan {
   std::vector<std::string> open_slices;  // a unit that starts in one of these has to be confined by itself
   Baseline baseline;                     // to give to the next plan
   bool restores_unlisted = true;         // a limit that we set earlier and no longer want may be put back
+  bool restores_floors = true;           // the same for memory floors, which do not depend on the kubelet's settings
   bool kubelet_is_unknown = false;       // the node has one whose settings cannot be had, so `allocatable` is a guess
   bool has_static_policy = false;        // the kubelet sets the containers' cpusets
   bool spares_pids = false;              // the pods' pids limit is lower than the kubelet's, to leave the host some

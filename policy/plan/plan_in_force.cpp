@@ -32,7 +32,7 @@ KubeletSettings with_cpu_policy_of(const KubeletSettings& other, KubeletSettings
 }
 
 Plan essentials_of(Plan plan) {
-  plan.restores_unlisted = false;
+  plan.restores_unlisted = plan.restores_floors = false;
   plan.places_containers = plan.offers_isolated = plan.spares_pids = false;
   plan.warnings.clear();
   plan.pods_cgroup.reset();

@@ -90,17 +90,20 @@ void undo_cgroups(Plan& plan, const UndoLog& log, const std::set<Resource>& want
     const bool of_workload = is_workload(logged.role);
     const bool restores =
         of_workload ? is_listed || plan.ends_placement() : plan.covers(Part::kHost) && plan.restores_unlisted;
-    if (!is_listed && !restores && !(of_workload && plan.covers(Part::kContainers))) continue;
+    const bool has_floor = log.find({Kind::kMemoryMin, path}) != nullptr;
+    const bool restores_floor = has_floor && plan.covers(Part::kHost) && plan.restores_floors;
+    if (!is_listed && !restores && !restores_floor && !(of_workload && plan.covers(Part::kContainers))) continue;
     if (!is_listed) unlisted.push_back({.role = logged.role, .name = logged.name, .workload = logged.workload});
     Cgroup& cgroup = is_listed ? *listed.at(path) : unlisted.back();
     cgroup.is_ours = logged.is_ours;
-    cgroup.stays_in_log = !restores;
+    cgroup.stays_in_log = !restores || has_floor != restores_floor;
     // The static policy has set the containers' cgroups since, so they only leave the log.
-    if (!restores || (of_workload && plan.has_static_policy)) continue;
-    if (!is_listed && logged.role == Role::kPods && logged.is_ours && plan.pods_cgroup)
+    if (of_workload && plan.has_static_policy) continue;
+    if (restores && !is_listed && logged.role == Role::kPods && logged.is_ours && plan.pods_cgroup)
       plan.desired.push_back({{Kind::kCgroup, path}, kAbsent, "the kubelet's pods are elsewhere", /*restoring=*/true});
     for (const Resource& resource : log.files_of(path)) {
       const UndoEntry& entry = log.entries.at(resource);
+      if (!(resource.kind == Kind::kMemoryMin ? restores_floor : restores)) continue;
       if (wanted.contains(resource) || cgroup.kubelet_writes.contains(resource.kind)) continue;
       if (entry.was_widened && is_wanted_below(plan, resource)) continue;
       plan.desired.push_back({.resource = resource,

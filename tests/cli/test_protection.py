@@ -1,6 +1,8 @@
 """The memory floors and the pids limit that a node gets with no settings."""
 import json
+import shutil
 
+from capture import KUBELET as KUBELET_FILE
 from capture import TOML
 from running_node import CGROUPS, PODS, RunningNode
 
@@ -39,9 +41,13 @@ class ProtectedNode(RunningNode):
 
     def have_set(self, floor, need, earlier=0):
         self.need(SYSTEM, need, floor)
-        entry = {"earlier": str(earlier * MI), "followed": [str(floor * MI)]}
+        self.record({SYSTEM: ("system-reserved", floor, earlier)})
+
+    def record(self, floors):
         self.write(RECORD, json.dumps({"version": 2, "cgroups": {
-            SYSTEM: {"role": "system-reserved", "unit": "system.slice", "files": {"memory.min": entry}}}}))
+            path: {"role": role, "unit": path.rpartition("/")[2],
+                   "files": {"memory.min": {"earlier": str(earlier * MI), "followed": [str(floor * MI)]}}}
+            for path, (role, floor, earlier) in floors.items()}}))
 
     def planned(self, file):
         return {cgroup["path"]: int(cgroup["files"][file]) for cgroup in self.report("plan")["cgroups"]
@@ -76,6 +82,44 @@ class Floors(ProtectedNode):
         floors = self.floors()
         self.assertEqual(set(floors), {SYSTEM, "/init.scope", "/runtime.slice", "/remote.slice"})
         self.assertEqual(floors[SYSTEM] + floors["/runtime.slice"], 1024 + 512)
+
+    def test_a_large_reservation_leaves_the_others_their_need(self):
+        self.kubelet(systemReserved={"memory": "5000Mi"})
+        self.need("/runtime.slice", 100)
+        self.daemon(600, "kubelet", "/runtime.slice/kubelet.service", 100)
+        self.assertEqual(self.floors(), {SYSTEM: 5000 - 160, "/runtime.slice": 128, "/init.scope": 32})
+
+    def test_a_leak_yields_to_a_new_daemon_even_under_pressure(self):
+        self.have_set(3968, 12000)
+        self.leave_available(300)
+        self.need("/runtime.slice", 100)
+        self.daemon(600, "kubelet", "/runtime.slice/kubelet.service", 100)
+        self.assertEqual(self.floors(), {SYSTEM: 4000 - 160, "/runtime.slice": 128, "/init.scope": 32})
+
+    def test_a_floor_waits_for_a_daemon_that_is_down(self):
+        self.need("/kube.slice", 10, floor=256)
+        self.record({"/kube.slice": ("kube-reserved", 256, 0), "/gone.slice/ssh.service": ("host", 32, 0)})
+        shutil.rmtree(self.root / "proc/600")
+        self.leave_available(300)
+        self.assertEqual(self.floors(), {SYSTEM: 512, "/kube.slice": 256, "/init.scope": 32})
+        self.write(TOML, 'kube_reserved.memory_min = "1Gi"')
+        self.assertEqual(self.floors(), {SYSTEM: 512, "/kube.slice": 1024, "/init.scope": 32})
+
+    def test_the_sshd_of_a_container_gets_none(self):
+        self.need("/docker", 3000)
+        self.daemon(700, "sshd", "/docker/abc", 3000)
+        self.write("/proc/700/status", "NSpid:\t700\t1")
+        self.assertNotIn("/docker", self.floors())
+
+    def test_mapped_shared_memory_counts_once(self):
+        self.cgroup(SYSTEM, {"memory.stat": f"anon {300 * MI}\nshmem {2000 * MI}\nfile_mapped {2050 * MI}"})
+        self.assertEqual(self.floors()[SYSTEM], 3328)
+
+    def test_zero_removes_them_beside_a_kubelet_whose_settings_are_unknown(self):
+        self.have_set(512, 400)
+        (self.root / KUBELET_FILE[1:]).unlink()
+        self.write(TOML, "system_reserved.memory_min = 0")
+        self.assertEqual(self.status_of_floor()["wanted"], "0")
 
     def test_without_recursive_protection_each_daemon_needs_its_own(self):
         self.mount("rw,nsdelegate")
@@ -180,3 +224,11 @@ class ProcessIds(ProtectedNode):
         self.assertEqual(self.limit(), 125000)
         self.cgroup(PODS, {"pids.current": 120650, "pids.max": 120650})
         self.assertEqual(self.limit(), 120650)
+
+    def test_a_host_that_uses_more_than_its_share_keeps_room(self):
+        self.write("/proc/sys/kernel/threads-max", "32768")
+        for host, present, limit in ((300, 32768, 31130), (1900, 31130, 29768), (1400, 29768, 29768),
+                                     (300, 29768, 31130), (20000, 31130, 24576)):
+            self.write("/proc/loadavg", f"0.10 0.20 0.30 2/{host + 100} 6789")
+            self.cgroup(PODS, {"pids.max": present})
+            self.assertEqual(self.limit(), limit, host)

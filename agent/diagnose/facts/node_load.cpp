@@ -6,6 +6,8 @@
 
 #include <fmt/core.h>
 
+#include "topology/process.h"
+
 namespace coreward {
 namespace {
 
@@ -79,10 +81,7 @@ Result<NodeLoad> read_node_load(const Root& root, const Hierarchy& hierarchy, co
   }
   if (hierarchy.is_v1()) pass_kills_to_limits(load.host);
   load.meminfo = root.read("/proc/meminfo");
-  // The file's text is like "0.10 0.20 0.30 2/345 6789", with 345 threads.
-  const std::string loadavg = root.attribute("/proc/loadavg").value_or("");
-  if (const std::vector<std::string_view> fields = words(loadavg, "/"); fields.size() > 4)
-    load.threads = parse_integer<std::uint64_t>(fields[4]).value_or(0);
+  load.threads = count_all_threads(root).value_or(0);
   return load;
 }
 

@@ -18,10 +18,7 @@ using Ticks = std::chrono::duration<std::uint64_t, std::centi>;
 Result<bool> is_host_process(const Root& root, int pid) {
   if (TRY(read_process_file(root, pid, "cgroup")).value_or("").find("kubepods") != std::string::npos) return false;
   const std::string status = TRY(read_process_file(root, pid, "status")).value_or("");
-  for (const std::string_view line : split(status, '\n')) {
-    if (line.starts_with("NSpid:") && words(line).size() > 2) return false;
-  }
-  return number_after(status, "Uid:") == std::uint64_t{0};
+  return !is_in_pid_namespace(status) && number_after(status, "Uid:") == std::uint64_t{0};
 }
 
 // The same programs also answer `kubelet --version` and `microshift healthcheck`.

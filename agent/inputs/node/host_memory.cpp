@@ -7,6 +7,7 @@
 
 #include "policy/memory_need.h"
 #include "topology/base/path.h"
+#include "topology/base/text.h"
 #include "topology/process.h"
 
 namespace coreward {
@@ -47,7 +48,10 @@ class DaemonSearch {
     std::vector<int> pids = TRY(read_ids(node_.root, folder, "cgroup.procs", Reach::kFolder));
     pids.resize(std::min(pids.size(), kMostProcesses));
     for (const int pid : pids) {
-      if (pid == 1 || is_among(kVitalNames, TRY(find_process(node_.root, pid)).value_or(Process()).name)) return true;
+      if (pid == 1) return true;
+      if (!is_among(kVitalNames, TRY(find_process(node_.root, pid)).value_or(Process()).name)) continue;
+      // A container outside Kubernetes may run an sshd of its own.
+      if (!is_in_pid_namespace(TRY(read_process_file(node_.root, pid, "status")).value_or(""))) return true;
     }
     return false;
   }
@@ -65,6 +69,23 @@ Result<std::optional<std::string>> cgroup_of_process(const Root& root, int pid) 
     if (path.size() > 1 && is_cgroup_path(path) && !is_within(path, "/user.slice")) return std::string(path);
   }
   return std::nullopt;
+}
+
+// A daemon that has just been killed or stopped will be back, so the cgroups that have our floor keep it.
+void add_absent_daemons(const Node& node, const UndoLog& log, std::set<std::string>& daemons) {
+  const auto exists = [&](const std::string& path) {
+    return node.root.exists(node.hierarchy.folder(Controller::kMemory, path));
+  };
+  for (const auto& [path, cgroup] : log.cgroups) {
+    if (log.find({Kind::kMemoryMin, path}) == nullptr) continue;
+    const auto is_same_unit = [&name = cgroup.name](const std::string& other) {
+      return file_name_of(other) == name.unit;
+    };
+    // An instance serves one login, and a service may have moved to another slice.
+    const bool may_return = path.ends_with(".service") && !has_part(path, '@') && exists(parent_of(path)) &&
+                            std::ranges::none_of(daemons, is_same_unit);
+    if (may_return || exists(path)) daemons.insert(path);
+  }
 }
 
 Result<HostMemory::Use> read_use_of(const Node& node, const std::string& path) {
@@ -92,23 +113,18 @@ Result<HostMemory> read_host_memory(const Node& node, const Inputs& inputs) {
   if (inputs.kubelet) memory.kubelet = TRY(cgroup_of_process(node.root, inputs.kubelet->pid));
   if (memory.kubelet) memory.daemons.insert(*memory.kubelet);
 
+  const std::string meminfo = node.root.attribute("/proc/meminfo").value_or("");
+  memory.is_short =
+      number_after(meminfo, "MemAvailable:").value_or(0) <= number_after(meminfo, "MemTotal:").value_or(0) / 10;
+  if (inputs.undo && (memory.is_short || !inputs.kubelet)) add_absent_daemons(node, *inputs.undo, memory.daemons);
+
   std::set<std::string> paths = possible_host_cgroups(inputs);
-  if (inputs.undo) {
-    for (const auto& [path, cgroup] : inputs.undo->cgroups) {
-      // A service that has a floor keeps it while it restarts.
-      if (inputs.undo->find({Kind::kMemoryMin, path}) != nullptr && path.ends_with(".service"))
-        memory.daemons.insert(path);
-    }
-  }
   paths.insert(memory.daemons.begin(), memory.daemons.end());
   for (const std::string& path : paths) {
     for (const std::string& level : levels_of(path)) {
       if (!memory.cgroups.contains(level)) memory.cgroups[level] = TRY(read_use_of(node, level));
     }
   }
-  const std::string meminfo = node.root.attribute("/proc/meminfo").value_or("");
-  memory.is_short =
-      number_after(meminfo, "MemAvailable:").value_or(0) <= number_after(meminfo, "MemTotal:").value_or(0) / 10;
   return memory;
 }
 

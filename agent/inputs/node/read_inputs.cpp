@@ -15,6 +15,7 @@
 #include "cgroupfs/state_file.h"
 #include "cgroupfs/undo_file.h"
 #include "policy/plan/unknown.h"
+#include "topology/process.h"
 
 namespace coreward {
 namespace {
@@ -97,6 +98,7 @@ void InputReader::read_host(const Node& node) {
     for (const std::string& cgroup : possible_host_cgroups(inputs_)) read({Kind::kCpuWeight, cgroup});
   }
   inputs_.host_memory = read_host_memory(node, inputs_);
+  inputs_.threads = count_all_threads(node.root);
   inputs_.pods_pids.clear();
   for (const std::string& pods : inputs_.pods_trees) {
     read({Kind::kPids, pods});
