@@ -161,8 +161,9 @@ class FloorRules {
                 .needed = with_margin(*use.need),
                 .enough = std::max(reserved, *use.need + *use.need / 8),
                 .follows_use = true};
-    // Under pressure the need seems to fall, because the kernel takes away the very pages that count.
-    const bool is_pressed = memory_.is_short || use.has_stalled;
+    // Under pressure the need seems to fall, because the kernel takes away the very pages that count. So it
+    // does while the kubelet restarts.
+    const bool is_pressed = memory_.is_short || use.has_stalled || memory_.kubelet_is_down;
     const bool still_fits = last >= floor.enough && last <= floor.bytes + floor.bytes / 2;
     if (still_fits || (is_pressed && last > floor.bytes)) floor.bytes = last;
     floor.needed = std::min(floor.bytes, std::max(floor.needed, is_pressed || floor.bytes > reserved ? last : 0));

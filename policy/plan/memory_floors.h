@@ -22,11 +22,11 @@ struct HostMemory {
     bool has_stalled = false;              // it has waited for memory in the last minutes
   };
 
-  // Those that hold a vital daemon. Under `is_recursive`, one is enough for each topmost cgroup.
-  std::set<std::string> daemons{};
+  std::set<std::string> daemons{};       // the cgroups that hold a vital daemon
   std::optional<std::string> kubelet{};  // the cgroup of the kubelet, while it runs
-  std::map<std::string, Use> cgroups{};  // the daemons', the reservations', and all above them
+  std::map<std::string, Use> cgroups{};  // all that may get a floor
   bool is_recursive = false;             // memory_recursiveprot: a cgroup's floor covers its children too
+  bool kubelet_is_down = false;          // the node has one, and it does not run
   bool is_short = false;                 // the machine has little memory available, or does not tell
 };
 

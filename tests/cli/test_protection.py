@@ -111,6 +111,10 @@ class Floors(ProtectedNode):
         self.write("/proc/700/status", "NSpid:\t700\t1")
         self.assertNotIn("/docker", self.floors())
 
+    def test_code_that_is_charged_elsewhere_has_room(self):
+        self.write("/proc/600/status", f"Uid:\t0\t0\t0\t0\nRssFile:\t{108 * 1024} kB")
+        self.assertEqual(self.floors()[SYSTEM], 640)
+
     def test_mapped_shared_memory_counts_once(self):
         self.cgroup(SYSTEM, {"memory.stat": f"anon {300 * MI}\nshmem {2000 * MI}\nfile_mapped {2050 * MI}"})
         self.assertEqual(self.floors()[SYSTEM], 3328)
@@ -150,7 +154,13 @@ class Floors(ProtectedNode):
         self.leave_available(500)
         self.assertEqual(self.floors()[SYSTEM], 512)
         self.leave_available(8000)
+        self.assertEqual(self.floors()[SYSTEM], 128)
         self.cgroup(SYSTEM, {"memory.pressure": "some avg10=0.00 avg60=0.00 avg300=1.20 total=1\nfull avg300=0.00"})
+        self.assertEqual(self.floors()[SYSTEM], 512)
+
+    def test_it_does_not_fall_while_the_kubelet_restarts(self):
+        self.have_set(512, 100)
+        shutil.rmtree(self.root / "proc/600")
         self.assertEqual(self.floors()[SYSTEM], 512)
 
     def test_a_higher_floor_of_somebody_else_stays(self):

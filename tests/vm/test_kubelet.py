@@ -99,6 +99,8 @@ class WithoutApply(NodeTest):
         self.assert_files({PODS: wanted})
 
     def test_what_the_kubelet_writes_equals_the_plan(self):
+        # The floors are the only values of this plan that the kubelet does not write.
+        coreward.configure(system_reserved={"memory_min": 0})
         kubelet.configure(example.KUBELET_SETTINGS)
         self.create_reserved_cgroups_by_hand()
         self.start_kubernetes()

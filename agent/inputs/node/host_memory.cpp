@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <array>
+#include <map>
+#include <set>
 
 #include <fmt/core.h>
 
@@ -20,46 +22,51 @@ constexpr std::array kVitalNames{"kubelet",         "k3s-server", "k3s-agent", "
 // A daemon is among the first processes of its cgroup, and the rest may be thousands.
 constexpr std::size_t kMostProcesses = 32;
 
-class DaemonSearch {
- public:
-  DaemonSearch(const Node& node, const Inputs& inputs, HostMemory& memory)
-      : node_(node), pods_(possible_pods_cgroups(inputs)), memory_(memory) {}
-
-  // Returns whether a daemon is in the cgroup or below it.
-  Result<bool> search(const std::string& path) {
-    const auto is_pods = [&](const CgroupName& pods) { return pods.path == path; };
-    const auto holds_pods = [&](const CgroupName& pods) { return is_within(pods.path, path); };
-    // A login has an sshd of its own, and any other scope is a container's or a job's.
-    const bool is_passing = path == "/user.slice" || (path.ends_with(".scope") && path != kInitScope);
-    if (is_passing || std::ranges::any_of(pods_, is_pods)) return false;
-    const std::string folder = node_.hierarchy.folder(Controller::kMemory, path);
-    bool is_found = !path.empty() && TRY(has_daemon(folder));
-    if (is_found) memory_.daemons.insert(path);
-    const bool one_is_enough = memory_.is_recursive && std::ranges::none_of(pods_, holds_pods);
-    for (const std::string& child : TRY(child_folders(node_.root, folder))) {
-      if (is_found && one_is_enough) break;
-      is_found = TRY(search(fmt::format("{}/{}", path, child))) || is_found;
-    }
-    return is_found;
+// Adds one process of each vital name in the cgroup, and those below it.
+Result<void> find_daemons(const Node& node, const std::vector<CgroupName>& pods, const std::string& path,
+                          std::vector<VitalDaemon>& found) {
+  // A login has an sshd of its own, and any other scope is a container's or a job's.
+  const bool is_passing = path == "/user.slice" || (path.ends_with(".scope") && path != kInitScope);
+  if (is_passing || path.ends_with(".mount") || std::ranges::count(pods, path, &CgroupName::path) > 0) return {};
+  const std::string folder = node.hierarchy.folder(Controller::kMemory, path);
+  std::vector<int> pids =
+      path.empty() ? std::vector<int>() : TRY(read_ids(node.root, folder, "cgroup.procs", Reach::kFolder));
+  pids.resize(std::min(pids.size(), kMostProcesses));
+  std::set<std::string> names;
+  for (const int pid : pids) {
+    const std::string name = TRY(find_process(node.root, pid)).value_or(Process()).name;
+    if ((pid != 1 && !is_among(kVitalNames, name)) || !names.insert(name).second) continue;
+    // A container outside Kubernetes may run an sshd of its own.
+    if (!is_in_pid_namespace(TRY(read_process_file(node.root, pid, "status")).value_or("")))
+      found.push_back({pid, path});
   }
+  for (const std::string& child : TRY(child_folders(node.root, folder)))
+    TRY(find_daemons(node, pods, fmt::format("{}/{}", path, child), found));
+  return {};
+}
 
- private:
-  Result<bool> has_daemon(const std::string& folder) const {
-    std::vector<int> pids = TRY(read_ids(node_.root, folder, "cgroup.procs", Reach::kFolder));
-    pids.resize(std::min(pids.size(), kMostProcesses));
-    for (const int pid : pids) {
-      if (pid == 1) return true;
-      if (!is_among(kVitalNames, TRY(find_process(node_.root, pid)).value_or(Process()).name)) continue;
-      // A container outside Kubernetes may run an sshd of its own.
-      if (!is_in_pid_namespace(TRY(read_process_file(node_.root, pid, "status")).value_or(""))) return true;
-    }
-    return false;
+// The bytes of code and other files that the daemons of each cgroup have mapped.
+using MappedCode = std::map<std::string, std::uint64_t>;
+
+// The search takes a file or two for each unit, so it is repeated only when a daemon has ended.
+Result<MappedCode> read_mapped_code(const Node& node, const std::vector<CgroupName>& pods) {
+  const bool is_fresh = !node.vital_daemons;
+  if (is_fresh) {
+    std::vector<VitalDaemon> found;
+    TRY(find_daemons(node, pods, "", found));
+    node.vital_daemons = std::move(found);
   }
-
-  const Node& node_;
-  const std::vector<CgroupName> pods_;
-  HostMemory& memory_;
-};
+  MappedCode code;
+  for (const VitalDaemon& daemon : *node.vital_daemons) {
+    const std::optional<std::string> status = TRY(read_process_file(node.root, daemon.pid, "status"));
+    if (!status && !is_fresh) {
+      node.vital_daemons.reset();
+      return read_mapped_code(node, pods);
+    }
+    code[daemon.cgroup] += number_after(status.value_or(""), "RssFile:").value_or(0) * 1024;
+  }
+  return code;
+}
 
 // Nothing if it is in the root cgroup, which takes no floor, or in a login's.
 Result<std::optional<std::string>> cgroup_of_process(const Root& root, int pid) {
@@ -88,10 +95,14 @@ void add_absent_daemons(const Node& node, const UndoLog& log, std::set<std::stri
   }
 }
 
-Result<HostMemory::Use> read_use_of(const Node& node, const std::string& path) {
+Result<HostMemory::Use> read_use_of(const Node& node, const std::string& path, const MappedCode& code) {
+  // After an upgrade a daemon's code is charged to the package manager, and comes back to the daemon under pressure.
+  std::uint64_t mapped = 0;
+  for (const auto& [cgroup, bytes] : code) mapped += is_within(cgroup, path) ? bytes : 0;
   const std::string folder = node.hierarchy.folder(Controller::kMemory, path);
   HostMemory::Use use;
-  use.need = memory_need(TRY(read_cgroup_file(node.root, folder + "/memory.stat")).value_or(""), CgroupVersion::kV2);
+  use.need =
+      memory_need(TRY(read_cgroup_file(node.root, folder + "/memory.stat")).value_or(""), CgroupVersion::kV2, mapped);
   const std::optional<Value> floor =
       row_of(Kind::kMemoryMin).parse(TRY(read_cgroup_file(node.root, folder + "/memory.min")).value_or(""));
   if (floor) use.floor = std::get<std::uint64_t>(*floor);
@@ -109,22 +120,31 @@ Result<HostMemory> read_host_memory(const Node& node, const Inputs& inputs) {
   if (node.hierarchy.is_v1() || !node.hierarchy.has(Controller::kMemory) || !wants_floors(node.own())) return memory;
   if (!node.has_recursive_floors) node.has_recursive_floors = TRY(has_recursive_floors(node.root));
   memory.is_recursive = *node.has_recursive_floors;
-  TRY(DaemonSearch(node, inputs, memory).search(""));
+  const std::vector<CgroupName> pods = possible_pods_cgroups(inputs);
+  const MappedCode code = TRY(read_mapped_code(node, pods));
+  for (const auto& [cgroup, bytes] : code) memory.daemons.insert(cgroup);
   if (inputs.kubelet) memory.kubelet = TRY(cgroup_of_process(node.root, inputs.kubelet->pid));
   if (memory.kubelet) memory.daemons.insert(*memory.kubelet);
 
   const std::string meminfo = node.root.attribute("/proc/meminfo").value_or("");
   memory.is_short =
       number_after(meminfo, "MemAvailable:").value_or(0) <= number_after(meminfo, "MemTotal:").value_or(0) / 10;
+  memory.kubelet_is_down = !inputs.kubelet && (inputs.settings.kubelet || inputs.settings.unknown_kubelet);
   if (inputs.undo && (memory.is_short || !inputs.kubelet)) add_absent_daemons(node, *inputs.undo, memory.daemons);
 
-  std::set<std::string> paths = possible_host_cgroups(inputs);
-  paths.insert(memory.daemons.begin(), memory.daemons.end());
-  for (const std::string& path : paths) {
-    for (const std::string& level : levels_of(path)) {
-      if (!memory.cgroups.contains(level)) memory.cgroups[level] = TRY(read_use_of(node, level));
+  std::set<std::string> paths;
+  for (const std::string& daemon : memory.daemons) {
+    for (const std::string& level : levels_of(daemon)) {
+      paths.insert(level);
+      const auto holds_pods = [&](const CgroupName& one) { return is_within(one.path, level); };
+      if (memory.is_recursive && std::ranges::none_of(pods, holds_pods)) break;
     }
   }
+  const bool has_setting = node.own().system_reserved.memory_min || node.own().kube_reserved.memory_min;
+  for (const std::string& named : has_setting ? possible_host_cgroups(inputs) : std::set<std::string>()) {
+    for (std::string& level : levels_of(named)) paths.insert(std::move(level));
+  }
+  for (const std::string& path : paths) memory.cgroups[path] = TRY(read_use_of(node, path, code));
   return memory;
 }
 

@@ -1,12 +1,20 @@
 #pragma once
 
 #include <optional>
+#include <string>
+#include <vector>
 
 #include "agent/inputs/node/config.h"
 #include "agent/inputs/node/unit_affinities.h"
 #include "cgroupfs/hierarchy.h"
 
 namespace coreward {
+
+// A process without which the node is lost, such as the kubelet or sshd.
+struct VitalDaemon {
+  int pid = 0;
+  std::string cgroup;
+};
 
 // The inputs that seldom change.
 struct Node {
@@ -18,8 +26,9 @@ struct Node {
   bool essentials_only = false;
   // It takes hundreds of files, so it is read at its first use.
   mutable std::optional<Result<UnitAffinities>> unit_affinities{};
-  // It takes the whole mount table, so it is read at its first use too.
+  // So are these, which take the whole mount table, and a file or two for each unit.
   mutable std::optional<bool> has_recursive_floors{};
+  mutable std::optional<std::vector<VitalDaemon>> vital_daemons{};
 
   const OwnSettings& own() const { return config.settings.own; }
   bool only_observes() const { return own().mode.value == Mode::kObserve; }

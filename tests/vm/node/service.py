@@ -37,10 +37,10 @@ def pid() -> int:
     return int(show("MainPID"))
 
 
-def metrics() -> dict[str, int]:
+def metrics() -> dict[str, float]:
     """By name and labels, as the file spells them."""
     samples = (line.rpartition(" ") for line in METRICS.read_text().splitlines() if not line.startswith("#"))
-    return {name: int(value) for name, _, value in samples}
+    return {name: float(value) for name, _, value in samples}
 
 
 def wait_for_metric(name: str, value: int) -> None:
