@@ -149,7 +149,7 @@ Change compare(const Plan& plan, const Subject& subject, const Subject::Item& it
   }
   if (desired.pending) return change.with(Outcome::kPending, kWaitsForKubelet);
   if (!desired.held_because.empty()) return change.with(Outcome::kHeld, desired.held_because);
-  if (subject.is_stopped() && !desired.restoring)
+  if (cgroup != nullptr && subject.is_stopped() && !desired.restoring)
     return change.with(Outcome::kStopped, cgroup->name.unit + " is not running");
   if (row.via == Via::kCgroupFile && !plan.controllers.contains(row.controller)) {
     return change.with(Outcome::kFailed,

@@ -60,6 +60,7 @@ std::vector<HostDaemon> daemons_in(const HostUnits& units, const CpuPools& pools
     daemon.cpus |= affinity.cpus;
   }
   std::vector<std::string> known;
+  known.reserve(units.cgroups.size() + by_cgroup.size());
   for (const auto& [cgroup, cpuset] : units.cgroups) known.push_back(cgroup);
   for (const auto& [cgroup, daemon] : by_cgroup) known.push_back(cgroup);
   for (const std::string& pattern : own.leave_alone ? own.leave_alone->value : std::vector<std::string>()) {

@@ -13,14 +13,15 @@ void note_cgroup_file(UndoEntry& entry, bool is_new, const Cgroup& cgroup, Kind 
                       const CpuSet& online) {
   entry.kubelet_writes = cgroup.kubelet_writes.contains(kind);
   const bool is_known = now && !std::holds_alternative<std::string>(*now) && *now != Value(CpuSet());
-  if (kind == Kind::kCpuQuota && is_known && *now != Value(kUnlimited)) {
-    // The kubelet sets a new quota at every resize, so the latest counts, and not the first.
+  // The kubelet sets a new quota at every resize, so the latest counts, and not the first.
+  const bool has_quota = kind == Kind::kCpuQuota && is_known && *now != Value(kUnlimited);
+  // A container has no earlier cpuset, since the runtime gives it ours from its first moment.
+  const bool is_first =
+      is_new && is_known && !is_workload(cgroup.role) && (kind != Kind::kCpus || *now != Value(online));
+  if (has_quota || is_first) {
     entry.earlier = now;
   } else if (kind == Kind::kCpuQuota && cgroup.kubelet_quota && (is_new || cgroup.role == Role::kContainer)) {
     entry.earlier = static_cast<std::uint64_t>(*cgroup.kubelet_quota);
-  } else if (is_new && is_known && !is_workload(cgroup.role) && (kind != Kind::kCpus || *now != Value(online))) {
-    // A container has no earlier cpuset, since the runtime gives it ours from its first moment.
-    entry.earlier = now;
   }
 }
 

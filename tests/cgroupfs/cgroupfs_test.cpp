@@ -173,6 +173,7 @@ TEST(UndoLog, RevertsToEarlierValuesButNotTheKubelets) {
   EXPECT_TRUE(must(parse_undo_log(format_undo_log(record, CgroupVersion::kV1))).cgroups == record.cgroups);
   std::vector<std::string> goals;
   const Plan plan = plan_to_revert({.machine = regular_machine(1, 8, 1)}, {}, record);
+  goals.reserve(plan.desired.size());
   for (const Desired& one : plan.desired)
     goals.push_back(one.resource.subject + " " + plan.row(one).file + " " + plan.text_of(one));
   EXPECT_THAT(goals, ElementsAre("/kubepods.slice cpuset.cpus 0-7", "/system.slice cpuset.cpus 0-3",

@@ -369,6 +369,7 @@ void History::check_has_converged() {
 
 std::vector<std::string> History::describe_host() const {
   std::vector<std::string> lines;
+  lines.reserve(host_tasks_.size());
   for (const int task : host_tasks_) lines.push_back(kernel_.cpus_of(task).str());
   const Hierarchy& hierarchy = kernel_.hierarchy();
   for (const char* cgroup :

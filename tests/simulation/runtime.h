@@ -39,7 +39,7 @@ class SimulatedRuntime {
   void carry_out(const Assignments& assignments);
   void make_cgroup(const std::string& cgroup);
   int spawn_in(const std::string& cgroup);
-  void set_cpus(const std::string& cgroup, const std::string& cpus);
+  void set_cpus(const std::string& cgroup, const std::string& list);
   void set_quota(const std::string& cgroup, std::uint64_t milli);
 
   FakeKernel& kernel_;

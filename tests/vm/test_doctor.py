@@ -58,7 +58,9 @@ class DoctorTest(NodeTest):
             return [run("coreward", *command, *root, expect=None).stdout for root in ((), ("--root", folder))]
 
         for command in ("topology", "plan", "status"):
-            self.assertEqual(*both(command))
+            # A floor goes by the present need. Its length may shift the columns too.
+            self.assertEqual(*([line.split() for line in text.splitlines() if "memory.min" not in line]
+                               for text in both(command)))
         # Who last ran where, and the load, change from one moment to the next.
         restless = ("intruder", "irq-on-pinned-cpu", "reserved-overloaded", "reservation-exceeded",
                     "host-short-of-memory", "code-outside-floor")
@@ -106,6 +108,8 @@ class StockKubelet(DoctorTest):
         self.assert_the_kubelet_fails()
         self.assert_a_snapshot_answers_the_same()
         self.assert_mended_by_its_fix("missing-reserved-cgroup")
+        # The kubelet's start has lifted the pods' pids limit, and no service runs here to put it back.
+        self.assert_mended_by_its_fix("drift")
         self.assertEqual(faults(), [])
 
     def test_faults_of_the_static_policy(self):

@@ -100,7 +100,7 @@ class WithoutApply(NodeTest):
 
     def test_what_the_kubelet_writes_equals_the_plan(self):
         # The floors are the only values of this plan that the kubelet does not write.
-        coreward.configure(system_reserved={"memory_min": 0})
+        coreward.configure(reserved=None, system_reserved={"memory_min": 0})
         kubelet.configure(example.KUBELET_SETTINGS)
         self.create_reserved_cgroups_by_hand()
         self.start_kubernetes()

@@ -124,8 +124,9 @@ Result<bool> Watcher::watch_folders(const std::set<std::string>& paths) {
     };
     Result<EventSource> source = inner_.on_folder(folder, wanted.events | IN_ONLYDIR, watched.handler);
     watched.is_gone = !source;
-    if (source) watched.source = *std::move(source);
-    if (!source && !is_absent(source.error())) {
+    if (source) {
+      watched.source = *std::move(source);
+    } else if (!is_absent(source.error())) {
       const int error_number = source.error().error_number;
       grew = system_failure(fmt::format("cannot watch {} (is fs.inotify.max_user_{} too low?)", printable(folder),
                                         error_number == EMFILE ? "instances" : "watches"),
