@@ -50,8 +50,12 @@ void Loop::pass(const Parts& parts) {
 }
 
 Result<void> Loop::plan_and_enforce(const Parts& parts) {
-  const Descriptor lock = TRY(take_lock(kernel_));
   const bool has_host = parts.contains(Part::kHost);
+  // After a restart the runtime must wait neither for the pass nor for an `apply` that holds the lock.
+  if (has_host && !usable_.node && kernel_.root().exists(kPlacementFile)) {
+    if (const std::optional<Decision> first = reread(parts)) plugin_.steer(*usable_.node, *first);
+  }
+  const Descriptor lock = TRY(take_lock(kernel_));
   std::optional<Decision> decision = has_host ? reread(parts) : std::nullopt;
   if (has_host) save_good_settings();
   if (!usable_.node) return {};
@@ -64,7 +68,7 @@ Result<void> Loop::plan_and_enforce(const Parts& parts) {
     plugin_.stop();
     decision = TRY(plan(node, parts));
   }
-  // After a restart the runtime must not wait for the pass.
+  // A plugin that has just been replaced must not wait for the writes either.
   if (has_host && !plugin_.runs() && node.root.exists(kPlacementFile)) plugin_.steer(node, *decision);
 
   EnforceOptions options{.asks_systemd = inputs_changed_, .returned = has_host ? returned_ : CpuSet()};
