@@ -154,13 +154,16 @@ def leak_rows(program: Path) -> Iterator[Row]:
 
 
 def guest_rows(program: Path) -> Iterator[Row]:
+    small_node = ["--kubelet", "--cpus", "1x2x1", "--memory", "4096", "--slow-disk", "--isolated", "none"]
     for options, script in ((["--driver", "systemd"], "bench_apply.py && python3 bench_placement.py"),
                             (["--cgroup", "v1", "--driver", "cgroupfs"], "bench_apply.py"),
                             (["--driver", "systemd"], "bench_service.py"),
                             (["--kubelet", "--isolated", "none"], "bench_kubelet.py"),
                             (["--kubelet", "--nics", "--watchdog", "--isolated", "none"], "bench_quiet_idle.py"),
                             (["--system", "tuned", "--kubelet", "--nics", "--watchdog", "--steady",
-                              "--isolated", "none"], "bench_quiet.py")):
+                              "--isolated", "none"], "bench_quiet.py"),
+                            (small_node, "bench_pressure.py"),
+                            (["--system", "testing", *small_node], "bench_pressure.py")):
         lines = output(TOP / "tests/vm/run", *options, "--program", program, "--timeout", "2400", "--script", "-",
                        text=f"python3 {script}", check=False)
         if not lines or not all(line.startswith('["guest') for line in lines.splitlines()):
