@@ -175,7 +175,8 @@ def ours() -> Iterator[None]:
     start_daemons()
     service.start()
     yield
-    own, theirs = at_rest([service.pid(), main_pid("kubelet")], minutes=1)
+    time.sleep(15)
+    own, theirs = at_rest([service.pid(), main_pid("kubelet")], minutes=2)
     report(f"{LINUX}, memory (PSS) after the loads", "the target", own.pss_mib, 10, "MiB")
     report(f"{LINUX}, CPU time in an idle minute", "the kubelet", own.cpu_seconds, theirs.cpu_seconds, "s")
     service.stop()
