@@ -79,6 +79,13 @@ add_guest_test(kubelet v2 systemd KUBELET MODULES ${with_kubelet})
 add_guest_test(kubelet v1 cgroupfs KUBELET FULL MODULES ${with_kubelet})
 add_guest_test(kubelet v1 systemd KUBELET FULL MODULES ${with_kubelet})
 
+set(protection KUBELET OPTIONS --cpus 1x2x1 --isolated none MODULES)
+set(protection_in_full test_protection.Floors test_protection.Layouts test_protection.ProcessIds)
+add_guest_test(greedy v2 systemd ${protection} test_protection.GreedyPod)
+add_guest_test(protection v2 systemd FULL ${protection} ${protection_in_full})
+add_guest_test(protection v2 systemd SYSTEM testing FULL ${protection} test_protection.GreedyPod ${protection_in_full})
+add_guest_test(protection v1 cgroupfs FULL ${protection} test_protection.OnV1)
+
 add_guest_test(render v2 systemd KUBELET FULL MODULES test_render)
 add_guest_test(oldest-render v2 systemd OLDEST_KUBELET FULL MODULES test_render)
 add_guest_test(oldest-kubelet v2 systemd OLDEST_KUBELET FULL MODULES test_kubelet.AfterApply test_placement)
