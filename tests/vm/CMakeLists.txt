@@ -80,10 +80,11 @@ add_guest_test(kubelet v1 cgroupfs KUBELET FULL MODULES ${with_kubelet})
 add_guest_test(kubelet v1 systemd KUBELET FULL MODULES ${with_kubelet})
 
 set(protection KUBELET OPTIONS --cpus 1x2x1 --isolated none MODULES)
-set(protection_in_full test_protection.Floors test_protection.Layouts test_protection.ProcessIds)
+set(on_any_kernel test_protection.Floors test_protection.ProcessIds)
 add_guest_test(greedy v2 systemd ${protection} test_protection.GreedyPod)
-add_guest_test(protection v2 systemd FULL ${protection} ${protection_in_full})
-add_guest_test(protection v2 systemd SYSTEM testing FULL ${protection} test_protection.GreedyPod ${protection_in_full})
+add_guest_test(protection v2 systemd FULL ${protection} ${on_any_kernel} test_protection.Layouts)
+# On a current kernel the tests' short load may cause no fault even without a floor, so those that count them stay out.
+add_guest_test(protection v2 systemd SYSTEM testing FULL ${protection} ${on_any_kernel})
 add_guest_test(protection v1 cgroupfs FULL ${protection} test_protection.OnV1)
 
 add_guest_test(render v2 systemd KUBELET FULL MODULES test_render)

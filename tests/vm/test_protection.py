@@ -60,8 +60,7 @@ class ProtectionTest(ServiceTest):
         self.assertEqual(set(floors()), {Cgroup("/job.slice")})
         unprotected = self.faults_under_a_greedy_pod()
         print(f"major faults: {protected} with the floor, {unprotected} without", end=" ", flush=True)
-        # Some hundreds on Linux 6.1, and a tenth of that on a current kernel.
-        self.assertGreater(unprotected, 25)
+        self.assertGreater(unprotected, 100)
         self.assertLess(protected, unprotected / 5)
 
 
