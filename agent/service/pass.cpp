@@ -15,6 +15,7 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr auto kRetryAfterFailure = 5s;
+constexpr auto kRetryAfterFullDisk = 30s;
 // A file can change with no event, as under a new mount. Reading the topology and all files again costs more than a
 // pass, so it is done seldom, and so is a pass for quiet CPUs that the probe does not ask for.
 constexpr auto kRereadAnyway = 10min;
@@ -131,6 +132,8 @@ void Loop::take_in(const Decision& decision, const Enforced& enforced) {
   const Plan& plan = decision.in_force;
   reporter_.take(*usable_.node, decision, enforced);
   for (const Part part : plan.parts) {
+    // The undo log may lack what no write was needed for, such as a new interrupt that has inherited our mask.
+    if (!enforced.warnings.empty()) mark(stale_of(part), kRetryAfterFullDisk);
     Changes changes = changes_of(part, enforced.changes);
     // Units beside a pinned daemon come and go under ever new names, so confining one is no fight.
     std::erase_if(

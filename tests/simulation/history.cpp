@@ -148,8 +148,7 @@ void History::act() {
       count("systemd reloads");
       return kernel_.daemon_reload();
     case 6:
-      count("the host's need changes");
-      kernel_.set_memory_use("/system.slice", (3 + random_() % 4) * (100 << 20));
+      change_need();
       count("a new device");
       return add_device(std::nullopt);
     case 7:
@@ -166,6 +165,15 @@ void History::act() {
     default:
       return change_pods();
   }
+}
+
+// A real cgroup cannot grow past its limit.
+void History::change_need() {
+  const std::uint64_t need = (3 + random_() % 4) * (100 << 20);
+  const Value limit = must(read_value(kernel_.root(), kernel_.hierarchy(), {Kind::kMemory, "/system.slice"})).value();
+  if (need > std::get<std::uint64_t>(limit)) return;
+  count("the host's need changes");
+  kernel_.set_memory_use("/system.slice", need);
 }
 
 void History::write_settings() {

@@ -38,6 +38,7 @@ class History {
   void boot();
   void step();
   void act();
+  void change_need();
   void write_settings();
   void break_settings();
   void change_pods();
