@@ -191,6 +191,8 @@ Result<Enforced> revert_all(Kernel& kernel, const ConfigOverrides& overrides) {
   const Plan plan = plan_to_revert(inputs, current, log);
   if (plan.quiet) std::ranges::copy(plan.quiet->warnings, std::back_inserter(warnings));
   Enforced enforced = enforce_and_end_placement(kernel, node, plan, log, {});
+  // The report has the order in which they were undone.
+  std::ranges::stable_partition(enforced.changes, &Change::is_quiet);
   enforced.warnings.insert(enforced.warnings.begin(), warnings.begin(), warnings.end());
   enforced.changes.insert(enforced.changes.end(), doubtful.begin(), doubtful.end());
   TRY(remove_metrics(kernel, node));
