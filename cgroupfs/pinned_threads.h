@@ -6,6 +6,7 @@
 
 #include "cgroupfs/kernel.h"
 #include "policy/plan/diff.h"
+#include "policy/plan/undo.h"
 
 // The host's threads that have an affinity of their own.
 namespace coreward {

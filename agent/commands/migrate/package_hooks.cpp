@@ -14,6 +14,7 @@
 #include "agent/inputs/kubelet/cpu_manager_state.h"
 #include "agent/inputs/kubelet/unit_drop_ins.h"
 #include "agent/inputs/node/migrated_kubelet.h"
+#include "agent/state/placement_file.h"
 #include "cgroupfs/container_files.h"
 #include "cgroupfs/files.h"
 #include "cgroupfs/systemd.h"

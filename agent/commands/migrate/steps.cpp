@@ -7,6 +7,7 @@
 #include "agent/inputs/kubelet/cpu_manager_state.h"
 #include "agent/service/apply/apply.h"
 #include "agent/state/baseline_file.h"
+#include "agent/state/placement_file.h"
 #include "cgroupfs/state_file.h"
 #include "cgroupfs/systemd.h"
 #include "topology/base/text.h"
