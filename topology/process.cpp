@@ -98,6 +98,7 @@ std::optional<Process> parse_stat(std::string_view stat) {
                   .name = std::string(stat.substr(open + 1, close - open - 1)),
                   .is_kernel_thread = (number(kFlags) & kKernelThreadFlag) != 0,
                   .has_exited = fields[kState] == "Z" || fields[kState] == "X",
+                  .is_stopped = fields[kState] == "T",
                   .start_ticks = number(kStartTime),
                   .is_bound = (number(kFlags) & kNoSetAffinityFlag) != 0,
                   .is_realtime = number(kPolicy) == SCHED_FIFO || number(kPolicy) == SCHED_RR,

@@ -16,6 +16,7 @@ struct Process {
   std::string name;
   bool is_kernel_thread = false;
   bool has_exited = false;
+  bool is_stopped = false;        // by a signal
   std::uint64_t start_ticks = 0;  // hundredths of a second after boot
   bool is_bound = false;          // the kernel refuses to change its affinity
   bool is_realtime = false;

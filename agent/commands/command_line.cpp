@@ -182,8 +182,9 @@ ExitStatus run_command_line(int argc, const char* const* argv) {
       ->add_option("FILE", invocation.operand, "A .tar.gz; - for standard output")
       ->required();
   add_render(app, chosen, invocation);
-  // These three are for the packages' scripts, and an empty group keeps them out of the help.
+  // These are for the packages' scripts and the unit, and an empty group keeps them out of the help.
   const CLI::App* tables = app.add_subcommand("tables", "Print the commands and the settings")->group("");
+  add_command(app, chosen, "after-stop", after_stop, "Mark the metrics of a service that has ended")->group("");
   add_command(app, chosen, "after-upgrade", after_upgrade, "Bring an earlier migration's files up to date")->group("");
   add_command(app, chosen, "before-removal", before_removal, "Check and prepare the node for a removal")->group("");
 

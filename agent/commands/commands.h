@@ -43,6 +43,7 @@ Result<ExitStatus> apply(const Invocation& invocation, const Root& root);
 Result<ExitStatus> serve(const Invocation& invocation, const Root& root);
 Result<ExitStatus> revert(const Invocation& invocation, const Root& root);
 Result<ExitStatus> change_policy(const Invocation& invocation, const Root& root);
+Result<ExitStatus> after_stop(const Invocation& invocation, const Root& root);
 Result<ExitStatus> after_upgrade(const Invocation& invocation, const Root& root);
 Result<ExitStatus> before_removal(const Invocation& invocation, const Root& root);
 Result<ExitStatus> show_diagnosis(const Invocation& invocation, const Root& root);

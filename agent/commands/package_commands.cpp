@@ -1,6 +1,7 @@
 #include "agent/commands/commands.h"
 #include "agent/commands/migrate/package_hooks.h"
 #include "agent/commands/print.h"
+#include "agent/service/after_stop.h"
 
 namespace coreward {
 namespace {
@@ -15,6 +16,10 @@ Result<ExitStatus> run_hook(const Root& root, Result<HookReport> (*hook)()) {
 }
 
 }  // namespace
+
+Result<ExitStatus> after_stop(const Invocation& /*invocation*/, const Root& root) {
+  return run_hook(root, [] { return report_stop().map([] { return HookReport(); }); });
+}
 
 Result<ExitStatus> after_upgrade(const Invocation& /*invocation*/, const Root& root) {
   return run_hook(root, finish_upgrade);

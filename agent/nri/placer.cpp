@@ -22,6 +22,7 @@ Placer::Placer(PlacerSettings settings, CgroupProbe cgroups, Placement remembere
       ledger_(std::move(settings.rules)),
       remembered_(std::move(remembered)),
       unplaced_(remembered_->unplaced),
+      last_unplaced_at_(remembered_->last_unplaced_at),
       refused_(remembered_->refused) {}
 
 void Placer::reconfigure(PlacerSettings settings) {

@@ -110,6 +110,7 @@ class Placer {
     bool quota_is_set = false;  // the runtime has not been told to lift it
     bool only_shares = false;   // known to run on the shared CPUs, whatever happens to other containers
     bool started = false;
+    bool was_placed_late = false;
     CpuSet logged_cpus{};               // its own, as the journal last gave them
     std::optional<std::int64_t> quota;  // the kubelet's
     std::string uid;
@@ -142,6 +143,7 @@ class Placer {
 
   // These are in placer_recovery.cpp, with `synchronize` and `sweep`.
   void adopt(const PodEntry& pod, const RuntimeContainer& container, const Placement& remembered);
+  void count_late_placement(const PodFacts& pod, const std::string& container, bool is_first_start);
   void forget_exited(const std::string& uid, const RuntimeContainer* successor = nullptr);
   bool seems_to_inherit(const PodEntry& pod, const RuntimeContainer& container) const;
   void forget_failed_creations(std::chrono::steady_clock::time_point now);
@@ -171,6 +173,7 @@ class Placer {
   std::uint64_t quiet_starts_ = 0;
   std::uint64_t generation_ = 0;
   std::uint64_t unplaced_ = 0;
+  std::int64_t last_unplaced_at_ = 0;
   std::uint64_t refused_ = 0;
 };
 

@@ -29,6 +29,12 @@ bool has_pinned_inheritor(const Ledger::Pod* pod) {
          });
 }
 
+// Our ledger proves nothing here, since a reply may have come too late for the runtime. A cpuset proves nothing either
+// if the state was saved while we waited for the runtime's list: a run that died may have placed the container late.
+bool was_created_unplaced(const RuntimeContainer& container, bool is_remembered, const Placement& remembered) {
+  return container.cpus.empty() || (!is_remembered && remembered.knows_containers() && !remembered.inactive.empty());
+}
+
 }  // namespace
 
 CgroupProbe make_cgroup_probe(const Root& root, const Hierarchy& hierarchy) {
@@ -138,9 +144,11 @@ void Placer::adopt(const PodEntry& pod, const RuntimeContainer& container, const
                        : has_right_size                                         ? entry.last_sent_cpus
                                                                                 : CpuSet();
   entry.logged_cpus = before != nullptr ? before->own() : claim;
-  if (container.cpus.empty() && !is_disabled()) {
-    ++unplaced_;
-    log_container(pod.facts, container.name, {.message = "started while coreward was away, and is placed only now"});
+  // The runtime does not know of a cpuset that we wrote to the cgroup, and lists such a container as unplaced again.
+  entry.was_placed_late = remembered.placed_late.contains(container.id);
+  if (!entry.was_placed_late && !is_disabled() && was_created_unplaced(container, before != nullptr, remembered)) {
+    entry.was_placed_late = true;
+    count_late_placement(pod.facts, container.name, remembered.is_first_start);
   }
   ledger_.adopt(pod.facts, facts, claim, inherits);
 }

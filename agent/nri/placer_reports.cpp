@@ -1,5 +1,6 @@
 // What the placer tells the rest of the service: its state, and lines for the journal.
 #include <algorithm>
+#include <ctime>
 #include <utility>
 
 #include <fmt/core.h>
@@ -26,6 +27,17 @@ tl::unexpected<Refusal> Placer::refuse(const PodFacts& pod, const std::string& c
       is_resize ? std::optional(std::chrono::steady_clock::now() + kResizeIsRetriedWithin) : std::nullopt};
   log_container(pod, container, {"container-refused", fmt::format("is refused: {}: {}", refusal.reason, message)});
   return tl::unexpected(refusal);
+}
+
+void Placer::count_late_placement(const PodFacts& pod, const std::string& container, bool is_first_start) {
+  // No reply can move its pause container, or lift its pod's quota.
+  needs_audit_ = true;
+  if (is_first_start)
+    return log_container(pod, container,
+                         {.message = "is older than placement, and is placed now", .severity = Severity::kInfo});
+  ++unplaced_;
+  last_unplaced_at_ = std::time(nullptr);
+  log_container(pod, container, {"unplaced-start", "started while coreward was away, and is placed only now"});
 }
 
 void Placer::log_moves() {
@@ -58,6 +70,7 @@ Placement Placer::state() const {
   state.pods = ledger_.pods();
   for (const auto& [key, entry] : refusals_) state.refusals.push_back(entry.container);
   state.unplaced = unplaced_;
+  state.last_unplaced_at = last_unplaced_at_;
   state.refused = refused_;
   // Beside another placer we want nothing of any cgroup.
   if (is_disabled()) return state;
@@ -73,6 +86,7 @@ Placement Placer::state() const {
   }
   for (const auto& [id, container] : containers_) {
     if (container.cgroup) state.containers[id] = {*container.cgroup, container.quota, container.started};
+    if (container.was_placed_late) state.placed_late.insert(id);
   }
   return state;
 }

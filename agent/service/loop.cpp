@@ -106,7 +106,7 @@ void Loop::run_due() {
 
 void Loop::stop() {
   plugin_.stop();
-  reporter_.publish();
+  reporter_.publish_stop();
 }
 
 void Loop::take_report(Parts& stale) {

@@ -37,10 +37,17 @@ void add_placement(Exposition& out, const Placement& state) {
     out.sample({{"pool", name_of(pool)}}, state.containers_in(pool));
   out.single("infrastructure_request_millicores", "What the containers on the reserved CPUs request.",
              state.infrastructure_milli());
-  out.single("unplaced_starts_total", "Containers that started while coreward was away, since the boot.",
-             state.unplaced);
   out.single("refused_containers", "Containers that are refused now.", state.refusals.size());
   out.single("refusals_total", "Creations and resizes that were refused, since the boot.", state.refused);
+}
+
+// A counter alone would not do: Prometheus sees no increase in a series that begins at 1, or that starts over at its
+// old value.
+void add_unplaced_starts(Exposition& out, const UnplacedStarts& unplaced) {
+  out.single("unplaced_starts_total", "Containers that started while coreward was away, since the boot.",
+             unplaced.count);
+  out.single("last_unplaced_start_timestamp_seconds", "When the last of those was found, or 0.",
+             unplaced.last_found_at);
 }
 
 // By kind, since a label for each interrupt would make thousands of series.
@@ -94,6 +101,8 @@ std::string format_metrics(const Metrics& metrics) {
              metrics.config_valid ? 1 : 0);
   out.single("last_success_timestamp_seconds", "When a pass last left the cgroups matching the plan.",
              metrics.last_success);
+  out.single("last_pass_timestamp_seconds", "When the service last looked at the node, whatever it found.",
+             metrics.last_pass);
   out.begin("repairs_total", "Changes made since the service started.");
   for (const auto& [key, count] : metrics.repairs) out.sample({{"cgroup", key.first}, {"file", key.second}}, count);
   out.begin("errors_total", "Changes that failed since the service started.");
@@ -103,12 +112,22 @@ std::string format_metrics(const Metrics& metrics) {
   add_usage(out, metrics.usage);
   if (metrics.wants_placement || metrics.placement)
     out.single("placement_active", "Whether new containers are being placed.", metrics.is_placing() ? 1 : 0);
+  if (metrics.wants_placement && metrics.unplaced) add_unplaced_starts(out, *metrics.unplaced);
   if (metrics.placement) {
     add_placement(out, *metrics.placement);
     if (!metrics.placement->has_other_placer) add_pinned_containers(out, *metrics.placement, metrics.nodes);
   }
   if (metrics.quiet.is_enabled) add_quiet(out, metrics.quiet);
   return out.text();
+}
+
+std::string as_stopped(std::string_view metrics_text) {
+  std::string text(metrics_text);
+  for (const std::string_view healthy : {"\ncoreward_in_sync 1", "\ncoreward_placement_active 1"}) {
+    if (const std::size_t found = text.find(healthy); found != std::string::npos)
+      text[found + healthy.size() - 1] = '0';
+  }
+  return text;
 }
 
 }  // namespace coreward

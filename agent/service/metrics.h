@@ -2,7 +2,9 @@
 
 #include <cstdint>
 #include <map>
+#include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "policy/advice/usage.h"
@@ -22,6 +24,11 @@ struct QuietMetrics {
   std::map<Kind, std::uint64_t> errors;
 };
 
+struct UnplacedStarts {
+  std::uint64_t count = 0;
+  std::int64_t last_found_at = 0;  // seconds since 1970
+};
+
 struct Metrics {
   Pools pools;
   std::vector<NumaNode> nodes;
@@ -31,7 +38,9 @@ struct Metrics {
   std::map<CgroupFile, std::uint64_t> errors;
   std::vector<CgroupFile> contested;
   std::int64_t last_success = 0;  // seconds since 1970
+  std::int64_t last_pass = 0;
   std::optional<Placement> placement;
+  std::optional<UnplacedStarts> unplaced;  // it outlasts the plugin, so that a scrape after a stop still sees it
   bool wants_placement = false;
   bool containers_in_sync = true;  // by the last audit
   QuietMetrics quiet;
@@ -43,5 +52,7 @@ struct Metrics {
 
 // In Prometheus' text format. The names are an interface.
 std::string format_metrics(const Metrics& metrics);
+// The same text as a service that has ended leaves it: nothing is in sync, and nothing is placed.
+std::string as_stopped(std::string_view metrics_text);
 
 }  // namespace coreward

@@ -2,8 +2,11 @@
 
 #include <unistd.h>
 
+#include "agent/inputs/config/own_config.h"
+#include "agent/state/last_good.h"
 #include "agent/state/placement_file.h"
 #include "agent/state/tuning_file.h"
+#include "cgroupfs/container_files.h"
 #include "cgroupfs/state_file.h"
 #include "topology/process.h"
 
@@ -36,7 +39,38 @@ std::optional<CpuOwners> owners_in(const std::optional<Placement>& placement) {
   return owners ? std::optional(*owners) : std::nullopt;
 }
 
+bool asks_for_placement(const OwnSettings& own) { return own.pods.places() && own.mode.value == Mode::kEnforce; }
+
+// The last good settings outlast a reboot and a lost placement.json. What cannot be read excuses no container.
+bool placement_was_off(const Root& root) {
+  const Result<std::optional<std::vector<TextFile>>> files = load_last_good(root);
+  if (!files || !*files) return files.has_value();
+  const Result<OwnSettings> own = parse_own_settings(**files);
+  return own && !asks_for_placement(*own);
+}
+
 }  // namespace
+
+PluginKeeper::PluginKeeper(Kernel& kernel, Events& events, Reporter& reporter)
+    : kernel_(kernel), events_(events), reporter_(reporter), placement_is_new_(placement_was_off(kernel.root())) {}
+
+// What the plugin starts from.
+Placement PluginKeeper::recall(const Node& node) {
+  const bool is_new = std::exchange(placement_is_new_, false);
+  const Result<std::optional<Placement>> saved = load_placement(node.root);
+  if (!saved) reporter_.tell({"state-unusable", saved.error().message + "; rebuilding it from the runtime"});
+  if (!saved || !*saved)
+    return {.is_first_start =
+                is_new && saved && count_threads(node.root, node.hierarchy, pods_cgroup_.path) != std::size_t{0}};
+  // The plugin may place containers late, and we may die before that is logged. This mark makes the next run count
+  // them.
+  if (Placement marked = **saved; marked.inactive.empty() && !marked.version1_undo) {
+    marked.inactive = "connecting to the runtime";
+    (void)save_state(kernel_, kPlacementFile, format_placement(marked));
+  }
+  reporter_.metrics.unplaced = {(*saved)->unplaced, (*saved)->last_unplaced_at};
+  return **saved;
+}
 
 bool PluginKeeper::must_stop_for(const Node& node, const Decision& decision) const {
   const Plan& plan = decision.in_force;
@@ -45,16 +79,14 @@ bool PluginKeeper::must_stop_for(const Node& node, const Decision& decision) con
 }
 
 void PluginKeeper::steer(const Node& node, const Decision& decision) {
+  if (!asks_for_placement(node.own())) placement_is_new_ = true;
   if (!is_wanted(node, decision)) return;
   PlacerSettings settings = settings_for(node, decision);
   if (plugin_) return plugin_->reconfigure(std::move(settings));
   pods_cgroup_ = settings.pods_cgroup;
   only_listens_ = settings.only_listens;
-  const Result<std::optional<Placement>> saved = only_listens_ ? std::nullopt : load_placement(node.root);
-  if (!saved) reporter_.tell({"state-unusable", saved.error().message + "; rebuilding it from the runtime"});
-  Result<std::unique_ptr<PluginLink>> started =
-      events_.start_plugin(Placer(std::move(settings), make_cgroup_probe(node.root, node.hierarchy),
-                                  saved.value_or(std::nullopt).value_or(Placement())));
+  Result<std::unique_ptr<PluginLink>> started = events_.start_plugin(Placer(
+      std::move(settings), make_cgroup_probe(node.root, node.hierarchy), only_listens_ ? Placement() : recall(node)));
   if (!started) return reporter_.condition(Part::kHost, {"service", started.error().message});
   plugin_ = *std::move(started);
 }
@@ -91,6 +123,9 @@ PluginKeeper::News PluginKeeper::take_report() {
   news.placement_changed = true;
   news.owners_changed =
       news.owners_changed || (is_synchronized_ && owners_in(state_.placement) != owners_in(report.state));
+  // Once the state says that a container is counted, no later run logs it.
+  if (report.state->unplaced > reporter_.metrics.unplaced.value_or(UnplacedStarts()).count) reporter_.send_log();
+  reporter_.metrics.unplaced = {report.state->unplaced, report.state->last_unplaced_at};
   state_.placement = reporter_.metrics.placement = std::move(report.state);
   placement_is_saved_ = false;
   return news;

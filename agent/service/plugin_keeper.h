@@ -21,8 +21,7 @@ class PluginKeeper {
     bool needs_audit = false;     // a cgroup has to change now, and no reply can carry that
   };
 
-  PluginKeeper(Kernel& kernel, Events& events, Reporter& reporter)
-      : kernel_(kernel), events_(events), reporter_(reporter) {}
+  PluginKeeper(Kernel& kernel, Events& events, Reporter& reporter);
 
   bool runs() const { return plugin_ != nullptr; }
   bool must_stop_for(const Node& node, const Decision& decision) const;
@@ -42,12 +41,15 @@ class PluginKeeper {
   void let_start();
 
  private:
+  Placement recall(const Node& node);
+
   Kernel& kernel_;
   Events& events_;
   Reporter& reporter_;
   std::unique_ptr<PluginLink> plugin_;
   CgroupName pods_cgroup_;
   bool only_listens_ = false;
+  bool placement_is_new_;  // it was turned on since it last ran, so nobody expects the running containers to be placed
 
   PluginState state_;
   bool is_synchronized_ = false;

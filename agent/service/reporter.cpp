@@ -155,6 +155,7 @@ void Reporter::fail(const Parts& parts, const Error& error) {
 
 void Reporter::take_configuration(const UsableNode& usable) {
   const std::optional<Node>& node = usable.node;
+  metrics.last_pass = events_.seconds_since_1970();
   metrics.config_valid = !usable.fault || usable.fault->fault != Fault::kInput;
   metrics.wants_placement = node && node->own().pods.places() && !node->only_observes();
   metrics.in_sync = metrics.in_sync && node;
@@ -176,10 +177,19 @@ void Reporter::end_pass(const Parts& parts) {
 }
 
 void Reporter::publish() {
-  write_metrics();
-  for (const Diagnostic& entry : std::exchange(unsent_, {})) events_.log(entry);
+  write_metrics(format_metrics(metrics));
+  send_log();
   if (std::string line = printable(status()); line != shown_status_)
     events_.show_status(shown_status_ = std::move(line));
+}
+
+void Reporter::send_log() {
+  for (const Diagnostic& entry : std::exchange(unsent_, {})) events_.log(entry);
+}
+
+void Reporter::publish_stop() {
+  write_metrics(as_stopped(format_metrics(metrics)));
+  send_log();
 }
 
 std::string Reporter::status() const {
@@ -192,7 +202,7 @@ std::string Reporter::status() const {
   return fmt::format("{}; placing containers, exclusive {}", text, placement->exclusive().shown());
 }
 
-void Reporter::write_metrics() {
+void Reporter::write_metrics(std::string text) {
   const std::string& file = metrics_file_;
   if (file != written_file_) {
     // A collector would go on serving the old file's figures.
@@ -200,7 +210,6 @@ void Reporter::write_metrics() {
     written_file_ = file;
     written_metrics_.clear();
   }
-  std::string text = format_metrics(metrics);
   if (file.empty() || text == written_metrics_) return;
   const auto write = [&] { return kernel_.replace_file(file, text); };
   Result<void> written = kernel_.make_folder(parent_of(file)).and_then(write);

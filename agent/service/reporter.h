@@ -35,13 +35,17 @@ class Reporter {
   void end_pass(const Parts& parts);
 
   void publish();
+  // Only the journal's part of `publish`.
+  void send_log();
+  // In place of `publish`, when the service ends.
+  void publish_stop();
 
   Metrics metrics;
 
  private:
   void take_change(const Plan& plan, const Change& change);
   void take_quiet(const Node& node, const Plan& plan, const Changes& changes);
-  void write_metrics();
+  void write_metrics(std::string text);
   std::string status() const;
 
   Kernel& kernel_;

@@ -7,6 +7,7 @@
 #include "cgroupfs/state_json.h"
 #include "policy/plan/container_plan.h"
 #include "policy/plan/unknown.h"
+#include "topology/base/text.h"
 #include "topology/process.h"
 
 namespace coreward {
@@ -19,7 +20,7 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(RefusedContainer, uid, pod, container, reason
 namespace {
 
 // Version 2 names the cgroup of each sandbox and container, and leaves what is to be undone to the record.
-// Version 3 adds each pod's inheritors, and the stranded CPUs.
+// Version 3 adds each pod's inheritors, the stranded CPUs, and which containers were placed late.
 constexpr int kPlacementVersion = 3;
 
 std::string dump(const Json& json) { return json.dump(-1, ' ', false, Json::error_handler_t::replace); }
@@ -159,11 +160,24 @@ Placement state_from(const Json& json, int version) {
   state.isolated_pool = json.value("isolated_pool", CpuSet());
   state.withheld = json.value("withheld", CpuSet());
   state.stranded = json.value("stranded", CpuSet());
+  state.last_unplaced_at = json.value("last_unplaced_at", std::int64_t{0});
+  state.placed_late = json.value("placed_late", std::set<std::string>());
+  state.is_first_start = json.value("first_start", false);
   for (const Json& entry : json.value("marks", Json::array()))
     entry.get_to(state.marks[entry.at("uid").get<std::string>()]);
   for (const Json& entry : json.value("refusals", Json::array()))
     entry.at("namespace").get_to(state.refusals.emplace_back(entry.get<RefusedContainer>()).namespace_name);
   return state;
+}
+
+// By a signal, or with its cgroup as by `systemctl freeze`. The runtime drops a plugin that does not answer.
+bool is_frozen(const Root& root, const Process& service) {
+  const std::string cgroups = read_process_file(root, service.pid, "cgroup").value_or(std::nullopt).value_or("");
+  return service.is_stopped || std::ranges::any_of(split(cgroups, '\n'), [&](std::string_view line) {
+           if (!line.starts_with("0::")) return false;
+           const std::string events = "/sys/fs/cgroup" + std::string(line.substr(3)) + "/cgroup.events";
+           return has_part(root.read(events).value_or(""), "frozen 1");
+         });
 }
 
 }  // namespace
@@ -188,6 +202,9 @@ std::string format_placement(const Placement& state) {
                                  {"marks", std::move(marks)},
                                  {"refusals", std::move(refusals)},
                                  {"unplaced", state.unplaced},
+                                 {"last_unplaced_at", state.last_unplaced_at},
+                                 {"placed_late", state.placed_late},
+                                 {"first_start", state.is_first_start},
                                  {"refused", state.refused},
                                  {"pods", std::move(pods)},
                                  {"sandboxes", json_of(state.sandboxes)},
@@ -223,7 +240,10 @@ Placement placement_status(const Root& root, Diagnostics& warnings) {
   const bool runs =
       service && !service->has_exited && (state.start_ticks == 0 || state.start_ticks == service->start_ticks);
   if (loaded && found && !runs) state.inactive = "the service is not running";
+  if (loaded && runs && is_frozen(root, *service)) state.inactive = "the service is frozen";
   if (!state.inactive.empty()) warnings.push_back({"placement-inactive", "no container is placed: " + state.inactive});
+  // A service that places writes the file anew, so this does not pass for health. The first warning has the cause.
+  if (!loaded) state.inactive = "placement.json cannot be used, so the service is taken to be away";
   if (state.free().empty() && !state.shared_pool.empty() && state.containers_in(Pool::kShared) > 0) {
     warnings.push_back(
         {"shared-pool-empty", "every shared CPU is exclusive now, so the other containers run on the reserved CPUs"});

@@ -10,7 +10,8 @@ groups:
           summary: The coreward service has written no metrics for five minutes.
           runbook: alerts.md#corewardservicesilent
       - alert: CorewardNotInSync
-        expr: coreward_in_sync == 0
+        # The figures of a service that makes no passes are not believed.
+        expr: coreward_in_sync == 0 or time() - coreward_last_pass_timestamp_seconds > 180
         for: 10m
         labels: {severity: warning}
         annotations:
@@ -31,14 +32,19 @@ groups:
           summary: Another program keeps changing {{ $labels.file }} of {{ $labels.cgroup }} back.
           runbook: alerts.md#corewardfight
       - alert: CorewardPlacementInactive
-        expr: coreward_placement_active == 0
+        expr: >-
+          coreward_placement_active == 0
+          or (coreward_placement_active and time() - coreward_last_pass_timestamp_seconds > 180)
         for: 2m
         labels: {severity: critical}
         annotations:
           summary: New containers start without CPUs of their own.
           runbook: alerts.md#corewardplacementinactive
       - alert: CorewardUnplacedStarts
-        expr: increase(coreward_unplaced_starts_total[15m]) > 0
+        # The timestamp tells when the counter is new or has started over, and the counter when the node's clock is wrong.
+        expr: >-
+          time() - (coreward_last_unplaced_start_timestamp_seconds > 0) < 900
+          or increase(coreward_unplaced_starts_total[15m]) > 0
         labels: {severity: warning}
         annotations:
           summary: Containers started while coreward was away, and were pinned late.

@@ -2,6 +2,7 @@
 
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <utility>
 #include <vector>
@@ -55,6 +56,9 @@ struct Placement {
   CpuSet stranded{};                                  // see `Ledger::stranded`
   bool has_other_placer = false;                      // so `pods` says nothing of where containers run
   std::uint64_t unplaced = 0;                         // containers that started while we were away
+  std::int64_t last_unplaced_at = 0;                  // when the last of those was found, in seconds since 1970
+  std::set<std::string> placed_late{};                // ids of the containers that were placed after their creation
+  bool is_first_start = false;                        // placement is new here, and has not had the runtime's list yet
   std::uint64_t refused = 0;
   std::vector<RefusedContainer> refusals{};
   int pid = 0;                    // of the service that saved it

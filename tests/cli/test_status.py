@@ -140,6 +140,18 @@ class Status(CaptureTest):
             self.write_placement(start_ticks=ticks)
             self.assertEqual(self.report("status", expect=0 if active else 1)["placement"]["active"], active)
 
+    def test_a_service_that_is_frozen_or_whose_state_is_damaged_is_not_in_sync(self):
+        self.write(TOML, 'cpus.reserved = "0"\npods.placement = true')
+        self.write_placement()
+        self.write("/proc/50/cgroup", "0::/system.slice/coreward.service\n")
+        for state, frozen, status in (("S", 0, 0), ("T", 0, 1), ("S", 1, 1)):
+            self.write("/proc/50/stat", f"50 (a) {state} 1 1 1 0 -1 0 0 0 0 0 0 0 0 0 20 0 1 0 1000 0 0")
+            self.write("/sys/fs/cgroup/system.slice/coreward.service/cgroup.events", f"populated 1\nfrozen {frozen}\n")
+            self.assertEqual("the service is frozen" in self.coreward("status", expect=status).stdout, bool(status))
+            self.assertEqual("the service is frozen" in self.coreward("doctor", expect=None).stdout, bool(status))
+        self.write("/run/coreward/placement.json", "{")
+        self.assertFalse(self.report("status", expect=1)["placement"]["active"])
+
     def test_placement_that_is_on_and_does_not_run_is_not_in_sync(self):
         self.write(TOML, 'cpus.reserved = "0"\npods.placement = true')
         self.assertIn("Not in sync: placement is on", self.coreward("status", expect=1).stdout)

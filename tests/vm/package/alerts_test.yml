@@ -91,6 +91,71 @@ tests:
             exp_annotations:
               summary: Containers started while coreward was away, and were pinned late.
               runbook: alerts.md#corewardunplacedstarts
+  # An unplaced start that the counter does not show. On "new" the series begins at 1, and on "lost" it starts over at
+  # its old value. "good" only restarts, long after its last one.
+  - interval: 1m
+    input_series:
+      - series: coreward_unplaced_starts_total{instance="new"}
+        values: _x30 1x59
+      - series: coreward_last_unplaced_start_timestamp_seconds{instance="new"}
+        values: _x30 1790x59
+      - series: coreward_unplaced_starts_total{instance="lost"}
+        values: 1x90
+      - series: coreward_last_unplaced_start_timestamp_seconds{instance="lost"}
+        values: 1x29 1790x60
+      - series: coreward_unplaced_starts_total{instance="good"}
+        values: 1x28 stale 1x60
+      - series: coreward_last_unplaced_start_timestamp_seconds{instance="good"}
+        values: 1x28 stale 1x60
+    alert_rule_test:
+      - {alertname: CorewardUnplacedStarts, eval_time: 29m}
+      - alertname: CorewardUnplacedStarts
+        eval_time: 31m
+        exp_alerts:
+          - exp_labels: {instance: new, severity: warning}
+            exp_annotations: &unplaced
+              summary: Containers started while coreward was away, and were pinned late.
+              runbook: alerts.md#corewardunplacedstarts
+          - exp_labels: {instance: lost, severity: warning}
+            exp_annotations: *unplaced
+      - {alertname: CorewardUnplacedStarts, eval_time: 46m}
+  # Both "bad" and "static" freeze with healthy figures. A scrape of "good" falls into each of two planned restarts.
+  - interval: 1m
+    input_series:
+      - series: coreward_in_sync{instance="bad"}
+        values: 1x90
+      - series: coreward_placement_active{instance="bad"}
+        values: 1x90
+      - series: coreward_last_pass_timestamp_seconds{instance="bad"}
+        values: 0x90
+      - series: coreward_in_sync{instance="static"}
+        values: 1x90
+      - series: coreward_last_pass_timestamp_seconds{instance="static"}
+        values: 0x90
+      - series: coreward_in_sync{instance="good"}
+        values: 1x6 0 1x6 0 1x70
+      - series: coreward_placement_active{instance="good"}
+        values: 1x6 0 1x6 0 1x70
+      - series: coreward_last_pass_timestamp_seconds{instance="good"}
+        values: 0+60x90
+    alert_rule_test:
+      - {alertname: CorewardPlacementInactive, eval_time: 5m}
+      - alertname: CorewardPlacementInactive
+        eval_time: 7m
+        exp_alerts:
+          - exp_labels: {instance: bad, severity: critical}
+            exp_annotations:
+              summary: New containers start without CPUs of their own.
+              runbook: alerts.md#corewardplacementinactive
+      - alertname: CorewardNotInSync
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: {instance: bad, severity: warning}
+            exp_annotations: &drift
+              summary: The cgroups or the quiet CPUs do not match the plan.
+              runbook: alerts.md#corewardnotinsync
+          - exp_labels: {instance: static, severity: warning}
+            exp_annotations: *drift
   - interval: 1m
     input_series:
       - series: coreward_refused_containers{instance="bad"}
