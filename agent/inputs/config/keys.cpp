@@ -132,11 +132,13 @@ Result<Quantity> read_pids(const TreeNode& value) {
   return count;
 }
 
-Result<std::set<Kind>> read_limits(const TreeNode& value) {
+// A list of names, each of which must be among `Names`.
+template <const auto& Names, class T = decltype(Names[0].value)>
+Result<std::set<T>> read_set_of(const TreeNode& value) {
   const Texts names = TRY(read_texts(value));
-  std::set<Kind> limits;
-  for (const std::string& name : names) limits.insert(TRY(value_spelled(kEnforceNames, name)));
-  return limits;
+  std::set<T> values;
+  for (const std::string& name : names) values.insert(TRY(value_spelled(Names, name)));
+  return values;
 }
 
 Result<bool> read_boolean(const TreeNode& value) {
@@ -187,13 +189,6 @@ Result<Alignment> read_alignment(const TreeNode& value) {
 
 Result<Housekeeping> read_housekeeping(const TreeNode& value) {
   return value_spelled(kHousekeepingNames, TRY(read_text(value)));
-}
-
-Result<std::set<QuietItem>> read_items(const TreeNode& value) {
-  const Texts names = TRY(read_texts(value));
-  std::set<QuietItem> items;
-  for (const std::string& name : names) items.insert(TRY(value_spelled(kMoveNames, name)));
-  return items;
 }
 
 Result<CpuOptions> read_cpu_options(const TreeNode& value) {
@@ -316,7 +311,7 @@ void add_reservation(std::vector<Key>& keys, const std::string& table, OwnReserv
               "The process IDs that are kept from pods.\n"
               "Where nobody reserves any, the host gets a twentieth of them, and at least 1000. 0 turns that off."}));
   keys.push_back(
-      stored(table + ".enforce", reservation.enforce, read_limits,
+      stored(table + ".enforce", reservation.enforce, read_set_of<kEnforceNames>,
              {R"(["cpuset", "cpu"])",
               "The limits that are written to that cgroup.\n"
               "The default is what the kubelet enforces, and cpuset if somebody chose two or more reserved CPUs."}));
@@ -423,7 +418,7 @@ std::vector<Key> keys_of(OwnSettings& own) {
       stored("quiet.enable", own.quiet.enable, read_boolean,
              {"true", "Whether the kernel's work is kept off exclusive and isolated CPUs, under any CPU policy."},
              "false"),
-      stored("quiet.move", own.quiet.move, read_items,
+      stored("quiet.move", own.quiet.move, read_set_of<kMoveNames>,
              {R"(["interrupts", "workqueues"])",
               "Which work is kept off them.\n"
               "The default leaves out the items that have no effect on the running kernel."},
