@@ -15,17 +15,22 @@ inline constexpr const char* kLastingGoodFile = "/var/lib/coreward/last-good.jso
 // For the files that list containers.
 inline constexpr std::size_t kLargestStateFile = std::size_t{32} << 20;
 
-// Nothing if there is no such file.
+// The state in a file that has been read already. Nothing if there is no such file.
 template <class State>
-Result<std::optional<State>> load_state(const Root& root, const char* file, Result<State> (*parse)(std::string_view),
-                                        std::size_t limit = Root::kLargestFile) {
-  const std::optional<std::string> text = TRY(root.read_if_present(file, limit));
+Result<std::optional<State>> state_in(const std::optional<std::string>& text, const Root& root, const char* file,
+                                      Result<State> (*parse)(std::string_view)) {
   if (!text) return std::optional<State>();
   Result<State> state = parse(*text);
   if (!state)
     return within("cannot use " + root.display(file),
                   {Fault::kSystem, state.error().message, state.error().error_number});
   return std::optional(std::move(*state));
+}
+
+template <class State>
+Result<std::optional<State>> load_state(const Root& root, const char* file, Result<State> (*parse)(std::string_view),
+                                        std::size_t limit = Root::kLargestFile) {
+  return state_in(TRY(root.read_if_present(file, limit)), root, file, parse);
 }
 
 // Replaces one of our files. A damaged one is kept, and a later release's is never written over.

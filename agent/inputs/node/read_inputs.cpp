@@ -62,9 +62,16 @@ void read_pods_trees(const Node& node, Inputs& inputs) {
 
 // Parsing costs far more than reading, and most passes find the text as it was.
 void InputReader::read_undo_log(const Root& root) {
-  std::string text = root.read(kRecordFile, kLargestStateFile).value_or("");
-  if (text.empty() || text != undo_text_ || !inputs_.undo) inputs_.undo = load_undo_log(root);
-  undo_text_ = std::move(text);
+  Result<std::optional<std::string>> text = root.read_if_present(kRecordFile, kLargestStateFile);
+  if (text && *text == undo_text_ && inputs_.undo) return;
+  if (!text) {
+    inputs_.undo = Failure(text.error());
+    return;
+  }
+  undo_text_ = *std::move(text);
+  inputs_.undo = state_in(undo_text_, root, kRecordFile, parse_undo_log).map([](std::optional<UndoLog> log) {
+    return std::move(log).value_or(UndoLog());
+  });
 }
 
 void InputReader::read_host(const Node& node) {

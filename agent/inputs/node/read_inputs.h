@@ -35,7 +35,7 @@ class InputReader {
 
   Inputs inputs_;
   bool has_host_ = false;
-  std::string undo_text_;  // from which `inputs_.undo` was parsed
+  std::optional<std::string> undo_text_;  // from which `inputs_.undo` was parsed
 };
 
 Inputs read_inputs(const Node& node, const Parts& parts);
