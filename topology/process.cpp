@@ -126,9 +126,9 @@ bool is_in_pid_namespace(std::string_view status_file) {
   });
 }
 
-std::optional<std::uint64_t> count_all_threads(const Root& root) {
+Result<std::optional<std::uint64_t>> count_all_threads(const Root& root) {
   // The file's text is like "0.10 0.20 0.30 2/345 6789", with 345 threads.
-  const std::string loadavg = root.attribute("/proc/loadavg").value_or("");
+  const std::string loadavg = TRY(root.read_if_present("/proc/loadavg")).value_or("");
   const std::vector<std::string_view> fields = words(loadavg, "/");
   return fields.size() > 4 ? parse_integer<std::uint64_t>(fields[4]) : std::nullopt;
 }

@@ -44,8 +44,8 @@ std::optional<Process> parse_stat(std::string_view stat);
 std::optional<CpuSet> parse_allowed_cpus(const Result<std::string>& status_file);
 // From /proc/PID/status: whether the process is in a PID namespace below ours, as a container's are.
 bool is_in_pid_namespace(std::string_view status_file);
-// How many threads the machine has, of all processes and of the kernel.
-std::optional<std::uint64_t> count_all_threads(const Root& root);
+// How many threads the machine has, of all processes and of the kernel. Nothing if a capture lacks the file.
+Result<std::optional<std::uint64_t>> count_all_threads(const Root& root);
 // The affinity of a process on this machine, without offline CPUs, in one system call. Empty if it has exited.
 CpuSet live_affinity_of(int pid);
 // Zeroes the fields that parse_stat ignores, because some hold memory addresses that a snapshot must not reveal.

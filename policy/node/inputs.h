@@ -33,12 +33,13 @@ struct Inputs {
   CgroupVersion version = CgroupVersion::kV2;
   Controllers controllers{};
   bool systemd_is_init = true;
-  MaybeSetting<CgroupDriver> runtime_driver{};       // where the runtime's files name one
-  bool runtime_tells_kubelet = false;                // through the CRI call RuntimeConfig
-  std::set<std::string> pods_trees{};                // the pods cgroups below which a kubelet has built its tree
-  Readings values{};                                 // the limits of those, and the weights of the host's cgroups
-  std::map<std::string, std::uint64_t> pods_pids{};  // the process ids that are in use in each of those
-  std::optional<std::uint64_t> threads{};            // of the whole machine
+  MaybeSetting<CgroupDriver> runtime_driver{};  // where the runtime's files name one
+  bool runtime_tells_kubelet = false;           // through the CRI call RuntimeConfig
+  std::set<std::string> pods_trees{};           // the pods cgroups below which a kubelet has built its tree
+  Readings values{};                            // the limits of those, and the weights of the host's cgroups
+  // The process ids that are in use in each of those, and on the whole machine. Nothing where they are not counted.
+  std::map<std::string, Result<std::optional<std::uint64_t>>> pods_pids{};
+  Result<std::optional<std::uint64_t>> threads{};
   Result<HostUnits> units{};
   Result<HostMemory> host_memory{};
 

@@ -5,6 +5,8 @@
 
 #include <fmt/core.h>
 
+#include "policy/plan/unknown.h"
+
 namespace coreward {
 namespace {
 
@@ -27,15 +29,29 @@ void fit_pids_limit_to_use(const Inputs& node, Plan& plan) {
   Desired* const desired = plan.find(Kind::kPids, plan.pods_cgroup->path);
   const auto found = node.pods_pids.find(plan.pods_cgroup->path);
   if (desired == nullptr || found == node.pods_pids.end()) return;
-  const std::uint64_t pods = found->second;
+  const auto warn = [&](const Error& error, const char* consequence) {
+    plan.warnings.push_back({kNodeUnreadable, error.message + consequence});
+    return plan.warnings.back().message;
+  };
+  if (!found->second) {
+    desired->held_because = warn(found->second.error(), ", so the pods' limit on process ids stays as it is");
+    return;
+  }
+  // Until the pods cgroup has the pids controller, nothing tells its tasks from the host's.
+  if (!*found->second) return;
+  const std::uint64_t pods = **found->second;
   const std::uint64_t capacity = std::max(plan.baseline.pids.value_or(0), pods);
   const Value now = node.values.at(desired->resource).value_or(std::nullopt).value_or(kUnlimited);
   const std::uint64_t present = std::holds_alternative<std::uint64_t>(now) ? std::get<std::uint64_t>(now) : kUnlimited;
 
   auto& limit = std::get<std::uint64_t>(desired->value);
   const OwnSettings& own = node.settings.own;
-  if (node.threads && !own.system_reserved.amounts.pids && !own.kube_reserved.amounts.pids) {
-    const std::uint64_t host = *node.threads - std::min(*node.threads, pods);
+  const bool follows_host = !own.system_reserved.amounts.pids && !own.kube_reserved.amounts.pids;
+  if (follows_host && !node.threads) {
+    const std::string why = warn(node.threads.error(), ", so the pods' limit on process ids does not rise");
+    if (present < limit) desired->held_because = why;
+  } else if (follows_host && *node.threads) {
+    const std::uint64_t host = **node.threads - std::min(**node.threads, pods);
     const std::uint64_t lowered = with_room_for_host(limit, present, capacity, host);
     if (std::exchange(limit, lowered) != lowered)
       desired->reason += fmt::format(", and less since the host uses {}", host);

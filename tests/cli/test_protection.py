@@ -53,6 +53,10 @@ class ProtectedNode(RunningNode):
         return {cgroup["path"]: int(cgroup["files"][file]) for cgroup in self.report("plan")["cgroups"]
                 if file in cgroup["files"]}
 
+    def make_unreadable(self, path):
+        (self.root / path[1:]).unlink(missing_ok=True)
+        (self.root / path[1:]).mkdir()
+
     def floors(self):
         return {path: floor / MI for path, floor in self.planned("memory.min").items()}
 
@@ -194,8 +198,7 @@ class Floors(ProtectedNode):
 
     def test_an_unreadable_need_leaves_the_floors_alone(self):
         self.have_set(512, 400)
-        (self.root / f"{CGROUPS[1:]}{SYSTEM}/memory.stat").unlink()
-        (self.root / f"{CGROUPS[1:]}{SYSTEM}/memory.stat").mkdir()
+        self.make_unreadable(f"{CGROUPS}{SYSTEM}/memory.stat")
         report = self.report("status", expect=1)
         self.assertIn("node-unreadable", [warning["id"] for warning in report["warnings"]])
         self.assertNotIn("memory.min", json.dumps(report["cgroups"]))
@@ -242,3 +245,26 @@ class ProcessIds(ProtectedNode):
             self.write("/proc/loadavg", f"0.10 0.20 0.30 2/{host + 100} 6789")
             self.cgroup(PODS, {"pids.max": present})
             self.assertEqual(self.limit(), limit, host)
+
+    def outcome(self):
+        changes = self.report("apply", "--dry-run", expect=None)["changes"]
+        return next((change["outcome"] for change in changes if change["file"] == "pids.max"), None)
+
+    def test_pods_that_cannot_be_counted_are_not_the_host(self):
+        self.write("/proc/loadavg", "0.10 0.20 0.30 2/40300 6789")
+        self.cgroup(PODS, {"pids.current": 40000, "pids.max": 120650})
+        self.assertEqual(self.limit(), 120650)
+        (self.root / f"{CGROUPS[1:]}{PODS}/pids.current").unlink()
+        self.assertEqual((self.limit(), self.report("plan")["warnings"]), (120650, []))
+        self.make_unreadable(f"{CGROUPS}{PODS}/pids.current")
+        self.assertEqual(self.limit(), 120650)
+        self.assertEqual([warning["id"] for warning in self.report("plan")["warnings"]], ["node-unreadable"])
+        self.cgroup(PODS, {"pids.max": 118000})
+        self.assertIn("pids.current", self.coreward("apply", "--dry-run", expect=3).stderr)
+
+    def test_a_host_that_cannot_be_counted_keeps_its_room(self):
+        self.make_unreadable("/proc/loadavg")
+        for present, outcome in ((118000, "held"), (127000, "would-change")):
+            self.cgroup(PODS, {"pids.max": present})
+            self.assertEqual(self.outcome(), outcome)
+        self.assertEqual([warning["id"] for warning in self.report("plan")["warnings"]], ["node-unreadable"])

@@ -72,6 +72,15 @@ class Unreadable(RunningNode):
                 self.assertNotIn((PODS, file), self.writes())
                 self.assert_unknown(path)
 
+    def test_the_cpuset_of_a_unit(self):
+        self.write(TOML, 'cpus.reserved = "0-1"\ncgroups.leave_alone = ["ptp4l"]')
+        self.cgroup("/system.slice/cron.service", {"cgroup.procs": ""})
+        self.cgroup("/system.slice/ptp4l.service", {"cgroup.procs": ""})
+        self.assertIn(("/system.slice/cron.service", "cpuset.cpus"), self.writes())
+        self.make_unreadable(f"{CGROUPS}/system.slice/ptp4l.service/cpuset.cpus")
+        self.assert_unknown("ptp4l.service/cpuset.cpus")
+        self.assertEqual({path for path, file in self.writes() if file == "cpuset.cpus"} - {PODS}, set())
+
     def test_whether_the_service_runs(self):
         self.use_placement({"a": "2-3"})
         pid = json.loads((self.root / "run/coreward/placement.json").read_text())["state"]["pid"]

@@ -81,7 +81,7 @@ Result<NodeLoad> read_node_load(const Root& root, const Hierarchy& hierarchy, co
   }
   if (hierarchy.is_v1()) pass_kills_to_limits(load.host);
   load.meminfo = root.read("/proc/meminfo");
-  load.threads = count_all_threads(root).value_or(0);
+  load.threads = count_all_threads(root).value_or(std::nullopt).value_or(0);
   return load;
 }
 

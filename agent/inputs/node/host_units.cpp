@@ -128,10 +128,12 @@ Result<HostUnits> read_host_units(const Node& node, const Inputs& inputs) {
     return unit.first.ends_with(".mount") &&
            CgroupFiles{node.root, node.hierarchy, unit.first}.text(Controller::kSystemd, "cgroup.procs") == "";
   });
+  Result<void> is_legible;
   for (auto& [cgroup, cpuset] : units.cgroups) {
     if (!is_among(ours, cgroup))
-      cpuset = CgroupFiles{node.root, node.hierarchy, cgroup}.cpuset("cpuset.cpus").value_or(CpuSet());
+      cpuset = CgroupFiles{node.root, node.hierarchy, cgroup, &is_legible}.cpuset("cpuset.cpus").value_or(CpuSet());
   }
+  TRY(is_legible);
   return units;
 }
 

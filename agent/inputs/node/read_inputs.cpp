@@ -111,7 +111,7 @@ void InputReader::read_host(const Node& node) {
     read({Kind::kPids, pods});
     if (!node.hierarchy.has(Controller::kPids)) continue;
     const std::string folder = node.hierarchy.folder(Controller::kPids, pods);
-    inputs_.pods_pids[pods] = read_use(node.root, folder, row_of(Kind::kPids)).value_or(std::nullopt).value_or(0);
+    inputs_.pods_pids[pods] = read_use(node.root, folder, row_of(Kind::kPids));
   }
   inputs_.units = may_confine_or_place(inputs_) ? read_host_units(node, inputs_) : HostUnits();
 }
