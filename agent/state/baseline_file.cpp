@@ -1,5 +1,8 @@
 #include "agent/state/baseline_file.h"
 
+#include <cerrno>
+#include <utility>
+
 #include "agent/inputs/kubelet/kubelet_json.h"
 #include "cgroupfs/state_json.h"
 
@@ -55,7 +58,10 @@ Result<KubeletBaseline> parse_baseline(std::string_view text) {
 }
 
 Result<std::optional<KubeletBaseline>> load_baseline(const Root& root) {
-  return load_state(root, kBaselineFile, parse_baseline);
+  Result<std::optional<std::string>> text = root.read_if_present(kBaselineFile);
+  // What is no regular file fails without an error number. That is no damage, since no save can replace it.
+  if (!text && is_damage(text.error())) text.error().error_number = EINVAL;
+  return state_in(TRY(std::move(text)), root, kBaselineFile, parse_baseline);
 }
 
 }  // namespace coreward

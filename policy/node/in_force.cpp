@@ -2,8 +2,10 @@
 
 #include "policy/node/driver_choice.h"
 #include "policy/node/spare_pids.h"
+#include "policy/plan/budget.h"
 #include "policy/plan/plan_cgroups.h"
 #include "policy/plan/plan_in_force.h"
+#include "policy/plan/unknown.h"
 #include "topology/base/text.h"
 
 namespace coreward {
@@ -121,6 +123,20 @@ void leave_cpusets_alone(Plan& plan, const Error& why) {
   plan.warnings.push_back(
       {"state-unusable",
        why.message + "; under pods.keep_exclusive, no cpuset of the host changes until the service has saved it anew"});
+}
+
+// The plan has gone by the machine as it is now, which hotplug may have changed since the baseline was taken.
+void hold_what_follows_baseline(Plan& plan, const Error& error) {
+  const std::string why = error.message + ", so what goes by the capacity or by picked CPUs stays as it is";
+  const bool has_picked_cpus = !plan.baseline.counted.empty() || !plan.baseline.kubelet_picked.empty();
+  for (Desired& desired : plan.desired) {
+    const bool is_of_pods = plan.pods_cgroup && desired.resource.subject == plan.pods_cgroup->path;
+    // The weights that yield are in proportion to the pods'.
+    const bool follows_capacity = (is_of_pods && is_among(kAmountKinds, desired.kind())) || desired.yields;
+    if (follows_capacity || (has_picked_cpus && desired.kind() == Kind::kCpus)) desired.held_because = why;
+  }
+  plan.restores_unlisted = false;
+  plan.warnings.push_back({kNodeUnreadable, why});
 }
 
 // The CPUs that the new pools take from the old ones, or nothing if they can go now.
@@ -250,9 +266,11 @@ Result<Decision> decide_on_host(const Inputs& node, CgroupVersion version) {
                                                      " to end, since it would move that container off CPU " +
                                                      move.from.str()});
   }
+  if (!node.last_is_known) hold_what_follows_baseline(decision.in_force, node.last_is_known.error());
   if (node.essentials_only) decision.in_force = essentials_of(decision.next);
   decision.kubelet_baseline.capacity = decision.in_force.baseline;
-  decision.kubelet_baseline_changed = decision.kubelet_baseline != last && !node.kubelet_may_be_hidden;
+  decision.kubelet_baseline_changed =
+      decision.kubelet_baseline != last && !node.kubelet_may_be_hidden && node.last_is_known;
   return decision;
 }
 

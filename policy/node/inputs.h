@@ -51,6 +51,7 @@ struct Inputs {
   Result<std::optional<CpuCheckpoint>> checkpoint{};
 
   std::optional<KubeletBaseline> last{};
+  Result<void> last_is_known{};  // fails if its file may well be sound, but cannot be used
   Result<UndoLog> undo{};
   Result<std::optional<Placement>> placement{};  // nothing where placement has not run since the boot
   Result<CpuOwners> migrating{};                 // the containers that had CPUs of their own when a migration began

@@ -6,7 +6,7 @@
 
 namespace coreward {
 
-// The id of the warning that a file in /proc or /sys could not be read, so that what depends on it is left alone.
+// The id of the warning that a file of the node could not be read, so that what depends on it is left alone.
 inline constexpr const char* kNodeUnreadable = "node-unreadable";
 
 // Whether a part of the node was left alone because something is unknown. The node is then not in sync.

@@ -5,6 +5,7 @@ import shutil
 from capture import KUBELET, TOML
 from running_node import CGROUPS, PODS, RunningNode
 
+BASELINE = "/run/coreward/baseline.json"
 RECORD = "/run/coreward/record.json"
 
 
@@ -71,6 +72,21 @@ class Unreadable(RunningNode):
                 self.make_unreadable(path)
                 self.assertNotIn((PODS, file), self.writes())
                 self.assert_unknown(path)
+
+    def test_the_baseline(self):
+        weight, cpuset = (PODS, "cpu.weight"), ("/system.slice", "cpuset.cpus")
+        self.cgroup(PODS, {"cpu.weight": 391})  # for ten CPUs, of which two have gone offline
+        for settings, held in (('cpus.reserved = "0-1"', {weight}), ("cpus.reserved_count = 2", {weight, cpuset})):
+            with self.subTest(settings):
+                self.write(TOML, settings)
+                self.write(BASELINE, "{")
+                self.assertLessEqual({weight, cpuset}, self.writes())
+                self.write(BASELINE, '{"version": 99}')
+                self.assertEqual({weight, cpuset} - self.writes(), held)
+                self.make_unreadable(BASELINE)
+                self.assertEqual({weight, cpuset} - self.writes(), held)
+                self.assert_unknown(BASELINE)
+                (self.root / BASELINE[1:]).rmdir()
 
     def test_the_cpuset_of_a_unit(self):
         self.write(TOML, 'cpus.reserved = "0-1"\ncgroups.leave_alone = ["ptp4l"]')

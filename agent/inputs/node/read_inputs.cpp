@@ -92,7 +92,10 @@ void InputReader::read_host(const Node& node) {
   if (const auto fault = inputs_.is_service ? std::nullopt : check_migrated_kubelet(node.root, config))
     inputs_.warnings.push_back(*fault);
   const Result<std::optional<KubeletBaseline>> last = load_baseline(node.root);
-  if (!last) inputs_.warnings.push_back({"state-unusable", last.error().message});
+  // A damaged file is as good as none, and the next save keeps it.
+  const bool is_damaged = !last && is_damage(last.error());
+  if (is_damaged) inputs_.warnings.push_back({"state-unusable", last.error().message});
+  inputs_.last_is_known = last || is_damaged ? Result<void>() : Failure(last.error());
   inputs_.last = last.value_or(std::nullopt);
   read_pods_trees(node, inputs_);
 
