@@ -203,6 +203,14 @@ class Floors(ProtectedNode):
         self.assertIn("node-unreadable", [warning["id"] for warning in report["warnings"]])
         self.assertNotIn("memory.min", json.dumps(report["cgroups"]))
 
+    def test_an_unreadable_pressure_lets_no_floor_fall(self):
+        self.have_set(1024, 400)
+        self.assertEqual(self.floors()[SYSTEM], 512)
+        self.make_unreadable(f"{CGROUPS}{SYSTEM}/memory.pressure")
+        report = self.report("status", expect=1)
+        self.assertIn("node-unreadable", [warning["id"] for warning in report["warnings"]])
+        self.assertNotIn("memory.min", json.dumps(report["cgroups"]))
+
     def test_a_snapshot_gives_the_same_floors_and_use(self):
         floors, usage = self.floors(), self.report("usage")["cgroups"]
         self.switch_to_snapshot()

@@ -1,7 +1,6 @@
 #include "agent/diagnose/facts/cgroup_load.h"
 
 #include <algorithm>
-#include <cstdlib>
 #include <vector>
 
 #include <fmt/core.h>
@@ -10,23 +9,6 @@
 
 namespace coreward {
 namespace {
-
-std::optional<Pressure> read_pressure(const CgroupFiles& files, const char* name, std::string_view kind) {
-  // With cgroup v1, the pressure files exist only in the v2 tree of a hybrid node.
-  const std::string text =
-      files.root
-          .attribute(fmt::format("/sys/fs/cgroup{}{}/{}", files.hierarchy.is_v1() ? "/unified" : "", files.path, name))
-          .value_or("");
-  for (const std::string_view line : split(text, '\n')) {
-    const std::vector<std::string_view> fields = words(line);
-    if (fields.size() < 3 || fields[0] != kind) continue;
-    const auto share = [](std::string_view field) {
-      return std::strtod(std::string(split(field, '=').back()).c_str(), nullptr);
-    };
-    return Pressure{share(fields[1]), share(fields[2])};
-  }
-  return std::nullopt;
-}
 
 // Reads a file that is spelled like the limit of that kind. Nothing if it is absent or unlimited.
 std::optional<std::uint64_t> read_amount(const CgroupFiles& files, const KindRow& row, const char* name) {
@@ -97,8 +79,8 @@ CgroupLoad read_cgroup_load(const Root& root, const Hierarchy& hierarchy, const 
   load.path = path;
   load.charged_bytes = read_amount(files, hierarchy.row(Kind::kMemory), hierarchy.row(Kind::kMemory).use.file);
   load.quota = read_quota(files);
-  load.cpu_pressure = read_pressure(files, "cpu.pressure", "some");
-  load.memory_pressure = read_pressure(files, "memory.pressure", "full");
+  load.cpu_pressure = read_pressure(files, "cpu.pressure", "some").value_or(std::nullopt);
+  load.memory_pressure = read_pressure(files, "memory.pressure", "full").value_or(std::nullopt);
   if (hierarchy.is_v1()) {
     load.oom_kills = load.memory.refusals = files.counter(Controller::kMemory, "memory.oom_control", "oom_kill");
     return load;

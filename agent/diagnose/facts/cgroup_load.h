@@ -5,17 +5,9 @@
 #include <string>
 
 #include "cgroupfs/cgroup_files.h"
+#include "cgroupfs/pressure.h"
 
 namespace coreward {
-
-// Pressure stall information: the percentage of time in which tasks waited.
-struct Pressure {
-  double last_10s = 0;
-  double last_60s = 0;
-
-  // Both averages must be high, so that neither a short burst nor a load that has ended counts.
-  bool reaches(double percent) const { return last_10s >= percent && last_60s >= percent / 2; }
-};
 
 struct Quota {
   std::optional<std::int64_t> milli;

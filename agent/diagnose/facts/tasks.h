@@ -6,22 +6,10 @@
 #include <vector>
 
 #include "topology/cpu_set.h"
+#include "topology/membership.h"
 #include "topology/process.h"
 
 namespace coreward {
-
-// A process's cgroup. On v1 it has one for each controller. The root cgroup's path is "".
-struct Membership {
-  std::string path;  // the cgroup that names its unit or container
-  std::string cpuset;
-  std::string memory;
-  std::string pids;
-
-  std::string shown() const { return path.empty() ? "/" : path; }
-  static Membership all_in(const std::string& path) {
-    return {.path = path, .cpuset = path, .memory = path, .pids = path};
-  }
-};
 
 struct Thread {
   Process stat;  // only `pid` is set, unless it may run on a CPU of interest
@@ -43,8 +31,6 @@ struct Task {
   // "sshd (812)", printable.
   std::string label() const;
 };
-
-Membership parse_membership(std::string_view text);
 
 // Every process but this one, by id. It fails where others' processes cannot be seen.
 Result<std::vector<Task>> read_tasks(const Root& root, const CpuSet& of_interest);

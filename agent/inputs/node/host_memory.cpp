@@ -7,9 +7,11 @@
 
 #include <fmt/core.h>
 
+#include "cgroupfs/pressure.h"
 #include "policy/memory_need.h"
 #include "topology/base/path.h"
 #include "topology/base/text.h"
+#include "topology/membership.h"
 #include "topology/process.h"
 
 namespace coreward {
@@ -21,6 +23,7 @@ constexpr std::array kVitalNames{"kubelet",         "k3s-server", "k3s-agent", "
                                  "systemd-journal", "sshd",       "dropbear"};
 // A daemon is among the first processes of its cgroup, and the rest may be thousands.
 constexpr std::size_t kMostProcesses = 32;
+constexpr double kLeastStallPercent = 0.1;
 
 // Adds one process of each vital name in the cgroup, and those below it.
 Result<void> find_daemons(const Node& node, const std::vector<CgroupName>& pods, const std::string& path,
@@ -70,12 +73,9 @@ Result<MappedCode> read_mapped_code(const Node& node, const std::vector<CgroupNa
 
 // Nothing if it is in the root cgroup, which takes no floor, or in a login's.
 Result<std::optional<std::string>> cgroup_of_process(const Root& root, int pid) {
-  const std::string text = TRY(read_process_file(root, pid, "cgroup")).value_or("");
-  for (const std::string_view line : split(text, '\n')) {
-    const std::string_view path = line.starts_with("0::") ? line.substr(3) : "";
-    if (path.size() > 1 && is_cgroup_path(path) && !is_within(path, "/user.slice")) return std::string(path);
-  }
-  return std::nullopt;
+  const std::string path = parse_membership(TRY(read_process_file(root, pid, "cgroup")).value_or("")).memory;
+  if (path.empty() || !is_cgroup_path(path) || is_within(path, "/user.slice")) return std::nullopt;
+  return path;
 }
 
 // A daemon that has just been killed or stopped will be back, so the cgroups that have our floor keep it.
@@ -107,9 +107,9 @@ Result<HostMemory::Use> read_use_of(const Node& node, const std::string& path, c
       row_of(Kind::kMemoryMin).parse(TRY(read_cgroup_file(node.root, folder + "/memory.min")).value_or(""));
   if (floor) use.floor = std::get<std::uint64_t>(*floor);
   // A kernel without pressure figures leaves it to the machine's available memory.
-  const std::string pressure = node.root.attribute(folder + "/memory.pressure").value_or("");
-  const std::string_view some = split(pressure, '\n').front();
-  use.has_stalled = !some.empty() && !has_part(some, "avg300=0.0");
+  const std::optional<Pressure> pressure =
+      TRY(read_pressure(CgroupFiles{node.root, node.hierarchy, path}, "memory.pressure", "some"));
+  use.has_stalled = pressure && pressure->last_300s >= kLeastStallPercent;
   return use;
 }
 

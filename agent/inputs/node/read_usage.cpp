@@ -6,9 +6,12 @@
 #include <fmt/core.h>
 
 #include "cgroupfs/cgroup_files.h"
+#include "cgroupfs/pressure.h"
 #include "policy/memory_need.h"
 #include "policy/plan/host_cgroups.h"
 #include "policy/plan/unknown.h"
+#include "topology/membership.h"
+#include "topology/process.h"
 
 namespace coreward {
 namespace {
@@ -31,22 +34,16 @@ struct UsageFiles {
     const Figure nanoseconds = TRY(read("/sys/fs/cgroup/cpuacct" + cgroup, "cpuacct.usage", as_count));
     return nanoseconds ? Figure(*nanoseconds / 1000) : std::nullopt;
   }
-  // A kernel that has pressure turned off refuses the read, which is no fault.
   Figure stalled(const char* file, std::string_view who) const {
-    const auto total = [who](std::string_view text) {
-      for (const std::string_view line : split(text, '\n')) {
-        if (line.starts_with(who)) return as_count(split(line, '=').back());
-      }
-      return Figure();
-    };
-    return read(in_unified(), file, total).value_or(std::nullopt);
+    const Result<std::optional<Pressure>> pressure = read_pressure({node.root, node.hierarchy, cgroup}, file, who);
+    return pressure && *pressure ? (*pressure)->total_microseconds : std::nullopt;
   }
 
   static Figure as_count(std::string_view text) { return parse_integer<std::uint64_t>(text); }
   std::string in(Controller controller) const {
     return node.hierarchy.is_v1() && !node.hierarchy.has(controller) ? "" : node.hierarchy.folder(controller, cgroup);
   }
-  // A hybrid node has a v2 tree without controllers, which still counts CPU time and pressure.
+  // A hybrid node has a v2 tree without controllers, which still counts CPU time.
   std::string in_unified() const {
     return node.hierarchy.is_v1() ? "/sys/fs/cgroup/unified" + cgroup : in(Controller::kCpu);
   }
@@ -90,18 +87,19 @@ bool has_cgroup(const Node& node, const std::string& cgroup) {
 }
 
 // The cgroup that each reservation is meant for. Where none is named, that is the kubelet's, and system.slice.
-std::map<Role, std::string> find_reserved_cgroups(const Node& node, const Decision& decision, const CgroupName& pods,
-                                                  const std::set<std::string>& topmost) {
+Result<std::map<Role, std::string>> find_reserved_cgroups(const Node& node, const Decision& decision,
+                                                          const CgroupName& pods,
+                                                          const std::set<std::string>& topmost) {
   std::map<Role, std::string> cgroups;
   for (const NamedCgroup& named :
        named_cgroups(decision.settings, {decision.driver.value, systemd_is_init(node.root)}, pods)) {
     if (named.role != Role::kPinned && has_cgroup(node, named.name.path)) cgroups[named.role] = named.name.path;
   }
   if (const std::optional<KubeletRun>& kubelet = node.config.kubelet_run) {
-    const std::string lines = node.root.attribute(fmt::format("/proc/{}/cgroup", kubelet->pid)).value_or("");
-    for (const std::string_view line : split(lines, '\n')) {
+    const Membership its = parse_membership(TRY(read_process_file(node.root, kubelet->pid, "cgroup")).value_or(""));
+    for (const std::string& path : {its.memory, its.path}) {
       for (const std::string& cgroup : topmost) {
-        if (is_within(split(line, ':').back(), cgroup)) cgroups.emplace(Role::kKubeReserved, cgroup);
+        if (is_within(path, cgroup)) cgroups.emplace(Role::kKubeReserved, cgroup);
       }
     }
   }
@@ -157,7 +155,7 @@ Result<NodeUsage> read_usage(const Node& node, const Decision& decision, const N
   const std::optional<CgroupName>& planned = decision.in_force.pods_cgroup;
   const CgroupName pods = planned ? *planned : locate_pods(node).pods_cgroup;
   const std::set<std::string> topmost = TRY(list_cgroups_beside(node, pods.path));
-  const std::map<Role, std::string> meant_for = find_reserved_cgroups(node, decision, pods, topmost);
+  const std::map<Role, std::string> meant_for = TRY(find_reserved_cgroups(node, decision, pods, topmost));
   std::set<std::string> paths = topmost;
   for (const auto& [role, path] : meant_for) paths.insert(path);
 
