@@ -162,6 +162,14 @@ Result<CgroupName> own_cgroup(std::string_view name, Naming naming) {
   return cgroup_at_path(components, naming);
 }
 
+std::string topmost_beside(const std::vector<CgroupName>& pods, std::string_view path) {
+  if (std::ranges::any_of(pods, [&](const CgroupName& one) { return is_within(path, one.path); })) return "";
+  for (const std::string& level : levels_of(path)) {
+    if (std::ranges::none_of(pods, [&](const CgroupName& one) { return is_within(one.path, level); })) return level;
+  }
+  return "";
+}
+
 bool is_cgroup_path(std::string_view path) {
   const Result<CgroupName> name = own_cgroup(path, {CgroupDriver::kCgroupfs, false});
   return name && name->path == path;

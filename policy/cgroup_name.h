@@ -2,6 +2,7 @@
 
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "policy/settings.h"
 #include "topology/base/error.h"
@@ -30,6 +31,9 @@ struct Naming {
 Result<CgroupName> pods_cgroup(std::string_view cgroup_root, CgroupDriver driver);
 // The pods cgroup under each driver that accepts this `cgroupRoot`.
 std::vector<CgroupName> possible_pods_cgroups(std::string_view cgroup_root);
+// The highest cgroup at or above `path` that holds none of `pods`. Empty if there is none, as for a path among the
+// pods.
+std::string topmost_beside(const std::vector<CgroupName>& pods, std::string_view path);
 // The cgroup of the Burstable QoS class, which is the first that the kubelet creates below the pods cgroup.
 std::string burstable_path(const CgroupName& pods);
 // The cgroup that the kubelet means by a `kubeReservedCgroup` or `systemReservedCgroup`.

@@ -155,6 +155,16 @@ Result<MaybeName> reserved_cgroup(const OwnReservation& own, const KubeletReserv
   return MaybeName(TRY(with_origin(std::move(name), kubelet.cgroup->origin)));
 }
 
+CgroupName home_of_reservation(Role role, const Settings& settings, Naming naming) {
+  const KubeletSettings kubelet = settings.kubelet.value_or(KubeletSettings());
+  const bool is_system = role == Role::kSystemReserved;
+  const Result<MaybeName> named = is_system
+                                      ? reserved_cgroup(settings.own.system_reserved, kubelet.system_reserved, naming)
+                                      : reserved_cgroup(settings.own.kube_reserved, kubelet.kube_reserved, naming);
+  if (named && *named) return (*named)->value;
+  return is_system && naming.systemd_is_init ? CgroupName{kSystemSlice, file_name_of(kSystemSlice)} : CgroupName();
+}
+
 std::vector<NamedCgroup> named_cgroups(const Settings& settings, Naming naming, const CgroupName& pods) {
   const KubeletSettings kubelet = settings.kubelet.value_or(KubeletSettings());
   std::vector<NamedCgroup> named{{Role::kPods, pods, "", false}};

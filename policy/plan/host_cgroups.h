@@ -20,6 +20,10 @@ struct HostInput {
 Result<MaybeSetting<CgroupName>> reserved_cgroup(const OwnReservation& own, const KubeletReservation& kubelet,
                                                  Naming naming);
 
+// The cgroup that kube-reserved or system-reserved is meant for: the named one, or else system.slice for
+// system-reserved. Its path is empty if the settings tell of none.
+CgroupName home_of_reservation(Role role, const Settings& settings, Naming naming);
+
 // A cgroup that a configuration or systemd gives a role.
 struct NamedCgroup {
   Role role = Role::kPinned;

@@ -67,15 +67,13 @@ class FloorRules {
       : plan_(plan), machine_(machine), naming_(naming), memory_(memory), log_(log) {
     const KubeletSettings kubelet = settings.kubelet.value_or(KubeletSettings());
     const auto claim = [&](Role role, const OwnReservation& own, const KubeletReservation& theirs) {
-      const MaybeSetting<CgroupName> named = reserved_cgroup(own, theirs, naming).value_or(std::nullopt);
       const MaybeSetting<Quantity>& amount = (settings.kubelet ? theirs.amounts : own.amounts).memory;
-      return FloorClaim{role, named ? named->value : CgroupName(), amount ? in_bytes(amount->value) : 0,
+      return FloorClaim{role, home_of_reservation(role, settings, naming), amount ? in_bytes(amount->value) : 0,
                         own.memory_min};
     };
     pods_ = possible_pods_cgroups(settings.cgroup_root());
     system_ = claim(Role::kSystemReserved, settings.own.system_reserved, kubelet.system_reserved);
     kube_ = claim(Role::kKubeReserved, settings.own.kube_reserved, kubelet.kube_reserved);
-    if (system_.home.path.empty() && naming.systemd_is_init) system_.home = name_of_cgroup(kSystemSlice);
     if (kube_.home.path.empty()) kube_.home = place_of_kubelet();
     // Unless it has a setting of its own, it is off or fixed together with the cgroup that it shares.
     const bool is_shared = topmost(kube_.home.path) == topmost(system_.home.path);
@@ -102,15 +100,7 @@ class FloorRules {
   }
 
  private:
-  // The highest cgroup above a daemon that does not hold the pods too. Empty if there is none.
-  std::string topmost(const std::string& path) const {
-    if (std::ranges::any_of(pods_, [&](const CgroupName& pods) { return is_within(path, pods.path); })) return "";
-    for (const std::string& level : levels_of(path)) {
-      if (std::ranges::none_of(pods_, [&](const CgroupName& pods) { return is_within(pods.path, level); }))
-        return level;
-    }
-    return "";
-  }
+  std::string topmost(const std::string& path) const { return topmost_beside(pods_, path); }
 
   // Below a service or a scope, the cgroups are its own and not systemd's.
   CgroupName name_of_cgroup(const std::string& path) const {

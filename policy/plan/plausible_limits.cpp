@@ -55,19 +55,13 @@ struct Claim {
 };
 
 std::array<Claim, 2> claims_of(Plan& plan, const HostInput& input) {
-  const KubeletSettings kubelet = input.settings.kubelet.value_or(KubeletSettings());
-  const auto claim = [&](Role role, const OwnReservation& own, const KubeletReservation& theirs,
-                         const Amounts& budgeted) {
-    Claim found{plan, own.amounts, budgeted};
-    const MaybeSetting<CgroupName> name = reserved_cgroup(own, theirs, input.naming).value_or(std::nullopt);
-    if (name) found.path = name->value.path;
-    if (!name && role == Role::kSystemReserved && input.naming.systemd_is_init) found.path = kSystemSlice;
-    found.cgroup = plan.cgroup(found.path);
-    return found;
+  const auto claim = [&](Role role, const OwnReservation& own, const Amounts& budgeted) {
+    const std::string path = home_of_reservation(role, input.settings, input.naming).path;
+    return Claim{plan, own.amounts, budgeted, path, plan.cgroup(path)};
   };
   const OwnSettings& own = input.settings.own;
-  return {claim(Role::kKubeReserved, own.kube_reserved, kubelet.kube_reserved, input.budget.kube),
-          claim(Role::kSystemReserved, own.system_reserved, kubelet.system_reserved, input.budget.system)};
+  return {claim(Role::kKubeReserved, own.kube_reserved, input.budget.kube),
+          claim(Role::kSystemReserved, own.system_reserved, input.budget.system)};
 }
 
 void drop_if_too_little(const Claim& claim, Kind limit, Diagnostics& warnings) {

@@ -63,6 +63,13 @@ class Usage(MeasuredNode):
             self.assertEqual((cgroup["role"], cgroup["memory"]["reserved"]), ("kube-reserved", 1024 * MI))
             self.assertEqual(self.report("usage")["recommended"]["memory"], 1152 * MI)
 
+    def test_two_reservations_that_name_one_cgroup_both_count_for_it(self):
+        self.kubelet(kubeReserved={"memory": "1Gi"}, systemReserved={"memory": "512Mi"})
+        self.use("/host.slice", 160, 50)
+        self.write(TOML, 'kube_reserved.cgroup = "/host.slice"\nsystem_reserved.cgroup = "/host.slice"')
+        self.assertEqual([self.cgroups()[path]["memory"]["reserved"] for path in ("/host.slice", "/system.slice")],
+                         [1536 * MI, 0])
+
     def test_the_ids_that_the_pods_limit_leaves_count_as_reserved(self):
         self.cgroup(PODS, {"pids.max": 120000})
         self.assertEqual([one["pids"]["reserved"] for one in self.cgroups().values()], [7000, 0, 120000])

@@ -134,11 +134,9 @@ Result<HostMemory> read_host_memory(const Node& node, const Inputs& inputs) {
 
   std::set<std::string> paths;
   for (const std::string& daemon : memory.daemons) {
-    for (const std::string& level : levels_of(daemon)) {
-      paths.insert(level);
-      const auto holds_pods = [&](const CgroupName& one) { return is_within(one.path, level); };
-      if (memory.is_recursive && std::ranges::none_of(pods, holds_pods)) break;
-    }
+    // A recursive floor covers all that is below it.
+    const std::string top = memory.is_recursive ? topmost_beside(pods, daemon) : "";
+    for (std::string& level : levels_of(top.empty() ? daemon : top)) paths.insert(std::move(level));
   }
   const bool has_setting = node.own().system_reserved.memory_min || node.own().kube_reserved.memory_min;
   for (const std::string& named : has_setting ? possible_host_cgroups(inputs) : std::set<std::string>()) {

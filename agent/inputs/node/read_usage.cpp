@@ -64,9 +64,9 @@ bool may_hold_host_tasks(std::string_view name) {
 }
 
 // The cgroups beside the pods cgroup and beside each of its ancestors. Together they hold all that is no pod.
-Result<std::set<std::string>> list_cgroups_beside(const Node& node, const std::string& pods) {
+Result<std::set<std::string>> list_cgroups_beside(const Node& node, const CgroupName& pods) {
   std::set<std::string> cgroups;
-  for (const std::string& level : levels_of(pods)) {
+  for (const std::string& level : levels_of(pods.path)) {
     const std::string parent = parent_of(level);
     const UsageFiles files{node, parent};
     const std::string folder =
@@ -74,9 +74,9 @@ Result<std::set<std::string>> list_cgroups_beside(const Node& node, const std::s
     if (folder.empty()) break;
     const std::vector<std::string> names = TRY(child_folders(node.root, folder));
     for (const std::string& name : names) {
-      if (may_hold_host_tasks(name)) cgroups.insert(fmt::format("{}/{}", parent, name));
+      const std::string path = fmt::format("{}/{}", parent, name);
+      if (may_hold_host_tasks(name) && topmost_beside({pods}, path) == path) cgroups.insert(path);
     }
-    cgroups.erase(level);
   }
   return cgroups;
 }
@@ -91,16 +91,17 @@ Result<std::map<Role, std::string>> find_reserved_cgroups(const Node& node, cons
                                                           const CgroupName& pods,
                                                           const std::set<std::string>& topmost) {
   std::map<Role, std::string> cgroups;
-  for (const NamedCgroup& named :
-       named_cgroups(decision.settings, {decision.driver.value, systemd_is_init(node.root)}, pods)) {
-    if (named.role != Role::kPinned && has_cgroup(node, named.name.path)) cgroups[named.role] = named.name.path;
+  if (has_cgroup(node, pods.path)) cgroups[Role::kPods] = pods.path;
+  for (const Role role : {Role::kKubeReserved, Role::kSystemReserved}) {
+    const std::string path =
+        home_of_reservation(role, decision.settings, {decision.driver.value, systemd_is_init(node.root)}).path;
+    if (!path.empty() && path != pods.path && has_cgroup(node, path)) cgroups[role] = path;
   }
   if (const std::optional<KubeletRun>& kubelet = node.config.kubelet_run) {
     const Membership its = parse_membership(TRY(read_process_file(node.root, kubelet->pid, "cgroup")).value_or(""));
     for (const std::string& path : {its.memory, its.path}) {
-      for (const std::string& cgroup : topmost) {
-        if (is_within(path, cgroup)) cgroups.emplace(Role::kKubeReserved, cgroup);
-      }
+      if (const std::string top = topmost_beside({pods}, path); topmost.contains(top))
+        cgroups.emplace(Role::kKubeReserved, top);
     }
   }
   if (topmost.contains(kSystemSlice)) {
@@ -154,7 +155,7 @@ Result<NodeUsage> read_usage(const Node& node, const Decision& decision, const N
                              std::chrono::microseconds elapsed) {
   const std::optional<CgroupName>& planned = decision.in_force.pods_cgroup;
   const CgroupName pods = planned ? *planned : locate_pods(node).pods_cgroup;
-  const std::set<std::string> topmost = TRY(list_cgroups_beside(node, pods.path));
+  const std::set<std::string> topmost = TRY(list_cgroups_beside(node, pods));
   const std::map<Role, std::string> meant_for = TRY(find_reserved_cgroups(node, decision, pods, topmost));
   std::set<std::string> paths = topmost;
   for (const auto& [role, path] : meant_for) paths.insert(path);
