@@ -139,6 +139,9 @@ class Tuned(ConvertingTest):
         doubling = "a0=1,\n" + "".join(f"a{n}=${{a{n - 1}}}${{a{n - 1}}}\n" for n in range(1, 60))
         for text, cause in (("isolated_cores=${later}\nlater=2-7", 'from:1: .*variable "later"'),
                             ("isolated_cores=${f:cpulist_invert:0", "closing brace"),
+                            ("isolated_cores=2-7#ours", "from:1: .*only after a space"),
+                            ("a=1\n  isolated_cores=2-7", "from:1: a: .*remove the indent"),
+                            ("isolated_cores=2-7\n  a = 1", "from:1: .*remove the indent"),
                             ("isolated_cores=2\u20137", "en dash"), (doubling + "isolated_cores=${a59}", "1MiB"),
                             ("[variables]\nisolated_cores=7\ninclude=/absent", "from:3: include: .*/absent")):
             with self.subTest(text):

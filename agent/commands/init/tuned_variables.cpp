@@ -7,6 +7,7 @@
 #include <fmt/core.h>
 
 #include "agent/commands/init/other_tools.h"
+#include "agent/inputs/formats/read_ini.h"
 #include "agent/inputs/formats/slips.h"
 #include "agent/inputs/formats/spelling.h"
 #include "topology/base/text.h"
@@ -21,42 +22,28 @@ struct IniEntry {
   std::string origin;
 };
 
-// Parses the file as Python's configparser does for TuneD. An indented line continues a value, and a repeated key keeps
-// its first position but takes the later value.
-Result<std::vector<IniEntry>> read_ini(const TextFile& file) {
+constexpr const char* kIndentContinues =
+    "TuneD takes an indented line for more of the value above it; remove the indent";
+
+Result<std::vector<IniEntry>> entries_of(const TextFile& file) {
   constexpr std::size_t kMostEntries = 10'000;
+  const IniFile ini = read_ini(file.text);
+  if (const std::optional<IniFile::Line>& stray = ini.first_stray_line) {
+    return bad_input(fmt::format("{}:{}: {} sets no variable; write it like isolated_cores=2-7", file.name(),
+                                 stray->number, in_quotes(stray->text)));
+  }
   std::vector<IniEntry> entries;
-  std::map<std::pair<std::string, std::string>, std::size_t> places;
-  std::string section;
-  IniEntry* last = nullptr;  // the entry that an indented line continues
-  int number = 0;
-  for (const std::string_view whole : split(file.text, '\n')) {
-    ++number;
-    const std::string_view line = trim(whole.substr(0, whole.find('#')));
-    const std::size_t equals = line.find('=');
-    const auto place = [&] { return fmt::format("{}:{}", file.name(), number); };
-    if (line.empty() || line.starts_with(';')) continue;
-    if (line.starts_with('[')) {
-      section = line.substr(1, std::min<std::size_t>(line.find(']') - 1, 100));
-      last = nullptr;
-    } else if (equals != std::string_view::npos) {
-      const std::string key(trim(line.substr(0, equals)));
+  for (const auto& [heading, section] : ini.sections) {
+    for (const auto& [key, value, line] : section.entries()) {
+      const std::string place = fmt::format("{}:{}", file.name(), line);
       if (const std::optional<std::string> pasted = pasted_character_in(key))
-        return bad_input(fmt::format("{}: {}: it has {}", place(), in_quotes(key), *pasted));
-      const std::size_t index = places.try_emplace({section, key}, entries.size()).first->second;
-      if (index == kMostEntries)
-        return bad_input(fmt::format("{}: the limit is {} keys; remove some", place(), kMostEntries));
-      if (index == entries.size()) entries.emplace_back();
-      last = &entries[index];
-      *last = {.section = section,
-               .key = key,
-               .value = std::string(trim(line.substr(equals + 1))),
-               .origin = fmt::format("{}: {}", place(), printable(key.substr(0, 100)))};
-    } else if (last != nullptr && (whole.starts_with(' ') || whole.starts_with('\t'))) {
-      last->value.append(" ").append(line);
-    } else {
-      return bad_input(
-          fmt::format("{}: {} sets no variable; write it like isolated_cores=2-7", place(), in_quotes(line)));
+        return bad_input(fmt::format("{}: {}: it has {}", place, in_quotes(key), *pasted));
+      if (entries.size() == kMostEntries)
+        return bad_input(fmt::format("{}: the limit is {} keys; remove some", place, kMostEntries));
+      entries.push_back({.section = heading.substr(0, 100),
+                         .key = key,
+                         .value = value,
+                         .origin = fmt::format("{}: {}", place, printable(key.substr(0, 100)))});
     }
   }
   return entries;
@@ -192,7 +179,7 @@ class TunedReader {
   explicit TunedReader(const Node& node) : node_(node), machine_(node.machine), values_(node.machine) {}
 
   Result<Intent> read(const TextFile& file) && {
-    const std::vector<IniEntry> entries = TRY(read_ini(file));
+    const std::vector<IniEntry> entries = TRY(entries_of(file));
     // In a file of variables the sections mean nothing. In a tuned.conf only one holds variables.
     const bool is_profile = std::ranges::any_of(entries, [](const IniEntry& entry) {
       return entry.section == "main" || entry.section == "variables" || entry.section == "scheduler";
@@ -224,6 +211,8 @@ class TunedReader {
   Result<void> set_variable(const IniEntry& entry) {
     // TuneD's own profiles set a variable to itself, so that a profile that includes them can set it.
     if (entry.value == "${" + entry.key + "}") return {};
+    if (has_part(entry.value, " isolated_cores=") || has_part(entry.value, " no_balance_cores="))
+      return bad_input(entry.origin + ": " + kIndentContinues);
     values_.set(entry.key, entry.value);
     origins_[entry.key] = entry.origin;
     if (entry.key == "isolated_cores") unread_include_.reset();
@@ -239,7 +228,7 @@ class TunedReader {
       intent_.not_carried_over.push_back(file.error().message);
       return {};
     }
-    const std::vector<IniEntry> entries = TRY(read_ini(*file));
+    const std::vector<IniEntry> entries = TRY(entries_of(*file));
     for (const IniEntry& included : entries) TRY(set_variable(included));
     return {};
   }
@@ -258,6 +247,8 @@ class TunedReader {
   Result<CpuSet> cpus_in(std::string_view value, const std::string& origin) {
     return blame(origin, values_.expand(value).and_then([](const std::string& list) -> Result<CpuSet> {
       if (const std::optional<std::string> pasted = pasted_character_in(list)) return bad_input("it has " + *pasted);
+      if (has_part(list, '#')) return bad_input("for TuneD a comment starts only after a space; put one before the #");
+      if (has_part(list, '=') && has_part(list, ' ')) return bad_input(kIndentContinues);
       return parse_tuned_cpus(list);
     }));
   }

@@ -7,6 +7,7 @@
 
 #include <fmt/core.h>
 
+#include "agent/inputs/formats/read_ini.h"
 #include "topology/base/text.h"
 
 namespace coreward {
@@ -59,53 +60,6 @@ constexpr std::array<PluginOption, 14> kPluginOptions{{
     {"cpu", "governor", QuietItem::kGovernor},
 }};
 
-// A map that keeps its keys in the order of insertion, like a Python dictionary.
-class ProfileSection {
- public:
-  std::string& operator[](std::string_view key) {
-    const auto [place, is_new] = places_.try_emplace(std::string(key), entries_.size());
-    if (is_new) entries_.emplace_back(key, "");
-    return entries_[place->second].second;
-  }
-  std::string value_or(const std::string& key, const std::string& fallback) const {
-    const auto place = places_.find(key);
-    return place == places_.end() ? fallback : entries_[place->second].second;
-  }
-  const std::vector<std::pair<std::string, std::string>>& entries() const { return entries_; }
-
- private:
-  std::vector<std::pair<std::string, std::string>> entries_;
-  std::map<std::string, std::size_t> places_;
-};
-
-// The lines before the first heading are in the section "".
-using ProfileSections = std::map<std::string, ProfileSection>;
-
-// As Python's configparser reads: a comment starts only after white space, and a deeper indent continues a value.
-ProfileSections sections_in(std::string_view text) {
-  ProfileSections sections;
-  std::string section;
-  std::string key;
-  std::size_t key_indent = 0;
-  for (std::string_view line : split(text, '\n')) {
-    const std::size_t indent = line.find_first_not_of(" \t");
-    line = trim(line.substr(0, std::min(line.find(" #"), line.find("\t#"))));
-    if (line.empty() || line.starts_with('#') || line.starts_with(';')) continue;
-    const std::size_t equals = line.find('=');
-    if (!key.empty() && indent > key_indent) {
-      sections[section][key].append(" ").append(line);
-    } else if (line.starts_with('[') && has_part(line, ']')) {
-      sections.try_emplace(section = line.substr(1, line.rfind(']') - 1));
-      key.clear();
-    } else if (equals != std::string_view::npos) {
-      key = trim(line.substr(0, equals));
-      key_indent = indent;
-      sections[section][key] = trim(line.substr(equals + 1));
-    }
-  }
-  return sections;
-}
-
 // A function such as ${f:virt_check:one:other} chooses among profiles, so each name in it counts.
 std::vector<std::string> names_in(std::string_view list) {
   const std::vector<std::string_view> names = words(list, ",;:{}\"'");
@@ -143,9 +97,9 @@ class MergedProfile {
       if (name.starts_with('-')) name.erase(0, 1);
       const std::optional<std::string> text = TRY(next_file_of(file_name_of(name)));
       if (!text) continue;
-      ProfileSections sections = sections_in(*text);
-      TRY(load(sections["main"].value_or("include", sections[""].value_or("include", ""))));
-      for (const auto& [heading, section] : sections) merge(heading, section);
+      const IniFile file = read_ini(*text);
+      TRY(load(file.value_or("main", "include", file.value_or("", "include", ""))));
+      for (const auto& [heading, section] : file.sections) merge(heading, section);
     }
     return {};
   }
@@ -180,29 +134,30 @@ class MergedProfile {
     return std::string(kIsolatingProfile);
   }
 
-  void merge(const std::string& heading, const ProfileSection& later) {
+  void merge(const std::string& heading, const IniSection& later) {
     const std::string type = later.value_or("type", heading);
-    ProfileSection& merged = type == "variables" ? definitions_ : sections_[heading];
+    IniSection& merged = type == "variables" ? definitions_ : sections_[heading];
     if (is_yes_for_section(later.value_or("replace", ""))) merged = {};
     if (type != "variables") {
       // These two are not inherited: a section that repeats a disabled one turns it on again.
-      merged["type"] = type;
-      merged["enabled"] = "true";
+      merged.set("type", type);
+      merged.set("enabled", "true");
       // A dropped switch has its default again, and any other dropped option sets nothing.
-      for (const std::string& key : names_in(later.value_or("drop", ""))) merged[key] = is_switch(key) ? "true" : "";
+      for (const std::string& key : names_in(later.value_or("drop", ""))) merged.set(key, is_switch(key) ? "true" : "");
     }
-    for (const auto& [key, value] : later.entries()) merged[key] = value;
+    for (const auto& [key, value, line] : later.entries()) merged.set(key, value);
   }
 
   static bool is_switch(std::string_view key) { return key.ends_with("_process"); }
 
   Result<void> define_variables() {
-    for (const auto& [name, value] : definitions_.entries()) {
+    for (const auto& [name, value, line] : definitions_.entries()) {
       if (name != "include") {
         define(name, value);
       } else if (const std::optional<TextFile> file = TRY(files_.read_if_present(path_from("/", value)))) {
-        for (const auto& section : sections_in(file->text)) {
-          for (const auto& [key, text] : section.second.entries()) define(key, text);
+        const IniFile included = read_ini(file->text);
+        for (const auto& [heading, section] : included.sections) {
+          for (const IniSection::Entry& entry : section.entries()) define(entry.key, entry.value);
         }
       }
     }
@@ -210,7 +165,9 @@ class MergedProfile {
   }
 
   // The value is cut, so that a long one costs little however often it is used.
-  void define(const std::string& name, const std::string& value) { variables_[name] = expanded(value).substr(0, 64); }
+  void define(const std::string& name, const std::string& value) {
+    variables_.set(name, expanded(value).substr(0, 64));
+  }
 
   // Only whether a value is empty or says yes matters, so a variable is looked up only where it is the whole value.
   std::string expanded(const std::string& value) const {
@@ -218,13 +175,13 @@ class MergedProfile {
     return variables_.value_or(value.substr(2, value.size() - 3), value);
   }
 
-  bool sets(const ProfileSection& section, const PluginOption& option) {
+  bool sets(const IniSection& section, const PluginOption& option) {
     const std::string type = section.value_or("type", "");
     // A snapshot from 0.2.0 has the keys alone, with no headings and no values.
     const bool is_key_alone = type.empty();
     if (!is_key_alone && type != option.plugin) return false;
     const bool has_value = std::ranges::any_of(section.entries(), [&](const auto& entry) {
-      return names_option(entry.first, option) && (is_key_alone || !is_blank_value(expanded(entry.second)));
+      return names_option(entry.key, option) && (is_key_alone || !is_blank_value(expanded(entry.value)));
     });
     if (!has_value) return false;
     // That plugin only edits irqbalance's file, and does not create it.
@@ -240,14 +197,14 @@ class MergedProfile {
   std::set<std::string> loaded_;    // paths
   std::set<std::string> packaged_;  // the names whose packaged file, or its stand-in, is loaded
   std::size_t names_tried_ = 0;
-  ProfileSections sections_;
-  ProfileSection definitions_;
-  ProfileSection variables_;
+  std::map<std::string, IniSection> sections_;
+  IniSection definitions_;
+  IniSection variables_;
 };
 
 Result<std::vector<std::string>> profile_folders(ConfigFiles& files) {
   const std::optional<TextFile> file = TRY(files.read_if_present(kTunedMainFile));
-  std::vector<std::string> folders = names_in(sections_in(file ? file->text : "")[""].value_or("profile_dirs", ""));
+  std::vector<std::string> folders = names_in(read_ini(file ? file->text : "").value_or("", "profile_dirs", ""));
   if (folders.empty()) return std::vector<std::string>(kProfileFolders.begin(), kProfileFolders.end());
   for (std::string& folder : folders) folder = path_from("/", folder);
   std::ranges::reverse(folders);
@@ -284,18 +241,19 @@ std::optional<std::string> redact_tuned_file(const std::string& path, std::strin
   if (!is_profile && !(is_within(path, "/etc/tuned") && path.ends_with(".conf"))) return std::nullopt;
   constexpr std::array kKeptWhole{"include", "type", "enabled", "replace", "drop", "profile_dirs"};
   std::string kept;
-  for (const auto& [heading, section] : sections_in(text)) {
+  const IniFile file = read_ini(text);
+  for (const auto& [heading, section] : file.sections) {
     if (!heading.empty()) kept += fmt::format("[{}]\n", heading);
     const bool has_variables = is_profile ? section.value_or("type", heading) == "variables" : path != kTunedMainFile;
     for (const auto& entry : section.entries()) {
-      const std::string& key = entry.first;
+      const std::string& key = entry.key;
       const bool is_option = std::ranges::any_of(kPluginOptions, [&](const PluginOption& option) {
         return names_option(key, option) || key == option.unless_off;
       });
       if (is_among(kKeptWhole, key)) {
-        kept += fmt::format("{}={}\n", key, entry.second);
+        kept += fmt::format("{}={}\n", key, entry.value);
       } else if (is_option || has_variables) {
-        kept += fmt::format("{}={}\n", key, redact_value(entry.second));
+        kept += fmt::format("{}={}\n", key, redact_value(entry.value));
       }
     }
   }
