@@ -73,7 +73,7 @@ Result<MappedCode> read_mapped_code(const Node& node, const std::vector<CgroupNa
 
 // Nothing if it is in the root cgroup, which takes no floor, or in a login's.
 Result<std::optional<std::string>> cgroup_of_process(const Root& root, int pid) {
-  const std::string path = parse_membership(TRY(read_process_file(root, pid, "cgroup")).value_or("")).memory;
+  std::string path = parse_membership(TRY(read_process_file(root, pid, "cgroup")).value_or("")).memory;
   if (path.empty() || !is_cgroup_path(path) || is_within(path, "/user.slice")) return std::nullopt;
   return path;
 }
