@@ -1,11 +1,8 @@
 // One suite for the fake kernel and the real one. In a guest it runs on both; anywhere else it leaves the real one
 // alone.
 #include <cerrno>
-#include <csignal>
-#include <cstdlib>
 
 #include <gmock/gmock.h>
-#include <sys/wait.h>
 
 #include "cgroupfs/enforcer.h"
 #include "cgroupfs/state_file.h"
@@ -14,6 +11,7 @@
 #include "support/fake_kernel.h"
 #include "support/plans.h"
 #include "support/support.h"
+#include "tested_kernel.h"
 #include "topology/base/text.h"
 #include "topology/interrupts.h"
 #include "topology/process.h"
@@ -24,71 +22,13 @@ namespace {
 using testing::ElementsAre;
 using testing::IsEmpty;
 
-std::vector<std::string> kernels() {
-  // As tests/vm/node/__init__.py tells a guest.
-  if (Root().exists("/etc/systemd/system/job.service") && std::getenv("COREWARD_TEST_DRIVER") != nullptr)
-    return {"fake_v1", "fake_v2", "real"};
-  return {"fake_v1", "fake_v2"};
-}
-
-int error_of(const Result<void>& outcome) { return outcome ? 0 : outcome.error().error_number; }
-
-class AnyKernel : public testing::TestWithParam<std::string> {
+class AnyKernel : public testing::TestWithParam<std::string>, public TestedKernel {
  protected:
-  AnyKernel() {
-    if (GetParam() == "real") {
-      kernel = make_live_kernel(Hierarchy::detect(Root()));
-    } else {
-      fake = new FakeKernel(GetParam() == "fake_v1" ? CgroupVersion::kV1 : CgroupVersion::kV2);
-      kernel.reset(fake);
-    }
-    machine.memory_nodes = {0};
-  }
+  AnyKernel() : TestedKernel(GetParam()) { machine.memory_nodes = {0}; }
 
   void TearDown() override {
-    for (const int task : tasks) {
-      if (fake == nullptr) ::kill(task, SIGKILL);
-      if (fake == nullptr) ::waitpid(task, nullptr, 0);
-    }
     (void)kernel->systemd().stop("suite.slice");
-    for (const char* cgroup : {"/suite/pod/app", "/suite/pod", "/suite", "/suite.slice"}) {
-      for (const std::string& folder : hierarchy().folders(cgroup)) (void)kernel->remove_path(folder);
-    }
     (void)kernel->remove_path(kRecordFile);
-  }
-
-  const Hierarchy& hierarchy() const { return kernel->hierarchy(); }
-  bool is_v1() const { return hierarchy().is_v1(); }
-  const KindRow& file(Kind kind) const { return hierarchy().row(kind); }
-  std::string read(const std::string& cgroup, Kind kind) const {
-    return kernel->root().attribute(hierarchy().path(kind, cgroup)).value_or("(absent)");
-  }
-  int write(const std::string& cgroup, Kind kind, const std::string& value) {
-    return error_of(kernel->write_attribute(hierarchy().path(kind, cgroup), value));
-  }
-  int write(const std::string& cgroup, Controller controller, const char* name, const std::string& value) {
-    return error_of(kernel->write_attribute(hierarchy().folder(controller, cgroup) + "/" + name, value));
-  }
-
-  // With every controller that we set, and on v1 with a blank cpuset.
-  void create(const std::string& cgroup) {
-    for (const Controller controller : parse_controllers("cpu cpuset memory pids")) {
-      if (!is_v1()) {
-        ASSERT_EQ(
-            write(parent_of(cgroup), controller, "cgroup.subtree_control", std::string("+") + name_of(controller)), 0);
-      }
-      must(kernel->make_folder(hierarchy().folder(controller, cgroup)));
-    }
-  }
-  void create(const std::string& cgroup, const std::string& cpuset) {
-    create(cgroup);
-    ASSERT_EQ(write(cgroup, Kind::kMems, "0"), 0);
-    ASSERT_EQ(write(cgroup, Kind::kCpus, cpuset), 0);
-  }
-  int put_process_in(const std::string& cgroup) {
-    tasks.push_back(fake != nullptr ? fake->spawn() : ::fork());
-    while (tasks.back() == 0) ::pause();
-    return write(cgroup, Controller::kCpuset, "cgroup.procs", std::to_string(tasks.back()));
   }
 
   UndoLog log() const { return must(load_undo_log(kernel->root())); }
@@ -113,11 +53,9 @@ class AnyKernel : public testing::TestWithParam<std::string> {
     return carry_out(plan);
   }
 
-  std::unique_ptr<Kernel> kernel;
-  FakeKernel* fake = nullptr;
   Machine machine = regular_machine(1, 8, 1);
-  std::vector<int> tasks;
 };
+
 TEST_P(AnyKernel, NoMaskIsLeftWithoutAnOnlineCpu) {
   if (fake != nullptr) fake->add_interrupt(4, "ttyS0");
   for (const char* path : {"/proc/irq/default_smp_affinity", "/sys/devices/virtual/workqueue/cpumask"})
@@ -145,7 +83,8 @@ TEST_P(AnyKernel, AManagedInterruptAndABoundThreadAreRefusedForGood) {
               ElementsAre(testing::EndsWith(" unmovable")));
 }
 
-INSTANTIATE_TEST_SUITE_P(, AnyKernel, testing::ValuesIn(kernels()), [](const auto& test) { return test.param; });
+INSTANTIATE_TEST_SUITE_P(, AnyKernel, testing::ValuesIn(and_the_real_one({"fake_v1", "fake_v2"})),
+                         [](const auto& test) { return test.param; });
 
 TEST_P(AnyKernel, RemovesOnlyAnEmptyCgroup) {
   create("/suite", "0-3");

@@ -10,7 +10,6 @@
 namespace coreward {
 namespace {
 
-constexpr const char* kTop = "/sys/fs/cgroup";
 constexpr std::uint64_t kPageBytes = 4096;
 
 Result<void> outcome_of(int error_number, const std::string& path) {
@@ -21,7 +20,7 @@ std::string_view leaf_of(std::string_view path) { return path.substr(path.rfind(
 
 }  // namespace
 
-FakeKernel::FakeKernel(CgroupVersion version) : version_(version) {
+FakeKernel::FakeKernel(CgroupVersion version, Linux release) : version_(version), release_(release) {
   if (!is_v1()) folders_[kTop].controllers = parse_controllers("cpu cpuset memory pids");
   for (const char* name : {"cpu", "cpuset", "memory", "pids", "systemd"}) {
     if (!is_v1()) break;
@@ -52,9 +51,15 @@ Value FakeKernel::value_of(const Folder& folder, Kind kind) const {
   return file.holds_cpus() ? Value(CpuSet()) : Value(file.initial);
 }
 
+CpuSet FakeKernel::own_cpus(const std::string& folder) const {
+  return std::get<CpuSet>(value_of(folders_.at(folder), Kind::kCpus));
+}
+
 CpuSet FakeKernel::effective_cpus(const std::string& folder) const {
-  CpuSet own = std::get<CpuSet>(value_of(folders_.at(folder), Kind::kCpus));
-  if (is_v1() || folder == kTop) return own;
+  const CpuSet own = own_cpus(folder);
+  if (is_v1() || folder == kTop) return own - partitioned_;
+  const Partition& partition = partition_of(folder);
+  if (!partition.held.empty() && !partition.is_evicted) return partition.held & online_;
   const CpuSet inherited = effective_cpus(parent_of(folder));
   return own.intersects(inherited) ? own & inherited : inherited;
 }
@@ -90,6 +95,8 @@ std::optional<std::string> FakeKernel::content_of(const std::string& path) const
   if (!is_v1() && name == "cgroup.subtree_control") return names_of(folder.subtree) + "\n";
   if (has(Controller::kCpuset) && name == (is_v1() ? "cpuset.effective_cpus" : "cpuset.cpus.effective"))
     return effective_cpus(folder_path).str() + "\n";
+  if (has(Controller::kCpuset) && !is_v1() && name.starts_with("cpuset.cpus."))
+    return partition_file(folder_path, name);
   if (has(Controller::kCpu) && is_v1() && name == "cpu.cfs_period_us") return "100000\n";
   if (has(Controller::kMemory) && name == (is_v1() ? "memory.usage_in_bytes" : "memory.current"))
     return fmt::format("{}\n", folder.memory_use);
@@ -128,6 +135,8 @@ int FakeKernel::write(const std::string& path, std::string_view value) {
   if (!folders_.contains(folder) || !content_of(path)) return ENOENT;
   on_inotify(path);
   if (const KindRow* file = row_for(folders_.at(folder), name)) return write_value(folder, *file, value);
+  if (name == "cpuset.cpus.exclusive") return write_exclusive(folder, value);
+  if (name == "cpuset.cpus.partition") return write_partition(folder, value);
   if (name == "cgroup.subtree_control") return write_subtree_control(folder, value);
   if (name == "tasks" || name == "cgroup.procs") return attach(folder, parse_integer<int>(value).value_or(0));
   return EINVAL;
@@ -170,11 +179,13 @@ int FakeKernel::write_cpuset(const std::string& path, Kind kind, const CpuSet& s
       return EBUSY;
     if (!set_of(parent_of(path)).includes(set)) return EACCES;
   }
-  if (set.empty() && !folder.tasks.empty() && value_of(folder, kind) != Value(set)) {
+  const bool is_new = value_of(folder, kind) != Value(set);
+  if (is_new && set.empty() && !folder.tasks.empty() && (is_v1() || release_ != Linux::k7_2)) {
     ++harms;
     return ENOSPC;
   }
   folder.values[kind] = set;
+  if (is_new && is_cpus && !partitions_.empty()) follow_cpus_write(path);
   return 0;
 }
 
@@ -195,6 +206,7 @@ int FakeKernel::write_subtree_control(const std::string& path, std::string_view 
   for (const std::string& child : folder.children) {
     Folder& below = folders_.at(child);
     below.controllers = folder.subtree;
+    if (!below.controllers.contains(Controller::kCpuset)) end_partitions(child);
     std::erase_if(below.values, [&](const auto& entry) {
       return !below.controllers.contains(row_of(entry.first, version_).controller);
     });
@@ -209,6 +221,7 @@ int FakeKernel::attach(const std::string& path, int task) {
   const auto is_blank = [&](Kind kind) { return value_of(folder, kind) == Value(CpuSet()); };
   if (is_v1() && folder.controllers.contains(Controller::kCpuset) && (is_blank(Kind::kCpus) || is_blank(Kind::kMems)))
     return ENOSPC;
+  if (!partitions_.empty() && effective_cpus(path).empty()) return ENOSPC;
   for (auto& [other_path, other] : folders_) {
     if (!is_v1() || other.controllers == folder.controllers) other.tasks.erase(task);
   }
@@ -254,6 +267,7 @@ Result<void> FakeKernel::remove_path(const std::string& path) {
   if (!found->second.children.empty() || !found->second.tasks.empty()) return outcome_of(EBUSY, path);
   folders_.at(parent_of(path)).children.erase(path);
   folders_.erase(found);
+  end_partitions(path);
   on_inotify(path);
   return {};
 }
@@ -378,10 +392,12 @@ void FakeKernel::end_task(int task) {
 
 // v1 takes an offline CPU out of every cpuset for good, and moves the tasks of one that is left empty upwards.
 void FakeKernel::set_online(int cpu, bool online) {
+  if (!online && is_kept_online(cpu)) return;
   online ? online_.insert(cpu) : online_.erase(cpu);
   files_["/sys/devices/system/cpu/online"] = online_.str();
   const std::string top = hierarchy_.folder(Controller::kCpuset, "");
   folders_.at(top).values[Kind::kCpus] = online_;
+  follow_hotplug();
   if (!is_v1() || online) return;
   for (auto& [path, folder] : folders_) {
     if (folder.values.contains(Kind::kCpus)) std::get<CpuSet>(folder.values.at(Kind::kCpus)).erase(cpu);
@@ -406,6 +422,7 @@ void FakeKernel::add_unit(const std::string& path) {
 void FakeKernel::remove_cgroup(const std::string& cgroup) {
   std::erase_if(units_, [&](const auto& entry) { return is_within(entry.second.path, cgroup); });
   for (const std::string& folder : hierarchy_.folders(cgroup)) {
+    end_partitions(folder);
     if (std::erase_if(folders_, [&](const auto& entry) { return is_within(entry.first, folder); }) > 0)
       folders_.at(parent_of(folder)).children.erase(folder);
   }
@@ -421,6 +438,10 @@ CpuSet FakeKernel::cpus_of(int task) const {
     if (is_within(path, top) && folder.tasks.contains(task)) return effective_cpus(path);
   }
   return {};
+}
+
+CpuSet FakeKernel::cpus_of_cgroup(const std::string& cgroup) const {
+  return effective_cpus(hierarchy_.folder(Controller::kCpuset, cgroup));
 }
 
 }  // namespace coreward

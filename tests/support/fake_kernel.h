@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <map>
+#include <optional>
 #include <set>
 #include <string>
 #include <vector>
@@ -10,11 +11,15 @@
 
 namespace coreward {
 
+// The kernels whose cpusets differ on v2. 6.1 has no remote partitions. In 6.12 a partition's CPUs may not be in a
+// sibling's cpuset.cpus, and in 7.2 they may.
+enum class Linux { k6_1, k6_12, k7_2 };
+
 // A node in memory: cgroup v1 or v2 with eight CPUs, and as much of libcgroup and systemd as the enforcer uses.
-// tests/kernel/kernel_test.cpp holds it to the real ones.
+// tests/kernel/ holds it to the real ones.
 class FakeKernel final : public Kernel, private FileTree, private Systemd {
  public:
-  explicit FakeKernel(CgroupVersion version);
+  explicit FakeKernel(CgroupVersion version, Linux release = Linux::k6_1);
 
   const Root& root() const override { return root_; }
   const Hierarchy& hierarchy() const override { return hierarchy_; }
@@ -43,12 +48,13 @@ class FakeKernel final : public Kernel, private FileTree, private Systemd {
   // Called where inotify would report a path, whoever has written, made or removed it.
   std::function<void(const std::string&)> on_inotify = [](const std::string&) {};
   std::function<void(std::string_view)> on_property = [](std::string_view /*name*/) {};
-  // How often a write has killed a process, or has tried to leave one without a CPU.
+  // How often a write has killed a process, has tried to leave one without a CPU, or would have crashed the kernel.
   int harms = 0;
 
   // What others do to a node.
   int spawn();
   void end_task(int task);
+  // Linux 6.12 keeps the last CPU of a `root` partition online.
   void set_online(int cpu, bool online);
   void set_memory_use(const std::string& cgroup, std::uint64_t bytes);
   void add_unit(const std::string& path);
@@ -67,11 +73,19 @@ class FakeKernel final : public Kernel, private FileTree, private Systemd {
   std::set<int> managed_interrupts;
   std::size_t vectors_per_cpu = 200;
   std::vector<std::string> told_irqbalance;
+  // As by isolcpus=. Only partitions heed it.
+  CpuSet boot_isolated;
 
+  // Where a task can really run, and where any task of a cgroup could.
   CpuSet cpus_of(int task) const;
+  CpuSet cpus_of_cgroup(const std::string& cgroup) const;
+  // Those that a partition has taken from everybody and that none will give back.
+  CpuSet lost_cpus() const;
   const CpuSet& online() const { return online_; }
 
  private:
+  static constexpr const char* kTop = "/sys/fs/cgroup";
+
   struct Folder {
     Controllers controllers;
     Controllers subtree;  // v2
@@ -79,6 +93,15 @@ class FakeKernel final : public Kernel, private FileTree, private Systemd {
     std::set<int> tasks;
     std::map<Kind, Value> values;  // a quota is in microseconds
     std::uint64_t memory_use = 0;
+  };
+  struct Partition {
+    CpuSet exclusive;
+    std::string type = "member";
+    std::optional<std::string> fault;  // why it is invalid; the kernel may give no reason
+    CpuSet held;                       // what it has taken, which some invalid ones keep
+    bool is_evicted = false;           // its tasks are kept off what it holds, like everybody else's
+
+    bool is_valid() const { return type != "member" && !fault; }
   };
   struct Unit {
     std::string path;
@@ -109,19 +132,45 @@ class FakeKernel final : public Kernel, private FileTree, private Systemd {
   int attach(const std::string& path, int task);
   int mkdir(const std::string& path);
 
+  // These are in fake_partitions.cpp.
+  std::optional<std::string> partition_file(const std::string& path, std::string_view name) const;
+  int write_exclusive(const std::string& path, std::string_view text);
+  int write_partition(const std::string& path, std::string_view type);
+  std::optional<std::string> start_partition(const std::string& path);
+  void resize_partition(const std::string& path);
+  void check_partition(const std::string& path);
+  void invalidate(const std::string& path, const char* reason);
+  void release(Partition& partition);
+  void follow_cpus_write(const std::string& path);
+  void follow_hotplug();
+  void end_partitions(const std::string& path);
+  void count_crash();
+  bool is_kept_online(int cpu) const;
+  bool conflicts_with_sibling(const std::string& path, const Partition& trial) const;
+  bool is_populated(const std::string& path, const std::string& except = "") const;
+  const Partition& partition_of(const std::string& path) const;
+  std::set<std::string> siblings_of(const std::string& path) const;
+  CpuSet claim_of(const std::string& path, const Partition& partition) const;
+  CpuSet granted_to(const std::string& path) const;
+  CpuSet available_to(const std::string& path) const;
+
   void list_interrupts();
   bool is_v1() const { return version_ == CgroupVersion::kV1; }
   const KindRow* row_for(const Folder& folder, std::string_view name) const;
   Value value_of(const Folder& folder, Kind kind) const;
+  CpuSet own_cpus(const std::string& folder) const;
   CpuSet effective_cpus(const std::string& folder) const;
   void enable_along(const std::string& cgroup, Controller controller);
   Unit* load(const std::string& name);
   void realize(const Unit& unit);
 
   const CgroupVersion version_;
+  const Linux release_;
   CpuSet online_ = CpuSet::range(0, 7);
   std::map<std::string, Folder> folders_;
-  std::map<std::string, std::string> files_;  // outside the cgroup trees
+  std::map<std::string, Partition> partitions_;  // by folder
+  CpuSet partitioned_;                           // what the root cgroup has given away
+  std::map<std::string, std::string> files_;     // outside the cgroup trees
   std::map<std::string, Unit> units_;
   std::map<int, std::string> interrupts_;  // their names
   std::map<int, int> interrupt_cpus_;
