@@ -58,17 +58,19 @@ struct PodTree : TestedKernel {
     return fake->online().contains(cpu) == online ? 0 : EBUSY;
   }
 
-  int set(const std::string& cgroup, const std::string& suffix, const std::string& value) {
+  int set(const std::string& cgroup, const std::string& suffix, const std::string& value) const {
     return write(cgroup, Controller::kCpuset, ("cpuset.cpus" + suffix).c_str(), value);
   }
-  int set_cpus(const std::string& cgroup, const std::string& list) { return set(cgroup, "", list); }
-  int set_exclusive(const std::string& cgroup, const std::string& list) { return set(cgroup, ".exclusive", list); }
+  int set_cpus(const std::string& cgroup, const std::string& list) const { return set(cgroup, "", list); }
+  int set_exclusive(const std::string& cgroup, const std::string& list) const {
+    return set(cgroup, ".exclusive", list);
+  }
   // Returns what it then is.
-  std::string become(const std::string& cgroup, const std::string& type) {
+  std::string become(const std::string& cgroup, const std::string& type) const {
     EXPECT_EQ(set(cgroup, ".partition", type), 0);
     return state(cgroup);
   }
-  std::string partition(const std::string& cgroup, const std::string& list, const std::string& type = "root") {
+  std::string partition(const std::string& cgroup, const std::string& list, const std::string& type = "root") const {
     for (const std::string& level : levels_of(cgroup)) EXPECT_EQ(set_exclusive(level, list), 0) << level;
     return become(cgroup, type);
   }

@@ -61,15 +61,15 @@ struct TestedKernel {
   std::string read(const std::string& cgroup, Kind kind) const {
     return kernel->root().attribute(hierarchy().path(kind, cgroup)).value_or("(absent)");
   }
-  int write(const std::string& cgroup, Kind kind, const std::string& value) {
+  int write(const std::string& cgroup, Kind kind, const std::string& value) const {
     return error_of(kernel->write_attribute(hierarchy().path(kind, cgroup), value));
   }
-  int write(const std::string& cgroup, Controller controller, const char* name, const std::string& value) {
+  int write(const std::string& cgroup, Controller controller, const char* name, const std::string& value) const {
     return error_of(kernel->write_attribute(hierarchy().folder(controller, cgroup) + "/" + name, value));
   }
 
   // With every controller that we set, and on v1 with a blank cpuset.
-  void create(const std::string& cgroup) {
+  void create(const std::string& cgroup) const {
     for (const Controller controller : parse_controllers("cpu cpuset memory pids")) {
       if (!is_v1()) {
         ASSERT_EQ(
@@ -78,7 +78,7 @@ struct TestedKernel {
       must(kernel->make_folder(hierarchy().folder(controller, cgroup)));
     }
   }
-  void create(const std::string& cgroup, const std::string& cpuset) {
+  void create(const std::string& cgroup, const std::string& cpuset) const {
     create(cgroup);
     ASSERT_EQ(write(cgroup, Kind::kMems, "0"), 0);
     ASSERT_EQ(write(cgroup, Kind::kCpus, cpuset), 0);
