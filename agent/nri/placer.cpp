@@ -29,7 +29,11 @@ void Placer::reconfigure(PlacerSettings settings) {
   settings_ = std::move(settings.pods);
   isolated_resource_ = std::move(settings.isolated_resource);
   quiet_ = std::move(settings.quiet);
-  ledger_.set_rules(std::move(settings.rules));
+  follow_settings(std::move(settings.rules));
+}
+
+void Placer::follow_settings(PlacementRules rules) {
+  ledger_.set_rules(std::move(rules));
   for (auto& [uid, pod] : pods_) {
     const auto placed = ledger_.pods().find(uid);
     if (placed != ledger_.pods().end() && stays_exclusive(&placed->second)) continue;

@@ -16,6 +16,10 @@
 
 namespace coreward {
 
+namespace handover {
+class Placer;
+}
+
 struct PlacerSettings {
   PlacementRules rules;
   PodSettings pods;
@@ -64,6 +68,11 @@ class Placer {
   Placer(PlacerSettings settings, CgroupProbe cgroups, Placement remembered);
 
   void reconfigure(PlacerSettings settings);
+
+  // All that it remembers, for the next service. A new member that outlasts a report belongs in handover.proto too.
+  Result<std::string> hand_over() const;
+  // For a new placer, in place of `synchronize`. Its own settings hold. A failure changes nothing.
+  Result<void> take_over(const std::string& memory);
 
   // Starts afresh from the runtime's list of all that it runs.
   Assignments synchronize(const std::vector<Sandbox>& sandboxes, const std::vector<RuntimeContainer>& containers);
@@ -126,6 +135,8 @@ class Placer {
   };
 
   bool is_disabled() const { return only_listens_ || !disabled_reason_.empty(); }
+  void follow_settings(PlacementRules rules);
+  Result<void> restore(const handover::Placer& stored);
   TuningRequest request_of(const PodEntry& pod, const std::string& container) const;
   Tuning tuning() const;
   std::optional<std::string> cgroup_path(std::string_view spelled) const;

@@ -8,6 +8,7 @@
 #include <malloc.h>
 #include <sys/socket.h>
 
+#include "agent/service/events/hang_watch.h"
 #include "cgroupfs/files.h"
 
 namespace coreward {
@@ -37,7 +38,7 @@ Plugin::Plugin(EventLoop loop, Placer placer, std::string socket_path, std::chro
       retry_(kFirstRetry) {}
 
 Result<std::unique_ptr<Plugin>> Plugin::start(Placer placer, std::string socket_path,
-                                              std::chrono::milliseconds configure_patience) {
+                                              std::chrono::milliseconds configure_patience, Handover inherited) {
   EventLoop loop = TRY(EventLoop::create(EventLoop::Watchdog::kLeave));
   std::unique_ptr<Plugin> plugin(
       new Plugin(std::move(loop), std::move(placer), std::move(socket_path), configure_patience));
@@ -55,8 +56,17 @@ Result<std::unique_ptr<Plugin>> Plugin::start(Placer placer, std::string socket_
     self->placer_.sweep();
     self->report();
   }));
-  self->connect();
+  if (const Result<void> taken = inherited.socket ? self->take_over(inherited) : Result<void>(); !taken) {
+    self->session_.reset();
+    ::shutdown(inherited.socket.get(), SHUT_RDWR);
+    self->placer_.log(
+        {.message = "registering with the runtime anew, since the last service's connection is of no use: " +
+                    taken.error().message,
+         .severity = Severity::kInfo});
+  }
+  if (!self->session_) self->connect();
   self->thread_ = std::thread([self] {
+    const WatchedThread watched(WatchedThread::Role::kPlugin);
     // Nobody would answer the runtime any more, so it is better that systemd starts us again.
     if (!self->loop_.run()) std::abort();
   });
@@ -64,8 +74,35 @@ Result<std::unique_ptr<Plugin>> Plugin::start(Placer placer, std::string socket_
 }
 
 void Plugin::stop() {
+  if (!thread_.joinable()) return;
   orders_.post([](Orders& orders) { orders.stop = true; });
-  if (thread_.joinable()) thread_.join();
+  {
+    const std::scoped_lock lock(quiet_mutex_);
+    is_stopping_ = true;
+    quiet_changed_.notify_one();
+  }
+  thread_.join();
+  if (heir_ && session_) hand_over();
+}
+
+// The thread answers each request as it reads it. So one that is unanswered now is either still in the socket, or cut
+// short in the session's decoder, or has its reply in `unsent_`.
+void Plugin::hand_over() {
+  Result<std::string> state = session_->hand_over(unsent_);
+  if (!state) return;
+  socket_events_.reset();
+  heir_({std::move(socket_), *std::move(state)});
+}
+
+Result<void> Plugin::take_over(Handover& inherited) {
+  unsent_ = TRY(session_.emplace(placer_).take_over(inherited.state));
+  TRY(serve(inherited.socket));
+  if (session_->is_synchronized()) {
+    placer_.log({.message = "took over the connection to " + session_->runtime(), .severity = Severity::kInfo});
+    sweep_if_asked();
+  }
+  report();
+  return {};
 }
 
 void Plugin::reconfigure(PlacerSettings settings) {
@@ -82,7 +119,8 @@ void Plugin::on_orders() {
   if (orders.stop) loop_.stop();
   if (orders.settings) placer_.reconfigure(*std::move(orders.settings));
   if (!session_ && !orders.stop) connect();
-  placer_.sweep();
+  // A sweep reads every container's cgroup, and at a stop the runtime may be waiting for our successor.
+  if (!orders.stop) placer_.sweep();
   report();
 }
 
@@ -93,16 +131,20 @@ void Plugin::connect() {
   if (session_) return disconnect("the runtime did not finish the NRI handshake");
   (void)watcher_->watch({socket_path_});
   Result<Descriptor> socket = connect_to(socket_path_, "no runtime with NRI enabled");
-  Result<EventSource> events =
-      socket ? loop_.on_readable(socket->get(), [this] { on_socket(); }) : Failure(socket.error());
-  if (!events) return disconnect(events.error().message);
-  // The old source goes before its descriptor does.
-  socket_events_ = std::move(*events);
-  socket_ = std::move(*socket);
+  const Result<void> served = socket ? serve(*socket) : Failure(socket.error());
+  if (!served) return disconnect(served.error().message);
   session_.emplace(placer_);
   unsent_ = Session::greeting();
+}
+
+// It takes the socket, unless it fails.
+Result<void> Plugin::serve(Descriptor& socket) {
+  // The old source goes before its descriptor does.
+  socket_events_ = TRY(loop_.on_readable(socket.get(), [this] { on_socket(); }));
+  socket_ = std::move(socket);
   socket_events_->set_wants_write(true);
   connect_timer_.fire_at(Clock::now() + configure_patience_);
+  return {};
 }
 
 // The event source stays until the next connection, because this may run inside its handler.
@@ -133,16 +175,19 @@ void Plugin::on_socket() {
     // The runtime's list was the largest thing that we will ever hold.
     ::malloc_trim(0);
   }
-  if (placer_.take_sweep_request()) {
-    sweeps_left_ = kSweepsOnRequest;
-    sweep_timer_.fire_within(kSweepInterval);
-  }
+  sweep_if_asked();
   report_soon();
+}
+
+void Plugin::sweep_if_asked() {
+  if (!placer_.take_sweep_request()) return;
+  sweeps_left_ = kSweepsOnRequest;
+  sweep_timer_.fire_within(kSweepInterval);
 }
 
 Result<void> Plugin::exchange() {
   std::array<char, 65536> buffer;
-  const ssize_t received = ::recv(socket_.get(), buffer.data(), buffer.size(), 0);
+  const ssize_t received = ::recv(socket_.get(), buffer.data(), buffer.size(), MSG_DONTWAIT);
   if (received == 0 || (received < 0 && errno != EAGAIN))
     return system_failure("the runtime closed the NRI connection");
   const std::uint64_t quiet_starts = placer_.quiet_starts();
@@ -151,7 +196,7 @@ Result<void> Plugin::exchange() {
   generation_ = placer_.generation();
   if (placer_.quiet_starts() != quiet_starts) wait_until_quiet();
   if (unsent_.empty()) return {};
-  const ssize_t sent = ::send(socket_.get(), unsent_.data(), unsent_.size(), MSG_NOSIGNAL);
+  const ssize_t sent = ::send(socket_.get(), unsent_.data(), unsent_.size(), MSG_DONTWAIT | MSG_NOSIGNAL);
   if ((sent < 0 && errno != EAGAIN) || unsent_.size() > kMostUnsent)
     return system_failure("the runtime stopped reading the NRI connection");
   unsent_.erase(0, static_cast<std::size_t>(std::max<ssize_t>(sent, 0)));
@@ -167,7 +212,8 @@ void Plugin::confirm_quiet(std::uint64_t quiet_starts) {
 void Plugin::wait_until_quiet() {
   report();
   std::unique_lock lock(quiet_mutex_);
-  quiet_changed_.wait_for(lock, kLongestWaitForQuiet, [this] { return confirmed_starts_ >= placer_.quiet_starts(); });
+  quiet_changed_.wait_for(lock, kLongestWaitForQuiet,
+                          [this] { return is_stopping_ || confirmed_starts_ >= placer_.quiet_starts(); });
 }
 
 void Plugin::report_soon() {

@@ -7,6 +7,7 @@
 #include <optional>
 #include <thread>
 
+#include "agent/nri/handover.h"
 #include "agent/nri/plugin_link.h"
 #include "agent/nri/session.h"
 #include "agent/service/events/event_loop.h"
@@ -21,9 +22,13 @@ namespace coreward {
 // that, for half a second at most.
 class Plugin final : public PluginLink {
  public:
+  static constexpr std::chrono::minutes kConfigurePatience{1};
+
   // Some runtimes neither answer nor close after a failed registration, so after `configure_patience` we connect anew.
+  // It goes on with an `inherited` connection if it can, and otherwise closes that and registers.
   static Result<std::unique_ptr<Plugin>> start(Placer placer, std::string socket_path,
-                                               std::chrono::milliseconds configure_patience = std::chrono::minutes(1));
+                                               std::chrono::milliseconds configure_patience = kConfigurePatience,
+                                               Handover inherited = {});
   ~Plugin() override { stop(); }
 
   // These are for the thread that started it.
@@ -36,6 +41,8 @@ class Plugin final : public PluginLink {
   int report_fd() const { return reports_.fd(); }
   // Has that thread's loop call `handler` while a report waits, for as long as the plugin lasts.
   Result<void> on_report(EventLoop& loop, std::function<void()> handler);
+  // Has `stop` give the connection to `heir`, if there is one that a successor can go on with.
+  void on_stop(std::function<void(Handover)> heir) { heir_ = std::move(heir); }
 
  private:
   struct Orders {
@@ -47,8 +54,12 @@ class Plugin final : public PluginLink {
 
   void on_orders();
   void connect();
+  Result<void> take_over(Handover& inherited);
+  Result<void> serve(Descriptor& socket);
+  void hand_over();
   void disconnect(const std::string& why);
   void on_socket();
+  void sweep_if_asked();
   Result<void> exchange();
   void wait_until_quiet();
   void report_soon();
@@ -61,6 +72,8 @@ class Plugin final : public PluginLink {
   std::mutex quiet_mutex_;
   std::condition_variable quiet_changed_;
   std::uint64_t confirmed_starts_ = 0;
+  bool is_stopping_ = false;  // so nobody will confirm a start
+  std::function<void(Handover)> heir_;
   std::thread thread_;
 
   // Once the thread runs, only it touches these.

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include <fmt/core.h>
+#include <handover.pb.h>
 #include <nri.pb.h>
 
 #include "topology/base/text.h"
@@ -36,6 +37,9 @@ constexpr int kSubscribed = 0x7ff & ~bit_of(Event::kPostCreate) & ~bit_of(Event:
 // A runtime drops a plugin that asks for an event which it does not know. One that tells its NRI version knows this
 // one.
 constexpr int kUpdatePodBit = 1 << 11;
+
+// Raise it when a service that skips a new field of handover.proto would go wrong.
+constexpr std::uint32_t kHandoverVersion = 1;
 
 constexpr int kStateCreated = 1;
 constexpr int kStateStopped = 4;
@@ -200,6 +204,32 @@ Result<std::string> Session::receive(std::string_view bytes) {
     }
   }
   return output;
+}
+
+Result<std::string> Session::hand_over(const std::string& unsent) const {
+  if (!sandboxes_.empty() || !containers_.empty())
+    return system_failure("the runtime has sent only a part of its list");
+  handover::Connection stored;
+  stored.set_version(kHandoverVersion);
+  stored.set_events(kSubscribed | kUpdatePodBit);
+  stored.set_runtime(runtime_);
+  stored.set_is_synchronized(synchronized_);
+  stored.set_unread(decoder_.unread());
+  stored.set_unsent(unsent);
+  stored.set_placer(TRY(placer_.hand_over()));
+  return stored.SerializeAsString();
+}
+
+Result<std::string> Session::take_over(const std::string& state) {
+  handover::Connection stored;
+  if (!stored.ParseFromString(state) || stored.version() == 0) return system_failure("its state cannot be read");
+  if (stored.version() > kHandoverVersion) return system_failure("its state was written by a later coreward");
+  if (stored.events() != (kSubscribed | kUpdatePodBit)) return system_failure("it asked the runtime for other events");
+  if (!TRY(decoder_.feed(stored.unread())).empty()) return system_failure("its state cannot be read");
+  TRY(placer_.take_over(stored.placer()));
+  runtime_ = stored.runtime();
+  synchronized_ = stored.is_synchronized();
+  return stored.unsent();
 }
 
 Result<Session::Reply> Session::answer(const std::string& method, const std::string& payload) {

@@ -23,6 +23,12 @@ class Session {
   // What to send in return. After an error the connection has to be closed.
   Result<std::string> receive(std::string_view bytes);
 
+  // The conversation so far and the placer's memory, for the next service. `unsent` has yet to reach the runtime.
+  Result<std::string> hand_over(const std::string& unsent) const;
+  // For a new session with a new placer, in place of the greeting: what to send first. After an error the connection
+  // has to be closed, and the placer is as it was.
+  Result<std::string> take_over(const std::string& state);
+
   bool is_configured() const { return !runtime_.empty() || synchronized_; }
   bool is_synchronized() const { return synchronized_; }
   // Its name and version.

@@ -20,6 +20,17 @@ void append_number(std::string& bytes, std::size_t number) {
   for (int shift = 24; shift >= 0; shift -= 8) bytes += static_cast<char>(number >> shift);
 }
 
+std::string in_frames(std::uint32_t connection, std::string_view bytes) {
+  std::string frames;
+  for (std::size_t offset = 0; offset < bytes.size(); offset += kLargestFrameToSend) {
+    const std::string_view piece = bytes.substr(offset, kLargestFrameToSend);
+    append_number(frames, connection);
+    append_number(frames, piece.size());
+    frames.append(piece);
+  }
+  return frames;
+}
+
 Failure too_large(std::size_t size) {
   return system_failure(fmt::format("the runtime sent {} bytes at once; the limit is {}", size, kLargestMessage));
 }
@@ -65,20 +76,17 @@ Result<void> WireDecoder::take_messages(std::uint32_t connection, std::vector<Wi
   return {};
 }
 
+std::string WireDecoder::unread() const {
+  return in_frames(WireMessage::kRuntimeCalls, streams_[0]) + in_frames(WireMessage::kPluginCalls, streams_[1]) +
+         frames_;
+}
+
 std::string encode(const WireMessage& message) {
   std::string whole;
   append_number(whole, message.body.size());
   append_number(whole, message.stream);
   whole.append({static_cast<char>(message.type), '\0'}).append(message.body);
-
-  std::string frames;
-  for (std::size_t offset = 0; offset < whole.size(); offset += kLargestFrameToSend) {
-    const std::string_view piece = std::string_view(whole).substr(offset, kLargestFrameToSend);
-    append_number(frames, message.connection);
-    append_number(frames, piece.size());
-    frames.append(piece);
-  }
-  return frames;
+  return in_frames(message.connection, whole);
 }
 
 }  // namespace coreward

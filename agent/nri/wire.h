@@ -29,6 +29,8 @@ class WireDecoder {
  public:
   // The messages that these bytes complete. After an error the stream is beyond repair.
   Result<std::vector<WireMessage>> feed(std::string_view bytes);
+  // The bytes that bring a new decoder to where this one is. They complete no message.
+  std::string unread() const;
 
  private:
   Result<void> take_messages(std::uint32_t connection, std::vector<WireMessage>& messages);

@@ -40,6 +40,9 @@ class Events {
   // Whether kDevice and kKernelThread are wanted.
   virtual void listen_to_devices(bool is_wanted) = 0;
   virtual Result<std::unique_ptr<PluginLink>> start_plugin(Placer placer) = 0;
+  // Whether the last service has left us its connection, on which the runtime may be waiting. A plugin takes it over.
+  virtual bool has_inherited_connection() const { return false; }
+  virtual void close_inherited_connection() {}
 
   virtual void log(const Diagnostic& entry) = 0;
   virtual void show_status(const std::string& line) = 0;

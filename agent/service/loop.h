@@ -47,6 +47,7 @@ class Loop {
   void take_quiet(Parts& stale);
 
   void pass(const Parts& parts);
+  void start_plugin_early();
   Result<void> plan_and_enforce(const Parts& parts);
   Result<Decision> plan(const Node& node, const Parts& parts);
   std::optional<Decision> reread(const Parts& parts);

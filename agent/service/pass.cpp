@@ -50,12 +50,23 @@ void Loop::pass(const Parts& parts) {
   reporter_.end_pass(parts);
 }
 
+// After a restart the runtime must wait neither for the pass nor for an `apply` that holds the lock.
+void Loop::start_plugin_early() {
+  const bool takes_over = events_.has_inherited_connection();
+  // The plugin needs nothing of the plan for quiet CPUs, which takes longest to read.
+  if (const std::optional<Decision> first = reread({Part::kHost})) plugin_.steer(*usable_.node, *first);
+  events_.close_inherited_connection();
+  if (!takes_over) return;
+  // Its first report is there at once, so neither this pass nor `status` sees a gap.
+  Parts stale;
+  take_report(stale);
+  for (const Part part : stale) mark(stale_of(part), 0s);
+}
+
 Result<void> Loop::plan_and_enforce(const Parts& parts) {
   const bool has_host = parts.contains(Part::kHost);
-  // After a restart the runtime must wait neither for the pass nor for an `apply` that holds the lock.
-  if (has_host && !usable_.node && kernel_.root().exists(kPlacementFile)) {
-    if (const std::optional<Decision> first = reread(parts)) plugin_.steer(*usable_.node, *first);
-  }
+  if (has_host && !usable_.node && (events_.has_inherited_connection() || kernel_.root().exists(kPlacementFile)))
+    start_plugin_early();
   const Descriptor lock = TRY(take_lock(kernel_));
   std::optional<Decision> decision = has_host ? reread(parts) : std::nullopt;
   if (has_host) save_good_settings();

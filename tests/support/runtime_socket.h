@@ -33,8 +33,10 @@ class RuntimeSocket {
     call(runtime_call("Synchronize", ""));
   }
 
+  void hang_up() { connection_ = Descriptor(); }
+
   void accept_silently() {
-    connection_ = Descriptor();
+    hang_up();
     connection_ = Descriptor(::accept(listener_.get(), nullptr, nullptr));
     decoder_ = {};
   }
@@ -44,10 +46,14 @@ class RuntimeSocket {
     return ::poll(&closed, 1, static_cast<int>(time.count())) == 1;
   }
 
+  void send(std::string_view bytes) {
+    if (::send(connection_.get(), bytes.data(), bytes.size(), MSG_NOSIGNAL) < 0)
+      throw std::runtime_error("the plugin has gone");
+  }
+
   // Returns the body of the reply.
   std::string call(std::string_view request) {
-    if (::send(connection_.get(), request.data(), request.size(), MSG_NOSIGNAL) < 0)
-      throw std::runtime_error("the plugin has gone");
+    send(request);
     while (true) {
       const ssize_t count = ::recv(connection_.get(), buffer_.data(), buffer_.size(), 0);
       if (count <= 0) throw std::runtime_error("the plugin has gone");

@@ -102,6 +102,9 @@ add_guest_test(placement v1 systemd KUBELET FULL MODULES test_placement)
 add_guest_test(recovery v2 systemd SYSTEM testing RUNTIME crun KUBELET FULL
   MODULES test_placement_recovery test_absence_reports)
 add_guest_test(recovery v1 cgroupfs KUBELET FULL MODULES test_placement_recovery)
+add_guest_test(handover v2 systemd KUBELET FULL MODULES test_handover)
+add_guest_test(handover v2 systemd SYSTEM testing RUNTIME crun KUBELET FULL
+  MODULES test_handover.Trouble test_handover.Comeback)
 add_guest_test(crio v2 systemd SYSTEM testing FULL MODULES test_placement_crio)
 add_guest_test(containerd v2 systemd SYSTEM testing RUNTIME crun KUBELET FULL MODULES test_placement_containerd)
 add_guest_test(api v2 systemd KUBELET FULL MODULES test_placement_api)

@@ -4,6 +4,8 @@
 
 #include <systemd/sd-event.h>
 
+#include "agent/service/events/hang_watch.h"
+
 namespace coreward {
 namespace {
 
@@ -107,8 +109,18 @@ Result<EventSource> EventLoop::timer(std::function<void()> handler) {
 }
 
 Result<void> EventLoop::run() {
-  if (const int result = sd_event_loop(event_.get()); result < 0)
-    return system_failure("the event loop failed", -result);
+  sd_event* const event = event_.get();
+  const auto wait = [event] {
+    const Waiting waiting;
+    const int pending = sd_event_prepare(event);
+    return pending == 0 ? sd_event_wait(event, UINT64_MAX) : pending;
+  };
+  // As sd_event_loop, which does not tell when it waits.
+  while (sd_event_get_state(event) != SD_EVENT_FINISHED) {
+    int result = wait();
+    if (result > 0) result = sd_event_dispatch(event);
+    if (result < 0) return system_failure("the event loop failed", -result);
+  }
   return {};
 }
 

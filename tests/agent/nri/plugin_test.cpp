@@ -19,8 +19,12 @@ class PluginThread : public testing::Test {
   PluginThread() { runtime.accept(); }
 
   std::string send(const char* method, const std::string& pod, std::uint64_t shares = 2048) {
+    return cpus_in(runtime.call(runtime_call(method, exclusive_container(pod, shares).SerializeAsString())));
+  }
+
+  static std::string cpus_in(const std::string& body) {
     nri::Response response;
-    response.ParseFromString(runtime.call(runtime_call(method, exclusive_container(pod, shares).SerializeAsString())));
+    response.ParseFromString(body);
     EXPECT_EQ(response.status().code(), 0) << response.status().message();
     nri::CreateReply reply;
     reply.ParseFromString(response.payload());
@@ -39,9 +43,54 @@ class PluginThread : public testing::Test {
     throw std::runtime_error("no such report came");
   }
 
+  Handover stop() {
+    Handover left;
+    plugin->on_stop([&](Handover handover) { left = std::move(handover); });
+    plugin->stop();
+    plugin.reset();
+    return left;
+  }
+  void start(Handover inherited) {
+    plugin = must(Plugin::start(Placer(settings(), no_cgroups(), {}), runtime.path(), Plugin::kConfigurePatience,
+                                std::move(inherited)));
+  }
+
   RuntimeSocket runtime;
-  const std::unique_ptr<Plugin> plugin = must(Plugin::start(Placer(settings(), no_cgroups(), {}), runtime.path()));
+  std::unique_ptr<Plugin> plugin = must(Plugin::start(Placer(settings(), no_cgroups(), {}), runtime.path()));
 };
+
+TEST_F(PluginThread, ASuccessorAnswersARequestThatBeganBeforeIt) {
+  send("CreateContainer", "old");
+  const std::string request = runtime_call("CreateContainer", exclusive_container("new", 2048).SerializeAsString());
+  for (std::size_t cut = 0; cut <= request.size(); ++cut) {
+    runtime.send(request.substr(0, cut));
+    Handover handover = stop();
+    runtime.send(request.substr(cut));
+    start(std::move(handover));
+    ASSERT_EQ(cpus_in(runtime.call("")), "4-5") << "cut at " << cut;
+    send("StopPodSandbox", "new");
+  }
+  EXPECT_TRUE(report_where([](const Placement& state) { return state.inactive.empty(); }).is_synchronized);
+}
+
+TEST_F(PluginThread, ASuccessorHangsUpOnAStateOfNoUseAndRegisters) {
+  Handover handover = stop();
+  const Descriptor in_the_store(::dup(handover.socket.get()));
+  handover.state.clear();
+  start(std::move(handover));
+  EXPECT_TRUE(runtime.sees_hang_up_within(std::chrono::minutes(1)));
+  runtime.accept();
+  EXPECT_EQ(send("CreateContainer", "a"), "2-3");
+}
+
+TEST_F(PluginThread, ASuccessorRegistersIfTheRuntimeHasHungUpMeanwhile) {
+  send("CreateContainer", "gone");
+  Handover handover = stop();
+  runtime.hang_up();
+  start(std::move(handover));
+  runtime.accept();
+  EXPECT_EQ(send("CreateContainer", "a"), "2-3");
+}
 
 TEST_F(PluginThread, AnswersWhileNobodyTakesItsReportsAndLosesNoLineOfTheLog) {
   for (int round = 0; round < 100; ++round) {
