@@ -40,11 +40,13 @@ def crash():
 
 
 class HandoverTest(PlacementTest):
-    def start_placing(self):
+    def start_placing(self, name):
+        """Returns the process of a pod with CPUs of its own. The runtime remembers names from earlier tests."""
         self.start_node()
         self.wait_until_placing()
-        pods.add("pinned", "2")
-        self.assertEqual(pods.first_cpus("pinned"), "2-3")
+        pods.add(name, "2")
+        self.assertEqual(pods.first_cpus(name), "2-3")
+        return pods.pid_of(name)
 
     def assert_taken_over(self):
         self.assertTrue(any(line.startswith("took over the connection") for line in messages()), messages())
@@ -56,7 +58,7 @@ class HandoverTest(PlacementTest):
 
 class Restart(HandoverTest):
     def test_containers_that_start_during_restarts_are_placed(self):
-        self.start_placing()
+        pinned = self.start_placing("restarted")
         connected = connections()
         self.assertEqual(len(connected), 1)
         names = ["a", "b", "c"]
@@ -79,19 +81,22 @@ class Restart(HandoverTest):
         wait_for("the runtime to hang up", lambda: not connections())
         service.start()
         self.assert_registers_anew()
-        self.assert_run_on("2-3", pods.pid_of("pinned"))
+        self.assert_run_on("2-3", pinned)
 
 
 class Trouble(HandoverTest):
-    def restart_with(self, reserved, **settings):
+    def restart_with(self, **settings):
         """The old service ends before it has read the new settings."""
         os.kill(service.pid(), signal.SIGSTOP)
-        coreward.configure(reserved, **settings)
+        coreward.configure(**settings)
         systemctl("restart", "coreward")
 
-    def test_a_crash_and_a_hang_of_the_plugin_end_the_connection(self):
-        self.start_placing()
-        systemctl("restart", "coreward")
+    def test_only_a_crash_and_a_real_hang_end_the_connection(self):
+        self.start_placing("crashed")
+        # systemd's own watchdog may take a long pause of the machine for a hang, and that must do no harm.
+        pid = service.pid()
+        run("env", "NOTIFY_SOCKET=/run/systemd/notify", "systemd-notify", f"--pid={pid}", "WATCHDOG=trigger")
+        wait_for_successor(pid)
         self.assert_taken_over()
         pid = crash()
         self.assert_registers_anew()
@@ -108,12 +113,12 @@ class Trouble(HandoverTest):
         self.assertEqual(pods.first_cpus("web"), "4-5")
 
     def test_the_successor_goes_by_its_own_settings(self):
-        self.start_placing()
-        self.restart_with("0-1", pods={"placement": True, "infra_namespaces": ["default"]})
+        pinned = self.start_placing("moved")
+        self.restart_with(pods={"placement": True, "infra_namespaces": ["default"], "keep_exclusive": False})
         self.assert_taken_over()
-        self.assert_soon_run_on("0-1", pods.pid_of("pinned"))
+        self.assert_soon_run_on("0-1", pinned)
 
-        self.restart_with("0-1")
+        self.restart_with()
         self.assertEqual(service.show("NFileDescriptorStore"), "1")
         wait_for("the runtime to hang up", lambda: not connections())
 

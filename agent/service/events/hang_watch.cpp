@@ -6,7 +6,7 @@
 #include <csignal>
 #include <cstdio>
 #include <ctime>
-#include <new>
+#include <memory>
 #include <thread>
 #include <utility>
 
@@ -124,7 +124,7 @@ std::optional<std::string_view> HangJudge::judge(const ThreadLook& look, std::ch
 Result<void> start_hang_watch(std::chrono::milliseconds interval) {
   void* const memory = ::mmap(nullptr, sizeof(Pulses), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
   if (memory == MAP_FAILED) return system_failure("cannot watch for hangs", errno);
-  shared_pulses = new (memory) Pulses();
+  shared_pulses = std::construct_at(static_cast<Pulses*>(memory));
   const pid_t process = ::getpid();
   const pid_t child = ::fork();
   if (child < 0) return system_failure("cannot watch for hangs", errno);
