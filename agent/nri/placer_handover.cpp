@@ -1,6 +1,7 @@
 // How a placer's memory reaches the next service. The runtime lists its containers only to a new connection, so the
 // successor knows nothing but this.
 #include <algorithm>
+#include <limits>
 #include <utility>
 
 #include <handover.pb.h>
@@ -39,7 +40,13 @@ std::chrono::steady_clock::time_point time_from(std::int64_t milliseconds) {
       std::chrono::milliseconds(std::clamp<std::int64_t>(milliseconds, 0, kLatest)));
 }
 
-std::optional<std::int64_t> quota_from(std::int64_t milli) { return milli > 0 ? std::optional(milli) : std::nullopt; }
+std::int64_t milli_from(std::int64_t milli) {
+  return std::clamp<std::int64_t>(milli, 0, std::numeric_limits<int>::max());
+}
+
+std::optional<std::int64_t> quota_from(std::int64_t milli) {
+  return milli > 0 ? std::optional(milli_from(milli)) : std::nullopt;
+}
 
 Result<std::optional<std::string>> stored_cgroup(const std::string& path) {
   if (path.empty()) return std::optional<std::string>();
@@ -124,7 +131,7 @@ Result<void> Placer::restore(const handover::Placer& stored) {
                    .name = pod.name(),
                    .guaranteed = pod.guaranteed(),
                    .infrastructure = pod.infrastructure(),
-                   .request_milli = pod.request_milli()};
+                   .request_milli = milli_from(pod.request_milli())};
     entry.marks = {
         .labels = labels_from(pod.labels()), .management = pod.management(), .tuning = labels_from(pod.tuning())};
     entry.cgroup = TRY(stored_cgroup(pod.cgroup()));

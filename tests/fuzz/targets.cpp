@@ -161,17 +161,21 @@ bool manifests(std::string_view input) {
   return true;
 }
 
-bool nri_wire(std::string_view input) {
+const PlacerSettings& nri_settings() {
   static const PlacerSettings kSettings =
       placer_settings(regular_machine(2, 2, 2), {"/kubepods.slice", "kubepods.slice"});
-  Placer placer(kSettings, no_cgroups(), {});
+  return kSettings;
+}
+
+bool nri_wire(std::string_view input) {
+  Placer placer(nri_settings(), no_cgroups(), {});
   Session session(placer);
   // In two parts, since a read may end anywhere.
   const bool accepted =
       session.receive(input.substr(0, input.size() / 3)) && session.receive(input.substr(input.size() / 3));
   placer.sweep();
   const Placement state = placer.take_report().state.value();
-  promise(state.reserved.empty() || kSettings.rules.pools.shared.includes(state.exclusive()));
+  promise(state.reserved.empty() || nri_settings().rules.pools.shared.includes(state.exclusive()));
   for (const auto& [path, cgroup] : undo_log_of(state).cgroups) promise(is_within(path, "/kubepods.slice"));
   return accepted && session.is_synchronized();
 }
@@ -183,6 +187,27 @@ std::string conversation() {
     for (const char* name : {"a", "b"}) bytes += runtime_call(method, exclusive_container(name).SerializeAsString());
   }
   return bytes;
+}
+
+std::string creation_of(const char* name) {
+  return runtime_call("CreateContainer", exclusive_container(name, 1024).SerializeAsString());
+}
+
+bool nri_handover(std::string_view input) {
+  Placer placer(nri_settings(), no_cgroups(), {});
+  Session session(placer);
+  if (!session.take_over(std::string(input))) return false;
+  (void)session.receive(creation_of("b"));
+  placer.sweep();
+  promise(nri_settings().rules.pools.shared.includes(placer.take_report().state.value().exclusive()));
+  return true;
+}
+
+std::string handed_over_state() {
+  Placer placer(nri_settings(), no_cgroups(), {});
+  Session session(placer);
+  must(session.receive(runtime_call("Synchronize", "") + creation_of("a")));
+  return must(session.hand_over(std::string(200, 'x')));
 }
 
 std::string placement_state() {
@@ -241,6 +266,7 @@ const std::vector<FuzzTarget>& fuzz_targets() {
        tuned_profile,
        {"[main]\ninclude=site,-realtime\n[variables]\na=2 # b\n[mine]\ntype=irq\ndrop=mode\naffinity=${a}\n  3\n"}},
       {"nri_wire", nri_wire, {conversation()}},
+      {"nri_handover", nri_handover, {handed_over_state()}},
   };
   return kTargets;
 }
