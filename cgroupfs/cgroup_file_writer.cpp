@@ -69,7 +69,7 @@ class CgroupFileWriter final : public Writer {
     std::vector<Desired> batch;
     for (Write& write : writes) {
       const Desired& desired = *write.item->desired;
-      const bool may_reset_pins = plan().row(desired).holds_cpus() && !is_workload(cgroup.role);
+      const bool may_reset_pins = plan().row(desired).holds_cpus() && !is_placed(cgroup.role);
       const Result<void> noted = may_reset_pins ? writing_.pins.note() : Result<void>();
       write.outcome = cgroup.is_of_host() ? noted : Result<void>();
       if (write.outcome && !moves_v1_tree(cgroup, desired)) batch.push_back(desired);

@@ -87,9 +87,12 @@ class Enforcer {
   // Whether the writes so far may have changed what was read of the subject. Tasks have not been read yet.
   bool is_stale(const Subject& subject) const {
     if (subject.part != Part::kQuiet) return subject.cgroup == nullptr || !written_kinds_.empty();
-    // Making or ending a partition rewrites the mask of every kernel thread.
     const Desired& desired = *subject.items.front().desired;
-    return desired.kind() == Kind::kThreadAffinity && desired.seen && written_kinds_.contains(Kind::kPartition);
+    // The kernel judges a partition anew when its CPUs change.
+    if (desired.kind() == Kind::kPartition) return desired.seen && written_kinds_.contains(Kind::kExclusiveCpus);
+    // Making or ending a partition rewrites the mask of every kernel thread.
+    return desired.kind() == Kind::kThreadAffinity && desired.seen &&
+           std::ranges::any_of(written_kinds_, is_for_partitions);
   }
 
   Result<void> settle(Subject& subject) {

@@ -1,8 +1,10 @@
-// Writes the kinds that keep CPUs quiet: plain files, threads' affinities, and irqbalance's bans.
+// Writes partitions and the kinds that keep CPUs quiet: plain files, threads' affinities, and irqbalance's bans.
+#include <algorithm>
 #include <cerrno>
 
 #include <fmt/core.h>
 
+#include "cgroupfs/observe.h"
 #include "cgroupfs/writer.h"
 
 namespace coreward {
@@ -76,10 +78,49 @@ class QuietWriter final : public Writer {
                                                                    !text.empty()      ? text
                                                                    : row.holds_cpus() ? "NULL"
                                                                                       : "NONE"));
-    // The kernel judges an invalid partition again only after it has been a member.
-    if (resource.kind == Kind::kPartition && row.format(item.reading.value.value_or("")).starts_with(text + " invalid"))
-      TRY(kernel.write_attribute(resource.path(), "member"));
+    if (resource.kind == Kind::kPartition && !item.desired->restoring) TRY(prepare_partition(item));
+    if (resource.kind == Kind::kExclusiveCpus) TRY(prepare_list(*item.desired));
     return kernel.write_attribute(resource.path(), text);
+  }
+
+  // A partition without a list of its own takes its cpuset in place of one, and loses CPUs for good when that shrinks.
+  Result<void> prepare_partition(const Subject::Item& item) const {
+    const Resource& resource = item.desired->resource;
+    const Desired* const planned = writing_.plan.find(Kind::kExclusiveCpus, resource.subject);
+    const Value listed = TRY(read_value(writing_.kernel.root(), {Kind::kExclusiveCpus, resource.subject})).value_or("");
+    if (planned == nullptr || !has_same_effect(listed, planned->value, writing_.plan.online))
+      return system_failure("its cpuset.cpus.exclusive has to be set first");
+    // The kernel judges an invalid partition again only after it has been a member.
+    const bool is_invalid = has_part(row_of(resource.kind).format(item.reading.value.value_or("")), " invalid");
+    return is_invalid ? writing_.kernel.write_attribute(resource.path(), "member") : Result<void>();
+  }
+
+  Result<void> prepare_list(const Desired& list) const {
+    const std::string& cgroup = list.resource.subject;
+    if (!list.restoring) return widen_lists_above(cgroup, list.cpus() - cpus_in(list.earlier.value_or("")));
+    // A partition that has ended has left the undo log.
+    if (writing_.undo.log.find({Kind::kPartition, cgroup}) == nullptr) return {};
+    return system_failure("its partition has to end first");
+  }
+
+  // A partition that moves stays valid only if the lists above it have its old and its new CPUs meanwhile. Their own
+  // writes come later, and take the old ones away.
+  Result<void> widen_lists_above(const std::string& cgroup, const CpuSet& cpus) const {
+    for (const std::string& level : levels_of(parent_of(cgroup))) {
+      const Resource above{Kind::kExclusiveCpus, level};
+      const CpuSet now = cpus_in(TRY(read_value(writing_.kernel.root(), above)).value_or(""));
+      if (!now.includes(cpus)) TRY(writing_.kernel.write_attribute(above.path(), (now | cpus).str()));
+    }
+    return {};
+  }
+
+  // The write widens the lists above too.
+  bool could_be_undone(const Subject& subject, const Desired& desired) const override {
+    const auto is_logged = [&](const std::string& level) {
+      return Writer::could_be_undone(subject, {.resource = {Kind::kExclusiveCpus, level}});
+    };
+    return Writer::could_be_undone(subject, desired) &&
+           (!is_for_partitions(desired.kind()) || std::ranges::all_of(levels_of(desired.resource.subject), is_logged));
   }
 };
 

@@ -120,6 +120,13 @@ Result<CgroupName> cgroup_at_path(const Components& components, Naming naming) {
   return CgroupName{path, ""};
 }
 
+CgroupName child_of(const CgroupName& parent, const std::string& name) {
+  if (!parent.is_slice()) return {parent.path + "/" + name, ""};
+  const std::string unit =
+      fmt::format("{}-{}{}", parent.unit.substr(0, parent.unit.size() - kSlice.size()), name, kSlice);
+  return {parent.path + "/" + unit, unit};
+}
+
 }  // namespace
 
 Result<CgroupName> pods_cgroup(std::string_view cgroup_root, CgroupDriver driver) {
@@ -138,9 +145,17 @@ std::vector<CgroupName> possible_pods_cgroups(std::string_view cgroup_root) {
   return names;
 }
 
-std::string burstable_path(const CgroupName& pods) {
-  if (!pods.is_slice()) return pods.path + "/burstable";
-  return fmt::format("{}/{}-burstable{}", pods.path, pods.unit.substr(0, pods.unit.size() - kSlice.size()), kSlice);
+std::string burstable_path(const CgroupName& pods) { return child_of(pods, "burstable").path; }
+
+std::array<CgroupName, 2> qos_cgroups(const CgroupName& pods) {
+  return {child_of(pods, "burstable"), child_of(pods, "besteffort")};
+}
+
+std::string guaranteed_pod_path(const CgroupName& pods, std::string uid) {
+  // A dash would be a level of its own to systemd. A uid from a file must not be a path either.
+  std::ranges::replace_if(
+      uid, [&](char letter) { return letter == '/' || (letter == '-' && pods.is_slice()); }, '_');
+  return child_of(pods, "pod" + uid).path;
 }
 
 Result<CgroupName> kubelet_cgroup(std::string_view name, Naming naming) {

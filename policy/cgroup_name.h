@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -36,6 +37,9 @@ std::vector<CgroupName> possible_pods_cgroups(std::string_view cgroup_root);
 std::string topmost_beside(const std::vector<CgroupName>& pods, std::string_view path);
 // The cgroup of the Burstable QoS class, which is the first that the kubelet creates below the pods cgroup.
 std::string burstable_path(const CgroupName& pods);
+// Those of the Burstable and the BestEffort class. Guaranteed pods have none.
+std::array<CgroupName, 2> qos_cgroups(const CgroupName& pods);
+std::string guaranteed_pod_path(const CgroupName& pods, std::string uid);
 // The cgroup that the kubelet means by a `kubeReservedCgroup` or `systemReservedCgroup`.
 Result<CgroupName> kubelet_cgroup(std::string_view name, Naming naming);
 // The cgroup that a name in our TOML means: as the kubelet reads it, but a unit's name always means that unit.

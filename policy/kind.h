@@ -39,8 +39,8 @@ enum class Kind {
   kPids,
   kCpuQuota,
   kTasks,
-  // The rest keep CPUs quiet. A partition changes the masks of kernel threads, so it comes before them, and irqbalance
-  // is told before it could move an interrupt back.
+  // The rest keep other work off exclusive CPUs. A partition changes the masks of kernel threads, so it comes before
+  // them, and irqbalance is told before it could move an interrupt back.
   kExclusiveCpus,
   kPartition,
   kIrqbalanceCpus,
@@ -133,6 +133,8 @@ const KindRow& row_of(Kind kind, CgroupVersion version = CgroupVersion::kV2);
 // By its `name`, or by its file if it is a cgroup's. Null if there is none.
 const KindRow* row_named(std::string_view name);
 inline bool is_for_quiet_cpus(Kind kind) { return kind > Kind::kTasks; }
+// These are planned and written with the kinds for quiet CPUs, but also while those are off.
+inline bool is_for_partitions(Kind kind) { return kind == Kind::kExclusiveCpus || kind == Kind::kPartition; }
 
 // The subjects of kProbeInterval.
 inline constexpr std::array kNeighbourProtocols{"ipv4", "ipv6"};
@@ -148,6 +150,8 @@ struct Resource {
   int pid() const;
   // Where its file is. For a cgroup's own kinds that is the cgroup, whose mount depends on the node.
   std::string folder() const;
+  // How reports name it: a partition by its cgroup, like that cgroup's other files.
+  std::string place() const { return is_for_partitions(kind) ? subject : folder(); }
   std::string path() const { return folder() + "/" + row_of(kind).file; }
   auto operator<=>(const Resource&) const = default;
 };

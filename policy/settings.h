@@ -133,9 +133,11 @@ struct PodSettings {
   MaybeSetting<CpuOptions> options;
   MaybeSetting<Alignment> align;
   MaybeSetting<bool> keep_exclusive;
+  MaybeSetting<bool> partition;
 
   bool places() const { return placement && placement->value; }
   bool keeps_exclusive() const { return !keep_exclusive || keep_exclusive->value; }
+  bool wants_partitions() const { return !partition || partition->value; }
   bool operator==(const PodSettings&) const = default;
 };
 
@@ -152,7 +154,7 @@ struct IsolatedSettings {
   bool operator==(const IsolatedSettings&) const = default;
 };
 
-// What can be kept off quiet CPUs, or tuned for them. The last three are asked for by pods.
+// What can be kept off quiet CPUs, or tuned for them. The last two are asked for by pods.
 enum class QuietItem {
   kInterrupts,
   kWorkqueues,
@@ -162,7 +164,6 @@ enum class QuietItem {
   kVmstat,
   kTimers,
   kNeighbourProbes,
-  kPartition,
   kLatency,
   kGovernor
 };
@@ -187,7 +188,7 @@ struct QuietSettings {
   MaybeSetting<std::vector<std::string>> tuning_namespaces;  // one may end in "*"
 
   bool is_enabled() const { return enable && enable->value; }
-  bool moves(QuietItem item) const { return move ? move->value.contains(item) : item < QuietItem::kPartition; }
+  bool moves(QuietItem item) const { return move ? move->value.contains(item) : item < QuietItem::kLatency; }
   bool allows_tuning() const { return is_enabled() && tuning_namespaces && !tuning_namespaces->value.empty(); }
   bool operator==(const QuietSettings&) const = default;
 };

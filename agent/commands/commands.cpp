@@ -3,8 +3,10 @@
 #include <algorithm>
 
 #include "agent/commands/print.h"
+#include "agent/diagnose/facts/pod_tree.h"
 #include "agent/inputs/kubelet/device_checkpoint.h"
 #include "agent/inputs/manifests/manifests.h"
+#include "agent/inputs/node/partitions.h"
 #include "agent/log.h"
 #include "agent/service/apply/apply.h"
 #include "agent/service/service.h"
@@ -38,6 +40,47 @@ std::optional<Moves> moves_ahead(const Node& node, const Decision& decision, con
 std::string when_unchanged(const Node& node, const Plan& plan) {
   return plan.cgroups.empty() && !node.config.settings.own.quiet.is_enabled() ? kNothingConfigured
                                                                               : "Nothing to change.";
+}
+
+std::vector<ShownContainer> placed_containers(const Placement& placement) {
+  std::vector<ShownContainer> shown;
+  for (const auto& [uid, pod] : placement.pods) {
+    for (const auto& [id, container] : pod.running) {
+      shown.push_back({pod.facts.namespace_name, pod.facts.name, container.facts.name, id,
+                       Ledger::pool_of(pod, container), placement.cpus_of(pod, container),
+                       container.facts.request_milli});
+    }
+  }
+  return shown;
+}
+
+std::vector<ShownContainer> pinned_by_kubelet(const Node& node, const CgroupName& pods, const CpuOwners& owners) {
+  std::vector<ShownContainer> shown;
+  for (const SeenPod& pod : read_pods(node.root, node.hierarchy, pods).value_or(std::vector<SeenPod>())) {
+    for (const SeenContainer& container : pod.containers) {
+      const auto is_its_entry = [&](const auto& entry) {
+        return entry.first.first == pod.uid && entry.second == container.cpus;
+      };
+      if (std::ranges::any_of(owners.containers, is_its_entry))
+        shown.push_back({pod.namespace_name, pod.name, container.name, container.id, Pool::kExclusive, container.cpus});
+    }
+  }
+  return shown;
+}
+
+std::vector<ShownContainer> containers_to_show(const Node& node, const Decision& decision,
+                                               const std::optional<Placement>& placement) {
+  const Plan& plan = decision.in_force;
+  std::vector<ShownContainer> shown;
+  if (placement) shown = placed_containers(*placement);
+  if (plan.has_static_policy && plan.keeps_cpus_quiet() && plan.pods_cgroup && decision.owners)
+    shown = pinned_by_kubelet(node, *plan.pods_cgroup, *decision.owners);
+  const Guards guards = shown.empty() ? Guards() : read_guards(node, plan);
+  for (ShownContainer& container : shown) {
+    if (container.pool == Pool::kExclusive || container.pool == Pool::kIsolated)
+      container.guarded_by = guards.of(container.cpus);
+  }
+  return shown;
 }
 
 Result<ExitStatus> preview(const Invocation& invocation, const Node& node) {
@@ -117,6 +160,7 @@ Result<ExitStatus> show_status(const Invocation& invocation, const Root& root) {
     report.placement = std::move(placement);
     std::ranges::move(of_placement, std::back_inserter(report.warnings));
   }
+  report.containers = containers_to_show(node, decision, report.placement);
   report.items = TRY(survey(root, node.hierarchy, decision.in_force, /*force=*/false));
   for (Change& change : report.items) {
     if (change.part == Part::kContainers) change.note += "; the service checks containers once a minute";

@@ -89,18 +89,18 @@ Json to_json(const std::vector<PciDevice>& devices) {
   return list;
 }
 
-Json containers_of(const Placement& state) {
+Json to_json(const std::vector<ShownContainer>& containers) {
+  const auto if_known = [](const std::string& name) { return name.empty() ? Json() : Json(name); };
   Json list = Json::array();
-  for (const auto& [uid, pod] : state.pods) {
-    for (const auto& [id, container] : pod.running) {
-      list.push_back({{"namespace", pod.facts.namespace_name},
-                      {"pod", pod.facts.name},
-                      {"name", container.facts.name},
-                      {"id", id},
-                      {"pool", name_of(Ledger::pool_of(pod, container))},
-                      {"cpus", state.cpus_of(pod, container).str()},
-                      {"request_milli", container.facts.request_milli}});
-    }
+  for (const ShownContainer& container : containers) {
+    list.push_back({{"namespace", if_known(container.namespace_name)},
+                    {"pod", if_known(container.pod)},
+                    {"name", if_known(container.name)},
+                    {"id", container.id},
+                    {"pool", name_of(container.pool)},
+                    {"cpus", container.cpus.str()},
+                    {"request_milli", or_null(container.request_milli)},
+                    {"guarded_by", container.guarded_by != nullptr ? Json(container.guarded_by) : Json()}});
   }
   return list;
 }
@@ -216,11 +216,11 @@ std::string as_json(const StatusReport& report) {
   const Decision& decision = report.decision;
   Json cgroups = Json::array();
   for (const Change& item : report.items) {
-    if (item.is_quiet()) continue;
-    if (cgroups.empty() || cgroups.back()["path"] != item.resource.folder()) {
-      const Cgroup* planned = decision.in_force.cgroup(item.resource.folder());
+    if (item.is_quiet() && (decision.in_force.keeps_cpus_quiet() || !is_for_partitions(item.resource.kind))) continue;
+    if (cgroups.empty() || cgroups.back()["path"] != item.resource.place()) {
+      const Cgroup* planned = decision.in_force.cgroup(item.resource.place());
       cgroups.push_back({{"role", planned != nullptr ? Json(name_of(planned->role)) : Json()},
-                         {"path", item.resource.folder()},
+                         {"path", item.resource.place()},
                          {"exists", true},
                          {"files", Json::object()}});
     }
@@ -228,7 +228,8 @@ std::string as_json(const StatusReport& report) {
     const Kind kind = item.resource.kind;
     if ((kind == Kind::kCgroup && !item.from) || item.outcome == Outcome::kStopped) cgroup["exists"] = false;
     if (kind == Kind::kCgroup) continue;
-    Json& slot = row_of(kind).via == Via::kCgroupFile ? cgroup["files"][item.file] : cgroup[item.file];
+    Json& slot = row_of(kind).via == Via::kCgroupFile || is_for_partitions(kind) ? cgroup["files"][item.file]
+                                                                                 : cgroup[item.file];
     slot = {
         {"wanted", item.to}, {"actual", or_null(item.from)}, {"state", status_word(item.outcome)}, {"note", item.note}};
   }
@@ -238,7 +239,7 @@ std::string as_json(const StatusReport& report) {
                {"kubelet", {{"running", decision.kubelet_baseline.kubelet.has_value()}, {"pending", decision.pending}}},
                {"pools", to_json(decision.in_force.pools)},
                {"placement", report.placement ? to_json(*report.placement) : Json()},
-               {"containers", report.placement ? containers_of(*report.placement) : Json::array()},
+               {"containers", to_json(report.containers)},
                {"refused", report.placement ? to_json(report.placement->refusals) : Json::array()},
                {"waiting", to_json(decision.waits_for)},
                {"cgroups", cgroups},

@@ -1,5 +1,5 @@
 #include <algorithm>
-#include <tuple>
+#include <map>
 #include <utility>
 
 #include <fmt/core.h>
@@ -30,18 +30,24 @@ Table::Cell cell_of(Pool pool) {
 
 }  // namespace
 
-std::string as_text(const Placement& state) {
-  std::vector<std::tuple<std::string, std::string, Pool, std::string>> rows;
-  for (const auto& [uid, pod] : state.pods) {
-    for (const auto& [id, container] : pod.running) {
-      rows.emplace_back(pod.facts.namespace_name + "/" + pod.facts.name, container.facts.name,
-                        Ledger::pool_of(pod, container), state.cpus_of(pod, container).str());
-    }
+std::string as_text(const std::vector<ShownContainer>& containers) {
+  if (containers.empty()) return "";
+  const auto has_own_cpus = [](const ShownContainer& one) {
+    return one.pool == Pool::kExclusive || one.pool == Pool::kIsolated;
+  };
+  std::multimap<std::pair<std::string, std::string>, const ShownContainer*> by_name;
+  for (const ShownContainer& one : containers) by_name.insert({{one.namespace_name + "/" + one.pod, one.name}, &one});
+  Table table = with_heading(std::ranges::any_of(containers, has_own_cpus) ? "guarded by" : "");
+  for (const auto& [names, one] : by_name) {
+    const Table::Cell unguarded{has_own_cpus(*one) ? "nothing" : "", Colour::kYellow};
+    table.row({names.first, names.second, cell_of(one->pool), one->cpus.str(),
+               one->guarded_by != nullptr ? Table::Cell(one->guarded_by) : unguarded});
   }
-  std::sort(rows.begin(), rows.end());
-  Table table = rows.empty() ? Table() : with_heading();
-  for (const auto& [pod, name, pool, cpus] : rows) table.row({pod, name, cell_of(pool), cpus});
-  if (!rows.empty()) table.line("");
+  return table.str();
+}
+
+std::string as_text(const Placement& state) {
+  Table table;
   for (const RefusedContainer& refused : state.refusals)
     table.line(fmt::format("{} is refused: {}: {}.", refused.label(), refused.reason, refused.message), Colour::kRed);
   table.line(state.inactive.empty() ? "Placing containers." : "Placing nothing: " + state.inactive + ".");

@@ -40,12 +40,25 @@ struct PlanReport {
   std::optional<Moves> moves{};  // nothing if they are unknown
 };
 
+// A container that we place, or one that the static policy has pinned.
+struct ShownContainer {
+  std::string namespace_name;  // under the static policy the names are empty if no log file tells them
+  std::string pod;
+  std::string name;
+  std::string id;
+  Pool pool = Pool::kExclusive;
+  CpuSet cpus{};
+  std::optional<std::int64_t> request_milli{};
+  const char* guarded_by = nullptr;
+};
+
 struct StatusReport {
   const Node& node;
   const Decision& decision;
   Changes items;
   Diagnostics warnings;
   std::optional<Placement> placement;
+  std::vector<ShownContainer> containers{};
 
   bool lacks_placement() const {
     const OwnSettings& own = node.config.settings.own;
@@ -88,6 +101,7 @@ std::string as_text(const PlanReport& report);
 std::string as_text(const StatusReport& report);
 std::string as_text(const UsageReport& report);
 std::string as_text(const ChangeReport& report);
+std::string as_text(const std::vector<ShownContainer>& containers);
 std::string as_text(const Placement& state);
 // Empty if there is nothing to tell.
 std::string as_text(const Moves& moves, const Moves& waits_for);

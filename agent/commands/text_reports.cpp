@@ -153,7 +153,7 @@ std::string as_text(const StatusReport& report) {
   std::string cgroup;
   for (const Change& item : report.items) {
     if (item.is_quiet() && plan.keeps_cpus_quiet()) continue;
-    if (std::exchange(cgroup, item.resource.folder()) != item.resource.folder())
+    if (std::exchange(cgroup, item.resource.place()) != item.resource.place())
       table.line(item.workload.empty() ? title_of(report.decision.in_force, cgroup) : item.workload, Colour::kBold);
     table.row({fmt::format("  {}", item.file),
                item.to,
@@ -169,6 +169,7 @@ std::string as_text(const StatusReport& report) {
                                      : "Not in sync: something is unknown, as the warnings say.\n";
   if (report.decision.pending) text += "A change to the kubelet's files is pending until its next start.\n";
   text += after_a_gap(as_text(Moves(), report.decision.waits_for));
+  text += after_a_gap(as_text(report.containers));
   return report.placement ? text + "\n" + as_text(*report.placement) : text;
 }
 
@@ -178,9 +179,9 @@ std::string as_text(const ChangeReport& report) {
   Table table;
   std::string cgroup;
   for (const Change& item : report.items) {
-    const std::string heading = item.is_quiet()         ? "Quiet CPUs"
-                                : item.workload.empty() ? item.resource.folder()
-                                                        : item.workload;
+    const std::string heading = item.is_quiet() && !is_for_partitions(item.resource.kind) ? "Quiet CPUs"
+                                : item.workload.empty()                                   ? item.resource.place()
+                                                                                          : item.workload;
     if (heading != cgroup) table.line(cgroup = heading, Colour::kBold);
     const bool plain = item.outcome == Outcome::kChanged || item.outcome == Outcome::kDiffers;
     const std::string note = plain ? item.note : fmt::format("{}: {}", outcome_word(item.outcome), item.note);

@@ -18,6 +18,7 @@ Placer::Placer(PlacerSettings settings, CgroupProbe cgroups, Placement remembere
       devices_(settings.root),
       quiet_(std::move(settings.quiet)),
       only_listens_(settings.only_listens),
+      makes_partitions_(settings.makes_partitions),
       cgroups_(std::move(cgroups)),
       ledger_(std::move(settings.rules)),
       remembered_(std::move(remembered)),
@@ -29,6 +30,7 @@ void Placer::reconfigure(PlacerSettings settings) {
   settings_ = std::move(settings.pods);
   isolated_resource_ = std::move(settings.isolated_resource);
   quiet_ = std::move(settings.quiet);
+  makes_partitions_ = settings.makes_partitions;
   follow_settings(std::move(settings.rules));
 }
 
@@ -185,6 +187,12 @@ Granted<Placer::Creation> Placer::create(const Sandbox& sandbox, const RuntimeCo
   const bool has_own = !running.own().empty();
   ContainerEntry& entry = containers_[container.id] = entry_for(pods_.at(pod.uid), container);
   entry.last_sent_cpus = ledger_.cpus_of(placed, running);
+  // On v1 a container cannot start with a CPU that its pod's cgroup has not got back yet. An audit adds that later.
+  if (!pod.guaranteed && !has_own && entry.cgroup) {
+    const CpuSet allowed = cgroups_.v1_cpus(parent_of(*entry.cgroup)).value_or(CpuSet()) & entry.last_sent_cpus;
+    if (!allowed.empty()) entry.last_sent_cpus = allowed;
+  }
+  entry.created_with = entry.last_sent_cpus;
   entry.logged_cpus = running.own();
   if (has_own) {
     entry.quota_is_set = false;
@@ -213,7 +221,8 @@ void Placer::start(const Sandbox& sandbox, const RuntimeContainer& container) {
   // CRI-O drops an update for a container that it is still creating, so the next reply may have to repeat it.
   if (!container.cpus.empty()) entry.last_sent_cpus = CpuSet::parse(container.cpus).value_or(CpuSet());
   const bool has_own = !ledger_.pods().at(entry.uid).running.at(container.id).own().empty();
-  if ((quiet_.is_enabled() && has_own) || request_of(pods_.at(entry.uid), container.name) != TuningRequest())
+  if (((quiet_.is_enabled() || makes_partitions_) && has_own) ||
+      request_of(pods_.at(entry.uid), container.name) != TuningRequest())
     ++quiet_starts_;
   // NRI cannot lift the pod's quota, and a runtime loses an update that meets a container between its creation and its
   // start.
@@ -249,6 +258,8 @@ void Placer::forget(const std::string& container_id) {
   const auto entry = containers_.extract(container_id);
   if (!entry) return;
   ledger_.stop(entry.mapped().uid, container_id);
+  // Its partition should have ended before the pod's next container is created.
+  needs_audit_ = needs_audit_ || (makes_partitions_ && !entry.mapped().logged_cpus.empty());
   // containerd never reports the end of a pod that is older than its own last start.
   needs_sweep_ = needs_sweep_ || !entry.mapped().logged_cpus.empty();
 }

@@ -28,6 +28,7 @@ struct PlacerSettings {
   QuietSettings quiet{};
   bool only_listens = false;  // beside the static policy, for the pods' annotations
   Root root{};                // where the devices and their checkpoint are read
+  bool makes_partitions = false;
 };
 
 // What the placer asks the kernel about a pod's or container's cgroup, since a runtime may tell of an exit late or
@@ -38,6 +39,7 @@ struct CgroupProbe {
   std::function<std::optional<std::int64_t>(const std::string&)> quota;        // in thousandths of a CPU
   std::function<std::optional<CpuSet>(const std::string&)> effective_cpus;
   std::function<std::optional<CpuSet>(const std::string&)> partitioned_cpus;  // see `read_partitioned_cpus`
+  std::function<std::optional<CpuSet>(const std::string&)> v1_cpus = [](const std::string&) { return std::nullopt; };
 };
 CgroupProbe make_cgroup_probe(const Root& root, const Hierarchy& hierarchy);
 
@@ -98,7 +100,7 @@ class Placer {
   bool needs_audit() const { return needs_audit_; }
   // It grows with each reply that changes who runs where.
   std::uint64_t generation() const { return generation_; }
-  // It grows with each start of a container whose CPUs are to be quiet by then.
+  // It grows with each start of a container whose CPUs are to be quiet, or a partition, by then.
   std::uint64_t quiet_starts() const { return quiet_starts_; }
   void set_runtime(std::string_view name) { runtime_is_crio_ = name == "cri-o"; }
   Placement state() const;
@@ -125,6 +127,7 @@ class Placer {
     std::string uid;
     std::string sandbox_id;
     std::optional<std::string> cgroup;
+    CpuSet created_with{};
     std::chrono::steady_clock::time_point known_since = std::chrono::steady_clock::now();
   };
 
@@ -169,6 +172,7 @@ class Placer {
   CachedDeviceCheckpoint devices_;
   QuietSettings quiet_;
   bool only_listens_;
+  bool makes_partitions_;
   CgroupProbe cgroups_;
   Ledger ledger_;
   std::optional<Placement> remembered_;

@@ -153,6 +153,8 @@ Result<void> Placer::restore(const handover::Placer& stored) {
     entry.cgroup = TRY(stored_cgroup(container.cgroup()));
     entry.started = container.started();
     entry.was_placed_late = placement.placed_late.contains(container.id());
+    if (const auto cgroup = placement.containers.find(container.id()); cgroup != placement.containers.end())
+      entry.created_with = cgroup->second.created_with;
     entry.last_sent_cpus = TRY(CpuSet::parse(container.last_sent_cpus()));
     entry.logged_cpus = TRY(CpuSet::parse(container.logged_cpus()));
     entry.quota = quota_from(container.quota_milli());

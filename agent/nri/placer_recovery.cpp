@@ -44,7 +44,12 @@ CgroupProbe make_cgroup_probe(const Root& root, const Hierarchy& hierarchy) {
       .quota =
           [=](const std::string& path) { return ContainerFiles(root, hierarchy, path).with_lowest_quota().quota(); },
       .effective_cpus = [=](const std::string& path) { return ContainerFiles(root, hierarchy, path).effective_cpus(); },
-      .partitioned_cpus = [=](const std::string& path) { return read_partitioned_cpus(root, hierarchy, path); }};
+      .partitioned_cpus = [=](const std::string& path) { return read_partitioned_cpus(root, hierarchy, path); },
+      .v1_cpus =
+          [=](const std::string& path) {
+            return hierarchy.is_v1() ? CgroupFiles{root, hierarchy, path}.cpuset(row_of(Kind::kCpus).file)
+                                     : std::nullopt;
+          }};
 }
 
 Assignments Placer::synchronize(const std::vector<Sandbox>& sandboxes,
@@ -166,8 +171,15 @@ bool Placer::seems_to_inherit(const PodEntry& pod, const RuntimeContainer& conta
 }
 
 void Placer::refresh_partitions() {
-  const std::optional<CpuSet> partitioned = is_disabled() ? std::nullopt : cgroups_.partitioned_cpus(pods_cgroup_.path);
+  std::optional<CpuSet> partitioned = is_disabled() ? std::nullopt : cgroups_.partitioned_cpus(pods_cgroup_.path);
   if (!partitioned) return;
+  // containerd removes a container's cgroup before it creates the pod's next one, but the kernel may take a moment to
+  // end that partition.
+  if (!runtime_is_crio_ && !partitioned->empty()) {
+    for (const auto& [uid, pod] : ledger_.pods()) {
+      for (const auto& [name, run] : pod.last_runs) *partitioned -= run.exclusive & pod.idle();
+    }
+  }
   const CpuSet before = ledger_.free();
   ledger_.set_partitioned(*partitioned);
   needs_audit_ = needs_audit_ || ledger_.free() != before;

@@ -85,7 +85,8 @@ Placement Placer::state() const {
       state.marks[uid] = {.labels = pod.marks.labels, .management = pod.marks.management};
   }
   for (const auto& [id, container] : containers_) {
-    if (container.cgroup) state.containers[id] = {*container.cgroup, container.quota, container.started};
+    const CpuSet created_with = container.started ? CpuSet() : container.created_with;
+    if (container.cgroup) state.containers[id] = {*container.cgroup, container.quota, container.started, created_with};
     if (container.was_placed_late) state.placed_late.insert(id);
   }
   return state;
@@ -108,8 +109,8 @@ Tuning Placer::tuning() const {
       if (runtime_is_crio_ && crio_misses_interrupts(pod.marks.tuning, container.facts.name, hooks_run))
         tuning.crio_misses_interrupts = true;
       const TuningRequest request = request_of(pod, container.facts.name);
-      if (request == TuningRequest()) continue;
       const TuningRequest left_to_crio = hooks_run ? TuningRequest::of_crio_hooks(pod.marks.tuning) : TuningRequest();
+      if (request == TuningRequest() && left_to_crio.load_balancing.empty()) continue;
       tuning.containers.push_back({.uid = uid,
                                    .namespace_name = pod.facts.namespace_name,
                                    .pod = pod.facts.name,

@@ -15,6 +15,7 @@ enum class Event {
   kFiles,       // our TOML, or a file of the kubelet, the runtime or systemd
   kCgroups,     // of the host
   kQuotas,      // a pod's quota that we have lifted
+  kPartitions,  // a partition, or a cgroup that may become one or keep another from it
   kQuietFiles,  // cpu_manager_state, or a neighbour's socket or profile
   // The others.
   kReload,
@@ -33,7 +34,7 @@ class Events {
   virtual Instant now() const = 0;
   virtual std::int64_t seconds_since_1970() const = 0;
 
-  // As `Watcher::watch`, for one of the first four events.
+  // As `Watcher::watch`, for one of the first five events.
   virtual Result<bool> watch(Event event, const std::set<std::string>& paths) = 0;
   // Each of our repairs is an event too, so in a fight they are taken slowly.
   virtual void set_fighting(bool is_fighting) = 0;

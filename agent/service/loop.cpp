@@ -76,6 +76,8 @@ void Loop::notice(Event event, const CpuSet& returned) {
       return mark(Stale::kHost, 0s);
     case Event::kQuotas:
       return mark(Stale::kContainers, kResizeSettles);
+    case Event::kPartitions:
+      return mark(Stale::kQuiet, kResizeSettles);
     case Event::kQuietFiles:
       backoff_[Part::kQuiet].forget();
       return mark(Stale::kQuiet, kSocketSettles);
@@ -88,12 +90,18 @@ void Loop::notice(Event event, const CpuSet& returned) {
   }
 }
 
-void Loop::run_due() {
+// A container may be waiting to start, so its CPUs become a partition and quiet before all else. Returns what else the
+// plugin's report has made stale.
+Parts Loop::serve_waiting_start() {
   Parts stale;
   take_report(stale);
-  // A container may be waiting to start, so its CPUs are made quiet before all else.
   if (plugin_.has_waiting_start() && stale.erase(Part::kQuiet) > 0) pass({Part::kQuiet});
   plugin_.let_start();
+  return stale;
+}
+
+void Loop::run_due() {
+  Parts stale = serve_waiting_start();
   take_host(stale);
   take_quiet(stale);
   if (take(Stale::kContainers)) stale.insert(Part::kContainers);
@@ -105,6 +113,7 @@ void Loop::run_due() {
 }
 
 void Loop::stop() {
+  serve_waiting_start();
   plugin_.stop();
   reporter_.publish_stop();
 }

@@ -42,6 +42,7 @@ class Loop {
   bool take(Stale what);
   void files_change(Instant settled_at);
 
+  Parts serve_waiting_start();
   void take_report(Parts& stale);
   void take_host(Parts& stale);
   void take_quiet(Parts& stale);

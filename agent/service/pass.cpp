@@ -142,6 +142,8 @@ void Loop::save_good_settings() {
 void Loop::take_in(const Decision& decision, const Enforced& enforced) {
   const Plan& plan = decision.in_force;
   reporter_.take(*usable_.node, decision, enforced);
+  // What this pass has read puts placement in doubt, and only a pass for the host can tell of that.
+  if (!plan.covers(Part::kHost) && plugin_.knows_containers() && !plan.places_containers) mark(Stale::kHost, 0s);
   for (const Part part : plan.parts) {
     // The undo log may lack what no write was needed for, such as a new interrupt that has inherited our mask.
     if (!enforced.warnings.empty()) mark(stale_of(part), kRetryAfterFullDisk);
@@ -173,6 +175,9 @@ void Loop::take_in(const Decision& decision, const Enforced& enforced) {
 void Loop::follow_host(const Decision& decision, const Enforced& enforced) {
   const Node& node = *usable_.node;
   inputs_changed_ = false;
+  // No event tells when a read works again.
+  if (std::ranges::count(decision.all_warnings(decision.in_force), kNodeUnreadable, &Diagnostic::id) > 0)
+    mark(Stale::kHost, kRetryAfterFailure);
   if (!due_.contains(Stale::kAfterHotplug)) returned_ = {};
   waits_for_containers_ = !decision.withheld.empty() || !decision.waits_for.empty();
   // A new kubelet may have read files that sent no inotify event, as under a new mount.
@@ -197,7 +202,14 @@ void Loop::follow_host(const Decision& decision, const Enforced& enforced) {
 
 void Loop::follow_quiet(const Decision& decision, const Changes& changes) {
   const Plan& plan = decision.in_force;
+  if (events_.watch(Event::kPartitions, partition_paths(usable_.node->hierarchy, reader_.inputs())) == true)
+    mark(Stale::kQuiet, kAfterNewWatch);
+  const std::optional<Placement>& placement = plugin_.state().placement;
   for (const Change& change : changes) {
+    // The plugin hands out no CPU that a partition has. A pass for the host makes it look again.
+    if (change.outcome == Outcome::kChanged && is_for_partitions(change.resource.kind) && placement &&
+        !placement->stranded.empty())
+      mark(Stale::kHost, 0s);
     if (change.outcome == Outcome::kChanged && change.resource.kind == Kind::kIrqbalanceCpus &&
         !plan.quiet->cpus.empty()) {
       irqbalance_has_heard_at_ = events_.now() + kIrqbalanceLag;

@@ -1,5 +1,7 @@
 #include "agent/service/plugin_keeper.h"
 
+#include <tuple>
+
 #include <unistd.h>
 
 #include "agent/inputs/config/own_config.h"
@@ -27,16 +29,20 @@ PlacerSettings settings_for(const Node& node, const Decision& decision) {
                           .pods_cgroup = decision.in_force.pods_cgroup.value_or(CgroupName()),
                           .quiet = own.quiet,
                           .only_listens = !decision.in_force.places_containers,
-                          .root = node.root};
+                          .root = node.root,
+                          .makes_partitions = decision.in_force.makes_partitions};
   settings.rules.withheld = decision.withheld;
   if (!settings.rules.offered.empty() || (own.isolated.offers() && !node.machine.ignore_isolcpus))
     settings.isolated_resource = own.isolated.resource_name();
   return settings;
 }
 
-std::optional<CpuOwners> owners_in(const std::optional<Placement>& placement) {
+// All that quiet CPUs and partitions go by.
+auto owners_in(const std::optional<Placement>& placement) {
   const Result<CpuOwners> owners = placement ? placement->owners() : CpuOwners();
-  return owners ? std::optional(*owners) : std::nullopt;
+  return std::tuple(owners ? std::optional(*owners) : std::nullopt,
+                    placement ? placement->exclusive_cgroups() : ExclusiveCgroups(),
+                    placement && placement->inactive.empty());
 }
 
 bool asks_for_placement(const OwnSettings& own) { return own.pods.places() && own.mode.value == Mode::kEnforce; }

@@ -66,7 +66,9 @@ void Reporter::take_change(const Plan& plan, const Change& change) {
   const bool has_failed = change.outcome == Outcome::kFailed;
   if (change.outcome != Outcome::kChanged && !has_failed) return;
   const std::string& cgroup = change.resource.subject;
-  if (change.is_quiet()) {
+  if (is_for_partitions(change.resource.kind) && !plan.keeps_cpus_quiet()) {
+    if (has_failed) ++metrics.errors[{levels_of(cgroup).front(), change.file}];
+  } else if (change.is_quiet()) {
     ++(has_failed ? metrics.quiet.errors : metrics.quiet.changes)[change.resource.kind];
   } else if (change.part == Part::kHost) {
     ++(has_failed ? metrics.errors
@@ -194,9 +196,11 @@ void Reporter::publish_stop() {
 
 std::string Reporter::status() const {
   const std::optional<Placement>& placement = metrics.placement;
-  std::string text = trouble_.value_or(metrics.placement_in_sync() ? "In sync" : "Not in sync") + details_;
-  if (const QuietMetrics& quiet = metrics.quiet; quiet.is_enabled)
-    text += fmt::format("; quiet {}{}", quiet.cpus.shown(), quiet.in_sync ? "" : ", not in sync");
+  const QuietMetrics& quiet = metrics.quiet;
+  // While quiet CPUs are off, their part has only the partitions.
+  const bool in_sync = metrics.placement_in_sync() && (quiet.is_enabled || quiet.in_sync);
+  std::string text = trouble_.value_or(in_sync ? "In sync" : "Not in sync") + details_;
+  if (quiet.is_enabled) text += fmt::format("; quiet {}{}", quiet.cpus.shown(), quiet.in_sync ? "" : ", not in sync");
   if (!placement) return metrics.wants_placement ? text + "; placing nothing" : text;
   if (!placement->inactive.empty()) return fmt::format("{}; placing nothing: {}", text, placement->inactive);
   return fmt::format("{}; placing containers, exclusive {}", text, placement->exclusive().shown());

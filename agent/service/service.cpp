@@ -85,7 +85,7 @@ class Service final : private Events {
   Result<bool> watch(Event event, const std::set<std::string>& paths) override {
     if (paths.empty() && !watchers_.contains(event)) return false;
     if (!watchers_.contains(event)) {
-      const bool has_cgroups = event == Event::kCgroups || event == Event::kQuotas;
+      const bool has_cgroups = event == Event::kCgroups || event == Event::kQuotas || event == Event::kPartitions;
       const auto kind = has_cgroups ? Watcher::Paths::kCgroups : Watcher::Paths::kFiles;
       watchers_.emplace(event, TRY(Watcher::create(sources_, kind, [this, event] { notice(event); })));
     }

@@ -50,6 +50,23 @@ std::set<std::string> lifted_quota_paths(const Hierarchy& hierarchy, const Plan&
   return paths;
 }
 
+std::set<std::string> partition_paths(const Hierarchy& hierarchy, const Inputs& inputs) {
+  std::set<std::string> paths;
+  if (!inputs.quiet || !inputs.quiet->partitions) return paths;
+  for (const auto& [resource, now] : inputs.quiet->values) {
+    if (is_for_partitions(resource.kind)) paths.insert(resource.path());
+  }
+  for (const auto& [pod, members] : inputs.quiet->partitions->pods) {
+    // Under the static policy nothing else tells of a new container.
+    paths.insert(hierarchy.folder(Controller::kCpuset, pod) + "/");
+    for (const auto& [cgroup, member] : members) {
+      paths.insert(hierarchy.path(Kind::kCpus, cgroup));
+      paths.insert(hierarchy.folder(Controller::kCpuset, cgroup) + "/cgroup.events");
+    }
+  }
+  return paths;
+}
+
 std::set<std::string> quiet_paths(const Node& node) {
   return {node.config.cpu_state_file(), kIrqbalanceFolder, kTunedProfileFile, kTunedPidFile};
 }

@@ -101,12 +101,15 @@ Json json_of(const std::map<std::string, RuntimeCgroup>& cgroups) {
     json[key]["path"] = cgroup.path;
     if (cgroup.quota_milli) json[key]["milli"] = *cgroup.quota_milli;
     if (!cgroup.has_started) json[key]["started"] = false;
+    if (!cgroup.created_with.empty()) json[key]["created_with"] = cgroup.created_with;
   }
   return json;
 }
 
 RuntimeCgroup cgroup_from(const Json& json) {
-  RuntimeCgroup cgroup{.path = cgroup_path_in(json.at("path")), .has_started = json.value("started", true)};
+  RuntimeCgroup cgroup{.path = cgroup_path_in(json.at("path")),
+                       .has_started = json.value("started", true),
+                       .created_with = json.value("created_with", CpuSet())};
   if (json.contains("milli")) cgroup.quota_milli = milli_in(json);
   return cgroup;
 }

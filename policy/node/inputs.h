@@ -32,6 +32,7 @@ struct Inputs {
 
   CgroupVersion version = CgroupVersion::kV2;
   Controllers controllers{};
+  PartitionSupport partitions{};
   bool systemd_is_init = true;
   MaybeSetting<CgroupDriver> runtime_driver{};  // where the runtime's files name one
   bool runtime_tells_kubelet = false;           // through the CRI call RuntimeConfig
@@ -56,7 +57,8 @@ struct Inputs {
   Result<std::optional<Placement>> placement{};  // nothing where placement has not run since the boot
   Result<CpuOwners> migrating{};                 // the containers that had CPUs of their own when a migration began
   ThreadCounts sandbox_threads{};
-  std::optional<QuietInputs> quiet{};  // where quiet CPUs are on, or have something to restore
+  std::vector<CgroupName> qos_cgroups{};  // those that have a cpuset
+  std::optional<QuietInputs> quiet{};     // where quiet CPUs or partitions are on, or have something to restore
 
   // Null before the runtime's first list, and beside another placer.
   const Placement* placed() const {

@@ -1,5 +1,6 @@
 #include "policy/node/make_plan.h"
 
+#include "policy/node/partition_candidates.h"
 #include "policy/plan/complete_plan.h"
 
 namespace coreward {
@@ -48,10 +49,11 @@ CpuSet cpus_to_keep(const Inputs& inputs) {
 }
 
 void add_quiet_and_undo(Plan& plan, const Inputs& inputs, const QuietSettings& settings,
-                        const Result<CpuOwners>& owners, const UndoLog& log) {
+                        const Result<CpuOwners>& owners, const PartitionCandidates& candidates, const UndoLog& log) {
   plan.controllers = inputs.controllers;
   if (!inputs.quiet) return complete_plan(plan, log, {}, inputs.machine);
-  plan_quiet(plan, inputs.machine, settings, settings.is_enabled() ? owners : CpuOwners(), *inputs.quiet, log);
+  plan_quiet(plan, inputs.machine, settings, settings.is_enabled() ? owners : CpuOwners(), candidates, *inputs.quiet,
+             log);
   complete_plan(plan, log, inputs.quiet->values, inputs.machine);
 }
 
@@ -63,6 +65,7 @@ UndoLog undo_log_for(const Inputs& inputs, const Plan& plan, Diagnostics& warnin
     const Error& error = inputs.undo.error();
     if (!is_damage(error)) log.may_be_saved = Failure(error);
     log.differs_from_file = !plan.cgroups.empty();
+    if (is_damage(error) && inputs.quiet) log.merge(recognise_partitions(inputs.quiet->values));
     warnings.push_back(
         {"state-unusable",
          error.message +
@@ -103,10 +106,17 @@ Result<Decision> make_plan(const Inputs& inputs, std::optional<CgroupVersion> ve
   Plan& plan = decision.in_force;
   plan.parts = inputs.parts;
   if (!plan.places_containers || !inputs.placement || !*inputs.placement) plan.parts.erase(Part::kContainers);
-  if (plan.covers(Part::kContainers)) plan_containers(plan, **inputs.placement, inputs.sandbox_threads);
+  plan.makes_partitions = own.pods.wants_partitions() && inputs.partitions.suits_every_container();
+  if (plan.covers(Part::kContainers)) {
+    // Once those cgroups have a cpuset, the first kernels with partitions would refuse CRI-O its own.
+    const bool narrows = !plan.makes_partitions && !inputs.partitions.crio_may_make_some;
+    plan_qos_cgroups(plan, **inputs.placement, inputs.qos_cgroups, narrows);
+    plan_containers(plan, **inputs.placement, inputs.sandbox_threads);
+  }
   decision.owners = cpu_owners(inputs, plan);
   decision.undo = undo_log_for(inputs, plan, decision.warnings);
-  add_quiet_and_undo(plan, inputs, own.quiet, decision.owners, decision.undo);
+  add_quiet_and_undo(plan, inputs, own.quiet, decision.owners, partition_candidates(inputs, plan, decision.undo),
+                     decision.undo);
   return decision;
 }
 
@@ -116,7 +126,7 @@ Plan plan_to_revert(const Inputs& inputs, const Plan& current, const UndoLog& lo
   plan.version = inputs.version;
   plan.has_static_policy = inputs.settings.kubelet && inputs.settings.kubelet->static_policy.value;
   for (const auto& [path, logged] : log.cgroups) {
-    if (is_workload(logged.role)) continue;
+    if (is_placed(logged.role)) continue;
     Cgroup cgroup{.role = logged.role, .name = logged.name};
     if (const Cgroup* planned = current.cgroup(path)) cgroup.kubelet_writes = planned->kubelet_writes;
     for (const Resource& resource : log.files_of(path)) {
@@ -124,7 +134,7 @@ Plan plan_to_revert(const Inputs& inputs, const Plan& current, const UndoLog& lo
     }
     plan.cgroups.push_back(std::move(cgroup));
   }
-  add_quiet_and_undo(plan, inputs, {}, CpuOwners(), log);
+  add_quiet_and_undo(plan, inputs, {}, CpuOwners(), {}, log);
   return plan;
 }
 

@@ -19,13 +19,13 @@ void add_structure(Plan& plan, const Cgroup& cgroup) {
     plan.desired.push_back({{Kind::kTasks, path}, kAllPinned});
 }
 
-// A partition is ended before its CPUs are given up, from the container upwards, and made the other way round. So a
-// replacement can have the CPUs of its predecessor in the same pass.
+// Partitions end first, so that a replacement can have the CPUs of its predecessor in the same pass. The lists of
+// exclusive CPUs are written from the container upwards, since a partition is invalid while a list above lacks its
+// CPUs.
 std::pair<long, long> place_among_quiet(const Desired& desired) {
-  const bool is_cpuset = desired.kind() <= Kind::kPartition;
-  const long depth = is_cpuset ? std::ranges::count(desired.resource.subject, '/') : 0;
   const auto rank = static_cast<long>(desired.kind());
-  return is_cpuset && desired.restoring ? std::pair(-1 - rank, -depth) : std::pair(rank, depth);
+  if (!is_for_partitions(desired.kind())) return {rank, 0};
+  return {desired.restoring ? -1 - rank : rank, -std::ranges::count(desired.resource.subject, '/')};
 }
 
 void put_in_order(Plan& plan) {

@@ -59,8 +59,8 @@ std::vector<Subject> subjects_of(const Plan& plan) {
   std::vector<Subject> cgroups;
   for (const auto* listed : {&plan.cgroups, &plan.other_cgroups}) {
     for (const Cgroup& cgroup : *listed) {
-      const bool is_placed = is_workload(cgroup.role) && !plan.ends_placement();
-      cgroups.push_back({.cgroup = &cgroup, .part = is_placed ? Part::kContainers : Part::kHost});
+      const bool stays_placed = is_placed(cgroup.role) && !plan.ends_placement();
+      cgroups.push_back({.cgroup = &cgroup, .part = stays_placed ? Part::kContainers : Part::kHost});
     }
   }
   // Parents first, since on v1 a child cannot have what its parent lacks.
@@ -174,8 +174,10 @@ Changes diff(const Plan& plan, const std::vector<Subject>& observed, bool force)
     if (change.outcome == Outcome::kDiffers && !item->desired->restoring && is_among(item->desired->replaces, now))
       change = change.with(Outcome::kPending, "the use has changed, and the next pass follows it");
     const Via via = plan.row(*item->desired).via;
+    const bool is_of_container =
+        subject->part == Part::kContainers || (subject->part == Part::kQuiet && !plan.keeps_cpus_quiet());
     const bool is_always_listed =
-        !item->desired->restoring && subject->part != Part::kContainers && via != Via::kStructure && via != Via::kTasks;
+        !item->desired->restoring && !is_of_container && via != Via::kStructure && via != Via::kTasks;
     if (is_always_listed || change.is_drift()) changes.push_back(std::move(change));
   }
   return changes;

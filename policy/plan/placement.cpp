@@ -13,6 +13,19 @@ Result<CpuOwners> Placement::owners() const {
   return owners;
 }
 
+ExclusiveCgroups Placement::exclusive_cgroups() const {
+  ExclusiveCgroups cgroups;
+  for (const auto& [uid, pod] : pods) {
+    for (const auto& [id, container] : pod.running) {
+      const auto cgroup = container.own().empty() ? containers.end() : containers.find(id);
+      if (cgroup == containers.end() || !cgroup->second.has_started) continue;
+      cgroups.push_back({cgroup->second.path, container.own(),
+                         printable(pod.facts.namespace_name + "/" + pod.facts.name + "/" + container.facts.name)});
+    }
+  }
+  return cgroups;
+}
+
 CpuSet Placement::exclusive() const {
   CpuSet held;
   for (const auto& [uid, pod] : pods) held |= pod.held;

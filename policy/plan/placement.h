@@ -16,6 +16,7 @@ struct RuntimeCgroup {
   std::string path;
   std::optional<std::int64_t> quota_milli{};  // what the kubelet gave the container, or the sandbox's pod
   bool has_started = true;
+  CpuSet created_with{};  // until it has started: the cpuset that the runtime may still write
 
   bool operator==(const RuntimeCgroup&) const = default;
 };
@@ -40,6 +41,16 @@ struct CpuOwners {
 
   bool operator==(const CpuOwners&) const = default;
 };
+
+// A container that runs on CPUs of its own.
+struct ExclusiveCgroup {
+  std::string path;
+  CpuSet cpus;
+  std::string label;  // printable
+
+  bool operator==(const ExclusiveCgroup&) const = default;
+};
+using ExclusiveCgroups = std::vector<ExclusiveCgroup>;
 
 // What the plugin knows of containers: who holds which CPUs, and in which cgroups they run. It is saved for `status`
 // and for the service's next start, at which the runtime's list outranks it.
@@ -69,6 +80,7 @@ struct Placement {
   // False before the first list from the runtime, and beside another placer.
   bool knows_containers() const { return !has_other_placer && !reserved.empty(); }
   Result<CpuOwners> owners() const;
+  ExclusiveCgroups exclusive_cgroups() const;
   CpuSet exclusive() const;
   CpuSet free() const { return shared_pool - exclusive() - stranded; }
   CpuSet cpus_of(const Ledger::Pod& pod, const Ledger::Container& container) const;

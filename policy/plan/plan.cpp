@@ -9,7 +9,8 @@
 namespace coreward {
 namespace {
 
-constexpr std::array kRoleNames{"pods", "kube-reserved", "system-reserved", "pinned", "host", "pod", "container"};
+constexpr std::array kRoleNames{"pods", "kube-reserved", "system-reserved", "pinned", "host",
+                                "qos",  "pod",           "container"};
 
 }  // namespace
 
@@ -60,7 +61,7 @@ std::vector<const Desired*> Plan::values_of(std::string_view path) const {
 
 void Plan::add(Cgroup cgroup, std::vector<Desired> values) {
   for (Desired& value : values) desired.emplace_back(std::move(value)).resource.subject = cgroup.name.path;
-  (is_workload(cgroup.role) ? other_cgroups : cgroups).push_back(std::move(cgroup));
+  (is_placed(cgroup.role) ? other_cgroups : cgroups).push_back(std::move(cgroup));
 }
 
 bool Plan::drop(Kind kind, const std::string& subject) {

@@ -16,18 +16,21 @@
 
 namespace coreward {
 
-// The parts of a node that go stale apart: the host's cgroups, the containers that we place, and the quiet CPUs.
+// The parts of a node that go stale apart: the host's cgroups, the containers that we place, and the quiet CPUs
+// together with the partitions.
 enum class Part { kHost, kContainers, kQuiet };
 using Parts = std::set<Part>;
 
 // kPods is the cgroup above all pods, and kPod that of one. kContainer includes pause containers and CRI-O's conmon.
-// kHost is a cgroup of the host that only gets a memory floor.
-enum class Role { kPods, kKubeReserved, kSystemReserved, kPinned, kHost, kPod, kContainer };
+// kHost is a cgroup of the host that only gets a memory floor. kQos is that of all Burstable or all BestEffort pods.
+enum class Role { kPods, kKubeReserved, kSystemReserved, kPinned, kHost, kQos, kPod, kContainer };
 
 std::string_view name_of(Role role);
 std::optional<Role> role_named(std::string_view name);
 // The kubelet and the runtime create and remove such cgroups at any moment, so we never create one or miss one.
 inline bool is_workload(Role role) { return role == Role::kPod || role == Role::kContainer; }
+// Only placement sets values there.
+inline bool is_placed(Role role) { return role == Role::kQos || is_workload(role); }
 
 inline constexpr const char* kSystemSlice = "/system.slice";
 inline constexpr const char* kInitScope = "/init.scope";
@@ -77,7 +80,7 @@ struct Cgroup {
   bool stays_in_log = false;      // this plan may not restore its values, so the undo log keeps them
 
   bool comes_and_goes() const { return is_workload(role) || name.comes_and_goes(); }
-  bool is_of_host() const { return role != Role::kPods && !is_workload(role); }
+  bool is_of_host() const { return role != Role::kPods && !is_placed(role); }
   bool operator==(const Cgroup&) const = default;
 };
 
@@ -139,14 +142,14 @@ struct Plan {
   Parts parts{Part::kHost};      // those that are to be compared and enforced
 
   std::vector<Cgroup> cgroups;        // the host's and the pods cgroup, in the order of Role, each path once
-  std::vector<Cgroup> other_cgroups;  // those of pods and containers, and those that only the undo log knows
+  std::vector<Cgroup> other_cgroups;  // those below the pods cgroup, and those that only the undo log knows
   std::optional<CgroupName> pods_cgroup;
   CgroupVersion version = CgroupVersion::kV2;
   Controllers controllers;  // those that the kernel offers
   CpuSet online;
   CpuPools pools;
   Allocatable allocatable;
-  std::optional<QuietCpus> quiet;  // where they are on, or have something to restore
+  std::optional<QuietCpus> quiet;  // where they or partitions are on, or have something to restore
   std::vector<HostDaemon> daemons;
   std::vector<std::string> open_slices;  // a unit that starts in one of these has to be confined by itself
   Baseline baseline;                     // to give to the next plan
@@ -156,7 +159,8 @@ struct Plan {
   bool has_static_policy = false;        // the kubelet sets the containers' cpusets
   bool spares_pids = false;              // the pods' pids limit is lower than the kubelet's, to leave the host some
   bool places_containers = false;
-  bool offers_isolated = false;  // only while it places
+  bool makes_partitions = false;  // the settings and the kernel allow one for each exclusive container
+  bool offers_isolated = false;   // only while it places
   Diagnostics warnings;
 
   // Of `cgroups`.

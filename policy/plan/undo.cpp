@@ -54,8 +54,7 @@ CpuSet widest_set(const Plan& plan, Role role, Kind kind, const Machine& machine
   if (kind == Kind::kMems) return machine.memory_nodes;
   if (plan.version == CgroupVersion::kV2) return machine.present;
   // v1 refuses an offline CPU, and one that the parent lacks.
-  const Desired* pods =
-      is_workload(role) && plan.pods_cgroup ? plan.find(Kind::kCpus, plan.pods_cgroup->path) : nullptr;
+  const Desired* pods = is_placed(role) && plan.pods_cgroup ? plan.find(Kind::kCpus, plan.pods_cgroup->path) : nullptr;
   return pods != nullptr ? pods->cpus() : machine.online;
 }
 
@@ -69,7 +68,10 @@ Value earlier_value(const Plan& plan, const Cgroup& cgroup, Kind kind, const Und
   const auto daemon = std::ranges::find(plan.daemons, cgroup.name.path, &HostDaemon::cgroup);
   if (kind == Kind::kCpus && daemon != plan.daemons.end() && daemon->has_cpuset) return daemon->cpus;
   const CpuSet all = widest_set(plan, cgroup.role, kind, machine);
-  const CpuSet usable = entry.earlier && cgroup.role != Role::kPods ? cpus_in(*entry.earlier) & all : all;
+  // On v1 the cgroup of a QoS class had only a copy of its parent's set, which may have changed since.
+  const bool had_own_set =
+      cgroup.role != Role::kPods && (cgroup.role != Role::kQos || plan.version == CgroupVersion::kV2);
+  const CpuSet usable = entry.earlier && had_own_set ? cpus_in(*entry.earlier) & all : all;
   return usable.empty() ? all : usable;
 }
 
@@ -88,18 +90,18 @@ void undo_cgroups(Plan& plan, const UndoLog& log, const std::set<Resource>& want
   std::vector<Cgroup> unlisted;
   for (const auto& [path, logged] : log.cgroups) {
     const bool is_listed = listed.contains(path);
-    const bool of_workload = is_workload(logged.role);
+    const bool is_of_placement = is_placed(logged.role);
     const bool restores =
-        of_workload ? is_listed || plan.ends_placement() : plan.covers(Part::kHost) && plan.restores_unlisted;
+        is_of_placement ? is_listed || plan.ends_placement() : plan.covers(Part::kHost) && plan.restores_unlisted;
     const bool has_floor = log.find({Kind::kMemoryMin, path}) != nullptr;
     const bool restores_floor = has_floor && plan.covers(Part::kHost) && plan.restores_floors;
-    if (!is_listed && !restores && !restores_floor && !(of_workload && plan.covers(Part::kContainers))) continue;
+    if (!is_listed && !restores && !restores_floor && !(is_of_placement && plan.covers(Part::kContainers))) continue;
     if (!is_listed) unlisted.push_back({.role = logged.role, .name = logged.name, .workload = logged.workload});
     Cgroup& cgroup = is_listed ? *listed.at(path) : unlisted.back();
     cgroup.is_ours = logged.is_ours;
     cgroup.stays_in_log = !restores || has_floor != restores_floor;
     // The static policy has set the containers' cgroups since, so they only leave the log.
-    if (of_workload && plan.has_static_policy) continue;
+    if (is_workload(logged.role) && plan.has_static_policy) continue;
     if (restores && !is_listed && logged.role == Role::kPods && logged.is_ours && plan.pods_cgroup)
       plan.desired.push_back({{Kind::kCgroup, path}, kAbsent, "the kubelet's pods are elsewhere", /*restoring=*/true});
     for (const Resource& resource : log.files_of(path)) {
@@ -109,7 +111,7 @@ void undo_cgroups(Plan& plan, const UndoLog& log, const std::set<Resource>& want
       if (entry.was_widened && is_wanted_below(plan, resource)) continue;
       plan.desired.push_back({.resource = resource,
                               .value = earlier_value(plan, cgroup, resource.kind, entry, machine),
-                              .reason = of_workload && !is_listed ? "placement is off" : kNoLongerPlanned,
+                              .reason = is_of_placement && !is_listed ? "placement is off" : kNoLongerPlanned,
                               .restoring = true});
       if (row_of(resource.kind).undo == Undo::kUnlessSetSince) plan.desired.back().replaces = entry.written;
     }
@@ -199,9 +201,11 @@ void add_undo(Plan& plan, const UndoLog& log, const Readings& readings, const Ma
     if (log.entries.contains(desired.resource)) wanted.insert(desired.resource);
   }
   undo_cgroups(plan, log, wanted, machine);
-  if (!plan.quiet || !plan.quiet->owners_are_known) return;
+  if (!plan.quiet) return;
   for (const auto& [resource, now] : readings) {
     if (!now || !is_for_quiet_cpus(resource.kind) || wanted.contains(resource)) continue;
+    // A partition could keep a container from the CPUs that the kubelet gives it next, so it ends even then.
+    if (!plan.quiet->owners_are_known && !is_for_partitions(resource.kind)) continue;
     const UndoEntry* const entry = log.find(resource);
     if (entry != nullptr && !plan.quiet->left_alone.contains(resource.kind))
       plan.desired.push_back(undo_of(resource, *entry, *now, machine.online));

@@ -47,7 +47,9 @@ struct UndoLog {
 
   const UndoEntry* find(const Resource& resource) const;
   bool has(Kind kind) const;
-  bool has_quiet_entries() const { return !entries.empty() && is_for_quiet_cpus(entries.rbegin()->first.kind); }
+  bool has_partitions() const { return has(Kind::kExclusiveCpus) || has(Kind::kPartition); }
+  // Other than those of partitions.
+  bool has_quiet_entries() const { return !entries.empty() && entries.rbegin()->first.kind > Kind::kPartition; }
   // The resources of one cgroup's files that have an entry.
   std::vector<Resource> files_of(const std::string& path) const;
   Cgroup& enter(const Cgroup& cgroup);

@@ -1,1 +1,1 @@
-add_layer(quiet EXPORTS quiet_plan.h tuning.h PUBLIC plan)
+add_layer(quiet EXPORTS partitions.h quiet_plan.h tuning.h PUBLIC plan)

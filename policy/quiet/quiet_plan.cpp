@@ -155,10 +155,11 @@ bool is_moved(QuietItem item, const QuietSettings& settings, const QuietInputs& 
 }  // namespace
 
 void plan_quiet(Plan& plan, const Machine& machine, const QuietSettings& settings, const Result<CpuOwners>& owners,
-                const QuietInputs& node, const UndoLog& log) {
+                const PartitionCandidates& candidates, const QuietInputs& node, const UndoLog& log) {
   QuietPlanner planner{plan, machine, settings, owners, node, log};
   planner.found.is_enabled = settings.is_enabled();
   choose_cpus(planner);
+  plan_partitions(planner, candidates);
   plan_tuning(planner);
   plan_interrupts(planner);
   const auto add = [&](QuietItem item, Kind kind, void (*rule)(QuietPlanner&)) {

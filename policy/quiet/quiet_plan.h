@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "policy/plan/container_plan.h"
+#include "policy/quiet/partitions.h"
 #include "policy/quiet/tuning.h"
 #include "topology/interrupts.h"
 #include "topology/kernel_threads.h"
@@ -55,11 +56,13 @@ struct QuietInputs {
   Result<std::optional<Irqbalance>> irqbalance{};     // an error where one runs and has no socket
   std::map<int, Result<Cpufreq>> cpufreq{};           // of the CPUs that a container may ask a governor for
   ThreadCounts threads{};                             // of the containers that ask for tuning
+  Result<PartitionInputs> partitions{};
 };
 
-// Adds the values for quiet CPUs, and sets the plan's `quiet`. With `settings` off, they only give masks back.
+// Adds the partitions and the values for quiet CPUs, and sets the plan's `quiet`. With `settings` off, masks are only
+// given back.
 void plan_quiet(Plan& plan, const Machine& machine, const QuietSettings& settings, const Result<CpuOwners>& owners,
-                const QuietInputs& node, const UndoLog& log);
+                const PartitionCandidates& candidates, const QuietInputs& node, const UndoLog& log);
 
 // Who manages the item in our place; null if nobody does, or if that is unknown.
 const std::string* neighbour_with(QuietItem item, const QuietInputs& node, const UndoLog& log);

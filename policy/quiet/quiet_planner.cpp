@@ -9,17 +9,10 @@
 namespace coreward {
 namespace {
 
-constexpr std::array kItemNames{"interrupts",
-                                "unbound workqueues",
-                                "kernel threads",
-                                "RPS",
-                                "the lockup watchdog",
-                                "vm.stat_interval",
-                                "kernel.timer_migration",
-                                "interval_probe_time_ms",
-                                "cpuset partitions",
-                                "the wake-up latency",
-                                "the governor"};
+constexpr std::array kItemNames{
+    "interrupts",          "unbound workqueues", "kernel threads",         "RPS",
+    "the lockup watchdog", "vm.stat_interval",   "kernel.timer_migration", "interval_probe_time_ms",
+    "the wake-up latency", "the governor"};
 
 }  // namespace
 

@@ -32,6 +32,9 @@ struct QuietPlanner {
 
   // Whether the rules for an item apply. If a neighbour manages it, its kinds are left alone, with a warning.
   bool is_ours(QuietItem item, std::initializer_list<Kind> kinds);
+  bool may_tune(const std::string& namespace_name) const {
+    return settings.allows_tuning() && is_in_namespaces(settings.tuning_namespaces, namespace_name);
+  }
   void leave_alone(std::initializer_list<Kind> kinds, const Error& cause);
   // Nothing if it is absent, or could not be read.
   std::optional<Value> value_of(const Resource& resource) const;
@@ -51,6 +54,7 @@ struct QuietPlanner {
 // These add one kind of rule each.
 void plan_interrupts(QuietPlanner& planner);
 void plan_irqbalance(QuietPlanner& planner, const std::set<int>& kept_interrupts);
+void plan_partitions(QuietPlanner& planner, const PartitionCandidates& candidates);
 void plan_tuning(QuietPlanner& planner);
 
 }  // namespace coreward

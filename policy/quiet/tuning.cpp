@@ -1,4 +1,4 @@
-// What pods get on request: a cpuset partition, a bound on wake-up latency, and a governor.
+// What pods get on request: a bound on wake-up latency, and a governor. partitions.cpp makes their isolated partitions.
 #include "policy/quiet/tuning.h"
 
 #include <algorithm>
@@ -43,20 +43,9 @@ class TuningPlanner {
     if (container.left_to_crio != TuningRequest())
       planner_.warn("quiet-left-to-neighbour", "coreward leaves to CRI-O's hooks what they tune for " + label_);
     const TuningRequest& request = container.request;
-    if (!request.load_balancing.empty()) add_partition(container.cgroup, cpus, request.load_balancing);
+    if (!request.load_balancing.empty()) check_partition(container.cgroup, request.load_balancing);
     if (!request.c_states.empty()) add_latency(cpus, request.c_states);
     if (!request.governor.empty()) add_governor(cpus, request.governor);
-  }
-
-  // A partition whose parent is none needs its CPUs in cpuset.cpus.exclusive at every level above it.
-  void add_exclusive_cpus() {
-    for (const auto& [cgroup, cpus] : exclusive_) {
-      Desired* const desired = planner_.set({Kind::kExclusiveCpus, cgroup}, cpus, "for the partitions at and below it");
-      if (desired == nullptr) continue;
-      const CpuSet others = cpus_of_others(planner_.log.find(desired->resource), desired->seen.value_or(""));
-      desired->earlier = others;
-      desired->value = others | cpus;
-    }
   }
 
  private:
@@ -64,19 +53,13 @@ class TuningPlanner {
     planner_.warn("tuning-refused", fmt::format("{} runs without its {}: {}", label_, annotation, why));
   }
 
-  void add_partition(const std::string& cgroup, const CpuSet& cpus, const std::string& value) {
+  void check_partition(const std::string& cgroup, const std::string& value) {
+    const Resource exclusive{Kind::kExclusiveCpus, cgroup};
     if (!disables_load_balancing(value)) {
       if (value != "enable" && value != "false") refuse(kLoadBalancing, in_quotes(value) + R"( is not "disable")");
-      return;
+    } else if (!cgroup.empty() && !planner_.value_of(exclusive) && !planner_.is_unreadable(exclusive)) {
+      refuse(kLoadBalancing, "a cpuset partition for a container needs cgroup v2 and Linux 6.11");
     }
-    if (cgroup.empty() || !planner_.is_ours(QuietItem::kPartition, {Kind::kPartition, Kind::kExclusiveCpus})) return;
-    const Resource exclusive{Kind::kExclusiveCpus, cgroup};
-    if (planner_.is_unreadable(exclusive))
-      return planner_.leave_alone({Kind::kPartition, Kind::kExclusiveCpus}, planner_.node.values.at(exclusive).error());
-    const bool is_offered = planner_.plan.version == CgroupVersion::kV2 && planner_.value_of(exclusive);
-    if (!is_offered) return refuse(kLoadBalancing, "a cpuset partition for a container needs cgroup v2 and Linux 6.7");
-    planner_.set({Kind::kPartition, cgroup}, "isolated", label_);
-    for (const std::string& level : levels_of(cgroup)) exclusive_[level] |= cpus;
   }
 
   void add_latency(const CpuSet& cpus, const std::string& value) {
@@ -113,7 +96,6 @@ class TuningPlanner {
 
   QuietPlanner& planner_;
   std::string label_;
-  std::map<std::string, CpuSet> exclusive_;  // by cgroup
 };
 
 }  // namespace
@@ -147,6 +129,8 @@ bool crio_misses_interrupts(const Labels& annotations, std::string_view containe
                                            : annotations.contains(fmt::format("{}/{}", kInterrupts, container));
 }
 
+bool TuningRequest::asks_for_isolation() const { return disables_load_balancing(load_balancing); }
+
 TuningRequest TuningRequest::without(const TuningRequest& other) const {
   return {.load_balancing = other.load_balancing.empty() ? load_balancing : "",
           .c_states = other.c_states.empty() ? c_states : "",
@@ -156,17 +140,13 @@ TuningRequest TuningRequest::without(const TuningRequest& other) const {
 void plan_tuning(QuietPlanner& planner) {
   const QuietInputs& node = planner.node;
   if (!planner.settings.allows_tuning() || !planner.owners) return;
-  if (!node.tuning) {
-    return planner.leave_alone({Kind::kExclusiveCpus, Kind::kPartition, Kind::kResumeLatency, Kind::kGovernor},
-                               node.tuning.error());
-  }
+  if (!node.tuning) return planner.leave_alone({Kind::kResumeLatency, Kind::kGovernor}, node.tuning.error());
   TuningPlanner rules(planner);
   CpuSet claimed;
   for (const TunedContainer& container : node.tuning->containers) {
     const auto owned = planner.owners->containers.find({container.uid, container.name});
     const auto threads = node.threads.find(container.cgroup);
-    if (owned == planner.owners->containers.end() ||
-        !is_in_namespaces(planner.settings.tuning_namespaces, container.namespace_name) ||
+    if (owned == planner.owners->containers.end() || !planner.may_tune(container.namespace_name) ||
         (threads != node.threads.end() && threads->second == 0))
       continue;
     // The static policy lists an init container's CPUs for the next container too.
@@ -175,7 +155,6 @@ void plan_tuning(QuietPlanner& planner) {
     claimed |= cpus;
     rules.add(container, cpus);
   }
-  rules.add_exclusive_cpus();
 }
 
 }  // namespace coreward

@@ -20,6 +20,7 @@ struct TuningRequest {
   static TuningRequest of(const Labels& annotations, std::string_view container);
   // What CRI-O's hooks do for each container of a pod for which they run. They know no annotation that ends in "/NAME".
   static TuningRequest of_crio_hooks(const Labels& annotations);
+  bool asks_for_isolation() const;
   // Without the settings that `other` asks for.
   TuningRequest without(const TuningRequest& other) const;
   bool operator==(const TuningRequest&) const = default;
@@ -40,7 +41,7 @@ struct TunedContainer {
   bool operator==(const TunedContainer&) const = default;
 };
 
-// The containers that ask for tuning, of the namespaces that may.
+// The containers that ask for tuning, of the namespaces that may, and all that CRI-O makes a partition for.
 struct Tuning {
   std::vector<TunedContainer> containers{};
   // A pinned container of any namespace asks CRI-O to keep interrupts away, and CRI-O's hook does not run for it.

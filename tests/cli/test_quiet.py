@@ -257,7 +257,7 @@ class Quiet(RunningNode):
             "uid": "uid-du", "namespace": "default", "pod": "du", "name": "app", "cgroup": self.container,
             "load_balancing": "disable", "c_states": "disable", "governor": ""}]}
         self.write("/run/coreward/tuning.json", json.dumps(tuning))
-        self.assertIn("needs cgroup v2 and Linux 6.7", self.warnings()["tuning-refused"])
+        self.assertIn("needs cgroup v2 and Linux 6.11", self.warnings()["tuning-refused"])
         self.assertEqual(self.report("explain", "cpu5")["tuning"],
                          [{"setting": "resume-latency", "wanted": "n/a", "actual": "0"}])
         self.write("/run/coreward/tuning.json", json.dumps(tuning | {"crio": True}))

@@ -68,7 +68,7 @@ TEST_F(Absence, AnUnplacedStartIsPutRightAtOnceAndOutlastsStopsAndCrashes) {
   start_a_pod_while_stopped();
   service.start();
   service.run_for(0s);
-  EXPECT_EQ(kernel.cpus_of(runtime.pods.at("p1").task), cpus("2-3"));
+  EXPECT_EQ(kernel.cpus_of(runtime.pods.at("p1").app().task), cpus("2-3"));
   EXPECT_EQ(kernel.cpus_of(runtime.pods.at("p1").pause), cpus("0-1"));
   expect_unplaced({"default/p1/app"});
   service.stop();
@@ -82,9 +82,9 @@ TEST_F(Absence, AnUnplacedStartIsPutRightAtOnceAndOutlastsStopsAndCrashes) {
 TEST_F(Absence, AContainerThatTheRuntimeGoesOnListingWithoutCpusCountsOnce) {
   start_a_pod_while_stopped();
   start();
-  runtime.pods.at("p1").container.cpus.clear();
+  runtime.pods.at("p1").containers.back().listed.cpus.clear();
   runtime.set_up(true);
-  runtime.pods.at("p1").container.cpus.clear();
+  runtime.pods.at("p1").containers.back().listed.cpus.clear();
   service.stop();
   start();
   expect_unplaced({"default/p1/app"});
@@ -93,7 +93,7 @@ TEST_F(Absence, AContainerThatTheRuntimeGoesOnListingWithoutCpusCountsOnce) {
 TEST_F(Absence, AReplyThatCameTooLateCountsThoughTheLedgerHasTheContainer) {
   start();
   runtime.start_pod(2000);
-  runtime.pods.at("p1").container.cpus.clear();
+  runtime.pods.at("p1").containers.back().listed.cpus.clear();
   runtime.set_up(true);
   service.run_for(5s);
   expect_unplaced({"default/p1/app"});
@@ -114,7 +114,7 @@ TEST_F(Absence, ACrashBetweenTheReplyAndTheJournalHidesNothing) {
   };
   start();
   ASSERT_FALSE(service.runs());
-  ASSERT_EQ(runtime.pods.at("p2").container.cpus, "3-4");
+  ASSERT_EQ(runtime.pods.at("p2").containers.back().listed.cpus, "3-4");
   ASSERT_THAT(logged_as_unplaced(), testing::IsEmpty());
   service.on_plugin = synchronize;
   start();
@@ -162,7 +162,7 @@ TEST_F(Absence, ContainersThatAreOlderThanPlacementAreNoFault) {
   start();
   runtime.set_up(true);
   service.run_for(5s);
-  EXPECT_EQ(kernel.cpus_of(runtime.pods.at("p1").task), cpus("2-3"));
+  EXPECT_EQ(kernel.cpus_of(runtime.pods.at("p1").app().task), cpus("2-3"));
   expect_unplaced({});
 
   service.stop();

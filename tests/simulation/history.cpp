@@ -25,21 +25,35 @@ bool is_state(const std::string& path) { return has_part(path, "/coreward"); }
 }  // namespace
 
 std::vector<std::string> names_to_reach() {
-  std::vector<std::string> names{"a pod starts",         "a pod gets CPUs",
-                                 "a pod is refused",     "a pod stops",
-                                 "a pod is resized",     "a pod changes while we are away",
-                                 "a CPU goes",           "a CPU returns",
-                                 "a new TOML",           "a broken TOML",
-                                 "a change waits",       "a neighbour writes",
-                                 "a new device",         "systemd reloads",
-                                 "the runtime restarts", "we restart",
-                                 "a write fails",        "a read fails",
-                                 "the disk is full",     "we are killed",
-                                 "out of sync",          "the host's need changes"};
+  std::vector<std::string> names{"a pod starts",
+                                 "a pod gets CPUs",
+                                 "a pod is refused",
+                                 "a pod stops",
+                                 "a pod is resized",
+                                 "a pod changes while we are away",
+                                 "a CPU goes",
+                                 "a CPU returns",
+                                 "a new TOML",
+                                 "a broken TOML",
+                                 "a change waits",
+                                 "a neighbour writes",
+                                 "a new device",
+                                 "systemd reloads",
+                                 "the runtime restarts",
+                                 "we restart",
+                                 "a write fails",
+                                 "a read fails",
+                                 "the disk is full",
+                                 "we are killed",
+                                 "out of sync",
+                                 "the host's need changes",
+                                 "a partition keeps off an unplaced pod",
+                                 "a QoS cgroup keeps off an unplaced pod"};
   for (const KindRow& row : all_rows()) {
     if (row.via == Via::kCgroupFile) names.push_back(std::string("we write ") + row.file);
   }
-  for (const Kind kind : {Kind::kTasks, Kind::kInterruptAffinity, Kind::kWorkqueueCpus})
+  for (const Kind kind :
+       {Kind::kTasks, Kind::kExclusiveCpus, Kind::kPartition, Kind::kInterruptAffinity, Kind::kWorkqueueCpus})
     names.push_back(std::string("we write ") + row_of(kind).file);
   return names;
 }
@@ -49,7 +63,8 @@ History::History(unsigned seed, Tally& tally, std::optional<int> kill_at)
       tally_(tally),
       kill_at_(kill_at),
       driver_(seed / 2 % 2 == 0 ? CgroupDriver::kSystemd : CgroupDriver::kCgroupfs),
-      kernel_(seed % 2 == 0 ? CgroupVersion::kV1 : CgroupVersion::kV2) {
+      release_(seed % 2 == 0 ? Linux::k6_1 : std::array{Linux::k7_2, Linux::k6_12, Linux::k6_1}.at(seed % 3)),
+      kernel_(seed % 2 == 0 ? CgroupVersion::kV1 : CgroupVersion::kV2, release_) {
   kernel_.before_change = [this](const std::string& path) { return before_change(path); };
   kernel_.on_property = [this](std::string_view name) {
     for (const KindRow& row : all_rows()) {
@@ -111,6 +126,7 @@ void History::step() {
   next_kill_ = kill_at_.value_or(trouble_ == Trouble::kKill ? writes_ + kill_in : -1);
   story_ += "--\n";
   act();
+  check_nobody_intrudes();
   service_.run_for(4s);
   if (!service_.runs()) {
     service_.start();
@@ -132,7 +148,9 @@ void History::step() {
 
 void History::act() {
   if (toml_.empty()) return write_settings();
-  switch (random_() % 14) {
+  // An absence tells most while there are CPUs to guard.
+  constexpr unsigned kRestart = 8;
+  switch (!guarded_.empty() && chance(5) ? kRestart : random_() % 14) {
     case 0:
     case 1:
       return write_settings();
@@ -156,13 +174,15 @@ void History::act() {
       runtime_.set_up(false);
       service_.run_for(1s);
       return runtime_.set_up(true);
-    case 8:
+    case kRestart:
       count("we restart");
       service_.stop();
-      if (chance(2)) return;
+      if (chance(4)) return;
       count("a pod changes while we are away");
-      return change_pods();
+      [[fallthrough]];
     default:
+      // The second comes before the service has made a pass for the first.
+      if (chance(3)) change_pods();
       return change_pods();
   }
 }
@@ -184,6 +204,11 @@ void History::write_settings() {
   is_quiet_ = chance(2);
   toml_ = fmt::format("cpus.reserved = '{}'\ncgroups.driver = '{}'\npods.placement = {}\nquiet.enable = {}\n",
                       reserved_.str(), name_of(driver_), places_, is_quiet_);
+  const bool wants_partitions = !chance(6);
+  if (!wants_partitions) toml_ += "pods.partition = false\n";
+  // One guard takes the place of the other, which is done within a pass and not at one stroke.
+  const bool had_partitions = std::exchange(has_partitions_, wants_partitions && release_ != Linux::k6_1);
+  if (!places_ || had_partitions != has_partitions_) guarded_.clear();
   for (const std::string table : {"kube_reserved", "system_reserved"}) {
     if (table == "kube_reserved" && chance(2)) continue;
     std::vector<std::string> enforced;
@@ -222,23 +247,30 @@ void History::change_pods() {
   const std::int64_t milli = chance(3) ? 500 : 1000 * (1 + static_cast<std::int64_t>(random_() % 2));
   const auto choice = runtime_.pods.empty() ? 0 : random_() % 5;
   if (choice < 3) {
-    count(runtime_.start_pod(milli) ? "a pod starts" : "a pod is refused");
+    const auto shape = static_cast<SimulatedRuntime::Shape>(random_() % 3);
+    count(runtime_.start_pod(milli, shape) ? "a pod starts" : "a pod is refused");
+    if (!service_.runs() && !guarded_.empty() && (has_partitions_ || shape == SimulatedRuntime::Shape::kBurstable))
+      count(has_partitions_ ? "a partition keeps off an unplaced pod" : "a QoS cgroup keeps off an unplaced pod");
     return;
   }
   auto& [uid, pod] = one_of(runtime_.pods);
   must_stay_.erase(uid);
+  guarded_.erase(uid);
   story_ += fmt::format("{}, {}m: ", uid, milli);
   if (choice == 4)
-    return count(milli != pod.milli() && runtime_.resize(pod, milli) ? "a pod is resized" : "a pod keeps its size");
+    return count(milli != pod.app().milli() && runtime_.resize(pod, milli) ? "a pod is resized"
+                                                                           : "a pod keeps its size");
   count("a pod stops");
   runtime_.stop_pod(std::string(uid));
 }
 
 void History::set_online(int cpu, bool online) {
   if (kernel_.online().contains(cpu) == online) return;
+  kernel_.set_online(cpu, online);
+  if (kernel_.online().contains(cpu) != online) return;
   count(online ? "a CPU returns" : "a CPU goes");
   story_ += fmt::format("CPU {}\n", cpu);
-  kernel_.set_online(cpu, online);
+  guarded_.clear();
   were_offline_.insert(cpu);
   must_stay_.clear();
   service_.notice(Event::kHotplug, online ? CpuSet{cpu} : CpuSet());
@@ -275,6 +307,7 @@ bool History::is_picked(const std::string& path) const { return (fnv1a(file_name
 
 Result<void> History::before_change(const std::string& path) {
   if (!service_.is_busy()) return {};
+  check_nobody_intrudes();
   if (writes_++ == next_kill_) {
     count("we are killed");
     throw Killed();
@@ -316,12 +349,18 @@ std::vector<std::string> History::broken_promises() const {
   for (const auto& [uid, own] : exclusive_cpus()) {
     exclusive |= own;
     for (const auto& [other, pod] : runtime_.pods) {
-      const CpuSet runs_on = kernel_.cpus_of(pod.task);
-      if (other == uid ? runs_on != own : runs_on.intersects(own))
-        broken.push_back(fmt::format("{} runs on {}, and {} owns {}", other, runs_on.str(), uid, own.str()));
+      for (const SimulatedRuntime::Container& container : pod.containers) {
+        const CpuSet runs_on = kernel_.cpus_of(container.task);
+        if (container.listed.id == uid ? runs_on != own : runs_on.intersects(own))
+          broken.push_back(
+              fmt::format("{} runs on {}, and {} owns {}", container.listed.id, runs_on.str(), uid, own.str()));
+      }
     }
+    const std::string closed =
+        has_partitions_ ? runtime_.pods_cgroup() : burstable_path(workload_cgroup(runtime_.pods_cgroup()));
+    if (kernel_.cpus_of_cgroup(closed).intersects(own)) broken.push_back(closed + " has the CPUs of " + uid);
     const SimulatedRuntime::Pod& pod = runtime_.pods.at(uid);
-    for (const std::string& cgroup : {pod.cgroup, pod.container_cgroup}) {
+    for (const std::string& cgroup : {pod.cgroup, pod.app().cgroup}) {
       if (CgroupFiles{kernel_.root(), kernel_.hierarchy(), cgroup}.quota()) broken.push_back(cgroup + " is throttled");
     }
   }
@@ -340,6 +379,24 @@ std::vector<std::string> History::broken_promises() const {
   return broken;
 }
 
+// It holds between any two writes, and while the service is away. Without partitions, a Guaranteed pod that starts
+// unplaced is the one that nothing keeps off.
+void History::check_nobody_intrudes() {
+  for (const auto& [uid, own] : guarded_) {
+    const auto keeps_off = [&, &uid = uid, &own = own](int task, const std::string& who) {
+      EXPECT_FALSE(kernel_.cpus_of(task).intersects(own)) << who << " can run on the CPUs of " << uid;
+    };
+    for (const int task : has_partitions_ ? host_tasks_ : std::vector<int>()) keeps_off(task, "the host");
+    for (const auto& [other, pod] : runtime_.pods) {
+      if (!has_partitions_ && pod.shape != SimulatedRuntime::Shape::kBurstable) continue;
+      keeps_off(pod.pause, "the sandbox of " + other);
+      for (const SimulatedRuntime::Container& container : pod.containers) {
+        if (container.listed.id != uid) keeps_off(container.task, container.listed.id);
+      }
+    }
+  }
+}
+
 bool History::says_it_is_in_sync() const {
   const std::string metrics = kernel_.root().read(kDefaultMetricsFile).value_or("");
   return has_part(metrics, "\ncoreward_in_sync 1") && has_part(metrics, "\ncoreward_config_valid 1");
@@ -347,6 +404,7 @@ bool History::says_it_is_in_sync() const {
 
 void History::check_has_converged() {
   EXPECT_EQ(kernel_.harms, 0);
+  EXPECT_EQ(kernel_.lost_cpus(), CpuSet());
   EXPECT_THAT(broken_promises(), testing::IsEmpty());
   if (has_part(service_.status, "a change waits")) count("a change waits");
   // A memory limit below use is held back for as long as that lasts.
@@ -360,14 +418,18 @@ void History::check_has_converged() {
   }
   const std::map<std::string, CpuSet> owned = exclusive_cpus();
   for (const auto& [uid, own] : must_stay_)
-    EXPECT_TRUE(kernel_.cpus_of(runtime_.pods.at(uid).task).includes(own) && owned.contains(uid))
+    EXPECT_TRUE(kernel_.cpus_of(runtime_.pods.at(uid).app().task).includes(own) && owned.contains(uid))
         << uid << " has lost a CPU of " << own.str();
   if (owned.size() > must_stay_.size()) count("a pod gets CPUs");
-  must_stay_ = owned;
+  guarded_ = must_stay_ = owned;
+  CpuSet exclusive;
+  for (const auto& [uid, own] : has_partitions_ ? owned : decltype(owned)()) exclusive |= own;
+  const std::optional<Value> listed = must(read_value(kernel_.root(), {Kind::kExclusiveCpus, runtime_.pods_cgroup()}));
+  EXPECT_EQ(cpus_in(listed.value_or("")) & kernel_.online(), exclusive);
   for (const auto& [uid, pod] : runtime_.pods) {
     const std::optional<std::int64_t> quota =
-        CgroupFiles{kernel_.root(), kernel_.hierarchy(), pod.container_cgroup}.quota();
-    EXPECT_TRUE(owned.contains(uid) || quota == pod.milli())
+        CgroupFiles{kernel_.root(), kernel_.hierarchy(), pod.app().cgroup}.quota();
+    EXPECT_TRUE(owned.contains(uid) || quota == pod.app().milli())
         << uid << " shares its CPUs, and has the quota " << quota.value_or(-1);
   }
   const std::optional<Placement> saved = must(load_placement(kernel_.root()));
@@ -395,6 +457,7 @@ std::vector<std::string> History::describe_host() const {
 
 void History::check_revert() {
   next_kill_ = -1;
+  guarded_.clear();
   for (const int cpu : {5, 6, 7}) set_online(cpu, true);
   service_.run_for(5s);
   service_.stop();
@@ -409,9 +472,17 @@ void History::check_revert() {
     EXPECT_EQ(cpus_in(must(read_value(kernel_.root(), mask)).value()) - unsure, cpus_in(first) - unsure) << mask.path();
   }
   for (const auto& [uid, pod] : runtime_.pods) {
-    EXPECT_EQ(kernel_.cpus_of(pod.task), cpus("0-7")) << uid;
-    for (const std::string& cgroup : {pod.cgroup, pod.container_cgroup})
-      EXPECT_EQ((CgroupFiles{kernel_.root(), kernel_.hierarchy(), cgroup}.quota()), pod.milli()) << cgroup;
+    const auto quota_of = [&](const std::string& cgroup) {
+      return CgroupFiles{kernel_.root(), kernel_.hierarchy(), cgroup}.quota();
+    };
+    EXPECT_EQ(quota_of(pod.cgroup), pod.milli()) << uid;
+    for (const SimulatedRuntime::Container& container : pod.containers) {
+      EXPECT_EQ(kernel_.cpus_of(container.task), cpus("0-7")) << container.cgroup;
+      EXPECT_EQ(quota_of(container.cgroup), container.milli()) << container.cgroup;
+    }
+    for (const std::string& level : levels_of(pod.app().cgroup))
+      EXPECT_EQ(cpus_in(must(read_value(kernel_.root(), {Kind::kExclusiveCpus, level})).value_or("")), CpuSet())
+          << level;
   }
   EXPECT_EQ(kernel_.harms, 0);
   EXPECT_FALSE(kernel_.root().exists(kRecordFile));

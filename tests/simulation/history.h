@@ -51,6 +51,7 @@ class History {
 
   std::map<std::string, CpuSet> exclusive_cpus() const;
   std::vector<std::string> broken_promises() const;
+  void check_nobody_intrudes();
   bool says_it_is_in_sync() const;
   void check_has_converged();
   std::vector<std::string> describe_host() const;
@@ -60,6 +61,7 @@ class History {
   Tally& tally_;
   const std::optional<int> kill_at_;
   const CgroupDriver driver_;
+  const Linux release_;
   FakeKernel kernel_;
   SimulatedService service_{kernel_};
   SimulatedRuntime runtime_{kernel_, service_, driver_};
@@ -71,6 +73,7 @@ class History {
   bool places_ = false;
   bool is_quiet_ = false;
   bool confines_host_ = false;
+  bool has_partitions_ = false;
 
   Trouble trouble_ = Trouble::kNone;
   std::size_t salt_ = 0;
@@ -82,6 +85,7 @@ class History {
   CpuSet were_offline_;
   std::vector<std::string> first_host_;
   std::map<std::string, CpuSet> must_stay_;  // the CPUs of the containers that nothing has given a reason to move
+  std::map<std::string, CpuSet> guarded_;    // those of them that were kept from others when all was last in sync
 };
 
 }  // namespace coreward

@@ -110,6 +110,18 @@ add_guest_test(containerd v2 systemd SYSTEM testing RUNTIME crun KUBELET FULL MO
 add_guest_test(api v2 systemd KUBELET FULL MODULES test_placement_api)
 add_guest_test(api v1 cgroupfs KUBELET FULL MODULES test_placement_api)
 
+add_guest_test(away v2 systemd SYSTEM testing RUNTIME runc KUBELET MODULES test_guards.Away)
+set(guards KUBELET FULL MODULES test_guards.Away test_guards.Changes)
+add_guest_test(guards v2 systemd SYSTEM testing RUNTIME crun ${guards})
+add_guest_test(guards v2 cgroupfs SYSTEM debian13 RUNTIME runc ${guards})
+add_guest_test(guards v2 systemd ${guards})
+add_guest_test(guards v1 cgroupfs ${guards})
+foreach(system testing debian13)
+  add_guest_test(guards-static v2 systemd SYSTEM ${system} RUNTIME crun KUBELET FULL OPTIONS --isolated none
+    MODULES test_guards.UnderTheStaticPolicy)
+endforeach()
+add_guest_test(api v2 systemd SYSTEM testing RUNTIME crun KUBELET FULL MODULES test_placement_api)
+
 set(quiet KUBELET OPTIONS --nics --isolated none MODULES)
 add_guest_test(quiet v2 systemd SYSTEM testing RUNTIME crun ${quiet} test_quiet.UnderPlacement)
 add_guest_test(quiet v2 systemd FULL ${quiet} test_quiet.UnderPlacement)

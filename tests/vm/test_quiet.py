@@ -7,18 +7,16 @@ from contextlib import suppress
 from pathlib import Path
 
 from node import coreward, kubelet, machine, noise, pods, processes, service
-from node.cgroups import PODS, V2
+from node.cgroups import HAS_PARTITIONS, KERNEL, PODS
 from node.commands import main_pid, run, systemctl, wait_for, write_file
 from node.machine import parse_cpus
 from node.placement_case import PlacementTest
 
 TUNING = {"cpu-load-balancing.crio.io": "disable", "cpu-c-states.crio.io": "max_latency:10"}
-KERNEL = tuple(map(int, os.uname().release.split(".")[:2]))
 SYSCTLS = {"vm/stat_interval": "60", "kernel/timer_migration": "0" if KERNEL < (6, 9) else "1",
            "net/ipv4/neigh/default/interval_probe_time_ms": "60000",
            "net/ipv6/neigh/default/interval_probe_time_ms": "60000"}
 WATCHDOG = Path("/proc/sys/kernel/watchdog")
-HAS_PARTITIONS = V2 and KERNEL >= (6, 7)
 
 
 def sysctls():
@@ -28,11 +26,6 @@ def sysctls():
 
 def latency(cpu):
     return Path(f"/sys/devices/system/cpu/cpu{cpu}/power/pm_qos_resume_latency_us").read_text().strip()
-
-
-def partition_of(pid):
-    own = pods.cgroup_of(pid)
-    return (own.parent if own.parent.path.endswith(".scope") else own).read("cpuset.cpus.partition")
 
 
 class Steps(PlacementTest):
@@ -153,7 +146,8 @@ class Steps(PlacementTest):
         cpus, pid = parse_cpus(pods.first_cpus("du")), pods.pid_of("du")
         wait_for("the latency", lambda: {latency(cpu) for cpu in cpus} == {"10"}, timeout=20)
         if HAS_PARTITIONS:
-            wait_for("the partition", lambda: partition_of(pid) == "isolated", timeout=20)
+            wait_for("the partition", lambda: pods.container_of(pid).read("cpuset.cpus.partition") == "isolated",
+                     timeout=20)
             self.assertEqual(parse_cpus(Path("/sys/fs/cgroup/cpuset.cpus.isolated").read_text()), cpus)
         else:
             wait_for("the warning", lambda: "tuning-refused" in self.warning_ids(), timeout=20, interval=1)
@@ -164,7 +158,7 @@ class Steps(PlacementTest):
         os.kill(pid, signal.SIGKILL)
         wait_for("the latency to return", lambda: {latency(cpu) for cpu in cpus} == {"0"})
         if HAS_PARTITIONS:
-            wait_for("the CPUs to be released", lambda: PODS.read("cpuset.cpus.exclusive") == "")
+            wait_for("the CPUs to be released", lambda: parse_cpus(PODS.read("cpuset.cpus.exclusive")) == self.cpus)
         pods.remove("du")
         self.assert_soon_quiet(self.cpus)
 

@@ -401,6 +401,12 @@ std::vector<Key> keys_of(OwnSettings& own) {
              shown(Alignment::kPreferred)),
       stored("pods.keep_exclusive", own.pods.keep_exclusive, read_boolean,
              {"true", "Whether a change of the settings waits for the running containers that it would move."}, "true"),
+      stored(
+          "pods.partition", own.pods.partition, read_boolean,
+          {"true",
+           "Whether each container with CPUs of its own becomes a cpuset partition, so that the kernel keeps all else "
+           "off those CPUs. It needs cgroup v2 and Linux 6.11."},
+          "true"),
       stored("pod_resources.socket", own.pod_resources_socket, read_socket_path,
              {R"("/run/coreward/pod-resources/kubelet.sock")",
               "Where coreward-isolcpus serves the kubelet's PodResources API with placement's CPUs."}),

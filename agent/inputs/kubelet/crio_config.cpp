@@ -15,7 +15,6 @@ namespace {
 
 constexpr const char* kCrioConfig = "/etc/crio/crio.conf";
 constexpr const char* kCrioDropIns = "/etc/crio/crio.conf.d";
-constexpr std::string_view kIrqAnnotation = "irq-load-balancing.crio.io";
 
 Result<std::vector<TextFile>> read_crio_files(ConfigFiles& files) {
   const std::vector<std::string> drop_ins = TRY(files.walk(kCrioDropIns, ""));
@@ -50,17 +49,20 @@ std::map<std::string, CpuSet> crio_cpusets(const TreeNode& document) {
   return cpusets;
 }
 
-// Whether each runtime handler and workload allows the annotation, by its key under [crio.runtime]. CRI-O deletes it
-// from the pods of the others.
-std::map<std::string, bool> irq_annotation_allowed(const TreeNode& document) {
-  std::map<std::string, bool> by_entry;
+// Which of the annotations that we care about each runtime handler and workload allows, by its key under
+// [crio.runtime]. CRI-O deletes an annotation from the pods of the others.
+std::map<std::string, std::vector<std::string>> allowed_annotations(const TreeNode& document) {
+  std::map<std::string, std::vector<std::string>> by_entry;
   for (const char* table : {"runtimes", "workloads"}) {
     const TreeNode* const entries = crio_setting(document, table);
     if (entries == nullptr) continue;
     for (const TreeNode& entry : entries->children) {
       const TreeNode* const allowed = child_in_any_case(&entry, "allowed_annotations");
-      by_entry[fmt::format("{}.{}", table, quoted_name(entry.key))] =
-          allowed != nullptr && std::ranges::count(allowed->children, kIrqAnnotation, &TreeNode::text) > 0;
+      std::vector<std::string>& found = by_entry[fmt::format("{}.{}", table, quoted_name(entry.key))];
+      for (const char* annotation : {kCrioIrqAnnotation, kCrioPartitionAnnotation}) {
+        if (allowed != nullptr && std::ranges::count(allowed->children, annotation, &TreeNode::text) > 0)
+          found.emplace_back(annotation);
+      }
     }
   }
   return by_entry;
@@ -68,15 +70,14 @@ std::map<std::string, bool> irq_annotation_allowed(const TreeNode& document) {
 
 }  // namespace
 
-Result<std::optional<std::string>> crio_file_with_irq_hook(ConfigFiles& files) {
+Result<std::optional<std::string>> crio_file_that_allows(ConfigFiles& files, const char* annotation) {
   const std::vector<TextFile> configs = TRY(read_crio_files(files));
   std::map<std::string, std::string> files_by_entry;
   for (const TextFile& file : configs) {
     // CRI-O does not start on a file that is no TOML. A later file replaces a whole handler or workload.
-    for (const auto& [entry, is_allowed] :
-         irq_annotation_allowed(read_toml(file.text, file.name()).value_or(TreeNode()))) {
+    for (const auto& [entry, allowed] : allowed_annotations(read_toml(file.text, file.name()).value_or(TreeNode()))) {
       files_by_entry.erase(entry);
-      if (is_allowed) files_by_entry[entry] = file.name();
+      if (is_among(allowed, annotation)) files_by_entry[entry] = file.name();
     }
   }
   return files_by_entry.empty() ? std::nullopt : std::optional(files_by_entry.begin()->second);
@@ -130,9 +131,9 @@ std::string redact_crio_config(const std::string& bytes) {
     kept = fmt::format("crio.runtime.cgroup_manager = '{}'\n", manager->text);
   for (const auto& [key, cpus] : crio_cpusets(document))
     kept += fmt::format("crio.runtime.{} = '{}'\n", key, cpus.str());
-  for (const auto& [entry, is_allowed] : irq_annotation_allowed(document)) {
-    kept += fmt::format("crio.runtime.{}.allowed_annotations = [{}]\n", entry,
-                        is_allowed ? quoted_name(std::string(kIrqAnnotation)) : "");
+  for (auto& [entry, allowed] : allowed_annotations(document)) {
+    for (std::string& annotation : allowed) annotation = quoted_name(annotation);
+    kept += fmt::format("crio.runtime.{}.allowed_annotations = [{}]\n", entry, comma_separated(allowed));
   }
   return kept;
 }

@@ -25,8 +25,10 @@ Result<MaybeSetting<CgroupDriver>> crio_driver(ConfigFiles& files);
 // The CPUs of CRI-O's workloads and of `infra_ctr_cpuset`. Passes over a broken file, which crio_driver reports.
 CpuSet crio_cpus(ConfigFiles& files);
 
-// The file that lets pods use CRI-O's own hook for interrupts, if one does.
-Result<std::optional<std::string>> crio_file_with_irq_hook(ConfigFiles& files);
+inline constexpr const char* kCrioIrqAnnotation = "irq-load-balancing.crio.io";
+inline constexpr const char* kCrioPartitionAnnotation = "cpu-load-balancing.crio.io";
+// The file that lets pods use CRI-O's own hook for one of those two, if a file does.
+Result<std::optional<std::string>> crio_file_that_allows(ConfigFiles& files, const char* annotation);
 
 bool is_crio_config(const std::string& path);
 // Reduces one of CRI-O's files to the settings that we read, for a snapshot.

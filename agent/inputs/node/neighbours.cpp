@@ -71,7 +71,7 @@ Result<Neighbours> find_neighbours(const Root& root, const Config& config) {
   }
   // CRI-O's files outlast a change to another runtime.
   if (config.may_use_crio) {
-    if (const std::optional<std::string> file = TRY(crio_file_with_irq_hook(files)))
+    if (const std::optional<std::string> file = TRY(crio_file_that_allows(files, kCrioIrqAnnotation)))
       neighbours[QuietItem::kInterrupts] = kCrioHook + *file + " allows";
   }
   TRY(add_tuned(files, neighbours));

@@ -5,6 +5,7 @@
 #include <fmt/core.h>
 
 #include "agent/inputs/node/neighbours.h"
+#include "agent/inputs/node/partitions.h"
 #include "agent/state/tuning_file.h"
 #include "cgroupfs/container_files.h"
 #include "cgroupfs/irqbalance.h"
@@ -67,9 +68,8 @@ std::vector<Resource> read_for_tuning(const Node& node, const CpuSet& cpus, Quie
     if (container.cgroup.empty()) continue;
     if (const auto threads = count_threads(node.root, node.hierarchy, container.cgroup))
       quiet.threads[container.cgroup] = *threads;
-    if (container.request.load_balancing.empty() || node.hierarchy.is_v1()) continue;
-    resources.push_back({Kind::kPartition, container.cgroup});
-    for (const std::string& level : levels_of(container.cgroup)) resources.push_back({Kind::kExclusiveCpus, level});
+    if (!container.request.load_balancing.empty() && !node.hierarchy.is_v1())
+      resources.push_back({Kind::kExclusiveCpus, container.cgroup});
   }
   return resources;
 }
@@ -93,40 +93,21 @@ void read_values(const Root& root, std::vector<Resource> resources, const UndoLo
   for (const char* protocol : kNeighbourProtocols) resources.push_back({Kind::kProbeInterval, protocol});
   for (const std::string& queue : quiet.receive_queues.value_or(std::vector<std::string>()))
     resources.push_back({Kind::kRpsCpus, queue});
-  for (const auto& [resource, entry] : log.entries) {
-    if (is_for_quiet_cpus(resource.kind)) resources.push_back(resource);
-  }
   for (const Resource& resource : resources) {
     if (!quiet.values.contains(resource)) quiet.values.emplace(resource, read_value(root, resource));
   }
 }
 
-}  // namespace
-
-Result<std::vector<std::string>> read_receive_queues(const Root& root) {
-  std::vector<std::string> queues;
-  for (const DirectoryEntry& device : TRY(root.list_if_present("/sys/class/net"))) {
-    for (const DirectoryEntry& queue :
-         TRY(root.list_if_present(fmt::format("/sys/class/net/{}/queues", device.name)))) {
-      if (queue.name.starts_with("rx-")) queues.push_back(fmt::format("{}/queues/{}", device.name, queue.name));
-    }
-  }
-  return queues;
-}
-
-QuietInputs read_quiet_inputs(const Node& node, const Inputs& inputs, const std::optional<Tuning>& tuning,
-                              std::set<int>& bound_threads) {
+void read_kernels_work(const Node& node, const Inputs& inputs, const UndoLog& log, std::set<int>& bound_threads,
+                       QuietInputs& quiet) {
   const Root& root = node.root;
   const QuietSettings& settings = node.own().quiet;
-  const UndoLog none;
-  const UndoLog& log = inputs.undo ? *inputs.undo : none;
   const auto moves = [&](QuietItem item) { return settings.is_enabled() && settings.moves(item); };
-  QuietInputs quiet{.tuning = tuning ? *tuning : load_tuning(root),
-                    .neighbours = find_neighbours(root, node.config),
-                    .kernel_version = read_kernel_version(root),
-                    .watchdog_is_off = root.attribute("/proc/sys/kernel/watchdog") == "0",
-                    .interrupts = read_interrupts(root),
-                    .is_capture = root.is_capture()};
+  quiet.neighbours = find_neighbours(root, node.config);
+  quiet.kernel_version = read_kernel_version(root);
+  quiet.watchdog_is_off = root.attribute("/proc/sys/kernel/watchdog") == "0";
+  quiet.interrupts = read_interrupts(root);
+  quiet.is_capture = root.is_capture();
   quiet.interrupts_are_crios = quiet.neighbours && quiet.neighbours->contains(QuietItem::kInterrupts) &&
                                quiet.neighbours->at(QuietItem::kInterrupts).starts_with(kCrioHook);
   if (!node.hierarchy.is_v1()) quiet.schedulable = CgroupFiles{root, node.hierarchy, ""}.effective_cpus();
@@ -145,6 +126,34 @@ QuietInputs read_quiet_inputs(const Node& node, const Inputs& inputs, const std:
   if (needs(QuietItem::kRps, Kind::kRpsCpus)) quiet.receive_queues = read_receive_queues(root);
   const bool tunes = settings.allows_tuning() && quiet.tuning;
   read_values(root, tunes ? read_for_tuning(node, quiet_cpus, quiet) : std::vector<Resource>(), log, quiet);
+}
+
+}  // namespace
+
+Result<std::vector<std::string>> read_receive_queues(const Root& root) {
+  std::vector<std::string> queues;
+  for (const DirectoryEntry& device : TRY(root.list_if_present("/sys/class/net"))) {
+    for (const DirectoryEntry& queue :
+         TRY(root.list_if_present(fmt::format("/sys/class/net/{}/queues", device.name)))) {
+      if (queue.name.starts_with("rx-")) queues.push_back(fmt::format("{}/queues/{}", device.name, queue.name));
+    }
+  }
+  return queues;
+}
+
+std::optional<QuietInputs> read_quiet_inputs(const Node& node, const Inputs& inputs, const std::set<std::string>& pods,
+                                             const std::optional<Tuning>& tuning, std::set<int>& bound_threads) {
+  const UndoLog none;
+  const UndoLog& log = inputs.undo ? *inputs.undo : none;
+  const bool moves_work = node.own().quiet.is_enabled() || log.has_quiet_entries();
+  if (!moves_work && pods.empty() && !log.has_partitions()) return std::nullopt;
+  QuietInputs quiet{.tuning = tuning ? *tuning : load_tuning(node.root)};
+  if (moves_work) read_kernels_work(node, inputs, log, bound_threads, quiet);
+  quiet.partitions = read_partition_inputs(node, pods, quiet.values);
+  for (const auto& [resource, entry] : log.entries) {
+    if (is_for_quiet_cpus(resource.kind) && !quiet.values.contains(resource))
+      quiet.values.emplace(resource, read_value(node.root, resource));
+  }
   return quiet;
 }
 

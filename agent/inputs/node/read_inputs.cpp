@@ -6,6 +6,7 @@
 #include "agent/inputs/node/host_memory.h"
 #include "agent/inputs/node/host_units.h"
 #include "agent/inputs/node/migrated_kubelet.h"
+#include "agent/inputs/node/partitions.h"
 #include "agent/inputs/node/quiet.h"
 #include "agent/state/baseline_file.h"
 #include "agent/state/migration_file.h"
@@ -98,6 +99,7 @@ void InputReader::read_host(const Node& node) {
   inputs_.last_is_known = last || is_damaged ? Result<void>() : Failure(last.error());
   inputs_.last = last.value_or(std::nullopt);
   read_pods_trees(node, inputs_);
+  inputs_.partitions = read_partition_support(node, inputs_.pods_trees);
 
   inputs_.values.clear();
   const auto read = [&](const Resource& resource) {
@@ -131,17 +133,20 @@ const Inputs& InputReader::read(const Node& node, const Parts& parts, const Plug
   }
   if (reads_host) read_host(node);
 
+  inputs_.qos_cgroups.clear();
   inputs_.sandbox_threads.clear();
   if (parts.contains(Part::kContainers) && inputs_.placement && *inputs_.placement) {
+    inputs_.qos_cgroups = find_qos_cgroups(node, inputs_);
     for (const auto& [uid, sandbox] : (*inputs_.placement)->sandboxes) {
       if (const auto threads = count_threads(node.root, node.hierarchy, sandbox.path))
         inputs_.sandbox_threads[sandbox.path] = *threads;
     }
   }
   inputs_.quiet.reset();
-  const bool has_quiet = node.own().quiet.is_enabled() || (inputs_.undo && inputs_.undo->has_quiet_entries());
-  if (parts.contains(Part::kQuiet) && has_quiet && !node.essentials_only)
-    inputs_.quiet = read_quiet_inputs(node, inputs_, plugin != nullptr ? plugin->tuning : std::nullopt, bound_threads);
+  if (parts.contains(Part::kQuiet) && !node.essentials_only) {
+    inputs_.quiet = read_quiet_inputs(node, inputs_, pods_with_partitions(inputs_),
+                                      plugin != nullptr ? plugin->tuning : std::nullopt, bound_threads);
+  }
   return inputs_;
 }
 

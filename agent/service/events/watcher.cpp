@@ -119,7 +119,9 @@ Result<bool> Watcher::watch_folders(const std::set<std::string>& paths) {
     if (!is_new) continue;
     watched.handler = [this, &watched](const inotify_event& event) {
       watched.is_gone = watched.is_gone || (event.mask & IN_IGNORED) != 0;
-      is_concerned_ = is_concerned_ || (event.mask & IN_Q_OVERFLOW) != 0 || watched.names.contains("") ||
+      // A cgroup's counters, such as memory.events, may change all the time.
+      const bool is_any = watched.names.contains("") && (event.mask & IN_MODIFY) == 0;
+      is_concerned_ = is_concerned_ || (event.mask & IN_Q_OVERFLOW) != 0 || is_any ||
                       (event.len > 0 && watched.names.contains(std::string_view(event.name)));
     };
     Result<EventSource> source = inner_.on_folder(folder, wanted.events | IN_ONLYDIR, watched.handler);

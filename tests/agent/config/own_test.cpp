@@ -38,6 +38,7 @@ TEST(OwnConfig, AnEmptyNodeHasOnlyDefaults) {
       {"pods.init_cpus", "repack"},
       {"pods.align", "preferred"},
       {"pods.keep_exclusive", "true"},
+      {"pods.partition", "true"},
       {"isolated.exclusive", "false"},
       {"quiet.enable", "false"},
       {"quiet.housekeeping", "auto"},

@@ -15,7 +15,7 @@ namespace coreward {
 
 // The real rules, readers and enforcer on the fake kernel: two NUMA nodes of four CPUs, of which 0 and 1 are reserved.
 struct QuietNode {
-  QuietNode() {
+  explicit QuietNode(Linux release = Linux::k7_2) : kernel(CgroupVersion::kV2, release) {
     node.root = kernel.root();
     node.hierarchy = kernel.hierarchy();
     node.machine = regular_machine(2, 4, 1);
@@ -29,14 +29,24 @@ struct QuietNode {
     const UndoLog log = must(load_undo_log(node.root));
     const Inputs inputs{.checkpoint = CpuCheckpoint{.file = "", .owners = owners.value_or(CpuOwners())}, .undo = log};
     std::set<int> bound_threads;
-    QuietInputs quiet = read_quiet_inputs(node, inputs, tuning, bound_threads);
+    PartitionCandidates candidates{.only_on_request = !makes_partitions};
+    std::set<std::string> pods;
+    for (const TunedContainer& container : tuning.containers) {
+      if (!owners || !owners->containers.contains({container.uid, container.name})) continue;
+      candidates.cgroups->push_back(
+          {container.cgroup, owners->containers.at({container.uid, container.name}), container.pod});
+      pods.insert(parent_of(container.cgroup));
+    }
+    QuietInputs quiet = read_quiet_inputs(node, inputs, pods, tuning, bound_threads).value_or(QuietInputs());
     quiet.irqbalance = irqbalance;
     if (irqbalance) (*quiet.irqbalance)->bans = bans;
     if (irqbalance_fault) quiet.irqbalance = Failure(*irqbalance_fault);
     Plan plan;
     plan.parts = {Part::kQuiet};
     plan.pools = {{.reserved = reserved & kernel.online(), .shared = kernel.online() - reserved, .isolated = {}}};
-    plan_quiet(plan, node.machine, settings, settings.is_enabled() ? owners : CpuOwners(), quiet, log);
+    plan.daemons = daemons;
+    plan_quiet(plan, node.machine, settings, settings.is_enabled() ? owners : CpuOwners(),
+               settings.is_enabled() ? candidates : PartitionCandidates(), quiet, log);
     complete_plan(plan, log, quiet.values, node.machine);
     return plan;
   }
@@ -51,6 +61,22 @@ struct QuietNode {
   std::vector<Change> revert() {
     settings = {};
     return apply();
+  }
+
+  // The container "app" of that pod, in the cgroup /pods/POD/ID. Returns its process.
+  int start_container(const std::string& pod, const std::string& id, const char* list) {
+    const std::string cgroup = fmt::format("/pods/{}/{}", pod, id);
+    must(kernel.create_cgroup(cgroup, {Controller::kCpuset}));
+    const int task = kernel.spawn();
+    must(kernel.write_attribute("/sys/fs/cgroup" + cgroup + "/cgroup.procs", std::to_string(task)));
+    owners->exclusive |= cpus(list);
+    owners->containers[{pod, "app"}] = cpus(list);
+    std::erase_if(tuning.containers, [&](const TunedContainer& other) { return other.uid == pod; });
+    tuning.containers.push_back({.uid = pod, .namespace_name = "default", .pod = pod, .name = "app", .cgroup = cgroup});
+    return task;
+  }
+  void remove(const std::string& pod) {
+    if (const auto owned = owners->containers.extract({pod, "app"})) owners->exclusive -= owned.mapped();
   }
 
   std::string value(Kind kind, const std::string& subject = "") const {
@@ -68,12 +94,14 @@ struct QuietNode {
     return ids;
   }
 
-  FakeKernel kernel{CgroupVersion::kV2};
+  FakeKernel kernel;
   Node node;
   QuietSettings settings;
   CpuSet reserved{0, 1};
   Result<CpuOwners> owners;
   Tuning tuning;
+  std::vector<HostDaemon> daemons;
+  bool makes_partitions = false;
   std::optional<Irqbalance> irqbalance;
   std::optional<Error> irqbalance_fault;
   IrqbalanceBans bans;

@@ -24,28 +24,10 @@ struct Tuned : testing::Test, QuietNode {
   // Returns its process.
   int start(const std::string& pod, const std::string& id, const char* list, const TuningRequest& request = kAll,
             const char* namespace_name = "ran-du") {
-    const std::string cgroup = fmt::format("/pods/{}/{}", pod, id);
-    must(kernel.make_folder("/sys/fs/cgroup" + cgroup));
-    for (const std::string& level : levels_of(cgroup)) {
-      if (value(Kind::kPartition, level) != "(absent)") continue;
-      kernel.put_file("/sys/fs/cgroup" + level + "/cpuset.cpus.exclusive", "");
-      kernel.put_file("/sys/fs/cgroup" + level + "/cpuset.cpus.partition", "member");
-    }
-    const int task = kernel.spawn();
-    must(kernel.write_attribute("/sys/fs/cgroup" + cgroup + "/cgroup.procs", std::to_string(task)));
-    owners->exclusive |= cpus(list);
-    owners->containers[{pod, "app"}] = cpus(list);
-    std::erase_if(tuning.containers, [&](const TunedContainer& other) { return other.uid == pod; });
-    tuning.containers.push_back({.uid = pod,
-                                 .namespace_name = namespace_name,
-                                 .pod = pod,
-                                 .name = "app",
-                                 .cgroup = cgroup,
-                                 .request = request});
+    const int task = start_container(pod, id, list);
+    tuning.containers.back().namespace_name = namespace_name;
+    tuning.containers.back().request = request;
     return task;
-  }
-  void remove(const std::string& pod) {
-    if (const auto owned = owners->containers.extract({pod, "app"})) owners->exclusive -= owned.mapped();
   }
   std::vector<std::string> power_of(int cpu) const {
     return {value(Kind::kResumeLatency, std::to_string(cpu)), value(Kind::kGovernor, std::to_string(cpu))};
@@ -72,7 +54,7 @@ TEST_F(Tuned, APodGetsAllThreeAndLosesThemWithItsCpus) {
 
 TEST_F(Tuned, TheCpusOfCriosPartitionsStayInTheCgroupsThatWeShareWithIt) {
   const auto crio_writes = [&](const char* list) {
-    kernel.put_file("/sys/fs/cgroup/pods/cpuset.cpus.exclusive", list);
+    must(kernel.write_attribute("/sys/fs/cgroup/pods/cpuset.cpus.exclusive", list));
   };
   start("a", "1", "2");
   apply();

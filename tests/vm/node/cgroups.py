@@ -7,6 +7,8 @@ from . import machine
 
 MOUNT = Path("/sys/fs/cgroup")
 V2 = (MOUNT / "cgroup.controllers").exists()
+KERNEL = tuple(map(int, os.uname().release.split(".")[:2]))
+HAS_PARTITIONS = V2 and KERNEL >= (6, 11)
 DRIVER = os.environ["COREWARD_TEST_DRIVER"]
 SYSTEMD_DRIVER = DRIVER == "systemd"
 HIERARCHIES = [MOUNT] if V2 else [path for path in MOUNT.iterdir() if not path.is_symlink()]

@@ -110,11 +110,15 @@ def cgroup_of(pid: int) -> Cgroup:
     return Cgroup(next(path for _, names, path in lines if V2 or "cpu" in names.split(",")))
 
 
+def container_of(pid: int) -> Cgroup:
+    """crun keeps the processes in a child of the container's scope."""
+    own = cgroup_of(pid)
+    return own.parent if own.parent.path.endswith(".scope") else own
+
+
 def quotas(pid: int) -> tuple[bool, bool]:
     """Whether the container of this process, and its pod, have a CPU quota."""
-    own = cgroup_of(pid)
-    # crun keeps the processes in a child of the container's scope.
-    container = own.parent if own.parent.path.endswith(".scope") else own
+    own, container = cgroup_of(pid), container_of(pid)
 
     def has_quota(cgroup: Cgroup) -> bool:
         return cgroup.read("cpu.max" if V2 else "cpu.cfs_quota_us").split()[0] not in ("max", "-1")
