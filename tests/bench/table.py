@@ -154,6 +154,9 @@ def leak_rows(program: Path) -> Iterator[Row]:
 
 
 def guest_rows(program: Path) -> Iterator[Row]:
+    packages = program.parent / "bench-packages"
+    output(TOP / "tests/vm/package/make-fixture", packages)
+    with_package = ["--kubelet", "--isolated", "none", "--in", str(packages / "first.deb")]
     small_node = ["--kubelet", "--cpus", "1x2x1", "--memory", "4096", "--slow-disk", "--isolated", "none"]
     for options, script in ((["--driver", "systemd"], "bench_apply.py && python3 bench_placement.py"),
                             (["--cgroup", "v1", "--driver", "cgroupfs"], "bench_apply.py"),
@@ -163,7 +166,9 @@ def guest_rows(program: Path) -> Iterator[Row]:
                             (["--system", "tuned", "--kubelet", "--nics", "--watchdog", "--steady",
                               "--isolated", "none"], "bench_quiet.py"),
                             (small_node, "bench_pressure.py"),
-                            (["--system", "testing", *small_node], "bench_pressure.py")):
+                            (["--system", "testing", *small_node], "bench_pressure.py"),
+                            (with_package, "bench_absence.py"),
+                            (["--system", "testing", "--runtime", "crun", *with_package], "bench_absence.py")):
         lines = output(TOP / "tests/vm/run", *options, "--program", program, "--timeout", "2400", "--script", "-",
                        text=f"python3 {script}", check=False)
         if not lines or not all(line.startswith('["guest') for line in lines.splitlines()):
