@@ -189,8 +189,10 @@ Granted<Placer::Creation> Placer::create(const Sandbox& sandbox, const RuntimeCo
   entry.last_sent_cpus = ledger_.cpus_of(placed, running);
   // On v1 a container cannot start with a CPU that its pod's cgroup has not got back yet. An audit adds that later.
   if (!pod.guaranteed && !has_own && entry.cgroup) {
-    const CpuSet allowed = cgroups_.v1_cpus(parent_of(*entry.cgroup)).value_or(CpuSet()) & entry.last_sent_cpus;
-    if (!allowed.empty()) entry.last_sent_cpus = allowed;
+    const CpuSet allowed = cgroups_.v1_cpus(parent_of(*entry.cgroup)).value_or(CpuSet());
+    const CpuSet& pool =
+        allowed.intersects(entry.last_sent_cpus) ? entry.last_sent_cpus : ledger_.rules().pools.reserved;
+    if (allowed.intersects(pool)) entry.last_sent_cpus = allowed & pool;
   }
   entry.created_with = entry.last_sent_cpus;
   entry.logged_cpus = running.own();
