@@ -63,10 +63,12 @@ std::optional<CpuSet> read_partitioned_cpus(const Root& root, const Hierarchy& h
   if (hierarchy.is_v1()) return CpuSet();
   Result<void> read_status;
   const CgroupFiles files{root, hierarchy, cgroup, &read_status};
-  const std::optional<CpuSet> cpus = files.cpuset("cpuset.cpus");
+  std::optional<CpuSet> cpus = files.cpuset("cpuset.cpus");
+  // A blank cpuset stands for every CPU.
+  if (!cpus) cpus = root.read("/sys/devices/system/cpu/online").and_then(CpuSet::parse).value_or(CpuSet());
   const std::optional<CpuSet> effective = files.cpuset(kEffectiveCpus);
   if (!read_status) return std::nullopt;
-  return cpus && effective ? *cpus - *effective : CpuSet();
+  return effective ? *cpus - *effective : CpuSet();
 }
 
 std::string container_id_in(std::string_view path) {

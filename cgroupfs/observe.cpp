@@ -77,7 +77,15 @@ Result<bool> is_empty(const Root& root, const Hierarchy& hierarchy, const Cgroup
   return true;
 }
 
-Result<Reading> read_file(const Root& root, const Hierarchy& hierarchy, const Desired& desired) {
+// A slice that has every CPU, for a daemon that may pin itself anywhere, does not miss those of the pods' partitions.
+CpuSet spared_for_pods(const Root& root, const Hierarchy& hierarchy, const Plan& plan, CpuSet missing) {
+  missing -= plan.pools.reserved;
+  for (const HostDaemon& daemon : plan.daemons) missing -= daemon.cpus;
+  if (missing.empty() || !plan.pods_cgroup) return {};
+  return partitioned_below(root, hierarchy.folder(Controller::kCpuset, plan.pods_cgroup->path), missing);
+}
+
+Result<Reading> read_file(const Root& root, const Hierarchy& hierarchy, const Plan& plan, const Desired& desired) {
   const KindRow& row = hierarchy.row(desired.kind());
   if (!hierarchy.has(row.controller)) return {};
   const std::string folder = hierarchy.folder(row.controller, desired.resource.subject);
@@ -86,18 +94,20 @@ Result<Reading> read_file(const Root& root, const Hierarchy& hierarchy, const De
     reading = {.value = row.parse_or_text(*text), .text = *text};
   if (desired.kind() == Kind::kCpus && !hierarchy.is_v1())
     reading.granted = granted_cpus(root, folder, desired, cpus_in_file(root, folder + "/" + kEffectiveCpus));
+  if (reading.granted && !desired.restoring)
+    *reading.granted |= spared_for_pods(root, hierarchy, plan, desired.cpus() - *reading.granted);
   if (row.use.file != nullptr && reading.value != desired.value) reading.in_use = TRY(read_use(root, folder, row));
   return reading;
 }
 
-Result<void> observe_cgroup(const Root& root, const Hierarchy& hierarchy, Subject& subject) {
+Result<void> observe_cgroup(const Root& root, const Hierarchy& hierarchy, const Plan& plan, Subject& subject) {
   const CgroupName& name = subject.cgroup->name;
   const std::optional<Controllers> controllers = TRY(read_controllers(root, hierarchy, name));
   subject.exists = controllers.has_value();
   for (auto& [desired, reading] : subject.items) {
     reading = {};
     if (hierarchy.row(desired->kind()).via == Via::kCgroupFile) {
-      reading = TRY(read_file(root, hierarchy, *desired));
+      reading = TRY(read_file(root, hierarchy, plan, *desired));
     } else if (controllers && desired->kind() == Kind::kControllers) {
       reading.value = names_of(*controllers);
     } else if (controllers && (!desired->restoring || TRY(is_empty(root, hierarchy, name)))) {
@@ -106,6 +116,15 @@ Result<void> observe_cgroup(const Root& root, const Hierarchy& hierarchy, Subjec
     }
   }
   return {};
+}
+
+// When the last CPU of a v1 cpuset goes offline the kernel moves its tasks to the parent, so it confines nobody.
+bool has_lost_its_tasks(const Root& root, const Hierarchy& hierarchy, const ContainerFiles& container) {
+  const CgroupFiles& cgroup = container.innermost();
+  if (cgroup.text(Controller::kCpuset, "tasks") != "") return false;
+  const Result<std::vector<int>> below =
+      read_ids(root, hierarchy.folder(Controller::kCpuset, cgroup.path), "tasks", Reach::kSubtree);
+  return below && below->empty() && count_threads(root, hierarchy, cgroup.path).value_or(0) > 0;
 }
 
 // A container's values are those that its processes are subject to, which crun sets in two cgroups.
@@ -119,7 +138,7 @@ Result<void> observe_workload(const Root& root, const Hierarchy& hierarchy, Subj
       continue;
     }
     const std::optional<CpuSet> cpus = files.cpuset(hierarchy.row(desired->kind()).file);
-    reading = {cpus.value_or(CpuSet())};
+    reading = {hierarchy.is_v1() && has_lost_its_tasks(root, hierarchy, files) ? CpuSet() : cpus.value_or(CpuSet())};
     // A blank cpuset is drift even where it happens to give the right CPUs, since it follows its parent's.
     if (cpus && !hierarchy.is_v1())
       reading.granted = granted_cpus(root, hierarchy.folder(Controller::kCpuset, files.innermost().path), *desired,
@@ -147,7 +166,8 @@ Result<std::optional<Value>> read_of_process(const Root& root, const Resource& r
 
 Result<void> observe(const Root& root, const Hierarchy& hierarchy, const Plan& plan, Subject& subject) {
   if (subject.cgroup != nullptr)
-    return (is_workload(subject.cgroup->role) ? observe_workload : observe_cgroup)(root, hierarchy, subject);
+    return is_workload(subject.cgroup->role) ? observe_workload(root, hierarchy, subject)
+                                             : observe_cgroup(root, hierarchy, plan, subject);
   if (subject.part == Part::kQuiet) {
     Subject::Item& item = subject.items.front();
     item.reading.value = TRY(read_value(root, item.desired->resource));

@@ -23,6 +23,7 @@ class QuietWriter final : public Writer {
     Write& write = writes.front();
     const Desired& desired = *write.item->desired;
     const auto lacks_vector = [&] { return !write.outcome && write.outcome.error().error_number == ENOSPC; };
+    if (desired.kind() == Kind::kExclusiveCpus) keep_newcomers(write);
     write.outcome = write_value(*write.item, write.taken);
     for (const Value& fallback : desired.fallbacks) {
       if (lacks_vector()) write.outcome = write_value(*write.item, write.taken = fallback);
@@ -59,7 +60,7 @@ class QuietWriter final : public Writer {
                                fmt::format("it reads {} after the write", in_quotes(row.format(*now))));
     entry.written = {row.via == Via::kIrqbalance ? write.taken : *now};
     Change change = write.change.after({});
-    if (write.taken != desired.value)
+    if (write.taken != desired.value && !desired.fallbacks.empty())
       change.note += fmt::format("; the CPUs {} have no free interrupt vector", change.to);
     change.to = row.format(write.taken);
     return change;
@@ -81,6 +82,17 @@ class QuietWriter final : public Writer {
     if (resource.kind == Kind::kPartition && !item.desired->restoring) TRY(prepare_partition(item));
     if (resource.kind == Kind::kExclusiveCpus) TRY(prepare_list(*item.desired));
     return kernel.write_attribute(resource.path(), text);
+  }
+
+  // CRI-O may have added the CPUs of a partition to the same list since we read it.
+  void keep_newcomers(Write& write) {
+    const Desired& list = *write.item->desired;
+    const Value now = read_value(writing_.kernel.root(), list.resource).value_or(std::nullopt).value_or("");
+    const CpuSet newcomers = cpus_in(now) - cpus_in(list.seen.value_or("")) - list.cpus();
+    const auto entry = writing_.undo.log.entries.find(list.resource);
+    if (newcomers.empty() || entry == writing_.undo.log.entries.end()) return;
+    write.taken = list.cpus() | newcomers;
+    entry->second.earlier = cpus_in(entry->second.earlier.value_or("")) | newcomers;
   }
 
   // A partition without a list of its own takes its cpuset in place of one, and loses CPUs for good when that shrinks.

@@ -206,10 +206,10 @@ void Loop::follow_quiet(const Decision& decision, const Changes& changes) {
     mark(Stale::kQuiet, kAfterNewWatch);
   const std::optional<Placement>& placement = plugin_.state().placement;
   for (const Change& change : changes) {
-    // The plugin hands out no CPU that a partition has. A pass for the host makes it look again.
-    if (change.outcome == Outcome::kChanged && is_for_partitions(change.resource.kind) && placement &&
-        !placement->stranded.empty())
-      mark(Stale::kHost, 0s);
+    // The cgroups of the QoS classes stand in for a partition. The plugin hands out no CPU that one has, and a pass for
+    // the host makes it look again.
+    if (change.outcome == Outcome::kChanged && is_for_partitions(change.resource.kind) && placement)
+      mark(placement->stranded.empty() ? Stale::kContainers : Stale::kHost, 0s);
     if (change.outcome == Outcome::kChanged && change.resource.kind == Kind::kIrqbalanceCpus &&
         !plan.quiet->cpus.empty()) {
       irqbalance_has_heard_at_ = events_.now() + kIrqbalanceLag;

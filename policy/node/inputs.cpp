@@ -45,9 +45,9 @@ std::set<std::string> possible_host_cgroups(const Inputs& inputs) {
 bool may_confine_or_place(const Inputs& inputs) {
   const OwnSettings& own = inputs.settings.own;
   const auto has_several = [](const MaybeSetting<CpuSet>& cpus) { return cpus && cpus->value.size() > 1; };
-  return own.pods.places() || inputs.placed() != nullptr || pins(own.system_reserved, {}) ||
-         pins(own.kube_reserved, {}) || has_several(own.reserved_cpus) || has_several(inputs.settings.openshift_cpus) ||
-         (own.reserved_count && own.reserved_count->value > 1) ||
+  return own.pods.places() || inputs.placed() != nullptr || (own.quiet.is_enabled() && inputs.partitions.has_files) ||
+         pins(own.system_reserved, {}) || pins(own.kube_reserved, {}) || has_several(own.reserved_cpus) ||
+         has_several(inputs.settings.openshift_cpus) || (own.reserved_count && own.reserved_count->value > 1) ||
          std::ranges::any_of(possible_kubelets(inputs), has_several, &KubeletSettings::reserved_cpus);
 }
 

@@ -2,6 +2,7 @@
 
 #include "policy/node/partition_candidates.h"
 #include "policy/plan/complete_plan.h"
+#include "policy/plan/unknown.h"
 
 namespace coreward {
 namespace {
@@ -48,13 +49,36 @@ CpuSet cpus_to_keep(const Inputs& inputs) {
   return cpus;
 }
 
+// The exclusive CPUs that no partition of ours has, or is about to have.
+CpuSet unpartitioned_cpus(const Plan& plan, const Placement& placement, const UndoLog& log) {
+  if (!plan.makes_partitions) return placement.exclusive();
+  const bool plans_them = plan.quiet && !plan.quiet->left_alone.contains(Kind::kPartition);
+  CpuSet cpus;
+  for (const ExclusiveCgroup& one : placement.exclusive_cgroups()) {
+    if (plans_them ? !plan.find(Kind::kPartition, one.path) : !log.find({Kind::kPartition, one.path})) cpus |= one.cpus;
+  }
+  return cpus & placement.exclusive();
+}
+
+void add_qos_cgroups(Plan& plan, const Inputs& inputs, const UndoLog& log) {
+  const Placement& placement = **inputs.placement;
+  // Linux 6.7 to 6.10 refuse CRI-O's partition if the cpuset of a QoS class has one of its CPUs.
+  const Result<bool> hinders_crio =
+      inputs.partitions.suits_every_container() ? false : inputs.partitions.crio_may_make_some();
+  if (!hinders_crio) return plan.warnings.push_back({kNodeUnreadable, hinders_crio.error().message});
+  const bool narrows = !*hinders_crio && !placement.has_other_placer;
+  plan_qos_cgroups(plan, placement, inputs.qos_cgroups, narrows ? unpartitioned_cpus(plan, placement, log) : CpuSet());
+}
+
 void add_quiet_and_undo(Plan& plan, const Inputs& inputs, const QuietSettings& settings,
                         const Result<CpuOwners>& owners, const PartitionCandidates& candidates, const UndoLog& log) {
   plan.controllers = inputs.controllers;
-  if (!inputs.quiet) return complete_plan(plan, log, {}, inputs.machine);
-  plan_quiet(plan, inputs.machine, settings, settings.is_enabled() ? owners : CpuOwners(), candidates, *inputs.quiet,
-             log);
-  complete_plan(plan, log, inputs.quiet->values, inputs.machine);
+  if (inputs.quiet)
+    plan_quiet(plan, inputs.machine, settings, settings.is_enabled() ? owners : CpuOwners(), candidates, *inputs.quiet,
+               log);
+  if (plan.covers(Part::kContainers)) add_qos_cgroups(plan, inputs, log);
+  const Readings none;
+  complete_plan(plan, log, inputs.quiet ? inputs.quiet->values : none, inputs.machine);
 }
 
 }  // namespace
@@ -65,7 +89,6 @@ UndoLog undo_log_for(const Inputs& inputs, const Plan& plan, Diagnostics& warnin
     const Error& error = inputs.undo.error();
     if (!is_damage(error)) log.may_be_saved = Failure(error);
     log.differs_from_file = !plan.cgroups.empty();
-    if (is_damage(error) && inputs.quiet) log.merge(recognise_partitions(inputs.quiet->values));
     warnings.push_back(
         {"state-unusable",
          error.message +
@@ -74,6 +97,11 @@ UndoLog undo_log_for(const Inputs& inputs, const Plan& plan, Diagnostics& warnin
                     "reverts to none; masks that were narrowed for quiet CPUs stay so until a reboot"
                   : "; it is left as it is, and nothing is changed that would have to be recorded; use the coreward "
                     "that wrote it, or reboot")});
+  }
+  if (!log.covers_containers && log.may_be_saved && inputs.quiet) {
+    UndoLog recognised = recognise_partitions(inputs.quiet->values, inputs.partitions.crio_may_make_some() == false);
+    log.differs_from_file = log.differs_from_file || !recognised.empty();
+    log.merge(std::move(recognised));
   }
   // A reply pins a container before a pass has logged it, so the end of placement goes by the plugin's state too. So
   // does a log of version 1, which left the containers to that state.
@@ -97,6 +125,7 @@ Result<Decision> make_plan(const Inputs& inputs, std::optional<CgroupVersion> ve
   const CpuSet kept = cpus_to_keep(inputs);
   const Naming naming{decision.driver.value, inputs.systemd_is_init};
   for (Plan* plan : {&decision.next, &decision.in_force}) {
+    plan->makes_partitions = own.pods.wants_partitions() && inputs.partitions.suits_every_container();
     spare_daemons(*plan, inputs.machine, own, inputs.units, kept);
     if (inputs.essentials_only) continue;
     TRY(plan_memory_floors(*plan, inputs.machine, plan == &decision.next ? inputs.settings : decision.settings, naming,
@@ -106,13 +135,7 @@ Result<Decision> make_plan(const Inputs& inputs, std::optional<CgroupVersion> ve
   Plan& plan = decision.in_force;
   plan.parts = inputs.parts;
   if (!plan.places_containers || !inputs.placement || !*inputs.placement) plan.parts.erase(Part::kContainers);
-  plan.makes_partitions = own.pods.wants_partitions() && inputs.partitions.suits_every_container();
-  if (plan.covers(Part::kContainers)) {
-    // Once those cgroups have a cpuset, the first kernels with partitions would refuse CRI-O its own.
-    const bool narrows = !plan.makes_partitions && !inputs.partitions.crio_may_make_some;
-    plan_qos_cgroups(plan, **inputs.placement, inputs.qos_cgroups, narrows);
-    plan_containers(plan, **inputs.placement, inputs.sandbox_threads);
-  }
+  if (plan.covers(Part::kContainers)) plan_containers(plan, **inputs.placement, inputs.sandbox_threads);
   decision.owners = cpu_owners(inputs, plan);
   decision.undo = undo_log_for(inputs, plan, decision.warnings);
   add_quiet_and_undo(plan, inputs, own.quiet, decision.owners, partition_candidates(inputs, plan, decision.undo),

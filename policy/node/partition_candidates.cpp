@@ -22,9 +22,17 @@ void add_unknown_owners(ExclusiveCgroups& cgroups, const QuietInputs& quiet, con
   }
 }
 
+// A kubelet that has lost its state may give the pod's other containers any CPU, also while we are away. It gives an
+// init container's CPUs to the next one, and without systemd CRI-O keeps the cgroup of a container that has ended.
+bool has_no_sibling(const std::map<std::string, PodMember>& pod, const std::string& cgroup) {
+  const auto has_cpuset = [](const auto& entry) { return !entry.second.cpus.empty(); };
+  return std::ranges::count_if(pod, has_cpuset) == 1 && (cgroup.ends_with(".scope") || !conmon_beside(cgroup));
+}
+
 // The kubelet's file names no cgroup. A container is the one of its pod that has just those CPUs, so it has no
 // partition while the kubelet is about to give it others.
-ExclusiveCgroups of_static_policy(const Inputs& inputs, const QuietInputs& quiet, const CpuOwners& owners) {
+ExclusiveCgroups of_static_policy(const Inputs& inputs, const QuietInputs& quiet, const CpuOwners& owners,
+                                  const CpuSet& of_every_service) {
   const PartitionInputs& seen = *quiet.partitions;
   const auto asks_for_one = [&](const std::string& cgroup) {
     return quiet.tuning && std::ranges::any_of(quiet.tuning->containers, [&](const TunedContainer& one) {
@@ -36,12 +44,9 @@ ExclusiveCgroups of_static_policy(const Inputs& inputs, const QuietInputs& quiet
     for (const auto& [owner, cpus] : owners.containers) {
       const auto pod = seen.pods.find(guaranteed_pod_path(pods, owner.first));
       if (pod == seen.pods.end()) continue;
-      // A kubelet that has lost its state may give the pod's other containers any CPU, also while we are away.
-      const auto has_cpuset = [](const auto& entry) { return !entry.second.cpus.empty(); };
-      const bool is_safe =
-          inputs.partitions.withstands_siblings() || std::ranges::count_if(pod->second, has_cpuset) == 1;
       for (const auto& [path, member] : pod->second) {
-        if (member.cpus == cpus && (is_safe || asks_for_one(path)))
+        const bool is_safe = inputs.partitions.withstands_siblings() || has_no_sibling(pod->second, path);
+        if (member.cpus == cpus && !cpus.intersects(of_every_service) && (is_safe || asks_for_one(path)))
           cgroups.push_back({path, cpus, printable("a container of the pod " + owner.first)});
       }
     }
@@ -70,9 +75,16 @@ PartitionCandidates partition_candidates(const Inputs& inputs, const Plan& plan,
   if (!inputs.checkpoint) return {.cgroups = Failure(inputs.checkpoint.error())};
   const std::optional<CpuCheckpoint>& saved = *inputs.checkpoint;
   if (saved && saved->is_static == true) {
-    if (inputs.settings.own.quiet.is_enabled()) cgroups = of_static_policy(inputs, quiet, saved->owners);
+    if (!inputs.settings.own.quiet.is_enabled()) return candidates;
+    // The kubelet hands out the CPUs of pinned daemons too.
+    if (!inputs.units) return {.cgroups = Failure(inputs.units.error())};
+    const CpuSet& affinity = inputs.units->of_every_service;
+    cgroups =
+        of_static_policy(inputs, quiet, saved->owners, affinity.intersects(plan.pools.reserved) ? CpuSet() : affinity);
     // Without NRI nothing tells for which containers CRI-O is about to make one.
-    candidates.only_on_request = candidates.only_on_request || inputs.partitions.crio_may_make_some;
+    const Result<bool> crio_may = inputs.partitions.crio_may_make_some();
+    if (!crio_may) return {.cgroups = Failure(crio_may.error())};
+    candidates.only_on_request = candidates.only_on_request || *crio_may;
   } else if (!plan.has_static_policy) {
     add_unknown_owners(cgroups, quiet, log, nullptr);
   }

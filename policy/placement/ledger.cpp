@@ -114,7 +114,7 @@ Granted<void> Ledger::start(const PodFacts& pod, ContainerFacts container) {
   // A restart is the moment for a container to leave the CPUs that a change of the pools waits for.
   const bool can_reuse = is_restart && (state.idle() - rules_.withheld).includes(last->second.exclusive);
   Granted<void> placed = place(state, container, can_reuse ? CpuSet(last->second.exclusive) : CpuSet());
-  if (placed) commit(std::move(state));
+  if (placed || yields_a_partition(state)) commit(std::move(state));
   return placed;
 }
 
@@ -130,8 +130,19 @@ Granted<void> Ledger::resize(const std::string& uid, const std::string& id, std:
   const CpuSet partition = runs_on & partitioned_ & (pod.idle() | stranded());
   const bool fits_partition = !partition.empty() && pod.due(container.facts) <= partition.size();
   Granted<void> placed = place(pod, container.facts, fits_partition ? partition : partition | container.exclusive);
-  if (placed) commit(std::move(pod));
+  if (!placed && yields_a_partition(pod)) pod.running[id] = known->second.running.at(id);
+  if (placed || pod.running.contains(id)) commit(std::move(pod));
   return placed;
+}
+
+// An inheritor's CPUs come free only once its partition has ended, and that ends only once it has yielded.
+bool Ledger::yields_a_partition(const Pod& pod) const {
+  const auto before = pods_.find(pod.facts.uid);
+  return before != pods_.end() && std::ranges::any_of(before->second.running, [&](const auto& entry) {
+           const auto now = pod.running.find(entry.first);
+           return entry.second.exclusive.intersects(partitioned_) && now != pod.running.end() &&
+                  now->second.exclusive.empty();
+         });
 }
 
 void Ledger::resize_pod(const std::string& uid, std::int64_t request_milli) {

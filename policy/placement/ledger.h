@@ -69,7 +69,8 @@ class Ledger {
   // Any `pods` keep what the rules let them, as in `set_rules`.
   explicit Ledger(PlacementRules rules, Pods pods = {});
 
-  // A refused or repeated call changes nothing. A container replaces any of the same name, which it is a restart of.
+  // A refused or repeated call changes nothing, unless it has to end a partition of the same pod so that a later one
+  // succeeds. A container replaces any of the same name, which it is a restart of.
   Granted<void> start(const PodFacts& pod, ContainerFacts container);
   // `runs_on` are the CPUs that the container really has, which a partition may keep it on.
   Granted<void> resize(const std::string& uid, const std::string& id, std::int64_t request_milli,
@@ -105,6 +106,7 @@ class Ledger {
  private:
   Granted<void> place(Pod& pod, const ContainerFacts& container, const CpuSet& own) const;
   ExclusiveRequest request_for(const Pod& pod, const ContainerFacts& container, const CpuSet& own) const;
+  bool yields_a_partition(const Pod& pod) const;
   CpuSet unheld() const { return free_ | free_isolated_; }
   void hold(const CpuSet& cpus);
   void release(const CpuSet& cpus);

@@ -115,13 +115,14 @@ void plan_containers(Plan& plan, const Placement& placement, const ThreadCounts&
   }
 }
 
-void plan_qos_cgroups(Plan& plan, const Placement& placement, const std::vector<CgroupName>& existing, bool narrows) {
+void plan_qos_cgroups(Plan& plan, const Placement& placement, const std::vector<CgroupName>& existing,
+                      const CpuSet& closed) {
   const Desired* const pods = plan.pods_cgroup ? plan.find(Kind::kCpus, plan.pods_cgroup->path) : nullptr;
   if (pods == nullptr) return;
   const CpuSet all = pods->cpus();
   for (const CgroupName& name : existing) {
     if (parent_of(name.path) != plan.pods_cgroup->path) continue;
-    CpuSet cpus = narrows && !placement.has_other_placer ? all - placement.exclusive() : all;
+    CpuSet cpus = all - closed;
     // On v1 a container fails to start with a CPU that its parent lacks.
     for (const auto& [id, container] : placement.containers) {
       if (plan.version == CgroupVersion::kV1 && !container.has_started && is_within(container.path, name.path))

@@ -19,9 +19,9 @@ using ThreadCounts = std::map<std::string, std::size_t>;
 // Adds the cpusets and CPU quotas of pods and containers. `threads` has the sandboxes' cgroups.
 void plan_containers(Plan& plan, const Placement& placement, const ThreadCounts& threads);
 
-// Where no partition can keep other pods off the exclusive CPUs, the cgroups of two QoS classes do. `existing` are
-// those of them that have a cpuset. Without `narrows` they only get their CPUs back.
-void plan_qos_cgroups(Plan& plan, const Placement& placement, const std::vector<CgroupName>& existing, bool narrows);
+// Takes `closed` from the cgroups of the Burstable and the BestEffort class. `existing` are those that have a cpuset.
+void plan_qos_cgroups(Plan& plan, const Placement& placement, const std::vector<CgroupName>& existing,
+                      const CpuSet& closed);
 
 // What the undo log holds once every container has started, and all that is enforced.
 UndoLog undo_log_of(Placement placement);

@@ -149,7 +149,8 @@ void hold_host_cpusets(Plan& plan, const char* id, const std::string& why) {
 void spare_daemons(Plan& plan, const Machine& machine, const OwnSettings& own, Result<HostUnits> units,
                    const CpuSet& in_use) {
   const auto is_confined = [&](const Cgroup& cgroup) { return confinement_of(plan, cgroup) != nullptr; };
-  if (!plan.places_containers && std::ranges::none_of(plan.cgroups, is_confined)) return;
+  const bool partitions_kubelets_cpus = plan.has_static_policy && plan.makes_partitions && own.quiet.is_enabled();
+  if (!plan.places_containers && !partitions_kubelets_cpus && std::ranges::none_of(plan.cgroups, is_confined)) return;
   if (!units)
     return hold_host_cpusets(plan, kNodeUnreadable,
                              units.error().message + ", so a pinned daemon could lose its CPUs to a new cpuset");

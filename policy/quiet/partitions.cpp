@@ -113,7 +113,8 @@ class PartitionPlanner {
     for (const HostDaemon& daemon : planner_.plan.daemons) {
       if (daemon.cpus.intersects(cpus)) return daemon.name() + " would lose the CPUs " + (daemon.cpus & cpus).str();
     }
-    // The kernel would let them run on the reserved CPUs then, and it crashes if only those of isolcpus= are left.
+    // The kernel would let the other pods run on the reserved CPUs then, and it crashes if only those of isolcpus= are
+    // left.
     const CpuSet& isolated = planner_.machine.kernel_isolated;
     for (const CpuSet& left : {left_, left_ - isolated}) {
       if (left.intersects(cpus) && cpus.includes(left)) return "it would take the last CPU from the other pods";
@@ -184,15 +185,16 @@ void plan_partitions(QuietPlanner& planner, const PartitionCandidates& candidate
   rules.add_values();
 }
 
-UndoLog recognise_partitions(const Readings& values) {
+UndoLog recognise_partitions(const Readings& values, bool with_isolated) {
   const auto listed_in = [&](const std::string& cgroup) {
     const auto found = values.find({Kind::kExclusiveCpus, cgroup});
     return found != values.end() ? cpus_in(found->second.value_or(std::nullopt).value_or("")) : CpuSet();
   };
   UndoLog log;
   for (const auto& [resource, now] : values) {
-    if (resource.kind != Kind::kPartition || !type_in(values, resource.subject).starts_with(kRoot)) continue;
-    log.entries[resource] = {.earlier = kMember, .written = {kRoot}};
+    const std::string type = resource.kind == Kind::kPartition ? type_in(values, resource.subject) : "";
+    if (!type.starts_with(kRoot) && !(with_isolated && type.starts_with(kIsolated))) continue;
+    log.entries[resource] = {.earlier = kMember, .written = {type}};
     for (const std::string& level : levels_of(resource.subject)) {
       const UndoEntry whole{.earlier = listed_in(level), .written = {listed_in(level)}};
       UndoEntry& entry = log.entries.try_emplace({Kind::kExclusiveCpus, level}, whole).first->second;

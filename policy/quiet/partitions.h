@@ -14,8 +14,11 @@ namespace coreward {
 struct PartitionSupport {
   bool has_files = false;  // cpuset.cpus.exclusive, which cgroup v2 has from Linux 6.7
   std::optional<KernelVersion> kernel{};
-  bool crio_may_make_some = false;  // its settings let pods ask it for one, or could not be read
+  Result<std::optional<std::string>> crio_file{};  // the one that lets pods ask CRI-O for a partition
 
+  Result<bool> crio_may_make_some() const {
+    return crio_file.map([](const std::optional<std::string>& file) { return file.has_value(); });
+  }
   // Up to Linux 6.10 a partition also needs a cpuset on its pod's cgroup, and each cgroup beside it must lack its CPUs.
   bool suits_every_container() const { return has_files && (!kernel || *kernel >= KernelVersion(6, 11)); }
   // Linux 6.12 loses the CPUs of a partition that is removed after a sibling's cpuset has got one of them.
@@ -43,8 +46,9 @@ struct PartitionCandidates {
   bool only_on_request = false;  // by an annotation
 };
 
-// What a lost undo log had of the partitions in `values`. Nobody but us makes a container a root partition.
-UndoLog recognise_partitions(const Readings& values);
+// What a lost undo log had of the partitions in `values`. Nobody but us makes a container a root partition, and
+// only CRI-O makes it an isolated one too.
+UndoLog recognise_partitions(const Readings& values, bool with_isolated);
 
 // What keeps others off exclusive CPUs now, as the kernel shows it.
 struct Guards {

@@ -7,7 +7,7 @@
 #include "agent/inputs/config/own_config.h"
 #include "agent/service/apply/apply.h"
 #include "agent/state/placement_file.h"
-#include "cgroupfs/cgroup_files.h"
+#include "cgroupfs/container_files.h"
 #include "cgroupfs/observe.h"
 #include "cgroupfs/undo_file.h"
 #include "support/support.h"
@@ -205,6 +205,7 @@ void History::write_settings() {
   toml_ = fmt::format("cpus.reserved = '{}'\ncgroups.driver = '{}'\npods.placement = {}\nquiet.enable = {}\n",
                       reserved_.str(), name_of(driver_), places_, is_quiet_);
   const bool wants_partitions = !chance(6);
+  if (!kernel_.hierarchy().is_v1() && chance(6)) toml_ += "cgroups.leave_alone = ['ovs.service']\n";
   if (!wants_partitions) toml_ += "pods.partition = false\n";
   // One guard takes the place of the other, which is done within a pass and not at one stroke.
   const bool had_partitions = std::exchange(has_partitions_, wants_partitions && release_ != Linux::k6_1);
@@ -426,6 +427,9 @@ void History::check_has_converged() {
   for (const auto& [uid, own] : has_partitions_ ? owned : decltype(owned)()) exclusive |= own;
   const std::optional<Value> listed = must(read_value(kernel_.root(), {Kind::kExclusiveCpus, runtime_.pods_cgroup()}));
   EXPECT_EQ(cpus_in(listed.value_or("")) & kernel_.online(), exclusive);
+  EXPECT_EQ(
+      read_partitioned_cpus(kernel_.root(), kernel_.hierarchy(), runtime_.pods_cgroup()).value() & kernel_.online(),
+      exclusive);
   for (const auto& [uid, pod] : runtime_.pods) {
     const std::optional<std::int64_t> quota =
         CgroupFiles{kernel_.root(), kernel_.hierarchy(), pod.app().cgroup}.quota();

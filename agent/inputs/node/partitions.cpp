@@ -27,10 +27,9 @@ PartitionSupport read_partition_support(const Node& node, const std::set<std::st
   };
   if (node.hierarchy.is_v1() || std::ranges::none_of(pods_trees, has_files)) return {};
   PartitionSupport support{.has_files = true, .kernel = read_kernel_version(node.root)};
-  if (node.config.may_use_crio && (node.own().pods.places() || node.own().quiet.is_enabled())) {
+  if (node.config.may_use_crio) {
     ConfigFiles files(node.root);
-    const Result<std::optional<std::string>> file = crio_file_that_allows(files, kCrioPartitionAnnotation);
-    support.crio_may_make_some = !file || *file;
+    support.crio_file = crio_file_that_allows(files, kCrioPartitionAnnotation);
   }
   return support;
 }

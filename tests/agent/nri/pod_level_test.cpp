@@ -55,6 +55,15 @@ TEST_F(PodLevel, TheReplyThatCreatesAContainerTakesTheCpusFromAnEarlierInheritor
   EXPECT_THAT(others, testing::ElementsAre(Assignment{"router-logger", "4-7"}));
 }
 
+TEST_F(PodLevel, AnInheritorLeavesItsPartitionSoThatTheNextTrySucceeds) {
+  const RuntimeContainer logger = run(router, "logger", 4000);
+  cgroups.partitions[logger.cgroups_path] = cpus("2-5");
+  ASSERT_FALSE(placer.create(router, container_in(router, "forwarder", 3000)));
+  EXPECT_THAT(placer.state().exclusive_cgroups(), testing::IsEmpty());
+  cgroups.partitions.clear();
+  EXPECT_EQ(cpus(run(router, "forwarder", 3000).cpus).size(), 3);
+}
+
 TEST_F(PodLevel, AnEphemeralContainerLeavesTheCpusToTheOneThatRestarts) {
   placer.forget(run(router, "app", 4000).id);
   run(router, "debugger", 4000);

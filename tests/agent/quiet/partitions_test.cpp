@@ -135,13 +135,24 @@ TEST_P(Partitions, CriosOwnIsLeftToItAndOutlastsOurs) {
   EXPECT_EQ(value(Kind::kExclusiveCpus, "/pods"), "2-3");
 }
 
+TEST_P(Partitions, WhatCrioAddsDuringAPassStays) {
+  start_container("a", "1", "2-3");
+  const Plan planned = whole_plan();
+  write("/cpuset.cpus.exclusive", "7");
+  EXPECT_TRUE(in_sync(enforce(kernel, planned, {}, node.machine, {}).changes));
+  EXPECT_EQ(value(Kind::kExclusiveCpus, "/pods"), "2-3,7");
+  revert();
+  EXPECT_EQ(value(Kind::kExclusiveCpus, "/pods"), "7");
+}
+
 TEST_P(Partitions, OursAreRecognisedWithoutTheUndoLog) {
   start_container("a", "1", "2-3");
   apply();
   write("/cpuset.cpus.exclusive", "2-3,7");
   Readings values;
   must(read_partition_inputs(node, {"/pods/a"}, values));
-  must(kernel.replace_file(kRecordFile, format_undo_log(recognise_partitions(values), CgroupVersion::kV2)));
+  must(kernel.replace_file(kRecordFile,
+                           format_undo_log(recognise_partitions(values, /*with_isolated=*/false), CgroupVersion::kV2)));
   revert();
   EXPECT_EQ(type_of("a"), "member");
   EXPECT_EQ(value(Kind::kExclusiveCpus, "/pods"), "7");
