@@ -3,11 +3,10 @@
 #include <set>
 #include <string>
 
-#include <systemd/sd-daemon.h>
-
 #include "agent/inputs/config/own_config.h"
 #include "agent/service/apply/apply.h"
 #include "agent/service/metrics.h"
+#include "agent/service/status_line.h"
 #include "agent/state/last_good.h"
 
 namespace coreward {
@@ -32,7 +31,7 @@ Result<void> mark_metrics_stopped(Kernel& kernel) {
 Result<void> report_stop() {
   // The unit's process may have ended because another one is the service.
   if (service_is_running()) return {};
-  sd_notify(0, "STATUS=Stopped; the limits stay in place");
+  publish_status_line(kStoppedStatusLine);
   return mark_metrics_stopped(*make_live_kernel({}));
 }
 

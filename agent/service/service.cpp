@@ -18,6 +18,7 @@
 #include "agent/service/events/kernel_events.h"
 #include "agent/service/events/watcher.h"
 #include "agent/service/loop.h"
+#include "agent/service/status_line.h"
 #include "agent/service/succession.h"
 
 namespace coreward {
@@ -46,7 +47,8 @@ class Service final : private Events {
     devices_.clear();
     bequest_.emplace();
     loop_.stop();
-    notify("STOPPING=1\nSTATUS=Stopped; the limits stay in place");
+    notify("STOPPING=1");
+    show_status(kStoppedStatusLine);
     return outcome.map([this] { return *std::move(bequest_); });
   }
 
@@ -130,7 +132,10 @@ class Service final : private Events {
     const Waiting waiting;
     sd_notify(0, message.c_str());
   }
-  void show_status(const std::string& line) override { notify("STATUS=" + line); }
+  void show_status(const std::string& line) override {
+    const Waiting waiting;
+    publish_status_line(line);
+  }
 
   EventLoop& sources_;
   Handover inherited_;
@@ -154,7 +159,7 @@ bool pause_after_crashes(const CrashCount& count) {
   const std::string line =
       fmt::format("the service has failed {} times in a row; starting in {} s", count.crashes, count.pause().count());
   log(Severity::kError, line);
-  sd_notifyf(0, "STATUS=Not running: %s", line.c_str());
+  publish_status_line("Not running: " + line);
   const timespec pause{count.pause().count(), 0};
   return sigtimedwait(&stops, nullptr, &pause) < 0;
 }
