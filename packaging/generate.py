@@ -1,8 +1,8 @@
 """Usage: generate.py PROGRAM [--check]
 
-Writes the completions, the man pages, the commented TOML and its JSON Schema from the program's tables of commands and
-settings. In a file with marks, only the lines between them are written. --check changes nothing, and names each file
-that is out of date.
+Writes the completions, the man pages, the commented TOML, its JSON Schema and that of the chart's values from the
+program's tables of commands and settings. In a file with marks, only the lines between them are written. --check
+changes nothing, and names each file that is out of date.
 
 The results are kept in git, so that a build for another architecture need not run the program.
 """
@@ -14,6 +14,7 @@ from pathlib import Path
 
 import generate_commands as commands
 import generate_settings as settings
+import generate_values as values
 
 HERE = Path(__file__).resolve().parent
 
@@ -38,6 +39,7 @@ def main(program: str, only_checks: bool) -> int:
              "man/coreward.toml.5": settings.man_page(keys), "example.toml": settings.example(keys)}
     files = {name: with_parts(name, lines) for name, lines in parts.items()}
     files["coreward.schema.json"] = json.dumps(settings.schema(keys), indent=2) + "\n"
+    files["helm/coreward/values.schema.json"] = json.dumps(values.schema(settings.schema(keys)), indent=2) + "\n"
 
     outdated = [name for name, text in files.items() if not (HERE / name).exists() or (HERE / name).read_text() != text]
     for name in outdated:

@@ -1,4 +1,5 @@
 """What the packages need and hold, and that the check of those needs refuses what it should."""
+import json
 import os
 import re
 import subprocess
@@ -86,6 +87,25 @@ class Contents(Scratch):
         types = {"./usr": "usr_t", "./usr/bin": "bin_t", "./usr/bin/coreward": "bin_t", "./usr/lib": "lib_t",
                  "./usr/lib/systemd/system": "systemd_unit_file_t", "./usr/share/man/man8": "man_t"}
         self.assertEqual({path: labels[path].split(":")[2] for path in types}, types)
+
+
+class ForClusters(Scratch):
+    def test_the_image_can_be_copied_and_holds_the_tarball(self):
+        archive = f"oci-archive:{package('coreward-*-oci.tar')}"
+        self.assertEqual([entry["platform"] for entry in json.loads(output("skopeo", "inspect", "--raw", archive))[
+            "manifests"]], [{"os": "linux", "architecture": "amd64"}])
+        # skopeo checks each digest.
+        output("skopeo", "--insecure-policy", "copy", "--quiet", archive, f"oci:{self.folder}/layout:copy")
+        output("umoci", "raw", "unpack", "--rootless", "--image", self.folder / "layout:copy", self.folder / "root")
+        output("tar", "-xf", package("coreward-*-linux-x86_64.tar.gz"), "-C", self.folder)
+        (tarball,) = self.folder.glob("coreward-*")
+        self.assertEqual(output("diff", "--recursive", tarball, self.folder / "root/host/tarball"), "")
+        self.assertEqual(output(self.folder / "root/bin/sh", "-c", "PATH=/none; echo a | sed s/a/b/"), "b\n")
+
+    def test_the_packed_chart_is_the_source_with_its_links_followed(self):
+        output("tar", "-xf", package("coreward-*.tgz"), "-C", self.folder)
+        self.assertEqual([path for path in self.folder.rglob("*") if path.is_symlink()], [])
+        self.assertEqual(output("diff", "--recursive", self.folder, CHECK_NEEDS.parent / "helm"), "")
 
 
 class CheckOfNeeds(Scratch):
