@@ -12,6 +12,7 @@ import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from functools import partial
 from itertools import count, cycle
 from pathlib import Path
 from typing import NamedTuple
@@ -53,11 +54,16 @@ def run_kubelets_pod(qos_class: str, containers: int) -> list[set[int]]:
     name = f"passing{next(numbers)}"
     names = [f"c{number}" for number in range(containers)]
     manifest = pods.manifest(name)
-    manifest["spec"] |= {"restartPolicy": "Never", "containers": [
+    manifest["spec"] |= {"restartPolicy": "OnFailure", "containers": [
         {"name": one, "image": containerd.IMAGE, "imagePullPolicy": "Never", "resources": QOS_CLASSES[qos_class],
          "command": PRINT_CPUS} for one in names]}
     write_file(kubelet.MANIFESTS / f"{name}.json", json.dumps(manifest))
-    seen = [parse_cpus(pods.first_cpus(name, one)) for one in names]
+
+    # A start that fails in the runtime leaves an empty log, and is tried again.
+    def logged(container: str) -> str:
+        return "".join(log.read_text() for attempt in range(3) for log in pods.logs(name, container, attempt))
+
+    seen = [parse_cpus(wait_for(f"{name}/{one} to start", partial(logged, one), 240, 0.5).split()[-1]) for one in names]
     pods.remove(name)
     return seen
 

@@ -1,6 +1,8 @@
 """Starts pods through containerd's CRI, with the kubelet's calls and in its cgroups, at a fraction of its cost."""
 import socket
 import struct
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 from node import containerd
@@ -80,6 +82,13 @@ class Pod:
         return wait_for(f"the log of {container}", (self.logs / container).read_text).split()[-1]
 
     def remove(self) -> None:
+        def is_done(method: str) -> bool:
+            with suppress(AssertionError):
+                _call(method, field(1, self.id))
+                return True
+            return False
+
+        # Either fails if it meets a container that is just ending by itself.
         for method in ("StopPodSandbox", "RemovePodSandbox"):
-            _call(method, field(1, self.id))
+            wait_for(method, partial(is_done, method), timeout=120, interval=1)
         systemctl("stop", self.cgroup.name)
