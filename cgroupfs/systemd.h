@@ -43,6 +43,8 @@ std::unique_ptr<Systemd> make_systemd_bus();
 // These only queue a job, which systemd carries out even if we die. The second starts a service that does not run.
 Result<void> restart_unit(const std::string& unit);
 Result<void> reload_or_start_unit(const std::string& unit);
+// As `systemctl enable` or `disable`.
+Result<void> enable_unit(const std::string& unit, bool is_enabled);
 // As `systemctl daemon-reload`: it returns once systemd has read all unit files again.
 Result<void> reload_units();
 

@@ -147,6 +147,14 @@ class SystemdBus final : public Systemd {
     return {};
   }
 
+  Result<void> enable(const std::string& unit, bool is_enabled) {
+    const Message message = TRY(request(kManagerPath, kManager, is_enabled ? "EnableUnitFiles" : "DisableUnitFiles"));
+    TRY(check(sd_bus_message_append(message.get(), "asb", 1, unit.c_str(), /*runtime=*/0)));
+    if (is_enabled) TRY(check(sd_bus_message_append(message.get(), "b", /*force=*/0)));
+    TRY(call(message, (is_enabled ? "enable " : "disable ") + unit, kReloadPatience));
+    return reload();
+  }
+
   Result<void> reload() {
     const Message message = TRY(request(kManagerPath, kManager, "Reload"));
     TRY(call(message, "read its unit files again", kReloadPatience));
@@ -258,6 +266,8 @@ Result<void> restart_unit(const std::string& unit) {
   (void)bus.reset_failed(unit);
   return bus.queue_job("RestartUnit", "restart", unit);
 }
+
+Result<void> enable_unit(const std::string& unit, bool is_enabled) { return SystemdBus().enable(unit, is_enabled); }
 
 Result<void> reload_units() { return SystemdBus().reload(); }
 

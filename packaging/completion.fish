@@ -23,6 +23,7 @@ end
 
 # BEGIN generated completions
 complete -c coreward -n 'not __coreward_in "simulate" "snapshot" "render openshift"' -f
+complete -c coreward -n '__coreward_in ""' -a setup -d 'Take a node in use to its settings, as one transaction'
 complete -c coreward -n '__coreward_in ""' -a init -d 'Print a TOML for this node, with the reason for each value'
 complete -c coreward -n '__coreward_in ""' -a topology -d 'Map the sockets, NUMA nodes, caches and cores, marked by pool'
 complete -c coreward -n '__coreward_in ""' -a config -d 'Show each setting and where it came from'
@@ -44,7 +45,12 @@ complete -c coreward -l config -rF -d 'Our TOML, or a folder of them, in place o
 complete -c coreward -l kubelet-config -rF -d 'The kubelet'"'"'s configuration or flags'
 complete -c coreward -l root -xa '(__fish_complete_directories)' -d 'Read a capture of a node in place of this machine'
 complete -c coreward -n '__coreward_in "" "doctor"' -s o -l output -xa 'text json prometheus' -d 'How to print the result; prometheus is for doctor'
-complete -c coreward -n '__coreward_in "init" "topology" "config" "plan" "status" "usage" "apply" "run" "revert" "migrate" "simulate" "explain" "snapshot" "render" "render kubelet" "render openshift" "render systemd" "render kernel-args"' -s o -l output -xa 'text json' -d 'How to print the result; prometheus is for doctor'
+complete -c coreward -n '__coreward_in "setup" "init" "topology" "config" "plan" "status" "usage" "apply" "run" "revert" "migrate" "simulate" "explain" "snapshot" "render" "render kubelet" "render openshift" "render systemd" "render kernel-args"' -s o -l output -xa 'text json' -d 'How to print the result; prometheus is for doctor'
+complete -c coreward -n '__coreward_in "setup"' -l for -xa 'general low-latency' -d 'What the node is for; low-latency adds placement and quiet CPUs'
+complete -c coreward -n '__coreward_in "setup"' -l from -rF -d 'Convert TuneD'"'"'s variables or a PerformanceProfile; - for standard input'
+complete -c coreward -n '__coreward_in "setup"' -l dry-run -d 'Check, list the steps and the moves, and change nothing'
+complete -c coreward -n '__coreward_in "setup"' -l force -d 'Go ahead in spite of the blockers that concern workloads'
+complete -c coreward -n '__coreward_in "setup"' -l undo -d 'Restore the files and the values as they were before the first setup'
 complete -c coreward -n '__coreward_in "init"' -l for -xa 'general low-latency' -d 'What the node is for; low-latency adds placement and quiet CPUs'
 complete -c coreward -n '__coreward_in "init"' -l from -rF -d 'Convert TuneD'"'"'s variables or a PerformanceProfile; - for standard input'
 complete -c coreward -n '__coreward_in "init"' -l output-dir -xa '(__fish_complete_directories)' -d 'Write coreward.toml into this folder'

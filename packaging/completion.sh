@@ -6,8 +6,9 @@ _coreward() {
   local -A offers has_commands takes_files values
   # BEGIN generated tables
   local with_values='--as --cgroup-version --config --for --from --ignore --isolated --kubelet-config --output --output-dir --reserved --root --to -o'
-  offers[coreward]='-h --help --version --config --kubelet-config --root -o --output init topology config plan status usage apply run revert migrate simulate doctor explain snapshot render'
+  offers[coreward]='-h --help --version --config --kubelet-config --root -o --output setup init topology config plan status usage apply run revert migrate simulate doctor explain snapshot render'
   has_commands[coreward]=yes
+  offers['coreward setup']='-h --help --version --config --kubelet-config --root -o --output --for --from --dry-run --force --undo'
   offers['coreward init']='-h --help --version --config --kubelet-config --root -o --output --for --from --output-dir'
   offers['coreward topology']='-h --help --version --config --kubelet-config --root -o --output'
   offers['coreward config']='-h --help --version --config --kubelet-config --root -o --output'

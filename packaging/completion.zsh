@@ -35,6 +35,7 @@ case $command in
       '(-o --output)--output=[How to print the result; prometheus is for doctor]:text:(text json prometheus)'
     )
     subcommands=(
+      'setup:Take a node in use to its settings, as one transaction'
       'init:Print a TOML for this node, with the reason for each value'
       'topology:Map the sockets, NUMA nodes, caches and cores, marked by pool'
       'config:Show each setting and where it came from'
@@ -50,6 +51,17 @@ case $command in
       'explain:Show why a process or a pod runs where it does, or who may use a CPU'
       'snapshot:Save what the read-only commands read, without secrets, for use with --root'
       'render:Print the configuration that makes a neighbour agree with ours'
+    )
+    ;;
+  setup)
+    specs=(
+      '--for=[What the node is for; low-latency adds placement and quiet CPUs]:text:(general low-latency)'
+      '--from=[Convert TuneD'"'"'s variables or a PerformanceProfile; - for standard input]:file:_files'
+      '--dry-run[Check, list the steps and the moves, and change nothing]'
+      '--force[Go ahead in spite of the blockers that concern workloads]'
+      '--undo[Restore the files and the values as they were before the first setup]'
+      '(-o --output)-o+[How to print the result; prometheus is for doctor]:text:(text json)'
+      '(-o --output)--output=[How to print the result; prometheus is for doctor]:text:(text json)'
     )
     ;;
   init)

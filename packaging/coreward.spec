@@ -97,6 +97,7 @@ if [ "$1" -eq 1 ]; then
   echo "coreward is enabled for the next boot, but not started."
   echo "  See what it would enforce:  coreward plan"
   echo "  Start it now:               systemctl start coreward"
+  echo "  Or set the whole node up:   coreward setup --dry-run"
 elif [ -d /run/systemd/system ]; then
   %{_bindir}/coreward after-upgrade || echo "coreward: the upgrade goes on; see \`coreward doctor\`" >&2
 fi
@@ -119,7 +120,8 @@ if [ "$1" -eq 0 ]; then
       echo "coreward: revert failed; its limits may stay until the next reboot" >&2
     fi
   fi
-  rm -rf /var/lib/coreward || :
+  # `coreward setup --undo` needs that file, should coreward be installed again.
+  find /var/lib/coreward -depth ! -name setup.json -delete 2>/dev/null || :
 fi
 
 %postun

@@ -35,6 +35,37 @@ CLI::App* add_command(CLI::App& app, Command& chosen, const char* name, Command 
   return details.empty() ? added : added->footer(details + "\n\n" + added->get_footer());
 }
 
+// What `init` and `setup` choose the settings by.
+void add_intent(CLI::App& command, Invocation& invocation) {
+  add_choice(
+      command, "--for", "general", "low-latency", [&](bool is_second) { invocation.for_low_latency = is_second; },
+      "What the node is for; low-latency adds placement and quiet CPUs\n"
+      "The default is general");
+  add_text(command, "--from", "FILE", invocation.convert_from,
+           "Convert TuneD's variables or a PerformanceProfile; - for standard input\n"
+           "Each setting that is not carried over draws a warning");
+  command.get_option("--from")->excludes("--for");
+}
+
+void add_transaction_flags(CLI::App& command, Invocation& invocation) {
+  command.add_flag("--dry-run", invocation.dry_run, "Check, list the steps and the moves, and change nothing");
+  command.add_flag("--force", invocation.force, "Go ahead in spite of the blockers that concern workloads");
+}
+
+void add_setup(CLI::App& app, Command& chosen, Invocation& invocation) {
+  CLI::App& setup =
+      *add_command(app, chosen, "setup", set_up, "Take a node in use to its settings, as one transaction",
+                   "It checks first, writes the TOML and the drop-ins, restarts what has to be, and waits until the "
+                   "node is in sync.\n"
+                   "If that fails it puts everything back, and after a kill the next run finishes or undoes its work.\n"
+                   "With neither --for nor --from, it goes by the TOML if that has settings.");
+  add_intent(setup, invocation);
+  add_transaction_flags(setup, invocation);
+  setup.add_flag("--undo", invocation.undoes, "Restore the files and the values as they were before the first setup")
+      ->excludes("--for")
+      ->excludes("--from");
+}
+
 void add_render(CLI::App& app, Command& chosen, Invocation& invocation) {
   CLI::App& render = *app.add_subcommand("render", "Print the configuration that makes a neighbour agree with ours");
   render.require_subcommand(1);
@@ -62,7 +93,7 @@ Result<ExitStatus> run_command(Command command, const Invocation& invocation) {
     return bad_input("--output: only doctor prints for Prometheus; choose text or json");
   if (!invocation.root) return command(invocation, Root());
   if (command == serve || command == revert ||
-      ((command == apply || command == change_policy) && !invocation.dry_run)) {
+      ((command == apply || command == set_up || command == change_policy) && !invocation.dry_run)) {
     return bad_input(
         "--root is for reading a capture, and this command writes cgroups; run it on the node, without --root");
   }
@@ -103,17 +134,11 @@ ExitStatus run_command_line(int argc, const char* const* argv) {
                                        "JSON keys are only ever added")
       ->check(CLI::IsMember({"text", "json", "prometheus"}));
 
+  add_setup(app, chosen, invocation);
   CLI::App& init = *add_command(app, chosen, "init", show_initial_config,
                                 "Print a TOML for this node, with the reason for each value",
                                 "It does not read the TOML that the node has now.");
-  add_choice(
-      init, "--for", "general", "low-latency", [&](bool is_second) { invocation.for_low_latency = is_second; },
-      "What the node is for; low-latency adds placement and quiet CPUs\n"
-      "The default is general");
-  add_text(init, "--from", "FILE", invocation.convert_from,
-           "Convert TuneD's variables or a PerformanceProfile; - for standard input\n"
-           "Each setting that is not carried over draws a warning");
-  init.get_option("--from")->excludes("--for");
+  add_intent(init, invocation);
   add_text(init, "--output-dir", "DIR", invocation.output_folder,
            "Write coreward.toml into this folder\n"
            "It refuses to replace a different file that has settings");
@@ -149,8 +174,7 @@ ExitStatus run_command_line(int argc, const char* const* argv) {
     invocation.migration_target = is_static ? MigrationTarget::kStatic : MigrationTarget::kPlacement;
   };
   add_choice(*migrate, "--to", "placement", "static", set_target, "Who is to pin containers afterwards")->required();
-  migrate->add_flag("--dry-run", invocation.dry_run, "Check, list the steps and the moves, and change nothing");
-  migrate->add_flag("--force", invocation.force, "Go ahead in spite of the blockers that concern workloads");
+  add_transaction_flags(*migrate, invocation);
   CLI::App* simulate =
       add_command(app, chosen, "simulate", show_simulation, "Show which CPUs the pods in these manifests would get",
                   "It says why one would not fit.");

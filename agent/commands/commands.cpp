@@ -100,6 +100,13 @@ Result<ExitStatus> preview(const Invocation& invocation, const Node& node) {
   return invocation.dry_run || in_sync(report.items) ? kExitOk : kExitDrift;
 }
 
+Result<ExitStatus> run_migration(const Invocation& invocation, const Root& root, const MigrationOptions& options) {
+  const MigrationReport report = TRY(migrate(root, invocation.overrides, options));
+  TRY(print(invocation, report));
+  if (report.failure) log(Severity::kError, *report.failure);
+  return report.failure ? kExitFailure : report.blockers.empty() ? kExitOk : kExitDrift;
+}
+
 }  // namespace
 
 // The map is what an operator needs to mend a wrong reserved list, so a bad configuration only leaves it unmarked.
@@ -206,13 +213,23 @@ Result<ExitStatus> revert(const Invocation& invocation, const Root& /*root*/) {
   return status_after(enforced.changes);
 }
 
+Result<ExitStatus> set_up(const Invocation& invocation, const Root& root) {
+  MigrationOptions options{.purpose = invocation.undoes ? Purpose::kUndo : Purpose::kSetup,
+                           .to = MigrationTarget::kNobody,
+                           .dry_run = invocation.dry_run,
+                           .force = invocation.force,
+                           .for_low_latency = invocation.for_low_latency};
+  options.from = TRY(read_file_to_convert(invocation));
+  if (!invocation.json)
+    options.announce = [](const std::vector<std::string>& steps) {
+      (void)write_to(stdout, steps_as_text(steps) + '\n');
+    };
+  return run_migration(invocation, root, options);
+}
+
 Result<ExitStatus> change_policy(const Invocation& invocation, const Root& root) {
-  const MigrationOptions options{
-      .to = invocation.migration_target, .dry_run = invocation.dry_run, .force = invocation.force};
-  const MigrationReport report = TRY(migrate(root, invocation.overrides, options));
-  TRY(print(invocation, report));
-  if (report.failure) log(Severity::kError, *report.failure);
-  return report.failure ? kExitFailure : report.blockers.empty() ? kExitOk : kExitDrift;
+  return run_migration(invocation, root,
+                       {.to = invocation.migration_target, .dry_run = invocation.dry_run, .force = invocation.force});
 }
 
 Result<ExitStatus> serve(const Invocation& invocation, const Root& /*root*/) {

@@ -24,11 +24,15 @@ struct Invocation {
   std::string operand;  // the FILE or WHAT of a command that takes one
   std::optional<std::string> cpu_list;
   std::optional<std::string> output_folder;
-  bool for_low_latency = false;
+  std::optional<bool> for_low_latency;  // nothing without --for
+  bool undoes = false;
   std::optional<std::string> convert_from;
   bool keeps_load_balancing = false;
   std::vector<std::string> ignored_findings;
 };
+
+// That of --from, if it was given.
+Result<std::optional<TextFile>> read_file_to_convert(const Invocation& invocation);
 
 // Each prints its result on standard output, and its warnings on standard error.
 using Command = Result<ExitStatus> (*)(const Invocation& invocation, const Root& root);
@@ -42,6 +46,7 @@ Result<ExitStatus> show_simulation(const Invocation& invocation, const Root& roo
 Result<ExitStatus> apply(const Invocation& invocation, const Root& root);
 Result<ExitStatus> serve(const Invocation& invocation, const Root& root);
 Result<ExitStatus> revert(const Invocation& invocation, const Root& root);
+Result<ExitStatus> set_up(const Invocation& invocation, const Root& root);
 Result<ExitStatus> change_policy(const Invocation& invocation, const Root& root);
 Result<ExitStatus> after_stop(const Invocation& invocation, const Root& root);
 Result<ExitStatus> after_upgrade(const Invocation& invocation, const Root& root);

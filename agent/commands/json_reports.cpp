@@ -292,7 +292,8 @@ std::string as_json(const ChangeReport& report) {
 }
 
 std::string as_json(const MigrationReport& report) {
-  return dump({{"to", name_of(report.options.to)},
+  const MigrationTarget to = report.options.to;
+  return dump({{"to", to == MigrationTarget::kNobody ? Json() : Json(name_of(to))},
                {"dry_run", report.options.dry_run},
                {"steps", report.steps},
                {"moves", to_json(report.moves)},

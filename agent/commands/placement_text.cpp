@@ -70,23 +70,33 @@ std::string as_text(const Moves& moves, const Moves& waits_for) {
   return table.str();
 }
 
+std::string steps_as_text(const std::vector<std::string>& steps) {
+  Table table;
+  if (!steps.empty()) table.line("Steps", Colour::kBold);
+  for (std::size_t i = 0; i < steps.size(); ++i) table.line(fmt::format("  {}. {}", i + 1, steps[i]));
+  return table.str();
+}
+
 std::string as_text(const MigrationReport& report) {
-  Table steps;
-  if (!report.steps.empty()) steps.line("Steps", Colour::kBold);
-  for (std::size_t i = 0; i < report.steps.size(); ++i) steps.line(fmt::format("  {}. {}", i + 1, report.steps[i]));
+  const std::string steps = report.steps == report.announced ? "" : steps_as_text(report.steps);
   Table blockers;
   if (!report.blockers.empty()) blockers.line("Blockers", Colour::kBold);
   for (const Diagnostic& blocker : report.blockers)
     blockers.line(fmt::format("  {}: {}", blocker.id, blocker.message), Colour::kRed);
   std::string text;
-  for (const std::string& part : {steps.str(), as_text(report.moves, {}), blockers.str()})
+  for (const std::string& part : {steps, as_text(report.moves, {}), blockers.str()})
     text += part.empty() ? "" : part + "\n";
-  const char* owner = report.options.to == MigrationTarget::kStatic ? "The kubelet's static policy" : "coreward";
-  if (report.failure) return text + "The migration failed.\n";
+  const Purpose purpose = report.options.purpose;
+  if (report.failure) return fmt::format("{}The {} failed.\n", text, name_of(purpose));
   if (!report.blockers.empty()) return text + "Nothing was changed.\n";
-  if (report.steps.empty()) return fmt::format("{}{} pins containers already.\n", text, owner);
-  if (report.options.dry_run) return text + "Nothing blocks the migration; nothing was changed.\n";
-  return fmt::format("{}{} pins containers now.\n", text, owner);
+  const bool has_steps = !report.steps.empty();
+  if (has_steps && report.options.dry_run)
+    return fmt::format("{}Nothing blocks the {}; nothing was changed.\n", text, name_of(purpose));
+  if (purpose == Purpose::kUndo) return text + (has_steps ? "The setup is undone.\n" : "There is no setup to undo.\n");
+  if (purpose == Purpose::kSetup)
+    return text + (has_steps ? "The node is set up, and in sync.\n" : "The node is set up already.\n");
+  const char* owner = report.options.to == MigrationTarget::kStatic ? "The kubelet's static policy" : "coreward";
+  return fmt::format("{}{} pins containers {}.\n", text, owner, has_steps ? "now" : "already");
 }
 
 std::string as_text(const Simulation& simulation) {

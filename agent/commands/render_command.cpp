@@ -88,18 +88,22 @@ Result<ExitStatus> deliver(const Invocation& invocation, Rendering rendering) {
 
 }  // namespace
 
+Result<std::optional<TextFile>> read_file_to_convert(const Invocation& invocation) {
+  if (!invocation.convert_from) return std::nullopt;
+  std::string bytes = TRY(read_stream(*invocation.convert_from, ConfigFiles::kLargestFile));
+  return TextFile{stream_name(*invocation.convert_from), std::move(bytes)};
+}
+
 Result<ExitStatus> show_initial_config(const Invocation& invocation, const Root& root) {
   constexpr const char* kName = "coreward.toml";
-  std::optional<TextFile> from;
-  if (const std::optional<std::string>& file = invocation.convert_from) {
-    std::string bytes = TRY(read_stream(*file, ConfigFiles::kLargestFile));
-    from = {stream_name(*file), std::move(bytes)};
-  }
+  const std::optional<TextFile> from = TRY(read_file_to_convert(invocation));
   // The TOML that the node has now is to be replaced, so even a broken one is no obstacle.
   ConfigOverrides overrides = invocation.overrides;
   overrides.own = OwnSettings();
   const Node node = TRY(read_node(root, overrides));
-  auto [toml, warnings] = TRY(initial_config(node, invocation.for_low_latency, from));
+  const InitialConfig config = TRY(initial_config(node, invocation.for_low_latency.value_or(false), from));
+  const std::string& toml = config.toml;
+  Diagnostics warnings = config.warnings;
   if (!invocation.output_folder.value_or("").empty()) {
     const std::string path = std::filesystem::absolute(*invocation.output_folder) / kName;
     const std::string earlier = TRY(Root().read_if_present(path)).value_or("");

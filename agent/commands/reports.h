@@ -105,6 +105,7 @@ std::string as_text(const std::vector<ShownContainer>& containers);
 std::string as_text(const Placement& state);
 // Empty if there is nothing to tell.
 std::string as_text(const Moves& moves, const Moves& waits_for);
+std::string steps_as_text(const std::vector<std::string>& steps);
 std::string as_text(const MigrationReport& report);
 std::string as_text(const Simulation& simulation);
 std::string as_text(const Diagnosis& diagnosis);

@@ -37,7 +37,7 @@ class Proposer {
         result_.entries, [](const Proposal::Entry& entry) { return !entry.key.starts_with("kube_reserved."); });
     choose_placement();
     if (intent_.low_latency && !reserved_.empty()) choose_quiet();
-    list_next_commands();
+    choose_boot_arguments();
     return std::move(result_);
   }
 
@@ -109,7 +109,6 @@ class Proposer {
     const bool is_memory = measure.limit == Kind::kMemory;
     // A step that is too small to help is not worth a restart of the kubelet.
     if (more < (is_memory ? std::uint64_t{1} << 20 : 10)) return set(key, "", std::move(reason));
-    needs_drop_in_ = true;
     set(key,
         measure.limit == Kind::kPids
             ? std::to_string(amount)
@@ -201,7 +200,6 @@ class Proposer {
           {"split-core", fmt::format("the host's CPUs {} share their cores with {}, where it would disturb pods; add "
                                      "those to cpus.reserved",
                                      reserved_.str(), siblings.str())});
-    needs_drop_in_ = true;
     set("cpus.reserved", fmt::format("\"{}\"", reserved_.str()),
         "The CPUs of the host and the Kubernetes daemons. " + chosen->reason);
   }
@@ -237,7 +235,6 @@ class Proposer {
       if (std::min(sizes->system.value, sizes->kube.value) < kLeastMebibytes)
         return set("system_reserved.memory", "", "No memory is reserved, because the running pods request nearly all.");
     }
-    needs_drop_in_ = true;
     set_memory("system_reserved.memory", intent_.system_memory, sizes ? &sizes->system : nullptr);
     set_memory("kube_reserved.memory", intent_.kube_memory, sizes ? &sizes->kube : nullptr);
   }
@@ -334,31 +331,12 @@ class Proposer {
             "nohz_full and rcu_nocbs for CPU {}: `render kernel-args` gives one list to all its arguments; keep your "
             "own boot arguments to have both lists",
             ticking.str()));
-      if (!cpus.empty())
-        result_.next_commands.push_back(
-            fmt::format("coreward render kernel-args {}    # to boot with; no load is balanced there", cpus.str()));
+      if (!cpus.empty()) result_.boot_cpus = {cpus, false};
     } else if (machine_.nohz_full.empty() && machine_.kernel_isolated.empty()) {
       const CpuSet cpus =
           intent_.tickless.empty() ? machine_.online - machine_.whole_cores(reserved_) : isolatable(intent_.tickless);
-      if (!cpus.empty())
-        result_.next_commands.push_back(
-            fmt::format("coreward render kernel-args --no-domain {}    # optional, to boot with; stops the timer tick",
-                        cpus.str()));
+      if (!cpus.empty()) result_.boot_cpus = {cpus, true};
     }
-  }
-
-  // The kubelet comes first, because `plan` and `doctor` warn until it counts only what pods can have.
-  void list_next_commands() {
-    std::vector<std::string>& next = result_.next_commands;
-    if (needs_drop_in_) {
-      next.emplace_back("coreward render kubelet --output-dir /etc/kubernetes/kubelet.conf.d");
-      next.emplace_back("systemctl restart kubelet    # with that folder as its --config-dir; pods keep running");
-    }
-    next.emplace_back("coreward plan                # what would be enforced");
-    next.emplace_back(places_ ? "systemctl start coreward     # the container runtime must have NRI enabled"
-                              : "systemctl start coreward");
-    choose_boot_arguments();
-    next.emplace_back("coreward doctor");
   }
 
   const Machine& machine_;
@@ -368,7 +346,6 @@ class Proposer {
   Intent intent_;
   const Figures enough_;
   CpuSet reserved_;
-  bool needs_drop_in_ = false;
   bool places_ = false;
   Proposal result_;
 };

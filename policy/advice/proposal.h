@@ -36,6 +36,12 @@ struct Intent {
   std::vector<std::string> not_carried_over{};  // each names a setting, and why
 };
 
+// The CPUs that the kernel's boot arguments keep free of its work.
+struct BootCpus {
+  CpuSet cpus;
+  bool keeps_load_balancing = false;
+};
+
 struct Proposal {
   struct Entry {
     std::string key;
@@ -46,7 +52,7 @@ struct Proposal {
   std::vector<std::string> notes;  // what holds for all entries
   std::vector<Entry> entries;
   std::vector<std::string> not_carried_over;
-  std::vector<std::string> next_commands;
+  std::optional<BootCpus> boot_cpus;
   Diagnostics warnings;
 };
 

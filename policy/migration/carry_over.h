@@ -6,10 +6,11 @@
 
 namespace coreward {
 
-enum class MigrationTarget { kPlacement, kStatic };
+// Who pins containers afterwards.
+enum class MigrationTarget { kPlacement, kStatic, kNobody };
 
 constexpr std::string_view name_of(MigrationTarget target) {
-  return target == MigrationTarget::kStatic ? "static" : "placement";
+  return target == MigrationTarget::kStatic ? "static" : target == MigrationTarget::kPlacement ? "placement" : "nobody";
 }
 
 // The settings with which the other one pins containers by the same rules and from the same CPUs, as far as it can.

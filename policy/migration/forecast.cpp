@@ -145,6 +145,13 @@ Forecast forecast(const std::vector<RunningPod>& pods, const Machine& machine, c
     rules.allocation.options = settings.kubelet->cpu_options.value;
     forecast_static(pods, machine, rules, later.pools.kubelet_reserved, result);
   }
+  if ((now.places_containers || now.has_static_policy) && !later.places_containers && !later.has_static_policy) {
+    for (const RunningPod& pod : pods) {
+      for (const RunningContainer& container : pod.containers) {
+        if (container.has_own_cpus) result.moves.push_back(move_of(pod, container, machine.online));
+      }
+    }
+  }
   std::ranges::sort(result.moves, {}, &Move::label);
   // Whoever runs a migration asks for its moves, so only a TOML that forbids them in so many words is a blocker.
   const MaybeSetting<bool>& keep_exclusive = settings.own.pods.keep_exclusive;

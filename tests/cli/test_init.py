@@ -81,7 +81,7 @@ class Sizing(InitTest):
     def test_plan_has_no_warning_once_the_kubelet_has_its_drop_in(self):
         self.configure_kubelet()
         self.init()
-        self.assertRegex(self.result["content"], "# Next:\n#   coreward render kubelet")
+        self.assertRegex(self.result["content"], "# Next:\n#   coreward setup")
         drop_in = self.write("/drop-in.yaml", self.coreward("render", "kubelet").stdout)
         self.assertEqual(self.report("--kubelet-config", str(drop_in), "plan")["warnings"], [])
 

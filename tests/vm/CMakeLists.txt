@@ -143,6 +143,12 @@ add_guest_test(migrate-oldest v2 systemd OLDEST_KUBELET FULL OPTIONS --isolated 
   MODULES test_migrate.WithTheOldestKubelet)
 add_guest_test(migrate-faults v2 systemd KUBELET FULL OPTIONS --isolated none MODULES test_migrate.WhenItGoesWrong)
 
+set(setup OPTIONS --isolated none MODULES)
+add_guest_test(setup v2 systemd KUBELET ${setup} test_setup.OnceAndBack)
+add_guest_test(setup-neighbours v2 systemd KUBELET FULL ${setup} test_setup.Neighbours)
+add_guest_test(setup-faults v2 systemd KUBELET FULL ${setup} test_setup.WhenItGoesWrong)
+add_guest_test(setup-reboot v2 systemd KUBELET FULL ${setup} test_setup.PowerCut)
+
 add_guest_test(doctor v2 systemd KUBELET FULL OPTIONS --isolated none MODULES test_doctor.StockKubelet)
 add_guest_test(doctor v1 cgroupfs KUBELET FULL OPTIONS --isolated none
   MODULES test_doctor.StockKubelet.test_faults_of_its_cgroups)

@@ -1,1 +1,1 @@
-add_layer(init EXPORTS init.h PUBLIC node PRIVATE advice facts usage)
+add_layer(init EXPORTS init.h PUBLIC advice node PRIVATE facts usage)

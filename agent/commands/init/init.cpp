@@ -35,7 +35,7 @@ std::string as_comment(std::string_view text, std::string_view first_prefix = "#
 }
 
 std::string as_toml(const Proposal& proposal) {
-  std::string text = "# From `coreward init`. Save it as /etc/coreward/coreward.toml.\n";
+  std::string text;
   for (const std::string& note : proposal.notes) text += as_comment(note);
   std::string table;
   for (const Proposal::Entry& entry : proposal.entries) {
@@ -47,9 +47,19 @@ std::string as_toml(const Proposal& proposal) {
   }
   if (!proposal.not_carried_over.empty()) text += "\n# Not carried over:\n";
   for (const std::string& setting : proposal.not_carried_over) text += as_comment(setting, "# - ");
-  text += "\n# Next:\n";
-  for (const std::string& command : proposal.next_commands) text += fmt::format("#   {}\n", command);
   return text;
+}
+
+std::string next_commands(const std::optional<BootCpus>& boot) {
+  std::string text = "\n# Next:\n#   coreward setup --dry-run    # the steps to these settings\n#   coreward setup\n";
+  if (boot && boot->keeps_load_balancing)
+    text += fmt::format(
+        "#   coreward render kernel-args --no-domain {}    # optional, to boot with; stops the timer tick\n",
+        boot->cpus.str());
+  if (boot && !boot->keeps_load_balancing)
+    text += fmt::format("#   coreward render kernel-args {}    # to boot with; no load is balanced there\n",
+                        boot->cpus.str());
+  return text + "#   coreward doctor\n";
 }
 
 // An affinity that has the first CPU keeps a daemon with the rest of the host, and is no reason to reserve others.
@@ -97,7 +107,12 @@ Result<InitialConfig> initial_config(const Node& node, bool for_low_latency, con
   intent.has_floors = !node.hierarchy.is_v1();
   const int max_pods = intent.max_pods.value_or(node.config.max_pods.value_or(kDefaultMaxPods));
   const Proposal proposal = propose(node.machine, settings, max_pods, intent);
-  InitialConfig config{as_toml(proposal), proposal.warnings};
+  const std::string body = as_toml(proposal);
+  InitialConfig config{.toml = "# From `coreward init`. Save it as /etc/coreward/coreward.toml.\n" + body +
+                               next_commands(proposal.boot_cpus),
+                       .settings = body,
+                       .boot_cpus = proposal.boot_cpus,
+                       .warnings = proposal.warnings};
   config.warnings.insert(config.warnings.end(), intent.usage.warnings.begin(), intent.usage.warnings.end());
   for (const std::string& setting : proposal.not_carried_over) config.warnings.push_back({"not-carried-over", setting});
 

@@ -4,11 +4,14 @@
 #include <string>
 
 #include "agent/inputs/node/read_inputs.h"
+#include "policy/advice/proposal.h"
 
 namespace coreward {
 
 struct InitialConfig {
-  std::string toml;
+  std::string toml;      // as `init` prints it
+  std::string settings;  // the same without the advice on what to do with it
+  std::optional<BootCpus> boot_cpus;
   Diagnostics warnings;
 };
 

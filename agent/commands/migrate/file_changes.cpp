@@ -1,5 +1,7 @@
 #include "agent/commands/migrate/file_changes.h"
 
+#include <functional>
+
 #include <fmt/format.h>
 
 #include "agent/commands/migrate/set_keys.h"
@@ -72,8 +74,7 @@ KeyValues kubelet_keys(const KubeletSettings& wanted, const CpuOptions& inherite
 }
 
 // Such as `cpuManagerPolicy: "none", reservedSystemCPUs: "0-1"`.
-std::string describe_keys(const KubeletSettings& now, const KubeletSettings& wanted) {
-  const KeyValues keys = kubelet_keys(wanted, {});
+std::string describe_keys(const KubeletSettings& now, const KubeletSettings& wanted, const KeyValues& keys) {
   std::vector<std::string> parts;
   for (const auto& [key, value] : keys.items()) {
     if (!value.is_null() || now.cpu_options != wanted.cpu_options) parts.push_back(key + ": " + value.dump());
@@ -81,8 +82,32 @@ std::string describe_keys(const KubeletSettings& now, const KubeletSettings& wan
   return comma_separated(parts);
 }
 
+// Those in which `wanted` differs from the kubelet's other files, which give `base`. Placement needs the CPU policy to
+// outlast a new main file too.
+KeyValues setup_keys(const KubeletSettings& base, const KubeletSettings& wanted, bool places,
+                     const CpuOptions& inherited) {
+  KeyValues keys = kubelet_keys(wanted, inherited);
+  if (!places && base.static_policy == wanted.static_policy && base.cpu_options == wanted.cpu_options) {
+    for (const char* key : {"cpuManagerPolicy", "cpuManagerPolicyOptions", "featureGates"}) keys.erase(key);
+    if (base.reserved_cpus == wanted.reserved_cpus) keys.erase("reservedSystemCPUs");
+  }
+  for (const ReservationNames& names : kReservationNames) {
+    const KubeletReservation& from = base.*names.member;
+    const KubeletReservation& to = wanted.*names.member;
+    for (const auto& [resource, member] : kKubeletAmountNames) {
+      if (const MaybeSetting<Quantity>& amount = to.amounts.*member; amount && from.amounts != to.amounts)
+        keys[std::string(names.amounts)][std::string(resource)] = amount->value.str();
+    }
+    if (from.cgroup && !to.cgroup) keys[std::string(names.cgroup)] = "";
+    if (from.enforcement != to.enforcement) keys["enforceNodeAllocatable"] = enforced_names(wanted);
+  }
+  return keys;
+}
+
 Result<void> check_flags(const Config& config, const KubeletSettings& wanted) {
   const KubeletSettings& now = *config.settings.kubelet;
+  const KubeletReservation& kube = now.kube_reserved;
+  const KubeletReservation& system = now.system_reserved;
   const bool changes_policy = now.static_policy != wanted.static_policy;
   for (const KubeletFlag& flag : config.kubelet_flags) {
     const char* key = nullptr;
@@ -90,6 +115,8 @@ Result<void> check_flags(const Config& config, const KubeletSettings& wanted) {
     if (flag.name == "--cpu-manager-policy-options" && (changes_policy || now.cpu_options != wanted.cpu_options))
       key = "cpuManagerPolicyOptions";
     if (flag.name == "--reserved-cpus" && now.reserved_cpus != wanted.reserved_cpus) key = "reservedSystemCPUs";
+    if (flag.name == "--kube-reserved" && kube.amounts != wanted.kube_reserved.amounts) key = "kubeReserved";
+    if (flag.name == "--system-reserved" && system.amounts != wanted.system_reserved.amounts) key = "systemReserved";
     if (key == nullptr) continue;
     return bad_input(fmt::format("{} overrides the kubelet's files; move it into them as {}, and restart the kubelet",
                                  flag.origin, key));
@@ -97,9 +124,9 @@ Result<void> check_flags(const Config& config, const KubeletSettings& wanted) {
   return {};
 }
 
-Result<FileChange> unit_change(const Node& node) {
+Result<FileChange> unit_change(const Node& node, bool lacks_folder) {
   FileChange change{.path = kConfigDirDropIn, .earlier = TRY(node.root.read_if_present(kConfigDirDropIn))};
-  if (!lacks_config_dir(node.config)) {
+  if (!lacks_folder) {
     // Ours is brought up to date with the unit, if there is one and it still counts.
     if (change.earlier) change.later = config_dir_drop_in(node.root).value_or(change.earlier);
     return change;
@@ -124,6 +151,68 @@ bool can_read_back(const Node& node) {
          !read_service_unit(files, kKubeletUnit).value_or(ServiceUnit()).command.empty();
 }
 
+// The keys for a drop-in, given the options that the kubelet's other files turn on.
+using KeysFor = std::function<KeyValues(const CpuOptions& inherited)>;
+
+std::string empty_drop_in(const char* command) {
+  return fmt::format("# From `coreward {}`.\napiVersion: kubelet.config.k8s.io/v1beta1\nkind: KubeletConfiguration\n",
+                     command);
+}
+
+// The keys are set in `start`.
+Result<FileChange> drop_in_change(const Node& node, const ConfigOverrides& overrides, const TextFile& start,
+                                  const KubeletSettings& wanted, const KeysFor& keys_for) {
+  const std::string& path = start.path;
+  FileChange change{.path = path, .earlier = TRY(node.root.read_if_present(path))};
+  const auto settings_with = [&](const CpuOptions& inherited) -> Result<KubeletSettings> {
+    change.later = TRY(set_keys(start, keys_for(inherited)));
+    return settings_at_next_start(node, overrides, change);
+  };
+  KubeletSettings result = TRY(settings_with({}));
+  if (wanted.static_policy.value && result.cpu_options != wanted.cpu_options)
+    result = TRY(settings_with(CpuOptions(result.cpu_options.value)));
+  if (result.static_policy != wanted.static_policy) return overridden(result.static_policy.origin, path);
+  if (result.cpu_options != wanted.cpu_options) return overridden(result.cpu_options.origin, path);
+  if (result.reserved_cpus && result.reserved_cpus != wanted.reserved_cpus)
+    return overridden(result.reserved_cpus->origin, path);
+  for (const ReservationNames& names : kReservationNames) {
+    for (const auto& [resource, member] : kKubeletAmountNames) {
+      const MaybeSetting<Quantity>& amount = (result.*names.member).amounts.*member;
+      if (amount && amount != (wanted.*names.member).amounts.*member) return overridden(amount->origin, path);
+    }
+  }
+  if (result != wanted)
+    return bad_input(printable(path) +
+                     " would change the kubelet's other settings too; check it with `coreward render kubelet`");
+  return change;
+}
+
+Result<void> add_drop_ins(const Node& node, const ConfigOverrides& overrides, const DropInPlace& place,
+                          const std::string& start, const KubeletSettings& wanted, const KeysFor& keys_for,
+                          Migration& migration) {
+  const std::optional<KubeletSettings>& now = node.config.settings.kubelet;
+  const std::string keys = describe_keys(now.value_or(KubeletSettings()), wanted, keys_for({}));
+  FileChange unit{.path = kConfigDirDropIn, .later = place.needs_flag ? std::optional<std::string>("") : std::nullopt};
+  FileChange drop_in{.path = place.path, .later = keys};
+  if (!now) {
+    // A kubelet that has not joined a cluster has no settings to read back.
+    unit = TRY(unit_change(node, place.needs_flag));
+    drop_in.earlier = TRY(node.root.read_if_present(place.path));
+    drop_in.later = TRY(set_keys({place.path, start}, keys_for({})));
+  } else if (can_read_back(node)) {
+    unit = TRY(unit_change(node, place.needs_flag));
+    ConfigOverrides with_unit = overrides;
+    if (unit.is_change()) with_unit.drafts[unit.path] = unit.later;
+    drop_in = TRY(drop_in_change(node, with_unit, {place.path, start}, wanted, keys_for));
+  }
+  migration.kubelet_keys = keys;
+  migration.kubelet_file = std::move(drop_in);
+  migration.unit_file = std::move(unit);
+  return {};
+}
+
+}  // namespace
+
 // The running kubelet lacks a flag that the draft of its unit adds, so then only the files tell its next start.
 Result<KubeletSettings> settings_at_next_start(const Node& node, ConfigOverrides overrides, const FileChange& change) {
   if (!overrides.drafts.contains(kConfigDirDropIn))
@@ -134,30 +223,6 @@ Result<KubeletSettings> settings_at_next_start(const Node& node, ConfigOverrides
   Diagnostics ignored;
   return TRY(load_kubelet_config(files, launch, std::nullopt, ignored)).settings.value_or(KubeletSettings());
 }
-
-Result<FileChange> drop_in_change(const Node& node, const ConfigOverrides& overrides, const std::string& path,
-                                  const KubeletSettings& wanted) {
-  FileChange change{.path = path, .earlier = TRY(node.root.read_if_present(path))};
-  const auto settings_with = [&](const CpuOptions& inherited) -> Result<KubeletSettings> {
-    constexpr const char* kEmptyDropIn =
-        "# From `coreward migrate`.\napiVersion: kubelet.config.k8s.io/v1beta1\nkind: KubeletConfiguration\n";
-    change.later = TRY(set_keys({path, change.earlier.value_or(kEmptyDropIn)}, kubelet_keys(wanted, inherited)));
-    return settings_at_next_start(node, overrides, change);
-  };
-  KubeletSettings result = TRY(settings_with({}));
-  if (wanted.static_policy.value && result.cpu_options != wanted.cpu_options)
-    result = TRY(settings_with(CpuOptions(result.cpu_options.value)));
-  if (result.static_policy != wanted.static_policy) return overridden(result.static_policy.origin, path);
-  if (result.cpu_options != wanted.cpu_options) return overridden(result.cpu_options.origin, path);
-  if (result.reserved_cpus && result.reserved_cpus != wanted.reserved_cpus)
-    return overridden(result.reserved_cpus->origin, path);
-  if (result != wanted)
-    return bad_input(printable(path) +
-                     " would change the kubelet's other settings too; check it with `coreward render kubelet`");
-  return change;
-}
-
-}  // namespace
 
 IsolatedSettings isolated_settings_under_placement(const Config& config) {
   if (config.settings.own.pods.places()) return config.settings.own.isolated;
@@ -197,24 +262,36 @@ Result<void> add_kubelet_files(const Node& node, const ConfigOverrides& override
   const bool lacks_folder = lacks_config_dir(config);
   if (now == wanted && !lacks_folder && !check_migrated_kubelet(node.root, config)) return {};
   TRY(check_flags(config, wanted));
-  const std::string keys = describe_keys(now, wanted);
   const std::string path =
       lacks_folder ? path_from(kConfigDir, kDropInName) : config.editable_kubelet_file.value_or("its drop-in");
   if (path.empty())
-    return bad_input(
-        fmt::format("this kubelet's settings are in no file that coreward can change; give it {} yourself", keys));
-  FileChange unit{.path = kConfigDirDropIn, .later = lacks_folder ? std::optional<std::string>("") : std::nullopt};
-  FileChange drop_in{.path = path, .later = keys};
-  if (can_read_back(node)) {
-    unit = TRY(unit_change(node));
-    ConfigOverrides with_unit = overrides;
-    if (unit.is_change()) with_unit.drafts[unit.path] = unit.later;
-    drop_in = TRY(drop_in_change(node, with_unit, path, wanted));
+    return bad_input(fmt::format("this kubelet's settings are in no file that coreward can change; give it {} yourself",
+                                 describe_keys(now, wanted, kubelet_keys(wanted, {}))));
+  const std::optional<std::string> earlier =
+      TRY(can_read_back(node) ? node.root.read_if_present(path) : std::optional<std::string>());
+  return add_drop_ins(
+      node, overrides, {.path = path, .needs_flag = lacks_folder}, earlier.value_or(empty_drop_in("migrate")), wanted,
+      [&](const CpuOptions& inherited) { return kubelet_keys(wanted, inherited); }, migration);
+}
+
+Result<void> add_kubelet_files_of_setup(const Node& node, const ConfigOverrides& overrides, const KubeletBase& base,
+                                        const Settings& wanted, Migration& migration) {
+  const std::optional<KubeletSettings>& now = node.config.settings.kubelet;
+  const KeysFor keys_for = [&](const CpuOptions& inherited) {
+    return setup_keys(base.settings, *wanted.kubelet, wanted.own.pods.places(), inherited);
+  };
+  if (now ? now == wanted.kubelet : keys_for({}).empty() && !base.has_changed) {
+    if (!node.config.is_saved) migration.unit_file = TRY(unit_change(node, /*lacks_folder=*/false));
+    return {};
   }
-  migration.kubelet_keys = keys;
-  migration.kubelet_file = std::move(drop_in);
-  migration.unit_file = std::move(unit);
-  return {};
+  if (!base.place) {
+    return bad_input(
+        fmt::format("{}. Give its kubelet {} by that system's own means, restart it, and run `coreward setup` again",
+                    base.place.error().message, describe_keys(base.settings, *wanted.kubelet, keys_for({}))));
+  }
+  if (now) TRY(check_flags(node.config, *wanted.kubelet));
+  return add_drop_ins(node, overrides, *base.place, base.drop_in.value_or(empty_drop_in("setup")), *wanted.kubelet,
+                      keys_for, migration);
 }
 
 Result<Migration> lasting_policy(const Node& node, const ConfigOverrides& overrides, const Decision& decision) {

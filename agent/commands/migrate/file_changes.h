@@ -1,5 +1,6 @@
 #pragma once
 
+#include "agent/commands/migrate/drop_in_place.h"
 #include "agent/inputs/node/read_inputs.h"
 #include "agent/state/migration_file.h"
 
@@ -14,6 +15,20 @@ Result<FileChange> toml_change(const Node& node, const ConfigOverrides& override
 // own file is never changed, since kubeadm and its like write it anew.
 Result<void> add_kubelet_files(const Node& node, const ConfigOverrides& overrides, const KubeletSettings& wanted,
                                Migration& migration);
+
+// The kubelet as it would be without any setup, so that a setting that leaves the TOML leaves our drop-in too.
+struct KubeletBase {
+  Result<DropInPlace> place;
+  KubeletSettings settings{};
+  std::optional<std::string> drop_in{};  // what was at that place
+  bool has_changed = false;              // an earlier setup has written there
+};
+// The same two files for a setup, which changes the reservations too.
+Result<void> add_kubelet_files_of_setup(const Node& node, const ConfigOverrides& overrides, const KubeletBase& base,
+                                        const Settings& wanted, Migration& migration);
+
+// With the drafts of `overrides`, and the later content of `change`.
+Result<KubeletSettings> settings_at_next_start(const Node& node, ConfigOverrides overrides, const FileChange& change);
 
 // Only the kubelet's files, so that its next start has the CPU policy that is in force now.
 Result<Migration> lasting_policy(const Node& node, const ConfigOverrides& overrides, const Decision& decision);

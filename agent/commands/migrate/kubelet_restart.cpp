@@ -1,5 +1,6 @@
 #include "agent/commands/migrate/kubelet_restart.h"
 
+#include <algorithm>
 #include <array>
 #include <cstdio>
 #include <ctime>
@@ -11,6 +12,7 @@
 #include "agent/inputs/kubelet/kubelet_process.h"
 #include "agent/inputs/kubelet/setting_names.h"
 #include "agent/service/apply/apply.h"
+#include "agent/state/placement_file.h"
 #include "cgroupfs/files.h"
 #include "cgroupfs/state_file.h"
 #include "cgroupfs/systemd.h"
@@ -38,13 +40,21 @@ std::string saved_policy(const Migration& migration) {
   return state && !state->damage ? state->policy : "";
 }
 
-// The kubelet's checkpoint is the one sign of a good start that needs neither a port nor credentials.
+// The kubelet opens this socket once it has reached the runtime, set up its cgroups and accepted its checkpoints.
+bool awaits_device_socket() {
+  constexpr const char* kSocket = "/var/lib/kubelet/device-plugins/kubelet.sock";
+  return Root().exists(kSocket) && !connect_to(kSocket, "no kubelet");
+}
+
+// That socket and the kubelet's checkpoint are the signs of a good start that need neither a port nor credentials.
 Result<void> wait_for_kubelet(const Migration& migration, const std::optional<KubeletRun>& old,
                               const std::string& policy) {
   std::optional<KubeletRun> run = old;
   Clock::time_point since = Clock::now();
   int starts = 0;
   bool has_settled = false;
+  // RKE2 starts its kubelet only once its runtime is up, and has loaded its images.
+  const auto never_came = migration.kubelet_unit.starts_with("rke2") ? kKubeletReturnsWithin : kKubeletNeverCame;
   wait_until(kKubeletReturnsWithin, [&] {
     const std::optional<KubeletRun> now = find_kubelet(Root(), run);
     const bool is_new = now && now != old;
@@ -53,10 +63,9 @@ Result<void> wait_for_kubelet(const Migration& migration, const std::optional<Ku
       starts += is_new ? 1 : 0;
       if (is_new) wake_the_service();
     }
-    if (now && (!is_new || saved_policy(migration) != policy)) since = Clock::now();
+    if (now && (!is_new || saved_policy(migration) != policy || awaits_device_socket())) since = Clock::now();
     has_settled = is_new && Clock::now() - since > kKubeletHasSettled;
-    return has_settled || starts > 2 ||
-           (!now && Clock::now() - since > (starts > 0 ? kKubeletStaysAway : kKubeletNeverCame));
+    return has_settled || starts > 2 || (!now && Clock::now() - since > (starts > 0 ? kKubeletStaysAway : never_came));
   });
   if (has_settled) return {};
   return system_failure(fmt::format("the kubelet did not return with the CPU policy {}; see `journalctl -u {}`", policy,
@@ -69,33 +78,25 @@ Result<void> check_is_untouched(const FileChange& change) {
   return system_failure(printable(change.path) + " was changed by somebody else meanwhile");
 }
 
-// Which content of each file is meant.
-using Side = std::optional<std::string> FileChange::*;
-
 // Whether a kubelet has started since its files got this content.
 bool runs_with(const Migration& migration, Side side) {
   const std::optional<KubeletRun> run = find_kubelet(Root(), std::nullopt);
-  const auto has_read = [&](const FileChange& file) {
-    if (!file.is_change()) return true;
-    const Result<std::optional<std::string>> actual = Root().read_if_present(file.path);
+  const auto has_read = [&](const FileChange* file) {
+    const Result<std::optional<std::string>> actual = Root().read_if_present(file->path);
     // A drop-in that is gone does not tell since when.
-    return file.*side && actual && *actual == file.*side && !changed_since_start(Root(), *run, {file.path});
+    return file->*side && actual && *actual == file->*side && !changed_since_start(Root(), *run, {file->path});
   };
-  return run && has_read(migration.kubelet_file) && has_read(migration.unit_file);
+  return run && std::ranges::all_of(migration.kubelet_files(), has_read);
 }
 
-// Either of the two alone changes no setting, so a power cut between them does no harm.
+// The kubelet starts with any part of them, so a power cut between two does no harm.
 Result<void> put_kubelet_files(const Migration& migration, Side side) {
-  for (const FileChange* file : {&migration.kubelet_file, &migration.unit_file}) {
-    if (file->is_change()) TRY(put(*file, file->*side));
-  }
-  return migration.unit_file.is_change() ? reload_units() : Result<void>();
+  for (const FileChange* file : migration.kubelet_files()) TRY(put(*file, file->*side));
+  return migration.unit_file.is_change() || !migration.slice_files.empty() ? reload_units() : Result<void>();
 }
 
 Result<void> check_kubelet_files_are_untouched(const Migration& migration) {
-  for (const FileChange* file : {&migration.kubelet_file, &migration.unit_file}) {
-    if (file->is_change()) TRY(check_is_untouched(*file));
-  }
+  for (const FileChange* file : migration.kubelet_files()) TRY(check_is_untouched(*file));
   return {};
 }
 
@@ -105,12 +106,17 @@ Result<void> restart_with(const Migration& migration, Side side, const std::stri
   const std::string& state_file = migration.cpu_state.path;
   // Another policy's checkpoint goes first. A kubelet starts without one under either file, so a power cut does no
   // harm.
-  const bool has_policy = saved_policy(migration) == policy;
+  const bool has_policy = saved_policy(migration) == policy && !migration.discards_checkpoint;
+  const bool is_static = policy == cpu_policy_name(/*is_static=*/true);
   if (!has_policy) TRY(replace_lasting_file(state_file, std::nullopt));
   TRY(put_kubelet_files(migration, side));
-  if (!has_policy || policy != cpu_policy_name(/*is_static=*/true))
+  if (!has_policy || (!is_static && migration.purpose == Purpose::kMigration))
     TRY(replace_lasting_file(state_file, checkpoint, 0600));
   const std::optional<KubeletRun> old = TRY(search_for_kubelet(Root(), std::nullopt));
+  // The static policy cannot hand out CPUs that placement still guards. The service is ordered before the kubelet, so
+  // with both restarts queued its first pass comes while no kubelet runs, and ends placement before the next one
+  // starts.
+  if (is_static && Root().exists(kPlacementFile) && service_is_running()) TRY(restart_unit(kServiceUnit));
   TRY(restart_unit(migration.kubelet_unit));
   return wait_for_kubelet(migration, old, policy);
 }
@@ -197,8 +203,8 @@ void wake_the_service() {
   if (service_is_running()) (void)reload_or_start_unit(kServiceUnit);
 }
 
-bool wait_until(std::chrono::seconds patience, const std::function<bool()>& is_done) {
-  for (const Clock::time_point deadline = Clock::now() + patience; !is_done(); std::this_thread::sleep_for(250ms)) {
+bool wait_until(std::chrono::seconds patience, const std::function<bool()>& is_done, std::chrono::milliseconds pause) {
+  for (const Clock::time_point deadline = Clock::now() + patience; !is_done(); std::this_thread::sleep_for(pause)) {
     if (Clock::now() > deadline) return false;
   }
   return true;

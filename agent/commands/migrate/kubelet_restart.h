@@ -27,6 +27,7 @@ Result<void> put(const FileChange& change, const std::optional<std::string>& con
 // Has the service look at the node now, if it runs.
 void wake_the_service();
 // False if `patience` ran out.
-bool wait_until(std::chrono::seconds patience, const std::function<bool()>& is_done);
+bool wait_until(std::chrono::seconds patience, const std::function<bool()>& is_done,
+                std::chrono::milliseconds pause = std::chrono::milliseconds(250));
 
 }  // namespace coreward

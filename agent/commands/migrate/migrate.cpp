@@ -1,5 +1,6 @@
 #include "agent/commands/migrate/migrate.h"
 
+#include <algorithm>
 #include <csignal>
 
 #include <fmt/core.h>
@@ -8,6 +9,7 @@
 #include "agent/commands/migrate/kubelet_restart.h"
 #include "agent/commands/migrate/preflight.h"
 #include "agent/commands/migrate/running_pods.h"
+#include "agent/commands/migrate/setup_record.h"
 #include "agent/commands/migrate/steps.h"
 #include "agent/inputs/kubelet/kubelet_config.h"
 #include "agent/log.h"
@@ -19,14 +21,6 @@ namespace {
 
 // The static policy sets the cpusets of running containers every 10 s.
 constexpr std::chrono::seconds kContainersFollowWithin{60};
-
-// It has the kubelet's command line, which may hold credentials.
-Result<void> save(const Migration& migration) {
-  const std::string text = format_migration(migration);
-  if (parse_migration(text).value_or(Migration()).kubelet_file != migration.kubelet_file)
-    return bad_input(printable(migration.kubelet_file.path) + ": it is not UTF-8; save it as that");
-  return replace_lasting_file(kMigrationFile, text, 0600);
-}
 
 Result<void> forget_migration() {
   TRY(replace_lasting_file(kMigrationFile, std::nullopt));
@@ -41,8 +35,11 @@ void list(const std::vector<Step>& steps, const char* prefix, MigrationReport& r
 }
 
 Result<void> take(const std::vector<Step>& steps, const char* prefix, MigrationReport& report) {
+  std::size_t number = 0;
   for (const Step& step : steps) {
-    log(Severity::kInfo, report.steps.emplace_back(prefix + step.description));
+    const std::string& text = report.steps.emplace_back(prefix + step.description);
+    log(Severity::kInfo,
+        is_among(report.announced, text) ? fmt::format("step {} of {}", ++number, steps.size()) : text);
     TRY(step.take());
   }
   return {};
@@ -51,12 +48,15 @@ Result<void> take(const std::vector<Step>& steps, const char* prefix, MigrationR
 Result<void> undo(Migration migration, MigrationReport& report) {
   migration.is_undoing = true;
   // A full disk may be the very reason for undoing.
-  (void)save(migration);
-  const Result<void> undone = take(steps_to_undo(migration), "undo: ", report).and_then(forget_migration);
+  (void)save_migration(kMigrationFile, migration);
+  const Result<void> undone = take(steps_to_undo(migration), "undo: ", report).and_then([&] {
+    if (migration.purpose == Purpose::kSetup) remove_folders_of(migration);
+    return forget_migration();
+  });
   if (undone) return {};
   return system_failure(
-      fmt::format("not everything could be put back: {}. Run `coreward migrate` again, or mend the node and remove {}",
-                  undone.error().message, kMigrationFile));
+      fmt::format("not everything could be put back: {}. Run `{}` again, or mend the node and remove {}",
+                  undone.error().message, migration.command(), kMigrationFile));
 }
 
 // Whether each container that should have CPUs of its own runs on just those.
@@ -76,6 +76,7 @@ bool containers_are_pinned(const Facts& facts) {
 
 // Lists what has really moved.
 Result<void> compare_with_before(const Migration& migration, MigrationReport& report) {
+  if (migration.purpose != Purpose::kMigration && migration.containers.empty()) return {};
   Result<Facts> facts;
   const bool are_pinned = wait_until(kContainersFollowWithin, [&] {
     facts = gather_facts(Root(), {}, Depth::kOnPinnedCpus);
@@ -93,7 +94,8 @@ Result<void> compare_with_before(const Migration& migration, MigrationReport& re
     const auto now = by_id.find(before.id);
     Move move{before.namespace_name, before.pod, before.name, before.cpus, std::nullopt, before.has_own_cpus};
     if (now == by_id.end()) {
-      report.warnings.push_back({"container-ended", move.label() + " has ended or restarted during the migration"});
+      report.warnings.push_back({"container-ended", fmt::format("{} has ended or restarted during the {}", move.label(),
+                                                                name_of(migration.purpose))});
     } else if (is_a_move(before.cpus, now->second.cpus, before.has_own_cpus || now->second.has_own_cpus)) {
       move.to = now->second.cpus;
       report.moves.push_back(std::move(move));
@@ -108,7 +110,7 @@ void carry_out(const Migration& migration, MigrationReport& report) {
     // The containers' earlier CPUs stay quiet for as long as the migration is on file, so it outlasts their moves.
     const Result<void> compared = compare_with_before(migration, report);
     if (!compared) report.warnings.push_back({"not-checked", compared.error().message});
-    return forget_migration();
+    return record_for_undo(migration).and_then(forget_migration);
   });
   if (done) return;
   report.moves.clear();
@@ -116,35 +118,68 @@ void carry_out(const Migration& migration, MigrationReport& report) {
   report.failure = done.error().message + "; " + (undone ? "everything was put back" : undone.error().message);
 }
 
-Result<Descriptor> become_the_migration(const ConfigOverrides& overrides) {
+Result<Descriptor> become_the_migration(const ConfigOverrides& overrides, Purpose purpose) {
   if (overrides.config || overrides.kubelet_config)
     return bad_input(
         "the service and the kubelet read their own files; use --config and --kubelet-config only with --dry-run");
-  if (::geteuid() != 0) return system_failure("a migration needs root; `coreward migrate --dry-run` only checks");
+  if (::geteuid() != 0)
+    return system_failure(purpose == Purpose::kMigration
+                              ? "a migration needs root; `coreward migrate --dry-run` only checks"
+                              : "a setup needs root; `coreward setup --dry-run` only checks");
   // A connection that drops must not end the migration.
   std::signal(SIGHUP, SIG_IGN);
   std::signal(SIGPIPE, SIG_IGN);
   return lock_migrations();
 }
 
+// Until the kubelet has left its earlier files, undoing costs nothing, and lets the checks see the pods of today.
+bool should_finish(const Root& root, const Migration& cut_off, bool kubelet_is_unchanged,
+                   const MigrationOptions& options) {
+  const auto is_written = [&](const FileChange* file) {
+    return root.read_if_present(file->path).value_or(file->earlier) == file->later;
+  };
+  const bool has_switched =
+      cut_off.restarts_kubelet
+          ? !kubelet_is_unchanged && std::ranges::all_of(cut_off.kubelet_files(), is_written)
+          : cut_off.purpose != Purpose::kMigration && std::ranges::all_of(cut_off.files(), is_written);
+  const bool is_opposed =
+      (cut_off.purpose == Purpose::kSetup && options.purpose == Purpose::kUndo) ||
+      (cut_off.purpose == Purpose::kMigration && options.purpose == Purpose::kMigration && cut_off.to != options.to);
+  return has_switched && !is_opposed && !cut_off.is_undoing;
+}
+
+Result<std::optional<Preflight>> check_node(const Root& root, ConfigOverrides overrides, bool kubelet_is_unchanged,
+                                            MigrationReport& report) {
+  const Purpose purpose = report.options.purpose;
+  const bool is_up = TRY(search_for_kubelet(root, std::nullopt)) && (!root.is_live() || kubelet_is_up());
+  Facts facts = TRY(gather_facts(root, overrides, Depth::kOnPinnedCpus));
+  if (purpose != Purpose::kMigration && !facts.faults.empty()) {
+    // Our TOML may fit only the kubelet that comes next, or be about to go.
+    overrides.own = OwnSettings();
+    facts = TRY(gather_facts(root, overrides, Depth::kOnPinnedCpus));
+    overrides.own.reset();
+  }
+  if (!facts.faults.empty()) return Failure(facts.faults.front());
+  if (!facts.decision) return Failure(facts.items.error());
+  // The file that was put back is newer than the kubelet, but is the one that it started with.
+  if (kubelet_is_unchanged && !facts.decision->checkpoint_overrules) facts.decision->pending = false;
+  const auto look = purpose == Purpose::kMigration ? preflight
+                    : purpose == Purpose::kSetup   ? preflight_setup
+                                                   : preflight_undo;
+  return look(facts, overrides, is_up, report);
+}
+
 }  // namespace
 
 Result<MigrationReport> migrate(const Root& root, const ConfigOverrides& overrides, const MigrationOptions& options) {
   MigrationReport report{.options = options};
-  const Descriptor lock = options.dry_run ? Descriptor() : TRY(become_the_migration(overrides));
+  const Descriptor lock = options.dry_run ? Descriptor() : TRY(become_the_migration(overrides, options.purpose));
   bool kubelet_is_unchanged = false;
   if (const std::optional<Migration> earlier = TRY(load_migration(root))) {
-    // Until the kubelet has left its earlier file, undoing costs nothing, and lets the checks see the pods of today.
-    const auto is_written = [&](const FileChange& file) {
-      return !file.is_change() || root.read_if_present(file.path).value_or(file.earlier) == file.later;
-    };
     kubelet_is_unchanged = TRY(search_for_kubelet(root, std::nullopt)) == earlier->kubelet;
-    const bool has_switched = earlier->restarts_kubelet && !kubelet_is_unchanged && is_written(earlier->kubelet_file) &&
-                              is_written(earlier->unit_file);
-    const bool finishes = earlier->to == options.to && !earlier->is_undoing && has_switched;
-    report.warnings.push_back(
-        {"migration-unfinished", fmt::format("a migration to {} was cut off, and is {}", name_of(earlier->to),
-                                             finishes ? "finished now" : "undone first")});
+    const bool finishes = should_finish(root, *earlier, kubelet_is_unchanged, options);
+    report.warnings.push_back({"migration-unfinished", fmt::format("{} was cut off, and is {}", earlier->title(),
+                                                                   finishes ? "finished now" : "undone first")});
     if (options.dry_run) {
       list(finishes ? steps_of(*earlier) : steps_to_undo(*earlier), finishes ? "" : "undo: ", report);
       if (!finishes) report.warnings.push_back({"not-checked", "the checks can run only once that is undone"});
@@ -153,16 +188,14 @@ Result<MigrationReport> migrate(const Root& root, const ConfigOverrides& overrid
     if (finishes) {
       carry_out(*earlier, report);
       // One that an earlier release began has edited the kubelet's own file, and goes on to get our drop-ins.
-      if (report.failure || file_name_of(earlier->kubelet_file.path) == kDropInName) return report;
+      const bool was_asked_for = options.purpose == Purpose::kMigration && earlier->purpose == options.purpose &&
+                                 file_name_of(earlier->kubelet_file.path) == kDropInName;
+      if (report.failure || was_asked_for) return report;
     } else {
       TRY(undo(*earlier, report));
     }
   }
-  const bool is_up = TRY(search_for_kubelet(root, std::nullopt)) && (!root.is_live() || kubelet_is_up());
-  Facts facts = TRY(gather_facts(root, overrides, Depth::kOnPinnedCpus));
-  // The file that was put back is newer than the kubelet, but is the one that it started with.
-  if (kubelet_is_unchanged && facts.decision && !facts.decision->checkpoint_overrules) facts.decision->pending = false;
-  const std::optional<Preflight> checked = TRY(preflight(facts, overrides, is_up, report));
+  const std::optional<Preflight> checked = TRY(check_node(root, overrides, kubelet_is_unchanged, report));
   if (!checked) return report;
   const Migration& migration = checked->migration;
   const std::vector<Step> steps = checked->is_there ? kubelet_steps_of(migration) : steps_of(migration);
@@ -170,8 +203,15 @@ Result<MigrationReport> migrate(const Root& root, const ConfigOverrides& overrid
     list(steps, "", report);
   } else if (checked->is_there) {
     TRY(take(steps, "", report));
+    if (!steps.empty()) TRY(record_for_undo(migration));
+    const Result<void> synced = options.purpose == Purpose::kSetup ? wait_until_in_sync() : Result<void>();
+    if (!synced) report.failure = synced.error().message + "; see `coreward doctor`";
   } else {
-    TRY(save(migration));
+    TRY(save_migration(kMigrationFile, migration));
+    if (options.announce && !steps.empty()) {
+      for (const Step& step : steps) report.announced.push_back(step.description);
+      options.announce(report.announced);
+    }
     carry_out(migration, report);
   }
   return report;

@@ -7,6 +7,7 @@
 
 #include "agent/commands/migrate/file_changes.h"
 #include "agent/commands/migrate/kubelet_restart.h"
+#include "agent/commands/migrate/setup_record.h"
 #include "agent/commands/migrate/steps.h"
 #include "agent/inputs/formats/read_toml.h"
 #include "agent/inputs/formats/spelling.h"
@@ -180,23 +181,42 @@ Result<HookReport> finish_upgrade() {
     report.steps.push_back(step.description);
     TRY(step.take());
   }
+  TRY(record_for_undo(migration));
   return report;
 }
 
 Result<HookReport> prepare_removal() {
   const Node node = node_as_far_as_known();
   if (const std::optional<Migration> migration = TRY(load_migration(node.root))) {
-    return bad_input(fmt::format("a migration is unfinished. Nothing was changed. First run `coreward migrate --to {}`",
-                                 name_of(migration->to)));
+    return bad_input(fmt::format("a {} is unfinished. Nothing was changed. First run `{}`",
+                                 migration->purpose == Purpose::kMigration ? "migration" : "setup",
+                                 migration->command()));
   }
   TRY(check_no_runtime_requires_us(node.root));
   // Only a running service removes its ledger when the static policy takes over.
   const std::optional<CpuManagerState> state =
       read_cpu_manager_state(node.root, node.config.cpu_state_file()).value_or(std::nullopt);
   const bool is_static = state && state->is_static();
-  if (!is_static) TRY(check_no_container_needs_us(node));
+  const bool is_set_up = node.root.exists(kSetupFile);
+  if (Result<void> checked = is_static ? Result<void>() : check_no_container_needs_us(node); !checked) {
+    if (is_set_up)
+      checked.error().message +=
+          ". `coreward setup --undo --force` takes them away too, and restores the kubelet's files";
+    return checked.map([] { return HookReport(); });
+  }
 
   HookReport report;
+  if (is_set_up) {
+    std::vector<std::string> paths;
+    const Migration setup = load_setup(node.root).value_or(std::nullopt).value_or(Migration());
+    for (const FileChange* file : setup.files()) {
+      if (file->later && !is_within(file->path, "/etc/coreward")) paths.push_back(printable(file->path));
+    }
+    report.warnings.push_back(
+        {"setup-stays", fmt::format("what `coreward setup` has changed stays{}{}; to restore it, install coreward "
+                                    "again and run `coreward setup --undo`, before any purge",
+                                    paths.empty() ? "" : ": ", comma_separated(paths))});
+  }
   if (!is_static && node.config.settings.own.pods.places() && node.root.exists(kMigrationToml)) {
     report.warnings.push_back({"placement-inactive",
                                "this node was migrated to placement, so no new pod will get exclusive CPUs; for that, "

@@ -1,15 +1,22 @@
 #include "agent/commands/migrate/steps.h"
 
+#include <algorithm>
+#include <cerrno>
+
 #include <fmt/format.h>
 
+#include "agent/commands/migrate/boot_arguments.h"
 #include "agent/commands/migrate/kubelet_restart.h"
+#include "agent/commands/migrate/runtime_nri.h"
 #include "agent/inputs/formats/spelling.h"
 #include "agent/inputs/kubelet/cpu_manager_state.h"
 #include "agent/service/apply/apply.h"
 #include "agent/state/baseline_file.h"
 #include "agent/state/placement_file.h"
+#include "cgroupfs/observe.h"
 #include "cgroupfs/state_file.h"
 #include "cgroupfs/systemd.h"
+#include "policy/plan/unknown.h"
 #include "topology/base/text.h"
 
 namespace coreward {
@@ -18,42 +25,140 @@ namespace {
 // The service looks at the node once a minute at the latest.
 constexpr std::chrono::seconds kServiceFollowsWithin{90};
 
-Step toml_step(const FileChange& change, const std::optional<std::string>& content) {
-  std::vector<std::string_view> settings = content ? split(trim(*content), '\n') : std::vector<std::string_view>();
-  std::erase_if(settings, [](std::string_view line) { return line.starts_with('#'); });
-  return {printable(content ? fmt::format("write {}: {}", change.path, comma_separated(settings))
-                            : "remove " + change.path),
-          [&] { return put(change, content).map(wake_the_service); }};
+// Such as `cpus.reserved = "0-1", pods.placement = true`.
+std::string settings_in(std::string_view toml) {
+  std::vector<std::string> settings;
+  std::string table;
+  for (const std::string_view line : split(toml, '\n')) {
+    if (line.starts_with('[') && line.ends_with(']')) {
+      table = std::string(line.substr(1, line.size() - 2)) + '.';
+    } else if (!trim(line).empty() && !line.starts_with('#')) {
+      settings.push_back(table + std::string(line));
+    }
+  }
+  return comma_separated(settings);
 }
 
-bool concerns_kubelet(const Migration& migration) {
-  return migration.restarts_kubelet || migration.kubelet_file.is_change() || migration.unit_file.is_change();
+// One way through a migration's files.
+struct Way {
+  const Migration& migration;
+  bool undoes;
+
+  Side side() const { return undoes ? &FileChange::earlier : &FileChange::later; }
+  // Whether it leads to files that were there before.
+  bool restores() const { return undoes || migration.purpose == Purpose::kUndo; }
+  // A migration to the static policy neither starts nor stops the service.
+  bool concerns_service() const {
+    return migration.purpose != Purpose::kMigration || migration.to == MigrationTarget::kPlacement;
+  }
+  std::string describe(const FileChange& file) const {
+    return (!(file.*side()) ? "remove " : restores() ? "put back " : "write ") + file.path;
+  }
+};
+
+void add_toml_steps(const Way& way, std::vector<Step>& steps) {
+  std::vector<const FileChange*> files{&way.migration.toml};
+  for (const FileChange& file : way.migration.own_files) files.push_back(&file);
+  for (const FileChange* file : files) {
+    if (!file->is_change()) continue;
+    const std::optional<std::string>& content = file->*way.side();
+    const bool is_ours = !way.restores() || way.migration.purpose == Purpose::kMigration;
+    const std::string settings = is_ours && content ? settings_in(*content) : "";
+    steps.push_back(
+        {printable(settings.empty() ? way.describe(*file) : fmt::format("write {}: {}", file->path, settings)),
+         [file, &content] { return put(*file, content).map(wake_the_service); }});
+  }
 }
 
-Step kubelet_step(const Migration& migration, bool undoes) {
+void add_kubelet_step(const Way& way, std::vector<Step>& steps) {
+  const Migration& migration = way.migration;
+  const bool undoes = way.undoes;
   std::vector<std::string> parts;
-  if (const FileChange& file = migration.kubelet_file; file.is_change())
-    parts.push_back(undoes ? "put back " + file.path : fmt::format("set {} in {}", migration.kubelet_keys, file.path));
-  if (const FileChange& file = migration.unit_file; file.is_change())
-    parts.push_back((undoes ? "put back " : file.later ? "give the kubelet --config-dir in " : "remove ") + file.path);
+  for (const FileChange* file : migration.kubelet_files()) {
+    if (undoes) {
+      parts.push_back("put back " + file->path);
+    } else if (file == &migration.kubelet_file && !way.restores() && !migration.kubelet_keys.empty()) {
+      parts.push_back(fmt::format("set {} in {}", migration.kubelet_keys, file->path));
+    } else if (file == &migration.unit_file && !way.restores() && file->later) {
+      parts.push_back("give the kubelet --config-dir in " + file->path);
+    } else {
+      parts.push_back(way.describe(*file));
+    }
+  }
   if (migration.restarts_kubelet) {
     const std::optional<std::string>& state = migration.cpu_state.earlier;
-    const bool keeps_state =
-        migration.to == MigrationTarget::kStatic && state && parse_cpu_manager_state(*state).is_static();
-    if (undoes || !keeps_state) parts.push_back((undoes ? "put back " : "remove ") + migration.cpu_state.path);
+    const bool is_static = migration.to == MigrationTarget::kStatic;
+    const bool has_policy =
+        !migration.discards_checkpoint && is_static == (state && parse_cpu_manager_state(*state).is_static());
+    const bool keeps_state = has_policy && (migration.purpose != Purpose::kMigration || (is_static && !undoes));
+    if (!keeps_state) parts.push_back((undoes ? "put back " : "remove ") + migration.cpu_state.path);
     parts.push_back("restart " + migration.kubelet_unit + (undoes ? " if it has read the change" : ""));
   }
-  return {printable(fmt::format("{}", fmt::join(parts, "; "))),
-          [&migration, undoes] { return undoes ? switch_kubelet_back(migration) : switch_kubelet(migration); }};
+  if (parts.empty()) return;
+  steps.push_back({printable(fmt::format("{}", fmt::join(parts, "; "))), [&migration, undoes] {
+                     return undoes ? switch_kubelet_back(migration) : switch_kubelet(migration);
+                   }});
+}
+
+void add_runtime_step(const Way& way, std::vector<Step>& steps) {
+  const Migration& migration = way.migration;
+  if (!migration.runtime_file.is_change()) return;
+  steps.push_back({printable(fmt::format("{}{}; restart {}", way.describe(migration.runtime_file),
+                                         way.restores() ? "" : ", which enables NRI", migration.runtime_unit)),
+                   [&migration, side = way.side()] { return switch_runtime(migration, side); }});
+}
+
+void add_boot_step(const Way& way, std::vector<Step>& steps) {
+  const FileChange& file = way.migration.boot_file;
+  if (!file.is_change()) return;
+  const std::string arguments = boot_arguments_in(file.*way.side());
+  steps.push_back({printable(fmt::format("{}{}{}; run {}", way.describe(file), arguments.empty() ? "" : ": ", arguments,
+                                         boot_tool_of(file))),
+                   [&file, side = way.side()] { return switch_boot_arguments(file, side); }});
 }
 
 // Its first pass notes what the kubelet runs with, which it could not tell once the kubelet's file has changed.
-Result<void> start_the_service() {
+Result<void> start_the_service(Purpose purpose) {
   TRY(reload_or_start_unit(kServiceUnit));
-  if (wait_until(kServiceFollowsWithin,
-                 [] { return Root().exists(kLastGoodFile) && Root().exists(kBaselineFile) && service_is_running(); }))
-    return {};
+  const auto has_made_a_pass = [&] {
+    // The settings of a setup may fit only the kubelet that comes next, and then the service saves none yet.
+    if (purpose != Purpose::kMigration)
+      return !make_systemd_bus()->text(kServiceUnit, "StatusText").value_or("").empty();
+    return Root().exists(kLastGoodFile) && Root().exists(kBaselineFile);
+  };
+  if (wait_until(kServiceFollowsWithin, [&] { return has_made_a_pass() && service_is_running(); })) return {};
   return system_failure("the service did not start; see `journalctl -u coreward`");
+}
+
+Result<void> stop_the_service(bool reverts) {
+  // One that is between two starts holds no lock, and has to be stopped all the same.
+  const Result<void> stopped = make_systemd_bus()->stop(kServiceUnit);
+  if (!stopped && stopped.error().error_number != ENOENT) return stopped;
+  if (!reverts) return {};
+  const Changes changes = TRY(revert_all({})).changes;
+  const auto failed = std::ranges::find(changes, Outcome::kFailed, &Change::outcome);
+  if (failed == changes.end()) return {};
+  return system_failure(
+      printable(fmt::format("{} of {} was not reverted: {}", failed->file, failed->resource.subject, failed->note)));
+}
+
+// As `status` has it.
+Result<void> check_is_in_sync() {
+  const Node node = TRY(read_node(Root(), {}));
+  const Decision decision = TRY(decide(node, {Part::kHost, Part::kQuiet}));
+  for (const Diagnostic& warning : decision.all_warnings(decision.in_force)) {
+    if (tells_of_unknown({warning})) return system_failure(warning.message);
+  }
+  if (decision.in_force.places_containers && node.config.kubelet_run) {
+    Diagnostics ignored;
+    if (const std::string why = placement_status(node.root, ignored).inactive; !why.empty())
+      return system_failure("the service places no container: " + printable(why));
+  }
+  const Changes changes = TRY(survey(node.root, node.hierarchy, decision.in_force, /*force=*/false));
+  const auto drift = std::ranges::find_if(changes, &Change::is_drift);
+  if (drift == changes.end()) return {};
+  return system_failure(printable(fmt::format("{} of {} is {} and not {}", drift->file, drift->resource.subject,
+                                              drift->from.value_or("missing"), drift->to)));
 }
 
 Result<void> wait_until_placing() {
@@ -76,43 +181,87 @@ Result<void> wait_until_placement_has_ended() {
   return system_failure("the service goes on placing containers beside the static policy");
 }
 
+// The service comes before the kubelet, since it creates the cgroups that the kubelet may need.
+std::vector<Step> steps_to_arrive(const Way& way) {
+  const Migration& migration = way.migration;
+  std::vector<Step> steps;
+  add_runtime_step(way, steps);
+  add_toml_steps(way, steps);
+  if (!migration.service_was_enabled)
+    steps.push_back({fmt::format("enable {}", kServiceUnit), [] { return enable_unit(kServiceUnit, true); }});
+  if (way.concerns_service() && (!migration.service_ran || (way.undoes && migration.way_back_ends_placement)))
+    steps.push_back({fmt::format("start {}", kServiceUnit), [&] { return start_the_service(migration.purpose); }});
+  add_kubelet_step(way, steps);
+  return steps;
+}
+
+std::vector<Step> steps_to_leave(const Way& way) {
+  const Migration& migration = way.migration;
+  std::vector<Step> steps;
+  add_kubelet_step(way, steps);
+  if (!way.undoes && migration.to == MigrationTarget::kStatic &&
+      (migration.purpose == Purpose::kMigration || !migration.was_static))
+    steps.push_back({"wait until the service has stopped placing containers", wait_until_placement_has_ended});
+  add_toml_steps(way, steps);
+  if (way.concerns_service() && !migration.service_ran) {
+    const bool reverts = !migration.had_enforced || migration.way_back_ends_placement;
+    steps.push_back({fmt::format("stop {}{}", kServiceUnit, reverts ? ", and revert what it has enforced" : ""),
+                     [reverts] { return stop_the_service(reverts); }});
+  } else if (migration.way_back_ends_placement) {
+    // A running service would wait for the containers that have CPUs of their own to end.
+    steps.push_back({fmt::format("stop {}, revert its placement, and start it again", kServiceUnit), [] {
+                       const Result<void> stopped = stop_the_service(/*reverts=*/true);
+                       const Result<void> started = start_the_service(Purpose::kSetup);
+                       return stopped ? started : stopped;
+                     }});
+  }
+  if (!migration.service_was_enabled)
+    steps.push_back({fmt::format("disable {}", kServiceUnit), [] { return enable_unit(kServiceUnit, false); }});
+  add_runtime_step(way, steps);
+  return steps;
+}
+
+bool arrives(const Migration& migration) {
+  return migration.purpose == Purpose::kMigration ? migration.to == MigrationTarget::kPlacement
+                                                  : migration.purpose == Purpose::kSetup;
+}
+
 }  // namespace
 
 std::vector<Step> steps_of(const Migration& migration) {
-  std::vector<Step> steps;
-  const bool to_placement = migration.to == MigrationTarget::kPlacement;
-  if (to_placement && migration.toml.is_change()) steps.push_back(toml_step(migration.toml, migration.toml.later));
-  if (to_placement && !migration.service_ran)
-    steps.push_back({fmt::format("start {}", kServiceUnit), start_the_service});
-  if (concerns_kubelet(migration)) steps.push_back(kubelet_step(migration, /*undoes=*/false));
-  steps.push_back(to_placement
-                      ? Step{"wait until the service places containers", wait_until_placing}
-                      : Step{"wait until the service has stopped placing containers", wait_until_placement_has_ended});
-  if (!to_placement && migration.toml.is_change()) steps.push_back(toml_step(migration.toml, migration.toml.later));
+  const Way way{migration, /*undoes=*/false};
+  std::vector<Step> steps = arrives(migration) ? steps_to_arrive(way) : steps_to_leave(way);
+  add_boot_step(way, steps);
+  if (!arrives(migration)) return steps;
+  // Before a node has joined its cluster, its runtime need not run.
+  if (migration.to == MigrationTarget::kPlacement &&
+      (migration.purpose == Purpose::kMigration || migration.kubelet.pid != 0))
+    steps.push_back({"wait until the service places containers", wait_until_placing});
+  if (migration.purpose == Purpose::kSetup) steps.push_back({"wait until the node is in sync", wait_until_in_sync});
   return steps;
 }
 
 std::vector<Step> kubelet_steps_of(const Migration& migration) {
-  if (!concerns_kubelet(migration)) return {};
-  return {kubelet_step(migration, /*undoes=*/false)};
+  std::vector<Step> steps;
+  add_kubelet_step({migration, /*undoes=*/false}, steps);
+  return steps;
 }
 
 std::vector<Step> steps_to_undo(const Migration& migration) {
-  std::vector<Step> steps;
-  const bool to_placement = migration.to == MigrationTarget::kPlacement;
-  if (!to_placement && migration.toml.is_change()) steps.push_back(toml_step(migration.toml, migration.toml.earlier));
-  if (concerns_kubelet(migration)) steps.push_back(kubelet_step(migration, /*undoes=*/true));
-  if (to_placement && migration.toml.is_change()) steps.push_back(toml_step(migration.toml, migration.toml.earlier));
-  if (to_placement && !migration.service_ran) {
-    steps.push_back(
-        {fmt::format("stop {}{}", kServiceUnit, migration.had_enforced ? "" : ", and revert what it has enforced"),
-         [&]() -> Result<void> {
-           if (service_is_running()) TRY(make_systemd_bus()->stop(kServiceUnit));
-           if (!migration.had_enforced) TRY(revert_all({}));
-           return {};
-         }});
-  }
+  const Way way{migration, /*undoes=*/true};
+  std::vector<Step> steps = arrives(migration) ? steps_to_leave(way) : steps_to_arrive(way);
+  add_boot_step(way, steps);
   return steps;
+}
+
+Result<void> wait_until_in_sync() {
+  wake_the_service();
+  Result<void> checked;
+  // Each look reads the whole node.
+  if (wait_until(
+          kServiceFollowsWithin, [&] { return (checked = check_is_in_sync()).has_value(); }, std::chrono::seconds(2)))
+    return {};
+  return system_failure("the node is not in sync: " + checked.error().message);
 }
 
 }  // namespace coreward

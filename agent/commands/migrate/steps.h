@@ -20,4 +20,7 @@ std::vector<Step> steps_to_undo(const Migration& migration);
 // Those of `steps_of` that concern the kubelet.
 std::vector<Step> kubelet_steps_of(const Migration& migration);
 
+// The last step of a setup, and the only one of a setup that changes nothing.
+Result<void> wait_until_in_sync();
+
 }  // namespace coreward

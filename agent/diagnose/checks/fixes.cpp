@@ -67,6 +67,11 @@ std::string reconcile_cpu_policy(const Facts& facts) {
 
 std::string migrate_again(const Facts& facts) {
   const bool places = facts.node.config.settings.own.pods.places();
+  const std::optional<KubeletSettings>& kubelet = facts.node.config.settings.kubelet;
+  // Nobody pins containers here, and a migration would change that.
+  if (!places && kubelet && !kubelet->static_policy.value && !facts.node.root.exists(kMigrationToml) &&
+      facts.node.root.exists(kSetupFile))
+    return comment("This brings the drop-ins of coreward up to date:") + "coreward setup\n";
   return comment("This puts the CPU policy into drop-ins of coreward, and restarts the kubelet only if it is down:") +
          fmt::format("coreward migrate --to {}\n",
                      name_of(places ? MigrationTarget::kPlacement : MigrationTarget::kStatic));

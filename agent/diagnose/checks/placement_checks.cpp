@@ -91,9 +91,9 @@ Verdict broken_by_placement(const Facts& facts, std::string_view id) {
 Verdict migration_unfinished(const Facts& facts) {
   const std::optional<Migration>& migration = *TRY(seen(facts.migration));
   if (!migration) return {};
-  return Diagnostics{{.message = fmt::format("a migration to {} runs now, or was cut off", name_of(migration->to)),
+  return Diagnostics{{.message = migration->title() + " runs now, or was cut off",
                       .fix = comment("If it no longer runs, this finishes it, or puts everything back:") +
-                             fmt::format("coreward migrate --to {}\n", name_of(migration->to))}};
+                             migration->command() + '\n'}};
 }
 
 }  // namespace coreward::checks

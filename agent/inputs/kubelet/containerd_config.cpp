@@ -1,10 +1,11 @@
-// Finds containerd's cgroup driver. Each release combines a configuration file with its imports in another way:
+// Finds containerd's cgroup driver and NRI settings. Each release combines a file with its imports in another way:
 // https://github.com/containerd/containerd/blob/main/cmd/containerd/server/config/config.go
 #include <algorithm>
 #include <array>
 #include <map>
 
 #include <fmt/core.h>
+#include <nlohmann/json.hpp>
 
 #include "agent/inputs/formats/read_toml.h"
 #include "agent/inputs/formats/service_unit.h"
@@ -344,20 +345,67 @@ Result<MaybeSetting<CgroupDriver>> containerd_driver(ConfigFiles& files, const C
   return Setting<CgroupDriver>{unset.value, unset.origin + kAssumedNote};
 }
 
+Result<ContainerdInstall> find_host_install(ConfigFiles& files, bool is_in_use) {
+  const ServiceUnit unit = TRY(read_service_unit(files, "containerd.service"));
+  const std::vector<CommandWord> named = option_values(unit.command, {"--config", "-config", "-c"});
+  const std::string program = unit.command.empty() ? "" : unit.command.front().text;
+  return ContainerdInstall{
+      .config = named.empty() ? kContainerdConfig : path_from(unit.working_directory, named.back().text),
+      .is_host_install = true,
+      .may_be_packaged = !program.starts_with("/usr/local/") && !program.starts_with("/opt/"),
+      .runs_without_file = is_in_use && named.empty()};
+}
+
+// A file of ours that the main file would import, as by `imports = ["conf.d/*.toml"]`.
+std::optional<std::string> imported_path(const ContainerdFile& main, const std::string& config) {
+  const TreeNode* const imports = child_in_any_case(&main.document, "imports");
+  if (imports == nullptr) return std::nullopt;
+  std::optional<std::string> path;
+  for (const TreeNode& entry : imports->children) {
+    const std::string pattern = path_from(folder_of(config), entry.text);
+    const std::string ours = path_from(folder_of(pattern), "zz-coreward.toml");
+    if (!has_part(folder_of(pattern), '*') && has_part(pattern, '*') && fits_glob(ours, pattern.c_str())) path = ours;
+  }
+  return path;
+}
+
 }  // namespace
 
 Result<MaybeSetting<CgroupDriver>> host_containerd_driver(ConfigFiles& files, bool is_in_use,
                                                           const MaybeSetting<CgroupDriver>& kubelet_driver,
                                                           Diagnostics& warnings) {
-  const ServiceUnit unit = TRY(read_service_unit(files, "containerd.service"));
-  const std::vector<CommandWord> named = option_values(unit.command, {"--config", "-config", "-c"});
-  const std::string program = unit.command.empty() ? "" : unit.command.front().text;
-  const ContainerdInstall install{
-      .config = named.empty() ? kContainerdConfig : path_from(unit.working_directory, named.back().text),
-      .is_host_install = true,
-      .may_be_packaged = !program.starts_with("/usr/local/") && !program.starts_with("/opt/"),
-      .runs_without_file = is_in_use && named.empty()};
-  return containerd_driver(files, install, kubelet_driver, warnings);
+  return containerd_driver(files, TRY(find_host_install(files, is_in_use)), kubelet_driver, warnings);
+}
+
+Result<ContainerdNri> host_containerd_nri(ConfigFiles& files) {
+  constexpr std::string_view kTable = "io.containerd.nri.v1.nri";
+  const ContainerdInstall install = TRY(find_host_install(files, /*is_in_use=*/true));
+  Diagnostics ignored;
+  const std::vector<ContainerdFile> found = TRY(read_with_imports(files, install.config, ignored));
+  const TreeNode* table = nullptr;
+  for (const ContainerdFile& file : found) {
+    if (const TreeNode* const later = file.document.find({"plugins", kTable})) table = later;
+  }
+  ContainerdNri nri;
+  if (const TreeNode* const disable = child_in_any_case(table, "disable")) {
+    nri.is_enabled = disable->text == "false";
+  } else if (const auto release = install.may_be_packaged ? packaged_release(files.root()) : std::nullopt) {
+    nri.is_enabled = *release != Release::k1;
+  }
+  // A file of version 1 names its tables otherwise, and ours has to have the version of the others.
+  const std::optional<int> version = last_version(Release::k2_0, found);
+  const std::optional<std::string> path = version > 1 ? imported_path(found.front(), install.config) : std::nullopt;
+  if (!path) return nri;
+  std::string text =
+      fmt::format("# From `coreward setup`.\nversion = {}\n[plugins.\"{}\"]\ndisable = false\n", *version, kTable);
+  // In containerd 1 this table replaces the earlier one whole, so it repeats the other keys.
+  for (const TreeNode& entry : table != nullptr ? table->children : std::vector<TreeNode>()) {
+    if (!entry.is_scalar() || lower_case(entry.key) == "disable") continue;
+    text += fmt::format("{} = {}\n", nlohmann::json(entry.key).dump(),
+                        entry.kind == TreeNode::Kind::kQuoted ? nlohmann::json(entry.text).dump() : entry.text);
+  }
+  nri.drop_in = {*path, std::move(text)};
+  return nri;
 }
 
 Result<MaybeSetting<CgroupDriver>> own_containerd_driver(ConfigFiles& files, const std::string& config,

@@ -40,7 +40,14 @@ Result<MaybeSetting<CgroupDriver>> host_containerd_driver(ConfigFiles& files, bo
                                                           const MaybeSetting<CgroupDriver>& kubelet_driver,
                                                           Diagnostics& warnings);
 
-// The same for a containerd that a distribution brings along.
+// What the files of the host's containerd say of NRI.
+struct ContainerdNri {
+  std::optional<bool> is_enabled{};   // nothing if that depends on a release that we cannot tell
+  std::optional<TextFile> drop_in{};  // a file that would enable it, if containerd imports a folder
+};
+Result<ContainerdNri> host_containerd_nri(ConfigFiles& files);
+
+// The driver of a containerd that a distribution brings along.
 Result<MaybeSetting<CgroupDriver>> own_containerd_driver(ConfigFiles& files, const std::string& config,
                                                          Diagnostics& warnings);
 
