@@ -140,7 +140,8 @@ class OnKubeadm(SetupTest):
         for path in ("proc/600", f"sys/fs/cgroup{PODS}"):
             shutil.rmtree(self.root / path)
         self.write(TOML, "cpus.reserved_count = 2")
-        self.assertEqual(self.steps(), f'set reservedSystemCPUs: "0-1" in {KUBELET_DROP_IN}; '
+        self.assertEqual(self.steps(), f'set reservedSystemCPUs: "0-1", kubeReservedCgroup: "", systemReservedCgroup: '
+                                       f'"", enforceNodeAllocatable: ["pods"] in {KUBELET_DROP_IN}; '
                                        f"give the kubelet --config-dir in {UNIT_DROP_IN}\n{IN_SYNC}")
 
 

@@ -278,7 +278,13 @@ Result<void> add_kubelet_files_of_setup(const Node& node, const ConfigOverrides&
                                         const Settings& wanted, Migration& migration) {
   const std::optional<KubeletSettings>& now = node.config.settings.kubelet;
   const KeysFor keys_for = [&](const CpuOptions& inherited) {
-    return setup_keys(base.settings, *wanted.kubelet, wanted.own.pods.places(), inherited);
+    KeyValues keys = setup_keys(base.settings, *wanted.kubelet, wanted.own.pods.places(), inherited);
+    // The file that a cluster gives its new node may name reserved cgroups, beside which the kubelet refuses a list.
+    if (!now && wanted.kubelet->reserved_cpus) {
+      for (const ReservationNames& names : kReservationNames) keys[std::string(names.cgroup)] = "";
+      keys["enforceNodeAllocatable"] = enforced_names(*wanted.kubelet);
+    }
+    return keys;
   };
   if (now ? now == wanted.kubelet : keys_for({}).empty() && !base.has_changed) {
     if (!node.config.is_saved) migration.unit_file = TRY(unit_change(node, /*lacks_folder=*/false));

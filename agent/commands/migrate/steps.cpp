@@ -131,9 +131,14 @@ Result<void> start_the_service(Purpose purpose) {
 }
 
 Result<void> stop_the_service(bool reverts) {
-  // One that is between two starts holds no lock, and has to be stopped all the same.
-  const Result<void> stopped = make_systemd_bus()->stop(kServiceUnit);
-  if (!stopped && stopped.error().error_number != ENOENT) return stopped;
+  // One that is between two starts holds no lock, and has to be stopped all the same. systemd refuses while a reload of
+  // ours is still queued.
+  Result<void> stopped;
+  const bool has_stopped = wait_until(kServiceFollowsWithin, [&] {
+    stopped = make_systemd_bus()->stop(kServiceUnit);
+    return stopped || stopped.error().error_number == ENOENT;
+  });
+  if (!has_stopped) return stopped;
   if (!reverts) return {};
   const Changes changes = TRY(revert_all({})).changes;
   const auto failed = std::ranges::find(changes, Outcome::kFailed, &Change::outcome);
@@ -207,6 +212,13 @@ std::vector<Step> steps_to_leave(const Way& way) {
     const bool reverts = !migration.had_enforced || migration.way_back_ends_placement;
     steps.push_back({fmt::format("stop {}{}", kServiceUnit, reverts ? ", and revert what it has enforced" : ""),
                      [reverts] { return stop_the_service(reverts); }});
+    if (migration.had_enforced && migration.purpose != Purpose::kMigration) {
+      steps.push_back({"apply the earlier settings, which were in force without the service", []() -> Result<void> {
+                         const Node node = TRY(read_node(Root(), {}));
+                         TRY(apply_once(node, /*force=*/false));
+                         return {};
+                       }});
+    }
   } else if (migration.way_back_ends_placement) {
     // A running service would wait for the containers that have CPUs of their own to end.
     steps.push_back({fmt::format("stop {}, revert its placement, and start it again", kServiceUnit), [] {
