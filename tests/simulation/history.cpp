@@ -359,7 +359,8 @@ std::vector<std::string> History::broken_promises() const {
     }
     const std::string closed =
         has_partitions_ ? runtime_.pods_cgroup() : burstable_path(workload_cgroup(runtime_.pods_cgroup()));
-    if (kernel_.cpus_of_cgroup(closed).intersects(own)) broken.push_back(closed + " has the CPUs of " + uid);
+    if (kernel_.cpus_of_cgroup(closed).intersects(own))
+      broken.push_back(fmt::format("{} has the CPUs of {}", closed, uid));
     const SimulatedRuntime::Pod& pod = runtime_.pods.at(uid);
     for (const std::string& cgroup : {pod.cgroup, pod.app().cgroup}) {
       if (CgroupFiles{kernel_.root(), kernel_.hierarchy(), cgroup}.quota()) broken.push_back(cgroup + " is throttled");
