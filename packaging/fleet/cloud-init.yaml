@@ -12,6 +12,4 @@ runcmd:
   # Serve the DEB from `./dev package` yourself, and put its address here.
   - [curl, --fail, --no-progress-meter, --retry, "5", --output, /run/coreward.deb, "https://example.com/coreward.deb"]
   - [dpkg, --install, /run/coreward.deb]
-  - [systemctl, start, coreward]
-  # Give the kubelet --config-dir with this folder, so that the scheduler counts only what pods can have.
-  - [coreward, render, kubelet, --output-dir, /etc/kubernetes/kubelet.conf.d]
+  - [coreward, setup]

@@ -202,6 +202,7 @@ class PowerCut(SetupTest):
         self.running = {name: pods.pid_of(name) for name in ("fast", "web")}
         self.assertIn("finished now", str(coreward.report(*LOW_LATENCY)["warnings"]))
         self.assert_is_set_up()
+        self.assertIn("coreward setup --undo", run("coreward", "before-removal", expect=2).stderr)
         coreward.report("setup", "--undo", "--force")
         self.assertEqual([files(), values()["masks"], values()["cpus"]], json.loads(saved.read_text()))
         self.assert_pods_run_on()

@@ -6,7 +6,7 @@ import re
 import shutil
 from pathlib import Path
 
-from node import coreward, service
+from node import coreward, migration, service
 from node.case import NodeAssertions, NodeTest
 from node.commands import run, systemctl, wait_for, write_file
 
@@ -28,6 +28,7 @@ class Ansible(NodeTest):
         return log, dict(re.findall(r"^(\w+) +: ok=\d+ +changed=(\d+)", log, re.MULTILINE))
 
     def test_it_goes_node_by_node_and_stops_at_the_first_bad_one(self):
+        self.addCleanup(migration.remove_all)
         self.addCleanup(run, "dpkg", "--purge", "coreward")
         log, changes = self.play(2, first="0-99", never="0-1")
         self.assertEqual(list(changes), ["first"], log)
@@ -40,11 +41,12 @@ class Ansible(NodeTest):
         self.assertEqual([file.read_text() for file in SETTINGS.parent.iterdir()], ['cpus.reserved = "0-1"\n'])
         self.assertTrue(coreward.status()["in_sync"])
         self.assert_run_on("0-1", service.pid())
+        self.assertIn('"0-1,6-7"', migration.DROP_IN.read_text())
 
 
 class CloudInit(NodeTest):
     def test_the_example_installs_and_enforces(self):
-        self.addCleanup(shutil.rmtree, "/etc/kubernetes/kubelet.conf.d")
+        self.addCleanup(migration.remove_all)
         self.addCleanup(run, "dpkg", "--purge", "coreward")
         seed = Path("/var/lib/cloud/seed/nocloud")
         write_file(seed / "meta-data", "instance-id: test\n")
@@ -59,7 +61,9 @@ class CloudInit(NodeTest):
             run("cloud-init", *stage, timeout=300)
         self.assertEqual(coreward.status()["quiet"]["cpus"], "6-7")
         self.assert_run_on("0-1", service.pid())
-        self.assertIn('"0-1,6-7"', Path("/etc/kubernetes/kubelet.conf.d/50-coreward.conf").read_text())
+        self.assertIn('"0-1,6-7"', migration.DROP_IN.read_text())
+        self.assertIn("--config-dir", systemctl("show", "--property=ExecStart", "kubelet"))
+        self.assertRegex(run("dpkg", "--remove", "coreward").stderr, f"{migration.DROP_IN}.*`coreward setup --undo`")
 
 
 class InstallSysext(NodeAssertions):
@@ -72,8 +76,8 @@ class InstallSysext(NodeAssertions):
             systemd-sysext refresh
             cp /usr/lib/systemd/system/coreward.service /etc/systemd/system
             install -D -m 644 -t /etc/systemd/system-preset /usr/lib/systemd/system-preset/80-coreward.preset
-            coreward init --output-dir /etc/coreward
-            systemctl enable coreward""")
+            systemctl daemon-reload
+            coreward setup""", timeout=300)
         # An image's first boot applies the presets, before it merges extensions.
         run("systemd-sysext", "unmerge")
         write_file(Path("/run/systemd/system-preset/99-default.preset"), "disable *\n")

@@ -9,7 +9,8 @@ from node.case import NodeAssertions
 from node.commands import run, wait_for, write_file
 
 # These show what takes a moment to come true, so a reader would run them again.
-REPEATABLE = ("coreward status", "coreward explain", "coreward doctor", "systemctl show", "grep")
+REPEATABLE = ("coreward status", "coreward explain", "coreward doctor", "coreward setup --undo", "systemctl show",
+              "grep")
 
 
 def steps_in(text):

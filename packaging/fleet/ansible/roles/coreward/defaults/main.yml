@@ -2,7 +2,7 @@
 coreward_package: ""
 # The TOML on the control machine.
 coreward_config: coreward.toml
-# How long the node runs in each mode before it is checked, in seconds.
+# How long the node runs after a change before it is checked, in seconds.
 coreward_settle: 30
 # The findings of `coreward doctor` that do not stop the rollout.
 coreward_ignore: []

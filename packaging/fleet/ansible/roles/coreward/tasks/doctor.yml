@@ -4,5 +4,4 @@
   changed_when: false
   failed_when: >-
     coreward_doctor.rc > 1 or (coreward_doctor.stdout | from_json).findings | selectattr('severity', 'eq', 'error')
-    | rejectattr('ignored') | rejectattr('id', 'in', coreward_ignore + coreward_expected | default([]))
-    | list | length > 0
+    | rejectattr('ignored') | rejectattr('id', 'in', coreward_ignore) | list | length > 0

@@ -14,26 +14,33 @@
   changed_when: false
   failed_when: false
 
-- name: Observe, check, enforce, and check again
-  vars:
-    coreward_text: "{{ lookup('ansible.builtin.file', coreward_config, rstrip=false) }}"
-    coreward_is_new: >-
-      {{ coreward_was_active.rc != 0 or (coreward_earlier.content | default('') | b64decode) != coreward_text }}
-  block:
-    - name: Observe the new settings
-      ansible.builtin.include_tasks: observe.yml
-      when: coreward_is_new | bool
+- name: See whether the node is set up
+  ansible.builtin.stat:
+    path: /var/lib/coreward/setup.json
+  register: coreward_record
 
-    - name: Enforce
-      ansible.builtin.file:
-        path: /etc/coreward/conf.d/zzz-observe.toml
-        state: absent
-      register: coreward_switch
+- name: Set the node up, and check it
+  block:
+    # A service that runs reads the file as soon as it is there, so the checks come first.
+    - name: Write the settings, unless something blocks them
+      ansible.builtin.copy:
+        content: "{{ lookup('ansible.builtin.file', coreward_config, rstrip=false) }}"
+        dest: /etc/coreward/conf.d/50-ansible.toml
+        mode: "0644"
+        validate: >-
+          sh -ec 'folder=$(mktemp -d); trap "rm -r $folder" EXIT; cp -R /etc/coreward/. "$folder";
+          cp "$0" "$folder/conf.d/50-ansible.toml"; coreward --config "$folder" setup --dry-run' %s
+      register: coreward_settings
+
+    - name: Run coreward setup
+      ansible.builtin.command: coreward setup -o json
+      register: coreward_setup
+      changed_when: coreward_setup.rc == 0 and (coreward_setup.stdout | from_json).steps | length > 0
 
     - name: Let the node settle
       ansible.builtin.wait_for:
         timeout: "{{ coreward_settle }}"
-      when: coreward_switch is changed
+      when: coreward_settings is changed or coreward_setup is changed
 
     - name: Check that the node matches the plan
       ansible.builtin.command: coreward status
@@ -47,7 +54,6 @@
   rescue:
     - name: Put the node back
       ansible.builtin.include_tasks: undo.yml
-      when: coreward_is_new | bool
 
     - name: Stop the rollout
       ansible.builtin.fail:

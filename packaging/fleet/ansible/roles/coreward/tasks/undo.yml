@@ -1,14 +1,8 @@
-# While containers have exclusive CPUs from coreward this fails, and the node keeps the service and its settings.
-- name: Check that the node can do without the service
-  ansible.builtin.command: coreward before-removal
-  when: coreward_was_active.rc != 0
-  register: coreward_removal
-  changed_when: coreward_removal.stdout | length > 0
-
-# The package enables the service, so a node that failed would otherwise enforce at its next boot.
-- name: Stop a service that did not run before, and revert what it did
-  ansible.builtin.shell: systemctl disable --now coreward && coreward revert
-  when: coreward_was_active.rc != 0
+# A setup that failed has put everything back by itself. This is for one after which a check failed. While containers
+# would lose exclusive CPUs it fails too, and the node keeps the service and its settings.
+- name: Undo the node's first setup
+  ansible.builtin.command: coreward setup --undo
+  when: coreward_setup | default({}) is changed and not coreward_record.stat.exists
   changed_when: true
 
 - name: Restore the earlier settings
@@ -18,8 +12,20 @@
     mode: "0644"
   when: coreward_earlier.content is defined
 
-- name: Remove the files that were not there before
+- name: Remove settings that were not there before
   ansible.builtin.file:
-    path: "/etc/coreward/conf.d/{{ item }}"
+    path: /etc/coreward/conf.d/50-ansible.toml
     state: absent
-  loop: "{{ ['zzz-observe.toml'] + ([] if coreward_earlier.content is defined else ['50-ansible.toml']) }}"
+  when: coreward_earlier.content is not defined
+
+- name: Take a node that was set up before to its earlier settings
+  ansible.builtin.command: coreward setup
+  when: coreward_setup | default({}) is changed and coreward_record.stat.exists
+  changed_when: true
+
+# The package enables the service, so a node that failed would otherwise enforce at its next boot.
+- name: Disable a service that did not run before
+  ansible.builtin.systemd:
+    name: coreward
+    enabled: false
+  when: coreward_was_active.rc != 0
