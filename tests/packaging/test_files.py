@@ -91,7 +91,7 @@ def commands(above=""):
 
 def own_options(command):
     """The kind of value that each option takes, such as "FILE" or "TEXT:{1,2}", and "" for a flag."""
-    listed = re.findall(r"^  (-\S+) ?(\S*)", usage(command), re.MULTILINE)
+    listed = re.findall(r"^  (-\S+)(?: (?!Excludes:)(\S*))?", usage(command), re.MULTILINE)
     return {option: kind for spellings, kind in listed for option in spellings.split(",")}
 
 

@@ -39,7 +39,7 @@ std::string first_line_for(const MigrationOptions& options) {
 Result<std::optional<BootCpus>> add_main_toml(const Node& node, const ConfigOverrides& overrides,
                                               const Migration& record, Migration& migration, MigrationReport& report) {
   const MigrationOptions& options = report.options;
-  const std::optional<BootCpus> recorded = boot_cpus_in(record.boot_file.later);
+  std::optional<BootCpus> recorded = boot_cpus_in(record.boot_file.later);
   const bool is_asked = options.from || options.for_low_latency.has_value();
   if (overrides.config && is_asked)
     return bad_input("--config: with --for or --from, setup writes the TOML itself; give only one");
