@@ -3,6 +3,7 @@ import shutil
 import unittest
 
 from node import api_server, pods
+from node.cgroups import HAS_PARTITIONS, PODS
 from node.commands import wait_for
 from node.placement_case import PlacementTest
 
@@ -35,13 +36,17 @@ class WithAnApiServer(PlacementTest):
 
             def is_done():
                 status = api_server.request("GET", f"{NAMESPACE}/pods/grows")["status"]
-                return (status["containerStatuses"][0]["resources"]["requests"]["cpu"] == cpu
+                requests = status.get("containerStatuses", [{}])[0].get("resources", {}).get("requests", {})
+                return (requests.get("cpu") == cpu
                         and not any("Resize" in condition["type"] for condition in status["conditions"]))
 
             wait_for("the resize", is_done, timeout=180, interval=2)
             self.assert_soon_run_on(own, grows)
             self.assert_soon_run_on(shared, web)
             self.assert_no_quota(grows)
+            if HAS_PARTITIONS:
+                self.assert_soon({PODS: {"cpuset.cpus.exclusive": own},
+                                  pods.container_of(grows): {"cpuset.cpus.partition": "root"}})
 
         create("large", "3")
         wait_for("the refusal among the events",
