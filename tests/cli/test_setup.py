@@ -139,7 +139,8 @@ class OnKubeadm(SetupTest):
             (self.root / path[1:]).unlink()
         for path in ("proc/600", f"sys/fs/cgroup{PODS}"):
             shutil.rmtree(self.root / path)
-        self.write(TOML, "cpus.reserved_count = 2")
+        self.write(TOML, 'cpus.reserved_count = 2\nkube_reserved.memory = "1Gi"')
+        self.assertIn("after the node has joined", json.dumps(self.check()["warnings"]))
         self.assertEqual(self.steps(), f'set reservedSystemCPUs: "0-1", kubeReservedCgroup: "", systemReservedCgroup: '
                                        f'"", enforceNodeAllocatable: ["pods"] in {KUBELET_DROP_IN}; '
                                        f"give the kubelet --config-dir in {UNIT_DROP_IN}\n{IN_SYNC}")
@@ -284,6 +285,28 @@ class AfterASetup(SetupTest):
         report = self.check("--undo", blockers=["file-edited", "container-moves"])
         self.assertEqual(moves(report), [("a", "2-3", "0-7")])
         self.check("--undo", "--force")
+
+    def test_the_undo_leaves_nri_on_for_a_toml_that_stays(self):
+        nri = self.written("/etc/containerd/conf.d/zz-coreward.toml", "version = 2")
+        self.store(RECORD, kubelet_file=self.changes["kubelet_file"], runtime_file=nri,
+                   runtime_unit="containerd.service")
+        report = self.check("--undo")
+        self.assertNotIn("containerd", "\n".join(report["steps"]))
+        self.assertIn("setup-stays", ids(report["warnings"]))
+
+    def test_a_runtime_that_requires_the_plugin_blocks_the_undo(self):
+        self.write("/etc/containerd/conf.d/a.toml", 'required_plugins = ["coreward"]')
+        self.assertIn("required_plugins", self.blocker("cannot-change-setting", "--undo", "--force"))
+
+    def test_a_toml_that_fits_only_the_new_kubelet_does_not_block_the_undo(self):
+        self.use_static_policy("0-7", {}, reservedSystemCPUs="0")
+        self.write(TOML, 'cpus.reserved = "0-1"')
+        self.store(RECORD, kubelet_file=self.changes["kubelet_file"])
+        self.assertIn("setup-stays", ids(self.check("--undo")["warnings"]))
+
+    def test_no_other_settings_pass_while_one_is_cut_off(self):
+        self.store("/var/lib/coreward/migration.json", **self.changes)
+        self.blocker("migration-unfinished", "--config", str(self.write("/new.toml", "")))
 
     def test_one_that_was_cut_off_is_finished_unless_the_undo_is_asked_for(self):
         self.store("/var/lib/coreward/migration.json", **self.changes, restarts_kubelet=True,

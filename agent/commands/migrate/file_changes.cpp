@@ -187,11 +187,23 @@ Result<FileChange> drop_in_change(const Node& node, const ConfigOverrides& overr
   return change;
 }
 
+// The file that a cluster gives its node, at the join or at an upgrade, may name reserved cgroups. The kubelet refuses
+// a list of reserved CPUs beside those.
+KeyValues without_reserved_cgroups(KeyValues keys, const KubeletSettings& wanted) {
+  if (!keys.contains("reservedSystemCPUs")) return keys;
+  for (const ReservationNames& names : kReservationNames) keys[std::string(names.cgroup)] = "";
+  if (wanted.cgroups_per_qos.value) keys["enforceNodeAllocatable"] = enforced_names(wanted);
+  return keys;
+}
+
 Result<void> add_drop_ins(const Node& node, const ConfigOverrides& overrides, const DropInPlace& place,
-                          const std::string& start, const KubeletSettings& wanted, const KeysFor& keys_for,
+                          const std::string& start, const KubeletSettings& wanted, const KeysFor& shown_keys,
                           Migration& migration) {
   const std::optional<KubeletSettings>& now = node.config.settings.kubelet;
-  const std::string keys = describe_keys(now.value_or(KubeletSettings()), wanted, keys_for({}));
+  const KeysFor keys_for = [&](const CpuOptions& inherited) {
+    return without_reserved_cgroups(shown_keys(inherited), wanted);
+  };
+  const std::string keys = describe_keys(now.value_or(KubeletSettings()), wanted, now ? shown_keys({}) : keys_for({}));
   FileChange unit{.path = kConfigDirDropIn, .later = place.needs_flag ? std::optional<std::string>("") : std::nullopt};
   FileChange drop_in{.path = place.path, .later = keys};
   if (!now) {
@@ -279,10 +291,12 @@ Result<void> add_kubelet_files_of_setup(const Node& node, const ConfigOverrides&
   const std::optional<KubeletSettings>& now = node.config.settings.kubelet;
   const KeysFor keys_for = [&](const CpuOptions& inherited) {
     KeyValues keys = setup_keys(base.settings, *wanted.kubelet, wanted.own.pods.places(), inherited);
-    // The file that a cluster gives its new node may name reserved cgroups, beside which the kubelet refuses a list.
-    if (!now && wanted.kubelet->reserved_cpus) {
-      for (const ReservationNames& names : kReservationNames) keys[std::string(names.cgroup)] = "";
-      keys["enforceNodeAllocatable"] = enforced_names(*wanted.kubelet);
+    // The cluster may turn the memory manager on, and the kubelet then exits unless reservedMemory has the same sum.
+    for (const ReservationNames& names : kReservationNames) {
+      const std::string amounts(names.amounts);
+      if (now || !keys.contains(amounts)) continue;
+      keys[amounts].erase("memory");
+      if (keys[amounts].empty()) keys.erase(amounts);
     }
     return keys;
   };

@@ -183,6 +183,11 @@ Result<MigrationReport> migrate(const Root& root, const ConfigOverrides& overrid
     if (options.dry_run) {
       list(finishes ? steps_of(*earlier) : steps_to_undo(*earlier), finishes ? "" : "undo: ", report);
       if (!finishes) report.warnings.push_back({"not-checked", "the checks can run only once that is undone"});
+      // Whoever tries settings before writing them must not take this for a yes.
+      if (overrides.config)
+        report.blockers.push_back(
+            {"migration-unfinished",
+             fmt::format("other settings can be checked only after `{}` has run again", earlier->command())});
       return report;
     }
     if (finishes) {

@@ -78,25 +78,6 @@ Result<void> check_no_container_needs_us(const Node& node) {
                                named.size() < pinned->size() ? ", and more" : "", kWaysToEndPlacement));
 }
 
-// A runtime that requires our plugin creates no container without it.
-Result<void> check_no_runtime_requires_us(const Root& root) {
-  ConfigFiles files(root);
-  for (const char* pattern : {"/etc/containerd/config.toml", "/etc/containerd/conf.d/*.toml", "/etc/crio/crio.conf",
-                              "/etc/crio/crio.conf.d/*"}) {
-    for (const std::string& path : files.glob(pattern).value_or(std::vector<std::string>())) {
-      const std::string text = toml_without_comments(files.read(path).value_or(TextFile()).text);
-      constexpr std::string_view kKey = "required_plugins";
-      for (std::size_t key = text.find(kKey); key != std::string::npos; key = text.find(kKey, key + 1)) {
-        if (text.find("coreward", key) >= text.find(']', key)) continue;
-        return bad_input(printable(path) +
-                         ": required_plugins has coreward, so without it no container would start. Nothing was "
-                         "changed. First take it off that list, and restart the runtime");
-      }
-    }
-  }
-  return {};
-}
-
 // Who creates one of them at boot cannot be told once we have run, so each counts as ours.
 std::vector<CgroupName> cgroups_for_the_kubelet(const Node& node) {
   std::vector<CgroupName> cgroups;
@@ -156,6 +137,24 @@ Result<void> leave_cgroups_to_systemd(const Node& node, HookReport& report) {
 }
 
 }  // namespace
+
+Result<void> check_no_runtime_requires_us(const Root& root) {
+  ConfigFiles files(root);
+  for (const char* pattern : {"/etc/containerd/config.toml", "/etc/containerd/conf.d/*.toml", "/etc/crio/crio.conf",
+                              "/etc/crio/crio.conf.d/*"}) {
+    for (const std::string& path : files.glob(pattern).value_or(std::vector<std::string>())) {
+      const std::string text = toml_without_comments(files.read(path).value_or(TextFile()).text);
+      constexpr std::string_view kKey = "required_plugins";
+      for (std::size_t key = text.find(kKey); key != std::string::npos; key = text.find(kKey, key + 1)) {
+        if (text.find("coreward", key) >= text.find(']', key)) continue;
+        return bad_input(printable(path) +
+                         ": required_plugins has coreward, so without it no container would start. Nothing was "
+                         "changed. First take it off that list, and restart the runtime");
+      }
+    }
+  }
+  return {};
+}
 
 Result<HookReport> finish_upgrade() {
   HookReport report;

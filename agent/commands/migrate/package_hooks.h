@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "topology/base/diagnostic.h"
-#include "topology/base/error.h"
+#include "topology/base/root.h"
 
 // What the packages' scripts ask of the program. Neither restarts anything.
 namespace coreward {
@@ -13,6 +13,9 @@ struct HookReport {
   std::vector<std::string> steps{};
   Diagnostics warnings{};
 };
+
+// A runtime that requires our plugin creates no container without it.
+Result<void> check_no_runtime_requires_us(const Root& root);
 
 // Moves what an earlier release wrote into the kubelet's own file to our drop-ins.
 Result<HookReport> finish_upgrade();

@@ -6,6 +6,7 @@
 #include "agent/commands/migrate/blockers.h"
 #include "agent/commands/migrate/boot_arguments.h"
 #include "agent/commands/migrate/kubelet_restart.h"
+#include "agent/commands/migrate/package_hooks.h"
 #include "agent/commands/migrate/preflight.h"
 #include "agent/commands/migrate/runtime_nri.h"
 #include "agent/commands/migrate/setup_record.h"
@@ -244,6 +245,10 @@ Result<std::optional<Preflight>> preflight_setup(const Facts& facts, const Confi
     report.blockers.push_back({base.place ? "cannot-change-setting" : "unknown-distribution", files.error().message});
     return std::nullopt;
   }
+  if (!now.kubelet && (wanted.kubelet->kube_reserved.amounts.memory || wanted.kubelet->system_reserved.amounts.memory))
+    report.warnings.push_back({"kubelet-not-running",
+                               "the kubelet gets its memory reservation only once its cluster's settings are known; "
+                               "run `coreward setup` again after the node has joined"});
   // A kubelet that has read files which its checkpoint overrules is about to exit.
   const bool is_up = kubelet_is_up && (decision.pending || !decision.checkpoint_overrules);
   migration.kubelet_unit = base.place ? base.place->unit : kKubeletUnit;
@@ -295,6 +300,14 @@ Result<std::optional<Preflight>> preflight_undo(const Facts& facts, const Config
   if (migration.to == MigrationTarget::kStatic) wanted.own.pods.placement.reset();
   migration.way_back_ends_placement =
       facts.decision->in_force.places_containers && migration.to == MigrationTarget::kNobody;
+  if (migration.to == MigrationTarget::kPlacement && migration.runtime_file.is_change()) {
+    report.warnings.push_back({"setup-stays", fmt::format("{} stays, since your TOML keeps placement on",
+                                                          printable(migration.runtime_file.path))});
+    migration.runtime_file = {};
+  }
+  const bool ends_plugin = facts.decision->in_force.places_containers && migration.to != MigrationTarget::kPlacement;
+  if (const Result<void> optional = ends_plugin ? check_no_runtime_requires_us(node.root) : Result<void>(); !optional)
+    report.blockers.push_back({"cannot-change-setting", optional.error().message});
   migration.restarts_kubelet = has_run && !migration.kubelet_files().empty();
   // A kubelet that is down may be so because of our files, and is restarted all the same.
   if (has_run && kubelet_is_up) {
@@ -303,6 +316,12 @@ Result<std::optional<Preflight>> preflight_undo(const Facts& facts, const Config
   }
   warn_of_reboot(node.root, migration.boot_file, report);
   if (!has_run) return Preflight{.migration = std::move(migration)};
+  // A TOML that stays may fit only the kubelet as the setup left it. That must not bar the way back.
+  if (MigrationReport trial = report; !plan_after(facts, wanted, trial)) {
+    report.warnings.push_back(
+        {"setup-stays", "your TOML does not fit the kubelet's earlier settings; change or remove it"});
+    wanted.own = {};
+  }
   if (const std::optional<Plan> later = plan_after(facts, wanted, report))
     TRY(check_running_pods(facts, wanted, *later, migration, report));
   return Preflight{.migration = std::move(migration)};

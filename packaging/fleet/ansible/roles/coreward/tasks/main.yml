@@ -21,6 +21,11 @@
 
 - name: Set the node up, and check it
   block:
+    - name: Finish a setup that was cut off
+      ansible.builtin.command:
+        cmd: coreward setup
+        removes: /var/lib/coreward/migration.json
+
     # A service that runs reads the file as soon as it is there, so the checks come first.
     - name: Write the settings, unless something blocks them
       ansible.builtin.copy:
