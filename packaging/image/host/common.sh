@@ -13,6 +13,11 @@ settings=/etc/coreward/conf.d/50-chart.toml
 owner_file=$prefix/release
 checksum_file=$prefix/checksum
 setup_mark=$prefix/has-run-setup
+# What a failed setup was given, and its message; a mark that the chart has enabled coreward-isolcpus.
+setup_failure=$prefix/failed-setup
+isolcpus_mark=$prefix/has-enabled-isolcpus
+manifest=$prefix/share/coreward/installed-files
+unfinished=/var/lib/coreward/migration.json
 
 die() {
   echo "$*" >&2
@@ -24,7 +29,7 @@ other_installation() {
   for folder in /usr/lib/systemd/system /lib/systemd/system /usr/local/lib/systemd/system "$units"; do
     unit=$folder/coreward.service
     [ -e "$unit" ] || continue
-    [ -f "$owner_file" ] && grep -qsxF "$unit" "$prefix/share/coreward/installed-files" && continue
+    [ -f "$owner_file" ] && grep -qsxF "$unit" "$manifest" && continue
     echo "$unit"
     return
   done

@@ -21,7 +21,13 @@ check_settings() {
   [ ! -d /etc/coreward ] || cp -RL /etc/coreward/. "$stage/trial"
   cp "$stage/settings.toml" "$stage/trial/conf.d/${settings##*/}"
   # They may fit only the kubelet as setup leaves it.
-  if [ "$SETUP" = true ]; then set -- setup --dry-run; else set -- plan; fi
+  if [ "$SETUP" = false ]; then set -- plan; else set -- setup --dry-run; fi
+  case $SETUP in
+    general | low-latency)
+      grep -qs "^# From .coreward setup --for $SETUP" "$stage/trial/coreward.toml" ||
+        "$new_program" init --for "$SETUP" >"$stage/trial/coreward.toml"
+      ;;
+  esac
   report=$("$new_program" --config "$stage/trial" "$@" 2>&1) || {
     printf '%s\n' "$report"
     die "The chart's settings do not fit this node, which keeps those that it has."
@@ -35,6 +41,8 @@ claim_node() {
 
 install_files() {
   # An upgrade restarts the service, which hands its connection to the runtime over. A stop would close that.
+  # The removal deletes the shipped TOML only while it equals the installed release's.
+  ! cmp -s "$prefix/share/coreward/coreward.toml" /etc/coreward/coreward.toml || rm /etc/coreward/coreward.toml
   "$stage/tarball/install" --prefix "$prefix" >/dev/null
   [ -e "$link" ] || [ ! -w "${link%/*}" ] || ln -sfn "$program" "$link"
   # After a power cut the checksum must not vouch for files that never reached the disk.
@@ -51,18 +59,36 @@ install_settings() {
   echo "Wrote $settings."
 }
 
-run_setup() {
-  : >"$setup_mark"
+call_setup() {
   if [ "$SETUP" = true ]; then "$program" setup; else "$program" setup --for "$SETUP"; fi
+}
+
+# A setup that fails has restarted the kubelet twice. The kubelet then runs us again, so the same one is not repeated.
+run_setup() {
+  attempt=$({ echo "$SETUP" && cat "$stage/checksum" "$stage/settings.toml"; } | cksum)
+  if [ -f "$setup_failure" ] && [ "$(head -n 1 "$setup_failure")" = "$attempt" ] && [ ! -f "$unfinished" ]; then
+    tail -n +2 "$setup_failure"
+    die "This setup has failed here before. To try it again, change the values or remove $setup_failure on the node."
+  fi
+  : >"$setup_mark"
+  status=0
+  call_setup >"$stage/report" 2>&1 || status=$?
+  cat "$stage/report"
+  rm -f "$setup_failure"
+  [ "$status" != 3 ] || { echo "$attempt" && tail -n 20 "$stage/report"; } >"$setup_failure"
+  [ "$status" = 0 ] || exit "$status"
 }
 
 start_units() {
   systemctl --quiet is-enabled coreward.service || systemctl --quiet enable coreward.service
   systemctl start coreward.service
   if "$ISOLCPUS"; then
+    systemctl --quiet is-enabled coreward-isolcpus.service || : >"$isolcpus_mark"
     systemctl --quiet enable --now coreward-isolcpus.service
-  elif systemctl --quiet is-enabled coreward-isolcpus.service; then
+  elif [ -f "$isolcpus_mark" ]; then
+    # One that the administrator has enabled, for the node's own settings, stays.
     systemctl --quiet disable --now coreward-isolcpus.service
+    rm "$isolcpus_mark"
   fi
   if ! "$DOCTOR"; then
     remove_doctor_timer
@@ -93,11 +119,15 @@ if "$files_match" && "$settings_match"; then
 else
   check_host
   # Even a dry run of setup needs the unit.
-  if [ "$SETUP" = true ] && [ ! -f "$units/coreward.service" ]; then
+  if [ "$SETUP" != false ] && [ ! -f "$units/coreward.service" ]; then
     claim_node
     install_files
+    # If the checks refuse, the next boot must not start it either.
+    systemctl --quiet disable coreward.service
     files_match=true
   fi
+  # No settings can be checked until a setup that was cut off has been finished or undone.
+  if [ "$SETUP" != false ] && [ -f "$unfinished" ]; then call_setup || true; fi
   check_settings
   claim_node
   # The settings go first. A service that runs keeps its last good ones if it does not know a new key, whereas one that
