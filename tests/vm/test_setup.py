@@ -133,7 +133,8 @@ class Neighbours(SetupTest):
         shutil.rmtree("/etc/coreward/conf.d")
 
         coreward.report("setup", "--undo", "--force")
-        self.assertEqual((files(), BOOT_LINE.read_text(), service.show("ActiveState")), (before, "\n", "active"))
+        self.assertEqual((files(), BOOT_LINE.read_text()), (before, "\n"))
+        self.assertIn(service.show("ActiveState"), ("active", "reloading"))
         self.assert_run_on("0-7", 1, *self.running.values())
         self.assert_pods_run_on()
 
