@@ -15,7 +15,8 @@ imagePullSecrets: []
 settings: {}
 
 # true runs `coreward setup` on each node, which gives the kubelet and the runtime what the settings need, and may
-# restart them. general and low-latency run it with --for, which also proposes settings for each node, beneath those above.
+# restart them. general and low-latency run it with --for, which also proposes settings for each node,
+# beneath those above.
 setup: false
 
 # Take coreward off the nodes. Roll this out before `helm uninstall`, which alone leaves the service running.
@@ -51,7 +52,8 @@ resources:
   requests: {memory: 4Mi}
   limits: {memory: 32Mi}
 
-# These two need the Prometheus operator. Its Prometheus may select them by labels, such as release: kube-prometheus-stack.
+# These two need the Prometheus operator. Its Prometheus may select them by labels, such as
+# release: kube-prometheus-stack.
 podMonitor:
   enabled: false
   labels: {}

@@ -28,8 +28,8 @@ check_settings() {
         "$new_program" init --for "$SETUP" >"$stage/trial/coreward.toml"
       ;;
   esac
-  report=$("$new_program" --config "$stage/trial" "$@" 2>&1) || {
-    printf '%s\n' "$report"
+  "$new_program" --config "$stage/trial" "$@" >"$stage/report" || {
+    cat "$stage/report"
     die "The chart's settings do not fit this node, which keeps those that it has."
   }
 }
