@@ -9,7 +9,7 @@ endfunction()
 foreach(disk debian12 testing kubelet)
   add_image_fixture(${disk} vm)
 endforeach()
-foreach(disk debian13 fleet arm64 kubelet-1.29)
+foreach(disk debian13 fleet arm64 kubelet-1.29 helm control-plane)
   add_image_fixture(${disk} "vm;full")
 endforeach()
 
@@ -176,3 +176,9 @@ add_guest_test(enforce v2 cgroupfs SYSTEM debian13 FULL FIXTURES libcgroup3
   OPTIONS --program $<TARGET_FILE:coreward_libcgroup3> MODULES ${enforcement})
 
 add_subdirectory(package)
+
+# Two guests, and a control plane beside them.
+add_test(NAME vm.cluster COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/cluster/up ${package_folder}/all
+  python3 -B -m unittest --verbose --failfast test_cluster)
+set_tests_properties(vm.cluster PROPERTIES FIXTURES_REQUIRED "packages;debian12;kubelet;helm;control-plane"
+  LABELS "vm;full" PROCESSORS 2 SKIP_RETURN_CODE ${skipped} TIMEOUT 5400)
