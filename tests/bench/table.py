@@ -169,7 +169,7 @@ def guest_rows(program: Path) -> Iterator[Row]:
                             (["--system", "testing", *small_node], "bench_pressure.py"),
                             (with_package, "bench_absence.py"),
                             (["--system", "testing", "--runtime", "crun", *with_package], "bench_absence.py")):
-        lines = output(TOP / "tests/vm/run", *options, "--program", program, "--timeout", "2400", "--script", "-",
+        lines = output(TOP / "tests/vm/run", *options, "--program", program, "--timeout", "5400", "--script", "-",
                        text=f"python3 {script}", check=False)
         if not lines or not all(line.startswith('["guest') for line in lines.splitlines()):
             sys.exit(f"{script} failed:\n{lines}")

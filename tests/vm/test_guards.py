@@ -95,13 +95,10 @@ class Away(GuardTest):
 
 class Changes(GuardTest):
     def check_an_invalid_partition_is_drift(self, pid):
-        container, process = pods.container_of(pid), service.pid()
-        os.kill(process, signal.SIGSTOP)
-        try:
+        container = pods.container_of(pid)
+        with service.kept_from_writing():
             PODS.write(EXCLUSIVE, "\n")
             wanted, actual = coreward.files_in_state(coreward.status(expect=1), "drift")[container, PARTITION]
-        finally:
-            os.kill(process, signal.SIGCONT)
         self.assertEqual((wanted, actual[:12]), ("root", "root invalid"))
         self.assert_soon({container: {PARTITION: "root"}})
 

@@ -1,6 +1,5 @@
 """Real containers run where the rules say, by what they read in /proc/self/status."""
 import ctypes
-import fcntl
 import os
 import signal
 from contextlib import contextmanager, nullcontext
@@ -36,22 +35,17 @@ class Placement(PlacementTest):
 
     def assert_drift_is_shown_and_repaired(self, pid, cpus):
         """The change is made in the cgroup that the process is in, which under crun is not the container's scope."""
-        process = service.pid()
         wait_for("the service to settle", lambda: run("coreward", "status", expect=None).returncode == 0)
-        os.kill(process, signal.SIGSTOP)
-        try:
+        with service.kept_from_writing():
             pods.cgroup_of(pid).write(CPUS, "5")
             self.assertIn((cpus, "5"), coreward.files_in_state(coreward.status(expect=1), "drift").values())
-        finally:
-            os.kill(process, signal.SIGCONT)
         systemctl("reload", "coreward")
         self.assert_soon_run_on(cpus, pid)
 
     def assert_a_container_is_placed_while_the_worker_waits(self):
         """Under the systemd driver the runtime itself needs systemd, so there only the lock is held."""
         process = service.pid()
-        with (coreward.STATE / "lock").open() as lock, systemd_stopped() if DRIVER == "cgroupfs" else nullcontext():
-            fcntl.flock(lock, fcntl.LOCK_EX)
+        with service.kept_from_writing(), systemd_stopped() if DRIVER == "cgroupfs" else nullcontext():
             os.kill(process, signal.SIGHUP)
             pods.add("rest", "5")
             self.assertEqual(pods.first_cpus("rest"), "1,4-7")

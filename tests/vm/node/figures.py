@@ -34,10 +34,14 @@ def figure(pid: int, file: str, key: str) -> int:
 
 
 def at_rest(pids: Sequence[int], minutes: float) -> list[Rest]:
-    before = [(cpu_seconds(pid), wake_ups(pid)) for pid in pids]
+    """Each process counts with its children, such as the one that watches the service for hangs."""
+    def total(measure: Callable[[int], float], pid: int) -> float:
+        return sum(map(measure, [pid, *map(int, Path(f"/proc/{pid}/task/{pid}/children").read_text().split())]))
+
+    before = [(total(cpu_seconds, pid), total(wake_ups, pid)) for pid in pids]
     time.sleep(60 * minutes)
-    return [Rest(pss_mib(pid), (cpu_seconds(pid) - seconds) / minutes, (wake_ups(pid) - count) / minutes)
-            for pid, (seconds, count) in zip(pids, before)]
+    return [Rest(total(pss_mib, pid), (total(cpu_seconds, pid) - seconds) / minutes,
+                 (total(wake_ups, pid) - count) / minutes) for pid, (seconds, count) in zip(pids, before)]
 
 
 def pss_mib(pid: int) -> float:

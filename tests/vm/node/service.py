@@ -1,7 +1,10 @@
 """coreward as a service, from the unit file that the packages ship."""
+import fcntl
 import json
 import os
 import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from .commands import run, systemctl, wait_for
@@ -35,6 +38,14 @@ def show(name: str) -> str:
 
 def pid() -> int:
     return int(show("MainPID"))
+
+
+@contextmanager
+def kept_from_writing() -> Iterator[None]:
+    """It runs on meanwhile, but each pass waits for the lock."""
+    with (STATE / "lock").open() as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        yield
 
 
 def metrics() -> dict[str, float]:
