@@ -54,7 +54,7 @@ void quiet(benchmark::State& state) {
   for ([[maybe_unused]] const auto iteration : state) {
     Plan plan;
     plan.pools = {{cpus("0-1"), machine.online - cpus("0-1"), {}}};
-    plan_quiet(plan, machine, settings, CpuOwners{.exclusive = cpus("2-9")}, node, log);
+    plan_quiet(plan, machine, settings, CpuOwners{.exclusive = cpus("2-9")}, {}, node, log);
     complete_plan(plan, log, node.values, machine);
     if (plan.desired.size() != interrupts.size() + 1) std::abort();
   }
