@@ -65,7 +65,11 @@ std::optional<CpuSet> read_partitioned_cpus(const Root& root, const Hierarchy& h
   const CgroupFiles files{root, hierarchy, cgroup, &read_status};
   std::optional<CpuSet> cpus = files.cpuset("cpuset.cpus");
   // A blank cpuset stands for every CPU.
-  if (!cpus) cpus = root.read("/sys/devices/system/cpu/online").and_then(CpuSet::parse).value_or(CpuSet());
+  if (!cpus) {
+    Result<CpuSet> online = root.read("/sys/devices/system/cpu/online").and_then(CpuSet::parse);
+    if (!online) return std::nullopt;
+    cpus = *std::move(online);
+  }
   const std::optional<CpuSet> effective = files.cpuset(kEffectiveCpus);
   if (!read_status) return std::nullopt;
   return effective ? *cpus - *effective : CpuSet();

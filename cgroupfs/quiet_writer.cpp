@@ -23,8 +23,7 @@ class QuietWriter final : public Writer {
     Write& write = writes.front();
     const Desired& desired = *write.item->desired;
     const auto lacks_vector = [&] { return !write.outcome && write.outcome.error().error_number == ENOSPC; };
-    if (desired.kind() == Kind::kExclusiveCpus) keep_newcomers(write);
-    write.outcome = write_value(*write.item, write.taken);
+    write.outcome = keep_newcomers(write).and_then([&] { return write_value(*write.item, write.taken); });
     for (const Value& fallback : desired.fallbacks) {
       if (lacks_vector()) write.outcome = write_value(*write.item, write.taken = fallback);
     }
@@ -85,14 +84,16 @@ class QuietWriter final : public Writer {
   }
 
   // CRI-O may have added the CPUs of a partition to the same list since we read it.
-  void keep_newcomers(Write& write) {
+  Result<void> keep_newcomers(Write& write) {
     const Desired& list = *write.item->desired;
-    const Value now = read_value(writing_.kernel.root(), list.resource).value_or(std::nullopt).value_or("");
+    if (list.kind() != Kind::kExclusiveCpus) return {};
+    const Value now = TRY(read_value(writing_.kernel.root(), list.resource)).value_or("");
     const CpuSet newcomers = cpus_in(now) - cpus_in(list.seen.value_or("")) - list.cpus();
     const auto entry = writing_.undo.log.entries.find(list.resource);
-    if (newcomers.empty() || entry == writing_.undo.log.entries.end()) return;
+    if (newcomers.empty() || entry == writing_.undo.log.entries.end()) return {};
     write.taken = list.cpus() | newcomers;
     entry->second.earlier = cpus_in(entry->second.earlier.value_or("")) | newcomers;
+    return {};
   }
 
   // A partition without a list of its own takes its cpuset in place of one, and loses CPUs for good when that shrinks.

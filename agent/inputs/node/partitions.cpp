@@ -58,9 +58,9 @@ std::set<std::string> pods_with_partitions(const Inputs& inputs) {
   if (const Placement* const placed = inputs.placed()) {
     for (const ExclusiveCgroup& container : placed->exclusive_cgroups()) pods.insert(parent_of(container.path));
   }
-  // Without the undo log any of them may have one.
-  if (!inputs.checkpoint || !*inputs.checkpoint || (!inputs.settings.own.quiet.is_enabled() && inputs.undo))
-    return pods;
+  // Without the undo log any of them may have one. Before our first pass there is no log to lose.
+  const bool lost_log = !inputs.undo || (!inputs.undo->covers_containers && inputs.last);
+  if (!inputs.checkpoint || !*inputs.checkpoint || (!inputs.settings.own.quiet.is_enabled() && !lost_log)) return pods;
   for (const CgroupName& tree : possible_pods_cgroups(inputs)) {
     if (!inputs.pods_trees.contains(tree.path)) continue;
     for (const auto& [owner, cpus] : (*inputs.checkpoint)->owners.containers)
