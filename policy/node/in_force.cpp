@@ -11,18 +11,13 @@
 namespace coreward {
 namespace {
 
-std::optional<Value> value_of(const Inputs& node, const Resource& resource) {
-  const auto reading = node.values.find(resource);
-  return reading == node.values.end() ? std::nullopt : reading->second.value_or(std::nullopt);
-}
-
 // Drops each value that `yields` where the administrator had set one before us.
 void yield_to_administrator(const Inputs& node, Plan& plan) {
   std::erase_if(plan.desired, [&](const Desired& desired) {
     if (!desired.yields) return false;
     // Once we have written the file, only the undo log knows what it held.
     const UndoEntry* const entry = node.undo ? node.undo->find(desired.resource) : nullptr;
-    const std::optional<Value> first = entry != nullptr ? entry->earlier : value_of(node, desired.resource);
+    const std::optional<Value> first = entry != nullptr ? entry->earlier : value_in(node.values, desired.resource);
     if (!first || *first == Value(row_of(desired.kind(), node.version).initial)) return false;
     // If the log is damaged, a file that holds the planned value counts as ours.
     return node.undo || *first != desired.value;
@@ -46,7 +41,7 @@ Settings while_kubelet_restarts(Settings settings, const KubeletBaseline& last) 
 std::optional<std::string> trace_of_a_kubelet(const Inputs& node, const Settings& settings) {
   for (const CgroupName& pods : possible_pods_cgroups(settings.cgroup_root())) {
     const Resource limit{Kind::kMemory, pods.path};
-    const Value value = value_of(node, limit).value_or(kUnlimited);
+    const Value value = value_in(node.values, limit).value_or(kUnlimited);
     if (!std::holds_alternative<std::uint64_t>(value) || value == Value(kUnlimited)) continue;
     if (!node.undo || node.undo->find(limit) == nullptr)
       return "a kubelet has set up " + printable(pods.path) + ", and neither its process nor its files were found";

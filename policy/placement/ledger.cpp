@@ -323,8 +323,7 @@ std::optional<Diagnostic> shortfall_of(const Ledger::Pod& pod, const Ledger::Con
   const int due = pod.due(container.facts);
   const CpuSet unused = container.facts.granted - container.isolated;
   if (container.exclusive.size() >= due && unused.empty()) return std::nullopt;
-  const std::string name =
-      printable(fmt::format("{}/{}/{}", pod.facts.namespace_name, pod.facts.name, container.facts.name));
+  const std::string name = container_label(pod.facts, container.facts.name);
   if (unused.empty()) {
     return Diagnostic{"exclusive-short", fmt::format("{} has {} of its {} exclusive CPUs, until more are free", name,
                                                      container.exclusive.size(), due)};

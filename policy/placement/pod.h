@@ -7,6 +7,7 @@
 #include <string_view>
 
 #include "policy/settings.h"
+#include "topology/base/text.h"
 
 namespace coreward {
 
@@ -21,6 +22,15 @@ struct PodFacts {
 
   bool operator==(const PodFacts&) const = default;
 };
+
+// "namespace/pod/container", printable.
+inline std::string container_label(const std::string& namespace_name, const std::string& pod,
+                                   const std::string& container) {
+  return printable(namespace_name + "/" + pod + "/" + container);
+}
+inline std::string container_label(const PodFacts& pod, const std::string& container) {
+  return container_label(pod.namespace_name, pod.name, container);
+}
 
 enum class Pool { kReserved, kShared, kExclusive, kIsolated };
 

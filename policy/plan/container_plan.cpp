@@ -28,7 +28,7 @@ class ContainerPlanner {
       requested += milli;
       if (cgroup == placement_.containers.end() || !cgroup->second.has_started) continue;
       const std::string& path = cgroup->second.path;
-      const std::string label = label_of(pod, container.facts.name);
+      const std::string label = container_label(pod.facts, container.facts.name);
       pin_conmon(path, label);
       if (!pin(path, cpus_of(pod, container), label)) continue;
       parent.name = workload_cgroup(parent_of(path));
@@ -52,7 +52,8 @@ class ContainerPlanner {
   // cgroup instead, which then needs the CPUs of all the pod's containers.
   void add_sandbox(const std::string& uid, const std::string& path, std::size_t threads) {
     const auto pod = placement_.pods.find(uid);
-    const std::string label = pod == placement_.pods.end() ? "a new pod's sandbox" : label_of(pod->second, "(sandbox)");
+    const std::string label =
+        pod == placement_.pods.end() ? "a new pod's sandbox" : container_label(pod->second.facts, "(sandbox)");
     pin_conmon(path, label);
     if (pod == placement_.pods.end()) {
       pin(path, threads > 1 && !free_.empty() ? free_ : helper_cpus(), label);
@@ -67,9 +68,6 @@ class ContainerPlanner {
  private:
   static bool has_own_cpus(const std::pair<const std::string, Ledger::Container>& entry) {
     return !entry.second.own().empty();
-  }
-  static std::string label_of(const Ledger::Pod& pod, const std::string& container) {
-    return printable(fmt::format("{}/{}/{}", pod.facts.namespace_name, pod.facts.name, container));
   }
   CpuSet cpus_of(const Ledger::Pod& pod, const Ledger::Container& container) const {
     return Ledger::cpus_of(pod, container, placement_.reserved, free_);
@@ -117,9 +115,9 @@ void plan_containers(Plan& plan, const Placement& placement, const ThreadCounts&
 
 void plan_qos_cgroups(Plan& plan, const Placement& placement, const std::vector<CgroupName>& existing,
                       const CpuSet& closed) {
-  const Desired* const pods = plan.pods_cgroup ? plan.find(Kind::kCpus, plan.pods_cgroup->path) : nullptr;
-  if (pods == nullptr) return;
-  const CpuSet all = pods->cpus();
+  const std::optional<CpuSet> pods = plan.pods_cpuset();
+  if (!pods) return;
+  const CpuSet& all = *pods;
   for (const CgroupName& name : existing) {
     if (parent_of(name.path) != plan.pods_cgroup->path) continue;
     CpuSet cpus = all - closed;

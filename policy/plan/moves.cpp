@@ -22,8 +22,7 @@ Ledger ledger_under(const Plan& plan, const Machine& machine, const Settings& se
 // When placement ends, a container gets all CPUs of the pods cgroup, or what the static policy picks.
 std::optional<CpuSet> cpus_without_placement(const Plan& plan, const Machine& machine) {
   if (plan.has_static_policy) return std::nullopt;
-  const Desired* const pods = plan.pods_cgroup ? plan.find(Kind::kCpus, plan.pods_cgroup->path) : nullptr;
-  return pods != nullptr ? pods->cpus() : machine.online;
+  return plan.pods_cpuset().value_or(machine.online);
 }
 
 }  // namespace

@@ -19,8 +19,7 @@ ExclusiveCgroups Placement::exclusive_cgroups() const {
     for (const auto& [id, container] : pod.running) {
       const auto cgroup = container.own().empty() ? containers.end() : containers.find(id);
       if (cgroup == containers.end() || !cgroup->second.has_started) continue;
-      cgroups.push_back({cgroup->second.path, container.own(),
-                         printable(pod.facts.namespace_name + "/" + pod.facts.name + "/" + container.facts.name)});
+      cgroups.push_back({cgroup->second.path, container.own(), container_label(pod.facts, container.facts.name)});
     }
   }
   return cgroups;

@@ -30,7 +30,7 @@ struct RefusedContainer {
   std::string reason;
   std::string message;
 
-  std::string label() const { return printable(namespace_name + "/" + pod + "/" + container); }
+  std::string label() const { return container_label(namespace_name, pod, container); }
   bool operator==(const RefusedContainer&) const = default;
 };
 

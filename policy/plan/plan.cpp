@@ -50,6 +50,11 @@ Desired* Plan::find(Kind kind, std::string_view subject) {
   return found == nullptr ? nullptr : desired.data() + (found - desired.data());
 }
 
+std::optional<CpuSet> Plan::pods_cpuset() const {
+  const Desired* const pods = pods_cgroup ? find(Kind::kCpus, pods_cgroup->path) : nullptr;
+  return pods != nullptr ? std::optional(pods->cpus()) : std::nullopt;
+}
+
 std::vector<const Desired*> Plan::values_of(std::string_view path) const {
   std::vector<const Desired*> values;
   for (const Desired& one : desired) {

@@ -168,6 +168,8 @@ struct Plan {
   // What a rule wants, and so nothing that is being restored.
   const Desired* find(Kind kind, std::string_view subject) const;
   Desired* find(Kind kind, std::string_view subject);
+  // The cpuset that a rule wants for the pods cgroup.
+  std::optional<CpuSet> pods_cpuset() const;
   // The values of one cgroup's files that a rule wants.
   std::vector<const Desired*> values_of(std::string_view path) const;
   // Gives each of the values this cgroup as its subject.

@@ -54,8 +54,7 @@ CpuSet widest_set(const Plan& plan, Role role, Kind kind, const Machine& machine
   if (kind == Kind::kMems) return machine.memory_nodes;
   if (plan.version == CgroupVersion::kV2) return machine.present;
   // v1 refuses an offline CPU, and one that the parent lacks.
-  const Desired* pods = is_placed(role) && plan.pods_cgroup ? plan.find(Kind::kCpus, plan.pods_cgroup->path) : nullptr;
-  return pods != nullptr ? pods->cpus() : machine.online;
+  return is_placed(role) ? plan.pods_cpuset().value_or(machine.online) : machine.online;
 }
 
 Value earlier_value(const Plan& plan, const Cgroup& cgroup, Kind kind, const UndoEntry& entry, const Machine& machine) {

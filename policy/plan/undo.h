@@ -64,6 +64,11 @@ struct UndoLog {
 
 // What was read of single resources: nothing if the file, the interrupt or the process is gone.
 using Readings = std::map<Resource, Result<std::optional<Value>>>;
+// Nothing too if the resource was not read, or could not be.
+inline std::optional<Value> value_in(const Readings& values, const Resource& resource) {
+  const auto reading = values.find(resource);
+  return reading == values.end() ? std::nullopt : reading->second.value_or(std::nullopt);
+}
 
 // irqbalance answers with what it has put into effect, which lags, so the log stands for its value. That is its own
 // choice until we have told it something.

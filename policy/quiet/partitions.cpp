@@ -21,18 +21,14 @@ struct Partition {
 };
 
 std::string type_in(const Readings& values, const std::string& cgroup) {
-  const auto found = values.find({Kind::kPartition, cgroup});
-  const std::optional<Value> now = found != values.end() ? found->second.value_or(std::nullopt) : std::nullopt;
-  return row_of(Kind::kPartition).format(now.value_or(""));
+  return row_of(Kind::kPartition).format(value_in(values, {Kind::kPartition, cgroup}).value_or(""));
 }
 
 class PartitionPlanner {
  public:
   PartitionPlanner(QuietPlanner& planner, bool only_on_request)
       : planner_(planner), node_(*planner.node.partitions), only_on_request_(only_on_request) {
-    const Plan& plan = planner.plan;
-    const Desired* const pods = plan.pods_cgroup ? plan.find(Kind::kCpus, plan.pods_cgroup->path) : nullptr;
-    left_ = pods != nullptr ? pods->cpus() & planner.machine.online : planner.machine.online;
+    left_ = planner.plan.pods_cpuset().value_or(planner.machine.online) & planner.machine.online;
     CpuSet not_anothers = node_.unpartitioned.value_or(left_);
     for (const auto& [resource, now] : planner.node.values) {
       if (resource.kind == Kind::kPartition && planner.log.find(resource) != nullptr)
@@ -187,8 +183,7 @@ void plan_partitions(QuietPlanner& planner, const PartitionCandidates& candidate
 
 UndoLog recognise_partitions(const Readings& values, bool with_isolated) {
   const auto listed_in = [&](const std::string& cgroup) {
-    const auto found = values.find({Kind::kExclusiveCpus, cgroup});
-    return found != values.end() ? cpus_in(found->second.value_or(std::nullopt).value_or("")) : CpuSet();
+    return cpus_in(value_in(values, {Kind::kExclusiveCpus, cgroup}).value_or(""));
   };
   UndoLog log;
   for (const auto& [resource, now] : values) {

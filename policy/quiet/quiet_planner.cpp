@@ -47,10 +47,7 @@ void QuietPlanner::leave_alone(std::initializer_list<Kind> kinds, const Error& c
   warn("quiet-unknown", cause.message + "; what depends on that is left as it is");
 }
 
-std::optional<Value> QuietPlanner::value_of(const Resource& resource) const {
-  const auto reading = node.values.find(resource);
-  return reading == node.values.end() ? std::nullopt : reading->second.value_or(std::nullopt);
-}
+std::optional<Value> QuietPlanner::value_of(const Resource& resource) const { return value_in(node.values, resource); }
 
 bool QuietPlanner::is_unreadable(const Resource& resource) const {
   const auto reading = node.values.find(resource);

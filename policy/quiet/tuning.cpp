@@ -39,7 +39,7 @@ class TuningPlanner {
   explicit TuningPlanner(QuietPlanner& planner) : planner_(planner) {}
 
   void add(const TunedContainer& container, const CpuSet& cpus) {
-    label_ = printable(fmt::format("{}/{}/{}", container.namespace_name, container.pod, container.name));
+    label_ = container_label(container.namespace_name, container.pod, container.name);
     if (container.left_to_crio != TuningRequest())
       planner_.warn("quiet-left-to-neighbour", "coreward leaves to CRI-O's hooks what they tune for " + label_);
     const TuningRequest& request = container.request;
