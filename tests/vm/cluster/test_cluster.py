@@ -305,3 +305,37 @@ class Chart(unittest.TestCase):
         wait_for("our pods to go", lambda: not agents())
         self.assert_hosts_as_they_began()
         self.assertEqual(workloads(), remember("workloads"))
+
+    def test_13_a_setup_that_has_failed_is_not_repeated_until_asked(self):
+        refusal = "/run/systemd/system/kubelet.service.d/refusal.conf"
+        on("node-b", f"mkdir -p $(dirname {refusal}); printf '[Service]\\nExecStartPre=/usr/bin/test ! -e %s\\n' "
+                     f"/etc/kubernetes/kubelet.conf.d/50-coreward.conf >{refusal}; systemctl daemon-reload")
+        run("helm", "install", "coreward", CHART, "-n", "coreward", "--set", "poolLabel=kubernetes.io/hostname",
+            "--set", "pools.node-b.setup=general")
+        wait_for("the installer to give up",
+                 lambda: "node-b" in agents() and "has failed here before" in log("node-b", "install"))
+        kubelet = on("node-b", DAEMONS)
+        self.assertIn("everything was put back", on("node-b", "cat /opt/coreward/failed-setup"))
+        run("kubectl", "-n", "coreward", "delete", "pod", agents()["node-b"]["metadata"]["name"])
+        wait_for("the next pod to give up too",
+                 lambda: "node-b" in agents() and "has failed here before" in log("node-b", "install"))
+        self.assertEqual(on("node-b", DAEMONS), kubelet)
+        on("node-b", f"rm {refusal} /opt/coreward/failed-setup; systemctl daemon-reload")
+        wait_for_rollout()
+        self.assertIn("setup --for general", on("node-b", "head -n 1 /etc/coreward/coreward.toml"))
+        self.assertEqual(workloads(), remember("workloads"))
+
+    def test_14_a_package_that_comes_after_the_chart_keeps_the_node(self):
+        (deb,) = PACKAGES.glob("coreward_*_amd64.deb")
+        with deb.open("rb") as given:
+            on("node-a", "cat >/tmp/c.deb && dpkg --force-confold -i /tmp/c.deb", given=given)
+        upgrade("remove=true")
+        wait_for_rollout()
+        run("helm", "-n", "coreward", "uninstall", "coreward")
+        wait_for("our pods to go", lambda: not agents())
+        self.assertEqual(on("node-a", "coreward status >/dev/null && ls /opt && "
+                                      "readlink /proc/$(systemctl show --value -p MainPID coreward)/exe"),
+                         "/usr/bin/coreward")
+        on("node-a", "dpkg --purge coreward")
+        self.assert_hosts_as_they_began()
+        self.assertEqual(workloads(), remember("workloads"))
