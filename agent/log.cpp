@@ -17,6 +17,11 @@ namespace {
 
 bool to_journal = false;
 
+std::string& acting_command() {
+  static std::string command;
+  return command;
+}
+
 spdlog::logger make_logger() {
   spdlog::logger logger("coreward", std::make_shared<spdlog::sinks::stderr_sink_st>());
   logger.set_pattern("%n: %l: %v");
@@ -24,11 +29,14 @@ spdlog::logger make_logger() {
 }
 
 // spdlog's journal sink carries no fields of ours.
-bool send_to_journal(Severity severity, const std::string& line, const LogFields& fields) {
+bool send_to_journal(const Diagnostic& diagnostic, std::vector<std::string> entry = {}) {
   constexpr std::array kPriorities{LOG_INFO, LOG_WARNING, LOG_ERR};
-  std::vector<std::string> entry{"MESSAGE=" + line, "SYSLOG_IDENTIFIER=coreward",
-                                 fmt::format("PRIORITY={}", kPriorities.at(static_cast<std::size_t>(severity)))};
-  for (const auto& [name, value] : fields) entry.push_back(fmt::format("COREWARD_{}={}", name, printable(value)));
+  entry.insert(entry.end(),
+               {"MESSAGE=" + printable(diagnostic.message), "SYSLOG_IDENTIFIER=coreward",
+                fmt::format("PRIORITY={}", kPriorities.at(static_cast<std::size_t>(diagnostic.severity)))});
+  for (const auto& [name, value] : diagnostic.fields)
+    entry.push_back(fmt::format("COREWARD_{}={}", name, printable(value)));
+  if (!diagnostic.id.empty()) entry.push_back("COREWARD_WARNING_ID=" + printable(diagnostic.id));
   std::vector<iovec> parts;
   parts.reserve(entry.size());
   for (std::string& field : entry) parts.push_back({field.data(), field.size()});
@@ -39,10 +47,8 @@ bool send_to_journal(Severity severity, const std::string& line, const LogFields
 
 void log(const Diagnostic& entry) {
   constexpr std::array kLevels{spdlog::level::info, spdlog::level::warn, spdlog::level::err};
+  if (to_journal && send_to_journal(entry)) return;
   const std::string line = printable(entry.message);
-  LogFields fields = entry.fields;
-  if (!entry.id.empty()) fields.emplace_back("WARNING_ID", entry.id);
-  if (to_journal && send_to_journal(entry.severity, line, fields)) return;
   static spdlog::logger logger = make_logger();
   logger.log(kLevels.at(static_cast<std::size_t>(entry.severity)), spdlog::string_view_t(line));
 }
@@ -51,6 +57,15 @@ void log(Severity severity, std::string message) { log({.message = std::move(mes
 
 void log_with_id(const Diagnostic& diagnostic) {
   log(diagnostic.severity, diagnostic.message + " [" + diagnostic.id + "]");
+}
+
+void act_as(std::string command) { acting_command() = std::move(command); }
+
+void log_action(Diagnostic entry) {
+  entry.message = fmt::format("{}: {}", acting_command(), entry.message);
+  entry.fields.emplace_back("COMMAND", acting_command());
+  // `journalctl -u` also shows what root has logged about a unit under this field.
+  send_to_journal(entry, {"OBJECT_SYSTEMD_UNIT=coreward.service"});
 }
 
 void log_to_journal_if_connected() {

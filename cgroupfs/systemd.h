@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <cstdint>
 #include <memory>
 #include <string>
@@ -40,9 +41,23 @@ class Systemd {
 // meant for one pass: systemd sends it every signal, and drops it on daemon-reexec.
 std::unique_ptr<Systemd> make_systemd_bus();
 
+// A service as `systemctl show` has it.
+struct ServiceStatus {
+  std::string name;
+  std::string active_state;
+  std::string sub_state;
+  std::uint32_t restarts = 0;           // automatic ones, since it was last started by hand
+  std::chrono::microseconds started{};  // of its main process, on the monotonic clock
+};
+
+// The loaded services whose names fit one of these patterns.
+Result<std::vector<ServiceStatus>> list_services(std::vector<std::string> patterns);
+
 // These only queue a job, which systemd carries out even if we die. The second starts a service that does not run.
 Result<void> restart_unit(const std::string& unit);
 Result<void> reload_or_start_unit(const std::string& unit);
+// As `systemctl reset-failed`.
+Result<void> reset_failed_unit(const std::string& unit);
 // As `systemctl enable` or `disable`.
 Result<void> enable_unit(const std::string& unit, bool is_enabled);
 // As `systemctl daemon-reload`: it returns once systemd has read all unit files again.

@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <cerrno>
 #include <chrono>
 #include <climits>
@@ -134,6 +135,35 @@ class SystemdBus final : public Systemd {
     return ids;
   }
 
+  Result<std::vector<ServiceStatus>> list(std::vector<std::string> patterns) {
+    constexpr std::string_view kRead = "read systemd's answer";
+    std::vector<char*> list(patterns.size() + 1);
+    std::ranges::transform(patterns, list.begin(), [](std::string& pattern) { return pattern.data(); });
+    const Message message = TRY(request(kManagerPath, kManager, "ListUnitsByPatterns"));
+    TRY(check(sd_bus_message_append(message.get(), "as", /*states=*/0)));
+    TRY(check(sd_bus_message_append_strv(message.get(), list.data())));
+    const Message reply = TRY(call(message, "list its units"));
+    TRY(check(sd_bus_message_enter_container(reply.get(), 'a', "(ssssssouso)"), kRead));
+    std::vector<ServiceStatus> services;
+    for (;;) {
+      const char* name = "";
+      const char* load_state = "";
+      const char* active_state = "";
+      const char* sub_state = "";
+      const int found = sd_bus_message_read(reply.get(), "(ssssssouso)", &name, nullptr, &load_state, &active_state,
+                                            &sub_state, nullptr, nullptr, nullptr, nullptr, nullptr);
+      TRY(check(found, kRead));
+      if (found == 0) return services;
+      // systemd also lists a unit that another one merely names.
+      if (std::string_view(load_state) == "not-found") continue;
+      ServiceStatus& service = services.emplace_back(ServiceStatus{name, active_state, sub_state});
+      const Message restarts = TRY(property(name, "NRestarts", "u"));
+      TRY(check(sd_bus_message_read(restarts.get(), "u", &service.restarts), kRead));
+      if (service.restarts > 0)
+        service.started = std::chrono::microseconds(TRY(number(name, "ExecMainStartTimestampMonotonic")));
+    }
+  }
+
   Result<void> reset_failed(const std::string& unit) {
     const Message message = TRY(unit_request("ResetFailedUnit", unit));
     TRY(call(message, "reset " + unit));
@@ -266,6 +296,12 @@ Result<void> restart_unit(const std::string& unit) {
   (void)bus.reset_failed(unit);
   return bus.queue_job("RestartUnit", "restart", unit);
 }
+
+Result<std::vector<ServiceStatus>> list_services(std::vector<std::string> patterns) {
+  return SystemdBus().list(std::move(patterns));
+}
+
+Result<void> reset_failed_unit(const std::string& unit) { return SystemdBus().reset_failed(unit); }
 
 Result<void> enable_unit(const std::string& unit, bool is_enabled) { return SystemdBus().enable(unit, is_enabled); }
 

@@ -12,6 +12,7 @@
 #include "agent/service/service.h"
 #include "agent/state/placement_file.h"
 #include "cgroupfs/observe.h"
+#include "policy/plan/unknown.h"
 #include "topology/read_machine.h"
 
 namespace coreward {
@@ -54,9 +55,10 @@ std::vector<ShownContainer> placed_containers(const Placement& placement) {
   return shown;
 }
 
-std::vector<ShownContainer> pinned_by_kubelet(const Node& node, const CgroupName& pods, const CpuOwners& owners) {
+Result<std::vector<ShownContainer>> pinned_by_kubelet(const Node& node, const CgroupName& pods,
+                                                      const CpuOwners& owners) {
   std::vector<ShownContainer> shown;
-  for (const SeenPod& pod : read_pods(node.root, node.hierarchy, pods).value_or(std::vector<SeenPod>())) {
+  for (const SeenPod& pod : TRY(read_pods(node.root, node.hierarchy, pods))) {
     for (const SeenContainer& container : pod.containers) {
       const auto is_its_entry = [&](const auto& entry) {
         return entry.first.first == pod.uid && entry.second == container.cpus;
@@ -68,13 +70,13 @@ std::vector<ShownContainer> pinned_by_kubelet(const Node& node, const CgroupName
   return shown;
 }
 
-std::vector<ShownContainer> containers_to_show(const Node& node, const Decision& decision,
-                                               const std::optional<Placement>& placement) {
+Result<std::vector<ShownContainer>> containers_to_show(const Node& node, const Decision& decision,
+                                                       const std::optional<Placement>& placement) {
   const Plan& plan = decision.in_force;
   std::vector<ShownContainer> shown;
   if (placement) shown = placed_containers(*placement);
   if (plan.has_static_policy && plan.keeps_cpus_quiet() && plan.pods_cgroup && decision.owners)
-    shown = pinned_by_kubelet(node, *plan.pods_cgroup, *decision.owners);
+    shown = TRY(pinned_by_kubelet(node, *plan.pods_cgroup, *decision.owners));
   const Guards guards = shown.empty() ? Guards() : read_guards(node, plan);
   for (ShownContainer& container : shown) {
     if (container.pool == Pool::kExclusive || container.pool == Pool::kIsolated)
@@ -101,6 +103,7 @@ Result<ExitStatus> preview(const Invocation& invocation, const Node& node) {
 }
 
 Result<ExitStatus> run_migration(const Invocation& invocation, const Root& root, const MigrationOptions& options) {
+  act_as(options.purpose == Purpose::kMigration ? "migrate" : "setup");
   const MigrationReport report = TRY(migrate(root, invocation.overrides, options));
   TRY(print(invocation, report));
   if (report.failure) log(Severity::kError, *report.failure);
@@ -156,19 +159,12 @@ Result<ExitStatus> show_plan(const Invocation& invocation, const Root& root) {
 
 Result<ExitStatus> show_status(const Invocation& invocation, const Root& root) {
   const Node node = TRY(read_node(root, invocation.overrides));
-  Diagnostics of_placement;
-  Placement placement = placement_status(root, of_placement);
-  Parts parts{Part::kHost, Part::kQuiet};
-  // An inactive service's assignments may be out of date, and the report says that it is inactive.
-  if (placement.inactive.empty()) parts.insert(Part::kContainers);
-  const Decision decision = TRY(decide(node, parts));
-  StatusReport report{node, decision, {}, decision.all_warnings(decision.in_force), std::nullopt};
-  if (decision.in_force.places_containers) {
-    report.placement = std::move(placement);
-    std::ranges::move(of_placement, std::back_inserter(report.warnings));
+  StatusReport report{TRY(read_status(node)), node};
+  if (Result<std::vector<ShownContainer>> shown = containers_to_show(node, report.decision, report.placement)) {
+    report.containers = *std::move(shown);
+  } else {
+    report.warnings.push_back({kNodeUnreadable, shown.error().message + "; the pinned containers are not shown"});
   }
-  report.containers = containers_to_show(node, decision, report.placement);
-  report.items = TRY(survey(root, node.hierarchy, decision.in_force, /*force=*/false));
   for (Change& change : report.items) {
     if (change.part == Part::kContainers) change.note += "; the service checks containers once a minute";
   }
@@ -197,6 +193,7 @@ Result<ExitStatus> show_simulation(const Invocation& invocation, const Root& roo
 Result<ExitStatus> apply(const Invocation& invocation, const Root& root) {
   const Node node = TRY(read_node(root, invocation.overrides));
   if (invocation.dry_run || node.only_observes()) return preview(invocation, node);
+  act_as("apply");
   const auto [decision, enforced] = TRY(apply_once(node, invocation.force));
   Diagnostics warnings = decision.all_warnings(decision.in_force);
   std::ranges::copy(enforced.warnings, std::back_inserter(warnings));
@@ -208,6 +205,7 @@ Result<ExitStatus> apply(const Invocation& invocation, const Root& root) {
 }
 
 Result<ExitStatus> revert(const Invocation& invocation, const Root& /*root*/) {
+  act_as("revert");
   const Enforced enforced = TRY(revert_all(invocation.overrides));
   TRY(print(invocation, ChangeReport{false, enforced.changes, enforced.warnings, "Nothing to revert."}));
   return status_after(enforced.changes);

@@ -304,12 +304,13 @@ std::string as_json(const MigrationReport& report) {
 
 std::string as_json(const Diagnosis& diagnosis) {
   Json findings = Json::array();
-  for (const Diagnostic& finding : diagnosis.findings) {
+  for (const Finding& finding : diagnosis.findings) {
     findings.push_back({{"id", finding.id},
                         {"severity", name_of(finding.severity)},
                         {"message", finding.message},
                         {"evidence", finding.evidence},
                         {"fix", finding.fix},
+                        {"folded_under", finding.folded_under.empty() ? Json() : Json(finding.folded_under)},
                         {"ignored", diagnosis.is_ignored(finding)}});
   }
   Json checks = Json::object();

@@ -10,6 +10,7 @@
 #include "agent/diagnose/checks/doctor.h"
 #include "agent/diagnose/explain/explain.h"
 #include "agent/diagnose/usage/usage.h"
+#include "agent/inputs/node/node_status.h"
 #include "agent/inputs/node/read_inputs.h"
 #include "agent/state/placement_file.h"
 #include "policy/plan/diff.h"
@@ -52,19 +53,9 @@ struct ShownContainer {
   const char* guarded_by = nullptr;
 };
 
-struct StatusReport {
+struct StatusReport : NodeStatus {
   const Node& node;
-  const Decision& decision;
-  Changes items;
-  Diagnostics warnings;
-  std::optional<Placement> placement;
   std::vector<ShownContainer> containers{};
-
-  bool lacks_placement() const {
-    const OwnSettings& own = node.config.settings.own;
-    return own.pods.places() && own.mode.value == Mode::kEnforce && !(placement && placement->inactive.empty());
-  }
-  bool is_in_sync() const { return in_sync(items) && !tells_of_unknown(warnings) && !lacks_placement(); }
 };
 
 struct UsageReport {

@@ -163,10 +163,10 @@ std::string as_text(const StatusReport& report) {
   }
   std::string text = table.str() + "\n";
   if (plan.keeps_cpus_quiet()) text += quiet_text(*plan.quiet, report.items, true) + "\n";
-  text += report.is_in_sync()        ? "In sync.\n"
-          : !in_sync(report.items)   ? "Not in sync; `coreward apply` enforces the plan.\n"
-          : report.lacks_placement() ? "Not in sync: placement is on, but no container is placed.\n"
-                                     : "Not in sync: something is unknown, as the warnings say.\n";
+  text += report.is_in_sync()      ? "In sync.\n"
+          : !in_sync(report.items) ? "Not in sync; `coreward apply` enforces the plan.\n"
+          : report.lacks_placement ? "Not in sync: placement is on, but no container is placed.\n"
+                                   : "Not in sync: something is unknown, as the warnings say.\n";
   if (report.decision.pending) text += "A change to the kubelet's files is pending until its next start.\n";
   text += after_a_gap(as_text(Moves(), report.decision.waits_for));
   text += after_a_gap(as_text(report.containers));

@@ -33,6 +33,11 @@ std::string headline_of(const Diagnosis& diagnosis) {
                      ignored.empty() ? "" : " Ignored: " + comma_separated(ignored) + ".");
 }
 
+void add_folded(const Finding& finding, Table& table) {
+  table.line(fmt::format("  {}: {} [{}]", finding.is_obstacle ? "Cause" : "Effect", finding.message, finding.id));
+  for (const std::string& line : finding.evidence) table.line("    - " + line);
+}
+
 std::string text_of(const Explanation::Field& field) {
   const std::string* text = std::get_if<std::string>(&field.value);
   return text == nullptr ? std::to_string(std::get<std::int64_t>(field.value)) : text->empty() ? "-" : *text;
@@ -49,7 +54,9 @@ std::string heading_of(const Explanation::Field& field) {
 std::string as_text(const Diagnosis& diagnosis) {
   Table table;
   table.line(headline_of(diagnosis), Colour::kBold);
-  for (const Diagnostic& finding : diagnosis.findings) {
+  const std::vector<Finding>& findings = diagnosis.findings;
+  for (auto next = findings.begin(); next != findings.end();) {
+    const Finding& finding = *next++;
     table.line("");
     if (diagnosis.is_ignored(finding)) {
       table.line(fmt::format("ignored: {}", finding.id), Colour::kDim);
@@ -62,6 +69,7 @@ std::string as_text(const Diagnosis& diagnosis) {
                                                         : Colour::kBold);
     table.line("  " + finding.message);
     for (const std::string& line : finding.evidence) table.line("  - " + line);
+    for (; next != findings.end() && !next->folded_under.empty(); ++next) add_folded(*next, table);
     table.line("  Fix:");
     for (const std::string_view line : split(finding.fix, '\n'))
       table.line(fmt::format("    {}", line), line.starts_with('#') ? Colour::kDim : Colour::kGreen);

@@ -6,35 +6,11 @@
 
 #include <fmt/core.h>
 
+#include "agent/service/apply/journal.h"
 #include "policy/plan/unknown.h"
 
 namespace coreward {
 namespace {
-
-// A change of owners can move thousands of interrupts.
-constexpr std::size_t kMostLoggedChanges = 100;
-
-Diagnostic entry_for(const Change& change) {
-  const std::string where = change.resource.folder();
-  const std::string from = change.shown_from();
-  const std::string note = change.note.empty() ? "" : ": " + change.note;
-  Diagnostic entry{
-      .message = change.outcome == Outcome::kChanged
-                     ? fmt::format("{} {} changed from {} to {}{}", where, change.file, from,
-                                   change.to.empty() ? "(empty)" : change.to, note)
-                     : fmt::format("{} {} is {} and should be {}{}", where, change.file, from, change.to, note),
-      .severity = change.outcome == Outcome::kFailed ? Severity::kError
-                  : change.is_drift()                ? Severity::kWarning
-                                                     : Severity::kInfo,
-      .fields = {
-          {"CGROUP", where},
-          {"FILE", change.file},
-          {"FROM", change.from.value_or(from)},
-          {"TO", change.to},
-          {"OUTCOME", std::string(change.outcome == Outcome::kDiffers ? "drift" : outcome_word(change.outcome))}}};
-  if (!change.workload.empty()) entry.fields.emplace_back("WORKLOAD", change.workload);
-  return entry;
-}
 
 std::string details_of(const Node& node, const Decision& decision, const Changes& contested) {
   const Pools& pools = decision.in_force.pools;
@@ -80,18 +56,11 @@ void Reporter::take(const Node& node, const Decision& decision, const Enforced& 
   const Plan& plan = decision.in_force;
   if (plan.parts.empty()) return;
   if (plan.covers(Part::kQuiet)) take_quiet(node, plan, enforced.changes);
-  std::size_t quiet_changes = 0;
+  for (Diagnostic& entry : entries_for_changed(enforced.changes)) tell(std::move(entry));
   for (const Change& change : enforced.changes) {
     take_change(plan, change);
-    if (change.outcome != Outcome::kChanged) {
-      if (change.outcome != Outcome::kUnmovable) condition(change.part, entry_for(change));
-    } else if (!change.is_quiet() || ++quiet_changes <= kMostLoggedChanges) {
-      tell(entry_for(change));
-    }
+    if (is_left_undone(change)) condition(change.part, entry_for(change));
   }
-  if (quiet_changes > kMostLoggedChanges)
-    tell({.message = fmt::format("{} more changes for quiet CPUs are not logged", quiet_changes - kMostLoggedChanges),
-          .severity = Severity::kInfo});
   for (const Diagnostic& warning : enforced.warnings) condition(*plan.parts.begin(), warning);
   for (const Diagnostics* warnings : {&decision.warnings, &plan.warnings}) {
     for (const Diagnostic& warning : *warnings) condition(Part::kHost, warning);

@@ -152,6 +152,7 @@ add_guest_test(setup-reboot v2 systemd KUBELET FULL ${setup} test_setup.PowerCut
 add_guest_test(doctor v2 systemd KUBELET FULL OPTIONS --isolated none MODULES test_doctor.StockKubelet)
 add_guest_test(doctor v1 cgroupfs KUBELET FULL OPTIONS --isolated none
   MODULES test_doctor.StockKubelet.test_faults_of_its_cgroups)
+add_guest_test(kubelet-failure v2 systemd KUBELET FULL OPTIONS --isolated none MODULES test_kubelet_failure.FailedUnit)
 add_guest_test(jitter v2 systemd KUBELET FULL MODULES test_doctor.IsolatedCpus)
 
 add_guest_test(faults v2 systemd FULL MODULES test_faults.Faults)

@@ -2,7 +2,7 @@
 import json
 import shutil
 
-from node import coreward, example, kubelet, processes
+from node import coreward, example, kubelet, processes, service
 from node.case import NodeTest
 from node.cgroups import (CPUS, INIT_SCOPE, KUBE_RESERVED, MEMORY, PIDS, PODS, SYSTEM_SLICE, UNSET, USER_SLICE, V2,
                           WEIGHT, WEIGHT_PROPERTY, Cgroup, weight_of)
@@ -19,6 +19,17 @@ def limits_of(cgroup):
 
 
 class Revert(NodeTest):
+    def test_the_journal_has_each_change_of_apply_and_revert(self):
+        coreward.configure(system_reserved=LIMITED_HOST)
+        for command, values in (("apply", ("max", "1000")), ("revert", ("1000", "max"))):
+            earlier = len(service.journal_of_command(command))
+            coreward.apply("--dry-run")
+            changes = [one for one in coreward.report(command)["changes"] if one["outcome"] == "changed"]
+            entries = service.journal_of_command(command)[earlier:]
+            self.assertEqual(len(entries), len(changes))
+            self.assertEqual([(one["COREWARD_FROM"], one["COREWARD_TO"]) for one in entries
+                              if (one["COREWARD_CGROUP"], one["COREWARD_FILE"]) == (SYSTEM_SLICE.path, PIDS)], [values])
+
     def test_earlier_values_return_and_cpusets_widen(self):
         daemon = processes.start_service("daemon.service")
         # The record must keep the values from before the first apply, not from before the last.

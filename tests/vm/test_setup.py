@@ -100,8 +100,11 @@ class OnceAndBack(SetupTest):
         self.assertEqual([one["id"] for one in coreward.report("setup", "--undo", expect=1)["blockers"]],
                          ["container-moves"])
         self.assertEqual((files(), main_pid("kubelet"), service.pid()), after)
-        coreward.report("setup", "--undo", "--force")
+        undone = coreward.report("setup", "--undo", "--force")
         self.assert_is_as(before)
+        self.assertEqual([entry["MESSAGE"] for entry in service.journal_of_command("setup")
+                          if entry["COREWARD_OUTCOME"] == "step"],
+                         [f"setup: {step}" for step in done["steps"] + undone["steps"]])
 
 
 class Neighbours(SetupTest):

@@ -26,8 +26,6 @@ using Clock = std::chrono::steady_clock;
 
 // systemd gives the old kubelet 90 s to stop.
 constexpr auto kKubeletReturnsWithin = 240s;
-// A kubelet that refuses its settings or its cgroups exits within a moment of saving its checkpoint.
-constexpr auto kKubeletHasSettled = 15s;
 // kubeadm's unit starts it again after 10 s.
 constexpr auto kKubeletStaysAway = 20s;
 // One that refuses its flags may be gone before it is seen.

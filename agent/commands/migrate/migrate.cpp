@@ -40,7 +40,12 @@ Result<void> take(const std::vector<Step>& steps, const char* prefix, MigrationR
     const std::string& text = report.steps.emplace_back(prefix + step.description);
     log(Severity::kInfo,
         is_among(report.announced, text) ? fmt::format("step {} of {}", ++number, steps.size()) : text);
-    TRY(step.take());
+    // It is logged first, so that the journal names the step in which a run was cut off.
+    log_action({.message = text, .severity = Severity::kInfo, .fields = {{"OUTCOME", "step"}}});
+    Result<void> taken = step.take();
+    if (taken) continue;
+    log_action({.message = taken.error().message, .severity = Severity::kError, .fields = {{"OUTCOME", "failed"}}});
+    return taken;
   }
   return {};
 }
@@ -53,7 +58,12 @@ Result<void> undo(Migration migration, MigrationReport& report) {
     if (migration.purpose == Purpose::kSetup) remove_folders_of(migration);
     return forget_migration();
   });
-  if (undone) return {};
+  if (undone) {
+    log_action({.message = migration.title() + " was undone",
+                .severity = Severity::kWarning,
+                .fields = {{"OUTCOME", "undone"}}});
+    return {};
+  }
   return system_failure(
       fmt::format("not everything could be put back: {}. Run `{}` again, or mend the node and remove {}",
                   undone.error().message, migration.command(), kMigrationFile));
@@ -112,7 +122,9 @@ void carry_out(const Migration& migration, MigrationReport& report) {
     if (!compared) report.warnings.push_back({"not-checked", compared.error().message});
     return record_for_undo(migration).and_then(forget_migration);
   });
-  if (done) return;
+  if (done)
+    return log_action(
+        {.message = migration.title() + " is done", .severity = Severity::kInfo, .fields = {{"OUTCOME", "done"}}});
   report.moves.clear();
   const Result<void> undone = undo(migration, report);
   report.failure = done.error().message + "; " + (undone ? "everything was put back" : undone.error().message);

@@ -32,12 +32,6 @@ constexpr const char* kWaysToEndPlacement =
     "CPUs away with `systemctl stop coreward && coreward revert`";
 constexpr std::size_t kMostNamedContainers = 5;
 
-// Those that coreward.service is ordered before.
-constexpr std::array kUnitsWithAKubelet{
-    "kubelet.service",       "k3s.service",        "k3s-agent.service",
-    "rke2-server.service",   "rke2-agent.service", "k0sworker.service",
-    "k0scontroller.service", "microshift.service", "snap.microk8s.daemon-kubelite.service"};
-
 // A removal must work with a broken TOML, and with a broken kubelet too.
 Node node_as_far_as_known() {
   Node node = node_without_settings(Root());
@@ -57,8 +51,7 @@ Result<std::vector<std::string>> pinned_containers(const Node& node) {
       const bool has_ended = cgroup != placement.containers.end() &&
                              !ContainerFiles(node.root, node.hierarchy, cgroup->second.path).exists();
       if (container.own().empty() || has_ended) continue;
-      labels.push_back(printable(fmt::format("{}/{}/{} on {}", pod.facts.namespace_name, pod.facts.name,
-                                             container.facts.name, container.own().str())));
+      labels.push_back(container_label(pod.facts, container.facts.name) + " on " + container.own().str());
     }
   }
   return labels;

@@ -10,10 +10,10 @@
 #include "agent/commands/migrate/runtime_nri.h"
 #include "agent/inputs/formats/spelling.h"
 #include "agent/inputs/kubelet/cpu_manager_state.h"
+#include "agent/inputs/node/node_status.h"
 #include "agent/service/apply/apply.h"
 #include "agent/state/baseline_file.h"
 #include "agent/state/placement_file.h"
-#include "cgroupfs/observe.h"
 #include "cgroupfs/state_file.h"
 #include "cgroupfs/systemd.h"
 #include "policy/plan/unknown.h"
@@ -139,6 +139,8 @@ Result<void> stop_the_service(bool reverts) {
     return stopped || stopped.error().error_number == ENOENT;
   });
   if (!has_stopped) return stopped;
+  // systemd kills a service whose pass outlasts TimeoutStopSec=. That does no harm, but it would stay listed as failed.
+  (void)reset_failed_unit(kServiceUnit);
   if (!reverts) return {};
   const Changes changes = TRY(revert_all({})).changes;
   const auto failed = std::ranges::find(changes, Outcome::kFailed, &Change::outcome);
@@ -147,21 +149,17 @@ Result<void> stop_the_service(bool reverts) {
       printable(fmt::format("{} of {} was not reverted: {}", failed->file, failed->resource.subject, failed->note)));
 }
 
-// As `status` has it.
 Result<void> check_is_in_sync() {
   const Node node = TRY(read_node(Root(), {}));
-  const Decision decision = TRY(decide(node, {Part::kHost, Part::kQuiet}));
-  for (const Diagnostic& warning : decision.all_warnings(decision.in_force)) {
+  const NodeStatus status = TRY(read_status(node));
+  for (const Diagnostic& warning : status.warnings) {
     if (tells_of_unknown({warning})) return system_failure(warning.message);
   }
-  if (decision.in_force.places_containers && node.config.kubelet_run) {
-    Diagnostics ignored;
-    if (const std::string why = placement_status(node.root, ignored).inactive; !why.empty())
-      return system_failure("the service places no container: " + printable(why));
-  }
-  const Changes changes = TRY(survey(node.root, node.hierarchy, decision.in_force, /*force=*/false));
-  const auto drift = std::ranges::find_if(changes, &Change::is_drift);
-  if (drift == changes.end()) return {};
+  // Before a node has joined its cluster, its runtime need not run.
+  if (status.lacks_placement && status.placement && node.config.kubelet_run)
+    return system_failure("the service places no container: " + printable(status.placement->inactive));
+  const auto drift = std::ranges::find_if(status.items, &Change::is_drift);
+  if (drift == status.items.end()) return {};
   return system_failure(printable(fmt::format("{} of {} is {} and not {}", drift->file, drift->resource.subject,
                                               drift->from.value_or("missing"), drift->to)));
 }

@@ -29,6 +29,9 @@ Diagnostics startup_error(const std::string& what, const std::vector<std::string
 // Null unless the kubelet is configured with the static CPU policy.
 const KubeletSettings* static_kubelet(const Facts& facts);
 
+// `obstacles` are the findings for which the kubelet cannot start. The fix has theirs.
+Verdict kubelet_failed(const Facts& facts, const Diagnostics& obstacles);
+
 Verdict cpu_manager_checksum(const Facts& facts);
 Verdict stale_cpu_manager_state(const Facts& facts);
 Verdict leaked_init_cpus(const Facts& facts);

@@ -6,6 +6,7 @@
 
 #include <fmt/core.h>
 
+#include "agent/diagnose/checks/causes.h"
 #include "agent/diagnose/checks/checks.h"
 #include "agent/diagnose/checks/subjects.h"
 #include "agent/inputs/formats/spelling.h"
@@ -220,32 +221,35 @@ void tidy(Diagnostic& finding) {
 
 Diagnosis diagnose(const Facts& facts, std::vector<std::string> ignored) {
   Diagnosis diagnosis;
-  Diagnostics& findings = diagnosis.findings;
+  Diagnostics findings;
   std::map<std::string, std::vector<std::string_view>> not_checked;  // the checks' ids, by cause
   Diagnostics warned;
   for (const Diagnostic& warning : facts.warnings) {
     // The check of that name says the same, with its evidence.
     if (warning.id != "stale-cpu-manager-state") warned.push_back(finding_for(facts, warning));
   }
-  for (const Check& check : kChecks) {
-    Verdict verdict = check.run(facts);
+  const auto take = [&](const Check& check, Verdict verdict) {
     const bool is_found = (verdict && !verdict->empty()) || std::ranges::count(warned, check.id, &Diagnostic::id) > 0;
     const Result<void> looked = verdict ? is_known(facts, check.needs) : Failure(verdict.error());
     const char* const if_looked = check.has_subject(facts) ? "passed" : "not-applicable";
     diagnosis.checks.push_back({std::string(check.id), is_found ? "found" : looked ? if_looked : "not-checked"});
     if (!is_found && !looked) not_checked[looked.error().message].push_back(check.id);
-    if (!verdict) continue;
+    if (!verdict) return;
     for (Diagnostic& finding : *verdict) {
       finding.id = check.id;
       findings.push_back(std::move(finding));
     }
-  }
+  };
+  for (const Check& check : kChecks) take(check, check.run(facts));
   // Each warning is listed as a check too. Otherwise the summary could say that all checks passed beside a finding.
   for (Diagnostic& finding : warned) {
     if (std::ranges::count(diagnosis.checks, finding.id, &Diagnosis::Outcome::id) == 0)
       diagnosis.checks.push_back({finding.id, "found"});
     findings.push_back(std::move(finding));
   }
+  // This check comes last, since its fix has those of the others.
+  take({kKubeletFailed, [](const Facts& node) { return node.kubelet_unit && node.kubelet_unit->has_value(); }, nullptr},
+       checks::kubelet_failed(facts, obstacles_among(facts, findings)));
 
   for (const auto& [cause, ids] : not_checked) {
     findings.push_back(
@@ -261,10 +265,8 @@ Diagnosis diagnose(const Facts& facts, std::vector<std::string> ignored) {
     if (std::optional<Diagnostic> slip = slip_among_ignored(id)) findings.push_back(*std::move(slip));
   }
   std::ranges::for_each(findings, tidy);
+  diagnosis.findings = causes_first(facts, findings, ignored);
   diagnosis.ignored = std::move(ignored);
-  std::ranges::stable_sort(findings, std::greater(), [&](const Diagnostic& finding) {
-    return std::pair(!diagnosis.is_ignored(finding), finding.severity);
-  });
   return diagnosis;
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <string>
 #include <vector>
 
@@ -10,19 +11,28 @@ namespace coreward {
 
 struct Facts;
 
+struct Finding : Diagnostic {
+  // The id of the finding that stands before this one and has the fix to begin with. Empty for most.
+  std::string folded_under{};
+  // One that is folded is an effect, unless it is a reason why the failed kubelet cannot start.
+  bool is_obstacle = false;
+};
+
 struct Diagnosis {
   struct Outcome {
     std::string id;
     std::string_view result;  // "passed", "found", "not-checked", or "not-applicable" with nothing to check
   };
 
-  Diagnostics findings;  // the most severe first, and the ignored ones last
+  // A failed kubelet first, then the most severe, and the ignored ones last. Each is followed by those folded under it.
+  std::vector<Finding> findings;
   std::vector<Outcome> checks;
   std::vector<std::string> ignored;  // ids
 
   bool is_ignored(const Diagnostic& finding) const { return is_among(ignored, finding.id); }
   bool is_healthy() const {
-    return findings.empty() || is_ignored(findings.front()) || findings.front().severity == Severity::kInfo;
+    return std::ranges::all_of(
+        findings, [this](const Finding& one) { return is_ignored(one) || one.severity == Severity::kInfo; });
   }
 };
 

@@ -9,16 +9,6 @@
 namespace coreward::fixes {
 namespace {
 
-// k3s and RKE2 run the kubelet from a unit of their own.
-std::string kubelet_unit(const Facts& facts) {
-  for (const char* name : kKubeletNames) {
-    const Task* task = facts.host_process(name);
-    if (task != nullptr && task->cgroups.path.ends_with(".service"))
-      return shell_word(file_name_of(task->cgroups.path));
-  }
-  return "kubelet.service";
-}
-
 std::string discard_checkpoint(const Facts& facts, const std::string& file) {
   return fmt::format("systemctl stop {0}\nmv {1} {1}.old\nsystemctl start {0}\n", kubelet_unit(facts),
                      shell_word(file));
@@ -48,6 +38,17 @@ std::string restrain_pods(Kind kind) {
       kind == Kind::kMemory
           ? "Move pods away, or give the largest ones a memory limit."
           : "Restart the pod that leaks tasks. With podPidsLimit, the kubelet keeps one pod from taking all.");
+}
+
+// k3s and RKE2 run the kubelet from a unit of their own.
+std::string kubelet_unit(const Facts& facts) {
+  if (facts.kubelet_unit && *facts.kubelet_unit) return shell_word((*facts.kubelet_unit)->name);
+  for (const char* name : kKubeletNames) {
+    const Task* task = facts.host_process(name);
+    if (task != nullptr && task->cgroups.path.ends_with(".service"))
+      return shell_word(file_name_of(task->cgroups.path));
+  }
+  return "kubelet.service";
 }
 
 std::string restart_kubelet(const Facts& facts) {

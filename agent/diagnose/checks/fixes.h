@@ -15,6 +15,8 @@ std::string show_config(std::string_view advice = "");
 std::string show_usage();
 // Only describes how to make the pods use less memory or fewer pids, because each way ends a pod.
 std::string restrain_pods(Kind kind);
+// Its name, as a word for the shell.
+std::string kubelet_unit(const Facts& facts);
 // Where the kubelet would refuse its checkpoint's policy, it mends that first.
 std::string restart_kubelet(const Facts& facts);
 // These move a checkpoint aside. The kubelet then writes a new one, and allocates again for each running container.

@@ -1,1 +1,1 @@
-add_layer(facts PUBLIC node)
+add_layer(facts PUBLIC node PRIVATE lib::json lib::systemd)

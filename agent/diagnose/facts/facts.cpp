@@ -274,6 +274,7 @@ Result<Facts> gather_facts(const Root& root, const ConfigOverrides& overrides, D
   if (const std::optional<std::string>& cause = facts.node.config.settings.unknown_kubelet)
     facts.kubelet_is_known = system_failure(*cause);
   static_cast<PodsLocation&>(facts) = locate_pods(facts.node);
+  facts.kubelet_unit = read_kubelet_unit(facts.node);
   facts.is_starlingx = root.exists(kStarlingxFile);
   // A record that cannot be used was still written by an enforcement.
   const Result<UndoLog> record = load_undo_log(root);

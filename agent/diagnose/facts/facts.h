@@ -7,6 +7,7 @@
 
 #include "agent/diagnose/facts/dependents.h"
 #include "agent/diagnose/facts/host_cgroups.h"
+#include "agent/diagnose/facts/kubelet_unit.h"
 #include "agent/diagnose/facts/node_load.h"
 #include "agent/diagnose/facts/numa_memory.h"
 #include "agent/diagnose/facts/pod_tree.h"
@@ -41,6 +42,7 @@ struct Facts : PodsLocation {
   Node node;                  // with as much of the configuration as could be read
   std::vector<Error> faults;  // of the configuration
   Result<void> kubelet_is_known;
+  Result<std::optional<KubeletUnit>> kubelet_unit;
   Result<Decision> decision;
   CpuPools pools;
   CpuSet kubelet_reserves;  // under the static policy, at its next start

@@ -211,6 +211,8 @@ Result<Recording> take_snapshot(const Root& root, const ConfigOverrides& overrid
   snapshot[kSnapshotFile] =
       format_saved_config(has_own_files ? neighbours_config(facts)
                                         : Failure(facts.faults.empty() ? has_own_files.error() : facts.faults.front()));
+  if (root.is_live() || root.exists(kKubeletUnitFile))
+    snapshot[kKubeletUnitFile] = format_kubelet_unit(facts.kubelet_unit);
   if (!facts.cpu_state) snapshot[path_from("/", facts.node.config.cpu_state_file())] = std::nullopt;
   if (!facts.memory_state) snapshot[path_from("/", facts.memory_state_file())] = std::nullopt;
   add_unmovable_interrupts(facts, snapshot);

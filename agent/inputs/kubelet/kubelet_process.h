@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <chrono>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -13,6 +14,9 @@ namespace coreward {
 
 // k3s, MicroK8s and MicroShift run the kubelet inside a larger program.
 inline constexpr std::array kKubeletNames{"kubelet", "k3s-server", "k3s-agent", "kubelite", "microshift"};
+
+// A kubelet that refuses its settings or its cgroups exits within a moment of saving its checkpoint.
+inline constexpr std::chrono::seconds kKubeletHasSettled{15};
 
 // The facts about that process that can be read without privileges.
 struct KubeletProcess {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <string>
 #include <vector>
 
@@ -10,6 +11,11 @@
 namespace coreward {
 
 inline constexpr const char* kKubeletUnit = "kubelet.service";
+// Those that coreward.service is ordered before.
+inline constexpr std::array kUnitsWithAKubelet{
+    "kubelet.service",       "k3s.service",        "k3s-agent.service",
+    "rke2-server.service",   "rke2-agent.service", "k0sworker.service",
+    "k0scontroller.service", "microshift.service", "snap.microk8s.daemon-kubelite.service"};
 // It has to sort after the file whose line it repeats, which may be the override.conf of `systemctl edit`.
 inline constexpr const char* kConfigDirDropIn = "/etc/systemd/system/kubelet.service.d/zz-coreward.conf";
 inline constexpr const char* kConfigDir = "/etc/kubernetes/kubelet.conf.d";

@@ -1,1 +1,1 @@
-add_layer(apply PUBLIC node)
+add_layer(apply PUBLIC node PRIVATE agent)

@@ -10,6 +10,7 @@
 #include "agent/inputs/kubelet/cpu_manager_state.h"
 #include "agent/inputs/kubelet/unit_drop_ins.h"
 #include "agent/inputs/node/host_units.h"
+#include "agent/service/apply/journal.h"
 #include "agent/state/baseline_file.h"
 #include "agent/state/daemons_file.h"
 #include "agent/state/last_good.h"
@@ -157,13 +158,18 @@ Result<Applied> apply_once(const Node& node, bool force) {
     }
   }
   Enforced enforced = TRY(carry_out(*kernel, node, inputs, decision, {.force = force}));
+  // A journal that is far behind makes us wait, and the service should not wait with us.
+  held = Descriptor();
+  log_changes(enforced);
   return Applied{std::move(decision), std::move(enforced)};
 }
 
 Result<Enforced> revert_all(const ConfigOverrides& overrides) {
   const std::unique_ptr<Kernel> kernel = make_live_kernel(Hierarchy::detect(Root()));
   TRY(check_can_write(kernel->hierarchy()));
-  return revert_all(*kernel, overrides);
+  Enforced enforced = TRY(revert_all(*kernel, overrides));
+  log_changes(enforced);
+  return enforced;
 }
 
 Result<Enforced> revert_all(Kernel& kernel, const ConfigOverrides& overrides) {

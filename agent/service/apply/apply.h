@@ -17,7 +17,7 @@ bool service_is_running();
 Result<Enforced> carry_out(Kernel& kernel, const Node& node, const Inputs& inputs, const Decision& decision,
                            const EnforceOptions& options);
 
-// The command `apply`, on this machine.
+// The command `apply`, on this machine. Its changes go into the journal.
 struct Applied {
   Decision decision;
   Enforced enforced;
@@ -28,7 +28,7 @@ Result<Applied> apply_once(const Node& node, bool force);
 // next start. Returns whether there was such a file.
 Result<bool> discard_cpu_state_left_by_migration(Kernel& kernel, const Node& node);
 
-// Works from the undo log, so a broken configuration does not stop it. The first is for this machine.
+// Works from the undo log, so a broken configuration does not stop it. The first is for this machine, and logs there.
 Result<Enforced> revert_all(const ConfigOverrides& overrides);
 Result<Enforced> revert_all(Kernel& kernel, const ConfigOverrides& overrides);
 

@@ -92,3 +92,5 @@ def wait_until_started() -> None:
 
 def stop() -> None:
     systemctl("stop", "kubelet")
+    # doctor would go on reporting an earlier failure.
+    run("systemctl", "reset-failed", "kubelet", expect=None)

@@ -63,3 +63,10 @@ def journal() -> list[Json]:
     run("journalctl", "--sync")
     text = run("journalctl", "--quiet", "--output=json", f"_SYSTEMD_INVOCATION_ID={show('InvocationID')}").stdout
     return [json.loads(line) for line in text.splitlines()]
+
+
+def journal_of_command(name: str) -> list[Json]:
+    """Since the boot, as `journalctl -u coreward` has it."""
+    run("journalctl", "--sync")
+    text = run("journalctl", "--quiet", "--output=json", "--unit=coreward", f"COREWARD_COMMAND={name}").stdout
+    return [json.loads(line) for line in text.splitlines()]
