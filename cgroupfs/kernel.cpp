@@ -1,13 +1,12 @@
 #include "cgroupfs/kernel.h"
 
-#include <array>
 #include <cerrno>
 #include <thread>
 
 #include <fmt/core.h>
 #include <libcgroup.h>
-#include <sched.h>
 
+#include "cgroupfs/affinity.h"
 #include "cgroupfs/files.h"
 #include "cgroupfs/irqbalance.h"
 
@@ -63,13 +62,7 @@ class LiveKernel final : public Kernel {
     return check_code(cgroup_create_cgroup(group.get(), /*ignore_ownership=*/1), "create the cgroup " + path);
   }
 
-  Result<void> set_affinity(int pid, const CpuSet& cpus) override {
-    std::array<cpu_set_t, kMaxCpus / CPU_SETSIZE> mask{};
-    for (const int cpu : cpus) CPU_SET_S(static_cast<std::size_t>(cpu), sizeof mask, mask.data());
-    if (::sched_setaffinity(pid, sizeof mask, mask.data()) == 0) return {};
-    const int error_number = errno;
-    return system_failure(fmt::format("cannot move process {} to the CPUs {}", pid, cpus.str()), error_number);
-  }
+  Result<void> set_affinity(int pid, const CpuSet& cpus) override { return set_live_affinity(pid, cpus); }
 
   Result<void> tell_irqbalance(const std::string& socket, const std::string& message) override {
     return call_irqbalance(socket, message).map([](const std::string& /*reply*/) {});

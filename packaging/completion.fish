@@ -62,6 +62,7 @@ complete -c coreward -n '__coreward_in "migrate"' -l dry-run -d 'Check, list the
 complete -c coreward -n '__coreward_in "migrate"' -l force -d 'Go ahead in spite of the blockers that concern workloads'
 complete -c coreward -n '__coreward_in "simulate"' -l as -xa 'coreward kubelet' -d 'Who places them: kubelet is the stock static policy'
 complete -c coreward -n '__coreward_in "doctor"' -l ignore -x -d 'List the findings with these ids as ignored, outside the exit status'
+complete -c coreward -n '__coreward_in "explain"' -l for -x -d 'Watch the CPU for this long, such as 10s, and rank what ran there'
 complete -c coreward -n '__coreward_in "render"' -a kubelet -d 'The kubelet'"'"'s drop-in'
 complete -c coreward -n '__coreward_in "render"' -a openshift -d 'The MachineConfigs for workload partitioning'
 complete -c coreward -n '__coreward_in "render"' -a systemd -d 'The kube-reserved slice, and the drop-ins that put the kubelet and the runtime there'

@@ -22,7 +22,7 @@ _coreward() {
   offers['coreward simulate']='-h --help --version --config --kubelet-config --root -o --output --as'
   takes_files['coreward simulate']=yes
   offers['coreward doctor']='-h --help --version --config --kubelet-config --root -o --output --ignore'
-  offers['coreward explain']='-h --help --version --config --kubelet-config --root -o --output'
+  offers['coreward explain']='-h --help --version --config --kubelet-config --root -o --output --for'
   offers['coreward snapshot']='-h --help --version --config --kubelet-config --root -o --output'
   takes_files['coreward snapshot']=yes
   offers['coreward render']='-h --help --version --config --kubelet-config --root -o --output --output-dir kubelet openshift systemd kernel-args'

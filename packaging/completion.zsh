@@ -150,6 +150,7 @@ case $command in
     ;;
   explain)
     specs=(
+      '--for=[Watch the CPU for this long, such as 10s, and rank what ran there]:duration: '
       '2:what: '
       '(-o --output)-o+[How to print the result; prometheus is for doctor]:text:(text json)'
       '(-o --output)--output=[How to print the result; prometheus is for doctor]:text:(text json)'

@@ -11,9 +11,6 @@
 namespace coreward {
 namespace {
 
-// /proc/interrupts has a column for each CPU, so it can be far larger than other kernel files.
-constexpr std::size_t kLargestTable = std::size_t{256} << 20;
-
 bool fits_any(std::string_view text, std::initializer_list<const char*> patterns) {
   const std::string terminated(text);
   return std::ranges::any_of(patterns, [&](const char* pattern) { return fits_glob(terminated, pattern); });
@@ -72,7 +69,7 @@ Result<std::optional<CpuSet>> read_cpus(const Root& root, int interrupt, const c
 std::string interrupt_flags_file(int number) { return fmt::format("/sys/kernel/debug/irq/irqs/{}", number); }
 
 Result<std::vector<Interrupt>> read_interrupts(const Root& root) {
-  const Result<std::string> table = root.read("/proc/interrupts", kLargestTable);
+  const Result<std::string> table = root.read("/proc/interrupts", kLargestInterruptTable);
   if (!table) return system_failure("cannot read /proc/interrupts");
   const std::vector<std::string_view> lines = split(*table, '\n');
   std::vector<int> columns;

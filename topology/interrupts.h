@@ -8,6 +8,9 @@
 
 namespace coreward {
 
+// /proc/interrupts has a column for each CPU, so it can be far larger than other kernel files.
+inline constexpr std::size_t kLargestInterruptTable = std::size_t{256} << 20;
+
 struct Interrupt {
   int number = 0;
   std::string device;  // the printable names of all devices that share it, or empty

@@ -190,9 +190,13 @@ ExitStatus run_command_line(int argc, const char* const* argv) {
                    "They are added to doctor.ignore of the TOML")
       ->type_name("ID,...")
       ->delimiter(',');
-  add_command(app, chosen, "explain", show_explanation,
-              "Show why a process or a pod runs where it does, or who may use a CPU")
-      ->add_option_function<std::vector<std::string>>(
+  CLI::App& explain = *add_command(app, chosen, "explain", show_explanation,
+                                   "Show why a process or a pod runs where it does, or who may use a CPU");
+  add_text(explain, "--for", "DURATION", invocation.watch_for,
+           "Watch the CPU for this long, such as 10s, and rank what ran there\n"
+           "It changes nothing, and Ctrl-C shows the result so far");
+  explain
+      .add_option_function<std::vector<std::string>>(
           "WHAT",
           [&](const std::vector<std::string>& words) {
             invocation.operand = words[0] + (words.size() > 1 ? " " + words[1] : "");

@@ -21,7 +21,8 @@ struct Invocation {
   std::vector<std::string> manifests;
   bool as_kubelet = false;
   MigrationTarget migration_target = MigrationTarget::kPlacement;
-  std::string operand;  // the FILE or WHAT of a command that takes one
+  std::string operand;                   // the FILE or WHAT of a command that takes one
+  std::optional<std::string> watch_for;  // the --for of `explain`
   std::optional<std::string> cpu_list;
   std::optional<std::string> output_folder;
   std::optional<bool> for_low_latency;  // nothing without --for
@@ -53,6 +54,7 @@ Result<ExitStatus> after_upgrade(const Invocation& invocation, const Root& root)
 Result<ExitStatus> before_removal(const Invocation& invocation, const Root& root);
 Result<ExitStatus> show_diagnosis(const Invocation& invocation, const Root& root);
 Result<ExitStatus> show_explanation(const Invocation& invocation, const Root& root);
+Result<ExitStatus> show_watch(const Invocation& invocation, const Root& root);
 Result<ExitStatus> save_snapshot(const Invocation& invocation, const Root& root);
 Result<ExitStatus> show_initial_config(const Invocation& invocation, const Root& root);
 Result<ExitStatus> show_kubelet_drop_in(const Invocation& invocation, const Root& root);

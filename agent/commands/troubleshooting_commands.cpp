@@ -17,6 +17,7 @@ Result<ExitStatus> show_diagnosis(const Invocation& invocation, const Root& root
 }
 
 Result<ExitStatus> show_explanation(const Invocation& invocation, const Root& root) {
+  if (invocation.watch_for) return show_watch(invocation, root);
   const Facts facts = TRY(gather_facts(root, invocation.overrides, Depth::kAll));
   Explanation explanation = TRY(explain(facts, invocation.operand));
   for (const Error& fault : facts.faults) explanation.warnings.push_back({"configuration-broken", fault.message});

@@ -1,1 +1,1 @@
-add_layer(checks EXPORTS doctor.h PUBLIC facts)
+add_layer(checks EXPORTS doctor.h fixes.h moves.h PUBLIC facts)

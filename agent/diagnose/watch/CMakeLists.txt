@@ -1,0 +1,1 @@
+add_layer(watch PUBLIC explain PRIVATE checks)

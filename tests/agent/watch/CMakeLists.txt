@@ -1,0 +1,1 @@
+add_unit_test(watch watch watch_test.cpp)
