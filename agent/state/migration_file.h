@@ -15,6 +15,10 @@ namespace coreward {
 inline constexpr const char* kMigrationFile = "/var/lib/coreward/migration.json";
 // The sum of all setups so far, in the same format, for `setup --undo`.
 inline constexpr const char* kSetupFile = "/var/lib/coreward/setup.json";
+// `setup` keeps the kernel's arguments in the first where there is update-grub, and in the second where there is
+// grubby.
+inline constexpr const char* kGrubDropIn = "/etc/default/grub.d/90-coreward.cfg";
+inline constexpr const char* kGrubbyFile = "/etc/coreward/kernel-args";
 inline constexpr const char* kMigrationToml = "/etc/coreward/conf.d/90-placement.toml";
 inline constexpr const char* kMigrationLockFile = "/run/coreward/migrate.lock";
 

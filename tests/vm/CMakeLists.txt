@@ -155,6 +155,16 @@ add_guest_test(doctor v1 cgroupfs KUBELET FULL OPTIONS --isolated none
 add_guest_test(kubelet-failure v2 systemd KUBELET FULL OPTIONS --isolated none MODULES test_kubelet_failure.FailedUnit)
 add_guest_test(jitter v2 systemd KUBELET FULL MODULES test_doctor.IsolatedCpus)
 
+add_guest_test(watch v2 systemd KUBELET FULL OPTIONS --nics MODULES test_watch)
+add_guest_test(watch v1 cgroupfs FULL OPTIONS --nics MODULES test_watch.Watch)
+add_guest_test(watch v2 systemd SYSTEM testing FULL OPTIONS --nics MODULES test_watch.Watch)
+foreach(system debian12 testing)
+  add_guest_test(boot-right v2 systemd SYSTEM ${system} FULL MODULES test_boot_arguments.Right
+    OPTIONS --isolated managed_irq,domain,6-7 --append "nohz_full=6-N rcu_nocbs=4-7 irqaffinity=0-1 clocksource=tsc")
+  add_guest_test(boot-wrong v2 systemd SYSTEM ${system} FULL MODULES test_boot_arguments.Wrong OPTIONS --isolated none
+    --append "nohz_full=0,4-5 isolcpus=nohz,domain,6-7 isolcpus=2-9000 rcu_nocb=4-5 irqaffinity=0, 7 tsc=unstable")
+endforeach()
+
 add_guest_test(faults v2 systemd FULL MODULES test_faults.Faults)
 add_guest_test(faults v1 cgroupfs FULL MODULES test_faults.Faults)
 add_guest_test(unreadable v2 systemd FULL MODULES test_unreadable)

@@ -7,6 +7,7 @@
 #include "agent/inputs/formats/slips.h"
 #include "agent/inputs/kubelet/setting_names.h"
 #include "topology/base/text.h"
+#include "topology/kernel_command_line.h"
 
 namespace coreward {
 namespace {
@@ -30,10 +31,8 @@ Result<CpuSet> unbalanced_by(const TreeNode& arguments) {
   CpuSet cpus;
   for (const TreeNode& argument : arguments.children) {
     if (!argument.text.starts_with(kPrefix)) continue;
-    const std::string_view value = std::string_view(argument.text).substr(kPrefix.size());
-    const std::string_view flags = value.substr(0, value.find_first_of("0123456789"));
-    if (flags.empty() || has_part(flags, "domain"))
-      cpus |= TRY(CpuSet::parse_boot_list(value.substr(flags.size()), std::nullopt));
+    const IsolcpusValue value = parse_isolcpus(std::string_view(argument.text).substr(kPrefix.size()));
+    if (value.has_domain) cpus |= TRY(CpuSet::parse_boot_list(value.list, std::nullopt));
   }
   return cpus;
 }

@@ -10,13 +10,12 @@
 #include "agent/commands/migrate/kubelet_restart.h"
 #include "agent/commands/migrate/setup_record.h"
 #include "agent/commands/render/render.h"
+#include "agent/state/migration_file.h"
 #include "topology/base/text.h"
 
 namespace coreward {
 namespace {
 
-constexpr const char* kGrubDropIn = "/etc/default/grub.d/90-coreward.cfg";
-constexpr const char* kGrubbyFile = "/etc/coreward/kernel-args";
 constexpr std::array<std::string_view, 4> kArgumentNames{"isolcpus=", "nohz_full=", "rcu_nocbs=", "irqaffinity="};
 
 std::vector<std::string_view> arguments_among(std::string_view text) {

@@ -72,6 +72,10 @@ Verdict intruder(const Facts& facts);
 Verdict irq_on_pinned_cpu(const Facts& facts);
 Verdict inherited_affinity(const Facts& facts);
 
+Verdict boot_argument_ignored(const Facts& facts);
+Verdict boot_argument_pending(const Facts& facts);
+Verdict clock_source(const Facts& facts);
+
 Verdict throttled_exclusive(const Facts& facts);
 Verdict host_outweighed(const Facts& facts);
 

@@ -110,6 +110,19 @@ std::string change_kubelet(const Facts& facts, std::string_view change) {
   return fix + show_config();
 }
 
+std::string change_boot_argument(const Facts& facts, std::string_view argument, std::string_view change) {
+  std::string place = "Change the kernel's arguments with your boot loader's tool, such as update-grub or grubby.";
+  for (const WrittenArgument& written : facts.boot.written.value_or(std::vector<WrittenArgument>())) {
+    if (written.dropped_by.empty() && fmt::format("{} ", argument).starts_with(written.text + ' '))
+      place = fmt::format("It comes from {}. After the change there, update the boot loader's menu.", written.file);
+  }
+  return comment(change) + comment(place) + reboot();
+}
+
+std::string reboot() {
+  return comment("Drain the node, and reboot it. This then shows what the kernel was given:") + "cat /proc/cmdline\n";
+}
+
 std::string set_and_apply(const Facts& facts, std::string_view key, std::string_view value) {
   // cpus.reserved and cpus.reserved_count override each other, so a later fix must overwrite the same file.
   const std::string_view file = key == "cpus.reserved_count" ? "cpus.reserved" : key;

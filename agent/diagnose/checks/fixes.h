@@ -31,6 +31,10 @@ std::string remove_cgroup(const Facts& facts, const std::string& path);
 std::string apply(const Facts& facts);
 // Only describes the change, because restarting the kubelet before its file is edited would do harm.
 std::string change_kubelet(const Facts& facts, std::string_view change);
+// Only describes the change. `argument` is the one to change, by which it finds the file; it may be empty.
+std::string change_boot_argument(const Facts& facts, std::string_view argument, std::string_view change);
+// Only describes it, because it ends every pod.
+std::string reboot();
 // Writes a drop-in that sets one key to a TOML value, and runs `apply`.
 std::string set_and_apply(const Facts& facts, std::string_view key, std::string_view value);
 // Turns quiet CPUs on, or applies them. Nothing where that would not move the item off every pinned CPU.

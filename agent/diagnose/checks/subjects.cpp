@@ -110,6 +110,14 @@ bool pinned_cpus(const Facts& facts) { return !facts.pinned().empty(); }
 
 bool reserved_or_pinned_cpus(const Facts& facts) { return !facts.pools.reserved.empty() || pinned_cpus(facts); }
 
+bool boot_arguments(const Facts& facts) {
+  return facts.boot.arguments && *facts.boot.arguments && !(*facts.boot.arguments)->empty();
+}
+
+bool written_boot_arguments(const Facts& facts) { return facts.boot.written && !facts.boot.written->empty(); }
+
+bool clock_that_matters(const Facts& facts) { return facts.boot.clock && !facts.boot.clock->current.empty(); }
+
 bool available_memory(const Facts& facts) { return facts.load && facts.load->meminfo_bytes("MemAvailable:"); }
 
 bool counted_tasks(const Facts& facts) {

@@ -34,6 +34,10 @@ bool reservation_or_kubelet(const Facts& facts);
 bool pinned_cpus(const Facts& facts);
 bool reserved_or_pinned_cpus(const Facts& facts);
 
+bool boot_arguments(const Facts& facts);
+bool written_boot_arguments(const Facts& facts);
+bool clock_that_matters(const Facts& facts);
+
 bool available_memory(const Facts& facts);
 bool counted_tasks(const Facts& facts);
 bool memory_reservation(const Facts& facts);

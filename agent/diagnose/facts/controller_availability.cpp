@@ -3,32 +3,16 @@
 #include <algorithm>
 
 #include "topology/base/text.h"
+#include "topology/kernel_command_line.h"
 #include "topology/kernel_version.h"
 
 namespace coreward {
 namespace {
 
-// Splits as the kernel does: quotes protect spaces, a dash in a name equals an underscore, and "--" ends the arguments.
-std::vector<std::string> boot_arguments_in(std::string_view command_line) {
-  std::vector<std::string> arguments(1);
-  bool is_quoted = false;
-  for (const char c : trim(command_line)) {
-    if (c == '"') {
-      is_quoted = !is_quoted;
-    } else if (!is_quoted && (c == ' ' || c == '\t')) {
-      arguments.emplace_back();
-    } else {
-      arguments.back() += c;
-    }
-  }
-  arguments.erase(std::ranges::find(arguments, "--"), arguments.end());
-  for (std::string& argument : arguments) std::replace(argument.begin(), std::ranges::find(argument, '='), '-', '_');
-  return arguments;
-}
-
-bool boot_argument_lists(const std::vector<std::string>& arguments, std::string_view key, std::string_view item) {
-  return std::ranges::any_of(arguments, [&](std::string_view argument) {
-    return argument.starts_with(key) && std::ranges::count(split(argument.substr(key.size()), ','), item) > 0;
+bool boot_argument_lists(const std::vector<BootArgument>& arguments, std::string_view name, std::string_view item) {
+  return std::ranges::any_of(arguments, [&](const BootArgument& argument) {
+    return argument.name == name && !argument.is_for_init && argument.value &&
+           is_among(split(*argument.value, ','), item);
   });
 }
 
@@ -43,9 +27,9 @@ bool may_be_unlisted(const Root& root, Controller controller) {
 
 Availability read_availability(const Root& root, const Hierarchy& hierarchy, Controller controller) {
   const std::string_view name = name_of(controller);
-  const std::vector<std::string> arguments = boot_arguments_in(root.attribute("/proc/cmdline").value_or(""));
-  const bool is_no_v1 = hierarchy.is_v1() && (boot_argument_lists(arguments, "cgroup_no_v1=", name) ||
-                                              boot_argument_lists(arguments, "cgroup_no_v1=", "all"));
+  const std::vector<BootArgument> arguments = parse_kernel_command_line(root.attribute("/proc/cmdline").value_or(""));
+  const bool is_no_v1 = hierarchy.is_v1() && (boot_argument_lists(arguments, "cgroup_no_v1", name) ||
+                                              boot_argument_lists(arguments, "cgroup_no_v1", "all"));
   const std::optional<std::string> table = root.attribute("/proc/cgroups");
   for (const std::string_view line : table ? split(*table, '\n') : std::vector<std::string_view>()) {
     const std::vector<std::string_view> fields = words(line);
@@ -57,8 +41,7 @@ Availability read_availability(const Root& root, const Hierarchy& hierarchy, Con
   }
   if (table && !may_be_unlisted(root, controller)) return Availability::kNotBuilt;
   // Raspberry Pi's firmware adds cgroup_disable=, and its kernels accept cgroup_enable= to undo that.
-  if (boot_argument_lists(arguments, "cgroup_disable=", name) &&
-      !boot_argument_lists(arguments, "cgroup_enable=", name))
+  if (boot_argument_lists(arguments, "cgroup_disable", name) && !boot_argument_lists(arguments, "cgroup_enable", name))
     return Availability::kDisabled;
   return is_no_v1 ? Availability::kDisabledForV1 : table ? Availability::kUnlisted : Availability::kUnknown;
 }

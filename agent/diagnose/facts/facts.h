@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "agent/diagnose/facts/boot_facts.h"
 #include "agent/diagnose/facts/dependents.h"
 #include "agent/diagnose/facts/host_cgroups.h"
 #include "agent/diagnose/facts/kubelet_unit.h"
@@ -58,6 +59,7 @@ struct Facts : PodsLocation {
   Result<NumaMemory> numa_memory;
   Result<DeviceCheckpoint> devices;
   Dependents dependents;
+  BootFacts boot;
   Result<std::optional<Migration>> migration;  // `coreward migrate` runs, or was cut off
   Result<CgroupLayout> layout;
   Result<NodeLoad> load;

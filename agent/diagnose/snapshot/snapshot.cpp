@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <utility>
 
 #include <fmt/core.h>
 
@@ -39,12 +40,7 @@ std::string lines_where(std::string_view text, Keep keep) {
 
 // Keeps only the kernel arguments about CPUs and cgroups. The others may name disks, addresses and passwords.
 std::string cpu_and_cgroup_arguments(std::string_view command_line) {
-  constexpr std::array kNames{"isolcpus",
-                              "nohz",
-                              "nohz_full",
-                              "rcu_nocbs",
-                              "rcu_nocb_poll",
-                              "irqaffinity",
+  constexpr std::array kNames{"rcu_nocb_poll",
                               "kthread_cpus",
                               "nosmt",
                               "maxcpus",
@@ -58,17 +54,18 @@ std::string cpu_and_cgroup_arguments(std::string_view command_line) {
                               "systemd.legacy_systemd_cgroup_controller",
                               "SYSTEMD_CGROUP_ENABLE_LEGACY_FORCE",
                               "cgroup"};
+  const std::vector<BootArgument> about_cpus = cpu_arguments_in(command_line);
+  auto next = about_cpus.begin();
   std::string kept;
-  bool in_quoted_value = false;
-  for (const std::string_view word : words(command_line)) {
-    // To the kernel a dash in a name is an underscore, and its own arguments end at "--".
-    std::string name(word.substr(0, word.find('=')));
-    std::replace(name.begin(), name.end(), '-', '_');
-    const bool is_wanted = word == "--" || name.starts_with("cgroup_") || is_among(kNames, name);
-    if (is_wanted && !in_quoted_value) kept.append(kept.empty() ? "" : " ").append(word);
-    if (std::count(word.begin(), word.end(), '"') % 2 == 1) in_quoted_value = !in_quoted_value;
+  bool is_for_init = false;
+  for (const BootArgument& argument : parse_kernel_command_line(command_line)) {
+    const bool is_about_cpus = next != about_cpus.end() && next->name == argument.name;
+    if (!is_about_cpus && !argument.name.starts_with("cgroup_") && !is_among(kNames, argument.name)) continue;
+    const std::string& text = is_about_cpus ? (next++)->text : argument.text;
+    if (!std::exchange(is_for_init, argument.is_for_init) && is_for_init) kept += "-- ";
+    kept += has_part(argument.text, ' ') ? fmt::format("\"{}\" ", text) : text + ' ';
   }
-  return kept + '\n';
+  return std::string(trim(kept)) + '\n';
 }
 
 bool only_existence_matters(const std::string& path) {
@@ -120,6 +117,7 @@ std::optional<std::string> shareable_content(const std::string& path, const std:
       (path.find(".slice") != std::string::npos || path.find("/slice.d/") != std::string::npos))
     return limit_lines_of(text);
   if (std::optional<std::string> redacted = redact_neighbour_file(path, text)) return redacted;
+  if (std::optional<std::string> redacted = redact_boot_file(path, text)) return redacted;
   if (path == kDeviceCheckpointFile) return redact_device_checkpoint(text);
   if (path == kNvidiaConfigFile) return redact_nvidia_config(text);
   if (path == kMigrationFile) return redact_migration(text);
@@ -147,7 +145,8 @@ void mark_unreadable(const Root& root, const Config& config, Recording& seen) {
            path_from("/", config.cpu_state_file()), path_from("/", config.kubelet_folder + "/memory_manager_state"),
            kRecordFile, kBaselineFile, kPlacementFile, kTuningFile, kTunedProfileFile, kTunedLastProfileFile,
            kWorkloadPinningFile, kDeviceCheckpointFile, kNvidiaConfigFile, kMigrationFile, "/proc/cmdline",
-           "/proc/cgroups", "/proc/interrupts", "/proc/meminfo", "/sys/fs/cgroup/cgroup.controllers"}) {
+           "/etc/default/grub", "/etc/kernel/cmdline", "/proc/cgroups", "/proc/interrupts", "/proc/meminfo",
+           "/sys/fs/cgroup/cgroup.controllers"}) {
     if (const auto known = seen.find(path); known != seen.end() && known->second && !known->second->empty()) continue;
     const Result<std::optional<std::string>> text = root.read_if_present(path);
     if (!text || *text) seen[path] = text ? *text : std::nullopt;
@@ -164,6 +163,14 @@ void add_unmovable_interrupts(const Facts& facts, Recording& snapshot) {
   for (const Interrupt& interrupt : *facts.interrupts) {
     if (!interrupt.is_movable && !interrupt.is_per_cpu)
       snapshot.emplace(interrupt_flags_file(interrupt.number), kUnmovableInterruptFlag);
+  }
+}
+
+void mark_new_boot_files(const Facts& facts, Recording& snapshot) {
+  for (const WrittenArgument& argument : facts.boot.written.value_or(std::vector<WrittenArgument>())) {
+    std::optional<std::string>& text = snapshot[argument.file];
+    if (argument.is_from_this_setup && text && !text->starts_with(kWrittenSinceBoot))
+      text->insert(0, kWrittenSinceBoot);
   }
 }
 
@@ -232,6 +239,7 @@ Result<Recording> take_snapshot(const Root& root, const ConfigOverrides& overrid
       snapshot.emplace(path, std::nullopt);
     }
   }
+  mark_new_boot_files(facts, snapshot);
   // The folder says that the socket was looked for.
   if (root.is_live()) snapshot[folder_of(kNriSocket)] = std::nullopt;
   if (root.exists(kNriSocket)) snapshot[kNriSocket] = "";
