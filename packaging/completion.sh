@@ -45,6 +45,7 @@ _coreward() {
   values[--as]='coreward kubelet'
   values['coreward doctor -o']='text json prometheus'
   values['coreward doctor --output']='text json prometheus'
+  values['coreward explain --for']=''
   values['coreward -o']='text json prometheus'
   values['coreward --output']='text json prometheus'
   # END generated tables

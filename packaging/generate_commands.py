@@ -92,8 +92,8 @@ def bash(tree: Command) -> Parts:
     for command in sorted(tree.with_all_below(), key=lambda one: not one.path):
         for option in command.options:
             values = {"FILE": "-f", "DIR": "-d"}.get(option.value, " ".join(command.choices_of(option)))
-            for name in option.names if values else []:
-                if listed.get(name) != values:
+            for name in option.names:
+                if listed.get(name, "") != values:
                     key = " ".join(["coreward", *command.path, name]) if name in listed else name
                     listed.setdefault(name, values)
                     lines.append(f"values[{quote(key)}]={quote(values)}")

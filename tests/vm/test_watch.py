@@ -123,9 +123,10 @@ class Watch(WatchTest):
         self.assertLess(sum(row["count"] for row in watch(duration="4s")["interrupts"] if row["irq"] != "LOC"), 20)
 
     def test_where_it_cannot_see_tasks_they_are_unknown(self):
+        self.plant("spinner.service", SPIN, cpu=3)
         for prefix, cause in ((("setpriv", "--reuid=65534"), "CAP_PERFMON"),
                               (("unshare", "--pid", "--fork"), "namespace")):
-            report = json.loads(run(*prefix, "coreward", "explain", "cpu0", "--for", "1s", "-o", "json").stdout)
+            report = json.loads(run(*prefix, "coreward", "explain", "cpu3", "--for", "1s", "-o", "json").stdout)
             self.assertEqual((report["tasks"], report["idle_us"]), (None, None))
             self.assertTrue(rows(report, "interrupts", irq="LOC"))
             self.assertIn(cause, str(report["warnings"]))
