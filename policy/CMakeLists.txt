@@ -1,6 +1,7 @@
 add_layer(policy PUBLIC topology)
 add_subdirectory(placement)
 add_subdirectory(advice)
+add_subdirectory(kubelet)
 add_subdirectory(migration)
 add_subdirectory(node)
 add_subdirectory(plan)

@@ -42,7 +42,7 @@ class ToPlacement(MigrationTest):
     def test_it_carries_the_options_over_and_moves_nothing(self):
         self.make_machine(isolated="2-7")
         self.static(cpuManagerPolicyOptions={"full-pcpus-only": "true", "align-by-socket": "true"},
-                    topologyManagerPolicy="restricted")
+                    featureGates={"CPUManagerPolicyAlphaOptions": True}, topologyManagerPolicy="restricted")
         for _ in ("the node", "its snapshot"):
             report = self.check("placement")
             self.assertEqual(report["steps"][0],

@@ -91,6 +91,15 @@ add_guest_test(render v2 systemd KUBELET FULL MODULES test_render)
 add_guest_test(oldest-render v2 systemd OLDEST_KUBELET FULL MODULES test_render)
 add_guest_test(oldest-kubelet v2 systemd OLDEST_KUBELET FULL MODULES test_kubelet.AfterApply test_placement)
 
+set(tables ${PROJECT_SOURCE_DIR}/policy/kubelet)
+set(rules FULL OPTIONS --isolated none --cpus 1x2x1 --in ${tables}/flag_table.cpp --in ${tables}/gate_table.cpp
+  MODULES test_kubelet_rules.Settings test_kubelet_rules.Tables test_kubelet_rules.Host)
+add_guest_test(rules v2 systemd KUBELET ${rules})
+add_guest_test(oldest-rules v2 systemd OLDEST_KUBELET ${rules})
+set(numa_limit FULL OPTIONS --isolated none --cpus 9x1x1 MODULES test_kubelet_rules.NineNumaNodes)
+add_guest_test(numa-limit v2 systemd KUBELET ${numa_limit})
+add_guest_test(oldest-numa-limit v2 systemd OLDEST_KUBELET ${numa_limit})
+
 # Debian testing has containerd 2 and a current kernel, and its systemd has only cgroup v2.
 # Debian 12's crun refuses the version of the OCI specification that its containerd writes.
 add_guest_test(placement v2 systemd SYSTEM testing RUNTIME crun KUBELET MODULES test_placement)

@@ -2,7 +2,6 @@
 
 #include <fmt/core.h>
 
-#include "agent/commands/migrate/kubelet_restart.h"
 #include "agent/commands/migrate/running_pods.h"
 #include "agent/diagnose/facts/pod_requests.h"
 #include "agent/inputs/kubelet/runtime_driver.h"
@@ -114,23 +113,6 @@ void find_kubelet_unit(const Facts& facts, bool is_up, Migration& migration, Mig
   (node.root.is_live() ? report.blockers : report.warnings).push_back(warning);
 }
 
-// Before 1.32 a null in a drop-in clears nothing, and the policy `none` exits on any option.
-// See https://github.com/kubernetes/kubernetes/pull/127421.
-void check_options_can_be_cleared(const Node& node, const Migration& migration, MigrationReport& report) {
-  constexpr int kFirstThatClears = 32;
-  const Setting<CpuOptions>& options = node.config.settings.kubelet->cpu_options;
-  const bool is_inherited = options.value != CpuOptions() && !options.origin.starts_with(migration.kubelet_file.path);
-  if (migration.to != MigrationTarget::kPlacement || !is_inherited || !node.root.is_live() ||
-      migration.kubelet.pid == 0)
-    return;
-  if (ask_minor_version(migration.kubelet).value_or(kFirstThatClears) >= kFirstThatClears) return;
-  report.blockers.push_back(
-      {"cannot-change-setting",
-       options.origin + ": before 1.32 no drop-in can clear this, and without the static policy the kubelet exits on "
-                        "it; take it out of that file and of whatever writes the file, list the options in "
-                        "pods.options, and restart the kubelet"});
-}
-
 std::optional<Plan> plan_after(const Facts& facts, const Settings& settings, MigrationReport& report) {
   const Node& node = facts.node;
   Result<Plan> plan = plan_cgroups(
@@ -142,9 +124,8 @@ std::optional<Plan> plan_after(const Facts& facts, const Settings& settings, Mig
   }
   for (const Diagnostic& warning : plan->warnings)
     (warning.id == "placement-inactive" ? report.blockers : report.warnings).push_back(warning);
-  const PickTopology topology(node.machine, View::kKubelet);
   if (plan->has_static_policy && settings.kubelet->cpu_options.value.align_by_socket &&
-      topology.units(kSocket).size() > topology.units(kNode).size())
+      !can_align_by_socket(node.machine))
     report.blockers.push_back(
         {"no-plan",
          "the kubelet refuses align-by-socket where sockets outnumber NUMA nodes; take it out of pods.options"});

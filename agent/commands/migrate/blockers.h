@@ -17,7 +17,6 @@ void check_no_reserved_cpu_is_released(const Settings& now, const Settings& want
                                        MigrationReport& report);
 void check_dependents(const Facts& facts, MigrationReport& report);
 void check_what_is_known(const Facts& facts, MigrationReport& report);
-void check_options_can_be_cleared(const Node& node, const Migration& migration, MigrationReport& report);
 
 // The one reason for a kubelet to be down that a migration mends.
 bool refuses_its_checkpoint(const Facts& facts);

@@ -1,9 +1,11 @@
 #include "agent/commands/migrate/file_changes.h"
 
+#include <algorithm>
 #include <functional>
 
 #include <fmt/format.h>
 
+#include "agent/commands/migrate/next_start.h"
 #include "agent/commands/migrate/set_keys.h"
 #include "agent/inputs/config/own_config.h"
 #include "agent/inputs/kubelet/kubelet_config.h"
@@ -61,10 +63,8 @@ KeyValues kubelet_keys(const KubeletSettings& wanted, const CpuOptions& inherite
   KeyValues& options = keys["cpuManagerPolicyOptions"];
   for (const std::string_view name : cpu_option_names(inherited)) options[std::string(name)] = "false";
   for (const std::string_view name : cpu_option_names(wanted.cpu_options.value)) options[std::string(name)] = "true";
-  // Each of the other options is an alpha one in some kubelet that we support.
-  CpuOptions gated = wanted.cpu_options.value;
-  gated.full_pcpus_only = false;
-  if (gated != CpuOptions()) keys["featureGates"]["CPUManagerPolicyAlphaOptions"] = true;
+  if (std::ranges::any_of(cpu_option_names(wanted.cpu_options.value), was_alpha_cpu_option))
+    keys["featureGates"]["CPUManagerPolicyAlphaOptions"] = true;
   if (wanted.reserved_cpus) keys["reservedSystemCPUs"] = wanted.reserved_cpus->value.str();
   // Once there is a drop-in, an empty list in the main file falls back to [pods].
   const auto is_enforced = [](const KubeletReservation& one) { return one.enforcement.value != Enforcement::kNone; };
@@ -143,14 +143,6 @@ Result<FileChange> unit_change(const Node& node, bool lacks_folder) {
   return change;
 }
 
-// A snapshot has neither the kubelet's files nor its unit, and another capture may lack the unit.
-bool can_read_back(const Node& node) {
-  if (node.config.is_saved) return false;
-  ConfigFiles files(node.root);
-  return node.root.is_live() || !lacks_config_dir(node.config) ||
-         !read_service_unit(files, kKubeletUnit).value_or(ServiceUnit()).command.empty();
-}
-
 // The keys for a drop-in, given the options that the kubelet's other files turn on.
 using KeysFor = std::function<KeyValues(const CpuOptions& inherited)>;
 
@@ -224,17 +216,6 @@ Result<void> add_drop_ins(const Node& node, const ConfigOverrides& overrides, co
 }
 
 }  // namespace
-
-// The running kubelet lacks a flag that the draft of its unit adds, so then only the files tell its next start.
-Result<KubeletSettings> settings_at_next_start(const Node& node, ConfigOverrides overrides, const FileChange& change) {
-  if (!overrides.drafts.contains(kConfigDirDropIn))
-    return TRY(load_with(node, overrides, change)).settings.kubelet.value_or(KubeletSettings());
-  overrides.drafts[change.path] = change.later;
-  ConfigFiles files(node.root, overrides.drafts);
-  const KubeletLaunch launch = TRY(find_kubelet_launch(files, std::nullopt));
-  Diagnostics ignored;
-  return TRY(load_kubelet_config(files, launch, std::nullopt, ignored)).settings.value_or(KubeletSettings());
-}
 
 IsolatedSettings isolated_settings_under_placement(const Config& config) {
   if (config.settings.own.pods.places()) return config.settings.own.isolated;

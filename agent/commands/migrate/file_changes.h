@@ -27,9 +27,6 @@ struct KubeletBase {
 Result<void> add_kubelet_files_of_setup(const Node& node, const ConfigOverrides& overrides, const KubeletBase& base,
                                         const Settings& wanted, Migration& migration);
 
-// With the drafts of `overrides`, and the later content of `change`.
-Result<KubeletSettings> settings_at_next_start(const Node& node, ConfigOverrides overrides, const FileChange& change);
-
 // Only the kubelet's files, so that its next start has the CPU policy that is in force now.
 Result<Migration> lasting_policy(const Node& node, const ConfigOverrides& overrides, const Decision& decision);
 

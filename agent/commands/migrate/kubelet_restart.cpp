@@ -132,18 +132,6 @@ bool kubelet_is_up() {
   return wait <= 0s || !wait_until(wait, [&] { return find_kubelet(Root(), run) != run; });
 }
 
-std::optional<int> ask_minor_version(const KubeletRun& run) {
-  // NOLINTNEXTLINE(cert-env33-c,bugprone-command-processor): the command holds nothing but a number.
-  std::FILE* const output = ::popen(fmt::format("/proc/{}/exe --version 2>/dev/null", run.pid).c_str(), "re");
-  if (output == nullptr) return std::nullopt;
-  std::array<char, 128> line{};
-  const std::size_t length = std::fread(line.data(), 1, line.size(), output);
-  ::pclose(output);
-  // "Kubernetes v1.29.4"
-  const std::vector<std::string_view> parts = split({line.data(), length}, '.');
-  return parts.size() > 2 && parts[0] == "Kubernetes v1" ? parse_integer<int>(parts[1]) : std::nullopt;
-}
-
 Result<void> switch_kubelet(const Migration& migration) {
   constexpr Side kLater = &FileChange::later;
   TRY(check_kubelet_files_are_untouched(migration));

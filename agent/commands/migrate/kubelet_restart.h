@@ -12,8 +12,6 @@ inline constexpr const char* kServiceUnit = "coreward.service";
 
 // Whether a kubelet runs and has outlived the moment at which one refuses its settings. It waits for one that is young.
 bool kubelet_is_up();
-// Of the running kubelet, such as 29 for 1.29.4. Nothing if it does not tell.
-std::optional<int> ask_minor_version(const KubeletRun& run);
 
 // Gives the kubelet its later files. Unless it runs with them already or needs no restart, it is restarted.
 Result<void> switch_kubelet(const Migration& migration);

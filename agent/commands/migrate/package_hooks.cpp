@@ -14,6 +14,7 @@
 #include "agent/inputs/formats/unit_file.h"
 #include "agent/inputs/kubelet/cpu_manager_state.h"
 #include "agent/inputs/kubelet/unit_drop_ins.h"
+#include "agent/inputs/node/kubelet_start.h"
 #include "agent/inputs/node/migrated_kubelet.h"
 #include "agent/state/placement_file.h"
 #include "cgroupfs/container_files.h"
@@ -152,18 +153,16 @@ Result<void> check_no_runtime_requires_us(const Root& root) {
 Result<HookReport> finish_upgrade() {
   HookReport report;
   // A service that cannot use its files says so itself.
-  const Result<Node> node = read_node(Root(), {});
+  Result<Node> node = read_node(Root(), {});
   if (!node || !check_migrated_kubelet(node->root, node->config)) return report;
   const Descriptor lock = TRY(lock_migrations());
   if (node->root.exists(kMigrationFile)) return report;
   // No restart follows that would show whether the kubelet takes what we write.
-  constexpr int kFirstWithConfigDir = 29;
-  constexpr int kFirstThatClearsOptions = 32;
-  const std::optional<KubeletRun>& kubelet = node->config.kubelet_run;
-  const std::optional<int> version = kubelet ? ask_minor_version(*kubelet) : std::nullopt;
-  if (version && *version < kFirstWithConfigDir)
+  look_at_next_start(node->root, node->config);
+  const std::optional<KubeletVersion> version = node->config.kubelet_host.value_or(KubeletHost()).version;
+  if (version && version->minor < kFirstWithConfigDir)
     return bad_input("this kubelet is older than 1.29 and has no --config-dir, so its files are left as they are");
-  if (version && *version < kFirstThatClearsOptions && node->config.settings.own.pods.options) {
+  if (version && version->minor < kFirstThatClearsOptions && node->config.settings.own.pods.options) {
     report.warnings.push_back({"cannot-change-setting",
                                "before 1.32 no drop-in can clear cpuManagerPolicyOptions; take them out of whatever "
                                "writes the kubelet's file, such as the ConfigMap kubelet-config"});

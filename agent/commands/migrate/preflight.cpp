@@ -4,6 +4,7 @@
 
 #include "agent/commands/migrate/blockers.h"
 #include "agent/commands/migrate/file_changes.h"
+#include "agent/commands/migrate/next_start.h"
 #include "agent/inputs/node/migrated_kubelet.h"
 #include "agent/service/apply/apply.h"
 #include "policy/plan/plan_in_force.h"
@@ -34,7 +35,7 @@ std::optional<Preflight> check_where_it_is(const Facts& facts, const ConfigOverr
   }
   migration->to = report.options.to;
   find_kubelet_unit(facts, is_up, *migration, report);
-  if (migration->kubelet_file.is_change()) check_options_can_be_cleared(facts.node, *migration, report);
+  if (migration->kubelet_file.is_change()) check_kubelet_would_start(facts.node, overrides, *migration, report);
   return Preflight{.migration = *std::move(migration), .is_there = true};
 }
 
@@ -88,7 +89,7 @@ Result<std::optional<Preflight>> preflight(const Facts& facts, const ConfigOverr
   migration.toml = *toml;
   migration.cpu_state.earlier = TRY(node.root.read_if_present(migration.cpu_state.path));
   find_kubelet_unit(facts, is_up, migration, report);
-  check_options_can_be_cleared(node, migration, report);
+  check_kubelet_would_start(node, overrides, migration, report);
   return Preflight{.migration = std::move(migration)};
 }
 

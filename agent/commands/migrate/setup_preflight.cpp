@@ -6,6 +6,7 @@
 #include "agent/commands/migrate/blockers.h"
 #include "agent/commands/migrate/boot_arguments.h"
 #include "agent/commands/migrate/kubelet_restart.h"
+#include "agent/commands/migrate/next_start.h"
 #include "agent/commands/migrate/package_hooks.h"
 #include "agent/commands/migrate/preflight.h"
 #include "agent/commands/migrate/runtime_nri.h"
@@ -133,18 +134,6 @@ void check_pods_fit_their_limit(const Facts& facts, const Plan& later, Migration
   }
 }
 
-void check_kubelet_takes_it(const Node& node, const Migration& migration, MigrationReport& report) {
-  constexpr int kFirstWithConfigDir = 29;
-  if (migration.unit_file.is_change() && migration.unit_file.later && node.root.is_live() &&
-      migration.kubelet.pid != 0 &&
-      ask_minor_version(migration.kubelet).value_or(kFirstWithConfigDir) < kFirstWithConfigDir) {
-    report.blockers.push_back({"cannot-change-setting", "before 1.29 the kubelet takes no drop-in; put " +
-                                                            migration.kubelet_keys +
-                                                            " into its own file, and restart it"});
-  }
-  check_options_can_be_cleared(node, migration, report);
-}
-
 // What becomes of the running pods, on the way to a setup or back.
 Result<void> check_running_pods(const Facts& facts, Settings wanted, const Plan& later, Migration& migration,
                                 MigrationReport& report) {
@@ -165,7 +154,6 @@ Result<void> check_running_pods(const Facts& facts, Settings wanted, const Plan&
   if (!wanted.own.pods.keep_exclusive) wanted.own.pods.keep_exclusive = {true, "the default of pods.keep_exclusive"};
   add_forecast(facts, wanted, later, migration, report);
   check_pods_fit_their_limit(facts, later, report);
-  if (migration.restarts_kubelet) check_kubelet_takes_it(facts.node, migration, report);
   return {};
 }
 
@@ -270,6 +258,7 @@ Result<std::optional<Preflight>> preflight_setup(const Facts& facts, const Confi
   if (begins_placement) check_dependents(facts, report);
   if (has_run) check_what_is_known(facts, report);
   if (has_run && later) TRY(check_running_pods(facts, wanted, *later, migration, report));
+  check_kubelet_would_start(node, with_own, migration, report);
   // With CPUs of its own choice in the TOML, the operator has said which ones pods may get.
   if (has_run && wanted.kubelet->reserved_cpus && !wanted.own.reserved_cpus && !wanted.own.reserved_count &&
       !base.has_changed)
@@ -324,6 +313,9 @@ Result<std::optional<Preflight>> preflight_undo(const Facts& facts, const Config
   }
   if (const std::optional<Plan> later = plan_after(facts, wanted, report))
     TRY(check_running_pods(facts, wanted, *later, migration, report));
+  ConfigOverrides with_own = overrides;
+  with_own.own = wanted.own;
+  if (kubelet_is_up) check_kubelet_would_start(node, with_own, migration, report);
   return Preflight{.migration = std::move(migration)};
 }
 

@@ -1,11 +1,16 @@
+#include <algorithm>
+#include <iterator>
 
 #include <fmt/core.h>
 
 #include "agent/commands/render/render.h"
 #include "agent/diagnose/facts/pod_requests.h"
+#include "agent/inputs/formats/slips.h"
 #include "agent/inputs/kubelet/kubelet_config.h"
+#include "agent/inputs/kubelet/kubelet_fields.h"
 #include "agent/inputs/kubelet/kubelet_json.h"
 #include "agent/inputs/kubelet/setting_names.h"
+#include "agent/inputs/node/kubelet_start.h"
 #include "policy/plan/budget.h"
 #include "policy/plan/plan_cgroups.h"
 #include "topology/base/text.h"
@@ -205,6 +210,28 @@ std::string memory_manager_fields(const Node& node, const std::string& yaml, Dia
   return reserved_memory_field(kubelet->reserved_memory.value, total, node.machine.memory_nodes.lowest());
 }
 
+// Fails on what the drop-in would make the kubelet refuse. Returns what it refuses with or without the drop-in.
+Result<Diagnostics> refusals_with_drop_in(Node node, const std::string& yaml) {
+  Config& config = node.config;
+  look_at_next_start(node.root, config);
+  if (!config.kubelet_start || !config.kubelet_host) return {};
+  KubeletFields fields(config.kubelet_start->fields);
+  Diagnostics ignored;
+  TRY(fields.merge_drop_ins({{kDropInName, yaml}}, ignored));
+  TRY(fields.apply_flags(config.kubelet_flags));
+  KubeletStart start = *config.kubelet_start;
+  start.fields = fields.checked();
+  // As the header says, an older kubelet gets these settings in its own file, where they replace the options.
+  if (const auto& version = config.kubelet_host->version; version && version->minor < kFirstWithBetaConfigDir)
+    start.fields.erase(std::string(kClearedOptions));
+  const KubeletSettings settings = TRY(settings_with(config, yaml, config.kubelet_flags));
+  const StartOutlook outlook = outlook_after_change(node, start, settings);
+  if (!outlook.added.empty()) return bad_input(outlook.added.front().message());
+  Diagnostics blockers;
+  for (const KubeletRefusal& refusal : outlook.staying) blockers.push_back({kKubeletWillNotStart, refusal.message()});
+  return blockers;
+}
+
 }  // namespace
 
 Result<Rendering> render_kubelet(const Node& node, const Decision& decision) {
@@ -237,12 +264,11 @@ Result<Rendering> render_kubelet(const Node& node, const Decision& decision) {
                                     kubelet.cpu_options.origin)});
   }
   warn_of_overriding_flags(node.config, yaml, warnings);
-  const Plan later =
-      TRY(blame("the kubelet would not work with this drop-in", plan_with_drop_in(node, decision, yaml)));
-  return Rendering{.files = {{kDropInName, yaml}},
-                   .text = yaml,
-                   .warnings = warnings,
-                   .blockers = pods_rejected_under(node, decision, later.allocatable)};
+  constexpr const char* kFailure = "the kubelet would not work with this drop-in";
+  const Plan later = TRY(blame(kFailure, plan_with_drop_in(node, decision, yaml)));
+  Diagnostics blockers = TRY(blame(kFailure, refusals_with_drop_in(node, yaml)));
+  std::ranges::move(pods_rejected_under(node, decision, later.allocatable), std::back_inserter(blockers));
+  return Rendering{.files = {{kDropInName, yaml}}, .text = yaml, .warnings = warnings, .blockers = blockers};
 }
 
 }  // namespace coreward

@@ -18,7 +18,7 @@ struct Rendering {
   std::vector<RenderedFile> files;
   std::string text;  // all of them, as one stream
   Diagnostics warnings;
-  Diagnostics blockers{};  // the harm that these files would do to running pods
+  Diagnostics blockers{};  // the harm that putting these files into use would do
 };
 
 // The drop-in that makes a stock kubelet agree with our plan. It refuses if the kubelet would not start with

@@ -122,15 +122,15 @@ Verdict cgroup_v1_refused(const Facts& facts) {
   TRY(facts.kubelet_is_known);
   const std::optional<KubeletSettings>& kubelet = facts.node.config.settings.kubelet;
   if (!kubelet) return {};
-  const MaybeSetting<bool>& refuses = kubelet->fail_cgroup_v1;
-  if (refuses && !refuses->value) return {};
+  const std::optional<KubeletRefusal> refusal =
+      refusal_of_cgroup_v1(*kubelet, facts.node.config.kubelet_host.value_or(KubeletHost()));
+  if (!refusal && kubelet->fail_cgroup_v1 && !kubelet->fail_cgroup_v1->value) return {};
   return Diagnostics{
-      {.message =
-           refuses ? fmt::format("the kubelet will not start: this node has cgroup v1, and failCgroupV1 is true ({})",
-                                 refuses->origin)
-                   : "a kubelet from 1.35 will not start: this node has cgroup v1, and failCgroupV1 is then true by "
-                     "default",
-       .severity = refuses ? Severity::kError : Severity::kInfo,
+      {.message = refusal ? fmt::format("the kubelet will not start: {} ({})", refusal->cause, refusal->origin)
+                          : fmt::format("a kubelet from 1.{} will not start: this node has cgroup v1, and failCgroupV1 "
+                                        "is then true by default",
+                                        kFirstThatRefusesCgroupV1),
+       .severity = refusal ? Severity::kError : Severity::kInfo,
        .fix = comment("Boot with systemd.unified_cgroup_hierarchy=1, or give the kubelet failCgroupV1: false.") +
               fixes::show_config()}};
 }

@@ -40,6 +40,10 @@ Verdict double_booked_cpus(const Facts& facts);
 Verdict reserved_memory_mismatch(const Facts& facts);
 Verdict stale_memory_manager_state(const Facts& facts);
 
+Verdict kubelet_will_not_start(const Facts& facts);
+// The fix for a warning of the same id.
+std::string fix_for_refusal(std::string_view message);
+
 Verdict cgroup_v1_refused(const Facts& facts);
 Verdict invalid_partition(const Facts& facts);
 Verdict missing_controller(const Facts& facts);

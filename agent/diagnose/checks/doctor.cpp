@@ -50,6 +50,7 @@ struct Check {
 
 constexpr std::array kChecks{
     Check{"configuration-broken", subjects::configuration, configuration_broken},
+    Check{"kubelet-will-not-start", subjects::kubelet, checks::kubelet_will_not_start, Needs::kKubelet},
     Check{"cpu-manager-checksum", subjects::cpu_state, checks::cpu_manager_checksum},
     Check{"stale-cpu-manager-state", subjects::cpu_state, checks::stale_cpu_manager_state, Needs::kKubelet},
     Check{"leaked-init-cpus", subjects::pods_in_cpu_state, checks::leaked_init_cpus, Needs::kKubelet},
@@ -131,10 +132,6 @@ const Advice* advice_for(std::string_view id) {
       {{"driver-mismatch", "nothing-to-enforce", "implausible-amount", "reservation-does-not-fit"},
        kChangeSetting,
        "coreward config"},
-      {{"kubelet-will-not-start"},
-       "Correct what the message names before the kubelet restarts. This reads its files again:",
-       "coreward config",
-       Severity::kError},
       {{"kubelet-ignores-key"},
        "Correct or remove that key, and restart the kubelet. This shows the settings that count:",
        "coreward config"},
@@ -186,6 +183,9 @@ Diagnostic finding_for(const Facts& facts, const Diagnostic& warning) {
         !facts.pools.isolated.empty())
       finding.fix = fixes::confine_to_pools(facts);
     finding.fix += fixes::comment(advice->comment) + advice->command + "\n";
+  } else if (warning.id == "kubelet-will-not-start") {
+    finding.severity = Severity::kError;
+    finding.fix = checks::fix_for_refusal(warning.message);
   } else if (warning.id == "kubelet-pending") {
     finding.fix = fixes::restart_kubelet(facts);
   } else if (warning.id == "kubelet-file-edited" || warning.id == "kubelet-unit-changed") {

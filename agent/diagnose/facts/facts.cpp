@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "agent/inputs/kubelet/kubelet_process.h"
+#include "agent/inputs/node/kubelet_start.h"
 #include "agent/state/placement_file.h"
 #include "cgroupfs/observe.h"
 #include "cgroupfs/undo_file.h"
@@ -267,6 +268,7 @@ Result<Facts> gather_facts(const Root& root, const ConfigOverrides& overrides, D
   facts.node = node_without_settings(root);
   facts.node.machine = TRY(read_machine(root));
   TRY(read_configuration(root, overrides, facts));
+  look_at_next_start(root, facts.node.config);
   read_plan(facts);
   // A kubelet that only its process describes is remembered while it is away, as when it fails to start.
   if (facts.decision && !facts.node.config.kubelet_run && !facts.decision->checkpoint_overrules)

@@ -5,17 +5,11 @@
 #include <vector>
 
 #include "topology/base/error.h"
+#include "topology/base/names.h"
 #include "topology/base/spellings.h"
 #include "topology/base/text.h"
 
 namespace coreward {
-
-template <class Texts>
-std::string comma_separated(const Texts& texts) {
-  std::string joined;
-  for (const auto& text : texts) joined.append(joined.empty() ? "" : ", ").append(text);
-  return joined;
-}
 
 template <class T, std::size_t N>
 Result<T> value_spelled(const Spellings<T, N>& spellings, std::string_view name) {
@@ -33,11 +27,6 @@ Result<T> blame(std::string_view origin, Result<T> result) {
   if (!result) return within(origin, std::move(result.error()));
   return result;
 }
-
-// Ignores case, and counts two swapped letters as one edit.
-std::size_t edit_distance(std::string_view typed, std::string_view known);
-// Whether they differ only in case, punctuation and a letter or two.
-bool is_slip_for(std::string_view typed, std::string_view known);
 
 // Accepts the booleans of Go and of YAML 1.1, in any case.
 Result<bool> parse_boolean(std::string_view text);

@@ -1,1 +1,1 @@
-add_layer(kubelet PUBLIC formats policy PRIVATE lib::json)
+add_layer(kubelet PUBLIC formats kubelet_rules PRIVATE lib::json)

@@ -61,7 +61,8 @@ Result<MaybeLaunch> find_microk8s_launch(ConfigFiles& files, const std::optional
   if (!file) return MaybeLaunch();
   KubeletLaunch launch{.is_configured = true,
                        .containerd_config = path_from(folder_of(file->path), "containerd.toml"),
-                       .files = {file->path}};
+                       .files = {file->path},
+                       .program = "/snap/microk8s/current/kubelite"};
   TRY(launch.take_arguments(kubelite_arguments(*file), kSnapData));
   return MaybeLaunch(std::move(launch));
 }
@@ -72,7 +73,7 @@ Result<MaybeLaunch> find_microshift_launch(ConfigFiles& files, bool is_running) 
   constexpr const char* kTemplate =
       "apiVersion: kubelet.config.k8s.io/v1beta1\nkind: KubeletConfiguration\ncgroupDriver: systemd\n"
       "enforceNodeAllocatable: []\ncontainerRuntimeEndpoint: unix:///var/run/crio/crio.sock\n";
-  KubeletLaunch launch;
+  KubeletLaunch launch{.program = "/usr/bin/microshift", .accepts_swap = true};
   launch.generated_config = TRY(files.read_if_present(kGenerated));
   if (!launch.generated_config && !files.exists("/usr/lib/systemd/system/microshift.service")) return MaybeLaunch();
   // The generated file has the `kubelet:` section as it was at the last start, so it counts only while that run lasts.
@@ -91,7 +92,10 @@ Result<MaybeLaunch> find_k0s_launch(ConfigFiles& files) {
     const std::string data_dir = last_value(unit, "--data-dir", "/var/lib/k0s");
     std::vector<CommandWord> arguments{
         {"--root-dir=" + last_value(unit, "--kubelet-root-dir", data_dir + "/kubelet"), name}};
-    KubeletLaunch launch{.containerd_config = kK0sContainerdConfig, .files = unit.files};
+    KubeletLaunch launch{.containerd_config = kK0sContainerdConfig,
+                         .files = unit.files,
+                         .program = unit.command.front().text,
+                         .accepts_swap = true};
     // Up to version 1.31, k0s wrote the file into its data folder.
     for (const std::string& config : {std::string(kK0sKubeletConfig), data_dir + "/kubelet-config.yaml"}) {
       if (launch.is_configured || !files.exists(config)) continue;
@@ -108,7 +112,10 @@ Result<MaybeLaunch> find_k0s_launch(ConfigFiles& files) {
   }
   // There is no unit. This file is under /run, so if it exists k0s has started a kubelet since the boot.
   if (!files.exists(kK0sKubeletConfig)) return MaybeLaunch();
-  KubeletLaunch launch{.is_configured = true, .containerd_config = kK0sContainerdConfig};
+  KubeletLaunch launch{.is_configured = true,
+                       .containerd_config = kK0sContainerdConfig,
+                       .program = "/usr/local/bin/k0s",
+                       .accepts_swap = true};
   launch.flags.config = Setting<std::string>{kK0sKubeletConfig};
   launch.flags.root_dir = Setting<std::string>{"/var/lib/k0s/kubelet"};
   return MaybeLaunch(std::move(launch));

@@ -1,6 +1,7 @@
 #include "agent/inputs/kubelet/kubelet_config.h"
 
 #include <algorithm>
+#include <iterator>
 
 #include <fmt/core.h>
 
@@ -99,8 +100,10 @@ Result<KubeletFields> merge_layers(const Layers& layers, const KubeletLaunch& la
   for (const TextFile& file : launch.sections) TRY(fields.merge_section(file, "kubelet", warnings));
   if (layers.drop_ins) TRY(fields.merge_drop_ins(*layers.drop_ins, warnings));
   TRY(merge_named(NamedFile::Form::kChanges));
-  TRY(fields.apply_flags(layers.named_flags.settings));
-  TRY(fields.apply_flags(launch.flags.settings));
+  for (const KubeletFlags* const flags : {&layers.named_flags, &launch.flags}) {
+    TRY(fields.apply_flags(flags->settings));
+    TRY(fields.apply_flags(flags->checked));
+  }
   return fields;
 }
 
@@ -126,6 +129,20 @@ std::string editable_file_of(const KubeletLaunch& launch, const Layers& layers) 
   return layers.config ? layers.config->path : "";
 }
 
+KubeletStart start_of(const KubeletLaunch& launch, const Layers& layers, const KubeletFields& fields) {
+  KubeletStart start{.fields = fields.checked(),
+                     .flags = launch.flag_names,
+                     .malformed = fields.malformed(),
+                     .file = layers.config && !launch.generated_config ? layers.config->name() : "",
+                     .lacks_drop_in_variable = launch.lacks_drop_in_variable};
+  if (layers.named) std::ranges::move(flag_names_in(layers.named->flags), std::back_inserter(start.flags));
+  if (launch.accepts_swap && !fields.has("failSwapOn")) start.fields["failSwapOn"].text = "false";
+  // Outside OpenShift a file of that name is a kubeconfig.
+  start.is_openshift =
+      launch.generated_config || (layers.config && file_name_of(layers.config->path) == "kubelet.conf");
+  return start;
+}
+
 }  // namespace
 
 Result<KubeletConfig> load_kubelet_config(ConfigFiles& files, const KubeletLaunch& launch,
@@ -148,7 +165,8 @@ Result<KubeletConfig> load_kubelet_config(ConfigFiles& files, const KubeletLaunc
                        .flags = std::move(flags),
                        .editable_file = editable_file_of(launch, *layers),
                        .max_pods = count_of("maxPods"),
-                       .pods_per_core = count_of("podsPerCore")};
+                       .pods_per_core = count_of("podsPerCore"),
+                       .start = start_of(launch, *layers, fields)};
 }
 
 }  // namespace coreward

@@ -6,6 +6,7 @@
 
 #include "agent/inputs/formats/config_files.h"
 #include "agent/inputs/kubelet/kubelet_launch.h"
+#include "policy/kubelet/start.h"
 #include "policy/settings.h"
 #include "topology/base/error.h"
 
@@ -22,6 +23,7 @@ struct KubeletConfig {
   std::string editable_file;  // our drop-in if there is a --config-dir, else the kubelet's file; empty if generated
   std::optional<int> max_pods;
   std::optional<int> pods_per_core;
+  std::optional<KubeletStart> start;
 };
 
 // Reads the files that `launch` names and lays its flags over them. `named` stands for its --config, and may have any

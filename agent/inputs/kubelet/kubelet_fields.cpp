@@ -1,5 +1,6 @@
 #include "agent/inputs/kubelet/kubelet_fields.h"
 
+#include <iterator>
 #include <set>
 
 #include <fmt/core.h>
@@ -102,7 +103,7 @@ Result<void> add_node_limits(const KubeletFlag& flag, KubeletField& field) {
 Result<void> add_flag_value(const KubeletFlag& flag, const FieldRule& rule, KubeletField& field) {
   field.origin = flag.origin;
   if (rule.shape == Shape::kNodeLimits) return add_node_limits(flag, field);
-  if (rule.shape == Shape::kText || rule.shape == Shape::kNumber || rule.shape == Shape::kBoolean) {
+  if (rule.shape != Shape::kList && rule.shape != Shape::kMap && rule.shape != Shape::kGates) {
     field.text = trim(flag.value);
     return {};
   }
@@ -124,6 +125,17 @@ Result<void> add_flag_value(const KubeletFlag& flag, const FieldRule& rule, Kube
   return {};
 }
 
+// A flag takes fewer spellings of a boolean than a file does.
+Result<void> check_booleans_in(const KubeletFlag& flag, Shape shape) {
+  if (shape != Shape::kBoolean && shape != Shape::kGates) return {};
+  for (const std::string_view part : split(flag.value, ',')) {
+    const std::string_view value = trim(part.substr(part.find('=') + 1));
+    if (!is_go_boolean(value) && !(shape == Shape::kGates && part.empty()))
+      return bad_input(fmt::format("{}: the kubelet exits on {}; write true or false", flag.origin, in_quotes(part)));
+  }
+  return {};
+}
+
 }  // namespace
 
 Result<void> KubeletFields::merge_section(const TextFile& file, std::string_view key, Diagnostics& warnings) {
@@ -137,29 +149,40 @@ Result<void> KubeletFields::merge_section(const TextFile& file, std::string_view
   return {};
 }
 
+Result<void> KubeletFields::merge_field(const TreeNode& value, const FieldRule& rule, const TextFile& file,
+                                        bool null_deletes) {
+  const std::string name(rule.name);
+  if (value.is_null()) {
+    fields_.erase(name);
+    return {};
+  }
+  KubeletField& field = fields_[name];
+  field.origin = fmt::format("{}:{}: {}", file.name(), value.line, name);
+  if (rule.shape == Shape::kMap || rule.shape == Shape::kGates)
+    return merge_entries(value, file.name(), null_deletes, field);
+  if (rule.shape == Shape::kNodeLimits) return read_node_limits(value, field);
+  if (rule.shape == Shape::kList) {
+    field.items = TRY(blame(field.origin, items_of(value)));
+  } else if (value.is_scalar()) {
+    field.text = trim(value.text);
+  } else {
+    return bad_input(field.origin + ": it must be a single value; write one, not a list or a map");
+  }
+  return {};
+}
+
 Result<void> KubeletFields::merge(const TreeNode& document, const TextFile& file, bool null_deletes,
                                   Diagnostics& warnings) {
   warn_of_slips(document, file.name(), warnings);
   for (const TreeNode& value : document.children) {
-    const FieldRule* const rule = rule_with(&FieldRule::name, value.key);
-    if (rule == nullptr || rule->name == kIgnoreEviction) continue;
-    if (value.is_null()) {
-      fields_.erase(rule->name);
-      continue;
-    }
-    KubeletField& field = fields_[rule->name];
-    field.origin = fmt::format("{}:{}: {}", file.name(), value.line, rule->name);
-    if (rule->shape == Shape::kMap) {
-      TRY(merge_entries(value, file.name(), null_deletes, field));
-    } else if (rule->shape == Shape::kNodeLimits) {
-      TRY(read_node_limits(value, field));
-    } else if (rule->shape == Shape::kList) {
-      field.items = TRY(blame(field.origin, items_of(value)));
-    } else if (value.is_scalar()) {
-      field.text = trim(value.text);
-    } else {
-      return bad_input(field.origin + ": it must be a single value; write one, not a list or a map");
-    }
+    if (value.key.starts_with("--")) continue;
+    const FieldRule* const planned = rule_with(&FieldRule::name, value.key);
+    const FieldRule* const checked = checked_field_with(&FieldRule::name, value.key);
+    if (planned != nullptr) TRY(merge_field(value, *planned, file, null_deletes));
+    if (checked == nullptr || (planned != nullptr && planned->shape != Shape::kNumber)) continue;
+    std::ranges::move(wrong_types_in(value, checked->shape, file.name()), std::back_inserter(malformed_));
+    if (const Result<void> merged = merge_field(value, *checked, file, /*null_deletes=*/true); !merged)
+      malformed_.push_back(merged.error().message);
   }
   return {};
 }
@@ -180,21 +203,38 @@ Result<void> KubeletFields::load_config(const TextFile& file, Diagnostics& warni
 Result<void> KubeletFields::merge_drop_ins(const std::vector<TextFile>& drop_ins, Diagnostics& warnings) {
   // The kubelet turns what it has into JSON to patch it. That leaves out an empty list, so the default comes back.
   if (get("enforceNodeAllocatable").items.empty()) fields_.erase("enforceNodeAllocatable");
+  KubeletField options = get("cpuManagerPolicyOptions");
   for (const TextFile& file : drop_ins)
     TRY(merge(TRY(read_kubelet_document(file, warnings)), file, /*null_deletes=*/true, warnings));
+  if (!options.entries.empty() && !has("cpuManagerPolicyOptions"))
+    fields_[std::string(kClearedOptions)] = std::move(options);
   return {};
 }
 
 Result<void> KubeletFields::apply_flags(const std::vector<KubeletFlag>& flags) {
   std::set<std::string_view> replaced;
   for (const KubeletFlag& flag : flags) {
-    const FieldRule* const rule = rule_with(&FieldRule::flag, flag.name);
+    const FieldRule* const planned = rule_with(&FieldRule::flag, flag.name);
+    const FieldRule* const rule = planned != nullptr ? planned : checked_field_with(&FieldRule::flag, flag.name);
     if (rule == nullptr) continue;
-    // A flag replaces all that the files gave, and its repeats add up.
-    if (replaced.insert(rule->name).second) fields_.erase(rule->name);
-    TRY(add_flag_value(flag, *rule, fields_[rule->name]));
+    const std::string name(rule->name);
+    // A flag replaces all that the files gave, and its repeats add up. Only the gates merge with those of the files.
+    if (rule->shape != Shape::kGates && replaced.insert(rule->name).second) fields_.erase(name);
+    if (name == "cpuManagerPolicyOptions") fields_.erase(std::string(kClearedOptions));
+    Result<void> added = add_flag_value(flag, *rule, fields_[name]);
+    if (planned != nullptr) TRY(added);
+    if (added && planned == nullptr) added = check_booleans_in(flag, rule->shape);
+    if (!added) malformed_.push_back(added.error().message);
   }
   return {};
+}
+
+FieldsByName KubeletFields::checked() const {
+  FieldsByName found;
+  for (const auto& field : fields_) {
+    if (checked_field_with(&FieldRule::name, field.first) != nullptr) found.insert(field);
+  }
+  return found;
 }
 
 KubeletField KubeletFields::get(std::string_view name) const {

@@ -5,11 +5,13 @@
 #include <map>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "agent/inputs/formats/config_files.h"
 #include "agent/inputs/formats/tree.h"
 #include "agent/inputs/kubelet/kubelet_flags.h"
+#include "policy/kubelet/fields.h"
 #include "policy/settings.h"
 #include "topology/base/error.h"
 
@@ -18,16 +20,7 @@ namespace coreward {
 // This setting exists only as a flag, so its field has the flag's name.
 inline constexpr std::string_view kIgnoreEviction = "--experimental-allocatable-ignore-eviction";
 
-enum class Shape { kText, kNumber, kBoolean, kList, kMap, kNodeLimits };
-
-struct FieldRule {
-  std::string_view name;
-  std::string_view flag;
-  Shape shape;
-  char separator = '=';  // between key and value, in the flag of a map
-};
-
-// The fields of a KubeletConfiguration that we use, with their flags.
+// The fields of a KubeletConfiguration that we plan by, with their flags. A fault in one of them is an error.
 inline constexpr std::array kFieldRules{
     FieldRule{"cgroupsPerQOS", "--cgroups-per-qos", Shape::kBoolean},
     FieldRule{"cgroupRoot", "--cgroup-root", Shape::kText},
@@ -58,18 +51,12 @@ inline const FieldRule* rule_with(std::string_view FieldRule::*column, std::stri
   return rule == kFieldRules.end() ? nullptr : rule;
 }
 
-// A scalar, a list or a map, still as text.
-struct KubeletField {
-  std::string origin = "default";
-  std::string text;
-  std::vector<std::string> items;
-  std::map<std::string, Setting<std::string>> entries;
-};
-
-// The fields that we use, merged as the kubelet merges them. Call the functions in the order of their declarations.
-// https://github.com/kubernetes/kubernetes/blob/master/cmd/kubelet/app/server.go
+// The fields that we plan by and those that we check, merged as the kubelet merges them. Call the functions in the
+// order of their declarations. https://github.com/kubernetes/kubernetes/blob/master/cmd/kubelet/app/server.go
 class KubeletFields {
  public:
+  explicit KubeletFields(FieldsByName fields = {}) : fields_(std::move(fields)) {}
+
   Result<void> load_config(const TextFile& file, Diagnostics& warnings);
   // Merges the fields of a map, which may stand anywhere in the file.
   Result<void> merge(const TreeNode& document, const TextFile& file, bool null_deletes, Diagnostics& warnings);
@@ -82,14 +69,23 @@ class KubeletFields {
   bool has(std::string_view name) const { return fields_.contains(name); }
   // Returns an empty field if it is not set.
   KubeletField get(std::string_view name) const;
+  FieldsByName checked() const;
+  // What the kubelet cannot decode in the fields that we only check. It does not keep us from planning.
+  const std::vector<std::string>& malformed() const { return malformed_; }
 
  private:
-  std::map<std::string_view, KubeletField> fields_;  // the keys are literals
+  Result<void> merge_field(const TreeNode& value, const FieldRule& rule, const TextFile& file, bool null_deletes);
+
+  FieldsByName fields_;
+  std::vector<std::string> malformed_;
 };
 
 // Warns where the kubelet reads a KubeletConfiguration differently from how it was meant: a key that we use is
 // misspelt, repeated or wrongly indented, or a value has a type that the kubelet refuses. `file` is printable.
 void warn_of_slips(const TreeNode& document, const std::string& file, Diagnostics& warnings);
+
+// For a field that we only check: a message for each value whose type the kubelet refuses.
+std::vector<std::string> wrong_types_in(const TreeNode& value, Shape shape, const std::string& file);
 
 // Parses the merged fields, and refuses what would stop a kubelet on any machine:
 // https://github.com/kubernetes/kubernetes/blob/master/pkg/kubelet/apis/config/validation/validation.go

@@ -7,6 +7,7 @@
 #include "agent/inputs/formats/slips.h"
 #include "agent/inputs/formats/spelling.h"
 #include "agent/inputs/kubelet/kubelet_fields.h"
+#include "policy/kubelet/releases.h"
 #include "topology/base/text.h"
 
 namespace coreward {
@@ -73,7 +74,53 @@ std::optional<std::string> slip_in(const std::string& word, const std::string& b
                               : "a word");
 }
 
+// The keys that the kubelet may refuse. The other labels, and all values, are the operator's own business.
+std::string kubernetes_labels_in(std::string_view labels) {
+  std::string keys;
+  for (const std::string_view label : split(labels, ',')) {
+    const std::string_view key = label.substr(0, label.find('='));
+    if (has_part(key, "kubernetes.io/") || has_part(key, "k8s.io/")) keys.append(key).append(",");
+  }
+  return keys;
+}
+
+std::vector<KubeletFlag> checked_flags_in(const std::vector<CommandWord>& arguments) {
+  std::vector<KubeletFlag> flags;
+  for (auto word = arguments.begin(); word != arguments.end(); ++word) {
+    if (!word->text.starts_with("--")) continue;
+    const std::string name = flag_name_in(word->text);
+    const FieldRule* const rule = checked_field_with(&FieldRule::flag, name);
+    if (rule == nullptr || is_known_flag(name)) continue;
+    std::string value = "true";
+    if (word->text.size() > name.size()) {
+      value = word->text.substr(name.size() + 1);
+    } else if (rule->shape != Shape::kBoolean) {
+      value = word + 1 != arguments.end() ? (word + 1)->text : "";
+    }
+    // The next flag may be secret, and is no value that anybody meant.
+    if (value.starts_with("--")) value = "--";
+    flags.push_back({.name = name,
+                     .value = name == "--node-labels" ? kubernetes_labels_in(value) : value,
+                     .origin = fmt::format("{}: {}", word->file, name)});
+  }
+  return flags;
+}
+
 }  // namespace
+
+std::vector<Setting<std::string>> flag_names_in(const std::vector<CommandWord>& arguments) {
+  std::vector<Setting<std::string>> names;
+  for (const auto& [word, file] : arguments) {
+    if (word == "--" || word.starts_with('#')) break;
+    if (!word.starts_with("--")) continue;
+    // Where a space stands for the "=", the rest is a value, which may be secret.
+    std::string name = flag_name_in(word);
+    name = name.substr(0, std::min(name.find(' '), std::size_t{80}));
+    if (is_kubelet_flag(name) || !slip_in(word, ""))
+      names.push_back({printable(name), fmt::format("{}: {}", file, printable(name))});
+  }
+  return names;
+}
 
 Result<KubeletFlags> parse_kubelet_flags(const std::vector<CommandWord>& arguments,
                                          const std::string& working_directory) {
@@ -113,6 +160,7 @@ Result<KubeletFlags> parse_kubelet_flags(const std::vector<CommandWord>& argumen
     path.reset();
     if (!value.empty()) path = Setting<std::string>{path_from(working_directory, value), origin};
   }
+  flags.checked = checked_flags_in(arguments);
   return flags;
 }
 

@@ -90,6 +90,11 @@ Result<MaybeLaunch> launch_by_unit(ConfigFiles& files, const ServiceUnit& unit) 
   const std::optional<std::vector<CommandWord>> arguments = kubelet_arguments(unit.command);
   if (arguments && std::ranges::any_of(*arguments, is_flag)) {
     TRY(launch.take_arguments(*arguments, unit.working_directory));
+    if (const std::string& first = unit.command.front().text; names_kubelet(first)) {
+      launch.program = first;
+      launch.lacks_drop_in_variable =
+          launch.flags.config_dir && unit.variables.value_of("KUBELET_CONFIG_DROPIN_DIR_ALPHA").empty();
+    }
   } else {
     // The command may be a wrapper script with flags of its own, so only kubelet flags that we know count.
     if (!arguments) launch.flags = TRY(parse_kubelet_flags(unit.command, unit.working_directory));
@@ -274,11 +279,22 @@ Result<bool> starts_this_process(ConfigFiles& files, const ServiceUnit& unit, co
   return changed_since_start(files.root(), {process.pid, process.start_ticks}, paths).has_value();
 }
 
+// A wrapper may add flags such as --fail-swap-on=false, which only the process shows.
+void add_checked_flags_of(const KubeletProcess& process, const Root& root, KubeletLaunch& launch) {
+  std::vector<KubeletFlag> added = parse_kubelet_flags(command_words_of(process)).value_or(KubeletFlags()).checked;
+  std::vector<KubeletFlag>& known = launch.flags.checked;
+  std::erase_if(added,
+                [&](const KubeletFlag& flag) { return std::ranges::count(known, flag.name, &KubeletFlag::name) > 0; });
+  if (added.empty() || changed_since_start(root, {process.pid, process.start_ticks}, launch.files)) return;
+  known.insert(known.end(), added.begin(), added.end());
+}
+
 }  // namespace
 
 Result<void> KubeletLaunch::take_arguments(const std::vector<CommandWord>& arguments,
                                            const std::string& working_directory) {
   flags = TRY(parse_kubelet_flags(arguments, working_directory));
+  flag_names = flag_names_in(arguments);
   const auto hash = std::ranges::find_if(arguments, [](const CommandWord& word) { return word.text.starts_with('#'); });
   if (hash != arguments.end()) {
     warnings.push_back({kKubeletWillNotStart, hash->file + ": a # after the flags starts no comment, and the kubelet "
@@ -295,6 +311,7 @@ void KubeletLaunch::check_expansion(const ServiceUnit& unit) {
     if (const std::optional<std::string> part = unit.unexpanded_in(value))
       unknown = fmt::format("{}: coreward cannot expand {}", origin, in_quotes(*part));
   };
+  std::erase_if(flags.checked, [&](const KubeletFlag& flag) { return unit.unexpanded_in(flag.value).has_value(); });
   for (const KubeletFlag& flag : flags.settings) check(flag.value, flag.origin);
   for (const MaybeSetting<std::string>* const path : {&flags.config, &flags.config_dir, &flags.root_dir}) {
     if (*path) check((*path)->value, (*path)->origin);
@@ -314,6 +331,7 @@ Result<KubeletLaunch> find_kubelet_launch(ConfigFiles& files, const std::optiona
 
   KubeletLaunch launch = TRY(launch_by_files(files, unit, std::move(by_unit), process.has_value()));
   if (process && !launch.is_configured) return launch_of_process(files, *process);
+  if (has_flags) add_checked_flags_of(*process, files.root(), launch);
   if (!process && awaits_node_sizing(files, launch.flags))
     launch.unknown = "OpenShift has not written the kubelet's reservations yet";
   return launch;

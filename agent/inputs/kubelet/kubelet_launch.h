@@ -29,6 +29,11 @@ struct KubeletLaunch {
   std::optional<std::string> containerd_config{};  // of a distribution that brings its own containerd
   std::vector<std::string> files{};
   Diagnostics warnings{};
+  // These only tell whether it would start.
+  std::vector<Setting<std::string>> flag_names{};
+  std::string program{};      // the file that holds the kubelet; empty if nothing names it
+  bool accepts_swap = false;  // its distribution turns failSwapOn off
+  bool lacks_drop_in_variable = false;
 
   // Sets the flags from words that are known to be the kubelet's own, and warns of slips among them.
   Result<void> take_arguments(const std::vector<CommandWord>& arguments, const std::string& working_directory = "/");

@@ -14,10 +14,6 @@ namespace {
 
 constexpr std::array<std::string_view, 6> kEnforceable{
     "pods", "kube-reserved", "system-reserved", "kube-reserved-compressible", "system-reserved-compressible", "none"};
-constexpr std::array<std::string_view, 9> kSignals{
-    "memory.available",      "allocatableMemory.available", "nodefs.available",
-    "nodefs.inodesFree",     "imagefs.available",           "imagefs.inodesFree",
-    "containerfs.available", "containerfs.inodesFree",      "pid.available"};
 
 template <class Names>
 Result<void> check_known(const Names& names, std::string_view name, const std::string& origin) {
@@ -128,7 +124,7 @@ Result<Setting<EvictionThreshold>> read_memory_eviction(const KubeletFields& fie
   Setting<EvictionThreshold> memory{{}, hard.origin};
   for (const auto& entry : hard.entries) {
     const Setting<std::string>& text = entry.second;
-    TRY(check_known(kSignals, entry.first, text.origin));
+    TRY(blame(text.origin, check_eviction_signal(entry.first)));
     const EvictionThreshold threshold = TRY(blame(text.origin, parse_threshold(text.value)));
     const bool is_count = entry.first == "pid.available" || entry.first.ends_with(".inodesFree");
     (is_count ? warn_if_percent_is_missing : warn_if_unit_is_missing)(threshold.bytes, text, warnings);

@@ -79,6 +79,23 @@ struct SlipFinder {
 
 }  // namespace
 
+std::vector<std::string> wrong_types_in(const TreeNode& value, Shape shape, const std::string& file) {
+  Diagnostics slips;
+  const SlipFinder finder{file, slips};
+  finder.check_field(value, shape);
+  if (shape == Shape::kNumber && value.kind == TreeNode::Kind::kQuoted)
+    finder.warn(kKubeletWillNotStart, value.line,
+                value.key + ": the kubelet needs a number there, and exits; write it without quotes");
+  // Any other bare number is no duration anyway.
+  if (shape == Shape::kDuration && value.kind == TreeNode::Kind::kBare && value.text == "0")
+    finder.warn(kKubeletWillNotStart, value.line, value.key + ": the kubelet needs a unit there, and exits; write 0s");
+  std::vector<std::string> messages;
+  for (Diagnostic& slip : slips) {
+    if (slip.id == kKubeletWillNotStart) messages.push_back(std::move(slip.message));
+  }
+  return messages;
+}
+
 void warn_of_slips(const TreeNode& document, const std::string& file, Diagnostics& warnings) {
   const SlipFinder finder{file, warnings};
   for (const TreeNode& value : document.children) {

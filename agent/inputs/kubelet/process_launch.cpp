@@ -56,7 +56,9 @@ Result<KubeletLaunch> launch_of_process(ConfigFiles& files, const KubeletProcess
     return launch;
   }
   launch.containerd_config = own_containerd_config(command_words_of(process));
+  launch.accepts_swap = launch.containerd_config.has_value();
   launch.is_configured = true;
+  if (!process.command->empty()) launch.program = process.command->front();
   return launch;
 }
 

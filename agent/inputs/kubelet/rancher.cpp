@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <array>
 #include <filesystem>
 #include <map>
 
@@ -9,6 +10,7 @@
 #include "agent/inputs/formats/slips.h"
 #include "agent/inputs/formats/spelling.h"
 #include "agent/inputs/kubelet/distributions.h"
+#include "policy/kubelet/releases.h"
 #include "topology/base/text.h"
 
 namespace coreward {
@@ -22,6 +24,10 @@ struct RancherOptions {
   std::vector<CommandWord> kubelet_arguments{};  // as they were written
   std::vector<std::string> files{};
   Diagnostics warnings;
+  // Its own options that become settings of the kubelet.
+  std::optional<CommandWord> protects_kernel{};
+  std::optional<CommandWord> cis_profile{};
+  std::vector<CommandWord> labels{};
 };
 
 std::string drop_in_folder(const std::string& rancher_folder) { return rancher_folder + "/kubelet.conf.d"; }
@@ -54,17 +60,72 @@ std::vector<CommandWord> as_flags(const std::vector<CommandWord>& arguments, Dia
   return flags;
 }
 
+// Whether the kubelet has this flag, and k3s and RKE2 have no option of the same name.
+bool is_only_the_kubelets(const std::string& flag) {
+  constexpr std::array kShared{"--cluster-dns",
+                               "--cluster-domain",
+                               "--config",
+                               "--container-runtime-endpoint",
+                               "--help",
+                               "--image-credential-provider-bin-dir",
+                               "--image-credential-provider-config",
+                               "--image-service-endpoint",
+                               "--node-ip",
+                               "--protect-kernel-defaults",
+                               "--resolv-conf",
+                               "--v",
+                               "--version",
+                               "--vmodule"};
+  return is_kubelet_flag(flag) && !is_among(kShared, flag);
+}
+
+void warn_of_kubelet_flags(const ServiceUnit& unit, const std::string& program, Diagnostics& warnings) {
+  std::string_view before;
+  for (const auto& [word, file] : unit.command) {
+    const std::string flag = word.substr(0, word.find('='));
+    // After an option such as --kube-apiserver-arg stands a flag for that program.
+    if (!before.ends_with("-arg") && is_only_the_kubelets(flag)) {
+      warnings.push_back({kKubeletWillNotStart,
+                          fmt::format("{0}: {1}: {2} has no such option, and exits; write --kubelet-arg={3}=VALUE",
+                                      file, flag, program, flag.substr(2))});
+    }
+    before = word;
+  }
+}
+
 // k3s and RKE2 skip a key that they do not know.
 std::optional<Slip> slip_in_option(const TreeNode& option) {
   for (const char* const known : {"kubelet-arg+", "kubelet-arg", "data-dir"}) {
     if (option.key == known) return repeated_key(option);
   }
   if (std::optional<Slip> slip = slip_in_key(option)) return slip;
+  if (is_only_the_kubelets("--" + option.key))
+    return Slip{option.line, fmt::format(R"(the key {0} is ignored; list "{0}=VALUE" below kubelet-arg)", option.key)};
   for (const char* const known : {"kubelet-arg", "data-dir"}) {
     if (is_slip_for(option.key, known))
       return Slip{option.line, fmt::format("the key {} is ignored; write {}", in_quotes(option.key), known)};
   }
   return std::nullopt;
+}
+
+void note_checked_option(const TreeNode& value, const std::string& place, RancherOptions& options) {
+  if (value.key == "protect-kernel-defaults") options.protects_kernel = {value.text, place};
+  if (value.key == "profile" && value.text.starts_with("cis")) options.cis_profile = {"true", place + ": profile"};
+  if (value.key == "node-label") options.labels.clear();
+  if (value.key != "node-label" && value.key != "node-label+") return;
+  for (const TreeNode& item : value.is_list() ? value.children : std::vector{value})
+    options.labels.push_back({item.text, place});
+}
+
+// The kubelet's flags that those options stand for.
+std::vector<KubeletFlag> checked_flags_of(const RancherOptions& options) {
+  std::vector<CommandWord> flags;
+  if (const auto& protects = options.protects_kernel ? options.protects_kernel : options.cis_profile) {
+    flags.push_back(
+        {fmt::format("--protect-kernel-defaults={}", parse_boolean(protects->text).value_or(false)), protects->file});
+  }
+  for (const CommandWord& label : options.labels) flags.push_back({"--node-labels=" + label.text, label.file});
+  return parse_kubelet_flags(flags).value_or(KubeletFlags()).checked;
 }
 
 Result<void> read_config_file(const TextFile& file, RancherOptions& options) {
@@ -77,6 +138,7 @@ Result<void> read_config_file(const TextFile& file, RancherOptions& options) {
       options.warnings.push_back({kKubeletIgnoresKey, slip->cite(file.name())});
     if ((value.key == "data-dir" || value.key == "d") && !value.text.empty())
       options.data_dir = path_from("/", value.text);
+    note_checked_option(value, fmt::format("{}:{}", file.name(), value.line), options);
     if (value.key != "kubelet-arg" && value.key != "kubelet-arg+") continue;
     if (value.key == "kubelet-arg") options.kubelet_arguments.clear();
     for (const TreeNode& item : value.is_list() ? value.children : std::vector{value}) {
@@ -133,6 +195,13 @@ Result<RancherOptions> read_options(ConfigFiles& files, const std::string& progr
     options.data_dir = path_from("/", path.text);
   for (CommandWord& argument : option_values(unit.command, {"--kubelet-arg"}))
     options.kubelet_arguments.push_back(std::move(argument));
+  for (CommandWord& label : option_values(unit.command, {"--node-label"})) options.labels.push_back(std::move(label));
+  for (const auto& [word, file] : unit.command) {
+    if (word == "--protect-kernel-defaults") options.protects_kernel = {"true", file};
+    if (word.starts_with("--protect-kernel-defaults="))
+      options.protects_kernel = {word.substr(word.find('=') + 1), file};
+  }
+  if (shows_options_of(unit, program)) warn_of_kubelet_flags(unit, program, options.warnings);
   return options;
 }
 
@@ -148,8 +217,12 @@ Result<MaybeLaunch> find_rancher_launch(ConfigFiles& files, const std::string& p
                        .rancher_folder = folder,
                        .containerd_config = folder + "/containerd/config.toml",
                        .files = options.files,
-                       .warnings = options.warnings};
+                       .warnings = options.warnings,
+                       .program = unit.command.empty() ? "/usr/local/bin/" + program : unit.command.front().text,
+                       .accepts_swap = true};
   TRY(launch.take_arguments(as_flags(options.kubelet_arguments, launch.warnings)));
+  const std::vector<KubeletFlag> own = checked_flags_of(options);
+  launch.flags.checked.insert(launch.flags.checked.begin(), own.begin(), own.end());
   launch.check_expansion(unit);
   const bool is_started = running_unit || !unit.command.empty() || files.exists("/etc/init.d/" + program);
   if (is_started && !shows_options_of(unit, program))

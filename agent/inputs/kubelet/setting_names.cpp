@@ -1,6 +1,5 @@
 #include "agent/inputs/kubelet/setting_names.h"
 
-#include <charconv>
 #include <cmath>
 #include <utility>
 
@@ -12,23 +11,6 @@ Result<Quantity> parse_amount(std::string_view text) {
   const Quantity amount = TRY(Quantity::parse(trim(text)));
   if (amount < Quantity()) return bad_input(in_quotes(text) + " is negative; write 0 or more");
   return amount;
-}
-
-Result<EvictionThreshold> parse_threshold(std::string_view text) {
-  text = trim(text);
-  if (!text.ends_with('%')) {
-    const Quantity bytes = TRY(Quantity::parse(text));
-    if (bytes <= Quantity()) return bad_input(in_quotes(text) + " is not above 0; write 0% for no threshold");
-    return EvictionThreshold{bytes};
-  }
-  if (text == "100%") return EvictionThreshold{};
-  float percent = 0;
-  const char* const last = &text.back();
-  const auto [end, error] = std::from_chars(text.data(), last, percent);
-  if (error != std::errc{} || end != last || !(percent >= 0 && percent <= 100)) {
-    return bad_input(in_quotes(text) + " is not a percentage; write one from 0% to 100%");
-  }
-  return EvictionThreshold{Quantity(), percent / 100};
 }
 
 std::string threshold_text(const EvictionThreshold& threshold) {

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "agent/inputs/formats/spelling.h"
+#include "policy/kubelet/fields.h"
 #include "policy/settings.h"
 #include "topology/base/error.h"
 #include "topology/base/text.h"
@@ -68,9 +69,6 @@ inline std::string cpu_policy_name(bool is_static) { return std::string(spelling
 // A quantity that is not negative.
 Result<Quantity> parse_amount(std::string_view text);
 
-// "100Mi" or "5%". To the kubelet "0%" and "100%" mean no threshold:
-// https://github.com/kubernetes/kubernetes/blob/master/pkg/kubelet/eviction/helpers.go
-Result<EvictionThreshold> parse_threshold(std::string_view text);
 // Text that parses to the same threshold.
 std::string threshold_text(const EvictionThreshold& threshold);
 

@@ -50,6 +50,8 @@ Result<Config> load_neighbours(ConfigFiles& files, const ConfigOverrides& overri
   config.editable_kubelet_file = std::move(kubelet.editable_file);
   config.max_pods = kubelet.max_pods;
   config.pods_per_core = kubelet.pods_per_core;
+  config.kubelet_start = std::move(kubelet.start);
+  config.kubelet_program = launch.program;
   config.is_from_process = launch.is_from_process;
   const std::string& endpoint = kubelet.runtime_endpoint;
   config.runtime_driver =

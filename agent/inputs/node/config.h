@@ -7,6 +7,7 @@
 #include "agent/inputs/formats/config_files.h"
 #include "agent/inputs/kubelet/kubelet_flags.h"
 #include "agent/inputs/kubelet/kubelet_process.h"
+#include "policy/kubelet/start.h"
 #include "policy/settings.h"
 #include "topology/base/error.h"
 #include "topology/base/root.h"
@@ -40,6 +41,9 @@ struct Config {
   std::vector<KubeletFlag> kubelet_flags;           // they override every file
   std::optional<KubeletRun> kubelet_run;            // the kubelet that ran when this was read
   bool is_from_process = false;                     // the flags came only from that process's command line
+  std::optional<KubeletStart> kubelet_start;        // nothing without `settings.kubelet`, and in an old snapshot
+  std::string kubelet_program;                      // empty if nothing names it
+  std::optional<KubeletHost> kubelet_host;          // only a snapshot or `look_at_next_start` gives it
   Diagnostics warnings;
   // A snapshot lacks the kubelet's files, and says instead which of them changed after the kubelet had started.
   bool is_saved = false;

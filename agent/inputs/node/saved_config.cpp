@@ -13,6 +13,8 @@ namespace {
 using Json = nlohmann::json;
 
 constexpr int kFormatVersion = 1;
+constexpr Spellings<Swap, 3> kSwapNames{
+    {{"file", Swap::kFile}, {"partition", Swap::kPartition}, {"zram", Swap::kZram}}};
 
 // The origin of each setting, by the kubelet's name for it. These names are part of the stored format.
 std::map<std::string, std::string*> origins_in(KubeletSettings& kubelet) {
@@ -45,6 +47,54 @@ std::map<std::string, std::string*> origins_in(KubeletSettings& kubelet) {
 // A snapshot is untrusted input, and the rest of the program assumes that origins and warnings are printable.
 std::string text_in(const Json& json) { return printable(json.get<std::string>()); }
 
+Json start_to_json(const KubeletStart& start, const KubeletHost& host) {
+  Json json{{"fields", Json::object()},           {"flags", Json::array()},
+            {"malformed", start.malformed},       {"file", start.file},
+            {"is_openshift", start.is_openshift}, {"lacks_drop_in_variable", start.lacks_drop_in_variable},
+            {"has_started", host.has_started},    {"sysctls", host.sysctls}};
+  for (const auto& [name, field] : start.fields) {
+    Json& saved = json["fields"][name] = {
+        {"origin", field.origin}, {"text", field.text}, {"items", field.items}, {"entries", Json::object()}};
+    for (const auto& [key, entry] : field.entries)
+      saved["entries"][key] = {{"value", entry.value}, {"origin", entry.origin}};
+  }
+  for (const auto& [name, origin] : start.flags) json["flags"].push_back({{"name", name}, {"origin", origin}});
+  if (host.version) json["version"] = {{"minor", host.version->minor}, {"is_patched", host.version->is_patched}};
+  if (!host.swaps) return json;
+  json["swaps"] = Json::array();
+  for (const Swap swap : *host.swaps) json["swaps"].push_back(spelling_of(kSwapNames, swap));
+  return json;
+}
+
+KubeletStart start_from(const Json& json) {
+  KubeletStart start{.file = text_in(json.at("file")),
+                     .is_openshift = json.at("is_openshift").get<bool>(),
+                     .lacks_drop_in_variable = json.at("lacks_drop_in_variable").get<bool>()};
+  for (const auto& [name, saved] : json.at("fields").items()) {
+    KubeletField& field = start.fields[name];
+    field.origin = text_in(saved.at("origin"));
+    saved.at("text").get_to(field.text);
+    saved.at("items").get_to(field.items);
+    for (const auto& [key, entry] : saved.at("entries").items())
+      field.entries[key] = {entry.at("value").get<std::string>(), text_in(entry.at("origin"))};
+  }
+  for (const Json& flag : json.at("flags"))
+    start.flags.push_back({text_in(flag.at("name")), text_in(flag.at("origin"))});
+  for (const Json& message : json.at("malformed")) start.malformed.push_back(text_in(message));
+  return start;
+}
+
+Result<KubeletHost> host_from(const Json& json) {
+  KubeletHost host{.has_started = json.at("has_started").get<bool>()};
+  if (json.contains("version"))
+    host.version = {json.at("version").at("minor").get<int>(), json.at("version").at("is_patched").get<bool>()};
+  for (const auto& [name, value] : json.at("sysctls").items()) host.sysctls[name] = text_in(value);
+  if (!json.contains("swaps")) return host;
+  std::vector<Swap>& swaps = host.swaps.emplace();
+  for (const Json& swap : json.at("swaps")) swaps.push_back(TRY(value_spelled(kSwapNames, text_in(swap))));
+  return host;
+}
+
 Result<Config> config_from(const Json& json) {
   Config config;
   config.is_saved = true;
@@ -75,6 +125,10 @@ Result<Config> config_from(const Json& json) {
     if (name.empty() || rule_with(&FieldRule::flag, name) == nullptr) continue;
     config.kubelet_flags.push_back(
         {.name = name, .value = flag.at("value").get<std::string>(), .origin = text_in(flag.at("origin"))});
+  }
+  if (kubelet.contains("start")) {
+    config.kubelet_start = start_from(kubelet.at("start"));
+    config.kubelet_host = TRY(host_from(kubelet.at("start")));
   }
   if (kubelet.contains("changed_since_start")) config.saved_change = text_in(kubelet.at("changed_since_start"));
   return config;
@@ -121,6 +175,8 @@ std::string format_saved_config(const Result<Config>& config) {
     if (config->max_pods) kubelet["max_pods"] = *config->max_pods;
     if (config->pods_per_core) kubelet["pods_per_core"] = *config->pods_per_core;
     if (config->editable_kubelet_file) kubelet["editable_file"] = *config->editable_kubelet_file;
+    if (config->kubelet_start && config->kubelet_host)
+      kubelet["start"] = start_to_json(*config->kubelet_start, *config->kubelet_host);
     if (config->saved_change) kubelet["changed_since_start"] = *config->saved_change;
   }
   return json.dump(1, ' ', false, Json::error_handler_t::replace) + '\n';

@@ -1,0 +1,1 @@
+add_layer(kubelet_rules EXPORTS fields.h releases.h start.h PUBLIC policy PRIVATE placement)
