@@ -324,6 +324,14 @@ std::string as_json(const Explanation& explanation) {
     Json& rows = json[section.key] = Json::array();
     for (const Explanation::Row& row : section.rows) rows.push_back(to_json(row));
   }
+  for (const Explanation::Answer& answer : explanation.answers) {
+    json["answers"].push_back(to_json(Explanation::Row{{"container", answer.container},
+                                                       {"question", answer.question},
+                                                       {"answer", answer.verdict},
+                                                       {"reason", answer.reason},
+                                                       {"why", answer.why},
+                                                       {"remedy", answer.remedy}}));
+  }
   json["warnings"] = to_json(explanation.warnings);
   return dump(json);
 }
@@ -346,10 +354,14 @@ std::string as_json(const Simulation& simulation) {
   for (const PlacedPod& pod : simulation.pods) {
     Json containers = Json::array();
     for (const PlacedContainer& container : pod.containers) {
+      const std::optional<Reason>& reason = container.why_not_pinned;
       containers.push_back({{"name", container.name},
                             {"pool", name_of(container.pool)},
                             {"cpus", container.cpus.str()},
-                            {"nodes", container.nodes.str()}});
+                            {"nodes", container.nodes.str()},
+                            {"reason", reason ? Json(reason->id) : Json()},
+                            {"why", reason ? Json(reason->why) : Json()},
+                            {"remedy", reason ? Json(reason->remedy) : Json()}});
     }
     const Refusal refusal = pod.refusal.value_or(Refusal());
     Json free = Json::array();

@@ -28,6 +28,33 @@ Table::Cell cell_of(Pool pool) {
                                                                 : Colour::kPlain};
 }
 
+// The replicas of a workload have the same reason, and it is given once.
+void add_reasons_for_sharing(const Simulation& simulation, Table& table) {
+  struct Group {
+    std::string first;
+    const Reason* reason;
+    std::size_t others = 0;
+  };
+  std::vector<Group> groups;
+  std::map<std::pair<std::string_view, std::string_view>, std::size_t> by_name_and_why;
+  for (const PlacedPod& pod : simulation.pods) {
+    for (const PlacedContainer& container : pod.containers) {
+      if (!container.why_not_pinned || !container.seems_to_want_cpus) continue;
+      const auto [known, is_new] =
+          by_name_and_why.try_emplace({container.name, container.why_not_pinned->why}, groups.size());
+      if (is_new)
+        groups.push_back(
+            {fmt::format("{}/{}/{}", pod.namespace_name, pod.name, container.name), &*container.why_not_pinned});
+      if (!is_new) ++groups[known->second].others;
+    }
+  }
+  for (const Group& group : groups) {
+    const std::string subject = group.others == 0 ? "is" : fmt::format("and {} more are", group.others);
+    table.line(fmt::format("{} {} not pinned: {}.", group.first, subject, group.reason->why), Colour::kYellow);
+    table.line(fmt::format("  Fix: {}.", group.reason->remedy));
+  }
+}
+
 }  // namespace
 
 std::string as_text(const std::vector<ShownContainer>& containers) {
@@ -120,6 +147,7 @@ std::string as_text(const Simulation& simulation) {
     }
   }
   table.line("");
+  add_reasons_for_sharing(simulation, table);
   for (const PlacedPod* pod : refused) {
     const Refusal& refusal = *pod->refusal;
     table.line(fmt::format("{}/{} does not fit: {}", pod->namespace_name, pod->name, refusal.str()), Colour::kRed);

@@ -49,6 +49,16 @@ std::string heading_of(const Explanation::Field& field) {
   return heading;
 }
 
+void add_answer(const Explanation::Answer& answer, Table& table) {
+  const std::string_view verdict = answer.verdict;
+  const char* const verb = verdict == "yes"      ? "is"
+                           : verdict == "no"     ? "is not"
+                           : verdict == "partly" ? "is only partly"
+                                                 : "may or may not be";
+  table.line(fmt::format("{} {} {}: {}.", answer.label, verb, answer.question, answer.why), Colour::kBold);
+  if (!answer.remedy.empty()) table.line(fmt::format("  Fix: {}.", answer.remedy), Colour::kGreen);
+}
+
 }  // namespace
 
 std::string as_text(const Diagnosis& diagnosis) {
@@ -93,6 +103,8 @@ std::string as_prometheus(const Diagnosis& diagnosis) {
 
 std::string as_text(const Explanation& explanation) {
   Table summary;
+  for (const Explanation::Answer& answer : explanation.answers) add_answer(answer, summary);
+  if (!explanation.answers.empty()) summary.line("");
   for (const Explanation::Field& field : explanation.summary)
     summary.row({{heading_of(field), Colour::kDim}, text_of(field)});
   std::string text = summary.str();

@@ -51,6 +51,7 @@ struct PlacerReport {
   bool needs_audit = false;      // a cgroup has to change now, and no reply can carry that
   Diagnostics log{};
   Tuning tuning{};
+  AnnotationsByPod annotations{};
   std::uint64_t quiet_starts = 0;  // see `Placer::quiet_starts`
 };
 
@@ -142,6 +143,7 @@ class Placer {
   Result<void> restore(const handover::Placer& stored);
   TuningRequest request_of(const PodEntry& pod, const std::string& container) const;
   Tuning tuning() const;
+  AnnotationsByPod annotations() const;
   std::optional<std::string> cgroup_path(std::string_view spelled) const;
   PodEntry& enter(const Sandbox& sandbox);
   ContainerFacts facts_of(const PodFacts& pod, const RuntimeContainer& container) const;

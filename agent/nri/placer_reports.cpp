@@ -123,6 +123,14 @@ Tuning Placer::tuning() const {
   return tuning;
 }
 
+AnnotationsByPod Placer::annotations() const {
+  AnnotationsByPod annotations;
+  for (const auto& [uid, pod] : pods_) {
+    for (const auto& [key, value] : pod.marks.tuning) keep_if_for_tuning(key, value, annotations[uid]);
+  }
+  return annotations;
+}
+
 PlacerReport Placer::take_report() {
   log_moves();
   // An audit will write these cpusets. If they later return to what the runtime was last sent, it has to write them
@@ -139,6 +147,7 @@ PlacerReport Placer::take_report() {
           .needs_audit = std::exchange(needs_audit_, false),
           .log = std::exchange(log_, {}),
           .tuning = tuning(),
+          .annotations = annotations(),
           .quiet_starts = quiet_starts_};
 }
 

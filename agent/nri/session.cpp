@@ -84,6 +84,8 @@ Sandbox from_wire(const nri::Pod& pod) {
   for (const nri::Pod::Label& annotation : pod.annotations()) {
     if (annotation.key() == kManagementAnnotation) sandbox.marks.management = true;
     if (TuningRequest::is_annotation(annotation.key())) sandbox.marks.tuning[annotation.key()] = annotation.value();
+    // `explain` tells the pod's author of a misspelt one.
+    keep_if_for_tuning(annotation.key(), annotation.value(), sandbox.marks.tuning);
   }
   return sandbox;
 }

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "agent/inputs/config/own_config.h"
+#include "agent/state/annotations_file.h"
 #include "agent/state/last_good.h"
 #include "agent/state/placement_file.h"
 #include "agent/state/tuning_file.h"
@@ -103,6 +104,7 @@ void PluginKeeper::stop() {
   take_report();
   save();
   plugin_.reset();
+  annotations_.reset();
   // Where the file could not take the last state, the next plan still needs it to undo the last replies.
   state_ = {.placement = placement_is_saved_ ? std::nullopt : std::move(state_.placement)};
   is_synchronized_ = false;
@@ -123,6 +125,10 @@ PluginKeeper::News PluginKeeper::take_report() {
     state_.tuning = std::move(report.tuning);
     news.owners_changed = true;
     tuning_is_saved_ = false;
+  }
+  if (is_synchronized_ && annotations_ != report.annotations) {
+    annotations_ = std::move(report.annotations);
+    annotations_are_saved_ = false;
   }
   const bool has_replied = std::exchange(generation_, report.generation) != report.generation;
   if (only_listens_ || (!has_replied && state_.placement == report.state)) return news;
@@ -148,6 +154,13 @@ void PluginKeeper::save() {
     outcome = *state_.tuning == Tuning() ? kernel_.remove_path(kTuningFile)
                                          : save_state(kernel_, kTuningFile, format_tuning(*state_.tuning));
     tuning_is_saved_ = outcome.has_value();
+  }
+  if (annotations_ && !annotations_are_saved_) {
+    const Result<void> saved = annotations_->empty()
+                                   ? kernel_.remove_path(kAnnotationsFile)
+                                   : save_state(kernel_, kAnnotationsFile, format_annotations(*annotations_));
+    annotations_are_saved_ = saved.has_value();
+    if (!saved) outcome = saved;
   }
   if (plugin_ && state_.placement && !(placement_is_saved_ && kernel_.root().exists(kPlacementFile))) {
     Placement placement = *state_.placement;

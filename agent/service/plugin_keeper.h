@@ -58,6 +58,8 @@ class PluginKeeper {
   std::uint64_t confirmed_starts_ = 0;
   bool placement_is_saved_ = true;
   bool tuning_is_saved_ = true;
+  std::optional<AnnotationsByPod> annotations_;
+  bool annotations_are_saved_ = true;
   bool save_failed_ = false;
 };
 

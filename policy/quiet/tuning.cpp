@@ -12,10 +12,10 @@
 namespace coreward {
 namespace {
 
-constexpr std::string_view kLoadBalancing = "cpu-load-balancing.crio.io";
-constexpr std::string_view kCStates = "cpu-c-states.crio.io";
-constexpr std::string_view kInterrupts = "irq-load-balancing.crio.io";
-constexpr std::string_view kGovernor = "cpu-freq-governor.crio.io";
+constexpr std::string_view kLoadBalancing = kTuningAnnotations[0];
+constexpr std::string_view kCStates = kTuningAnnotations[1];
+constexpr std::string_view kGovernor = kTuningAnnotations[2];
+constexpr std::string_view kInterrupts = kTuningAnnotations[3];
 // No valid value is longer, and a pod's author must not fill our state.
 constexpr std::size_t kLongestValue = 64;
 
@@ -56,7 +56,7 @@ class TuningPlanner {
   void check_partition(const std::string& cgroup, const std::string& value) {
     const Resource exclusive{Kind::kExclusiveCpus, cgroup};
     if (!disables_load_balancing(value)) {
-      if (value != "enable" && value != "false") refuse(kLoadBalancing, in_quotes(value) + R"( is not "disable")");
+      if (const auto fault = fault_in_tuning_value(kLoadBalancing, value)) refuse(kLoadBalancing, *fault);
     } else if (!cgroup.empty() && !planner_.value_of(exclusive) && !planner_.is_unreadable(exclusive)) {
       refuse(kLoadBalancing, "a cpuset partition for a container needs cgroup v2 and Linux 6.11");
     }
@@ -64,7 +64,7 @@ class TuningPlanner {
 
   void add_latency(const CpuSet& cpus, const std::string& value) {
     const std::optional<std::string> latency = resume_latency_for(value);
-    if (!latency) return refuse(kCStates, in_quotes(value) + R"( is not "disable", "enable" or like "max_latency:10")");
+    if (!latency) return refuse(kCStates, fault_in_tuning_value(kCStates, value).value_or(""));
     if (!planner_.is_ours(QuietItem::kLatency, {Kind::kResumeLatency})) return;
     for (const int cpu : cpus) {
       const Resource id = Resource::numbered(Kind::kResumeLatency, cpu);
@@ -100,8 +100,33 @@ class TuningPlanner {
 
 }  // namespace
 
+bool keep_if_for_tuning(std::string_view key, std::string_view value, Labels& kept) {
+  constexpr std::size_t kMostKept = 32;
+  constexpr std::size_t kLongestKey = 128;
+  constexpr std::array kMarks{"crio", "load-balanc", "c-state", "governor"};
+  if (kept.size() >= kMostKept || key.size() > kLongestKey) return false;
+  const std::string lower = lower_case(key);
+  if (std::ranges::none_of(kMarks, [&](const char* mark) { return has_part(lower, mark); }) ||
+      !(has_part(lower, "cpu") || has_part(lower, "irq") || has_part(lower, "crio")))
+    return false;
+  kept.emplace(key, TuningRequest::is_annotation(key) ? value.substr(0, kLongestValue) : "");
+  return true;
+}
+
+std::optional<std::string> fault_in_tuning_value(std::string_view key, std::string_view value) {
+  key = key.substr(0, key.find('/'));
+  value = trim(value);
+  if (value.empty()) return std::nullopt;
+  if (key == kCStates && !resume_latency_for(value))
+    return in_quotes(value) + R"( is not "disable", "enable" or like "max_latency:10")";
+  const bool is_valid = disables_load_balancing(value) || value == "enable" || value == "false" ||
+                        (key == kInterrupts && value == "housekeeping");
+  if ((key == kLoadBalancing || key == kInterrupts) && !is_valid) return in_quotes(value) + R"( is not "disable")";
+  return std::nullopt;
+}
+
 bool TuningRequest::is_annotation(std::string_view key) {
-  return is_among(std::array{kLoadBalancing, kCStates, kGovernor, kInterrupts}, key.substr(0, key.find('/')));
+  return is_among(kTuningAnnotations, key.substr(0, key.find('/')));
 }
 
 TuningRequest TuningRequest::of(const Labels& annotations, std::string_view container) {

@@ -1,5 +1,8 @@
 #pragma once
 
+#include <array>
+#include <map>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -7,6 +10,17 @@
 #include "policy/placement/pod.h"
 
 namespace coreward {
+
+inline constexpr std::array<std::string_view, 4> kTuningAnnotations{
+    "cpu-load-balancing.crio.io", "cpu-c-states.crio.io", "cpu-freq-governor.crio.io", "irq-load-balancing.crio.io"};
+
+// Adds the annotation to `kept` if it is one of those, or may be a misspelling of one. Only a real one keeps its value,
+// since that of any other could be a secret.
+bool keep_if_for_tuning(std::string_view key, std::string_view value, Labels& kept);
+// Why no node can give what the annotation asks for, if its value is not a valid one.
+std::optional<std::string> fault_in_tuning_value(std::string_view key, std::string_view value);
+
+using AnnotationsByPod = std::map<std::string, Labels>;  // by uid
 
 // What a pod's annotations ask for one of its containers, in their own words. Empty text asks for nothing.
 // https://github.com/cri-o/cri-o/blob/main/internal/runtimehandlerhooks/high_performance_hooks_linux.go

@@ -74,6 +74,7 @@ struct ContainerSpec {
   std::int64_t isolated_cpus = 0;
   // The other resources by their names: bytes of "hugepages-2Mi", or a number of "intel.com/sriov".
   std::map<std::string, std::int64_t> others{};
+  std::int64_t cpu_limit_milli = 0;
 
   bool operator==(const ContainerSpec&) const = default;
 };
@@ -90,6 +91,8 @@ struct PodSpec {
   std::optional<ContainerSpec> pod_level;  // spec.resources
   ContainerSpec overhead;
   SharedConstraints constraints{};
+  std::string spoiler{};  // see `PinningCase`
+  Labels tuning{};        // the annotations that seem meant to tune CPUs
 
   // What the scheduler counts: the largest sum over containers that run at the same time, plus the overhead. See
   // https://github.com/kubernetes/kubernetes/blob/master/staging/src/k8s.io/component-helpers/resource/helpers.go.

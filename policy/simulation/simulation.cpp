@@ -66,6 +66,8 @@ class DeviceManager {
 // Drives the ledger with the events that a runtime would send.
 class LedgerManager {
  public:
+  static constexpr Pinner kPinner = Pinner::kPlacement;
+
   LedgerManager(PlacementRules rules, const OwnSettings& settings)
       : devices_(rules.offered, settings.isolated), ledger_(std::move(rules)) {}
 
@@ -152,6 +154,35 @@ void warn_of_totals(Simulation& simulation, const std::vector<const PodSpec*>& a
     simulation.warnings.push_back({"not-checked", "the node's memory is unknown, so the pods' may not fit"});
 }
 
+QosClass qos_class_of(const PodSpec& spec) {
+  const auto asks = [](const ContainerSpec& one) {
+    return one.cpu_milli > 0 || one.memory_bytes > 0 || one.cpu_limit_milli > 0;
+  };
+  if (spec.guaranteed) return QosClass::kGuaranteed;
+  return spec.pod_level || std::ranges::any_of(spec.containers, asks) ? QosClass::kBurstable : QosClass::kBestEffort;
+}
+
+// `placed` has the pod's containers in the order of `spec`, or none if it was refused.
+void give_reasons(const PodSpec& spec, Pinner pinner, PlacedPod& placed) {
+  const QosClass qos = qos_class_of(spec);
+  const bool pod_wants = placed.holds.empty() && (spec.guaranteed || !spec.tuning.empty());
+  for (std::size_t i = 0; i < placed.containers.size(); ++i) {
+    PlacedContainer& container = placed.containers[i];
+    const ContainerSpec& own = spec.containers[i];
+    if (container.pool == Pool::kExclusive || container.pool == Pool::kIsolated) continue;
+    container.why_not_pinned = why_not_pinned({.pinner = pinner,
+                                               .qos = qos,
+                                               .spoiler = spec.spoiler,
+                                               .cpu_milli = own.cpu_milli,
+                                               .has_pod_level = spec.pod_level.has_value(),
+                                               .is_infrastructure = spec.infrastructure});
+    const std::int64_t of_pod = spec.pod_level && own.cpu_milli == 0 ? spec.pod_level->cpu_milli : 0;
+    container.seems_to_want_cpus =
+        std::max({own.cpu_milli, own.cpu_limit_milli, of_pod}) >= 1000 ||
+        (pod_wants && own.kind == ContainerSpec::Kind::kApp && container.pool == Pool::kShared);
+  }
+}
+
 template <class Manager>
 Simulation run(const std::vector<PodSpec>& specs, Manager manager, const Allocatable& allocatable,
                const PlacementRules& rules, NodeResources resources, PodAdmission admission) {
@@ -198,6 +229,7 @@ Simulation run(const std::vector<PodSpec>& specs, Manager manager, const Allocat
       container.nodes = container.pool == Pool::kShared ? shared_nodes : rules.topology.nodes_of(container.cpus);
       if (container.shortfall) simulation.warnings.push_back(*container.shortfall);
     }
+    give_reasons(*spec, Manager::kPinner, placed);
     if (!placed.refusal) admitted.push_back(spec);
     simulation.pods.push_back(std::move(placed));
   }

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "policy/placement/pinning.h"
 #include "policy/placement/refusal.h"
 #include "policy/plan/plan.h"
 #include "policy/settings.h"
@@ -20,6 +21,8 @@ struct PlacedContainer {
   CpuSet cpus{};
   CpuSet nodes{};
   std::optional<Diagnostic> shortfall{};
+  std::optional<Reason> why_not_pinned{};
+  bool seems_to_want_cpus = false;  // most containers share on purpose, and need no reason
 };
 
 struct PlacedPod {

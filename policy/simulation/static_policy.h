@@ -9,6 +9,8 @@ namespace coreward {
 // See https://github.com/kubernetes/kubernetes/blob/master/pkg/kubelet/cm/cpumanager/policy_static.go.
 class StaticPolicy {
  public:
+  static constexpr Pinner kPinner = Pinner::kStaticPolicy;
+
   StaticPolicy(const Machine& machine, CpuSet reserved, AllocationRules rules);
 
   // Fills in `placed` with each container's exclusive CPUs. A refusal leaves the policy's state unchanged.

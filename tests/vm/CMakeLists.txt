@@ -162,6 +162,11 @@ add_guest_test(doctor v2 systemd KUBELET FULL OPTIONS --isolated none MODULES te
 add_guest_test(doctor v1 cgroupfs KUBELET FULL OPTIONS --isolated none
   MODULES test_doctor.StockKubelet.test_faults_of_its_cgroups)
 add_guest_test(kubelet-failure v2 systemd KUBELET FULL OPTIONS --isolated none MODULES test_kubelet_failure.FailedUnit)
+set(explain KUBELET FULL OPTIONS --isolated none MODULES)
+add_guest_test(explain-pods v2 systemd ${explain} test_explain_pods)
+add_guest_test(explain-pods v1 systemd ${explain} test_explain_pods.Cgroups)
+add_guest_test(explain-pods v2 systemd SYSTEM testing ${explain} test_explain_pods.RuntimeSettings
+  test_explain_pods.Pods.test_under_placement)
 add_guest_test(jitter v2 systemd KUBELET FULL MODULES test_doctor.IsolatedCpus)
 
 add_guest_test(watch v2 systemd KUBELET FULL OPTIONS --nics MODULES test_watch)

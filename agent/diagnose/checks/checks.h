@@ -51,6 +51,7 @@ Verdict missing_reserved_cgroup(const Facts& facts);
 Verdict cgroup_name(const Facts& facts);
 
 Verdict driver_mismatch(const Facts& facts);
+Verdict container_outside_pods_cgroup(const Facts& facts);
 Verdict duplicate_pods_cgroup(const Facts& facts);
 Verdict duplicate_cgroup_mounts(const Facts& facts);
 
@@ -64,6 +65,7 @@ Verdict uneven_cores(const Facts& facts);
 Verdict numa_misaligned(const Facts& facts);
 Verdict pods_on_reserved_cpus(const Facts& facts);
 Verdict lost_cpus(const Facts& facts);
+Verdict pods_cpuset_narrowed(const Facts& facts);
 Verdict unplaced_containers(const Facts& facts);
 
 Verdict container_refused(const Facts& facts);

@@ -19,6 +19,9 @@ using checks::Verdict;
 
 constexpr std::size_t kMostEvidence = 20;
 constexpr const char* kChangeSetting = "Change the setting that the message names. This shows the origin of each:";
+constexpr const char* kChangeRuntime =
+    "Correct it as the message says, in the template if the file is generated, and restart the runtime. This checks "
+    "it:";
 
 Verdict configuration_broken(const Facts& facts) {
   Diagnostics findings;
@@ -62,6 +65,8 @@ constexpr std::array kChecks{
     Check{"missing-reserved-cgroup", subjects::cgroup_that_kubelet_needs, checks::missing_reserved_cgroup},
     Check{"cgroup-name", subjects::configured_cgroup, checks::cgroup_name},
     Check{"driver-mismatch", subjects::kubelet, checks::driver_mismatch},
+    Check{"container-outside-pods-cgroup", subjects::pods_cgroup, checks::container_outside_pods_cgroup,
+          Needs::kKubelet},
     Check{"duplicate-pods-cgroup", subjects::pods_cgroup, checks::duplicate_pods_cgroup},
     Check{"duplicate-cgroup-mounts", subjects::cgroup_v1, checks::duplicate_cgroup_mounts},
     Check{"drift", subjects::planned_value, checks::drift, Needs::kKubelet},
@@ -74,6 +79,7 @@ constexpr std::array kChecks{
     Check{"numa-misaligned", subjects::pinned_container_under_numa, checks::numa_misaligned},
     Check{"pods-on-reserved-cpus", subjects::reserved_cpus_open_to_pods, checks::pods_on_reserved_cpus, Needs::kPools},
     Check{"lost-cpus", subjects::unenforced_v1_pods_cgroup, checks::lost_cpus, Needs::kPools},
+    Check{"pods-cpuset-narrowed", subjects::static_policy, checks::pods_cpuset_narrowed, Needs::kKubelet},
     Check{"unplaced-containers", subjects::placement, checks::unplaced_containers, Needs::kPools},
     Check{"container-refused", subjects::placement, checks::container_refused, Needs::kPools},
     Check{"away-from-device", subjects::pinned_container_under_numa, checks::away_from_device},
@@ -148,6 +154,8 @@ const Advice* advice_for(std::string_view id) {
       {{"node-unreadable"},
        "Run as root, and see that nothing is mounted over that path. This shows what is left alone meanwhile:",
        "coreward status"},
+      {{"runtime-will-not-start"}, kChangeRuntime, "coreward config", Severity::kError},
+      {{"runtime-handler-broken"}, kChangeRuntime, "coreward config"},
       {{"runtime-ignores-setting"},
        "Correct that table or key, and restart containerd. This shows what it makes of its files:",
        "containerd config dump"}};

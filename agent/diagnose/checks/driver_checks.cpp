@@ -9,8 +9,15 @@
 namespace coreward::checks {
 namespace {
 
-// With the cgroupfs driver, containerd takes a systemd name such as "a.slice:cri-containerd:ID" for a folder's name.
-bool is_unexpanded_slice(const std::string& path) { return path.find(".slice:") != std::string::npos; }
+// Lists the strays of one kind in the finding, and adds the deletion of their pods to its fix.
+Diagnostics with_strays(Diagnostic finding, const Facts& facts, bool has_unexpanded_name) {
+  for (const StrayContainer& stray : facts.strays) {
+    if (stray.has_unexpanded_name != has_unexpanded_name) continue;
+    finding.evidence.push_back(fmt::format("{} runs in {}", stray.pod.label(), printable(stray.cgroup)));
+    if (const std::string step = fixes::recreate(stray.pod); !has_part(finding.fix, step)) finding.fix += step;
+  }
+  return finding.evidence.empty() ? Diagnostics() : Diagnostics{finding};
+}
 
 Diagnostic mismatch(Severity severity, std::string message, std::vector<std::string> evidence,
                     CgroupDriver kubelet_driver) {
@@ -18,9 +25,9 @@ Diagnostic mismatch(Severity severity, std::string message, std::vector<std::str
   return {.message = std::move(message),
           .severity = severity,
           .evidence = std::move(evidence),
-          .fix = comment(fmt::format(
-                     "Set SystemdCgroup = {} in containerd's runc options, or cgroup_manager = \"{}\" for CRI-O.",
-                     systemd, name_of(kubelet_driver))) +
+          .fix = comment(fmt::format("Set SystemdCgroup = {} in the options of each of containerd's runc runtimes, or "
+                                     "cgroup_manager = \"{}\" for CRI-O.",
+                                     systemd, name_of(kubelet_driver))) +
                  comment("Containers keep their old cgroups until they are recreated. Then:") +
                  "systemctl try-restart containerd.service 2>/dev/null || systemctl try-restart crio.service\n"};
 }
@@ -28,16 +35,13 @@ Diagnostic mismatch(Severity severity, std::string message, std::vector<std::str
 }  // namespace
 
 Verdict driver_mismatch(const Facts& facts) {
-  std::vector<std::string> strays;
-  for (const std::string& path : facts.layout ? facts.layout->top_cgroups : std::vector<std::string>()) {
-    if (is_unexpanded_slice(path)) strays.push_back(printable(path));
-  }
-  if (!strays.empty()) {
-    return Diagnostics{mismatch(Severity::kError,
-                                "the kubelet uses the systemd cgroup driver and the runtime cgroupfs: containers land "
-                                "outside the pods cgroup and its limits, and restart for no reason",
-                                strays, CgroupDriver::kSystemd)};
-  }
+  Diagnostics strays = with_strays(
+      mismatch(Severity::kError,
+               "the kubelet uses the systemd cgroup driver, and the runtime started containers with cgroupfs: they run "
+               "outside the pods cgroup and its limits, and restart for no reason",
+               {}, CgroupDriver::kSystemd),
+      facts, /*has_unexpanded_name=*/true);
+  if (!strays.empty()) return strays;
   TRY(facts.kubelet_is_known);
   const Config& config = facts.node.config;
   if (!config.settings.kubelet) return {};
@@ -61,6 +65,17 @@ Verdict driver_mismatch(const Facts& facts) {
                            "runtime, which takes containerd 2 or CRI-O, pods do not start or keep restarting",
                            name_of(kubelet_driver.value), name_of(runtime.value)),
                {"the kubelet: " + kubelet_driver.origin, "the runtime: " + runtime.origin}, kubelet_driver.value)};
+}
+
+Verdict container_outside_pods_cgroup(const Facts& facts) {
+  const Diagnostics found = with_strays(
+      {.message =
+           fmt::format("containers run outside the pods cgroup {}, so neither its limits nor its cpuset bind them",
+                       facts.pods_cgroup.path),
+       .severity = Severity::kError,
+       .fix = comment("Give the runtime the kubelet's cgroup driver, and stop whatever moves containers. Then:")},
+      facts, /*has_unexpanded_name=*/false);
+  return found.empty() ? passes_if_known(facts.load) : found;
 }
 
 Verdict duplicate_pods_cgroup(const Facts& facts) {

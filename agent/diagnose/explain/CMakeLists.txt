@@ -1,1 +1,1 @@
-add_layer(explain PUBLIC facts)
+add_layer(explain PUBLIC facts PRIVATE manifests lib::json)

@@ -5,8 +5,12 @@
 
 #include <fmt/core.h>
 
+#include "agent/diagnose/explain/answers.h"
+#include "agent/diagnose/explain/find_pod.h"
 #include "agent/diagnose/facts/facts.h"
 #include "agent/inputs/formats/spelling.h"
+#include "agent/state/annotations_file.h"
+#include "agent/state/tuning_file.h"
 #include "cgroupfs/cgroup_files.h"
 
 namespace coreward {
@@ -119,7 +123,11 @@ Explanation explain_thread(const Facts& facts, const Task& task, const Thread& t
               {"pool", pools_of(facts, allowed)},
               {"last_cpu", ""}};
   if (thread.stat.last_cpu) summary.back().value = *thread.stat.last_cpu;
-  return {summary, {{"levels", "What narrows it", rows}, {"threads", "Its threads that have other CPUs", others}}};
+  Explanation explanation{
+      summary, {{"levels", "What narrows it", rows}, {"threads", "Its threads that have other CPUs", others}}};
+  if (pod != nullptr && container != nullptr)
+    explanation.answers = answer_for(facts, *pod, read_declarations(facts), container->label());
+  return explanation;
 }
 
 std::optional<Explanation> explain_process(const Facts& facts, int id) {
@@ -133,11 +141,13 @@ std::optional<Explanation> explain_process(const Facts& facts, int id) {
 
 Explanation explain_pod(const Facts& facts, const SeenPod& pod) {
   CpuSet cpus;
-  Rows levels = levels_for(facts, Membership::all_in(pod.cgroup), cpus);
+  Rows levels = pod.cgroup.empty() ? Rows() : levels_for(facts, Membership::all_in(pod.cgroup), cpus);
   add_quota(pod.cgroup, pod.quota, levels);
-  std::map<const SeenContainer*, int> first_pids;
-  for (const Task& task : if_known(facts.tasks))
-    first_pids.try_emplace(facts.resident_of(task.cgroups.path).container, task.process.pid);
+  std::map<std::string_view, int> first_pids;
+  for (const Task& task : if_known(facts.tasks)) {
+    if (const SeenContainer* const container = facts.resident_of(task.cgroups.path).container)
+      first_pids.try_emplace(container->cgroup, task.process.pid);
+  }
   Rows containers;
   for (const SeenContainer& container : pod.containers) {
     const CpuSet& own = container.effective.empty() ? cpus : container.effective;
@@ -146,7 +156,7 @@ Explanation explain_pod(const Facts& facts, const SeenPod& pod) {
                           {"pool", pools_of(facts, own)},
                           {"quota", container.quota.milli ? fmt::format("{}m", *container.quota.milli) : ""},
                           {"pid", ""}});
-    if (first_pids.contains(&container)) containers.back().back().value = first_pids.at(&container);
+    if (first_pids.contains(container.cgroup)) containers.back().back().value = first_pids.at(container.cgroup);
   }
   Rows refusals;
   for (const RefusedContainer& refused :
@@ -154,9 +164,7 @@ Explanation explain_pod(const Facts& facts, const SeenPod& pod) {
     if (refused.uid == pod.uid)
       refusals.push_back({{"container", refused.container}, {"reason", refused.reason}, {"message", refused.message}});
   }
-  const char* qos = pod.guaranteed                                                  ? "Guaranteed"
-                    : parent_of(pod.cgroup).find("besteffort") != std::string::npos ? "BestEffort"
-                                                                                    : "Burstable";
+  const char* qos = pod.cgroup.empty() ? "" : name_of(qos_of(pod));
   return {{{"pod", pod.label()}, {"uid", pod.uid}, {"qos", qos}, {"cgroup", pod.cgroup}},
           {{"containers", "Its containers", containers},
            {"refused", "What coreward has refused", refusals},
@@ -294,18 +302,14 @@ Explanation explain_cpu(const Facts& facts, int cpu) {
 }
 
 Result<Explanation> explain_pod_named(const Facts& facts, std::string_view name) {
-  if (!facts.pods) return Failure(facts.pods.error());
-  std::vector<const SeenPod*> found;
-  for (const SeenPod& pod : *facts.pods) {
-    if (pod.uid == name || pod.name == name || pod.namespace_name + "/" + pod.name == name) found.push_back(&pod);
-  }
-  if (found.size() == 1 && !name.empty()) return explain_pod(facts, *found[0]);
-  if (found.empty() || name.empty())
-    return bad_input(fmt::format("no pod here is called {}; give a process id, a CPU such as cpu6, or NAMESPACE/POD",
-                                 in_quotes(name)));
-  return bad_input(fmt::format("{} fits {} ({}) and {} ({}); give NAMESPACE/POD, or the uid", in_quotes(name),
-                               found[0]->label(), printable(found[0]->uid), found[1]->label(),
-                               printable(found[1]->uid)));
+  const std::vector<PodDeclaration> declarations = read_declarations(facts);
+  NamedPod named = TRY(find_pod(facts, declarations, name));
+  Answers answers = answer_for(facts, named.pod, declarations, named.container);
+  if (!named.container.empty())
+    std::erase_if(named.pod.containers, [&](const SeenContainer& one) { return one.label() != named.container; });
+  Explanation explanation = explain_pod(facts, named.pod);
+  explanation.answers = std::move(answers);
+  return explanation;
 }
 
 // The number in "cpu6", "cpu:6" or "cpu 6".
@@ -324,6 +328,10 @@ Result<Explanation> explain_subject(const Facts& facts, std::string_view subject
     return *std::move(process);
   const CpuSet& present = facts.node.machine.present;
   if (cpu && *cpu < kMaxCpus && present.contains(*cpu)) return explain_cpu(facts, *cpu);
+  // The start of a container's id may be all digits.
+  if (bare) {
+    if (Result<Explanation> container = explain_pod_named(facts, subject)) return container;
+  }
   if (pid && !facts.tasks) return Failure(facts.tasks.error());
   if (pid) return bad_input(fmt::format("there is no process {}", *pid));
   if (cpu) return bad_input(fmt::format("there is no CPU {}; choose from {}", *cpu, present.str()));
@@ -349,11 +357,14 @@ Result<Explanation> explain(const Facts& facts, std::string_view subject) {
 }
 
 void read_all_levels(const Facts& facts) {
+  (void)load_annotations(facts.node.root);
+  (void)load_tuning(facts.node.root);
   CpuSet cpus;
   for (const Task& task : if_known(facts.tasks)) levels_for(facts, task.cgroups, cpus);
   for (const SeenPod& pod : if_known(facts.pods)) {
     levels_for(facts, Membership::all_in(pod.cgroup), cpus);
     limits_of_containers(facts.node, pod);
+    logged_containers_of(facts.node.root, pod);
   }
 }
 

@@ -290,6 +290,7 @@ Result<Facts> gather_facts(const Root& root, const ConfigOverrides& overrides, D
                              named_cgroups(facts.node.config.settings, facts.naming, facts.pods_cgroup));
   facts.load = facts.layout ? read_node_load(root, hierarchy, facts.pods_cgroup.path) : Failure(facts.layout.error());
   facts.pods = read_pods(root, hierarchy, facts.pods_cgroup);
+  facts.pods_cpusets = read_pods_cpusets(root, hierarchy, facts.pods_cgroup);
   index_residents(facts);
   find_owners(facts);
   // A real-time thread anywhere may be what keeps the cpu controller off.
@@ -298,6 +299,7 @@ Result<Facts> gather_facts(const Root& root, const ConfigOverrides& overrides, D
   mark_pause_containers(facts);
   mark_sandboxed_pods(facts);
   mark_cgroups_of_daemons(facts);
+  facts.strays = find_stray_containers(facts);
   facts.interrupts = read_interrupt_facts(facts);
   facts.devices = read_device_checkpoint(root);
   facts.dependents = find_dependents(facts.node, facts.tasks);

@@ -12,6 +12,7 @@
 #include "agent/diagnose/facts/node_load.h"
 #include "agent/diagnose/facts/numa_memory.h"
 #include "agent/diagnose/facts/pod_tree.h"
+#include "agent/diagnose/facts/stray_containers.h"
 #include "agent/diagnose/facts/tasks.h"
 #include "agent/inputs/kubelet/cpu_manager_state.h"
 #include "agent/inputs/kubelet/device_checkpoint.h"
@@ -64,6 +65,8 @@ struct Facts : PodsLocation {
   Result<CgroupLayout> layout;
   Result<NodeLoad> load;
   Result<std::vector<SeenPod>> pods;
+  Result<std::map<std::string, CpuSet>> pods_cpusets;  // see read_pods_cpusets
+  std::vector<StrayContainer> strays;
   Result<std::vector<Task>> tasks;
   Result<std::vector<Interrupt>> interrupts;
   std::map<int, CpuSet> effective_affinities;  // of the interrupts that may fire on a pinned CPU

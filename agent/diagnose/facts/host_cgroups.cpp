@@ -66,16 +66,12 @@ SeenCgroup read_cgroup(const Root& root, const Hierarchy& hierarchy, const Machi
 
 std::vector<std::string> read_top_cgroups(const Root& root, const Hierarchy& hierarchy) {
   std::set<std::string> paths;
-  const auto add = [&](const std::string& mount, const std::string& path) {
-    // A name with a colon comes from a driver mismatch. It may outlive its container, so it counts only with processes.
-    if (path.find(':') == std::string::npos || root.attribute(mount + path + "/cgroup.procs") != "") paths.insert(path);
-  };
   for (const std::string& mount : hierarchy.folders("")) {
     for (const std::string& top : root.subdirectories(mount)) {
-      add(mount, "/" + top);
+      paths.insert("/" + top);
       if (top == "kubepods" || top == "kubepods.slice") continue;
       for (const std::string& child : root.subdirectories(fmt::format("{}/{}", mount, top)))
-        add(mount, fmt::format("/{}/{}", top, child));
+        paths.insert(fmt::format("/{}/{}", top, child));
     }
   }
   return {paths.begin(), paths.end()};

@@ -15,7 +15,8 @@ namespace {
 constexpr int kDeepestHostLevel = 6;
 
 // A cgroup that is named like the pods' belongs to another driver or another cluster, and not to the host.
-Result<std::set<std::string>> cgroups_beside(const Root& root, const Hierarchy& hierarchy, const std::string& pods) {
+Result<std::set<std::string>> cgroups_beside(const Root& root, const Hierarchy& hierarchy, const std::string& pods,
+                                             std::set<std::string>& named_like_pods) {
   std::set<std::string> all;
   std::set<std::string> parents{""};
   for (int depth = 0; depth < kDeepestHostLevel; ++depth) {
@@ -24,7 +25,8 @@ Result<std::set<std::string>> cgroups_beside(const Root& root, const Hierarchy& 
       for (const std::string& folder : hierarchy.folders(parent)) {
         for (const std::string& name : TRY(child_folders(root, folder))) {
           std::string path = fmt::format("{}/{}", parent, name);
-          if (path != pods && (is_within(pods, path) || !has_part(name, "kubepods"))) children.insert(std::move(path));
+          if (path == pods) continue;
+          (is_within(pods, path) || !has_part(name, "kubepods") ? children : named_like_pods).insert(std::move(path));
         }
       }
     }
@@ -75,7 +77,7 @@ Result<void> NodeLoad::is_legible() const {
 Result<NodeLoad> read_node_load(const Root& root, const Hierarchy& hierarchy, const std::string& pods_path) {
   NodeLoad load;
   load.pods = read_cgroup_load(root, hierarchy, pods_path, /*is_pods_cgroup=*/true);
-  for (const std::string& path : TRY(cgroups_beside(root, hierarchy, pods_path))) {
+  for (const std::string& path : TRY(cgroups_beside(root, hierarchy, pods_path, load.named_like_pods))) {
     const bool holds_pods = is_within(pods_path, path);
     (holds_pods ? load.above_pods : load.host)[path] = read_cgroup_load(root, hierarchy, path, holds_pods);
   }

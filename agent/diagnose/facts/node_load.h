@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 
 #include "agent/diagnose/facts/cgroup_load.h"
@@ -14,6 +15,7 @@ struct NodeLoad {
   CgroupLoad pods;
   std::map<std::string, CgroupLoad> above_pods;  // by path
   std::map<std::string, CgroupLoad> host;        // all other cgroups outside the pods cgroup, by path
+  std::set<std::string> named_like_pods;         // outside the pods cgroup; they are not read, and not in `host`
   Result<std::string> meminfo;
   std::uint64_t threads = 0;  // by /proc/loadavg, which also counts those of the root cgroup
 

@@ -5,7 +5,6 @@
 
 #include <fmt/core.h>
 
-#include "agent/diagnose/facts/pod_tree.h"
 #include "cgroupfs/observe.h"
 #include "policy/node/driver_choice.h"
 #include "topology/process.h"
@@ -30,20 +29,12 @@ RequestRange cpu_request_of(const SeenPod& pod, RequestRange range) {
   return {pod.guaranteed ? limit : range.least, limit};
 }
 
-// The kubelet gives a Burstable container the score 1000, less the thousandths of the node's memory that it requests,
-// and keeps that from 3 to 999. A critical pod has a fixed score. See GetContainerOOMScoreAdjust in
-// https://github.com/kubernetes/kubernetes/blob/v1.34.0/pkg/kubelet/qos/policy.go
 std::optional<RequestRange> memory_request_by_scores(const Node& node, const SeenPod& pod) {
-  const auto capacity = static_cast<std::int64_t>(node.machine.memory_bytes.value_or(0));
   RequestRange sum;
   for (const SeenContainer& container : pod.containers) {
-    const std::string file = fmt::format("/proc/{}/oom_score_adj", first_process_of(node, container).value_or(0));
-    const std::optional<int> score = parse_integer<int>(node.root.attribute(file).value_or(""));
-    // The runtime gives the pause container -998.
-    if (container.is_sandbox || score == -998) continue;
-    if (!score || *score < 3 || *score > 1000) return std::nullopt;
-    sum.least += *score >= 999 ? 0 : (1000 - *score) * capacity / 1000;
-    sum.most += (1001 - *score) * capacity / 1000;
+    const std::optional<RequestRange> own = memory_request_by_score(node, container);
+    if (!own) return std::nullopt;
+    sum = {sum.least + own->least, sum.most + own->most};
   }
   return sum.most > 0 ? std::optional(sum) : std::nullopt;
 }
@@ -98,6 +89,19 @@ void narrow_to_sum(const std::vector<RequestRange*>& requests, std::int64_t most
 }
 
 }  // namespace
+
+// The kubelet gives a Burstable container the score 1000, less the thousandths of the node's memory that it requests,
+// and keeps that from 3 to 999. A critical pod has a fixed score. See GetContainerOOMScoreAdjust in
+// https://github.com/kubernetes/kubernetes/blob/v1.34.0/pkg/kubelet/qos/policy.go
+std::optional<RequestRange> memory_request_by_score(const Node& node, const SeenContainer& container) {
+  const auto capacity = static_cast<std::int64_t>(node.machine.memory_bytes.value_or(0));
+  const std::string file = fmt::format("/proc/{}/oom_score_adj", first_process_of(node, container).value_or(0));
+  const std::optional<int> score = parse_integer<int>(node.root.attribute(file).value_or(""));
+  // The runtime gives the pause container -998.
+  if (container.is_sandbox || score == -998) return RequestRange();
+  if (!score || *score < 3 || *score > 1000) return std::nullopt;
+  return RequestRange{*score >= 999 ? 0 : (1000 - *score) * capacity / 1000, (1001 - *score) * capacity / 1000};
+}
 
 Result<std::vector<PodRequest>> read_pod_requests(const Node& node) {
   std::vector<PodRequest> requests;

@@ -9,43 +9,12 @@
 namespace coreward {
 namespace {
 
-struct Names {
-  std::map<std::string, std::pair<std::string, std::string>, std::less<>> pods;  // by uid: namespace and name
-  std::map<std::string, std::string, std::less<>> containers;                    // by id
-};
-
-// The kubelet's logs are named NAMESPACE_POD_UID and POD_NAMESPACE_CONTAINER-ID.log, and no part has an underscore.
-Names read_names(const Root& root) {
-  Names names;
-  for (const std::string& folder : root.subdirectories("/var/log/pods")) {
-    const std::vector<std::string_view> parts = split(folder, '_');
-    if (parts.size() == 3) names.pods.emplace(parts[2], std::pair(parts[0], parts[1]));
-  }
-  for (const DirectoryEntry& link : root.list("/var/log/containers").value_or(std::vector<DirectoryEntry>())) {
-    std::string_view last = split(link.name, '_').back();
-    const std::size_t dash = last.rfind('-');
-    if (dash == std::string_view::npos || !last.ends_with(".log")) continue;
-    last.remove_suffix(4);
-    names.containers.emplace(last.substr(dash + 1), last.substr(0, dash));
-  }
-  return names;
-}
-
-// "podUID", or "kubepods-burstable-podUID.slice" with underscores for the dashes.
-std::optional<std::string> uid_in(std::string_view folder) {
-  if (folder.ends_with(".slice")) folder = split(folder.substr(0, folder.size() - 6), '-').back();
-  if (!folder.starts_with("pod")) return std::nullopt;
-  std::string uid(folder.substr(3));
-  std::ranges::replace(uid, '_', '-');
-  return uid;
-}
-
 class TreeReader {
  public:
   TreeReader(const Root& root, const Hierarchy& hierarchy)
       : root_(root),
         hierarchy_(hierarchy),
-        names_(read_names(root)),
+        names_(read_logged_names(root)),
         tree_(!hierarchy.is_v1() || hierarchy.has(Controller::kCpuset) ? Controller::kCpuset
                                                                        : *hierarchy.controllers().begin()) {}
 
@@ -53,13 +22,13 @@ class TreeReader {
     std::vector<SeenPod> pods;
     for (const std::string& child : children(top)) {
       const std::string path = fmt::format("{}/{}", top, child);
-      if (const std::optional<std::string> uid = uid_in(child)) {
+      if (const std::optional<std::string> uid = pod_uid_in(child)) {
         pods.push_back(read_pod(*uid, path));
         pods.back().guaranteed = true;
         continue;
       }
       for (const std::string& grandchild : children(path)) {
-        if (const std::optional<std::string> uid = uid_in(grandchild))
+        if (const std::optional<std::string> uid = pod_uid_in(grandchild))
           pods.push_back(read_pod(*uid, fmt::format("{}/{}", path, grandchild)));
       }
     }
@@ -91,7 +60,7 @@ class TreeReader {
       SeenContainer& container = pod.containers.emplace_back();
       container.id = container_id_in(child);
       if (const auto named = names_.containers.find(container.id); named != names_.containers.end())
-        container.name = named->second;
+        container.name = named->second.name;
       container.cgroup = own.path;
       const ContainerFiles limits(root_, hierarchy_, own.path, &read_status);
       if (limits.subgroup()) container.subgroup = limits.subgroup()->path;
@@ -118,11 +87,56 @@ class TreeReader {
 
   const Root& root_;
   const Hierarchy& hierarchy_;
-  Names names_;
+  LoggedNames names_;
   Controller tree_;
 };
 
 }  // namespace
+
+// The kubelet's logs are named NAMESPACE_POD_UID and POD_NAMESPACE_CONTAINER-ID.log, and no part has an underscore.
+LoggedNames read_logged_names(const Root& root) {
+  LoggedNames names;
+  for (const std::string& folder : root.subdirectories("/var/log/pods")) {
+    const std::vector<std::string_view> parts = split(folder, '_');
+    if (parts.size() == 3) names.pods.emplace(parts[2], std::pair(parts[0], parts[1]));
+  }
+  for (const DirectoryEntry& link : root.list("/var/log/containers").value_or(std::vector<DirectoryEntry>())) {
+    const std::vector<std::string_view> parts = split(link.name, '_');
+    std::string_view last = parts.back();
+    const std::size_t dash = last.rfind('-');
+    if (parts.size() != 3 || dash == std::string_view::npos || !last.ends_with(".log")) continue;
+    last.remove_suffix(4);
+    names.containers.emplace(last.substr(dash + 1), LoggedNames::Container{.namespace_name = std::string(parts[1]),
+                                                                           .pod = std::string(parts[0]),
+                                                                           .name = std::string(last.substr(0, dash))});
+  }
+  return names;
+}
+
+std::vector<std::string> logged_containers_of(const Root& root, const SeenPod& pod) {
+  return root.subdirectories(fmt::format("/var/log/pods/{}_{}_{}", pod.namespace_name, pod.name, pod.uid));
+}
+
+std::optional<std::string> pod_uid_in(std::string_view folder) {
+  if (folder.ends_with(".slice")) folder = split(folder.substr(0, folder.size() - 6), '-').back();
+  if (!folder.starts_with("pod")) return std::nullopt;
+  std::string uid(folder.substr(3));
+  std::ranges::replace(uid, '_', '-');
+  return uid;
+}
+
+Result<std::map<std::string, CpuSet>> read_pods_cpusets(const Root& root, const Hierarchy& hierarchy,
+                                                        const CgroupName& pods) {
+  std::vector<std::string> paths = levels_of(pods.path);
+  for (const CgroupName& qos : qos_cgroups(pods)) paths.push_back(qos.path);
+  std::map<std::string, CpuSet> cpusets;
+  Result<void> read_status = hierarchy.is_known();
+  for (const std::string& path : paths) {
+    if (const auto cpus = CgroupFiles{root, hierarchy, path, &read_status}.cpuset("cpuset.cpus")) cpusets[path] = *cpus;
+  }
+  TRY(read_status);
+  return cpusets;
+}
 
 std::optional<RequestRange> request_of(const CgroupFiles& pod) {
   // cpu.shares is capped at 256 CPUs, so a larger request cannot be told from the weight.

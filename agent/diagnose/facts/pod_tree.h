@@ -51,6 +51,28 @@ struct SeenPod {
   std::string label(const SeenContainer* container) const { return container != nullptr ? label(*container) : label(); }
 };
 
+// What the names of the kubelet's logs tell.
+struct LoggedNames {
+  struct Container {
+    std::string namespace_name;
+    std::string pod;
+    std::string name;
+  };
+
+  std::map<std::string, std::pair<std::string, std::string>, std::less<>> pods;  // by uid: namespace and name
+  std::map<std::string, Container, std::less<>> containers;                      // by id
+};
+LoggedNames read_logged_names(const Root& root);
+// The names of the pod's containers that have ever started, init containers too.
+std::vector<std::string> logged_containers_of(const Root& root, const SeenPod& pod);
+
+// The uid in "podUID", or in "kubepods-burstable-podUID.slice", which has underscores for the dashes.
+std::optional<std::string> pod_uid_in(std::string_view folder);
+
+// The cpuset.cpus of the pods cgroup, of those above it and of the QoS classes, by path. An empty one is left out.
+Result<std::map<std::string, CpuSet>> read_pods_cpusets(const Root& root, const Hierarchy& hierarchy,
+                                                        const CgroupName& pods);
+
 // The CPU requests, in thousandths, that give this cgroup's weight. On v2 one weight stands for about 26.
 std::optional<RequestRange> request_of(const CgroupFiles& pod);
 

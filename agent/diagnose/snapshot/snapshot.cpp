@@ -6,6 +6,7 @@
 
 #include <fmt/core.h>
 
+#include "agent/diagnose/explain/declarations.h"
 #include "agent/diagnose/explain/explain.h"
 #include "agent/diagnose/facts/facts.h"
 #include "agent/diagnose/facts/pod_requests.h"
@@ -16,6 +17,7 @@
 #include "agent/inputs/kubelet/runtime_driver.h"
 #include "agent/inputs/node/host_units.h"
 #include "agent/inputs/node/saved_config.h"
+#include "agent/state/annotations_file.h"
 #include "agent/state/baseline_file.h"
 #include "agent/state/daemons_file.h"
 #include "agent/state/migration_file.h"
@@ -91,6 +93,7 @@ std::optional<std::string> shareable_content(const std::string& path, const std:
                                     kBaselineFile,
                                     kPlacementFile,
                                     kTuningFile,
+                                    kAnnotationsFile,
                                     kPeaksFile,
                                     kTunedProfileFile,
                                     kTunedLastProfileFile,
@@ -141,12 +144,27 @@ Result<void> add_own_files(const Root& root, const ConfigOverrides& overrides, R
 // A recording omits failed reads, and stores a file that was only seen as empty. An unreadable file is stored as a
 // folder instead, so that reading it fails in the snapshot too, and no check passes by mistake.
 void mark_unreadable(const Root& root, const Config& config, Recording& seen) {
-  for (const std::string& path : std::initializer_list<std::string>{
-           path_from("/", config.cpu_state_file()), path_from("/", config.kubelet_folder + "/memory_manager_state"),
-           kRecordFile, kBaselineFile, kPlacementFile, kTuningFile, kTunedProfileFile, kTunedLastProfileFile,
-           kWorkloadPinningFile, kDeviceCheckpointFile, kNvidiaConfigFile, kMigrationFile, "/proc/cmdline",
-           "/etc/default/grub", "/etc/kernel/cmdline", "/proc/cgroups", "/proc/interrupts", "/proc/meminfo",
-           "/sys/fs/cgroup/cgroup.controllers"}) {
+  for (const std::string& path :
+       std::initializer_list<std::string>{path_from("/", config.cpu_state_file()),
+                                          path_from("/", config.kubelet_folder + "/memory_manager_state"),
+                                          kRecordFile,
+                                          kBaselineFile,
+                                          kPlacementFile,
+                                          kTuningFile,
+                                          kAnnotationsFile,
+                                          kTunedProfileFile,
+                                          kTunedLastProfileFile,
+                                          kWorkloadPinningFile,
+                                          kDeviceCheckpointFile,
+                                          kNvidiaConfigFile,
+                                          kMigrationFile,
+                                          "/proc/cmdline",
+                                          "/etc/default/grub",
+                                          "/etc/kernel/cmdline",
+                                          "/proc/cgroups",
+                                          "/proc/interrupts",
+                                          "/proc/meminfo",
+                                          "/sys/fs/cgroup/cgroup.controllers"}) {
     if (const auto known = seen.find(path); known != seen.end() && known->second && !known->second->empty()) continue;
     const Result<std::optional<std::string>> text = root.read_if_present(path);
     if (!text || *text) seen[path] = text ? *text : std::nullopt;
@@ -223,6 +241,8 @@ Result<Recording> take_snapshot(const Root& root, const ConfigOverrides& overrid
   if (!facts.cpu_state) snapshot[path_from("/", facts.node.config.cpu_state_file())] = std::nullopt;
   if (!facts.memory_state) snapshot[path_from("/", facts.memory_state_file())] = std::nullopt;
   add_unmovable_interrupts(facts, snapshot);
+  if (const std::vector<PodDeclaration> pods = read_declarations(facts); !pods.empty())
+    snapshot[kDeclarationsFile] = format_declarations(pods);
   // The units' files may hold secrets, so the snapshot has only the affinities, in the file that remembers such.
   if (const Result<HostUnits> units = read_host_units(facts.node, {.undo = load_undo_log(root)});
       !units || !units->affinities.empty())

@@ -1,35 +1,29 @@
 // Finds containerd's cgroup driver and NRI settings. Each release combines a file with its imports in another way:
 // https://github.com/containerd/containerd/blob/main/cmd/containerd/server/config/config.go
 #include <algorithm>
-#include <array>
-#include <map>
+#include <iterator>
 
 #include <fmt/core.h>
 #include <nlohmann/json.hpp>
 
 #include "agent/inputs/formats/read_toml.h"
 #include "agent/inputs/formats/service_unit.h"
-#include "agent/inputs/formats/spelling.h"
+#include "agent/inputs/kubelet/containerd_table.h"
 #include "agent/inputs/kubelet/runtime_driver.h"
 #include "topology/base/text.h"
 
 namespace coreward {
 namespace {
 
+using containerd::cri_table_name;
+using containerd::CriTable;
+using containerd::kIgnored;
+using containerd::kNewestTable;
+using containerd::Release;
+
 constexpr const char* kContainerdConfig = "/etc/containerd/config.toml";
 constexpr const char* kFirstVersionNote = " (containerd 1)";
 constexpr const char* kAssumedNote = " (cgroupfs by default)";
-constexpr const char* kIgnored = "runtime-ignores-setting";
-// From this version on the CRI plugin's table has kept its name.
-constexpr int kNewestTable = 3;
-
-std::string_view cri_table_name(int version) {
-  constexpr std::array kNames{"cri", "io.containerd.grpc.v1.cri", "io.containerd.cri.v1.runtime"};
-  return kNames.at(static_cast<std::size_t>(std::clamp(version, 1, kNewestTable)) - 1);
-}
-
-// Each value stands for all releases up to the next one, which read their files in the same way.
-enum class Release { k1, k2_0, k2_3 };
 
 struct ContainerdFile {
   std::string name;  // printable
@@ -42,6 +36,7 @@ struct ContainerdFile {
       return std::nullopt;
     return parse_integer<int>(value->text);
   }
+  Result<CriTable> cri_table(int named_as) const { return containerd::read_cri_table(document, name, named_as); }
 };
 
 // Unlike a shell's, Go's * also matches a leading dot.
@@ -96,86 +91,6 @@ Result<std::vector<ContainerdFile>> read_with_imports(ConfigFiles& files, const 
   return found;
 }
 
-struct Handler {
-  std::optional<bool> is_runc{};
-  bool has_options = false;
-  MaybeSetting<CgroupDriver> driver{};
-};
-using Handlers = std::map<std::string, Handler>;
-
-// What we need of the CRI plugin's table.
-struct CriTable {
-  std::optional<std::string> default_name{};
-  std::optional<Handlers> handlers{};
-  std::string place{};  // of the last table that had runtimes
-
-  // Merges key by key, as containerd 2 merges its files.
-  void merge(const CriTable& later) {
-    if (later.default_name) default_name = later.default_name;
-    if (!later.handlers) return;
-    place = later.place;
-    if (!handlers) handlers.emplace();
-    for (const auto& [name, added] : *later.handlers) {
-      Handler& handler = (*handlers)[name];
-      if (added.is_runc) handler.is_runc = added.is_runc;
-      if (added.driver) handler.driver = added.driver;
-      handler.has_options = handler.has_options || added.has_options;
-    }
-  }
-
-  // containerd 2 converts an older table by copying only those keys that the newest table lacks.
-  void convert(const CriTable& older, Diagnostics& warnings) {
-    if (!default_name) default_name = older.default_name;
-    if (!older.handlers) return;
-    if (handlers) {
-      return warnings.push_back(
-          {kIgnored, fmt::format("{}: containerd ignores these runtimes, since {} has runtimes under {} too; put them "
-                                 "all under one name",
-                                 older.place, place, in_quotes(cri_table_name(kNewestTable)))});
-    }
-    handlers = older.handlers;
-    place = older.place;
-  }
-
-  // Returns the driver that the default runtime sets, or else the first runtime by name that has runc's options.
-  MaybeSetting<CgroupDriver> driver(Release release) const {
-    CriTable all{.default_name = "runc", .handlers = Handlers{{"runc", {.has_options = true}}}};
-    all.merge(*this);
-    const auto decides = [&](const Handlers::value_type& entry) {
-      return entry.second.is_runc.value_or(true) && (entry.second.has_options || release == Release::k1);
-    };
-    auto found = all.handlers->find(*all.default_name);
-    if (found == all.handlers->end() || !decides(*found)) found = std::ranges::find_if(*all.handlers, decides);
-    return found == all.handlers->end() ? std::nullopt : found->second.driver;
-  }
-};
-
-// Reads the CRI table under the name that it has in this version. `place` stays empty if the file has no such table.
-Result<CriTable> read_cri_table(const ContainerdFile& file, int version) {
-  const TreeNode* const node = file.document.find({"plugins", cri_table_name(version)});
-  if (node == nullptr) return CriTable();
-  CriTable table{.place = fmt::format("{}:{}", file.name, node->line)};
-  const TreeNode* const containerd = child_in_any_case(node, "containerd");
-  if (const TreeNode* const name = child_in_any_case(containerd, "default_runtime_name"))
-    table.default_name = name->text;
-  const TreeNode* const runtimes = child_in_any_case(containerd, "runtimes");
-  if (runtimes == nullptr) return table;
-  Handlers& handlers = table.handlers.emplace();
-  for (const TreeNode& runtime : runtimes->children) {
-    Handler& handler = handlers[runtime.key];
-    if (const TreeNode* const type = child_in_any_case(&runtime, "runtime_type"))
-      handler.is_runc = has_part(type->text, "runc");
-    const TreeNode* const options = child_in_any_case(&runtime, "options");
-    handler.has_options = options != nullptr;
-    const TreeNode* const value = child_in_any_case(options, "SystemdCgroup");
-    if (value == nullptr) continue;
-    const std::string origin = fmt::format("{}:{}: SystemdCgroup", file.name, value->line);
-    const bool systemd = TRY(blame(origin, parse_boolean(value->text)));
-    handler.driver = {systemd ? CgroupDriver::kSystemd : CgroupDriver::kCgroupfs, origin};
-  }
-  return table;
-}
-
 // `version` is the one that containerd goes by, and `why` says where that comes from.
 void warn_if_has_runtimes(const CriTable& table, int named_as, int version, const std::string& why,
                           Diagnostics& warnings) {
@@ -202,7 +117,7 @@ Result<CriTable> merge_as_1(const std::vector<ContainerdFile>& files, Diagnostic
   CriTable merged;
   for (const ContainerdFile& file : files) {
     for (int named_as = 1; named_as <= kNewestTable; ++named_as) {
-      CriTable table = TRY(read_cri_table(file, named_as));
+      CriTable table = TRY(file.cri_table(named_as));
       if (named_as != version) warn_if_has_runtimes(table, named_as, version, in_version(version), warnings);
       if (named_as != version || table.place.empty()) continue;
       const MaybeSetting<CgroupDriver> earlier = merged.driver(Release::k1);
@@ -219,8 +134,8 @@ Result<CriTable> merge_as_1(const std::vector<ContainerdFile>& files, Diagnostic
 // containerd 2 renames the table in a file of version 1, and otherwise looks only for the two later names.
 Result<CriTable> read_older_table(const ContainerdFile& file, Diagnostics& warnings) {
   const int version = file.version(Release::k2_0).value_or(1);
-  CriTable table = TRY(read_cri_table(file, 2));
-  const CriTable oldest = TRY(read_cri_table(file, 1));
+  CriTable table = TRY(file.cri_table(2));
+  const CriTable oldest = TRY(file.cri_table(1));
   if (version <= 1) table.merge(oldest);
   if (version > 1) warn_if_has_runtimes(oldest, 1, version, in_version(version), warnings);
   return table;
@@ -234,7 +149,7 @@ Result<CriTable> merge_as_2_0(const std::vector<ContainerdFile>& files, Diagnost
   std::string why = "unless a file has version 2";
   for (const ContainerdFile& file : files) {
     older.merge(TRY(read_older_table(file, warnings)));
-    newest.merge(TRY(read_cri_table(file, kNewestTable)));
+    newest.merge(TRY(file.cri_table(kNewestTable)));
     if (file.version(Release::k2_0) <= 1) continue;
     version = *file.version(Release::k2_0);
     why = fmt::format("since {} has version {}", file.name, version);
@@ -250,7 +165,7 @@ Result<CriTable> merge_as_2_3(const std::vector<ContainerdFile>& files, Diagnost
   for (const ContainerdFile& file : files) {
     const int version = file.version(Release::k2_3).value_or(1);
     const CriTable older = TRY(read_older_table(file, warnings));
-    CriTable newest = TRY(read_cri_table(file, kNewestTable));
+    CriTable newest = TRY(file.cri_table(kNewestTable));
     if (version < kNewestTable) newest.convert(older, warnings);
     if (version >= kNewestTable) warn_if_has_runtimes(older, 2, version, in_version(version), warnings);
     merged.merge(newest);
@@ -285,20 +200,36 @@ struct Reading {
   Release release;
   MaybeSetting<CgroupDriver> driver{};
   Diagnostics warnings{};
+  Diagnostics faults{};
+  Diagnostics obsolete_keys{};
 
   bool is_systemd() const { return driver && driver->value == CgroupDriver::kSystemd; }
 };
 
 // Reads the files as each release would, oldest first. A release that refuses their version is left out.
-Result<std::vector<Reading>> readings_of(const std::vector<ContainerdFile>& found) {
+Result<std::vector<Reading>> readings_of(const std::vector<ContainerdFile>& found,
+                                         const MaybeSetting<CgroupDriver>& kubelet_driver) {
   std::vector<Reading> readings;
   for (const Release release : {Release::k1, Release::k2_0, Release::k2_3}) {
     if (release != Release::k2_3 && last_version(release, found) > (release == Release::k1 ? 2 : 3)) continue;
     const auto merge = release == Release::k1 ? merge_as_1 : release == Release::k2_0 ? merge_as_2_0 : merge_as_2_3;
     Reading& reading = readings.emplace_back(Reading{release});
-    reading.driver = TRY(merge(found, reading.warnings)).driver(release);
+    const CriTable table = TRY(merge(found, reading.warnings));
+    reading.driver = table.driver(release);
+    reading.faults = containerd::faults_in(table, release, kubelet_driver);
+    if (release == Release::k1) reading.obsolete_keys = containerd::obsolete_keys_in(table);
   }
   return readings;
+}
+
+// A fault counts only if every release that may be installed has it.
+void add_faults(const std::vector<ContainerdFile>& found, const std::vector<Reading>& readings, Diagnostics& warnings) {
+  for (const ContainerdFile& file : found)
+    std::ranges::move(containerd::disabled_cri_plugins(file.document, file.name), std::back_inserter(warnings));
+  std::ranges::copy_if(readings.front().faults, std::back_inserter(warnings), [&](const Diagnostic& fault) {
+    return std::ranges::all_of(readings, [&](const Reading& reading) { return is_among(reading.faults, fault); });
+  });
+  if (readings.size() > 1) std::ranges::copy(readings.front().obsolete_keys, std::back_inserter(warnings));
 }
 
 struct ContainerdInstall {
@@ -313,10 +244,10 @@ Result<MaybeSetting<CgroupDriver>> containerd_driver(ConfigFiles& files, const C
                                                      Diagnostics& warnings) {
   const std::vector<ContainerdFile> found = TRY(read_with_imports(files, install.config, warnings));
   if (found.empty() && !install.runs_without_file) return std::nullopt;
-  std::vector<Reading> readings = TRY(readings_of(found));
+  std::vector<Reading> readings = TRY(readings_of(found, kubelet_driver));
   const auto is_in_doubt = [&](const Reading& reading) {
-    return !reading.driver || !reading.warnings.empty() || reading.driver != readings.front().driver ||
-           (kubelet_driver && reading.driver != kubelet_driver);
+    return !reading.driver || !reading.warnings.empty() || !reading.faults.empty() ||
+           reading.driver != readings.front().driver || (kubelet_driver && reading.driver != kubelet_driver);
   };
   // dpkg's database is large, so it is read only where the release matters.
   if (install.may_be_packaged && std::ranges::any_of(readings, is_in_doubt)) {
@@ -324,6 +255,7 @@ Result<MaybeSetting<CgroupDriver>> containerd_driver(ConfigFiles& files, const C
                                             [](const Reading& reading) { return std::optional(reading.release); });
     if (packaged != readings.end()) readings = std::vector{*packaged};
   }
+  add_faults(found, readings, warnings);
 
   const std::string name = printable(install.config);
   const Reading& oldest = readings.front();

@@ -59,7 +59,8 @@ std::map<std::string, std::vector<std::string>> allowed_annotations(const TreeNo
     for (const TreeNode& entry : entries->children) {
       const TreeNode* const allowed = child_in_any_case(&entry, "allowed_annotations");
       std::vector<std::string>& found = by_entry[fmt::format("{}.{}", table, quoted_name(entry.key))];
-      for (const char* annotation : {kCrioIrqAnnotation, kCrioPartitionAnnotation}) {
+      for (const char* annotation :
+           {kCrioIrqAnnotation, kCrioPartitionAnnotation, "cpu-c-states.crio.io", "cpu-freq-governor.crio.io"}) {
         if (allowed != nullptr && std::ranges::count(allowed->children, annotation, &TreeNode::text) > 0)
           found.emplace_back(annotation);
       }
@@ -67,6 +68,53 @@ std::map<std::string, std::vector<std::string>> allowed_annotations(const TreeNo
   }
   return by_entry;
 }
+
+// What CRI-O checks at its start, in ValidateDefaultRuntime and TranslateMonitorFieldsForHandler.
+class CrioStartRules {
+ public:
+  void add(const TreeNode& document, const std::string& file) {
+    const auto setting = [&](const TreeNode* value) -> MaybeSetting<std::string> {
+      if (value == nullptr) return std::nullopt;
+      return Setting<std::string>{value->text, fmt::format("{}:{}: {}", file, value->line, printable(value->key))};
+    };
+    if (const auto name = setting(crio_setting(document, "default_runtime"))) default_runtime_ = *name;
+    if (const auto cgroup = setting(crio_setting(document, "conmon_cgroup"))) conmon_cgroup_ = *cgroup;
+    const TreeNode* const handlers = crio_setting(document, "runtimes");
+    if (handlers == nullptr) return;
+    for (const TreeNode& handler : handlers->children) {
+      // The other types of runtime have no monitor.
+      const TreeNode* const type = child_in_any_case(&handler, "runtime_type");
+      const bool is_oci = type == nullptr || type->text.empty() || type->text == "oci";
+      monitor_cgroups_[handler.key] =
+          setting(is_oci ? child_in_any_case(&handler, "monitor_cgroup") : nullptr).value_or(Setting<std::string>());
+    }
+  }
+
+  void check(CgroupDriver driver, Diagnostics& warnings) const {
+    const auto refuse = [&](const Setting<std::string>& setting, const std::string& why) {
+      warnings.push_back(
+          {kRuntimeWillNotStart, fmt::format("{}: CRI-O does not start with {}, so the kubelet cannot start; {}",
+                                             setting.origin, in_quotes(setting.value), why)});
+    };
+    // Which of runc and crun needs no table depends on the release.
+    const std::string& name = default_runtime_.value;
+    if (!name.empty() && name != "runc" && name != "crun" && !monitor_cgroups_.contains(name))
+      refuse(default_runtime_, "add its table under crio.runtime.runtimes");
+    const auto check_cgroup = [&](const Setting<std::string>& cgroup) {
+      // A recent CRI-O drops its own default, system.slice, under the cgroupfs driver.
+      if (cgroup.value.empty() || cgroup.value == "pod" || cgroup.value == "system.slice") return;
+      if (driver == CgroupDriver::kCgroupfs) return refuse(cgroup, R"(with the cgroupfs driver, write "pod")");
+      if (!cgroup.value.ends_with(".slice")) refuse(cgroup, R"(write "pod" or the name of a slice)");
+    };
+    if (!conmon_cgroup_.value.empty()) return check_cgroup(conmon_cgroup_);
+    for (const auto& [handler, cgroup] : monitor_cgroups_) check_cgroup(cgroup);
+  }
+
+ private:
+  Setting<std::string> default_runtime_;
+  Setting<std::string> conmon_cgroup_;                           // it overrules each handler's
+  std::map<std::string, Setting<std::string>> monitor_cgroups_;  // by handler
+};
 
 }  // namespace
 
@@ -83,7 +131,8 @@ Result<std::optional<std::string>> crio_file_that_allows(ConfigFiles& files, con
   return files_by_entry.empty() ? std::nullopt : std::optional(files_by_entry.begin()->second);
 }
 
-Result<MaybeSetting<CgroupDriver>> crio_driver(ConfigFiles& files) {
+Result<MaybeSetting<CgroupDriver>> crio_driver(ConfigFiles& files, Diagnostics& warnings) {
+  CrioStartRules rules;
   MaybeSetting<CgroupDriver> driver;
   const auto take = [&](const std::string& text, const std::string& origin) -> Result<void> {
     const CgroupDriver named = TRY(blame(origin, value_spelled(kDriverNames, text)));
@@ -93,6 +142,7 @@ Result<MaybeSetting<CgroupDriver>> crio_driver(ConfigFiles& files) {
   const std::vector<TextFile> configs = TRY(read_crio_files(files));
   for (const TextFile& file : configs) {
     const TreeNode document = TRY(read_toml(file.text, file.name()));
+    rules.add(document, file.name());
     if (const TreeNode* const value = crio_setting(document, "cgroup_manager"))
       TRY(take(value->text, fmt::format("{}:{}: cgroup_manager", file.name(), value->line)));
   }
@@ -101,6 +151,7 @@ Result<MaybeSetting<CgroupDriver>> crio_driver(ConfigFiles& files) {
     TRY(take(text, "crio.service: CONTAINER_CGROUP_MANAGER"));
   for (const CommandWord& word : option_values(unit.command, {"--cgroup-manager"}))
     TRY(take(word.text, word.file + ": --cgroup-manager"));
+  rules.check(driver ? driver->value : CgroupDriver::kSystemd, warnings);
   return driver;
 }
 

@@ -6,6 +6,12 @@
 
 namespace coreward {
 
+void drop_runtime_faults(Diagnostics& warnings) {
+  std::erase_if(warnings, [](const Diagnostic& one) {
+    return one.id == kRuntimeWillNotStart || one.id == kRuntimeHandlerBroken;
+  });
+}
+
 MaybeSetting<CgroupDriver> find_runtime_driver(ConfigFiles& files, const std::string& endpoint,
                                                const std::optional<std::string>& own_containerd,
                                                const MaybeSetting<CgroupDriver>& kubelet_driver,
@@ -26,7 +32,7 @@ MaybeSetting<CgroupDriver> find_runtime_driver(ConfigFiles& files, const std::st
   if (own_containerd && (endpoint.empty() || (mentions("containerd") && !is_host_install)))
     return or_warn(own_containerd_driver(files, *own_containerd, warnings));
   if (mentions("crio")) {
-    const Result<MaybeDriver> named = crio_driver(files);
+    const Result<MaybeDriver> named = crio_driver(files, warnings);
     if (named && !*named) return Setting<CgroupDriver>{CgroupDriver::kSystemd, "CRI-O's default cgroup_manager"};
     return or_warn(named);
   }
@@ -34,7 +40,10 @@ MaybeSetting<CgroupDriver> find_runtime_driver(ConfigFiles& files, const std::st
   if (!endpoint.empty()) return std::nullopt;
 
   MaybeDriver containerd = or_warn(host_containerd_driver(files, /*is_in_use=*/false, kubelet_driver, warnings));
-  MaybeDriver crio = or_warn(crio_driver(files));
+  // With the files of both, nothing tells which of the two has to work.
+  const bool has_both = files.exists("/etc/containerd/config.toml") && files.exists("/etc/crio");
+  MaybeDriver crio = or_warn(crio_driver(files, warnings));
+  if (has_both) drop_runtime_faults(warnings);
   if (crio && containerd && is_assumed(*containerd)) return crio;
   if (containerd && crio && containerd != crio) {
     warnings.push_back(

@@ -11,6 +11,12 @@ namespace coreward {
 
 inline constexpr const char* kNriSocket = "/run/nri/nri.sock";
 
+// The ids of the warnings about a runtime that serves no kubelet, and about one handler that runs no pod.
+inline constexpr const char* kRuntimeWillNotStart = "runtime-will-not-start";
+inline constexpr const char* kRuntimeHandlerBroken = "runtime-handler-broken";
+// These matter only if a kubelet uses that runtime. Docker's containerd has its CRI plugin off on purpose.
+void drop_runtime_faults(Diagnostics& warnings);
+
 // The driver that the container runtime's files name. The kubelet's `endpoint`, which may be empty, and the file of a
 // distribution's own containerd tell which runtime counts. A broken file is only a warning, since other evidence can
 // stand in. `kubelet_driver` is the driver that the kubelet's own settings name.
@@ -18,16 +24,17 @@ MaybeSetting<CgroupDriver> find_runtime_driver(ConfigFiles& files, const std::st
                                                const std::optional<std::string>& own_containerd,
                                                const MaybeSetting<CgroupDriver>& kubelet_driver, Diagnostics& warnings);
 
-// The `cgroup_manager` that CRI-O's unit or files set, if any:
+// The `cgroup_manager` that CRI-O's unit or files set, if any. It holds for every handler. Warns of the
+// settings with which CRI-O does not start:
 // https://github.com/cri-o/cri-o/blob/main/pkg/config/config.go
-Result<MaybeSetting<CgroupDriver>> crio_driver(ConfigFiles& files);
+Result<MaybeSetting<CgroupDriver>> crio_driver(ConfigFiles& files, Diagnostics& warnings);
 
 // The CPUs of CRI-O's workloads and of `infra_ctr_cpuset`. Passes over a broken file, which crio_driver reports.
 CpuSet crio_cpus(ConfigFiles& files);
 
 inline constexpr const char* kCrioIrqAnnotation = "irq-load-balancing.crio.io";
 inline constexpr const char* kCrioPartitionAnnotation = "cpu-load-balancing.crio.io";
-// The file that lets pods use CRI-O's own hook for one of those two, if a file does.
+// The file that lets pods have one of the annotations that tune CPUs, if a file does.
 Result<std::optional<std::string>> crio_file_that_allows(ConfigFiles& files, const char* annotation);
 
 bool is_crio_config(const std::string& path);

@@ -1,1 +1,1 @@
-add_layer(manifests EXPORTS manifests.h PUBLIC simulation PRIVATE kubelet)
+add_layer(manifests EXPORTS manifests.h tuning_annotations.h PUBLIC simulation PRIVATE kubelet quiet)

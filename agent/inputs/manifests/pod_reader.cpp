@@ -1,10 +1,13 @@
 #include "agent/inputs/manifests/pod_reader.h"
 
 #include <algorithm>
+#include <iterator>
 
 #include <fmt/core.h>
 
 #include "agent/inputs/manifests/manifests.h"
+#include "agent/inputs/manifests/tuning_annotations.h"
+#include "policy/quiet/tuning.h"
 #include "topology/base/text.h"
 
 namespace coreward {
@@ -14,6 +17,12 @@ constexpr std::size_t kMostPageSizes = 8;
 // A domain, a slash and a name.
 constexpr std::size_t kLongestResourceName = 317;
 constexpr const char* kOnlyWholeAndExact = "the API server takes only a whole number, the same as request and as limit";
+
+const char* noun_for(ContainerSpec::Kind kind) {
+  return kind == ContainerSpec::Kind::kInit      ? "init container"
+         : kind == ContainerSpec::Kind::kSidecar ? "sidecar"
+                                                 : "container";
+}
 
 }  // namespace
 
@@ -104,8 +113,8 @@ Result<void> PodReader::read_other_resources(const TreeNode& resources, Containe
   return {};
 }
 
-// Fills in the requests, and says whether they are those of a Guaranteed pod.
-Result<bool> PodReader::read_resources(const TreeNode& owner, ContainerSpec& container, Draft& draft) const {
+// Fills in the requests, and returns their `qos_fault`.
+Result<std::string> PodReader::read_resources(const TreeNode& owner, ContainerSpec& container, Draft& draft) const {
   const TreeNode& resources = *TRY(file_.child(owner, {"resources"}));
   TRY(file_.check_keys(resources, ManifestLevel::kResources));
   for (const std::string_view key : {"limits", "requests"}) {
@@ -122,13 +131,14 @@ Result<bool> PodReader::read_resources(const TreeNode& owner, ContainerSpec& con
     file_.warn("configuration",
                {resources.line, "resources: the API server takes hugepages only with cpu or memory; add one"});
   container.cpu_milli = cpu.requested().milli_value();
+  container.cpu_limit_milli = cpu.limit.value_or(Quantity()).milli_value();
   container.memory_bytes = memory.requested().value();
   const Amount isolated = TRY(amount(resources, isolated_resource_));
   container.isolated_cpus = isolated.requested().value();
   if (isolated.requested() != Quantity::whole(container.isolated_cpus) || !isolated.is_exact())
     return file_.wrong(resources, isolated_resource_, kOnlyWholeAndExact);
   TRY(read_other_resources(resources, container));
-  return cpu.is_guaranteed() && memory.is_guaranteed();
+  return qos_fault(cpu, memory);
 }
 
 Result<ContainerSpec::Kind> PodReader::kind_of_init_container(const TreeNode& container) const {
@@ -154,6 +164,26 @@ Result<PodMarks> PodReader::read_marks(const TreeNode& source) const {
   return marks;
 }
 
+void PodReader::read_tuning(const TreeNode& source, PodSpec& pod) const {
+  const TreeNode* const annotations = source.find({"metadata", "annotations"});
+  if (annotations == nullptr) return;
+  for (const TreeNode& annotation : annotations->children) {
+    if (!keep_if_for_tuning(annotation.key, annotation.text, pod.tuning)) continue;
+    std::vector<std::string> names;
+    std::ranges::transform(pod.containers, std::back_inserter(names), &ContainerSpec::name);
+    if (const std::optional<Reason> slip = slip_in_tuning_annotation(annotation.key, annotation.text, names)) {
+      file_.warn("tuning-refused", {annotation.line, slip->why + "; " + slip->remedy});
+    } else if (TuningRequest::of({{annotation.key, annotation.text}}, split(annotation.key, '/').back()) !=
+                   TuningRequest() &&
+               !(quiet_.is_enabled() && is_in_namespaces(quiet_.tuning_namespaces, pod.namespace_name))) {
+      file_.warn("tuning-refused",
+                 {annotation.line, fmt::format("coreward ignores the annotation {} unless quiet.enable is set, and "
+                                               "quiet.tuning_namespaces has {}",
+                                               in_quotes(annotation.key), in_quotes(pod.namespace_name))});
+    }
+  }
+}
+
 Result<void> PodReader::read_containers(const TreeNode& spec, std::string_view key, Draft& draft) const {
   PodSpec& pod = draft.pod;
   const TreeNode* list = TRY(file_.list(spec, {key}));
@@ -168,7 +198,9 @@ Result<void> PodReader::read_containers(const TreeNode& spec, std::string_view k
     if (pod.containers.size() == kMostContainers)
       return file_.wrong(node, key, fmt::format("the limit is {} containers a pod", kMostContainers));
     if (key == "initContainers") container.kind = TRY(kind_of_init_container(node));
-    if (!TRY(read_resources(node, container, draft))) pod.guaranteed = false;
+    const std::string fault = TRY(read_resources(node, container, draft));
+    if (!fault.empty() && pod.spoiler.empty())
+      pod.spoiler = fmt::format("{} {} {}", noun_for(container.kind), container.name, fault);
     pod.containers.push_back(std::move(container));
   }
   return {};
@@ -236,18 +268,19 @@ Result<PodSpec> PodReader::read_pod(const TreeNode& object, const TreeNode& sour
   if (pod.deleted) return std::move(draft).finish();
   const TreeNode& spec = *TRY(file_.child(source, {"spec"}));
   TRY(file_.check_keys(spec, ManifestLevel::kPodSpec));
-  pod.guaranteed = true;
   TRY(read_containers(spec, "initContainers", draft));
   TRY(read_containers(spec, "containers", draft));
   if (pod.containers.empty() || pod.containers.back().kind != ContainerSpec::Kind::kApp) {
     return file_.wrong(object, "spec.containers", "there is none; give the pod a container");
   }
   ContainerSpec whole;
-  const bool whole_is_guaranteed = TRY(read_resources(spec, whole, draft));
+  const std::string fault_of_whole = TRY(read_resources(spec, whole, draft));
   if (whole != ContainerSpec()) {
     pod.pod_level = whole;
-    pod.guaranteed = whole_is_guaranteed;
+    pod.spoiler = fault_of_whole.empty() ? "" : "its spec.resources " + fault_of_whole;
   }
+  pod.guaranteed = pod.spoiler.empty();
+  read_tuning(source, pod);
   TRY(read_overhead(spec, draft));
   return std::move(draft).finish();
 }

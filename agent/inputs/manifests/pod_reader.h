@@ -7,6 +7,7 @@
 
 #include "agent/inputs/manifests/cluster_objects.h"
 #include "agent/inputs/manifests/manifest_file.h"
+#include "policy/placement/pinning.h"
 #include "policy/settings.h"
 #include "policy/simulation/pod_spec.h"
 
@@ -19,6 +20,7 @@ class PodReader {
   PodReader(const ManifestFile& file, const OwnSettings& settings, const ClusterObjects& cluster)
       : file_(file),
         settings_(settings.pods),
+        quiet_(settings.quiet),
         isolated_resource_(settings.isolated.resource_name()),
         cluster_(cluster) {}
 
@@ -27,16 +29,7 @@ class PodReader {
   Result<PodSpec> read_launcher(const TreeNode& object, const TreeNode& source, std::size_t serial) const;
 
  private:
-  // One resource of one container.
-  struct Amount {
-    std::optional<Quantity> request;
-    std::optional<Quantity> limit;
-
-    Quantity requested() const { return request.value_or(limit.value_or(Quantity())); }
-    bool is_guaranteed() const { return limit > Quantity() && requested() == *limit; }
-    // For huge pages and devices, the API server demands that a request equals the limit.
-    bool is_exact() const { return !request || request == limit; }
-  };
+  using Amount = RequestAndLimit;
 
   // A pod while it is read.
   struct Draft {
@@ -51,17 +44,19 @@ class PodReader {
   Result<PodMarks> read_marks(const TreeNode& source) const;
   Result<void> read_containers(const TreeNode& spec, std::string_view key, Draft& draft) const;
   Result<ContainerSpec::Kind> kind_of_init_container(const TreeNode& container) const;
-  Result<bool> read_resources(const TreeNode& owner, ContainerSpec& container, Draft& draft) const;
+  Result<std::string> read_resources(const TreeNode& owner, ContainerSpec& container, Draft& draft) const;
   Result<Amount> amount(const TreeNode& resources, std::string_view resource) const;
   Result<Amount> amount_within_range(const TreeNode& resources, std::string_view resource,
                                      const ContainerSpec& container, Draft& draft) const;
   Result<void> read_huge_pages(const TreeNode& parent, std::string_view map, ContainerSpec& container) const;
   Result<void> read_other_resources(const TreeNode& resources, ContainerSpec& container) const;
   Result<void> read_overhead(const TreeNode& spec, Draft& draft) const;
+  void read_tuning(const TreeNode& source, PodSpec& pod) const;
   void warn_of_lookalike(const TreeNode& map, std::string_view known) const;
 
   const ManifestFile& file_;
   const PodSettings& settings_;
+  const QuietSettings& quiet_;
   std::string isolated_resource_;
   const ClusterObjects& cluster_;
 };

@@ -57,6 +57,7 @@ Result<Config> load_neighbours(ConfigFiles& files, const ConfigOverrides& overri
   config.runtime_driver =
       find_runtime_driver(files, endpoint, launch.containerd_config,
                           config.settings.kubelet ? config.settings.kubelet->driver : std::nullopt, config.warnings);
+  if (!config.settings.kubelet) drop_runtime_faults(config.warnings);
   config.may_use_crio = endpoint.empty() ? !launch.containerd_config : endpoint.find("crio") != std::string::npos;
   if (config.may_use_crio) config.settings.crio_cpus = crio_cpus(files);
   return config;

@@ -11,6 +11,7 @@
 #include "agent/inputs/kubelet/unit_drop_ins.h"
 #include "agent/inputs/node/host_units.h"
 #include "agent/service/apply/journal.h"
+#include "agent/state/annotations_file.h"
 #include "agent/state/baseline_file.h"
 #include "agent/state/daemons_file.h"
 #include "agent/state/last_good.h"
@@ -202,7 +203,8 @@ Result<Enforced> revert_all(Kernel& kernel, const ConfigOverrides& overrides) {
   enforced.warnings.insert(enforced.warnings.begin(), warnings.begin(), warnings.end());
   enforced.changes.insert(enforced.changes.end(), doubtful.begin(), doubtful.end());
   TRY(remove_metrics(kernel, node));
-  for (const char* file : {kBaselineFile, kLastGoodFile, kLastingGoodFile, kDaemonsFile, kTuningFile, kPeaksFile}) {
+  for (const char* file :
+       {kBaselineFile, kLastGoodFile, kLastingGoodFile, kDaemonsFile, kTuningFile, kAnnotationsFile, kPeaksFile}) {
     if (node.root.exists(file)) TRY(kernel.remove_path(file));
   }
   if (has_cgroups_drop_in(node.root)) return enforced;
