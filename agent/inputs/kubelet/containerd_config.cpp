@@ -1,6 +1,7 @@
 // Finds containerd's cgroup driver and NRI settings. Each release combines a file with its imports in another way:
 // https://github.com/containerd/containerd/blob/main/cmd/containerd/server/config/config.go
 #include <algorithm>
+#include <array>
 #include <iterator>
 
 #include <fmt/core.h>
@@ -9,6 +10,7 @@
 #include "agent/inputs/formats/read_toml.h"
 #include "agent/inputs/formats/service_unit.h"
 #include "agent/inputs/kubelet/containerd_table.h"
+#include "agent/inputs/kubelet/installed_version.h"
 #include "agent/inputs/kubelet/runtime_driver.h"
 #include "topology/base/text.h"
 
@@ -175,24 +177,13 @@ Result<CriTable> merge_as_2_3(const std::vector<ContainerdFile>& files, Diagnost
 
 // The containerd that dpkg has installed, if any.
 std::optional<Release> packaged_release(const Root& root) {
-  constexpr std::size_t kLargestDatabase = std::size_t{64} << 20;
-  const Result<std::string> database = root.read("/var/lib/dpkg/status", kLargestDatabase);
-  if (!database) return std::nullopt;
-  const std::string lines = "\n" + *database + "\n\n";
-  for (const char* const package : {"containerd", "containerd.io", "moby-containerd"}) {
-    const std::size_t start = lines.find(fmt::format("\nPackage: {}\n", package));
-    if (start == std::string::npos) continue;
-    const std::string_view entry = std::string_view(lines).substr(start, lines.find("\n\n", start) - start);
-    const std::size_t version = entry.find("\nVersion: ");
-    if (version == std::string_view::npos || !has_part(entry, " ok installed")) continue;
-    const std::vector<std::string_view> numbers = split(entry.substr(version + 10), '.');
-    // A version may start with an epoch and a colon.
-    const std::optional<int> major = parse_integer<int>(split(numbers.front(), ':').back());
-    if (!major || numbers.size() < 2) return std::nullopt;
-    if (*major < 2) return Release::k1;
-    return *major == 2 && parse_integer<int>(numbers[1]) < 3 ? Release::k2_0 : Release::k2_3;
-  }
-  return std::nullopt;
+  const std::string version =
+      packaged_version(root, std::array{"containerd", "containerd.io", "moby-containerd"}).value_or("");
+  const std::vector<std::string_view> numbers = split(version, '.');
+  const std::optional<int> major = parse_integer<int>(numbers.front());
+  if (!major || numbers.size() < 2) return std::nullopt;
+  if (*major < 2) return Release::k1;
+  return *major == 2 && parse_integer<int>(numbers[1]) < 3 ? Release::k2_0 : Release::k2_3;
 }
 
 // The driver that one release of containerd takes from the files.
