@@ -91,6 +91,19 @@ class Effects(CausesTest):
         self.assertIn(("driver-mismatch", "kubelet-ignores-key"), order)
         self.assertNotIn(f"mv {CPU_STATE}", self.coreward("doctor", expect=1).stdout)
 
+    def test_no_fix_restarts_a_kubelet_that_would_not_start(self):
+        self.cgroup(PODS, {"cpu.weight": 100})
+        self.assertEqual(self.fix_of("drift"), "systemctl restart kubelet.service")
+        self.kubelet(evictionSoft={"memory.available": "1Gi"})
+        self.assertEqual(self.order(), [("kubelet-will-not-start", None), ("drift", "kubelet-will-not-start")])
+
+    def test_a_missing_irqaffinity_explains_interrupts_on_isolated_cpus(self):
+        self.write(f"{CPU}/isolated", "6-7")
+        self.write("/proc/cmdline", "isolcpus=6-7")
+        self.write("/etc/default/grub", 'GRUB_CMDLINE_LINUX="isolcpus=6-7 irqaffinity=0-1"')
+        self.interrupt(24, "eth0", "0-7", fired_on=6)
+        self.assertIn(("irq-on-pinned-cpu", "boot-argument-pending"), self.order())
+
     def test_drift_explains_only_what_apply_mends(self):
         self.write(TOML, 'cpus.reserved = "0-1"')
         self.write(f"{CPU}/isolated", "6-7")

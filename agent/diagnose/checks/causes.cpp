@@ -5,10 +5,19 @@
 #include <optional>
 #include <tuple>
 
+#include "agent/diagnose/checks/fixes.h"
 #include "agent/diagnose/facts/facts.h"
 
 namespace coreward {
 namespace {
+
+// While one of these is an error, the kubelet cannot start.
+constexpr std::array kObstacles{"kubelet-will-not-start",     "kubelet-reserved-not-online",
+                                "cpu-manager-checksum",       "stale-cpu-manager-state",
+                                "reserved-memory-mismatch",   "cgroup-v1-refused",
+                                "stale-memory-manager-state", "missing-reserved-cgroup",
+                                "missing-controller",         "cgroup-name",
+                                "runtime-will-not-start"};
 
 // One id covers many situations, so most pairs are cause and effect only on a condition.
 using Explains = bool (*)(const Facts&, const Diagnostic& cause, const Diagnostic& effect);
@@ -40,8 +49,29 @@ bool lacks_the_ledger(const Facts& facts, const Diagnostic& cause, const Diagnos
 // A setting that is ignored leaves its default in force, and the fix of the effect would make that last.
 bool drops_the_setting(const Facts& /*facts*/, const Diagnostic& cause, const Diagnostic& effect) {
   const auto names = [&](const char* setting) { return has_part(cause.message, setting); };
-  if (effect.id == "driver-mismatch") return names("cgroupDriver") || names("SystemdCgroup") || names("the runtimes");
+  if (effect.id == "driver-mismatch")
+    return std::ranges::any_of(std::array{"cgroupDriver", "SystemdCgroup", "systemd_cgroup", "the runtimes"}, names);
   return has_part(effect.message, "its policy is") && cause.message.ends_with("write cpuManagerPolicy");
+}
+
+// That restart would take the kubelet down, and an effect's fix is not shown.
+bool restarts_kubelet(const Facts& facts, const Diagnostic& cause, const Diagnostic& effect) {
+  return cause.severity == Severity::kError && has_part(effect.fix, "systemctl restart " + fixes::kubelet_unit(facts));
+}
+
+bool tells_of_strays(const Facts& facts, const Diagnostic& /*cause*/, const Diagnostic& effect) {
+  const auto is_of_a_stray = [&](const std::string& line) {
+    return std::ranges::any_of(facts.strays,
+                               [&](const StrayContainer& stray) { return has_part(line, printable(stray.cgroup)); });
+  };
+  return !effect.evidence.empty() && std::ranges::all_of(effect.evidence, is_of_a_stray);
+}
+
+// `irqaffinity` spares only CPUs that are known at the boot, and a container's may be any.
+bool would_spare_those_cpus(const Facts& facts, const Diagnostic& cause, const Diagnostic& /*effect*/) {
+  const Machine& machine = facts.node.machine;
+  return has_part(cause.message, "irqaffinity") &&
+         (machine.kernel_isolated | machine.nohz_full).includes(facts.pinned());
 }
 
 bool blames_the_same(const Facts& /*facts*/, const Diagnostic& cause, const Diagnostic& effect) {
@@ -69,7 +99,7 @@ const std::vector<Consequence>& consequences() {
   static const std::vector<Consequence> kConsequences{
       {{"configuration-broken", "node-unreadable", "kubelet-settings-unknown"}, {"not-checked"}, is_left_unread},
       {{"state-unusable"}, {"not-checked"}, lacks_the_ledger},
-      {{"kubelet-ignores-key", "runtime-ignores-setting"},
+      {{"kubelet-ignores-key", "runtime-ignores-setting", "runtime-will-not-start"},
        {"driver-mismatch", "stale-cpu-manager-state"},
        drops_the_setting},
       {{"migration-unfinished"},
@@ -83,6 +113,11 @@ const std::vector<Consequence>& consequences() {
       {{"kubelet-reserved-not-online", "reserved-offline", "shared-offline"}, {"allocatable-exceeds-pools"}},
       {{kKubeletFailed}, {"drift", "kubelet-pending", "leaked-init-cpus"}, waits_for_kubelet},
       {{"stale-cpu-manager-state"}, {"kubelet-pending", "kubelet-file-edited", "double-booked-cpus"}},
+      {{kObstacles.begin(), kObstacles.end()}, {"kubelet-pending", "drift"}, restarts_kubelet},
+      {{"runtime-handler-broken"}, {"driver-mismatch"}, tells_of_strays},
+      {{"driver-mismatch", "container-outside-pods-cgroup"}, {"intruder"}, tells_of_strays},
+      {{"pods-cpuset-narrowed"}, {"lost-cpus"}, always},
+      {{"boot-argument-ignored", "boot-argument-pending"}, {"irq-on-pinned-cpu"}, would_spare_those_cpus},
       {{"cpu-manager-checksum"}, {"double-booked-cpus"}},
       {{"placement-inactive"}, {"unplaced-containers"}, always},
       {{"placement-inactive", "unplaced-containers"}, {"isolated-in-shared-pool", "intruder"}},
@@ -118,11 +153,6 @@ std::vector<std::size_t> first_causes(const Facts& facts, const Diagnostics& fin
 }
 
 bool is_obstacle_to_kubelet(const Facts& facts, const Diagnostic& finding) {
-  constexpr std::array kObstacles{"kubelet-will-not-start",     "kubelet-reserved-not-online",
-                                  "cpu-manager-checksum",       "stale-cpu-manager-state",
-                                  "reserved-memory-mismatch",   "cgroup-v1-refused",
-                                  "stale-memory-manager-state", "missing-reserved-cgroup",
-                                  "missing-controller",         "cgroup-name"};
   // The kubelet does not read our TOML.
   if (finding.id == "configuration-broken")
     return !facts.kubelet_is_known && !facts.faults.empty() &&

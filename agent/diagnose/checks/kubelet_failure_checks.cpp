@@ -57,10 +57,12 @@ constexpr std::array kKnownMessages{
     KnownMessage{
         "unknown service runtime.v1",
         "The runtime runs without its CRI plugin, or is too old. Mend that and restart it. containerd says why here:",
-        "journalctl --unit containerd --boot --priority info --grep cri --lines 5 --no-pager || true"},
+        "journalctl --unit containerd --boot --priority info --grep cri --lines 5 --no-pager || true",
+        "runtime-will-not-start"},
     KnownMessage{"cri v1 runtime api",
                  "The runtime does not answer at that socket. Start it, or correct containerRuntimeEndpoint.",
-                 "systemctl start containerd.service 2>/dev/null || systemctl start crio.service", ""},
+                 "systemctl start containerd.service 2>/dev/null || systemctl start crio.service",
+                 "runtime-will-not-start"},
     KnownMessage{"bootstrap kubeconfig",
                  "The kubelet has no valid credentials: its certificate has expired, or the node never joined. Renew "
                  "kubelet.conf, or join the cluster again.",
