@@ -78,6 +78,7 @@ class Lists(BootTest):
                 ("irqaffinity=0,8", {"mask": "01"}, "no CPU 8"),
                 ("isolcpus=0-7", {"isolated": "1-7"}, "every CPU"),
                 ("nohz_full=0-3", {"nohz_full": "1-3"}, "keeps the tick of CPU 0"),
+                ("isolcpus=1-3 nohz_full=0-3", {"nohz_full": "1-3", "isolated": "1-3"}, "keeps the tick of CPU 0"),
                 ("isolcpus=managed-irq,domain,2-7", {}, '"managed-irq" is no flag'),
                 ("isolcpus=domian,managed_irq,2-7", {}, '"domian" is no flag'),
                 ("nohz_full=2-3 isolcpus=nohz,domain,2-7", {"nohz_full": "2-3"}, "those of nohz_full=2-3"),
@@ -188,6 +189,12 @@ class Clock(BootTest):
         self.boot("", clocks="hpet acpi_pm")
         self.assert_not_applicable(CLOCK)
 
+    def test_a_slow_clock_beside_isolated_cpus_is_information(self):
+        self.boot("isolcpus=6-7", isolated="6-7", clocks="hpet acpi_pm")
+        self.assert_one(CLOCK, "the clock source is hpet", severity="info")
+        self.make_unreadable(f"{CLOCKS}/available_clocksource")
+        self.assert_not_checked(CLOCK)
+
     def test_another_clock_than_was_asked_for(self):
         for arguments, clocks, part, severity in (
                 ("clocksource=tsc", "hpet acpi_pm", "add tsc=reliable", "warning"),
@@ -210,6 +217,8 @@ class NextBoot(BootTest):
                  "update-grub"),
                 (f"{GRUB}.d/rt.cfg", "RT='isolcpus=6-7'\nexport GRUB_CMDLINE_LINUX=\"${GRUB_CMDLINE_LINUX} $RT\"",
                  "update-grub"),
+                (GRUB, 'GRUB_CMDLINE_LINUX="isolcpus=6-7"\nGRUB_CMDLINE_LINUX+=" quiet"', "update-grub"),
+                (GRUB, 'LIST=6-7\nGRUB_CMDLINE_LINUX="quiet"\nGRUB_CMDLINE_LINUX+=" isolcpus=${LIST}"', "update-grub"),
                 ("/etc/kernel/cmdline", f"# nohz_full=1\nroot={SECRET}\nisolcpus=6-7", "kernel-install"),
                 ("/etc/tuned/bootcmdline", 'TUNED_BOOT_CMDLINE="skew_tick=1 isolcpus=6-7"', "restart tuned"),
                 ("/etc/coreward/kernel-args", "# From `coreward setup`.\nisolcpus=6-7", "grubby")):
@@ -235,10 +244,11 @@ class NextBoot(BootTest):
     def test_what_the_boot_loader_would_not_get_is_no_fault(self):
         self.boot("")
         self.write(GRUB, '#GRUB_CMDLINE_LINUX="isolcpus=1"\nUNUSED="isolcpus=2"\n'
-                         'GRUB_CMDLINE_LINUX="isolcpus=$(cat x)"\n'
                          'if false; then\n  GRUB_CMDLINE_LINUX="isolcpus=3"\nfi')
         self.write(f"{GRUB}.d/rt.cfg.bak", 'GRUB_CMDLINE_LINUX="isolcpus=4"')
         self.assert_not_applicable(PENDING)
+        self.write(GRUB, 'GRUB_CMDLINE_LINUX="isolcpus=$(cat x)"')
+        self.assert_not_checked(PENDING)
         self.make_unreadable(GRUB)
         self.assert_not_checked(PENDING)
 

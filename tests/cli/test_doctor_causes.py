@@ -37,6 +37,9 @@ class FailedKubelet(CausesTest):
                 "validate CRI v1 runtime API: unknown service runtime.v1.RuntimeService": "CRI plugin",
                 "failed to load kubelet config file: failed to read kubelet config file": "kubeadm join",
                 "unable to load bootstrap kubeconfig: no such file": "certificate has expired",
+                "memoryQoS cannot be set when its feature gate is not enabled": "Switch that gate on",
+                "inotify_add_watch /sys/fs/cgroup/x: no such file or directory": "journalctl",
+                "inotify_add_watch /sys/fs/cgroup/x: no space left on device": "max_user_watches",
                 "Failed to start cAdvisor: inotify_init: too many open files": "max_user_"}.items():
             with self.subTest(fatal):
                 self.fail_with(fatal, unit="k3s.service")

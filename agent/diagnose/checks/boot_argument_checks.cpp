@@ -49,7 +49,8 @@ MaybeFault fault_in_spelling(const BootArgument& argument) {
     return BootFault{"a space ends an argument, so the kernel does not see the rest", "Remove the spaces from it."};
   const IsolcpusValue value = value_of(argument);
   if (!value.unknown_flags.empty())
-    return BootFault{in_quotes(value.unknown_flags.front()) + " is no flag that the kernel knows",
+    return BootFault{in_quotes(value.unknown_flags.front()) +
+                         " is no flag that the kernel knows, so it skips that flag or the whole argument",
                      "Write the flags domain, nohz or managed_irq, each with a comma, and then CPUs by their numbers."};
   // A bare rcu_nocbs only prepares for offloading CPUs later.
   if (value.list.empty() && name != "rcu_nocbs") return BootFault{"it names no CPU", "Give it a list, or remove it."};
@@ -130,9 +131,9 @@ class BootJudge {
       return {"it names every CPU, so the kernel keeps CPU 0 for its own work", "Leave out the core of CPU 0.", "",
               value.list == "all" ? Severity::kInfo : Severity::kWarning};
     }
-    if (rival != nullptr) return overruled_by(*rival);
     if (missing == CpuSet{kBootCpu} && value.has_nohz)
       return {"the kernel keeps the tick of CPU 0, on which it boots", "Leave out the core of CPU 0."};
+    if (rival != nullptr) return overruled_by(*rival);
     return {"the kernel did not take it for CPU " + missing.str(),
             "Correct it as the kernel's log says: journalctl -kb --grep='Housekeeping|NO_HZ|isolcpus'"};
   }
@@ -254,7 +255,7 @@ Verdict boot_argument_ignored(const Facts& facts) {
     if (!judged || !*judged) continue;
     const BootFault& fault = **judged;
     Diagnostic finding{
-        .message = fmt::format("the boot argument {} does not have its effect: {}", argument.text, fault.cause),
+        .message = fmt::format("the boot argument {} does not have its full effect: {}", argument.text, fault.cause),
         .severity = fault.severity,
         .evidence = {"/proc/cmdline has " + argument.text + (argument.is_for_init ? " after --" : "")},
         .fix = fault.at_once.empty() ? fixes::change_boot_argument(facts, argument.text, fault.change) : fault.at_once};

@@ -90,7 +90,8 @@ Verdict clock_source(const Facts& facts) {
   Diagnostics findings;
   std::optional<Diagnostic> finding = tick_kept_on(facts, clock);
   if (!finding) finding = other_clock_in_use(facts, clock);
-  if (!finding && !facts.node.machine.nohz_full.empty() && is_among(kFallbackClocks, clock.current)) {
+  if (!finding && !(facts.node.machine.nohz_full | facts.pinned()).empty() &&
+      is_among(kFallbackClocks, clock.current)) {
     finding = Diagnostic{
         .message = fmt::format("the clock source is {}, which is far slower to read than the TSC", clock.current),
         .severity = Severity::kInfo,

@@ -16,6 +16,7 @@ struct KnownMessage {
   const char* command = "";
   // The finding that knows more about this cause, such as the file and the key. Its fix is taken if it is there.
   std::string_view finding = "kubelet-will-not-start";
+  const char* second_part = "";
 };
 
 // The first that fits counts, so a message that wraps others comes after them.
@@ -24,7 +25,9 @@ constexpr std::array kKnownMessages{
                  "swapoff --all"},
     KnownMessage{"unknown flag", "Remove that flag. Older nodes have it in /var/lib/kubelet/kubeadm-flags.env."},
     KnownMessage{"flag provided but not defined", "Remove that flag. A flag for the kubelet goes after --kubelet-arg."},
-    KnownMessage{"feature gate", "Remove that gate from featureGates or --feature-gates."},
+    KnownMessage{"unrecognized feature gate", "Remove that gate from featureGates or --feature-gates."},
+    KnownMessage{"cannot set feature gate", "Remove that gate from featureGates or --feature-gates."},
+    KnownMessage{"feature gate", "Switch that gate on in featureGates, or remove the setting that needs it."},
     KnownMessage{"unknown command",
                  "Remove that word from its arguments. A flag's value may need quotes, or an = sign."},
     KnownMessage{"policy option", "Correct that policy option, or switch on the feature gate for its level."},
@@ -70,11 +73,12 @@ constexpr std::array kKnownMessages{
     KnownMessage{"client ca file", "Put the cluster's CA certificate back there, or join the cluster again.", "", ""},
     KnownMessage{"address already in use", "Another program has the kubelet's port, such as a second kubelet. Stop it:",
                  "ss --listening --tcp --numeric --processes", ""},
-    KnownMessage{"inotify",
-                 "The node has run out of inotify's instances or watches. To last, set these in /etc/sysctl.d.",
-                 "for limit in instances watches; do file=/proc/sys/fs/inotify/max_user_$limit; "
-                 "echo $((2 * $(cat $file))) >$file; done",
-                 ""},
+    KnownMessage{"inotify_init: too many open files",
+                 "The node is out of inotify instances. To last, set this in /etc/sysctl.d.",
+                 "sysctl fs.inotify.max_user_instances=$((2 * $(sysctl --values fs.inotify.max_user_instances)))", ""},
+    KnownMessage{"inotify_add_watch", "The node is out of inotify watches. To last, set this in /etc/sysctl.d.",
+                 "sysctl fs.inotify.max_user_watches=$((2 * $(sysctl --values fs.inotify.max_user_watches)))", "",
+                 "no space left"},
     KnownMessage{"no space left on device", "Make room on that file system.", "df --human-readable /var/lib /run", ""},
     KnownMessage{"failed to load environment files",
                  "Restore the unit's EnvironmentFile=, or put a dash before its name."},
@@ -91,8 +95,9 @@ constexpr std::array kKnownMessages{
 const KnownMessage* known_message_in(const LastWords& last) {
   std::string text = lower_case(last.fatal);
   for (const std::string& line : last.ending) text += '\n' + lower_case(line);
-  const auto* const found =
-      std::ranges::find_if(kKnownMessages, [&](const KnownMessage& known) { return has_part(text, known.part); });
+  const auto* const found = std::ranges::find_if(kKnownMessages, [&](const KnownMessage& known) {
+    return has_part(text, known.part) && has_part(text, known.second_part);
+  });
   return found == kKnownMessages.end() ? nullptr : found;
 }
 

@@ -21,6 +21,7 @@ constexpr std::array<std::string_view, 8> kCpuArguments{"isolcpus",    "nohz_ful
 constexpr std::array<std::string_view, 3> kKernelOptions{"CONFIG_NO_HZ_FULL", "CONFIG_CPU_ISOLATION",
                                                          "CONFIG_RCU_NOCB_CPU"};
 constexpr std::string_view kKernelConfigPrefix = "/boot/config-";
+constexpr const char* kClockFolder = "/sys/devices/system/clocksource/clocksource0";
 constexpr const char* kGrubDefaults = "/etc/default/grub";
 constexpr const char* kGrubDropIns = "/etc/default/grub.d";
 constexpr const char* kTunedBootFile = "/etc/tuned/bootcmdline";
@@ -50,29 +51,63 @@ struct BootVariable {
   std::vector<std::string> words;  // arguments about CPUs, and "$NAME" for the value of a variable
 };
 
-// Only a shell could tell what a condition or a command gives, so what depends on one is left out.
+// `word` with the values of the variables that it names, as far as those are known.
+std::string with_values(std::string word, const std::map<std::string, std::string>& values) {
+  for (const std::string& name : variables_named_in(word)) {
+    const auto value = values.find(name);
+    for (const std::string& mention : {"${" + name + "}", "$" + name}) {
+      if (const std::size_t at = word.find(mention); at != std::string::npos && value != values.end())
+        word.replace(at, mention.size(), value->second);
+    }
+  }
+  return word;
+}
+
+// The words of a value that are about CPUs, or that stand for another variable's.
+Result<std::vector<std::string>> boot_words_in(const Definition& definition,
+                                               const std::map<std::string, std::string>& values) {
+  std::vector<std::string> kept;
+  for (std::string_view raw : words(definition.value, "\"'")) {
+    // As in "${NAME:+$NAME }isolcpus=2".
+    if (raw.starts_with('}')) raw.remove_prefix(1);
+    if (const std::vector<std::string> names = variables_named_in(raw); raw.starts_with('$') && !names.empty()) {
+      kept.push_back("$" + names.front());
+    } else if (!cpu_arguments_in(raw).empty()) {
+      kept.push_back(with_values(std::string(raw), values));
+      if (kept.back().find_first_of("$`\\ ") != std::string::npos)
+        return system_failure(
+            fmt::format("{}:{}: only a shell can tell that argument", definition.file, definition.line));
+    }
+  }
+  return kept;
+}
+
+// Only a shell could tell what a condition gives, so what depends on one is left out.
 Result<std::vector<BootVariable>> boot_variables_in(const std::string& path, const std::string& text) {
   const std::vector<std::string_view> lines = split(text, '\n');
-  std::vector<int> depths{0};  // of conditions, before each line
+  std::string assignments;
+  std::set<std::size_t> appending;  // the lines that had "NAME+=" in place of "NAME="
+  std::vector<int> depths{0};       // of conditions, before each line
   for (const std::string_view line : lines) {
     const std::vector<std::string_view> all = words(trim(line).starts_with('#') ? "" : line, ";");
     const bool opens = !all.empty() && (all.front() == "if" || all.front() == "case");
     const bool closes = !all.empty() && (all.back() == "fi" || all.back() == "esac");
+    const std::size_t equals = line.find('=');
+    if (equals != std::string_view::npos && line.substr(0, equals).ends_with('+')) {
+      appending.insert(depths.size());
+      assignments.append(line.substr(0, equals - 1)).append(line.substr(equals)).append("\n");
+    } else {
+      assignments.append(line).append("\n");
+    }
     depths.push_back(depths.back() + (opens ? 1 : 0) - (closes ? 1 : 0));
   }
   std::vector<BootVariable> variables;
-  for (const Definition& definition : TRY(parse_assignments({.path = path, .text = text}))) {
+  std::map<std::string, std::string> values;
+  for (const Definition& definition : TRY(parse_assignments({.path = path, .text = assignments}))) {
     if (depths[definition.line - 1] > 0) continue;
-    BootVariable variable{.name = definition.name, .words = {}};
-    for (std::string_view word : words(definition.value, "\"'")) {
-      // As in "${NAME:+$NAME }isolcpus=2".
-      if (word.starts_with('}')) word.remove_prefix(1);
-      if (const std::vector<std::string> names = variables_named_in(word); word.starts_with('$') && !names.empty()) {
-        variable.words.push_back("$" + names.front());
-      } else if (word.find_first_of("$`\\") == std::string_view::npos && !cpu_arguments_in(word).empty()) {
-        variable.words.emplace_back(word);
-      }
-    }
+    BootVariable variable{.name = definition.name, .words = TRY(boot_words_in(definition, values))};
+    if (appending.contains(definition.line)) variable.words.insert(variable.words.begin(), "$" + definition.name);
+    values[definition.name] = definition.value;
     variables.push_back(std::move(variable));
   }
   return variables;
@@ -175,11 +210,12 @@ void read_kernel_options(const Root& root, BootFacts& boot) {
 }
 
 Result<ClockSources> read_clock_sources(const Root& root) {
-  const std::string folder = "/sys/devices/system/clocksource/clocksource0";
+  const std::string folder = kClockFolder;
   const std::optional<std::string> current = root.attribute(folder + "/current_clocksource");
   if (!current) return system_failure("cannot read " + folder + "/current_clocksource");
-  const std::string available = root.attribute(folder + "/available_clocksource").value_or("");
-  const std::vector<std::string_view> names = words(available);
+  const std::optional<std::string> available = root.attribute(folder + "/available_clocksource");
+  if (!available) return system_failure("cannot read " + folder + "/available_clocksource");
+  const std::vector<std::string_view> names = words(*available);
   return ClockSources{.current = *current, .available = {names.begin(), names.end()}};
 }
 
@@ -215,7 +251,7 @@ const BootArgument* BootFacts::find(std::string_view name) const {
   return found == (*arguments)->rend() ? nullptr : &*found;
 }
 
-BootFacts read_boot_facts(const Root& root, const Machine& machine) {
+BootFacts read_boot_facts(const Root& root, const Machine& machine, bool has_pinned_cpus) {
   BootFacts boot;
   const Result<std::optional<std::string>> command_line = root.read_if_present("/proc/cmdline");
   if (!command_line) boot.arguments = system_failure("cannot read /proc/cmdline");
@@ -234,7 +270,8 @@ BootFacts read_boot_facts(const Root& root, const Machine& machine) {
     if (!boot.default_irq_affinity)
       boot.default_irq_affinity = system_failure("cannot read /proc/irq/default_smp_affinity");
   }
-  if (!machine.nohz_full.empty() || boot.find("clocksource") != nullptr || boot.find("tsc") != nullptr)
+  if (!machine.nohz_full.empty() || boot.find("clocksource") != nullptr || boot.find("tsc") != nullptr ||
+      (has_pinned_cpus && root.exists(kClockFolder)))
     boot.clock = read_clock_sources(root);
   return boot;
 }

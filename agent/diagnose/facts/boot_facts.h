@@ -44,7 +44,7 @@ struct BootFacts {
   const BootArgument* find(std::string_view name) const;
 };
 
-BootFacts read_boot_facts(const Root& root, const Machine& machine);
+BootFacts read_boot_facts(const Root& root, const Machine& machine, bool has_pinned_cpus);
 
 // The argument about CPUs or the clock that `name` is, or is a slip for. Empty for any other.
 std::string_view intended_argument(std::string_view name);

@@ -303,7 +303,7 @@ Result<Facts> gather_facts(const Root& root, const ConfigOverrides& overrides, D
   facts.interrupts = read_interrupt_facts(facts);
   facts.devices = read_device_checkpoint(root);
   facts.dependents = find_dependents(facts.node, facts.tasks);
-  facts.boot = read_boot_facts(root, facts.node.machine);
+  facts.boot = read_boot_facts(root, facts.node.machine, !facts.pinned().empty());
   facts.migration = load_migration(root);
   facts.neighbours = find_neighbours(root, facts.node.config);
   facts.workqueue_cpus = root.read(kWorkqueueMask).and_then(CpuSet::parse_mask);

@@ -4,6 +4,7 @@
 #include <array>
 
 #include "agent/diagnose/facts/unit_journal.h"
+#include "agent/inputs/formats/service_unit.h"
 #include "agent/inputs/formats/spelling.h"
 #include "agent/inputs/kubelet/unit_drop_ins.h"
 #include "cgroupfs/state_json.h"
@@ -26,16 +27,26 @@ UnitState unit_state_of(const ServiceStatus& service, std::chrono::microseconds 
   return service.restarts == 0 || has_settled ? UnitState::kRunning : UnitState::kRestarted;
 }
 
+// k3s's installer can give its unit any name that begins with "k3s-", but people name their backup jobs so too.
+Result<std::vector<std::string>> possible_kubelet_units(const Root& root) {
+  std::vector<std::string> units(kUnitsWithAKubelet.begin(), kUnitsWithAKubelet.end());
+  ConfigFiles files(root);
+  for (const std::string& path : TRY(files.glob("/etc/systemd/system/k3s-*.service"))) {
+    const std::vector<CommandWord> command = TRY(read_service_unit(files, file_name_of(path))).command;
+    if (command.size() > 1 && file_name_of(command[0].text) == "k3s" &&
+        (command[1].text == "server" || command[1].text == "agent"))
+      units.push_back(file_name_of(path));
+  }
+  return units;
+}
+
 Result<MaybeUnit> ask_for_kubelet_unit(const Node& node) {
   if (!node.root.exists("/run/systemd/system")) return MaybeUnit();
-  // k3s's installer can give its unit any name of this form.
-  std::vector<std::string> patterns{"k3s-*.service"};
-  patterns.insert(patterns.end(), kUnitsWithAKubelet.begin(), kUnitsWithAKubelet.end());
   const std::optional<KubeletRun>& run = node.config.kubelet_run;
-  if (std::string unit = run ? describe_kubelet_process(node.root, run->pid).unit : ""; !unit.empty())
-    patterns = {std::move(unit)};
+  std::vector<std::string> units{run ? describe_kubelet_process(node.root, run->pid).unit : ""};
+  if (units.front().empty()) units = TRY(possible_kubelet_units(node.root));
   const auto now = std::chrono::floor<std::chrono::microseconds>(std::chrono::steady_clock::now().time_since_epoch());
-  MaybeUnit unit = kubelet_unit_among(TRY(list_services(std::move(patterns))), now);
+  MaybeUnit unit = kubelet_unit_among(TRY(list_services(std::move(units))), now);
   if (!unit || !unit->is_failing()) return unit;
   const Result<std::vector<JournalLine>> lines = read_unit_journal(unit->name);
   unit->last_words = lines ? last_words_in(*lines) : LastWords{"", {lines.error().message}};

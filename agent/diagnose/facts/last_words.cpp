@@ -73,19 +73,34 @@ std::string message_in(std::string_view line, std::span<const std::string_view> 
   return message;
 }
 
+// Such as "abcdef.0123456789abcdef", with which a node joins under kubeadm.
+bool is_bootstrap_token(std::string_view word) {
+  return word.size() == 23 && word[6] == '.' && word.rfind('.') == 6 &&
+         word.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789.") == std::string::npos;
+}
+
 // A snapshot carries these lines, and k3s quotes its token or its database's address in some.
 std::string without_credentials(std::string_view word) {
   const std::size_t scheme = word.find("://");
-  if (const std::size_t host = word.rfind('@'); host != std::string::npos && scheme < host)
-    return std::string(word.substr(0, scheme + 3)).append("***").append(word.substr(host));
+  const std::size_t user = scheme != std::string::npos ? scheme + 3 : word.find('=') + 1;
+  if (const std::size_t host = word.rfind('@');
+      host != std::string::npos && user < host && (scheme != std::string::npos || word.find(':', user) < host))
+    return std::string(word.substr(0, user)).append("***").append(word.substr(host));
   if (const std::size_t token = word.find("K10"); token != std::string::npos && has_part(word, "::"))
     return std::string(word.substr(0, token)).append("***");
-  const std::string lower = lower_case(word);
-  for (const std::string_view name : {"token=", "password=", "secret=", "secret-key="}) {
-    if (const std::size_t at = lower.find(name); at != std::string::npos)
-      return std::string(word.substr(0, at + name.size())).append("***");
-  }
-  return std::string(word);
+  if (std::ranges::any_of(words(word, "\"'=,:"), is_bootstrap_token)) return "***";
+  const std::size_t value = word.find('=');
+  const std::string name = lower_case(word.substr(0, value));
+  const bool is_secret = std::ranges::any_of(std::array{"token", "pass", "secret", "_key", "-key"},
+                                             [&](const char* part) { return has_part(name, part); });
+  return value != std::string::npos && is_secret ? std::string(word.substr(0, value)) + "=***" : std::string(word);
+}
+
+// kubeadm's unit names variables that few nodes set, and systemd quotes each line of a file that it cannot use, with
+// any password in it. Neither ends a service.
+bool is_remark_on_environment(const JournalLine& line) {
+  return line.is_systemds &&
+         (has_part(line.text, "environment variable") || has_part(line.text, "environment assignment"));
 }
 
 std::string shareable(std::string_view message) {
@@ -103,14 +118,15 @@ LastWords last_words_in(const std::vector<JournalLine>& lines) {
   LastWords last{""};
   for (const JournalLine& line : lines) {
     const bool is_of_another_run = end != lines.rend() && !line.run.empty() && line.run != end->run;
-    if (is_of_another_run || line.is_routine || trim(line.text).empty()) continue;
+    if (is_of_another_run || line.is_routine || is_remark_on_environment(line) || trim(line.text).empty()) continue;
     if (line.is_systemds) {
       last.ending.push_back(shareable(line.text));
     } else {
       own.emplace_back(line.text);
     }
   }
-  if (last.ending.size() > kMostEndingLines) last.ending.resize(kMostEndingLines);
+  if (last.ending.size() > kMostEndingLines)
+    last.ending.erase(last.ending.begin(), last.ending.end() - kMostEndingLines);
 
   auto fatal = std::find_if(own.rbegin(), own.rend(), is_fatal);
   // What a process was saying when it was killed is not the reason.

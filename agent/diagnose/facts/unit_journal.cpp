@@ -41,9 +41,8 @@ JournalLine current_line(sd_journal* journal) {
   if (!line.is_systemds) return line;
   const std::string id = journal_field(journal, "MESSAGE_ID");
   line.ends_run = id == SD_MESSAGE_UNIT_FAILURE_RESULT_STR || id == SD_MESSAGE_UNIT_SUCCESS_STR;
-  // kubeadm's unit names variables that few nodes set, and systemd remarks on that at each start.
   line.is_routine = parse_integer<int>(journal_field(journal, "PRIORITY")).value_or(LOG_INFO) > LOG_NOTICE ||
-                    id == SD_MESSAGE_UNIT_RESOURCES_STR || has_part(line.text, "unset environment variable");
+                    id == SD_MESSAGE_UNIT_RESOURCES_STR;
   return line;
 }
 

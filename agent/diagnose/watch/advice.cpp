@@ -75,6 +75,18 @@ std::string advice_for_task(const Facts& facts, int cpu, const Task& task) {
         WorkHint{"rcuc/", "It is bound to this CPU. The boot argument rcu_nocbs= takes its work away."}};
     return hint_for(name, kHints, "The kernel has bound it to this CPU, so nothing moves it.");
   }
+  // A daemon such as Open vSwitch has a main thread anywhere, and others that must stay where it has put them.
+  const auto is_placed_apart = [&](const Thread& thread) { return !thread.allowed.contains(cpu); };
+  if (facts.resident_of(task.cgroups.path).pod == nullptr && std::ranges::any_of(task.threads, is_placed_apart)) {
+    std::string threads;
+    for (const Thread& thread : task.threads) {
+      if (!is_placed_apart(thread)) threads += fmt::format(" {}", thread.stat.pid);
+    }
+    if (threads.empty()) return comment("It has left this CPU since.");
+    return comment("Its other threads have CPUs of their own, and stay there.") +
+           fmt::format("for thread in{}; do taskset --pid --cpu-list {} \"$thread\"; done\n", threads,
+                       other_cpus(facts, cpu).str());
+  }
   if (facts.pinned().contains(cpu)) {
     if (std::string fix = fixes::move_tasks(facts, {&task}, /*with_workqueues=*/false); !fix.empty()) return fix;
   }

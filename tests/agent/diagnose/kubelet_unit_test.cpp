@@ -68,6 +68,15 @@ TEST(LastWords, StayShortTextWithoutCredentials) {
             "Error: postgres://***@db/x --token=*** *** https://a/b");
 }
 
+TEST(LastWords, HoldNothingOfTheEnvironment) {
+  EXPECT_EQ(
+      fatal_among({"Error: AWS_SECRET_ACCESS_KEY=a HTTP_PROXY=bob:b@proxy \"abcdef.0123456789abcdef\" a@b.service"}),
+      "Error: AWS_SECRET_ACCESS_KEY=*** HTTP_PROXY=***@proxy *** a@b.service");
+  std::vector<JournalLine> lines = run_of("a", {});
+  lines.insert(lines.begin(), {.text = "Ignoring invalid environment assignment 'export A=b c'", .is_systemds = true});
+  EXPECT_EQ(last_words_in(lines), (LastWords{kExited, {kFailed}}));
+}
+
 std::optional<State> state_among(const std::vector<ServiceStatus>& services) {
   const std::optional<KubeletUnit> unit = kubelet_unit_among(services, 100s);
   return unit ? std::optional(unit->state) : std::nullopt;

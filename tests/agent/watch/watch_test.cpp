@@ -177,6 +177,14 @@ TEST_F(Ranking, EndedTasksAreOneRowAndAreMovedThroughTheirParentOrUnit) {
               ElementsAre(HasSubstr("for pid in 50;"), HasSubstr("backup.service"), HasSubstr("what starts it")));
 }
 
+TEST_F(Ranking, AThreadThatIsPinnedElsewhereStaysThere) {
+  activity_.cpu = 0;
+  add_process(50, "ovs-vswitchd", "/system.slice/ovs.service");
+  facts_.tasks->back().threads.push_back({Process{.pid = 51, .name = "pmd"}, {3}});
+  add_run(50, 10);
+  EXPECT_THAT(column("tasks", "fix"), ElementsAre(HasSubstr("for thread in 50; do taskset --pid --cpu-list 1-2 ")));
+}
+
 TEST_F(Ranking, NothingIsSentToTheWatchedCpu) {
   activity_.cpu = 0;
   add_process(50, "sshd", "/system.slice/ssh.service");
