@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cctype>
 #include <charconv>
 
 #include <fmt/core.h>
@@ -30,6 +31,20 @@ constexpr auto kCheckedFields = std::to_array<FieldRule>({
     {"systemCgroups", "--system-cgroups", Shape::kText},
     {"hairpinMode", "--hairpin-mode", Shape::kText},
     {"containerLogMaxSize", "--container-log-max-size", Shape::kText},
+    {"--cloud-provider", "--cloud-provider", Shape::kText},
+    {"staticPodPath", "--pod-manifest-path", Shape::kText},
+    {"cpuCFSQuota", "--cpu-cfs-quota", Shape::kBoolean},
+    {"enableControllerAttachDetach", "--enable-controller-attach-detach", Shape::kBoolean},
+    {"enableDebuggingHandlers", "--enable-debugging-handlers", Shape::kBoolean},
+    {"enableProfilingHandler", "", Shape::kBoolean},
+    {"enableServer", "--enable-server", Shape::kBoolean},
+    {"enableSystemLogHandler", "", Shape::kBoolean},
+    {"kernelMemcgNotification", "--kernel-memcg-notification", Shape::kBoolean},
+    {"localStorageCapacityIsolation", "--local-storage-capacity-isolation", Shape::kBoolean},
+    {"makeIPTablesUtilChains", "--make-iptables-util-chains", Shape::kBoolean},
+    {"registerNode", "--register-node", Shape::kBoolean},
+    {"rotateCertificates", "--rotate-certificates", Shape::kBoolean},
+    {"seccompDefault", "--seccomp-default", Shape::kBoolean},
     {"failSwapOn", "--fail-swap-on", Shape::kBoolean},
     {"protectKernelDefaults", "--protect-kernel-defaults", Shape::kBoolean},
     {"serializeImagePulls", "--serialize-image-pulls", Shape::kBoolean},
@@ -50,6 +65,10 @@ constexpr auto kCheckedFields = std::to_array<FieldRule>({
     {"nodeLeaseDurationSeconds", "", Shape::kNumber},
     {"nodeStatusMaxImages", "--node-status-max-images", Shape::kNumber, '=', -1},
     {"oomScoreAdj", "--oom-score-adj", Shape::kNumber, '=', -1000, 1000},
+    {"podPidsLimit", "--pod-max-pids", Shape::kNumber, '=', std::numeric_limits<std::int64_t>::min(),
+     std::numeric_limits<std::int64_t>::max()},
+    {"evictionMaxPodGracePeriod", "--eviction-max-pod-grace-period", Shape::kNumber, '=',
+     std::numeric_limits<std::int32_t>::min()},
     {"podsPerCore", "--pods-per-core", Shape::kNumber},
     {"port", "--port", Shape::kNumber, '=', 0, kLastPort},
     {"readOnlyPort", "--read-only-port", Shape::kNumber, '=', 0, kLastPort},
@@ -58,6 +77,9 @@ constexpr auto kCheckedFields = std::to_array<FieldRule>({
     {"cpuCFSQuotaPeriod", "--cpu-cfs-quota-period", Shape::kDuration},
     {"cpuManagerReconcilePeriod", "--cpu-manager-reconcile-period", Shape::kDuration},
     {"evictionPressureTransitionPeriod", "--eviction-pressure-transition-period", Shape::kDuration},
+    {"fileCheckFrequency", "--file-check-frequency", Shape::kDuration},
+    {"httpCheckFrequency", "--http-check-frequency", Shape::kDuration},
+    {"volumeStatsAggPeriod", "--volume-stats-agg-period", Shape::kDuration},
     {"imageMaximumGCAge", "", Shape::kDuration},
     {"imageMinimumGCAge", "--minimum-image-ttl-duration", Shape::kDuration},
     {"nodeStatusReportFrequency", "", Shape::kDuration},
@@ -102,6 +124,14 @@ Result<EvictionThreshold> parse_threshold(std::string_view text) {
     return bad_input(in_quotes(text) + " is not a percentage; write one from 0% to 100%");
   }
   return EvictionThreshold{Quantity(), percent / 100};
+}
+
+bool is_label_value(std::string_view text) {
+  constexpr std::size_t kLongest = 63;
+  const auto is_alphanumeric = [](char one) { return std::isalnum(static_cast<unsigned char>(one)) != 0; };
+  return text.empty() ||
+         (text.size() <= kLongest && is_alphanumeric(text.front()) && is_alphanumeric(text.back()) &&
+          std::ranges::all_of(text, [&](char one) { return is_alphanumeric(one) || has_part("-_.", one); }));
 }
 
 bool is_go_boolean(std::string_view text) {

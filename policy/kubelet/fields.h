@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <functional>
 #include <limits>
@@ -44,10 +45,15 @@ std::span<const FieldRule> checked_fields();
 // Null if no checked field has that name or flag.
 const FieldRule* checked_field_with(std::string_view FieldRule::*column, std::string_view wanted);
 
+// Only their type is checked, and they are not kept, since they have the cluster's addresses and names.
+inline constexpr std::array kListFields{"allowedUnsafeSysctls", "clusterDNS", "registerWithTaints",
+                                        "shutdownGracePeriodByPodPriority", "tlsCipherSuites"};
+
 Result<void> check_eviction_signal(std::string_view name);
 // "100Mi" or "5%". To the kubelet "0%" and "100%" mean no threshold:
 // https://github.com/kubernetes/kubernetes/blob/master/pkg/kubelet/eviction/helpers.go
 Result<EvictionThreshold> parse_threshold(std::string_view text);
+bool is_label_value(std::string_view text);
 // Whether Go's strconv.ParseBool takes it.
 bool is_go_boolean(std::string_view text);
 

@@ -18,6 +18,8 @@ inline constexpr int kFirstWithBetaConfigDir = 30;
 inline constexpr int kFirstWithNoSwap = 30;
 inline constexpr int kFirstThatEnforcesNoneWithoutQos = 31;
 inline constexpr int kFirstWithFailCgroupV1 = 31;
+// Before it, turning the gate DisableCloudProviders off brings some back.
+inline constexpr int kFirstWithoutCloudProviders = 31;
 // Before it, a null in a drop-in clears nothing. See https://github.com/kubernetes/kubernetes/pull/127421.
 inline constexpr int kFirstThatClearsOptions = 32;
 inline constexpr int kFirstWithCompressible = 32;

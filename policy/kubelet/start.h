@@ -47,7 +47,7 @@ struct KubeletHost {
 struct KubeletStart {
   FieldsByName fields{};                      // the checked ones, after the drop-ins and the flags
   std::vector<Setting<std::string>> flags{};  // their names
-  std::vector<std::string> malformed{};       // for each value that it cannot decode, "ORIGIN: CAUSE; REMEDY"
+  std::vector<std::string> malformed{};       // for each value or path that it cannot read, "ORIGIN: CAUSE; REMEDY"
   std::string file{};                         // its main configuration file; empty if it has none
   bool is_openshift = false;  // its kubelet only warns of a gate that it does not know, and may label its role
   bool lacks_drop_in_variable = false;  // its unit has --config-dir without KUBELET_CONFIG_DROPIN_DIR_ALPHA

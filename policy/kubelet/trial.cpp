@@ -21,6 +21,7 @@ constexpr auto kGateDefaults = std::to_array<GateDefault>({
     {"CPUManagerPolicyBetaOptions", 0, 0},
     {"CPUManagerPolicyOptions", 0, 0},
     {"CustomCPUCFSQuotaPeriod", 36, 36},
+    {"DisableCloudProviders", 0, 0},
     {"GracefulNodeShutdown", 0, 0},
     {"ImageMaximumGCAge", 30, 30},
     {"NodeLogQuery", 30, 36},

@@ -62,7 +62,8 @@ void try_number(Trial& trial, const FieldRule& rule, const KubeletField& field) 
   trial.refuse(field.origin, "the kubelet exits on " + in_quotes(field.text),
                rule.most < std::numeric_limits<std::int32_t>::max()
                    ? fmt::format("write a whole number from {} to {}", rule.least, rule.most)
-                   : fmt::format("write a whole number from {} up", rule.least));
+               : rule.least < -1 ? "write a whole number"
+                                 : fmt::format("write a whole number from {} up", rule.least));
 }
 
 void try_each_alone(Trial& trial) {
@@ -181,13 +182,27 @@ bool is_label_forbidden(std::string_view key) {
 
 void try_labels(Trial& trial) {
   const KubeletField& labels = trial.field("--node-labels");
-  if (trial.start.is_openshift) return;
-  for (const std::string& key : labels.items) {
-    if (!is_label_forbidden(key)) continue;
-    trial.refuse(labels.origin,
-                 fmt::format("the kubelet may not give its node the label {}, and exits", in_quotes(key)),
-                 "take it off the list, and set it with kubectl label");
+  for (const std::string& label : labels.items) {
+    const std::string key = label.substr(0, label.find('='));
+    if (key == label || !is_label_value(trim(label.substr(key.size() + 1)))) {
+      trial.refuse(labels.origin, fmt::format("the label {} has no valid value, and the kubelet exits", in_quotes(key)),
+                   "write KEY=VALUE, with at most 63 letters, digits, dashes, underscores and dots in the value");
+    } else if (is_label_forbidden(key) && !trial.start.is_openshift) {
+      trial.refuse(labels.origin,
+                   fmt::format("the kubelet may not give its node the label {}, and exits", in_quotes(key)),
+                   "take it off the list, and set it with kubectl label");
+    }
   }
+}
+
+void try_cloud_provider(Trial& trial) {
+  const KubeletField& provider = trial.field("--cloud-provider");
+  const bool may_be_older = trial.host.version ? trial.host.version->minor < kOldestKubelet : trial.host.has_started;
+  if (provider.text.empty() || provider.text == "external" || has_part(provider.text, '$') || may_be_older) return;
+  if (trial.release < kFirstWithoutCloudProviders && !trial.is_on("DisableCloudProviders")) return;
+  trial.refuse(provider.origin,
+               "the kubelet has no cloud provider built in any more, and exits on " + in_quotes(provider.text),
+               "write external, and run that cloud's controller manager");
 }
 
 // Unlike a threshold, it may be 0 but not 0%.
@@ -235,7 +250,8 @@ void try_eviction(Trial& trial) {
 }
 
 void try_values(Trial& trial) {
-  for (const auto rule : {try_each_alone, try_images, try_shutdown, try_cgroups, try_swap_behavior, try_labels})
+  for (const auto rule :
+       {try_each_alone, try_images, try_shutdown, try_cgroups, try_swap_behavior, try_labels, try_cloud_provider})
     rule(trial);
   for (const auto& [name, gate] : {std::pair("serverTLSBootstrap", "RotateKubeletServerCertificate"),
                                    std::pair("enableSystemLogQuery", "NodeLogQuery")}) {

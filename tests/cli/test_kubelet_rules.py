@@ -204,6 +204,45 @@ class Findings(RulesTest):
         self.assertEqual([one for one in self.findings() if one["id"] == CHECK], found)
 
 
+class Common(RulesTest):
+    def setUp(self):
+        super().setUp()
+        self.install(31)
+
+    def test_labels_and_the_cloud_provider(self):
+        for flags, part in {"--node-labels=a=b,gpu": '"gpu" has no valid value', "--node-labels=a=b/c": '"a" has no',
+                            "--cloud-provider=aws": "write external", "--rotate-certificates=yes": "true or"}.items():
+            self.flags(flags)
+            self.assert_found(CHECK, part)
+        self.flags("--node-labels=a=,example.com/b=c.d_e --cloud-provider=external")
+        self.assert_passed(CHECK)
+
+    def test_types(self):
+        for key, value in {"clusterDNS": "192.0.2.2", "podPidsLimit": "9", "fileCheckFrequency": 20,
+                           "apiVersion": "kubelet.config.k8s.io/v1"}.items():
+            self.kubelet(**{key: value})
+            self.assert_found(CHECK, key)
+
+    def test_a_boolean_after_a_space_is_not_taken_for_its_opposite(self):
+        self.swap_on()
+        self.flags("--fail-swap-on false")
+        self.assertNotIn("swapoff", self.assert_found(CHECK, "--fail-swap-on=false"))
+
+    def test_a_missing_folder_unless_the_unit_makes_it(self):
+        self.flags("--config-dir=/etc/kubelet.d")
+        self.assert_found(CHECK, '"/etc/kubelet.d" is missing')
+        self.write(f"{UNIT}.d/folder.conf", "[Service]\nConfigurationDirectory=kubelet.d")
+        self.assert_passed(CHECK)
+
+    def test_a_missing_file_is_an_error_once_the_kubelet_has_run(self):
+        self.write(f"{UNIT}.d/needs.conf", "[Service]\nEnvironmentFile=/etc/kubelet.env")
+        self.assert_found(CHECK, '"/etc/kubelet.env" does not exist', "kubeadm join", severity="warning")
+        self.write("/etc/kubelet.env", "")
+        (self.root / KUBELET[1:]).unlink()
+        self.write("/var/lib/kubelet/cpu_manager_state", '{"policyName":"none","defaultCpuSet":""}')
+        self.assert_found(CHECK, f'"{KUBELET}" does not exist', "Restore", severity="error")
+
+
 class Distributions(RulesTest):
     def use_rancher(self, program="k3s", options=""):
         for path in (UNIT, KUBELET):
@@ -239,6 +278,8 @@ class Distributions(RulesTest):
         self.build("/usr/local/bin/rke2", "v1.35.0+rke2r1")
         self.process(600, "kubelet", "/system.slice/rke2-server.service")
         (self.root / "proc/600/cmdline").write_text("kubelet\0--fail-swap-on=false\0")
+        self.assert_passed(CHECK)
+        self.write("/etc/rancher/rke2/config.yaml", "kubelet-arg: [log-file=/var/log/k.log, alsologtostderr=true]")
         self.assert_passed(CHECK)
         self.write("/etc/rancher/rke2/config.yaml", "kubelet-arg: [pod-infra-container-image=pause]")
         self.assert_found(CHECK, "config.yaml:1: --pod-infra-container-image: since 1.35")

@@ -157,6 +157,7 @@ bool is_obstacle_to_kubelet(const Facts& facts, const Diagnostic& finding) {
   if (finding.id == "configuration-broken")
     return !facts.kubelet_is_known && !facts.faults.empty() &&
            printable(finding.message) == printable(facts.faults.back().message);
+  if (finding.id == "kubelet-will-not-start") return true;
   return finding.severity == Severity::kError && is_among(kObstacles, finding.id);
 }
 

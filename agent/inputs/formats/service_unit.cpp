@@ -163,7 +163,7 @@ Result<void> read_environment_files(ConfigFiles& files, const std::vector<Direct
     }
     for (const std::string& path : paths) TRY(read_environment_file(files, path, unit));
     if (paths.empty() && !optional) {
-      unit.can_start = false;
+      unit.missing_file = fmt::format("{}: EnvironmentFile: {}", directive.file, in_quotes(pattern));
       unit.warnings.push_back(
           {"configuration",
            fmt::format("{}: EnvironmentFile: {} does not exist yet, and the service cannot start without it",
@@ -278,6 +278,9 @@ Result<ServiceUnit> read_service_unit(ConfigFiles& files, const std::string& nam
   for (const Directive& directive : directives["WorkingDirectory"]) {
     unit.working_directory = path_from("/", directive.text.substr(directive.text.starts_with('-') ? 1 : 0));
   }
+  unit.may_make_files =
+      std::ranges::any_of(std::array{"ExecStartPre", "ConfigurationDirectory", "RuntimeDirectory", "StateDirectory"},
+                          [&](const char* name) { return !directives[name].empty(); });
   const std::vector<Directive>& starts = directives["ExecStart"];
   const std::vector<Directive>& types = directives["Type"];
   if (starts.size() > 1 && (types.empty() || types.back().text != "oneshot")) {

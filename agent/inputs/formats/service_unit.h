@@ -18,9 +18,10 @@ struct ServiceUnit {
   std::vector<std::vector<CommandWord>> start_pre;  // each ExecStartPre=, in the same form
   std::string working_directory = "/";
   Variables variables;
-  bool can_start = true;               // false while an environment file that it needs is missing
-  std::set<std::string> unexpanded;    // specifiers and substitutions that we cannot expand: "%a", "$()"
-  std::optional<std::string> unknown;  // why some of its variables could not be read
+  std::optional<std::string> missing_file;  // "UNIT: EnvironmentFile: PATH", for one without which it cannot start
+  bool may_make_files = false;              // before its command runs
+  std::set<std::string> unexpanded;         // specifiers and substitutions that we cannot expand: "%a", "$()"
+  std::optional<std::string> unknown;       // why some of its variables could not be read
   std::vector<std::string> files;
   Diagnostics warnings;
 

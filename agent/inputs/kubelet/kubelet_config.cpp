@@ -23,6 +23,7 @@ struct Layers {
   KubeletFlags named_flags{};
   MaybeSetting<std::string> config_dir{};
   std::optional<NamedFile> named{};
+  std::vector<Setting<std::string>> missing{};  // the paths that the kubelet is given, and that do not exist
 };
 
 Diagnostic missing(const Setting<std::string>& path) {
@@ -32,8 +33,6 @@ Diagnostic missing(const Setting<std::string>& path) {
 
 Result<std::vector<TextFile>> read_drop_ins(ConfigFiles& files, const Setting<std::string>& folder,
                                             Diagnostics& warnings) {
-  // A kubelet exits if the folder is missing. It is only a warning here, because some units create it at the start.
-  if (!files.exists(folder.value)) warnings.push_back(missing(folder));
   const std::vector<std::string> paths = TRY(files.walk(folder.value, ".conf"));
   for (const std::string& path : files.glob(folder.value + "/*.y*ml").value_or(std::vector<std::string>())) {
     warnings.push_back(
@@ -75,11 +74,13 @@ Result<std::optional<Layers>> read_layers(ConfigFiles& files, const KubeletLaunc
   if (reads_own_config) layers.config = launch.generated_config;
   if (const MaybeSetting<std::string>& path = reads_own_config ? launch.flags.config : layers.named_flags.config) {
     layers.config = TRY(files.read_if_present(path->value));
-    if (!layers.config) warnings.push_back(missing(*path));
+    if (!layers.config) layers.missing.push_back(*path);
   }
   layers.config_dir = launch.flags.config_dir ? launch.flags.config_dir : layers.named_flags.config_dir;
   const MaybeSetting<std::string>& folder = layers.config_dir;
   if (folder) layers.drop_ins = TRY(read_drop_ins(files, *folder, warnings));
+  if (folder && layers.drop_ins->empty() && !files.exists(folder->value)) layers.missing.push_back(*folder);
+  std::ranges::transform(layers.missing, std::back_inserter(warnings), missing);
   if (launch.rancher_folder) {
     layers.drop_ins =
         TRY(read_rancher_drop_ins(files, *launch.rancher_folder, layers.config, folder ? folder->value : "",
@@ -136,6 +137,11 @@ KubeletStart start_of(const KubeletLaunch& launch, const Layers& layers, const K
                      .file = layers.config && !launch.generated_config ? layers.config->name() : "",
                      .lacks_drop_in_variable = launch.lacks_drop_in_variable};
   if (layers.named) std::ranges::move(flag_names_in(layers.named->flags), std::back_inserter(start.flags));
+  for (const auto& [path, origin] : layers.missing) {
+    if (launch.needs_its_files)
+      start.malformed.push_back(fmt::format("{}: the kubelet exits while {} is missing; create it, or correct the path",
+                                            origin, in_quotes(path)));
+  }
   if (launch.accepts_swap && !fields.has("failSwapOn")) start.fields["failSwapOn"].text = "false";
   // Outside OpenShift a file of that name is a kubeconfig.
   start.is_openshift =

@@ -25,8 +25,9 @@ Result<TreeNode> read_kubelet_document(const TextFile& file, Diagnostics& warnin
     const std::string kind = document.text_at({"kind"});
     if (kind != "KubeletConfiguration" && !(kind.empty() && sets_a_field(document))) continue;
     if (kind.empty() || document.text_at({"apiVersion"}) != "kubelet.config.k8s.io/v1beta1") {
-      warnings.push_back(
-          {"configuration", fmt::format("{}: a kubelet will refuse this file without {}", file.name(), kHeader)});
+      warnings.push_back({kKubeletWillNotStart,
+                          fmt::format("{}: a kubelet will refuse this file without {}; put those two lines at its top",
+                                      file.name(), kHeader)});
     }
     for (const TreeNode& later : documents) {
       if (&later <= &document || !sets_a_field(later)) continue;
@@ -176,6 +177,10 @@ Result<void> KubeletFields::merge(const TreeNode& document, const TextFile& file
   warn_of_slips(document, file.name(), warnings);
   for (const TreeNode& value : document.children) {
     if (value.key.starts_with("--")) continue;
+    if (is_among(kListFields, value.key) && !value.is_list() && !value.is_null())
+      malformed_.push_back(
+          fmt::format("{}:{}: {}: the kubelet needs a list there, and exits; write it in square brackets", file.name(),
+                      value.line, value.key));
     const FieldRule* const planned = rule_with(&FieldRule::name, value.key);
     const FieldRule* const checked = checked_field_with(&FieldRule::name, value.key);
     if (planned != nullptr) TRY(merge_field(value, *planned, file, null_deletes));

@@ -74,14 +74,22 @@ std::optional<std::string> slip_in(const std::string& word, const std::string& b
                               : "a word");
 }
 
-// The keys that the kubelet may refuse. The other labels, and all values, are the operator's own business.
-std::string kubernetes_labels_in(std::string_view labels) {
-  std::string keys;
+// The labels that the kubelet may refuse. The others, and all values, are the operator's own business, so a value is
+// left out, or is "?" if it is not valid. One with a variable or a specifier of systemd's cannot be judged.
+std::string doubtful_labels_in(std::string_view labels) {
+  std::string kept;
   for (const std::string_view label : split(labels, ',')) {
     const std::string_view key = label.substr(0, label.find('='));
-    if (has_part(key, "kubernetes.io/") || has_part(key, "k8s.io/")) keys.append(key).append(",");
+    if (trim(label).empty() || label.find_first_of("$%") != std::string_view::npos) continue;
+    if (key == label) {
+      kept.append(key).append(",");
+    } else if (!is_label_value(trim(label.substr(key.size() + 1)))) {
+      kept.append(key).append("=?,");
+    } else if (has_part(key, "kubernetes.io/") || has_part(key, "k8s.io/")) {
+      kept.append(key).append("=,");
+    }
   }
-  return keys;
+  return kept;
 }
 
 std::vector<KubeletFlag> checked_flags_in(const std::vector<CommandWord>& arguments) {
@@ -96,11 +104,14 @@ std::vector<KubeletFlag> checked_flags_in(const std::vector<CommandWord>& argume
       value = word->text.substr(name.size() + 1);
     } else if (rule->shape != Shape::kBoolean) {
       value = word + 1 != arguments.end() ? (word + 1)->text : "";
+    } else if (word + 1 != arguments.end() && (word + 1)->text == "false") {
+      // `slip_in` names the missing "=". Judging the opposite of what was meant would give harmful advice.
+      value = "false";
     }
     // The next flag may be secret, and is no value that anybody meant.
     if (value.starts_with("--")) value = "--";
     flags.push_back({.name = name,
-                     .value = name == "--node-labels" ? kubernetes_labels_in(value) : value,
+                     .value = name == "--node-labels" ? doubtful_labels_in(value) : value,
                      .origin = fmt::format("{}: {}", word->file, name)});
   }
   return flags;

@@ -107,7 +107,11 @@ Result<MaybeLaunch> launch_by_unit(ConfigFiles& files, const ServiceUnit& unit) 
   }
   move_paths_to_host(unit, launch.flags);
   launch.check_expansion(unit);
-  launch.is_configured = unit.can_start && (!launch.flags.config || files.exists(launch.flags.config->value));
+  const MaybeSetting<std::string>& config = launch.flags.config;
+  launch.is_configured = !unit.missing_file && (!config || files.exists(config->value));
+  launch.needs_its_files = !launch.program.empty() && !unit.may_make_files && !launch.unknown;
+  if (!launch.is_configured && launch.needs_its_files)
+    launch.missing_file = unit.missing_file ? *unit.missing_file : config->origin + ": " + in_quotes(config->value);
   return MaybeLaunch(std::move(launch));
 }
 

@@ -34,6 +34,8 @@ struct KubeletLaunch {
   std::string program{};      // the file that holds the kubelet; empty if nothing names it
   bool accepts_swap = false;  // its distribution turns failSwapOn off
   bool lacks_drop_in_variable = false;
+  bool needs_its_files = false;               // nothing that we know of makes them just before the start
+  std::optional<std::string> missing_file{};  // "ORIGIN: PATH" of the file for lack of which it is not configured
 
   // Sets the flags from words that are known to be the kubelet's own, and warns of slips among them.
   Result<void> take_arguments(const std::vector<CommandWord>& arguments, const std::string& working_directory = "/");

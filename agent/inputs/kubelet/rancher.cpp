@@ -128,6 +128,17 @@ std::vector<KubeletFlag> checked_flags_of(const RancherOptions& options) {
   return parse_kubelet_flags(flags).value_or(KubeletFlags()).checked;
 }
 
+// RKE2 writes the kubelet's log itself, and keeps klog's flags for that.
+// https://github.com/rancher/rke2/blob/master/pkg/logging/logging.go
+bool is_taken_by_rke2(const CommandWord& flag) {
+  constexpr std::array kNames{"--add-dir-header", "--alsologtostderr",   "--log-backtrace-at", "--log-dir",
+                              "--log-file",       "--log-file-max-size", "--logtostderr",      "--one-output",
+                              "--skip-headers",   "--skip-log-headers",  "--stderrthreshold"};
+  std::string name = flag.text.substr(0, flag.text.find('='));
+  std::ranges::replace(name, '_', '-');
+  return is_among(kNames, name);
+}
+
 Result<void> read_config_file(const TextFile& file, RancherOptions& options) {
   options.files.push_back(file.path);
   const std::vector<TreeNode> documents = TRY(read_yaml(file.text, file.name()));
@@ -220,7 +231,10 @@ Result<MaybeLaunch> find_rancher_launch(ConfigFiles& files, const std::string& p
                        .warnings = options.warnings,
                        .program = unit.command.empty() ? "/usr/local/bin/" + program : unit.command.front().text,
                        .accepts_swap = true};
-  TRY(launch.take_arguments(as_flags(options.kubelet_arguments, launch.warnings)));
+  launch.needs_its_files = true;
+  std::vector<CommandWord> arguments = as_flags(options.kubelet_arguments, launch.warnings);
+  if (program == "rke2") std::erase_if(arguments, is_taken_by_rke2);
+  TRY(launch.take_arguments(arguments));
   const std::vector<KubeletFlag> own = checked_flags_of(options);
   launch.flags.checked.insert(launch.flags.checked.begin(), own.begin(), own.end());
   launch.check_expansion(unit);

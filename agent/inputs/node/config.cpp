@@ -52,6 +52,7 @@ Result<Config> load_neighbours(ConfigFiles& files, const ConfigOverrides& overri
   config.pods_per_core = kubelet.pods_per_core;
   config.kubelet_start = std::move(kubelet.start);
   config.kubelet_program = launch.program;
+  config.missing_kubelet_file = launch.missing_file;
   config.is_from_process = launch.is_from_process;
   const std::string& endpoint = kubelet.runtime_endpoint;
   config.runtime_driver =

@@ -41,6 +41,7 @@ struct Config {
   std::vector<KubeletFlag> kubelet_flags;           // they override every file
   std::optional<KubeletRun> kubelet_run;            // the kubelet that ran when this was read
   bool is_from_process = false;                     // the flags came only from that process's command line
+  std::optional<std::string> missing_kubelet_file;  // "ORIGIN: PATH", if its unit cannot start for lack of one
   std::optional<KubeletStart> kubelet_start;        // nothing without `settings.kubelet`, and in an old snapshot
   std::string kubelet_program;                      // empty if nothing names it
   std::optional<KubeletHost> kubelet_host;          // only a snapshot or `look_at_next_start` gives it

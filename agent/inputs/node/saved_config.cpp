@@ -104,6 +104,7 @@ Result<Config> config_from(const Json& json) {
         {has_id ? text_in(json.at("warning_ids").at(config.warnings.size())) : "configuration", text_in(warning)});
   }
   if (json.contains("unknown_kubelet")) config.settings.unknown_kubelet = text_in(json.at("unknown_kubelet"));
+  if (json.contains("missing_kubelet_file")) config.missing_kubelet_file = text_in(json.at("missing_kubelet_file"));
   if (json.contains("runtime")) {
     const Json& runtime = json.at("runtime");
     const CgroupDriver driver = TRY(value_spelled(kDriverNames, text_in(runtime.at("driver"))));
@@ -162,6 +163,7 @@ std::string format_saved_config(const Result<Config>& config) {
       json["warnings"].push_back(warning.message);
       json["warning_ids"].push_back(warning.id);
     }
+    if (config->missing_kubelet_file) json["missing_kubelet_file"] = *config->missing_kubelet_file;
     if (config->settings.unknown_kubelet) json["unknown_kubelet"] = *config->settings.unknown_kubelet;
     if (const MaybeSetting<CgroupDriver>& driver = config->runtime_driver)
       json["runtime"] = {{"driver", spelling_of(kDriverNames, driver->value)}, {"origin", driver->origin}};
