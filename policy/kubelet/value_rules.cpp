@@ -184,7 +184,7 @@ void try_labels(Trial& trial) {
   const KubeletField& labels = trial.field("--node-labels");
   for (const std::string& label : labels.items) {
     const std::string key = label.substr(0, label.find('='));
-    if (key == label || !is_label_value(trim(label.substr(key.size() + 1)))) {
+    if (key != label && !is_label_value(trim(label.substr(key.size() + 1)))) {
       trial.refuse(labels.origin, fmt::format("the label {} has no valid value, and the kubelet exits", in_quotes(key)),
                    "write KEY=VALUE, with at most 63 letters, digits, dashes, underscores and dots in the value");
     } else if (is_label_forbidden(key) && !trial.start.is_openshift) {

@@ -210,11 +210,11 @@ class Common(RulesTest):
         self.install(31)
 
     def test_labels_and_the_cloud_provider(self):
-        for flags, part in {"--node-labels=a=b,gpu": '"gpu" has no valid value', "--node-labels=a=b/c": '"a" has no',
+        for flags, part in {"--node-labels=a=b/c": '"a" has no valid value',
                             "--cloud-provider=aws": "write external", "--rotate-certificates=yes": "true or"}.items():
             self.flags(flags)
             self.assert_found(CHECK, part)
-        self.flags("--node-labels=a=,example.com/b=c.d_e --cloud-provider=external")
+        self.flags("--node-labels=gpu,a=,example.com/b=c.d_e --cloud-provider=external")
         self.assert_passed(CHECK)
 
     def test_types(self):

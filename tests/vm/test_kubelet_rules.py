@@ -33,7 +33,7 @@ REFUSED = [
     "--container-runtime=remote", "--max-pod=10", "--no-such-flag", "--feature-gates=NoSuchGate=true",
     "--feature-gates=MemoryQoS=yes", "--feature-gates=MemoryQoS", "--fail-swap-on=no", "--max-pods=many",
     "--node-labels=node-role.kubernetes.io/worker=", "--eviction-soft=memory.available<1Gi",
-    "--node-labels=gpu", "--node-labels=team=a/b", "--cloud-provider=aws", "--rotate-certificates=yes",
+    "--node-labels=team=a/b", "--cloud-provider=aws", "--rotate-certificates=yes",
     {"clusterDNS": "192.0.2.2"}, {"podPidsLimit": "100"}, {"cpuCFSQuota": "false"}, {"fileCheckFrequency": 20},
     {"apiVersion": "kubelet.config.k8s.io/v1"},
     gates(DynamicKubeletConfig=False), gates(memoryQoS=True),
@@ -69,7 +69,7 @@ ACCEPTED = [
       "maxParallelImagePulls": 5, "containerLogMaxFiles": 2, "containerLogMaxSize": "50M", "hairpinMode": "none",
       "shutdownGracePeriod": "0s", "cpuCFSQuotaPeriod": "100ms", "nodeStatusMaxImages": -1, "eventRecordQPS": 0,
       "podPidsLimit": -1, "evictionMaxPodGracePeriod": -1, "clusterDNS": ["192.0.2.2"], "cpuCFSQuota": False},
-     "--node-labels=node.kubernetes.io/a=b,topology.kubernetes.io/zone=c,example.com/d=e --oom-score-adj -999 "
+     "--node-labels=node.kubernetes.io/a=b,topology.kubernetes.io/zone=c,example.com/d=e,f --oom-score-adj -999 "
      "--fail_swap_on=0 --feature-gates= -v=1"),
     (cpu_option("align-by-socket") | ALIGNED | gates(AllAlpha=False, CPUManagerPolicyAlphaOptions=False)
      | {"topologyManagerPolicyOptions": {"prefer-closest-numa-nodes": "T"}, "imageGCHighThresholdPercent": 50,

@@ -138,7 +138,7 @@ KubeletStart start_of(const KubeletLaunch& launch, const Layers& layers, const K
                      .lacks_drop_in_variable = launch.lacks_drop_in_variable};
   if (layers.named) std::ranges::move(flag_names_in(layers.named->flags), std::back_inserter(start.flags));
   for (const auto& [path, origin] : layers.missing) {
-    if (launch.needs_its_files)
+    if (launch.needs_its_files && !layers.named)
       start.malformed.push_back(fmt::format("{}: the kubelet exits while {} is missing; create it, or correct the path",
                                             origin, in_quotes(path)));
   }

@@ -80,10 +80,8 @@ std::string doubtful_labels_in(std::string_view labels) {
   std::string kept;
   for (const std::string_view label : split(labels, ',')) {
     const std::string_view key = label.substr(0, label.find('='));
-    if (trim(label).empty() || label.find_first_of("$%") != std::string_view::npos) continue;
-    if (key == label) {
-      kept.append(key).append(",");
-    } else if (!is_label_value(trim(label.substr(key.size() + 1)))) {
+    if (label.find_first_of("$%") != std::string_view::npos) continue;
+    if (key != label && !is_label_value(trim(label.substr(key.size() + 1)))) {
       kept.append(key).append("=?,");
     } else if (has_part(key, "kubernetes.io/") || has_part(key, "k8s.io/")) {
       kept.append(key).append("=,");
