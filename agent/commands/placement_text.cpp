@@ -147,6 +147,8 @@ std::string as_text(const Simulation& simulation) {
     }
   }
   table.line("");
+  if (simulation.assumes_placement)
+    table.line("Placement is off here, and this is what it would do. For the static policy, add `--as kubelet`.");
   add_reasons_for_sharing(simulation, table);
   for (const PlacedPod* pod : refused) {
     const Refusal& refusal = *pod->refusal;

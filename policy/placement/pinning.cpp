@@ -63,6 +63,8 @@ std::optional<Reason> why_not_pinned(const PinningCase& container) {
         "infrastructure-pod", "it is an infrastructure pod, and those stay on the reserved CPUs",
         "give it a namespace and labels that the table [pods] of coreward.toml does not count as infrastructure"};
   std::optional<Reason> obstacle = obstacle_in_pod(container);
+  if (obstacle && container.is_virtual_machine)
+    obstacle->remedy = "set dedicatedCpuPlacement: true under its domain.cpu";
   if (container.pinner != Pinner::kNobody) return obstacle;
   Reason reason{"no-cpu-policy", "nothing pins containers here: the kubelet's CPU policy is none, and placement is off",
                 "run `coreward migrate --to placement`, or `coreward migrate --to static` for the static policy"};

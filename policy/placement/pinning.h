@@ -46,6 +46,7 @@ struct PinningCase {
   std::optional<std::int64_t> cpu_milli{};  // the container's own request
   bool has_pod_level = false;               // the pod has spec.resources
   bool is_infrastructure = false;
+  bool is_virtual_machine = false;  // KubeVirt writes its pod's resources
 };
 
 // Nothing if what is known of the container does not keep it from having CPUs of its own.

@@ -93,6 +93,7 @@ struct PodSpec {
   SharedConstraints constraints{};
   std::string spoiler{};  // see `PinningCase`
   Labels tuning{};        // the annotations that seem meant to tune CPUs
+  bool is_virtual_machine = false;
 
   // What the scheduler counts: the largest sum over containers that run at the same time, plus the overhead. See
   // https://github.com/kubernetes/kubernetes/blob/master/staging/src/k8s.io/component-helpers/resource/helpers.go.

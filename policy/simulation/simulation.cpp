@@ -175,7 +175,8 @@ void give_reasons(const PodSpec& spec, Pinner pinner, PlacedPod& placed) {
                                                .spoiler = spec.spoiler,
                                                .cpu_milli = own.cpu_milli,
                                                .has_pod_level = spec.pod_level.has_value(),
-                                               .is_infrastructure = spec.infrastructure});
+                                               .is_infrastructure = spec.infrastructure,
+                                               .is_virtual_machine = spec.is_virtual_machine});
     const std::int64_t of_pod = spec.pod_level && own.cpu_milli == 0 ? spec.pod_level->cpu_milli : 0;
     container.seems_to_want_cpus =
         std::max({own.cpu_milli, own.cpu_limit_milli, of_pod}) >= 1000 ||
@@ -265,6 +266,7 @@ Result<Simulation> simulate(const std::vector<PodSpec>& pods, const Machine& mac
   PlacementRules rules = make_placement_rules(machine, plan.pools, settings);
   const PodAdmission admission(machine, settings.kubelet, limits, /*has_static_policy=*/policy == Policy::kKubelet);
   const auto with_caveat = [&](Simulation simulation) {
+    simulation.assumes_placement = policy == Policy::kCoreward && !settings.own.pods.places();
     if (settings.unknown_kubelet) {
       simulation.warnings.push_back(
           {"not-checked", "the kubelet's settings are unknown, so its reservations and policies are not simulated"});

@@ -38,6 +38,7 @@ struct Simulation {
   std::vector<PlacedPod> pods{};
   CpuSet shared;
   Diagnostics warnings{};
+  bool assumes_placement = false;  // it shows placement, which is off on this node
 };
 
 enum class Policy { kCoreward, kKubelet };

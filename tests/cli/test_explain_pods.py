@@ -1,13 +1,14 @@
 """Why a container is or is not pinned, quiet and tuned."""
 import json
 
-from capture import TOML
+from capture import KUBELET, TOML
 from running_node import CPU_STATE, RunningNode, weight
 from test_simulate import pod as manifest
 
 ANNOTATIONS = "/run/coreward/annotations.json"
 QUIET = 'quiet.enable = true\nquiet.tuning_namespaces = ["default"]'
 EXACT = {"cpu": "2", "memory": "1Gi"}
+NO_LIMITS = {"cpu.max": "max 100000", "memory.max": "max"}
 
 
 class AnswerTest(RunningNode):
@@ -56,6 +57,7 @@ class UnderTheStaticPolicy(AnswerTest):
             self.cgroup(cgroup, limits | files.get(name or "pod", {}))
 
     def test_the_answer_comes_first_by_any_name_of_the_container(self):
+        self.interrupt(31, "eth0", "0-7", fired_on=6)
         for name in ("a", "default/a/app", "a/app", "1001", f"containerd://{1001:064}", f"{1001:064}"[:-1]):
             self.assertRegex(self.coreward("explain", name).stdout,
                              "^default/a/app is pinned: the kubelet's static policy gave it CPU 6-7.\n"
@@ -121,6 +123,69 @@ class UnderTheStaticPolicy(AnswerTest):
         self.assert_answer("a", "pinned", "no", "cpuset-narrowed", "6-7", "2-5")
         self.cgroup(self.pinned["app"], {"cpuset.cpus": "2-5"})
         self.assert_answer("a", "pinned", "no", "cpuset-overwritten")
+
+    def test_the_checkpoint_has_cpus_for_it_that_it_cannot_use(self):
+        self.cgroup(self.pinned["app"], {"cpuset.cpus": "", "cpu.max": "200000 100000"})
+        self.assert_answer("a", "pinned", "no", "cpuset-missing", "6-7")
+        self.cgroup(self.pinned["app"], {"cpuset.cpus": "6-7", "cpuset.cpus.effective": "6"})
+        self.write("/sys/devices/system/cpu/online", "0-6")
+        self.assert_answer("a", "pinned", "partly", "cpu-offline", "CPU 7 is offline")
+
+    def test_without_a_name_its_entry_in_the_checkpoint_is_unknown(self):
+        (self.root / f"var/log/containers/a_default_app-{1001:064}.log").unlink()
+        self.cgroup(self.pinned["app"], {"cpuset.cpus": "0-7", "cpu.max": "200000 100000"})
+        self.assert_answer("a", "pinned", None, "unknown", "given CPU 6-7", container="0" * 12)
+
+    def test_the_kubelets_flags_count(self):
+        self.write("/etc/systemd/system/kubelet.service", f"[Service]\nExecStart=/usr/bin/kubelet --config={KUBELET} "
+                                                          "--cpu-cfs-quota=false --pod-manifest-path=/etc/kubelet.d")
+        self.burstable(app={"cpu.max": "max 100000"})
+        self.assert_answer("db", "pinned", "no", "not-guaranteed", "does not show which container")
+        self.write("/etc/kubelet.d/big.json", json.dumps(manifest("big", "app=5")))
+        self.assert_answer("big", "pinned", "no", "pool-used-up")
+
+    def test_an_ephemeral_container_is_blamed_for_nothing(self):
+        cgroups = self.pod("db", 1000, {"a-shell": "0-5", "app": "0-5"}, guaranteed=False)
+        for name, cgroup in cgroups.items():
+            self.cgroup(cgroup, NO_LIMITS if name == "a-shell" else {"cpu.max": "200000 100000", "memory.max": 1 << 30})
+        self.write("/var/log/pods/default_db_uid-db/debugger-ended/0.log", "")
+        self.assert_answer("db", "pinned", "no", "not-guaranteed", "since container app requests less CPU")
+        self.assert_answer("db", "pinned", "no", "ephemeral-container", container="a-shell")
+        self.cgroup(self.pod("a", 2000, {"shell": "0-5"})["shell"], NO_LIMITS)
+        self.assert_answer("a", "pinned", "no", "ephemeral-container", container="shell")
+
+    def test_a_container_between_two_crashes(self):
+        self.pod("a", 2000, {"proxy": "0-5"})
+        self.cgroup(self.pinned["app"], {"cgroup.procs": ""})
+        self.assert_answer("default/a/app", "pinned", "no", "not-running", "keeps CPU 6-7")
+
+    def test_a_pod_in_the_tree_of_the_earlier_driver(self):
+        self.write("/var/log/pods/default_old_77/app/0.log", "")
+        self.write(f"/var/log/containers/old_default_app-{'ab' * 32}.log", "")
+        self.cgroup(f"/kubepods/burstable/pod77/{'ab' * 32}", {"cgroup.procs": 9})
+        self.assert_answer("old", "pinned", "no", "outside-pods-cgroup", "/kubepods/burstable/pod77")
+
+    def test_with_quiet_cpus_off_it_looks_at_what_may_run_there(self):
+        self.interrupt(31, "eth0", "6", fired_on=6)
+        self.assert_answer("a", "quiet", "no", "quiet-off", "IRQ 31 (eth0)")
+        self.write("/proc/irq/31/smp_affinity_list", "0-1")
+        self.assert_answer("a", "quiet", "partly", "other-processes")
+        for pid, name in ((1, "systemd"), (500, "containerd"), (600, "kubelet")):
+            self.process(pid, name, f"/system.slice/{name}.service", "0-1")
+        self.assert_answer("a", "quiet", None, "unknown", "cpumask")
+        self.write("/sys/devices/virtual/workqueue/cpumask", "ff")
+        self.assert_answer("a", "quiet", "no", "quiet-off", "workqueues")
+        self.write("/sys/devices/virtual/workqueue/cpumask", "03")
+        self.assert_answer("a", "quiet", "yes", "quiet")
+
+    def test_only_drift_on_its_own_cpus_counts(self):
+        self.use_static_policy("0-3", {"uid-a": {"app": "6-7"}, "uid-b": {"app": "4-5"}})
+        self.pod("b", 2000, {"app": "4-5"})
+        self.write(TOML, "quiet.enable = true")
+        self.interrupt(31, "eth0", "4", fired_on=4)
+        self.assert_answer("b", "quiet", "no", "not-applied", "IRQ 31 (eth0)")
+        self.assert_answer("a", "quiet", "partly", "other-processes")
+        self.assertNotIn("tuned", self.answers("a"))
 
     def test_a_pod_that_was_rejected_or_runs_elsewhere(self):
         self.assertIn("4 CPUs left", self.coreward("explain", "big", expect=2).stderr)
@@ -232,6 +297,18 @@ class Simulate(AnswerTest):
         pod["spec"]["resources"] = {"limits": EXACT}
         self.assert_reason(pod, "pod-level-resources", "static policy", [("--as", "kubelet")])
         self.assert_reason(manifest("p", "app=2", namespace="kube-system"), "infrastructure-pod", "reserved", [()])
+
+    def test_it_says_when_placement_is_only_supposed(self):
+        for settings, options, is_said in (("", (), True), ("", ("--as", "kubelet"), False),
+                                           ("pods.placement = true", (), False)):
+            self.write(TOML, settings)
+            self.simulate(manifest("p", "app=2"), *options)
+            self.assertEqual("Placement is off here" in self.text.stdout, is_said)
+
+    def test_a_virtual_machine_has_no_containers_to_edit(self):
+        machine = {"apiVersion": "kubevirt.io/v1", "kind": "VirtualMachineInstance", "metadata": {"name": "vm"},
+                   "spec": {"domain": {"resources": {"requests": EXACT}}}}
+        self.assertIn("dedicatedCpuPlacement: true", self.simulate(machine)["compute"]["remedy"])
 
     def test_a_container_that_shares_on_purpose_gets_no_line(self):
         found = self.simulate(manifest("p", "app=2", "helper=100m"))

@@ -176,6 +176,11 @@ class RuntimeSettings(ExplainTest):
         f'disabled_plugins = ["io.containerd.grpc.v1.cri"]\n{RUNC}',
         f'[{CRI}.containerd]\ndefault_runtime_name = "nvidia"\n{RUNC}',
         RUNC.replace("runtimes.runc", "runtimes.nvidia"),
+        f"[plugins.linux]\nshim_debug = true\n{RUNC}",
+        f'disabled_plugins = ["aufs"]\n{RUNC}',
+        f'imports = ["/etc/containerd/absent.toml"]\n{RUNC}',
+        RUNC + RUNC,
+        f"root = unquoted\n{RUNC}",
         f"{RUNC}[{CRI}.containerd.runtimes.nvidia.options]\nSystemdCgroup = true\n",
         f'[{CRI}.registry]\nconfig_path = "/etc/containerd/certs.d"\n[{CRI}.registry.mirrors]\n{RUNC}',
         f'[{CRI}.registry]\nconfig_path = "/etc/containerd/certs.d"\n[{CRI}.registry.mirrors."example.test"]\n'

@@ -28,6 +28,7 @@ Diagnostic mismatch(Severity severity, std::string message, std::vector<std::str
           .fix = comment(fmt::format("Set SystemdCgroup = {} in the options of each of containerd's runc runtimes, or "
                                      "cgroup_manager = \"{}\" for CRI-O.",
                                      systemd, name_of(kubelet_driver))) +
+                 comment("With k3s or RKE2, do so in the template of that file, and restart their service instead.") +
                  comment("Containers keep their old cgroups until they are recreated. Then:") +
                  "systemctl try-restart containerd.service 2>/dev/null || systemctl try-restart crio.service\n"};
 }

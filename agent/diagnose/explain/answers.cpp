@@ -7,7 +7,7 @@ namespace coreward {
 namespace {
 
 std::vector<SeenContainer> containers_to_answer_for(const Facts& facts, const SeenPod& pod,
-                                                    const PodDeclaration& declared) {
+                                                    const PodDeclaration& declared, const std::string& only) {
   std::vector<SeenContainer> containers;
   std::ranges::copy_if(pod.containers, std::back_inserter(containers),
                        [](const SeenContainer& one) { return !one.is_sandbox; });
@@ -19,6 +19,7 @@ std::vector<SeenContainer> containers_to_answer_for(const Facts& facts, const Se
       if (refused.uid == pod.uid) add_absent(refused.container);
     }
   }
+  if (!only.empty() && std::ranges::count(pod.containers, only, &SeenContainer::label) == 0) add_absent(only);
   if (containers.empty()) std::ranges::for_each(declared.containers, add_absent);
   if (containers.empty()) add_absent("");
   return containers;
@@ -34,7 +35,7 @@ Answers answer_for(const Facts& facts, const SeenPod& pod, const std::vector<Pod
   });
   const PodDeclaration declared = found != declarations.end() ? *found : PodDeclaration();
   Answers answers;
-  for (const SeenContainer& container : containers_to_answer_for(facts, pod, declared)) {
+  for (const SeenContainer& container : containers_to_answer_for(facts, pod, declared, only)) {
     if (!only.empty() && container.label() != only) continue;
     const Asked asked{facts, pod, declared, container};
     const auto add = [&](const char* question, const Conclusion& conclusion) {

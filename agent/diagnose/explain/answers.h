@@ -37,7 +37,7 @@ inline Conclusion unknown_for(const std::string& why) { return {"", {"unknown", 
 
 Conclusion is_it_pinned(const Asked& asked);
 Conclusion is_it_quiet(const Asked& asked, const Conclusion& pinned);
-// Nothing if the pod is not known to ask for tuning, and nothing would keep it from that.
+// Nothing if the pod is not known to ask for tuning, unless its namespace may ask and no annotation could get through.
 std::optional<Conclusion> is_it_tuned(const Asked& asked, const Conclusion& pinned);
 
 // For each container that runs or is refused, or only for `only` if that is given.

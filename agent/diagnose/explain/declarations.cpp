@@ -1,6 +1,7 @@
 #include "agent/diagnose/explain/declarations.h"
 
 #include <algorithm>
+#include <array>
 
 #include "agent/inputs/formats/read_yaml.h"
 #include "agent/inputs/manifests/manifests.h"
@@ -8,8 +9,8 @@
 
 namespace coreward {
 
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(PodDeclaration, uid, namespace_name, manifest_name, containers, cpu_milli, spoiler,
-                                   is_guaranteed, has_pod_level, annotations)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(PodDeclaration, uid, namespace_name, manifest_name, containers, cpu_milli, ephemeral,
+                                   spoiler, is_guaranteed, has_pod_level, annotations)
 
 namespace {
 
@@ -28,15 +29,13 @@ TreeNode first_document_in(std::string_view text) {
   return documents && !documents->empty() ? std::move(documents->front()) : TreeNode();
 }
 
-KubeletExtras read_kubelet_extras(const Node& node) {
+KubeletExtras extras_of(const KubeletStart& start) {
   KubeletExtras extras;
-  for (const std::string& file : node.config.kubelet_files) {
-    const TreeNode document = first_document_in(node.root.read(file).value_or(""));
-    if (const std::string path = document.text_at({"staticPodPath"}); !path.empty())
-      extras.static_pod_path = path_from(folder_of(file), path);
-    if (const std::string quota = document.text_at({"cpuCFSQuota"}); !quota.empty())
-      extras.enforces_cpu_quota = quota != "false";
-  }
+  if (const auto path = start.fields.find("staticPodPath"); path != start.fields.end() && !path->second.text.empty())
+    extras.static_pod_path = path_from(folder_of(start.file), path->second.text);
+  if (const auto quota = start.fields.find("cpuCFSQuota"); quota != start.fields.end())
+    extras.enforces_cpu_quota =
+        !is_among(std::array{"false", "f", "0", "no", "n", "off"}, lower_case(quota->second.text));
   return extras;
 }
 
@@ -99,7 +98,7 @@ std::vector<PodDeclaration> read_declarations(const Facts& facts) {
     if (auto saved = load_state(node.root, kDeclarationsFile, parse_declarations); saved && *saved)
       return **std::move(saved);
   }
-  const KubeletExtras kubelet = read_kubelet_extras(node);
+  const KubeletExtras kubelet = node.config.kubelet_start ? extras_of(*node.config.kubelet_start) : KubeletExtras();
   Declarations declarations = read_static_pods(node, kubelet);
   if (!facts.pods) return declarations;
   // From 1.33 the kubelet records the resources of each container but the init containers, as JSON within JSON.

@@ -18,6 +18,7 @@ struct PodDeclaration {
   std::string manifest_name{};                      // of a static pod, without the node's name that the kubelet appends
   std::vector<std::string> containers{};            // empty unless all are known
   std::map<std::string, std::int64_t> cpu_milli{};  // the requests that are known, by container
+  std::vector<std::string> ephemeral{};             // the containers that `kubectl debug` has added, and that run
   std::string spoiler{};                            // see `PinningCase`
   bool is_guaranteed = false;
   bool has_pod_level = false;
@@ -31,7 +32,7 @@ std::vector<PodDeclaration> read_declarations(const Facts& facts);
 inline constexpr const char* kDeclarationsFile = "/coreward-snapshot-pods.json";
 std::string format_declarations(const std::vector<PodDeclaration>& declarations);
 
-// What the kubelet's files say that only `explain` needs.
+// What the kubelet's settings say that only `explain` needs.
 struct KubeletExtras {
   std::string static_pod_path{};
   bool enforces_cpu_quota = true;

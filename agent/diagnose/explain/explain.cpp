@@ -361,7 +361,9 @@ void read_all_levels(const Facts& facts) {
   (void)load_tuning(facts.node.root);
   CpuSet cpus;
   for (const Task& task : if_known(facts.tasks)) levels_for(facts, task.cgroups, cpus);
-  for (const SeenPod& pod : if_known(facts.pods)) {
+  std::vector<SeenPod> pods = pods_of_other_driver(facts);
+  std::ranges::copy(if_known(facts.pods), std::back_inserter(pods));
+  for (const SeenPod& pod : pods) {
     levels_for(facts, Membership::all_in(pod.cgroup), cpus);
     limits_of_containers(facts.node, pod);
     logged_containers_of(facts.node.root, pod);

@@ -36,7 +36,16 @@ SeenPod pod_without_cgroup(const std::string& uid, const std::string& namespace_
 
 std::vector<Candidate> candidates_in(const Facts& facts, const std::vector<PodDeclaration>& declarations) {
   std::vector<Candidate> all;
-  for (const SeenPod& pod : *facts.pods) {
+  std::vector<SeenPod> pods = *facts.pods;
+  for (SeenPod& old : pods_of_other_driver(facts)) {
+    const auto same = std::ranges::find(pods, old.uid, &SeenPod::uid);
+    if (same == pods.end()) {
+      pods.push_back(std::move(old));
+    } else if (same->containers.empty()) {
+      *same = std::move(old);
+    }
+  }
+  for (const SeenPod& pod : pods) {
     Candidate& candidate = all.emplace_back(Candidate{pod});
     for (const SeenContainer& container : pod.containers) {
       if (!container.is_sandbox) candidate.containers.push_back(container.label());
@@ -89,7 +98,8 @@ Result<std::vector<NamedPod>> all_that_fit(const Facts& facts, const std::vector
   for (const Candidate& one : all) {
     const std::string container(name.substr(slash + 1));
     if (slash == std::string_view::npos || !one.is_called(name.substr(0, slash))) continue;
-    if (!is_among(one.containers, container))
+    // One that keeps crashing has its log, and mostly no cgroup.
+    if (!is_among(one.containers, container) && !is_among(logged_containers_of(facts.node.root, one.pod), container))
       return bad_input(fmt::format("no container of {} that runs is called {}; it has: {}", one.pod.label(),
                                    in_quotes(container), printable(comma_separated(one.containers))));
     found.push_back({one.pod, container});
@@ -112,6 +122,14 @@ std::string hint_of_rejection(const Facts& facts) {
 }
 
 }  // namespace
+
+std::vector<SeenPod> pods_of_other_driver(const Facts& facts) {
+  if (!facts.second_pods_cgroup) return {};
+  std::vector<SeenPod> pods =
+      read_pods(facts.node.root, facts.node.hierarchy, *facts.second_pods_cgroup).value_or(std::vector<SeenPod>());
+  std::erase_if(pods, [](const SeenPod& pod) { return pod.containers.empty(); });
+  return pods;
+}
 
 Result<NamedPod> find_pod(const Facts& facts, const std::vector<PodDeclaration>& declarations, std::string_view name) {
   if (!facts.pods) return Failure(facts.pods.error());

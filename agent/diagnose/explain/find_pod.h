@@ -16,4 +16,7 @@ struct NamedPod {
 // `name` is POD, NAMESPACE/POD or the uid, any of those with /CONTAINER, or a container's id or the start of one.
 Result<NamedPod> find_pod(const Facts& facts, const std::vector<PodDeclaration>& declarations, std::string_view name);
 
+// Those that still run in the pods cgroup of the driver that the kubelet had before.
+std::vector<SeenPod> pods_of_other_driver(const Facts& facts);
+
 }  // namespace coreward

@@ -55,6 +55,9 @@ std::string one_of(const char* kind, const std::vector<std::string>& names) {
   return names.empty() ? fmt::format("one {}", kind) : fmt::format("{} {}", kind, names.front());
 }
 
+// As `kubectl debug` names its containers unless it is told otherwise.
+bool is_named_like_debugger(const std::string& name) { return name.starts_with("debugger-"); }
+
 class Inference {
  public:
   Inference(const Facts& facts, const SeenPod& pod, const KubeletExtras& kubelet)
@@ -86,6 +89,7 @@ class Inference {
 
   PodDeclaration finish() && {
     for (const SeenContainer& container : pod_.containers) {
+      if (is_ephemeral(container)) found_.ephemeral.push_back(container.name);
       // A resize changes the quota, and not the bundle.
       if (pod_.guaranteed && container.quota.milli && !container.name.empty())
         found_.cpu_milli.try_emplace(container.name, *container.quota.milli);
@@ -100,14 +104,27 @@ class Inference {
  private:
   CgroupFiles files_of(const std::string& cgroup) const { return {node_.root, node_.hierarchy, cgroup}; }
 
+  // An ephemeral container has no resources, and is the only kind that the pod's class and limits do not go by.
+  bool is_ephemeral(const SeenContainer& container) const {
+    if (container.name.empty() || container.quota.milli || found_.cpu_milli.contains(container.name) ||
+        !lacks_memory_limit(container.subgroup.value_or(container.cgroup)) ||
+        files_of(container.cgroup).limit(Kind::kMemory))
+      return false;
+    if (is_named_like_debugger(container.name)) return true;
+    return !found_.has_pod_level && (pod_.guaranteed || pod_.quota.milli || files_of(pod_.cgroup).limit(Kind::kMemory));
+  }
+
+  bool lacks_memory_limit(const std::string& cgroup) const {
+    const CgroupFiles files = files_of(cgroup);
+    return !files.limit(Kind::kMemory) && files.text(Controller::kMemory, node_.hierarchy.row(Kind::kMemory).file);
+  }
+
   // A file that is absent or unreadable shows no lack.
   std::string limits_missing_in(const std::string& cgroup, const Quota& quota) const {
     const CgroupFiles files = files_of(cgroup);
     const bool lacks_cpu = kubelet_.enforces_cpu_quota && !quota.milli &&
                            files.text(Controller::kCpu, quota_file_for(node_.hierarchy.version()).name);
-    const bool lacks_memory =
-        !files.limit(Kind::kMemory) && files.text(Controller::kMemory, node_.hierarchy.row(Kind::kMemory).file);
-    return missing_limits(lacks_cpu, lacks_memory);
+    return missing_limits(lacks_cpu, lacks_memory_limit(cgroup));
   }
 
   std::string fault_of_running(const SeenContainer& container) const {
@@ -127,6 +144,7 @@ class Inference {
   std::vector<std::string> ended_containers() const {
     std::vector<std::string> names = logged_containers_of(node_.root, pod_);
     std::erase_if(names, [&](const std::string& name) {
+      if (is_named_like_debugger(name) || is_among(found_.ephemeral, name)) return true;
       return is_allocation_known_ ? found_.cpu_milli.contains(name)
                                   : std::ranges::count(pod_.containers, name, &SeenContainer::name) > 0;
     });
@@ -142,7 +160,7 @@ class Inference {
              (missing.empty() ? "has a request that is not its limit" : missing);
     std::vector<std::string> all = ended;
     for (const SeenContainer& container : pod_.containers) {
-      if (container.is_sandbox || container.holds_workload) continue;
+      if (container.is_sandbox || container.holds_workload || is_among(found_.ephemeral, container.name)) continue;
       const std::string fault = fault_of_running(container);
       if (!fault.empty()) return fmt::format("container {} {}", container.label(), fault);
       all.push_back(container.label());

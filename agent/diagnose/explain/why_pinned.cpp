@@ -59,15 +59,31 @@ std::optional<Conclusion> rejection_by_static_policy(const Asked& asked) {
                     fmt::format("ask for a multiple of {} CPUs", threads));
 }
 
+// The CPUs that the kubelet's checkpoint has under the container's name, offline ones too.
+CpuSet held_in_checkpoint(const Asked& asked) {
+  const CpuManagerState* const state = static_state(asked.facts);
+  if (state == nullptr || !state->pods.contains(asked.pod.uid)) return {};
+  const CpuManagerState::Holdings& holdings = state->pods.at(asked.pod.uid);
+  const auto held = holdings.find(asked.container.name);
+  return held != holdings.end() ? held->second : CpuSet();
+}
+
+Conclusion outside_pods_cgroup(const std::string& cgroup, const char* remedy) {
+  return not_pinned("outside-pods-cgroup", "the pod runs outside the pods cgroup, in " + cgroup, remedy);
+}
+
 Conclusion why_it_has_no_cgroup(const Asked& asked) {
   if (std::optional<Conclusion> refused = refusal_of(asked)) return *refused;
   for (const StrayContainer& stray : asked.facts.strays) {
     if (stray.pod.label() != asked.pod.label()) continue;
-    return not_pinned("outside-pods-cgroup", "the pod runs outside the pods cgroup, in " + stray.cgroup,
-                      "give the runtime the kubelet's cgroup driver as `coreward doctor` says, and recreate the pod");
+    return outside_pods_cgroup(
+        stray.cgroup, "give the runtime the kubelet's cgroup driver as `coreward doctor` says, and recreate the pod");
   }
-  return rejection_by_static_policy(asked).value_or(
-      not_pinned("not-running", "it does not run", "see why in `kubectl describe pod`, or in the kubelet's journal"));
+  const CpuSet held = held_in_checkpoint(asked);
+  return rejection_by_static_policy(asked).value_or(not_pinned(
+      "not-running",
+      "it does not run" + (held.empty() ? "" : ", and the static policy keeps CPU " + held.str() + " for it"),
+      "see why in `kubectl describe pod`, or in the kubelet's journal"));
 }
 
 // The CPUs that the ledger or the kubelet's checkpoint has for it.
@@ -77,18 +93,29 @@ CpuSet assigned_to(const Asked& asked) {
   if (state == nullptr) return {};
   const auto whole = state->pod_level.find(asked.pod.uid);
   if (whole != state->pod_level.end() && whole->second.includes(asked.container.cpus)) return asked.container.cpus;
-  if (!state->pods.contains(asked.pod.uid)) return {};
-  const CpuManagerState::Holdings& holdings = state->pods.at(asked.pod.uid);
-  const auto held = holdings.find(asked.container.name);
-  return held != holdings.end() ? held->second & asked.facts.exclusive : CpuSet();
+  return held_in_checkpoint(asked) & asked.facts.exclusive;
+}
+
+std::optional<Conclusion> loss_of_offline_cpus(const Asked& asked) {
+  const CpuSet held = held_in_checkpoint(asked);
+  const CpuSet offline = held - asked.facts.node.machine.online;
+  if (offline.empty()) return std::nullopt;
+  return Conclusion{
+      offline == held ? "no" : "partly",
+      {"cpu-offline", fmt::format("it was given CPU {}, and CPU {} is offline", held.str(), offline.str()),
+       "bring that back online"}};
 }
 
 std::optional<Conclusion> departure_from(const CpuSet& assigned, const Asked& asked) {
   const SeenContainer& container = asked.container;
-  if (assigned.empty() || container.effective.empty() || container.effective == assigned) return std::nullopt;
+  if (assigned.empty() || container.effective == assigned) return std::nullopt;
+  if (container.effective.empty())
+    return not_pinned("cpuset-missing",
+                      fmt::format("it was given CPU {}, but its cgroup has no cpuset", assigned.str()),
+                      "enable the cpuset controller in each cgroup above it, and recreate the pod");
   const std::string fact =
       fmt::format("it was given CPU {}, but runs on {}", assigned.str(), container.effective.str());
-  if (container.cpus == assigned)
+  if ((container.cpus & asked.facts.node.machine.online) == assigned)
     return not_pinned("cpuset-narrowed", fact + ", since a cgroup above it lacks those CPUs",
                       "widen that cpuset as `coreward doctor` says");
   return not_pinned("cpuset-overwritten", fact + ", since its cpuset has been changed, or not written yet",
@@ -161,6 +188,14 @@ Conclusion why_static_policy_has_missed_it(const Asked& asked, const PinningCase
     return not_pinned("static-policy-not-in-force",
                       "the kubelet's files ask for the static policy, but its cpu_manager_state still has another",
                       "restart the kubelet as `coreward doctor` says");
+  if (const CpuSet held = held_in_checkpoint(asked); !held.empty())
+    return not_pinned("cpuset-overwritten",
+                      fmt::format("it was given CPU {}, but its own cpuset does not say so", held.str()),
+                      "restart the kubelet, which writes it again");
+  if (asked.container.name.empty() && !asked.pod.own_cpus.empty())
+    return unknown_for(
+        fmt::format("it runs on CPU {}, and no log tells whether it is the container that was given CPU {}",
+                    asked.container.effective.str(), asked.pod.own_cpus.str()));
   if (!known.cpu_milli)
     return {"no",
             {"unknown", "the pod is Guaranteed and the static policy has no CPUs for it, but its request is unknown",
@@ -178,9 +213,12 @@ Conclusion is_it_pinned(const Asked& asked) {
   const Facts& facts = asked.facts;
   const SeenContainer& container = asked.container;
   if (container.cgroup.empty()) return why_it_has_no_cgroup(asked);
+  if (!is_within(container.cgroup, facts.pods_cgroup.path))
+    return outside_pods_cgroup(asked.pod.cgroup, "recreate the pod, which is left from the other cgroup driver");
   if (!asked.pod.is_legible) return unknown_for(asked.pod.is_legible.error().message);
   const CpuSet assigned = assigned_to(asked);
   if (std::optional<Conclusion> departure = departure_from(assigned, asked)) return *departure;
+  if (std::optional<Conclusion> loss = loss_of_offline_cpus(asked)) return *loss;
   if (const Ledger::Container* const placed = placed_container(asked)) {
     if (const std::optional<Diagnostic> shortfall = shortfall_of(*placed_pod(asked), *placed)) {
       const bool is_short = shortfall->id == "exclusive-short";
@@ -196,6 +234,10 @@ Conclusion is_it_pinned(const Asked& asked) {
   if (is_owner || (container.holds_workload && !asked.pod.own_cpus.empty()))
     return why_it_has_own_cpus(asked, assigned);
   if (std::optional<Conclusion> refused = refusal_of(asked)) return *refused;
+  if (is_among(asked.declared.ephemeral, container.name))
+    return {
+        "no",
+        {"ephemeral-container", "it is an ephemeral container, as from `kubectl debug`, and those request no CPUs"}};
 
   PinningCase known = case_of(asked);
   const Result<void>& is_known = facts.kubelet_is_known ? facts.owners_are_known : facts.kubelet_is_known;

@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <array>
+#include <set>
 
 #include <fmt/core.h>
 
@@ -25,15 +26,47 @@ std::optional<Conclusion> work_left_to_neighbours(const Facts& facts) {
                      "have that program avoid these CPUs, or turn that off there so that coreward does it"}};
 }
 
-std::optional<Conclusion> work_not_moved_yet(const Facts& facts) {
+// Whether the difference between the plan and the node bears on this container.
+bool touches(const Desired& desired, const Asked& asked) {
+  const auto& [kind, subject] = desired.resource;
+  if (kind == Kind::kExclusiveCpus || kind == Kind::kPartition)
+    return is_within(subject, asked.container.cgroup) || is_within(asked.container.cgroup, subject);
+  if (kind == Kind::kResumeLatency || kind == Kind::kGovernor)
+    return std::ranges::any_of(asked.cpus(), [&](int cpu) { return subject == std::to_string(cpu); });
+  const CpuSet* const wanted = std::get_if<CpuSet>(&desired.value);
+  const CpuSet* const actual = desired.seen ? std::get_if<CpuSet>(&*desired.seen) : nullptr;
+  if (kind == Kind::kIrqbalanceInterrupts || wanted == nullptr || actual == nullptr) return true;
+  return (*wanted & asked.cpus()) != (*actual & asked.cpus());
+}
+
+std::string name_of_setting(const Facts& facts, const Desired& desired) {
+  if (desired.kind() == Kind::kInterruptAffinity && facts.interrupts) {
+    for (const Interrupt& one : *facts.interrupts) {
+      if (Resource::numbered(Kind::kInterruptAffinity, one.number) == desired.resource)
+        return "the affinity of " + one.label();
+    }
+  }
+  return facts.decision->in_force.row(desired).name;
+}
+
+std::optional<Conclusion> work_not_moved_yet(const Asked& asked) {
+  const Facts& facts = asked.facts;
   if (!facts.items) return unknown_for(facts.items.error().message);
-  const auto is_behind = [](const Change& item) { return item.is_quiet() && item.is_drift(); };
-  const auto count = static_cast<std::size_t>(std::ranges::count_if(*facts.items, is_behind));
-  if (count == 0) return std::nullopt;
+  std::set<Resource> drifted;
+  for (const Change& item : *facts.items) {
+    if (item.is_quiet() && item.is_drift()) drifted.insert(item.resource);
+  }
+  std::vector<const Desired*> behind;
+  for (const Desired& desired : facts.decision->in_force.desired) {
+    if (drifted.contains(desired.resource) && touches(desired, asked)) behind.push_back(&desired);
+  }
+  if (behind.empty()) return std::nullopt;
   const bool observes = facts.node.own().mode.value == Mode::kObserve;
   return Conclusion{
       "no",
-      {"not-applied", fmt::format("the node differs from the plan for quiet CPUs in {}", counted(count, "setting")),
+      {"not-applied",
+       fmt::format("for its CPUs the node differs from the plan in {}{}", name_of_setting(facts, *behind.front()),
+                   behind.size() == 1 ? "" : " and " + counted(behind.size() - 1, "other setting")),
        observes ? R"(set mode = "enforce")"
                 : "run `coreward apply` or start the service; `coreward status` lists the settings"}};
 }
@@ -77,16 +110,41 @@ std::optional<Conclusion> other_processes(const Asked& asked) {
                      "confine them as the finding intruder of `coreward doctor` says"}};
 }
 
-Conclusion with_quiet_cpus_off(const Facts& facts) {
+// The first of the kernel's movable work that may run on these CPUs. Empty if none is seen.
+std::string kernel_work_on(const Facts& facts, const CpuSet& cpus) {
+  if (facts.interrupts) {
+    for (const Interrupt& one : *facts.interrupts) {
+      if (one.is_movable && !one.is_per_cpu && one.allowed.intersects(cpus)) return one.label();
+    }
+  }
+  if (facts.workqueue_cpus && facts.workqueue_cpus->intersects(cpus)) return "the kernel's workqueues";
+  if (!facts.tasks) return "";
+  for (const Task& task : *facts.tasks) {
+    if (task.process.is_kernel_thread && task.is_movable() && task.allowed().intersects(cpus))
+      return "the kernel thread " + task.label();
+  }
+  return "";
+}
+
+// Boot arguments or the administrator's own scripts may have done the work.
+Conclusion with_quiet_cpus_off(const Asked& asked) {
+  const Facts& facts = asked.facts;
   if (facts.neighbours && facts.neighbours->contains(QuietItem::kInterrupts))
     return {"",
             {"left-to-neighbour",
              "coreward's quiet CPUs are off, and the interrupts are left to " +
                  facts.neighbours->at(QuietItem::kInterrupts),
              "have that program avoid these CPUs, and set quiet.enable = true for the rest"}};
-  return {"no",
-          {"quiet-off", "quiet CPUs are off, so coreward keeps no interrupt or kernel thread off its CPUs",
-           "set quiet.enable = true in /etc/coreward/coreward.toml"}};
+  constexpr const char* kTurnOn = "set quiet.enable = true in /etc/coreward/coreward.toml";
+  if (const std::string work = kernel_work_on(facts, asked.cpus()); !work.empty())
+    return {"no", {"quiet-off", fmt::format("quiet CPUs are off, and {} may run on its CPUs", work), kTurnOn}};
+  if (const std::optional<Conclusion> others = other_processes(asked)) return *others;
+  if (!facts.interrupts) return unknown_for(facts.interrupts.error().message);
+  if (!facts.workqueue_cpus) return unknown_for(fmt::format("cannot read {}", kWorkqueueMask));
+  return {"yes",
+          {"quiet", fmt::format("coreward's quiet CPUs are off, but at present no movable interrupt, kernel thread or "
+                                "other process may run on CPU {}",
+                                asked.cpus().str())}};
 }
 
 }  // namespace
@@ -97,14 +155,14 @@ Conclusion is_it_quiet(const Asked& asked, const Conclusion& pinned) {
   if (verdict.empty()) return unknown_for("that depends on whether it is pinned");
   if (verdict == "no") return {"no", {"not-pinned", "only a pinned container's CPUs are kept quiet"}};
   if (!facts.decision) return unknown_for("the configuration gives no plan");
-  if (!facts.node.own().quiet.is_enabled()) return with_quiet_cpus_off(facts);
+  if (!facts.node.own().quiet.is_enabled()) return with_quiet_cpus_off(asked);
   if (!facts.quiet || !facts.quiet->owners_are_known) return unknown_for("the exclusive CPUs are unknown");
   const CpuSet& cpus = asked.cpus();
   if (const CpuSet busy = cpus - facts.quiet->cpus; !busy.empty())
     return {"no",
             {"housekeeping-cpu", fmt::format("CPU {} does the kernel's housekeeping", busy.str()),
              "reserve a CPU for that, and pin the container by placement or the static policy"}};
-  for (const std::optional<Conclusion>& one : {work_not_moved_yet(facts), work_left_to_neighbours(facts),
+  for (const std::optional<Conclusion>& one : {work_not_moved_yet(asked), work_left_to_neighbours(facts),
                                                work_kept_by_settings(facts, cpus), other_processes(asked)}) {
     if (one) return *one;
   }

@@ -49,14 +49,12 @@ std::optional<Reason> why_not_allowed(const Asked& asked, const std::string& wha
                 "set quiet.enable = true"};
 }
 
-// A pinned container shows no annotation, but it may have one that never gets to us.
+// A pinned container shows no annotation. Where its namespace may ask for tuning, it may have one that never gets to
+// us.
 std::optional<Conclusion> without_known_annotations(const Asked& asked) {
   const Facts& facts = asked.facts;
-  if (!asked.declared.manifest_name.empty() || !facts.node.own().quiet.is_enabled()) return std::nullopt;
-  const std::optional<std::string> deaf = why_deaf(facts);
-  if (std::optional<Reason> reason = why_not_allowed(asked, "any annotation that it may have"))
-    return deaf ? std::optional(Conclusion{"no", *std::move(reason)}) : std::nullopt;
-  if (deaf)
+  if (!asked.declared.manifest_name.empty() || why_not_allowed(asked, "")) return std::nullopt;
+  if (const std::optional<std::string> deaf = why_deaf(facts))
     return Conclusion{"no", {"annotation-not-received", "no annotation reaches coreward: " + *deaf, "mend that"}};
   if (!runs_under_crio(asked) ||
       std::ranges::any_of(kTuningAnnotations, [&](std::string_view key) { return crio_may_pass(facts, key); }))

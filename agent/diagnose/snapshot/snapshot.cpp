@@ -9,6 +9,7 @@
 #include "agent/diagnose/explain/declarations.h"
 #include "agent/diagnose/explain/explain.h"
 #include "agent/diagnose/facts/facts.h"
+#include "agent/diagnose/facts/host_partitions.h"
 #include "agent/diagnose/facts/pod_requests.h"
 #include "agent/diagnose/facts/unit_limits.h"
 #include "agent/diagnose/usage/usage.h"
@@ -222,6 +223,7 @@ Result<Recording> take_snapshot(const Root& root, const ConfigOverrides& overrid
   Recording seen;
   const Facts facts = TRY(gather_facts(root.recorded_in(seen), overrides, Depth::kAll));
   read_all_levels(facts);
+  (void)read_host_partitions(facts);
   read_for_quiet_cpus(facts);
   if (facts.decision) (void)read_usage(facts.node, *facts.decision);
   (void)measure_pods(facts.node);

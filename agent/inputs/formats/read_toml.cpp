@@ -1,6 +1,7 @@
 #include "agent/inputs/formats/read_toml.h"
 
 #include <algorithm>
+#include <array>
 #include <optional>
 
 #include <fmt/core.h>
@@ -123,7 +124,45 @@ Result<TreeNode> convert(const toml::node& value, const std::string& name, int d
   return node;
 }
 
+bool is_beyond_leniency(std::string_view description, std::string_view text, std::size_t line) {
+  constexpr std::array kCertain{"could not determine value type",
+                                "parsing boolean",
+                                "expected 'nan'",
+                                "expected 'inf'",
+                                "expected '='",
+                                "expected ']'",
+                                "expected comma or closing ']'",
+                                "expected keys, tables",
+                                "existing boolean",
+                                "existing string",
+                                "existing integer",
+                                "existing array '"};
+  if (std::ranges::any_of(kCertain, [&](const char* words) { return has_part(description, words); })) return true;
+  const std::string code = strip(text, Strings::kKeep);
+  const std::vector<std::string_view> lines = split(code, '\n');
+  if (line == 0 || line > lines.size()) return false;
+  const std::string_view faulty = trim(lines[line - 1]);
+  // Some parsers let a header reopen a table that dotted keys have made, but none takes the same header twice.
+  if (has_part(description, "redefine existing table"))
+    return faulty.starts_with('[') &&
+           std::ranges::count(lines, faulty, [](std::string_view one) { return trim(one); }) > 1;
+  return has_part(description, "parsing string") && !has_part(description, "escape sequence") &&
+         std::ranges::count(faulty, '"') % 2 == 1;
+}
+
 }  // namespace
+
+std::optional<int> line_that_no_parser_takes(std::string_view text) {
+  const std::string syntax = strip(text, Strings::kEmpty);
+  if (!check_dotted_keys(syntax, "") || !check_count_of_values(syntax, "")) return std::nullopt;
+  try {
+    (void)toml::parse(text);
+  } catch (const toml::parse_error& error) {
+    const std::size_t line = error.source().begin.line;
+    if (is_beyond_leniency(error.description(), text, line)) return static_cast<int>(line);
+  }
+  return std::nullopt;
+}
 
 Result<TreeNode> read_toml(std::string_view text, const std::string& name) {
   const std::string syntax = strip(text, Strings::kEmpty);

@@ -7,7 +7,6 @@
 #include <fmt/core.h>
 #include <nlohmann/json.hpp>
 
-#include "agent/inputs/formats/read_toml.h"
 #include "agent/inputs/formats/service_unit.h"
 #include "agent/inputs/kubelet/containerd_table.h"
 #include "agent/inputs/kubelet/installed_version.h"
@@ -26,6 +25,14 @@ using containerd::Release;
 constexpr const char* kContainerdConfig = "/etc/containerd/config.toml";
 constexpr const char* kFirstVersionNote = " (containerd 1)";
 constexpr const char* kAssumedNote = " (cgroupfs by default)";
+
+struct ContainerdInstall {
+  std::string config;
+  std::string address{};  // from its command line
+  bool is_host_install = false;
+  bool may_be_packaged = false;
+  bool runs_without_file = false;
+};
 
 struct ContainerdFile {
   std::string name;  // printable
@@ -61,19 +68,21 @@ Result<std::vector<std::string>> paths_matching(ConfigFiles& files, const std::s
 }
 
 // Reads the file and its imports, in the order in which containerd merges them.
-Result<std::vector<ContainerdFile>> read_with_imports(ConfigFiles& files, const std::string& config,
+Result<std::vector<ContainerdFile>> read_with_imports(ConfigFiles& files, const ContainerdInstall& install,
                                                       Diagnostics& warnings) {
   std::vector<ContainerdFile> found;
-  std::vector<std::string> queue{config};
+  std::vector<std::string> queue{install.config};
   for (std::size_t next = 0; next < queue.size(); ++next) {
     const std::optional<TextFile> file = TRY(files.read_if_present(queue[next]));
     if (!file && next > 0) {
-      warnings.push_back({"configuration", fmt::format("{}: imports: {} does not exist, and containerd will not start "
-                                                       "without it; create it, or take it off the list",
-                                                       printable(config), in_quotes(queue[next]))});
+      // k0s writes the file that its containerd imports at each start.
+      warnings.push_back({install.is_host_install ? kRuntimeWillNotStart : "configuration",
+                          fmt::format("{}: imports: {} does not exist, and containerd will not start "
+                                      "without it; create it, or take it off the list",
+                                      printable(install.config), in_quotes(queue[next]))});
     }
     if (!file) continue;
-    TreeNode document = TRY(read_toml(file->text, file->name()));
+    TreeNode document = TRY(parse_runtime_file(*file, "containerd", warnings));
     found.push_back({file->name(), std::move(document)});
     const TreeNode* const imports = child_in_any_case(&found.back().document, "imports");
     if (imports == nullptr) continue;
@@ -175,16 +184,21 @@ Result<CriTable> merge_as_2_3(const std::vector<ContainerdFile>& files, Diagnost
   return merged;
 }
 
-// The containerd that dpkg has installed, if any.
-std::optional<Release> packaged_release(const Root& root) {
-  const std::string version =
-      packaged_version(root, std::array{"containerd", "containerd.io", "moby-containerd"}).value_or("");
+// The version of the containerd that dpkg has installed. Empty if it has none.
+std::string packaged_containerd(const Root& root) {
+  return packaged_version(root, std::array{"containerd", "containerd.io", "moby-containerd"}).value_or("");
+}
+
+std::optional<Release> release_of(const std::string& version) {
   const std::vector<std::string_view> numbers = split(version, '.');
   const std::optional<int> major = parse_integer<int>(numbers.front());
   if (!major || numbers.size() < 2) return std::nullopt;
   if (*major < 2) return Release::k1;
   return *major == 2 && parse_integer<int>(numbers[1]) < 3 ? Release::k2_0 : Release::k2_3;
 }
+
+// Of the files, for a release before the latest.
+int newest_version_of(Release release) { return release == Release::k1 ? 2 : 3; }
 
 // The driver that one release of containerd takes from the files.
 struct Reading {
@@ -193,22 +207,32 @@ struct Reading {
   Diagnostics warnings{};
   Diagnostics faults{};
   Diagnostics obsolete_keys{};
+  containerd::RegistryKeys registry{};
 
   bool is_systemd() const { return driver && driver->value == CgroupDriver::kSystemd; }
 };
 
 // Reads the files as each release would, oldest first. A release that refuses their version is left out.
-Result<std::vector<Reading>> readings_of(const std::vector<ContainerdFile>& found,
-                                         const MaybeSetting<CgroupDriver>& kubelet_driver) {
+Result<std::vector<Reading>> readings_of(const std::vector<ContainerdFile>& found, const RuntimeClient& kubelet) {
   std::vector<Reading> readings;
   for (const Release release : {Release::k1, Release::k2_0, Release::k2_3}) {
-    if (release != Release::k2_3 && last_version(release, found) > (release == Release::k1 ? 2 : 3)) continue;
+    if (release != Release::k2_3 && last_version(release, found) > newest_version_of(release)) continue;
     const auto merge = release == Release::k1 ? merge_as_1 : release == Release::k2_0 ? merge_as_2_0 : merge_as_2_3;
     Reading& reading = readings.emplace_back(Reading{release});
     const CriTable table = TRY(merge(found, reading.warnings));
     reading.driver = table.driver(release);
-    reading.faults = containerd::faults_in(table, release, kubelet_driver);
+    reading.faults = containerd::faults_in(table, release, kubelet);
+    reading.registry = table.registry;
     if (release == Release::k1) reading.obsolete_keys = containerd::obsolete_keys_in(table);
+    for (const ContainerdFile& file : found) {
+      if ((release == Release::k1 ? last_version(release, found) : file.version(release)) < 2) continue;
+      const Diagnostics short_names = containerd::short_plugin_names(file.document, file.name, release);
+      std::ranges::copy(short_names, std::back_inserter(reading.faults));
+      const Diagnostics in_every_release = containerd::short_plugin_names(file.document, file.name, Release::k2_0);
+      for (const Diagnostic& fault : short_names) {
+        if (!is_among(in_every_release, fault)) reading.obsolete_keys.push_back({kIgnored, fault.message});
+      }
+    }
   }
   return readings;
 }
@@ -223,29 +247,65 @@ void add_faults(const std::vector<ContainerdFile>& found, const std::vector<Read
   if (readings.size() > 1) std::ranges::copy(readings.front().obsolete_keys, std::back_inserter(warnings));
 }
 
-struct ContainerdInstall {
-  std::string config;
-  bool is_host_install = false;
-  bool may_be_packaged = false;
-  bool runs_without_file = false;
-};
+// Whether the endpoint is this containerd's socket. A node may run one containerd for Docker and another for its pods.
+bool serves(const ContainerdInstall& install, const std::vector<ContainerdFile>& found, std::string_view endpoint) {
+  std::string address = "/run/containerd/containerd.sock";
+  for (const ContainerdFile& file : found) {
+    for (const TreeNode* const server :
+         {child_in_any_case(&file.document, "grpc"), file.document.find({"plugins", "io.containerd.server.v1.grpc"})}) {
+      const TreeNode* const named = child_in_any_case(server, "address");
+      if (named != nullptr && !named->text.empty()) address = named->text;
+    }
+  }
+  const auto socket_of = [](std::string_view text) {
+    const std::string path = path_from("/", std::string(text.substr(text.starts_with("unix:") ? 5 : 0)));
+    return path.substr(path.starts_with("/var/run/") ? 4 : 0);
+  };
+  return endpoint.empty() || socket_of(endpoint) == socket_of(install.address.empty() ? address : install.address);
+}
+
+// Keeps only the reading of the release that dpkg has installed, if there is one.
+void narrow_to_package(const Root& root, const std::vector<ContainerdFile>& found, std::vector<Reading>& readings,
+                       Diagnostics& warnings) {
+  const std::string version = packaged_containerd(root);
+  const std::optional<Release> release = release_of(version);
+  if (!release) return;
+  const auto packaged = std::ranges::find(readings, *release, &Reading::release);
+  if (packaged != readings.end()) {
+    std::ranges::move(containerd::faults_of_package(packaged->registry, version), std::back_inserter(warnings));
+    readings = std::vector{*packaged};
+    return;
+  }
+  for (const ContainerdFile& file : found) {
+    if (file.version(*release) <= newest_version_of(*release)) continue;
+    warnings.push_back(
+        {kRuntimeWillNotStart,
+         fmt::format("{}: containerd {} does not start with a file of version {}, so the kubelet cannot "
+                     "start; upgrade containerd, or write the file as version {}",
+                     file.name, printable(version), *file.version(*release), newest_version_of(*release))});
+  }
+}
 
 Result<MaybeSetting<CgroupDriver>> containerd_driver(ConfigFiles& files, const ContainerdInstall& install,
-                                                     const MaybeSetting<CgroupDriver>& kubelet_driver,
-                                                     Diagnostics& warnings) {
-  const std::vector<ContainerdFile> found = TRY(read_with_imports(files, install.config, warnings));
-  if (found.empty() && !install.runs_without_file) return std::nullopt;
-  std::vector<Reading> readings = TRY(readings_of(found, kubelet_driver));
+                                                     const RuntimeClient& kubelet, Diagnostics& warnings) {
+  Diagnostics of_files;
+  const Result<std::vector<ContainerdFile>> read = read_with_imports(files, install, of_files);
+  const std::vector<ContainerdFile> none;
+  const std::vector<ContainerdFile>& found = read ? *read : none;
+  const bool is_kubelets = !install.is_host_install || serves(install, found, kubelet.endpoint);
+  if (is_kubelets) std::ranges::move(of_files, std::back_inserter(warnings));
+  if (!read) return Failure(read.error());
+  if (!is_kubelets || (found.empty() && !install.runs_without_file)) return std::nullopt;
+  std::vector<Reading> readings = TRY(readings_of(found, kubelet));
   const auto is_in_doubt = [&](const Reading& reading) {
     return !reading.driver || !reading.warnings.empty() || !reading.faults.empty() ||
-           reading.driver != readings.front().driver || (kubelet_driver && reading.driver != kubelet_driver);
+           !reading.registry.mirrors.empty() || reading.driver != readings.front().driver ||
+           (kubelet.driver && reading.driver != kubelet.driver);
   };
   // dpkg's database is large, so it is read only where the release matters.
-  if (install.may_be_packaged && std::ranges::any_of(readings, is_in_doubt)) {
-    const auto packaged = std::ranges::find(readings, packaged_release(files.root()),
-                                            [](const Reading& reading) { return std::optional(reading.release); });
-    if (packaged != readings.end()) readings = std::vector{*packaged};
-  }
+  if (install.may_be_packaged &&
+      (readings.front().release != Release::k1 || std::ranges::any_of(readings, is_in_doubt)))
+    narrow_to_package(files.root(), found, readings, warnings);
   add_faults(found, readings, warnings);
 
   const std::string name = printable(install.config);
@@ -264,16 +324,18 @@ Result<MaybeSetting<CgroupDriver>> containerd_driver(ConfigFiles& files, const C
   if (oldest.driver)
     return Setting<CgroupDriver>{oldest.driver->value,
                                  oldest.driver->origin + (readings.size() == 1 ? kFirstVersionNote : "")};
-  if (found.empty() || !install.is_host_install) return std::nullopt;
+  if (found.empty()) return std::nullopt;
   return Setting<CgroupDriver>{unset.value, unset.origin + kAssumedNote};
 }
 
 Result<ContainerdInstall> find_host_install(ConfigFiles& files, bool is_in_use) {
   const ServiceUnit unit = TRY(read_service_unit(files, "containerd.service"));
   const std::vector<CommandWord> named = option_values(unit.command, {"--config", "-config", "-c"});
+  const std::vector<CommandWord> address = option_values(unit.command, {"--address", "-address", "-a"});
   const std::string program = unit.command.empty() ? "" : unit.command.front().text;
   return ContainerdInstall{
       .config = named.empty() ? kContainerdConfig : path_from(unit.working_directory, named.back().text),
+      .address = address.empty() ? "" : address.back().text,
       .is_host_install = true,
       .may_be_packaged = !program.starts_with("/usr/local/") && !program.starts_with("/opt/"),
       .runs_without_file = is_in_use && named.empty()};
@@ -295,16 +357,15 @@ std::optional<std::string> imported_path(const ContainerdFile& main, const std::
 }  // namespace
 
 Result<MaybeSetting<CgroupDriver>> host_containerd_driver(ConfigFiles& files, bool is_in_use,
-                                                          const MaybeSetting<CgroupDriver>& kubelet_driver,
-                                                          Diagnostics& warnings) {
-  return containerd_driver(files, TRY(find_host_install(files, is_in_use)), kubelet_driver, warnings);
+                                                          const RuntimeClient& kubelet, Diagnostics& warnings) {
+  return containerd_driver(files, TRY(find_host_install(files, is_in_use)), kubelet, warnings);
 }
 
 Result<ContainerdNri> host_containerd_nri(ConfigFiles& files) {
   constexpr std::string_view kTable = "io.containerd.nri.v1.nri";
   const ContainerdInstall install = TRY(find_host_install(files, /*is_in_use=*/true));
   Diagnostics ignored;
-  const std::vector<ContainerdFile> found = TRY(read_with_imports(files, install.config, ignored));
+  const std::vector<ContainerdFile> found = TRY(read_with_imports(files, install, ignored));
   const TreeNode* table = nullptr;
   for (const ContainerdFile& file : found) {
     if (const TreeNode* const later = file.document.find({"plugins", kTable})) table = later;
@@ -312,7 +373,8 @@ Result<ContainerdNri> host_containerd_nri(ConfigFiles& files) {
   ContainerdNri nri;
   if (const TreeNode* const disable = child_in_any_case(table, "disable")) {
     nri.is_enabled = disable->text == "false";
-  } else if (const auto release = install.may_be_packaged ? packaged_release(files.root()) : std::nullopt) {
+  } else if (const auto release =
+                 install.may_be_packaged ? release_of(packaged_containerd(files.root())) : std::nullopt) {
     nri.is_enabled = *release != Release::k1;
   }
   // A file of version 1 names its tables otherwise, and ours has to have the version of the others.
@@ -332,8 +394,8 @@ Result<ContainerdNri> host_containerd_nri(ConfigFiles& files) {
 }
 
 Result<MaybeSetting<CgroupDriver>> own_containerd_driver(ConfigFiles& files, const std::string& config,
-                                                         Diagnostics& warnings) {
-  return containerd_driver(files, {.config = config}, std::nullopt, warnings);
+                                                         const RuntimeClient& kubelet, Diagnostics& warnings) {
+  return containerd_driver(files, {.config = config}, kubelet, warnings);
 }
 
 bool is_kept_from_kubelet(const Setting<CgroupDriver>& driver) { return driver.origin.ends_with(kFirstVersionNote); }

@@ -1,6 +1,7 @@
 // The settings with which containerd runs no pod. The plugin's own checks are ValidatePluginConfig in containerd 1, and
 // ValidateRuntimeConfig and ValidateImageConfig in
 // https://github.com/containerd/containerd/blob/main/internal/cri/config/config.go
+#include <algorithm>
 #include <array>
 
 #include <fmt/core.h>
@@ -60,12 +61,16 @@ void check_registry(const RegistryKeys& registry, Release release, Diagnostics& 
   }
 }
 
-// containerd 2 tells the kubelet the default runtime's driver. With containerd 1 the kubelet goes by its own setting.
-void check_handlers(const CriTable& table, Release release, const MaybeSetting<CgroupDriver>& kubelet_driver,
-                    Diagnostics& faults) {
+// containerd 2 tells a recent kubelet the default runtime's driver, which then overrules the kubelet's own setting.
+MaybeSetting<CgroupDriver> driver_of_pods(Release release, CgroupDriver of_default, const RuntimeClient& kubelet) {
+  if (kubelet.driver && (release == Release::k1 || kubelet.driver->value == of_default)) return kubelet.driver;
+  const MaybeSetting<CgroupDriver> in_use = kubelet.driver_in_use();
+  return in_use ? in_use : kubelet.driver;
+}
+
+void check_handlers(const CriTable& table, Release release, const RuntimeClient& kubelet, Diagnostics& faults) {
   const Setting<CgroupDriver> unset{CgroupDriver::kCgroupfs};
   const CgroupDriver of_default = table.driver(release).value_or(unset).value;
-  const CgroupDriver wanted = release == Release::k1 && kubelet_driver ? kubelet_driver->value : of_default;
   for (const auto& [name, handler] : table.handlers.value_or(Handlers())) {
     const bool is_default = name == default_name_of(table);
     if (handler.type ? handler.type->empty() : name != "runc" || !has_own_runc(table, release)) {
@@ -75,10 +80,18 @@ void check_handlers(const CriTable& table, Release release, const MaybeSetting<C
                                     handler.place, in_quotes(name), is_default ? "no pod" : "no pod of its class")});
     }
     const CgroupDriver own = handler.driver.value_or(unset).value;
-    // The check driver-mismatch compares the default runtime with the kubelet.
-    if (is_default || !handler.takes_runc_options() || own == wanted ||
-        (own == CgroupDriver::kSystemd && kubelet_driver && kubelet_driver->value == own))
+    // The check driver-mismatch compares the default runtime with the kubelet, and its fix covers those that agree.
+    if (is_default || !handler.takes_runc_options() || own == of_default) continue;
+    const MaybeSetting<CgroupDriver> of_pods = driver_of_pods(release, of_default, kubelet);
+    if (!of_pods) {
+      faults.push_back({kRuntimeHandlerBroken,
+                        fmt::format("{}: the runtime {} has the cgroup driver {} and the default one has {}, so the "
+                                    "pods of one of them fail; give both the SystemdCgroup that fits the kubelet",
+                                    handler.place, in_quotes(name), name_of(own), name_of(of_default))});
       continue;
+    }
+    const CgroupDriver wanted = of_pods->value;
+    if (own == wanted) continue;
     faults.push_back(
         {kRuntimeHandlerBroken,
          fmt::format("{}: the runtime {} has the cgroup driver {} where pods use {}, so the pods of its class {}; set "
@@ -91,14 +104,25 @@ void check_handlers(const CriTable& table, Release release, const MaybeSetting<C
 
 }  // namespace
 
-Diagnostics faults_in(const CriTable& table, Release release, const MaybeSetting<CgroupDriver>& kubelet_driver) {
+Diagnostics faults_in(const CriTable& table, Release release, const RuntimeClient& kubelet) {
   Diagnostics faults;
   for (const std::string& origin : release == Release::k1 ? refused_old_keys(table) : std::vector<std::string>())
     faults.push_back(does_not_load(origin, "with this old key", remedy_for_old_key(origin)));
   check_default_runtime(table, release, faults);
   check_registry(table.registry, release, faults);
-  check_handlers(table, release, kubelet_driver, faults);
+  check_handlers(table, release, kubelet, faults);
   return faults;
+}
+
+// https://github.com/containerd/containerd/issues/12612
+Diagnostics faults_of_package(const RegistryKeys& registry, std::string_view version) {
+  const std::string_view release = version.substr(0, version.find_first_not_of("0123456789."));
+  if ((release != "2.2.0" && release != "2.2.1") || registry.mirrors.empty() || !registry.config_path.empty() ||
+      registry.clears_config_path)
+    return {};
+  return {does_not_load(registry.mirrors,
+                        fmt::format("with this in release {}, where config_path has a default", release),
+                        "upgrade containerd, or move it into a hosts.toml under /etc/containerd/certs.d")};
 }
 
 Diagnostics obsolete_keys_in(const CriTable& table) {
@@ -121,6 +145,30 @@ Diagnostics disabled_cri_plugins(const TreeNode& document, const std::string& fi
     if (!is_among(kNeeded, plugin.text)) continue;
     faults.push_back(does_not_load(fmt::format("{}:{}: disabled_plugins", file, disabled->line),
                                    "while this lists " + in_quotes(plugin.text), "take it off the list"));
+  }
+  return faults;
+}
+
+// See ValidateV2 in containerd 1, and ValidateVersion in containerd 2.
+Diagnostics short_plugin_names(const TreeNode& document, const std::string& file, Release release) {
+  Diagnostics faults;
+  for (const std::string key : {"plugins", "disabled_plugins", "required_plugins"}) {
+    const TreeNode* const plugins = child_in_any_case(&document, key.c_str());
+    const bool is_table = key == "plugins";
+    if (plugins == nullptr || (is_table && release != Release::k1)) continue;
+    for (const TreeNode& plugin : plugins->children) {
+      const std::string& name = is_table ? plugin.key : plugin.text;
+      // The full name of a disabled CRI plugin would be no better.
+      if (std::ranges::count(name, '.') >= (release == Release::k1 ? 3 : 1) ||
+          (key == "disabled_plugins" && name == "cri"))
+        continue;
+      faults.push_back(
+          {kRuntimeWillNotStart,
+           fmt::format("{}:{}: {}: containerd{} does not start with the short name {} from version 2 of its "
+                       "file on, so the kubelet cannot start; remove it, or write the full name in "
+                       "quotes, such as {}",
+                       file, plugin.line, key, is_table ? " 1" : "", in_quotes(name), in_quotes(cri_table_name(2)))});
+    }
   }
   return faults;
 }

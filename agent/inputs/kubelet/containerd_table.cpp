@@ -42,6 +42,7 @@ RegistryKeys read_registry(const TreeNode* plugin, const std::string& file) {
 void fill_in(RegistryKeys& keys, const RegistryKeys& others) {
   if (keys.config_path.empty()) keys.config_path = others.config_path;
   if (keys.mirrors.empty()) keys.mirrors = others.mirrors;
+  keys.clears_config_path = keys.clears_config_path || others.clears_config_path;
 }
 
 Result<Handler> read_handler(const TreeNode& runtime, const std::string& file) {
@@ -65,7 +66,7 @@ std::string_view cri_table_name(int version) {
   return kNames.at(static_cast<std::size_t>(std::clamp(version, 1, kNewestTable)) - 1);
 }
 
-bool Handler::takes_runc_options() const { return !type || has_part(*type, "runc"); }
+bool Handler::takes_runc_options() const { return !type || has_part(*type, ".runc.") || has_part(*type, "-runc-"); }
 
 void CriTable::merge(const CriTable& later) {
   if (later.default_name) default_name = later.default_name;
@@ -112,6 +113,9 @@ Result<CriTable> read_cri_table(const TreeNode& document, const std::string& fil
   const TreeNode* const images =
       version < kNewestTable ? node : document.find({"plugins", "io.containerd.cri.v1.images"});
   CriTable table{.registry = read_registry(images, file)};
+  table.registry.clears_config_path =
+      version >= kNewestTable && table.registry.config_path.empty() &&
+      child_in_any_case(child_in_any_case(images, "registry"), "config_path") != nullptr;
   if (node == nullptr) return table;
   table.place = fmt::format("{}:{}", file, node->line);
   const TreeNode* const containerd = child_in_any_case(node, "containerd");

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "agent/inputs/formats/tree.h"
+#include "agent/inputs/kubelet/runtime_driver.h"
 #include "policy/settings.h"
 #include "topology/base/diagnostic.h"
 #include "topology/base/error.h"
@@ -41,6 +42,7 @@ struct RegistryKeys {
   std::string config_path{};
   std::string mirrors{};
   std::string tls{};
+  bool clears_config_path = false;  // only a table of the newest version can
 };
 
 struct CriTable {
@@ -63,10 +65,14 @@ struct CriTable {
 Result<CriTable> read_cri_table(const TreeNode& document, const std::string& file, int version);
 
 // What keeps the CRI plugin from loading, or a handler from running pods.
-Diagnostics faults_in(const CriTable& table, Release release, const MaybeSetting<CgroupDriver>& kubelet_driver);
+Diagnostics faults_in(const CriTable& table, Release release, const RuntimeClient& kubelet);
+// What only the package of this version refuses.
+Diagnostics faults_of_package(const RegistryKeys& registry, std::string_view version);
 // For a node whose release is unknown: the keys on which containerd 1 fails, and which containerd 2 ignores.
 Diagnostics obsolete_keys_in(const CriTable& table);
 // Every release adds up the `disabled_plugins` of its files.
 Diagnostics disabled_cri_plugins(const TreeNode& document, const std::string& file);
+// The short names of plugins on which that release exits, in a file that it reads as of version 2 or later.
+Diagnostics short_plugin_names(const TreeNode& document, const std::string& file, Release release);
 
 }  // namespace coreward::containerd

@@ -141,7 +141,7 @@ Result<MaybeSetting<CgroupDriver>> crio_driver(ConfigFiles& files, Diagnostics& 
   };
   const std::vector<TextFile> configs = TRY(read_crio_files(files));
   for (const TextFile& file : configs) {
-    const TreeNode document = TRY(read_toml(file.text, file.name()));
+    const TreeNode document = TRY(parse_runtime_file(file, "CRI-O", warnings));
     rules.add(document, file.name());
     if (const TreeNode* const value = crio_setting(document, "cgroup_manager"))
       TRY(take(value->text, fmt::format("{}:{}: cgroup_manager", file.name(), value->line)));
@@ -153,6 +153,11 @@ Result<MaybeSetting<CgroupDriver>> crio_driver(ConfigFiles& files, Diagnostics& 
     TRY(take(word.text, word.file + ": --cgroup-manager"));
   rules.check(driver ? driver->value : CgroupDriver::kSystemd, warnings);
   return driver;
+}
+
+bool has_crio_files(ConfigFiles& files) {
+  const Result<std::vector<std::string>> drop_ins = files.walk(kCrioDropIns, "");
+  return files.exists(kCrioConfig) || !drop_ins || !drop_ins->empty();
 }
 
 CpuSet crio_cpus(ConfigFiles& files) {

@@ -85,6 +85,7 @@ Result<PodSpec> PodReader::read_launcher(const TreeNode& object, const TreeNode&
   draft.pod.containers.push_back(std::move(compute));
   draft.pod.guaranteed = is_dedicated || (cpu.is_guaranteed() && memory.is_guaranteed());
   if (!draft.pod.guaranteed) draft.pod.spoiler = "the virtual machine has no dedicatedCpuPlacement";
+  draft.pod.is_virtual_machine = true;
   draft.constraints.needs_static_policy = is_dedicated;
   return std::move(draft).finish();
 }

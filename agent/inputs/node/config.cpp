@@ -9,6 +9,7 @@
 #include "agent/inputs/kubelet/kubelet_config.h"
 #include "agent/inputs/kubelet/kubelet_launch.h"
 #include "agent/inputs/kubelet/runtime_driver.h"
+#include "agent/inputs/node/read_inputs.h"
 #include "agent/inputs/node/saved_config.h"
 #include "policy/plan/unknown.h"
 #include "topology/base/text.h"
@@ -55,9 +56,14 @@ Result<Config> load_neighbours(ConfigFiles& files, const ConfigOverrides& overri
   config.missing_kubelet_file = launch.missing_file;
   config.is_from_process = launch.is_from_process;
   const std::string& endpoint = kubelet.runtime_endpoint;
-  config.runtime_driver =
-      find_runtime_driver(files, endpoint, launch.containerd_config,
-                          config.settings.kubelet ? config.settings.kubelet->driver : std::nullopt, config.warnings);
+  const auto driver_in_use = [&] {
+    Node node = node_without_settings(files.root());
+    node.config.settings = config.settings;
+    return locate_pods(node).driver_in_use;
+  };
+  config.runtime_driver = find_runtime_driver(
+      files, {endpoint, config.settings.kubelet ? config.settings.kubelet->driver : std::nullopt, driver_in_use},
+      launch.containerd_config, config.warnings);
   if (!config.settings.kubelet) drop_runtime_faults(config.warnings);
   config.may_use_crio = endpoint.empty() ? !launch.containerd_config : endpoint.find("crio") != std::string::npos;
   if (config.may_use_crio) config.settings.crio_cpus = crio_cpus(files);
