@@ -307,11 +307,14 @@ class Chart(unittest.TestCase):
         self.assertEqual(workloads(), remember("workloads"))
 
     def test_13_a_setup_that_has_failed_is_not_repeated_until_asked(self):
-        refusal = "/run/systemd/system/kubelet.service.d/refusal.conf"
-        on("node-b", f"mkdir -p $(dirname {refusal}); printf '[Service]\\nExecStartPre=/usr/bin/test ! -e %s\\n' "
-                     f"/etc/kubernetes/kubelet.conf.d/50-coreward.conf >{refusal}; systemctl daemon-reload")
-        run("helm", "install", "coreward", CHART, "-n", "coreward", "--set", "poolLabel=kubernetes.io/hostname",
-            "--set", "pools.node-b.setup=general")
+        on("node-b", """
+            mkdir -p /run/systemd/system/kubelet.service.d && cd $_ && touch /run/refuses
+            echo [Service] >refusal.conf
+            echo ExecStartPre=test ! -e /run/refuses -o ! -e /etc/kubernetes/kubelet.conf.d/50-coreward.conf \\
+              >>refusal.conf
+            systemctl daemon-reload && systemctl restart kubelet""")
+        run("helm", "install", "coreward", CHART, "-n", "coreward", "--create-namespace",
+            "--set", "poolLabel=kubernetes.io/hostname", "--set", "pools.node-b.setup=general")
         wait_for("the installer to give up",
                  lambda: "node-b" in agents() and "has failed here before" in log("node-b", "install"))
         kubelet = on("node-b", DAEMONS)
@@ -320,7 +323,7 @@ class Chart(unittest.TestCase):
         wait_for("the next pod to give up too",
                  lambda: "node-b" in agents() and "has failed here before" in log("node-b", "install"))
         self.assertEqual(on("node-b", DAEMONS), kubelet)
-        on("node-b", f"rm {refusal} /opt/coreward/failed-setup; systemctl daemon-reload")
+        on("node-b", "rm /run/refuses /opt/coreward/failed-setup")
         wait_for_rollout()
         self.assertIn("setup --for general", on("node-b", "head -n 1 /etc/coreward/coreward.toml"))
         self.assertEqual(workloads(), remember("workloads"))
