@@ -53,8 +53,8 @@ Result<int> parse_watched_cpu(std::string_view subject) {
   const std::string lower = lower_case(subject);
   const std::vector<std::string_view> parts =
       words(std::string_view(lower).substr(lower.starts_with("cpu") ? 3 : 0), ":");
-  const std::optional<int> cpu = parts.size() == 1 ? parse_integer<int>(parts.front()) : std::nullopt;
-  if (lower.starts_with("cpu") && cpu >= 0) return *cpu;
+  const int cpu = parts.size() == 1 ? parse_integer<int>(parts.front()).value_or(-1) : -1;
+  if (lower.starts_with("cpu") && cpu >= 0) return cpu;
   return bad_input(fmt::format("--for watches one CPU, and {} names none; write one such as cpu6", in_quotes(subject)));
 }
 
