@@ -336,7 +336,7 @@ class Chart(unittest.TestCase):
         wait_for_rollout()
         run("helm", "-n", "coreward", "uninstall", "coreward")
         wait_for("our pods to go", lambda: not agents())
-        self.assertEqual(on("node-a", "coreward status >/dev/null && ls /opt && "
+        self.assertEqual(on("node-a", "coreward status >/dev/null && test ! -e /opt/coreward && "
                                       "readlink /proc/$(systemctl show --value -p MainPID coreward)/exe"),
                          "/usr/bin/coreward")
         on("node-a", "dpkg --purge coreward")
