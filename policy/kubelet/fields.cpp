@@ -134,6 +134,10 @@ bool is_label_value(std::string_view text) {
           std::ranges::all_of(text, [&](char one) { return is_alphanumeric(one) || has_part("-_.", one); }));
 }
 
+bool is_true(std::string_view text) {
+  return is_among(std::array{"true", "t", "1", "yes", "y", "on"}, lower_case(text));
+}
+
 bool is_go_boolean(std::string_view text) {
   return is_among(std::array{"1", "t", "T", "true", "True", "TRUE", "0", "f", "F", "false", "False", "FALSE"}, text);
 }

@@ -54,6 +54,8 @@ Result<void> check_eviction_signal(std::string_view name);
 // https://github.com/kubernetes/kubernetes/blob/master/pkg/kubelet/eviction/helpers.go
 Result<EvictionThreshold> parse_threshold(std::string_view text);
 bool is_label_value(std::string_view text);
+// A gate or a boolean field. The reader has refused any text that is no boolean.
+bool is_true(std::string_view text);
 // Whether Go's strconv.ParseBool takes it.
 bool is_go_boolean(std::string_view text);
 

@@ -34,10 +34,6 @@ constexpr auto kGateDefaults = std::to_array<GateDefault>({
 
 }  // namespace
 
-bool is_true(std::string_view text) {
-  return is_among(std::array{"true", "t", "1", "yes", "y", "on"}, lower_case(text));
-}
-
 const KubeletField& Trial::field(std::string_view name) const {
   static const KubeletField kUnset;
   const auto found = start.fields.find(name);

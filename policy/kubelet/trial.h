@@ -53,9 +53,6 @@ struct Trial {
   }
 };
 
-// A gate or a boolean field. The reader has refused any text that is no boolean.
-bool is_true(std::string_view text);
-
 void try_flags(Trial& trial);
 void try_gates(Trial& trial);
 void try_cpu_options(Trial& trial);

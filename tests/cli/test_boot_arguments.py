@@ -218,7 +218,7 @@ class NextBoot(BootTest):
                 (f"{GRUB}.d/rt.cfg", "RT='isolcpus=6-7'\nexport GRUB_CMDLINE_LINUX=\"${GRUB_CMDLINE_LINUX} $RT\"",
                  "update-grub"),
                 (GRUB, 'GRUB_CMDLINE_LINUX="isolcpus=6-7"\nGRUB_CMDLINE_LINUX+=" quiet"', "update-grub"),
-                (GRUB, 'LIST=6-7\nGRUB_CMDLINE_LINUX="quiet"\nGRUB_CMDLINE_LINUX+=" isolcpus=${LIST}"', "update-grub"),
+                (GRUB, 'LIST=6-7 \nGRUB_CMDLINE_LINUX="quiet"\nGRUB_CMDLINE_LINUX+=" isolcpus=${LIST}"', "update-grub"),
                 ("/etc/kernel/cmdline", f"# nohz_full=1\nroot={SECRET}\nisolcpus=6-7", "kernel-install"),
                 ("/etc/tuned/bootcmdline", 'TUNED_BOOT_CMDLINE="skew_tick=1 isolcpus=6-7"', "restart tuned"),
                 ("/etc/coreward/kernel-args", "# From `coreward setup`.\nisolcpus=6-7", "grubby")):

@@ -64,6 +64,11 @@ class FailedKubelet(CausesTest):
         self.assertNotIn("\nerror: forged", text)
         self.assertTrue(self.fix_of("kubelet-failed").endswith("restart '$(reboot).service'"))
 
+    def test_one_that_is_only_stopped_is_information(self):
+        self.fail_with("", state="stopped")
+        self.assert_found("kubelet-stopped", "systemctl enable --now kubelet.service", severity="info")
+        self.assert_passed("kubelet-failed")
+
     def test_a_state_that_is_not_told_is_unknown(self):
         self.assert_not_applicable("kubelet-failed")
         self.fail_with("", state="running")

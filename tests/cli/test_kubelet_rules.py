@@ -231,6 +231,8 @@ class Common(RulesTest):
     def test_a_missing_folder_unless_the_unit_makes_it(self):
         self.flags("--config-dir=/etc/kubelet.d")
         self.assert_found(CHECK, '"/etc/kubelet.d" is missing')
+        self.write(TOML, 'cpus.reserved = "0-1"')
+        self.assertIn("reservedSystemCPUs", self.coreward("render", "kubelet").stdout)
         self.write(f"{UNIT}.d/folder.conf", "[Service]\nConfigurationDirectory=kubelet.d")
         self.assert_passed(CHECK)
 

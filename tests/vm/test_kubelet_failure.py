@@ -64,6 +64,7 @@ class FailedUnit(DoctorTest):
         self.assert_cleared_by(finding)
 
         kubelet.stop()
+        self.assertEqual(diagnosis()["checks"]["kubelet-stopped"], "found")
         containerd.stop()
         self.assert_the_kubelet_fails()
         self.assert_cleared_by(self.failure("CRI v1 runtime API", "The runtime does not answer"))

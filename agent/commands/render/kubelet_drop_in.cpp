@@ -221,6 +221,8 @@ Result<Diagnostics> refusals_with_drop_in(Node node, const std::string& yaml) {
   TRY(fields.apply_flags(config.kubelet_flags));
   KubeletStart start = *config.kubelet_start;
   start.fields = fields.checked();
+  // Saving the drop-in makes that folder.
+  std::erase_if(start.malformed, [](const std::string& fault) { return has_part(fault, ": --config-dir: "); });
   // As the header says, an older kubelet gets these settings in its own file, where they replace the options.
   if (const auto& version = config.kubelet_host->version; version && version->minor < kFirstWithBetaConfigDir)
     start.fields.erase(std::string(kClearedOptions));

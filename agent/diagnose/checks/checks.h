@@ -31,6 +31,7 @@ const KubeletSettings* static_kubelet(const Facts& facts);
 
 // `obstacles` are the findings for which the kubelet cannot start. The fix has theirs.
 Verdict kubelet_failed(const Facts& facts, const Diagnostics& obstacles);
+Verdict kubelet_stopped(const Facts& facts);
 
 Verdict cpu_manager_checksum(const Facts& facts);
 Verdict stale_cpu_manager_state(const Facts& facts);

@@ -53,6 +53,7 @@ struct Check {
 
 constexpr std::array kChecks{
     Check{"configuration-broken", subjects::configuration, configuration_broken},
+    Check{"kubelet-stopped", subjects::kubelet_unit, checks::kubelet_stopped},
     Check{"kubelet-will-not-start", subjects::kubelet, checks::kubelet_will_not_start, Needs::kKubelet},
     Check{"cpu-manager-checksum", subjects::cpu_state, checks::cpu_manager_checksum},
     Check{"stale-cpu-manager-state", subjects::cpu_state, checks::stale_cpu_manager_state, Needs::kKubelet},
@@ -259,7 +260,7 @@ Diagnosis diagnose(const Facts& facts, std::vector<std::string> ignored) {
     findings.push_back(std::move(finding));
   }
   // This check comes last, since its fix has those of the others.
-  take({kKubeletFailed, [](const Facts& node) { return node.kubelet_unit && node.kubelet_unit->has_value(); }, nullptr},
+  take({kKubeletFailed, subjects::kubelet_unit, nullptr},
        checks::kubelet_failed(facts, obstacles_among(facts, findings)));
 
   for (const auto& [cause, ids] : not_checked) {

@@ -140,4 +140,15 @@ Verdict kubelet_failed(const Facts& facts, const Diagnostics& obstacles) {
   return Diagnostics{finding};
 }
 
+// Somebody may have stopped it on purpose.
+Verdict kubelet_stopped(const Facts& facts) {
+  const std::optional<KubeletUnit>& unit = *TRY(seen(facts.kubelet_unit));
+  if (!unit || unit->state != KubeletUnit::State::kStopped) return {};
+  return Diagnostics{
+      {.message = unit->name + " does not run: it was stopped, is not enabled, or needs a unit that has failed",
+       .severity = Severity::kInfo,
+       .fix = comment("Unless that is meant, mend any error above, and then:") +
+              fmt::format("systemctl enable --now {}\n", fixes::kubelet_unit(facts))}};
+}
+
 }  // namespace coreward::checks

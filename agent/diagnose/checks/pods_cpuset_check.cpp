@@ -52,7 +52,7 @@ Result<std::optional<CpuSet>> doubtful_cpuset_of(const Node& node, const SeenPod
   for (const SeenContainer& container : pod.containers) needed = needed - container.effective;
   if (needed.empty()) return std::nullopt;
   Result<void> read_status;
-  const auto cpus = CgroupFiles{node.root, node.hierarchy, pod.cgroup, &read_status}.cpuset("cpuset.cpus");
+  auto cpus = CgroupFiles{node.root, node.hierarchy, pod.cgroup, &read_status}.cpuset("cpuset.cpus");
   TRY(read_status);
   return cpus;
 }

@@ -28,6 +28,8 @@ bool configuration(const Facts& facts) { return !facts.node.config.own_files.emp
 
 bool kubelet(const Facts& facts) { return settings_of(facts).kubelet || settings_of(facts).unknown_kubelet; }
 
+bool kubelet_unit(const Facts& facts) { return facts.kubelet_unit && facts.kubelet_unit->has_value(); }
+
 bool kubelet_or_pods(const Facts& facts) { return kubelet(facts) || pods_cgroup(facts); }
 
 bool static_policy(const Facts& facts) {

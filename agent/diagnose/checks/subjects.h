@@ -8,6 +8,7 @@ namespace coreward::subjects {
 bool any_node(const Facts& facts);
 bool configuration(const Facts& facts);
 bool kubelet(const Facts& facts);
+bool kubelet_unit(const Facts& facts);
 bool kubelet_or_pods(const Facts& facts);
 bool static_policy(const Facts& facts);
 bool cpu_state(const Facts& facts);

@@ -1,7 +1,6 @@
 #include "agent/diagnose/explain/declarations.h"
 
 #include <algorithm>
-#include <array>
 
 #include "agent/inputs/formats/read_yaml.h"
 #include "agent/inputs/manifests/manifests.h"
@@ -34,8 +33,7 @@ KubeletExtras extras_of(const KubeletStart& start) {
   if (const auto path = start.fields.find("staticPodPath"); path != start.fields.end() && !path->second.text.empty())
     extras.static_pod_path = path_from(folder_of(start.file), path->second.text);
   if (const auto quota = start.fields.find("cpuCFSQuota"); quota != start.fields.end())
-    extras.enforces_cpu_quota =
-        !is_among(std::array{"false", "f", "0", "no", "n", "off"}, lower_case(quota->second.text));
+    extras.enforces_cpu_quota = is_true(quota->second.text);
   return extras;
 }
 

@@ -118,8 +118,9 @@ std::optional<Conclusion> departure_from(const CpuSet& assigned, const Asked& as
   if ((container.cpus & asked.facts.node.machine.online) == assigned)
     return not_pinned("cpuset-narrowed", fact + ", since a cgroup above it lacks those CPUs",
                       "widen that cpuset as `coreward doctor` says");
-  return not_pinned("cpuset-overwritten", fact + ", since its cpuset has been changed, or not written yet",
-                    asked.facts.placement ? "run `coreward apply`" : "restart the kubelet, which writes it again");
+  return not_pinned(
+      "cpuset-overwritten", fact + ", since its cpuset has been changed, or not written yet",
+      fmt::format("restart {}, which writes it again", asked.facts.placement ? "coreward.service" : "the kubelet"));
 }
 
 Conclusion why_it_has_own_cpus(const Asked& asked, const CpuSet& assigned) {

@@ -107,7 +107,7 @@ Result<std::vector<BootVariable>> boot_variables_in(const std::string& path, con
     if (depths[definition.line - 1] > 0) continue;
     BootVariable variable{.name = definition.name, .words = TRY(boot_words_in(definition, values))};
     if (appending.contains(definition.line)) variable.words.insert(variable.words.begin(), "$" + definition.name);
-    values[definition.name] = definition.value;
+    values[definition.name] = trim(definition.value);
     variables.push_back(std::move(variable));
   }
   return variables;
