@@ -4,7 +4,7 @@ import os
 import signal
 from pathlib import Path
 
-from node import containerd, kubelet
+from node import kubelet
 from node.commands import main_pid, run, systemctl, wait_for, write_file
 from test_doctor import STATIC, DoctorTest, diagnosis, faults
 
@@ -65,6 +65,6 @@ class FailedUnit(DoctorTest):
 
         kubelet.stop()
         self.assertEqual(diagnosis()["checks"]["kubelet-stopped"], "found")
-        containerd.stop()
+        systemctl("stop", "containerd")
         self.assert_the_kubelet_fails()
         self.assert_cleared_by(self.failure("CRI v1 runtime API", "The runtime does not answer"))
