@@ -115,7 +115,7 @@ void find_misplaced_daemons(const Facts& facts, const SeenCgroup& reserved, Diag
 
 }  // namespace
 
-// An unset failCgroupV1 is only information, because its default depends on a kubelet version that we cannot read.
+// Under an older or unknown kubelet an unset failCgroupV1 is only information, for whoever plans an upgrade.
 Verdict cgroup_v1_refused(const Facts& facts) {
   TRY(seen(facts.layout));
   if (!facts.node.hierarchy.is_v1()) return {};
