@@ -50,8 +50,8 @@ struct ServiceStatus {
   std::chrono::microseconds started{};  // of its main process, on the monotonic clock
 };
 
-// The loaded services whose names fit one of these patterns.
-Result<std::vector<ServiceStatus>> list_services(std::vector<std::string> patterns);
+// Those of these services that exist, and are not masked.
+Result<std::vector<ServiceStatus>> list_services(std::vector<std::string> names);
 
 // These only queue a job, which systemd carries out even if we die. The second starts a service that does not run.
 Result<void> restart_unit(const std::string& unit);

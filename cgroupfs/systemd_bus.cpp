@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <array>
 #include <cerrno>
 #include <chrono>
 #include <climits>
@@ -135,12 +136,11 @@ class SystemdBus final : public Systemd {
     return ids;
   }
 
-  Result<std::vector<ServiceStatus>> list(std::vector<std::string> patterns) {
+  Result<std::vector<ServiceStatus>> list(std::vector<std::string> names) {
     constexpr std::string_view kRead = "read systemd's answer";
-    std::vector<char*> list(patterns.size() + 1);
-    std::ranges::transform(patterns, list.begin(), [](std::string& pattern) { return pattern.data(); });
-    const Message message = TRY(request(kManagerPath, kManager, "ListUnitsByPatterns"));
-    TRY(check(sd_bus_message_append(message.get(), "as", /*states=*/0)));
+    std::vector<char*> list(names.size() + 1);
+    std::ranges::transform(names, list.begin(), [](std::string& unit) { return unit.data(); });
+    const Message message = TRY(request(kManagerPath, kManager, "ListUnitsByNames"));
     TRY(check(sd_bus_message_append_strv(message.get(), list.data())));
     const Message reply = TRY(call(message, "list its units"));
     TRY(check(sd_bus_message_enter_container(reply.get(), 'a', "(ssssssouso)"), kRead));
@@ -154,8 +154,7 @@ class SystemdBus final : public Systemd {
                                             &sub_state, nullptr, nullptr, nullptr, nullptr, nullptr);
       TRY(check(found, kRead));
       if (found == 0) return services;
-      // systemd also lists a unit that another one merely names.
-      if (std::string_view(load_state) == "not-found") continue;
+      if (is_among(std::array<std::string_view, 2>{"not-found", "masked"}, load_state)) continue;
       ServiceStatus& service = services.emplace_back(ServiceStatus{name, active_state, sub_state});
       const Message restarts = TRY(property(name, "NRestarts", "u"));
       TRY(check(sd_bus_message_read(restarts.get(), "u", &service.restarts), kRead));
@@ -297,8 +296,8 @@ Result<void> restart_unit(const std::string& unit) {
   return bus.queue_job("RestartUnit", "restart", unit);
 }
 
-Result<std::vector<ServiceStatus>> list_services(std::vector<std::string> patterns) {
-  return SystemdBus().list(std::move(patterns));
+Result<std::vector<ServiceStatus>> list_services(std::vector<std::string> names) {
+  return SystemdBus().list(std::move(names));
 }
 
 Result<void> reset_failed_unit(const std::string& unit) { return SystemdBus().reset_failed(unit); }

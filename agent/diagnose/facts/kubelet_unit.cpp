@@ -43,8 +43,10 @@ Result<std::vector<std::string>> possible_kubelet_units(const Root& root) {
 Result<MaybeUnit> ask_for_kubelet_unit(const Node& node) {
   if (!node.root.exists("/run/systemd/system")) return MaybeUnit();
   const std::optional<KubeletRun>& run = node.config.kubelet_run;
-  std::vector<std::string> units{run ? describe_kubelet_process(node.root, run->pid).unit : ""};
-  if (units.front().empty()) units = TRY(possible_kubelet_units(node.root));
+  std::vector<std::string> units =
+      run ? std::vector{describe_kubelet_process(node.root, run->pid).unit} : TRY(possible_kubelet_units(node.root));
+  // A kubelet in a container has no unit, and any that is installed beside it is a leftover.
+  if (units.front().empty()) return MaybeUnit();
   const auto now = std::chrono::floor<std::chrono::microseconds>(std::chrono::steady_clock::now().time_since_epoch());
   MaybeUnit unit = kubelet_unit_among(TRY(list_services(std::move(units))), now);
   if (!unit || !unit->is_failing()) return unit;
