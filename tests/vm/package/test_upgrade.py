@@ -14,6 +14,11 @@ from test_quiet import SYSCTLS, latency, sysctls
 DROP_IN = coreward.CONFIG.parent / "conf.d/site.toml"
 
 
+def with_guards(containers):
+    """The earlier releases guarded no CPU. This guest's kernel makes no partition."""
+    return [one | {"guarded_by": "qos-cgroups" if one["pool"] == "exclusive" else None} for one in containers]
+
+
 class Upgrade(PlacementTest):
     def released(self, pattern):
         return sorted(map(str, Path(self.COMMIT).glob(pattern)))
@@ -55,7 +60,7 @@ class FromTheFirstRelease:
 
         self.upgrade()
         self.assertEqual({file: file.read_text() for file in kept}, kept)
-        self.assertEqual(coreward.status()["containers"], containers)
+        self.assertEqual(coreward.status()["containers"], with_guards(containers))
         for pid, expected in cpus.items():
             self.assert_run_on(expected, pid)
 
@@ -130,7 +135,7 @@ class FromTheSecondRelease:
         with self.assert_stays_the_same(look):
             self.upgrade()
             self.wait_until_in_sync()
-        self.assertEqual(coreward.status()["containers"], containers)
+        self.assertEqual(coreward.status()["containers"], with_guards(containers))
 
         service.stop()
         coreward.revert()
