@@ -60,6 +60,8 @@ class Pod:
 
 class Crio:
     def __init__(self) -> None:
+        # A kubelet makes these before any pod, and coreward knows the pods cgroup by them.
+        systemctl("start", "kubepods-burstable.slice", "kubepods-besteffort.slice")
         self.pods: dict[str, Pod] = {}
         self.processes: dict[Cgroup, subprocess.Popen[bytes]] = {}
         self.peer: nri.Peer | None = None
